@@ -10,6 +10,7 @@ in fractions of full scale, before any factor of the vendor's modulator, mixed u
 past its end, and so is wave -1. A TTL has level 0 or 1; a DDS whose switch is open has level 0.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -29,7 +30,7 @@ START = 4
 """The instant that `Timing.lead_ns` counts from: the release of `wait_sync`, or the cursor after the first
 `core.break_realtime()` or `core.reset()` of the batch. Its source is -1."""
 MARK = 5
-"""Something for the pulse sheet alone. `tag` says what."""
+"""Something that no device hears. `tag` says what."""
 
 # Tags of MARK rows.
 PROGRAMMING = 0
@@ -38,6 +39,8 @@ TRIGGER = 1
 """A sequencer sends a trigger, or receives the external one."""
 SLACK = 2
 """An RTIO event at this time was submitted `level.real` nanoseconds ahead."""
+WAITING = 3
+"""A kernel waits for the host to name a batch, and all its earlier events have been played. The source is -1."""
 
 EVENT = np.dtype(
     [
@@ -64,7 +67,9 @@ FOREVER = np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class Source:
-    """One sequencer, or one TTL, DDS, counter or converter channel. A step of 0 means that it lacks that control.
+    """One sequencer, marker or module's offset, or one TTL, DDS, counter or converter channel.
+
+    A step of 0 means that it lacks that control.
 
     `channel` is what the compiler says it is for, or None for what is no channel, such as a link's TTL. The ports are
     where the settings really route it, named as the bench names them (`cluster.4.out0`), or None for nowhere.
@@ -84,6 +89,10 @@ class Source:
     reading_step: float = 0.0
     host_sets_idle: bool = False
     """True where the program ends silent and the driver restores the idle state."""
+    found_level: float = 0.0
+    """What it plays as the simulation begins. The `Lab` turns this, with the next two, into a row at time 0."""
+    found_frequency_hz: float = 0.0
+    found_attenuation_db: float = math.nan
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.jit import jit, jit_inner
 from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, OUTPUT, START, Events, Listener, Response, Source, Waves
+from qhil.devices.lines import DigitalLines
 from qhil.devices.protocol import Simulator
+from qhil.model.bench_state import Output
 from qhil.model.wiring import Link
 
 _BACKLOG_ROWS = 1 << 16
@@ -62,10 +64,17 @@ class _Cable:
 
 
 class Lab:
-    """`links` are those in use. Without `jitter`, a random generator, triggers arrive exactly on time."""
+    """`links` are those in use. Without `jitter`, a random generator, triggers arrive exactly on time.
+
+    Listeners hear `outputs` as their devices do: see `DigitalLines`.
+    """
 
     def __init__(
-        self, simulators: Mapping[str, Simulator], links: Sequence[Link] = (), jitter: np.random.Generator | None = None
+        self,
+        simulators: Mapping[str, Simulator],
+        links: Sequence[Link] = (),
+        jitter: np.random.Generator | None = None,
+        outputs: Sequence[Output] = (),
     ) -> None:
         self.sources: list[Source] = []
         self.start_ns: int | None = None
@@ -84,7 +93,9 @@ class Lab:
         for member in self._members:
             if not member.is_triggered:
                 member.simulator.trigger([], FOREVER)
-        self._held: Events = np.empty(0, EVENT)
+        self._lines = DigitalLines(self.sources, outputs)
+        self.as_found = self._lines.as_found()
+        self._held: Events = self.as_found.copy()
 
     def run(self, listeners: Sequence[Listener]) -> None:
         """Play the batch to its end. Raises what a simulator or a listener raises."""
@@ -110,6 +121,7 @@ class Lab:
         if self.start_ns is None and len(starts := events["time_ns"][events["kind"] == START]):
             self.start_ns = int(starts[0])
         if len(events):
+            self._lines.apply(events)
             self._held = _merged(self._held, events)
 
     def _release(self, horizon_ns: int, listeners: Sequence[Listener]) -> int:

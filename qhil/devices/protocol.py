@@ -48,7 +48,8 @@ class Backend(Protocol):
     """One instrument for the length of a run. Faults are `InstrumentError`s.
 
     For each batch the runner calls `upload` and `arm`, runs every backend's `simulator` together, and then calls
-    `start`, `wait` and `fetch`. It calls `idle` before the first batch and after the last, whatever happened.
+    `start`, `wait` and `fetch`. It calls `stand` before the first batch and before it takes one again, and `idle`
+    after the last, whatever happened. `model/bench_state.py` says what both states are.
     """
 
     def connect(self) -> None: ...
@@ -69,7 +70,11 @@ class Backend(Protocol):
     def unconfirmed(self) -> Set[int]:
         """The batches whose data was fetched but may yet prove wrong, or has. `idle` settles all that it can."""
 
-    def idle(self) -> None: ...
+    def stand(self) -> None:
+        """From any state, bring the outputs that the run drives to their state between batches."""
+
+    def idle(self) -> None:
+        """From any state, bring the outputs that the run drives to their state outside a run."""
 
     def close(self) -> None: ...
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from qhil.model.diagnostics import InputError, Location, suggest
 from qhil.model.document import Document
 from qhil.model.experiment import Measure, Pulse, Step
-from qhil.model.schema import Expression, Model, Name, Names
+from qhil.model.schema import Expression, Model, Name, Names, as_text
+from qhil.model.settings import Settings
 from qhil.model.yaml_text import location_of
 
 
@@ -37,6 +38,8 @@ class QbloxInstrument(Model):
     address: Name | None = None
     """Used by the `hardware` backend alone."""
     isa: Expression = "2"
+    settings: Settings = Field(default_factory=dict)
+    """The Cluster's own parameters, by the vendor's names. `keep` accepts one as it is found."""
 
 
 class ArtiqInstrument(Model):
@@ -57,6 +60,26 @@ class ArtiqInstrument(Model):
     """`host` or `host:port` of the `artiq_master` that owns the core device."""
 
 
+class ShutterLatency(Model):
+    open: Expression
+    close: Expression
+
+
+def _as_latency(data: Any) -> Any:
+    return ShutterLatency.model_validate(data) if isinstance(data, dict | ShutterLatency) else as_text(data)
+
+
+def _latency_as_written(latency: ShutterLatency | str) -> Any:
+    return latency.model_dump(mode="json") if isinstance(latency, ShutterLatency) else str(latency)
+
+
+Latency = Annotated[
+    ShutterLatency | str,
+    PlainValidator(_as_latency, json_schema_input_type=ShutterLatency | Expression),
+    PlainSerializer(_latency_as_written),
+]
+
+
 class Channel(Model):
     output: Name | None = None
     input: Name | None = None
@@ -65,13 +88,22 @@ class Channel(Model):
     amplitude: Expression | None = None
     attenuation: Expression | None = None
     time_of_flight: Expression | None = None
-    latency: Expression | None = None
+    latency: Latency | None = None
+    """The delay from the connector to the device. A shutter has one to `open` and one to `close`."""
+    inverted: bool = False
+    """The line is active when it is low."""
     offset: Expression | None = None
+    """A bias, which every run on this instrument applies."""
+    slew: Expression | None = None
+    """The fastest that the bias may change outside a shot, in full scales for each unit of time: `0.1 / ms`."""
     max_amplitude: Expression | None = None
-    """Of the offset and a pulse together."""
+    """The limit on all that this channel's port carries at one time, at the bench's attenuation."""
     max_rate: Expression | None = None
     """The most counts a second, for the check of input buffers."""
-    idle: Literal["disabled", "enabled", "keep"] = "disabled"
+    idle: Literal["disabled", "enabled", "keep"] | None = None
+    """What the output does outside a run. By default it holds its `offset`, and is off if it has none."""
+    settings: Settings = Field(default_factory=dict)
+    """Parameters of this channel's sequencer or module, by the vendor's names. `keep` accepts one as it is found."""
 
 
 class Link(Model):

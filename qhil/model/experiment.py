@@ -210,6 +210,8 @@ class Experiment(Document):
     shots: Expression = "1"
     period: Expression | None = None
     """From the beginning of one shot to that of the next. Default: as short as the instruments allow."""
+    between_shots: Literal["off", "idle"] = "off"
+    """With `idle`, channels hold their idle state through set-up and a period's padding."""
     keep: Literal["averages", "shots"] = "averages"
     channels: dict[Name, ChannelSettings] = Field(default_factory=dict)
     sequence: Annotated[tuple[Step, ...] | None, BeforeValidator(_sharing_equal_pulses)] = None

@@ -200,6 +200,7 @@ def _sweep(experiment: Experiment, bench: LoadedBench, settings: Mapping[str, st
         period_ns=None if experiment.period is None else scope.constant_ns("period", experiment.period, location),
         period_location=experiment.where(experiment.period),
         keep_shots=experiment.keep == "shots",
+        idle_between_shots=experiment.between_shots == "idle",
         allow_jitter=experiment.allow_jitter,
         simulated=bench.simulated,
         calibration_file=bench.calibration_file,

@@ -11,6 +11,7 @@ from qhil.model import bench, wiring
 from qhil.model.diagnostics import InputError, Location, suggest
 from qhil.model.files import Files
 from qhil.model.scope import Scope
+from qhil.model.settings import resolve_settings
 from qhil.model.units import DECIBEL, FREQUENCY, NUMBER, Dimension
 from qhil.model.values import Value
 from qhil.model.yaml_text import location_of
@@ -46,7 +47,11 @@ def _instrument(name: str, written: bench.Instrument, folder: Path, scope: Scope
         if written.isa not in ("1", "2"):
             raise InputError(f"there is no ISA '{written.isa}'", "Write 1 or 2.", written.where(written.isa))
         modules = {int(slot): str(kind) for slot, kind in written.modules.items()}
-        return wiring.Cluster(str(name), location, modules, written.address and str(written.address), int(written.isa))
+        address, settings = (
+            written.address and str(written.address),
+            resolve_settings(written.settings, location, scope),
+        )
+        return wiring.Cluster(str(name), location, modules, address, int(written.isa), settings)
     device_db = folder / Path(written.device_db).expanduser()
     files.read(device_db, written.where(written.device_db))
     return wiring.CoreDevice(
@@ -102,6 +107,7 @@ def _channel(
         )
     if output and input_ and output.instrument != input_.instrument:
         raise InputError(f"the channel '{name}' spans two instruments", "Make it two channels.", location)
+    opening_ns, closing_ns = _latencies_ns(written.latency, location, scope)
     channel = wiring.Channel(
         str(name),
         location,
@@ -113,13 +119,37 @@ def _channel(
         frequency_hz=number("frequency", FREQUENCY),
         amplitude=number("amplitude", NUMBER),
         time_of_flight_ns=scope.constant_ns("time_of_flight", written.time_of_flight or "0", location),
-        latency_ns=scope.constant_ns("latency", written.latency or "0", location),
+        latency_ns=min(opening_ns, closing_ns),
         max_amplitude=number("max_amplitude", NUMBER),
         max_rate_hz=number("max_rate", FREQUENCY),
-        idle=written.idle,
+        idle=written.idle or ("disabled" if written.offset is None else "biased"),
+        slew_per_s=_slew_per_s(written.slew, location, scope),
+        inverted=written.inverted,
+        opening_lag_ns=max(opening_ns - closing_ns, 0),
+        closing_lag_ns=max(closing_ns - opening_ns, 0),
+        settings=resolve_settings(written.settings, location, scope),
     )
     _check_limits(channel)
     return channel
+
+
+def _latencies_ns(written: bench.ShutterLatency | str | None, location: Location, scope: Scope) -> tuple[int, int]:
+    """The delays of a pulse's beginning and of its end."""
+    if isinstance(written, bench.ShutterLatency):
+        return scope.constant_ns("open", written.open, location), scope.constant_ns("close", written.close, location)
+    latency_ns = scope.constant_ns("latency", written or "0", location)
+    return latency_ns, latency_ns
+
+
+def _slew_per_s(written: str | None, location: Location, scope: Scope) -> Fraction | None:
+    if written is None:
+        return None
+    if scope.quantity(written, location).dimension != FREQUENCY or (
+        (slew_per_s := scope.constant("slew", written, location, FREQUENCY)) <= 0
+    ):
+        remedy = "Give a part of full scale over a time, above 0, such as `0.1 / ms`."
+        raise InputError(f"`slew: {written}` is not a rate", remedy, location_of(written, location))
+    return slew_per_s
 
 
 def _check_limits(channel: wiring.Channel) -> None:

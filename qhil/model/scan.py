@@ -71,6 +71,8 @@ class Scan:
     period_location: Location | None = None
     calibration_file: str = ""
     """Its name among `inputs`."""
+    idle_between_shots: bool = False
+    """Whether a named channel with `idle: enabled` is on from each shot's end to the next one's beginning."""
 
     @property
     def shape(self) -> tuple[int, ...]:

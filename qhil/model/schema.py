@@ -34,7 +34,7 @@ _LIBRARIES = ("qhil.", "pydantic")
 _WANTED = {"list_type": "a list", "tuple_type": "a list", "dict_type": "keys and values", "bool_type": "true or false"}
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, str):
         return value
     if type(value) in (int, float) or isinstance(value, Path | Fraction):
@@ -55,7 +55,7 @@ def _as_version(value: object) -> int:
 
 
 # Text keeps its class, and so its location, which pydantic's own `str` would drop.
-_TEXT = PlainValidator(_as_text), PlainSerializer(str, return_type=str)
+_TEXT = PlainValidator(as_text), PlainSerializer(str, return_type=str)
 Name = Annotated[str, *_TEXT, WithJsonSchema({"type": ["string", "integer"]})]
 Expression = Annotated[str, *_TEXT, WithJsonSchema({"type": ["string", "number"]})]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list, json_schema_input_type=Name | list[Name])]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from qhil.model.diagnostics import Location
+from qhil.model.settings import GivenSetting
 from qhil.model.values import Value
 
 BackendName = Literal["sim", "dummy", "hardware"]
@@ -30,7 +31,8 @@ class Channel:
     """One line of the bench. An experiment may override or sweep `lo_hz`, `attenuation_db` and `offset`.
 
     Outputs are played `latency_ns` early, and a measurement's window moves with its pulse. A `count` or a `sample`
-    happens `latency_ns` late. Channels on one port share its attenuation and its LO.
+    happens `latency_ns` late. Channels on one port share its attenuation and its LO. A shutter's `latency_ns` is the
+    shorter of its two delays, and the slower edge is played `opening_lag_ns` or `closing_lag_ns` earlier still.
     """
 
     name: str
@@ -46,7 +48,13 @@ class Channel:
     latency_ns: int = 0
     max_amplitude: Fraction | None = None
     max_rate_hz: Fraction | None = None
-    idle: Literal["disabled", "enabled", "keep"] = "disabled"
+    idle: Literal["disabled", "biased", "enabled", "keep"] = "disabled"
+    """A channel is `biased` when the bench gives it an `offset` and no `idle`."""
+    slew_per_s: Fraction | None = None
+    inverted: bool = False
+    opening_lag_ns: int = 0
+    closing_lag_ns: int = 0
+    settings: Mapping[str, GivenSetting] = field(default_factory=dict, hash=False)
 
     @property
     def instrument(self) -> str:
@@ -63,6 +71,7 @@ class Cluster:
     """Slot to `QCM`, `QCM-RF`, `QRM`, `QRM-RF` or `QRC`."""
     address: str | None = None
     isa: int = 2
+    settings: Mapping[str, GivenSetting] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from qhil.model.values import Value
 from qhil.model.wiring import BackendName, Cluster, Instrument
 from qhil.runners.interrupts import uninterrupted
 from qhil.runners.locks import InstrumentLock
+from qhil.targets.outputs import outputs_of
 
 log = logging.getLogger("qhil")
 
@@ -85,7 +86,7 @@ class Rig:
             except InstrumentError as error:
                 failures.append(error)
                 backend.close()
-        if failures := failures + self.make_idle():
+        if failures := failures + self.stand():
             raise failures[0]
 
     def _restore_abandoned(self, lock: InstrumentLock) -> None:
@@ -135,10 +136,15 @@ class Rig:
 
             jitter = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(batch.index, _JITTER_STREAM)))
             lab, stream = (
-                Lab(simulators, self._scan.links, jitter),
+                Lab(simulators, self._scan.links, jitter, outputs_of(self._scan)),
                 np.random.SeedSequence(seed, spawn_key=(batch.index,)),
             )
             lab.run(build_devices(self._scan.simulated, self._scan.wiring, lab.sources, lab.waves, stream))
+
+    def stand(self) -> list[QhilError]:
+        """Bring every instrument to its state between batches."""
+        self._maybe_busy |= set(self._backends)
+        return self._on_each(lambda name, backend: backend.stand())
 
     def make_idle(self) -> list[QhilError]:
         """Tries every instrument that needs it, whichever fail. The core device goes first, as it sends triggers."""

@@ -116,7 +116,7 @@ class _Run:
             except UnderflowError as error:
                 log.warning("%s; taking batch %d again", error.cause, batch.index + 1)
                 self._writer.count_retry(batch.index)
-                if failures := self._rig.make_idle():
+                if failures := self._rig.stand():
                     raise failures[0] from None
         return self._rig.play(batch, self._seed)
 

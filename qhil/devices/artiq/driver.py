@@ -145,6 +145,9 @@ class ArtiqDriver:
     def unconfirmed(self) -> Set[int]:
         return frozenset(self._unconfirmed)
 
+    def stand(self) -> None:
+        self.idle()
+
     def idle(self) -> None:
         """A batch under way is played out, as only a kernel that ends in good order confirms those before it."""
         try:

@@ -45,6 +45,9 @@ class SimulatedCore:
     def unconfirmed(self) -> Set[int]:
         return frozenset()
 
+    def stand(self) -> None:
+        pass
+
     def idle(self) -> None:
         pass
 

@@ -156,6 +156,9 @@ class ClusterDriver:
     def unconfirmed(self) -> Set[int]:
         return frozenset()
 
+    def stand(self) -> None:
+        self.idle()
+
     def idle(self) -> None:
         """A fault or an interrupt can leave the connection broken, so a failure earns one more try on a new one."""
         if self._controls is None:

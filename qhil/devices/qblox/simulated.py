@@ -59,6 +59,9 @@ class SimulatedCluster:
     def unconfirmed(self) -> Set[int]:
         return frozenset()
 
+    def stand(self) -> None:
+        pass
+
     def idle(self) -> None:
         pass
 

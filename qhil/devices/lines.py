@@ -1,0 +1,41 @@
+"""What the bench puts between a digital output and its device: an inverter, or a shutter that is slower one way."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qhil.artefacts.trace import EVENT, OUTPUT, Events, Source
+from qhil.model.bench_state import Output
+
+
+class DigitalLines:
+    """Rewrites a trace so that 1 is active, and so that both edges of a shutter take its channel's `latency_ns`."""
+
+    def __init__(self, sources: Sequence[Source], outputs: Sequence[Output]) -> None:
+        self._sources = sources
+        special = {name: each for each in outputs if each.inverted or any(each.lags_ns) for name in each.port_names}
+        self._outputs = {n: special[s.output] for n, s in enumerate(sources) if s.output and s.output in special}
+        self._latest_ns = dict.fromkeys(self._outputs, 0)
+
+    def as_found(self) -> Events:
+        """A row at time 0 for each source that is not silent as the simulation begins."""
+        rows = np.zeros(len(self._sources), EVENT)
+        rows["source"], rows["kind"] = np.arange(len(rows)), OUTPUT
+        rows["wave_i"] = rows["wave_q"] = -1
+        for row, source in zip(rows, self._sources, strict=True):
+            is_inverted = row["source"] in self._outputs and self._outputs[row["source"]].inverted
+            row["level"] = 1 - source.found_level if is_inverted else source.found_level
+            row["frequency_hz"], row["attenuation_db"] = source.found_frequency_hz, source.found_attenuation_db
+        return rows[rows["level"] != 0]
+
+    def apply(self, events: Events) -> None:
+        for source, output in self._outputs.items():
+            own = np.flatnonzero((events["source"] == source) & (events["kind"] == OUTPUT))
+            if not len(own):
+                continue
+            if output.inverted:
+                events["level"][own] = 1 - events["level"][own]
+            # A shutter that is told to close before it has opened does both at once.
+            lagged_ns = events["time_ns"][own] + np.where(events["level"][own] != 0, *output.lags_ns)
+            events["time_ns"][own] = times_ns = np.maximum.accumulate(lagged_ns).clip(self._latest_ns[source])
+            self._latest_ns[source] = int(times_ns[-1])

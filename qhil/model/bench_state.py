@@ -1,0 +1,212 @@
+"""The state of a bench around its pulses. The compiler, the drivers, the simulators, the check and the sheet share it.
+
+Each output passes through three states:
+
+- `idle`, outside a run;
+- `standing`, during a run whenever the instrument waits for the host;
+- `in_batch`, beneath the pulses of a batch.
+
+A run drives the outputs that its experiment names, and every bias on the instruments that it uses. It takes all other
+outputs to be idle already, and does not touch them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, TypeVar
+
+from qhil.model.diagnostics import InputError
+from qhil.model.values import ZERO, Exact, Value, round_half_up
+from qhil.model.wiring import Channel, Port
+
+PROGRAM_STEP_NS = 10_000
+"""Under `slew`, a program moves a bias in steps no larger than this much time allows, or of one code."""
+
+HOST_STEP_NS = 10_000_000
+"""The same, where the host moves it."""
+
+HANDOVER_NS = 20_000
+"""Under `between_shots: idle`, how long an output may be off after and before a shot that plays another tone on it."""
+
+Shared = TypeVar("Shared")
+
+
+@dataclass(frozen=True)
+class Connector:
+    """What lies behind a port, whichever alias names it."""
+
+    pins: tuple[str, ...]
+    """It has one, or the two of an I/Q pair."""
+    kind: Literal["digital", "level", "tone"]
+    """A `level` output can hold a DC level, and may play tones too."""
+    amplitude_step: Fraction = Fraction(1)
+    attenuation_step_db: Fraction | None = None
+    adds_channels: bool = False
+    """True where each channel has a sequencer, whose signal adds to the others' and to a level that the port holds."""
+
+    def word(self, amplitude: Exact) -> int:
+        return round_half_up(amplitude / self.amplitude_step)
+
+
+@dataclass(frozen=True)
+class Tone:
+    channel: str
+    amplitude: Fraction
+    frequency_hz: Fraction
+
+
+@dataclass(frozen=True)
+class Held:
+    """What stands on an output while no pulse plays."""
+
+    level: Fraction = Fraction(0)
+    """A fraction of full scale. A digital line has 1 when it is active, whether that is high or low."""
+    tones: tuple[Tone, ...] = ()
+    as_found: bool = False
+    """True where the level is the one that was read back as the run began."""
+
+    def __add__(self, other: Held) -> Held:
+        return Held(self.level + other.level, self.tones + other.tones, self.as_found or other.as_found)
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One connector of the bench, with every channel that is wired to it."""
+
+    connector: Connector
+    channels: tuple[Channel, ...]
+    """These are as the bench gives them."""
+    named: tuple[Channel, ...]
+    """These are the ones that the experiment names, with its overrides."""
+
+    @property
+    def port(self) -> Port:
+        port = (self.named or self.channels)[0].output
+        assert port is not None
+        return port
+
+    @property
+    def port_names(self) -> set[str]:
+        return {str(channel.output) for channel in self.channels}
+
+    @property
+    def biased(self) -> tuple[Channel, ...]:
+        return tuple(channel for channel in self.channels if channel.offset is not None)
+
+    @property
+    def is_driven(self) -> bool:
+        return bool(self.named) or (bool(self.biased) and self.connector.kind == "level")
+
+    @property
+    def idle(self) -> Held:
+        return self._sum(self._idle(channel) for channel in self.channels)
+
+    @property
+    def standing(self) -> Held:
+        return self._sum(self.standing_of(channel) for channel in self.channels)
+
+    @property
+    def in_batch(self) -> Held:
+        """A named channel counts here with the bench's bias. `offset` has the experiment's."""
+        names = {channel.name for channel in self.named}
+        if names and self.connector.kind != "level" and not self.connector.adds_channels:
+            return Held()
+        held = self._sum(Held(bias_of(c)) if c.name in names else self.standing_of(c) for c in self.channels)
+        keeps = any(channel.idle == "keep" and channel.offset is None for channel in self.named)
+        return held + Held(as_found=keeps)
+
+    @property
+    def offset(self) -> Value:
+        """The DC level beneath the pulses at each point of the sweep, apart from one that is kept as found."""
+        biases = {channel.name: bias_of(channel) for channel in self.channels}
+        return sum(((c.offset or ZERO) - biases[c.name] for c in self.named), Value(self.in_batch.level))
+
+    @property
+    def slew_per_s(self) -> Fraction | None:
+        return min((each.slew_per_s for each in self.channels if each.slew_per_s is not None), default=None)
+
+    @property
+    def inverted(self) -> bool:
+        return self._shared("`inverted`", lambda channel: channel.inverted)
+
+    @property
+    def lags_ns(self) -> tuple[int, int]:
+        """How much longer than its `latency_ns` a shutter takes to open, and to close."""
+        return self._shared("a shutter's `latency`", lambda channel: (channel.opening_lag_ns, channel.closing_lag_ns))
+
+    @property
+    def attenuation_db(self) -> Fraction | None:
+        """The bench's, or None where the attenuator is left as it is found."""
+        given = [Fraction(c.attenuation_db.constant) for c in self.channels if c.attenuation_db is not None]
+        return max(given, default=None)
+
+    def standing_of(self, channel: Channel) -> Held:
+        """One channel's part of `standing`."""
+        if channel.offset is not None and channel.idle != "enabled":
+            return Held(bias_of(channel))
+        return self._idle(channel)
+
+    def _idle(self, channel: Channel) -> Held:
+        if channel.idle != "enabled":
+            return Held(bias_of(channel) if channel.idle == "biased" else Fraction(0), as_found=channel.idle == "keep")
+        if self.connector.kind == "digital":
+            return Held(Fraction(channel.amplitude != 0))
+        if channel.frequency_hz is None:
+            return Held(bias_of(channel) + (channel.amplitude or 0))
+        amplitude = Fraction(1) if channel.amplitude is None else channel.amplitude
+        return Held(bias_of(channel), (Tone(channel.name, amplitude, channel.frequency_hz),))
+
+    def _sum(self, parts: Iterable[Held]) -> Held:
+        total = sum(parts, Held())
+        return Held(min(total.level, Fraction(1))) if self.connector.kind == "digital" else total
+
+    def _shared(self, what: str, value_of: Callable[[Channel], Shared]) -> Shared:
+        first, *others = self.channels
+        for other in others:
+            if value_of(other) != value_of(first):
+                cause = f"'{first.name}' and '{other.name}' are one output, and differ in {what}"
+                raise InputError(cause, "Give both the same.", other.location)
+        return value_of(first)
+
+
+def bias_of(channel: Channel) -> Fraction:
+    """The `offset` of a channel as the bench gives it."""
+    return Fraction(0) if channel.offset is None else Fraction(channel.offset.constant)
+
+
+def group_outputs(wired: Iterable[tuple[Channel, Connector]], named: Mapping[str, Channel]) -> tuple[Output, ...]:
+    by_connector: dict[Connector, list[Channel]] = {}
+    for channel, connector in wired:
+        by_connector.setdefault(connector, []).append(channel)
+    outputs = tuple(
+        Output(connector, tuple(channels), tuple(named[each.name] for each in channels if each.name in named))
+        for connector, channels in by_connector.items()
+    )
+    for output in outputs:
+        _check_keys(output)
+    return outputs
+
+
+def _check_keys(output: Output) -> None:
+    kind = output.connector.kind
+    for channel in output.channels:
+        is_shutter = channel.opening_lag_ns or channel.closing_lag_ns
+        if kind != "digital" and (channel.inverted or is_shutter):
+            key = "`inverted`" if channel.inverted else "a `latency` with `open` and `close`"
+            cause = f"'{channel.name}' has {key}, and its output is no TTL or marker"
+            raise InputError(
+                cause, "Remove it, or give one `latency`." if is_shutter else "Remove it.", channel.location
+            )
+        if kind != "level" and (channel.slew_per_s is not None or bias_of(channel)):
+            key = "offset" if bias_of(channel) else "slew"
+            cause = f"'{channel.name}' has `{key}` in the bench, and its output has no DC offset"
+            remedy = f"Remove `{key}`, or use a Zotino or a single output of a QCM or a QRM."
+            raise InputError(cause, remedy, channel.location)
+    if len(output.idle.tones) > 1 and not output.connector.adds_channels:
+        first, second = output.idle.tones[:2]
+        if (first.amplitude, first.frequency_hz) != (second.amplitude, second.frequency_hz):
+            cause = f"'{first.channel}' and '{second.channel}' are one output, which cannot idle at two tones"
+            raise InputError(cause, "Give only one of them `idle: enabled`.", output.channels[0].location)
+    _ = output.inverted, output.lags_ns

@@ -1,0 +1,77 @@
+"""Finds what lies behind each output port of a bench, so that the model can work out the bench's state."""
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+from qhil.model.bench_state import Connector, Output, group_outputs
+from qhil.model.diagnostics import InputError
+from qhil.model.scan import Scan
+from qhil.model.wiring import Channel, Cluster, CoreDevice, Instrument, Wiring
+from qhil.targets import artiq, qblox
+from qhil.targets.artiq_devices import Dac, Dds, Ttl, find_device
+from qhil.targets.device_db import load_device_db
+from qhil.targets.qblox_words import LEVEL_STEPS
+
+
+def outputs_of(scan: Scan, instrument: Instrument | None = None) -> tuple[Output, ...]:
+    """The bench's outputs on one instrument, or on all that the scan uses."""
+    instruments = scan.instruments if instrument is None else [instrument]
+    return tuple(output for each in instruments for output in bench_outputs(scan.wiring, each, scan.channels))
+
+
+def bench_outputs(wiring: Wiring, instrument: Instrument, named: Mapping[str, Channel]) -> tuple[Output, ...]:
+    return group_outputs(_wired(wiring, instrument, named), named)
+
+
+def _wired(wiring: Wiring, instrument: Instrument, named: Mapping[str, Channel]) -> Iterator[tuple[Channel, Connector]]:
+    for channel in wiring.channels.values():
+        if channel.output is None or channel.instrument != instrument.name:
+            continue
+        if isinstance(instrument, Cluster):
+            connector = _qblox_connector(instrument, channel.output.name)
+        else:
+            connector = _artiq_connector(instrument, channel, channel.output.name)
+        if connector is not None:
+            yield channel, connector
+        elif channel.offset is not None and channel.name not in named:  # The compiler explains a named one.
+            cause = f"'{channel.name}' has an `offset`, and '{instrument.name}' has no output '{channel.output.name}'"
+            raise InputError(cause, "Correct the `output`, or remove the `offset`.", channel.location)
+
+
+def _qblox_connector(cluster: Cluster, name: str) -> Connector | None:
+    slot, _, rest = name.partition(".")
+    if rest.startswith("marker"):
+        return Connector((f"{cluster.name}.{name}",), "digital")
+    port = qblox.parse_port(name)
+    if port is None or port.slot not in cluster.modules:
+        return None
+    module = qblox.MODULE_TYPES[cluster.modules[port.slot]]
+    if port not in qblox.connectors(module, port.slot, "out"):
+        return None
+    return Connector(
+        tuple(f"{cluster.name}.{slot}.out{number}" for number in port.numbers),
+        "tone" if module.is_rf or len(port.numbers) > 1 else "level",
+        Fraction(1, LEVEL_STEPS),
+        module.attenuation_range_db and Fraction(module.attenuation_range_db.step),
+        adds_channels=True,
+    )
+
+
+def _artiq_connector(core: CoreDevice, channel: Channel, name: str) -> Connector | None:
+    devices = load_device_db(core)
+    try:
+        device = find_device(devices, name, channel.location)
+    except InputError:
+        if channel.offset is None:  # A driver that qhil does not know is an error only where a run needs it.
+            return None
+        raise
+    match device:
+        case Ttl():
+            return Connector((f"{core.name}.{device.rtio_channel}",), "digital")
+        case Dds():
+            step = Fraction(1, artiq.ASF_FULL_SCALE) if device.chip == "AD9910" else Fraction(1)
+            return Connector((f"{core.name}.{device.card.rtio_channel}.{device.index}",), "tone", step, Fraction(1, 8))
+        case Dac():
+            step = Fraction(2, artiq.DAC_TOP_CODE + 1)
+            return Connector((f"{core.name}.{device.rtio_channel}.{device.index}",), "level", step)
+    return None
