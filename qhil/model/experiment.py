@@ -42,6 +42,8 @@ class Axis(Model):
     step: Expression | None = None
     scale: Literal["linear", "log"] = "linear"
     values: Numbers | None = None
+    order: Literal["sequential"] | None = None
+    """With `sequential`, the axis is stepped through once, in its written order, as hysteresis needs."""
 
     @classmethod
     def expand_shorthand(cls, data: Any) -> Any:
@@ -188,6 +190,8 @@ class Fit(Model):
     model: Literal["cosine", "damped_cosine", "exponential", "lorentzian", "rabi_line"]
     x: Expression
     y: Expression
+    required: bool = True
+    """With `false`, the fit is exploratory: its failure fails only what uses it."""
 
 
 class Expectation(Model):
@@ -219,6 +223,8 @@ class Experiment(Document):
     derive: dict[Name, Expression] = Field(default_factory=dict)
     """Computed for each shot, then averaged."""
     fit: dict[Name, Fit] = Field(default_factory=dict)
+    compute: dict[Name, Expression] = Field(default_factory=dict)
+    """Computed from averages, fits and earlier computed names, with a propagated standard error."""
     expect: dict[Name, Expectation] = Field(default_factory=dict)
     calibrate: dict[Name, Expression] = Field(default_factory=dict)
     """Calibration entries, each with its new value from the fits. They are written only on request."""
