@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Literal
 
 from qhil.model.diagnostics import InputError, suggest
-from qhil.model.expressions import COMPARISONS, Apply, Name, Node, names_in, parse
+from qhil.model.expressions import COMPARISONS, Apply, Name, Node, mentions_in, names_in, parse
 from qhil.model.scope import Scope
 from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Not
 from qhil.model.units import NUMBER
@@ -23,14 +23,15 @@ _FORM = "Compare a state or a count with a number, and join comparisons with `an
 def resolve_condition(text: str, ready: Decidable, measured: Collection[str], scope: Scope) -> Condition:
     """`ready` are the results known on every path to here; `measured` are all the `as:` names so far."""
     node = parse(text)
-    for name in names_in(node):
+    for mention in mentions_in(node):
+        name = mention.name
         if name not in ready and (name in measured or name.rpartition("_")[0] in measured):
             raise InputError(
                 f"'{name}' is not a state or a count that is known here",
                 "Use a `count`, or a `measure` with a `threshold`, that comes earlier and is not inside another "
                 "`if`, `repeat` or parallel branch.",
             )
-        if name not in ready and name not in scope.names:
+        if name not in ready and name not in scope.names and not mention.unit:
             raise InputError(f"'{name}' is no earlier result of this shot", suggest(name, [*ready, *scope.names]))
     condition = _Reader(ready, scope).condition(node)
     if condition in (_TRUE, _FALSE):

@@ -26,6 +26,8 @@ class Literal:
 @dataclass(frozen=True, slots=True)
 class Name:
     name: str
+    unit: Literal | None = None
+    """A unit directly after `/` stands for 1 of it, as in `0.1 / ms`, unless the user has defined that name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +103,12 @@ def _literal(digits: str, unit: str | None) -> Literal:
     return Literal(Fraction(digits) * size, dimension)
 
 
+def _as_divisor(node: Node) -> Node:
+    if isinstance(node, Apply) and node.operator == "**":
+        return Apply("**", (_as_divisor(node.operands[0]), node.operands[1]))
+    return Name(node.name, Literal(*UNITS[node.name])) if isinstance(node, Name) and node.name in UNITS else node
+
+
 @v_args(inline=True)
 class _Nodes(Transformer[Token, Node]):
     def literal(self, digits: Token, unit: Token | None) -> Node:
@@ -113,6 +121,8 @@ class _Nodes(Transformer[Token, Node]):
         return Apply(str(function), arguments)
 
     def binary(self, left: Node, operator: Token, right: Node) -> Node:
+        if operator == "/":
+            right = _as_divisor(right)
         return Apply("-" if operator.type == "MINUS" else str(operator), (left, right))
 
     def prefix(self, operator: Token, operand: Node) -> Node:
@@ -147,11 +157,15 @@ def parse(text: str) -> Node:
 
 
 def names_in(node: Node) -> Iterator[str]:
+    return (mention.name for mention in mentions_in(node))
+
+
+def mentions_in(node: Node) -> Iterator[Name]:
     if isinstance(node, Name):
-        yield node.name
+        yield node
     elif isinstance(node, Apply):
         for operand in node.operands:
-            yield from names_in(operand)
+            yield from mentions_in(operand)
 
 
 def _depth(root: Node) -> int:
@@ -170,6 +184,8 @@ def _explain(text: str, error: UnexpectedInput) -> InputError:
     if isinstance(error, UnexpectedToken):
         found = str(error.token)
     if found in UNITS:
-        return InputError(f"'{text}': the unit '{found}' may only follow a number", f"Multiply: `... * 1 {found}`.")
+        return InputError(
+            f"'{text}': the unit '{found}' may only follow a number or '/'", f"Multiply: `... * 1 {found}`."
+        )
     problem = f"'{found}' is not expected there" if found else "it ends too early"
     return InputError(f"'{text}' cannot be read: {problem}", "Write a number with its unit, a name, or sums of them.")

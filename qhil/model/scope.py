@@ -11,7 +11,7 @@ from qhil.model.diagnostics import InputError, Location, located, suggest
 from qhil.model.exact import Quantity
 from qhil.model.expressions import KEYWORDS, NAME_PATTERN, Literal, Name, Node, UnknownUnitError, parse
 from qhil.model.limits import MAX_NESTING, MAX_SHOT_NS
-from qhil.model.units import NUMBER, PI, TIME, Dimension, describe_dimension, format_ns, format_quantity
+from qhil.model.units import NUMBER, PI, TIME, UNITS, Dimension, describe_dimension, format_ns, format_quantity
 from qhil.model.values import Value
 from qhil.model.yaml_text import location_of
 
@@ -62,7 +62,8 @@ class Scope:
                 raise InputError(
                     f"'{name}' is {self._owners[name][0]}, which is not known here", "Use a param or an axis."
                 )
-            raise InputError(f"unknown name '{name}'", suggest(name, self._makers))
+            remedy = f"For the unit, write `1 {name}`." if name in UNITS else suggest(name, self._makers)
+            raise InputError(f"unknown name '{name}'", remedy)
         if name in self._open:
             chain = " -> ".join([*self._open[self._open.index(name) :], name])
             raise InputError(f"'{name}' is defined by itself: {chain}", "Give one of these a plain value.")
@@ -74,11 +75,15 @@ class Scope:
         finally:
             self._open.pop()
 
+    def unit_for(self, node: Name) -> Literal | None:
+        """The unit that a name stands for, if it stands for one."""
+        return None if node.name in self._owners else node.unit
+
     def evaluate(self, node: Node) -> Quantity:
         if isinstance(node, Literal):
             return Quantity(Value(node.number), node.dimension, typed=True)
         if isinstance(node, Name):
-            return self.lookup(node.name)
+            return self.evaluate(unit) if (unit := self.unit_for(node)) else self.lookup(node.name)
         return exact.apply(node.operator, [self.evaluate(operand) for operand in node.operands])
 
     def quantity(self, text: str, location: Location) -> Quantity:
@@ -106,6 +111,7 @@ class Scope:
             remedy = f"`{key}` takes {wanted}."
             if (given := self.definitions.get(text)) is not None:
                 remedy += f" '{text}' is {given} ({location_of(given, location)})."
+            remedy += _unit_hint(given or text, quantity.dimension, dimension)
             raise InputError(cause, remedy, location_of(text, location))
         self.used_axes |= quantity.axes
         return quantity
@@ -146,6 +152,14 @@ class Scope:
 
     def constant_ns(self, key: str, text: str, location: Location) -> int:
         return int(fixed(key, self.time_ns(key, text, location), location_of(text, location)))
+
+
+def _unit_hint(text: str, found: Dimension, wanted: Dimension) -> str:
+    """For `pi/2 rad`, where the unit was meant for the whole and belongs to the divisor."""
+    parts = re.fullmatch(r"(.*/\s*[\d.]+)\s*([^\d\s]+)", text)
+    if parts and parts[2] in UNITS and UNITS[parts[2]][1] == wanted and found == wanted.power(-1):
+        return f" A unit belongs to the number just before it, so write `{parts[1]} * 1 {parts[2]}`."
+    return ""
 
 
 def fixed(key: str, value: Value, location: Location) -> Fraction | int:

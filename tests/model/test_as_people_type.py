@@ -54,6 +54,24 @@ def test_times_are_exact(tmp_path, typed, nanoseconds):
     assert first_step(tmp_path, f"wait: {typed}").duration_ns.constant == nanoseconds
 
 
+@pytest.mark.parametrize("typed", ["0.1 / ms", "0.1/ms", "100 / s", "1e-4 / \u00b5s", "0.1 / 1 ms", "0.1 ms / ms**2"])
+def test_a_unit_after_a_slash_stands_for_one_of_it(tmp_path, typed):
+    bench = (
+        f"instruments: {{c: {{type: qblox, modules: {{2: QCM}}}}}}\nchannels:\n  z: {{output: c.2.out0, slew: {typed}}}"
+    )
+    assert scan_of(tmp_path, "sequence: [pulse: {channel: z, duration: 1 us}]", bench).channels["z"].slew_per_s == 100
+
+
+def test_a_name_of_the_user_comes_before_a_unit(tmp_path):
+    assert first_step(tmp_path, "wait: 8 us / ms", "params: {ms: 2}").duration_ns.constant == 4000
+
+
+@pytest.mark.parametrize(("typed", "turns"), [("pi/2 rad", "1/4"), ("3 * pi / 4rad", "3/8"), ("360/8 deg", "1/8")])
+def test_the_hint_for_a_unit_on_a_divisor_works(tmp_path, typed, turns):
+    hint = refusal(tmp_path, f"sequence: [pulse: {{use: q0.x90, phase: {typed}}}]").remedy.split("`")[-2]
+    assert first_step(tmp_path, f"pulse: {{use: q0.x90, phase: {hint}}}").phase_turns.constant == Fraction(turns)
+
+
 def test_line_ends_a_byte_order_mark_anchors_and_merge_keys(tmp_path):
     clean = f"sequence:\n  - pulse: {PULSE}\n  - pulse: {PULSE.replace('40', '80')}\n  - pulse: {PULSE}"
     typed = f"---\nsequence:\n  - pulse: &p {PULSE}\n  - pulse: {{<<: *p, duration: 80 ns}}\n  - pulse: *p"
