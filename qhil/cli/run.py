@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qhil.cli.calibrate import AllowSimulated, print_changes
-from qhil.cli.console import ProgressDisplay
+from qhil.cli.console import ProgressDisplay, tell
 from qhil.cli.options import AsJson, BenchFile, ExperimentFile, Overrides, ResultFile, RunnerName, assignments
 from qhil.cli.report import check_report_beside, report_on
 from qhil.cli.summary import summary_lines
-from qhil.model.diagnostics import QhilError
+from qhil.model.commands import command_line
 
 if TYPE_CHECKING:
     from qhil.results.result import Result
@@ -79,10 +78,11 @@ def _reported(play: Callable[[Progress], Result], as_json: bool) -> Result:
     try:
         with ProgressDisplay() as progress:
             result = play(progress)
-    except (QhilError, KeyboardInterrupt) as error:
+    except BaseException as error:
         if (partial := getattr(error, "result", None)) is not None:
             _print(partial, as_json)
-            typer.echo(f"The data so far is kept. To finish: qhil resume {shlex.quote(str(partial.path))}", err=True)
+            if partial.status not in ("passed", "failed"):
+                tell(f"The data so far is kept. To finish: {command_line('qhil', 'resume', partial.path)}")
         raise
     _print(result, as_json)
     return result
