@@ -7,6 +7,7 @@ from typing import Any
 
 from qhil.model.diagnostics import InputError, Location, suggest
 from qhil.model.wiring import CoreDevice
+from qhil.targets.artiq_clocks import FASTEST_HZ, PLL_N_OF_ARTIQ_8, PLL_N_RANGES, DdsClock
 from qhil.targets.artiq_costs import CPU_COSTS, CpuCosts
 from qhil.targets.device_db import DRIVER_MODULES, resolve_alias
 
@@ -121,7 +122,7 @@ def find_device(devices: Mapping[str, Any], port: str, location: Location) -> De
 
 
 class _Entry:
-    def __init__(self, devices: Mapping[str, Any], name: str, location: Location) -> None:
+    def __init__(self, devices: Mapping[str, Any], name: str, location: Location | None) -> None:
         self.devices = devices
         self.location = location
         self.name = resolve_alias(devices, name, location)
@@ -198,25 +199,27 @@ def _dds(entry: _Entry) -> Dds:
     switch = entry.ttl("sw_device") if entry.arguments.get("sw_device") else None
     if not (in_eeprom := isinstance(entry.arguments.get("io_update_delay"), str)):
         entry.whole("io_update_delay", 0, range(8))
-    has_pll = bool(entry.whole("pll_en", 1, range(2)))
-    return Dds(entry.name, entry.kind, _urukul(cpld), index, switch, _sysclk_hz(entry, cpld), has_pll, in_eeprom)
+    clock = _clock(entry)
+    return Dds(entry.name, entry.kind, _urukul(cpld), index, switch, clock.hz, clock.has_pll, in_eeprom)
 
 
-def _sysclk_hz(dds: _Entry, cpld: _Entry) -> Fraction:
-    refclk_hz = cpld.number("refclk", 125e6)
-    divider = cpld.whole("clk_div", 0, range(4))
-    multiplied = dds.whole("pll_en", 1, range(2))
-    if dds.kind == "AD9910":
-        sysclk_hz = refclk_hz / (4, 1, 2, 4)[divider] * (dds.whole("pll_n", 40, range(12, 128)) if multiplied else 1)
-    elif multiplied:
-        doubler = 2 if refclk_hz < 11_000_000 else 1
-        sysclk_hz = refclk_hz * doubler / (1, 1, 2, 4)[divider] * dds.whole("pll_n", 10, range(4, 67))
-    else:
-        sysclk_hz = refclk_hz
-    if sysclk_hz > 10**9:
-        cause = f"'{dds.name}' would run at {float(sysclk_hz) / 1e6:g} MHz; the limit is 1000 MHz"
+def dds_clock(devices: Mapping[str, Any], name: str, location: Location | None = None) -> DdsClock:
+    return _clock(_Entry(devices, name, location))
+
+
+def _clock(dds: _Entry) -> DdsClock:
+    cpld = dds.linked("cpld_device", "CPLD")
+    cpld.number("refclk", 125e6)
+    cpld.whole("clk_div", 0, range(4))
+    if dds.whole("pll_en", 1, range(2)):
+        if dds.whole("pll_n", PLL_N_OF_ARTIQ_8[dds.kind], PLL_N_RANGES[dds.kind]) % 2 and dds.kind == "AD9912":
+            raise dds.wrong("pll_n", "an even number, as the chip has no others")
+        dds.whole("pll_vco", 5, range(6))
+    clock = DdsClock(dds.kind, dds.arguments, cpld.arguments)
+    if clock.hz > FASTEST_HZ:
+        cause = f"'{dds.name}' would run at {float(clock.hz) / 1e6:g} MHz; the limit is 1000 MHz"
         raise InputError(cause, "Correct `refclk`, `clk_div` or `pll_n` in the device database.", dds.location)
-    return sysclk_hz
+    return clock
 
 
 def _urukul(cpld: _Entry) -> Urukul:
