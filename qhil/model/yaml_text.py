@@ -7,18 +7,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from contextlib import suppress
 from typing import Any
 
-from ruamel.yaml import YAML, events
+import yaml
+from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from qhil.model.diagnostics import InputError, Location, suggest
+from qhil.model.garbage import collecting_seldom
 from qhil.model.limits import MAX_NESTING, MAX_NODES
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MERGE = "<<"
+_SPLIT = re.compile(r"\d,\d")
 _COMMA_REMEDY = (
     "Write a decimal point and no thousands separator (1.5, 1000), and a space after a comma between values."
 )
@@ -34,6 +37,7 @@ _PASTED = (
 
 
 class Text(str):
+    __slots__ = ("location",)
     location: Location
 
 
@@ -55,12 +59,16 @@ def location_of(data: object, otherwise: Location) -> Location:
     return data.location if isinstance(data, Text | Table | Items) else otherwise
 
 
+@collecting_seldom()
 def parse_yaml(source: str, file: str) -> Any:
     for pattern, cause, remedy in _PASTED:
         if found := re.search(pattern, source, re.MULTILINE):
             raise InputError(cause, remedy, Location(file, source.count("\n", 0, found.end()) + 1))
+    with suppress(yaml.YAMLError, UnicodeError):
+        return _Reader(yaml.parse(source, yaml.CBaseLoader), source, file).document()
+    # libyaml is many times faster, but knows YAML 1.1 alone, in which an anchor such as `&q0.x` is a mistake.
     try:
-        return _Reader(source, file).document()
+        return _Reader(YAML(typ="safe", pure=True).parse(source), source, file).document()
     except MarkedYAMLError as error:
         raise _explain(error, source, file) from None
     except ReaderError as error:
@@ -71,13 +79,18 @@ def parse_yaml(source: str, file: str) -> Any:
         ) from None
 
 
+def _kind(event: Any) -> str:
+    """The two parsers' events differ in their classes, but not in those classes' names or fields."""
+    return type(event).__name__
+
+
 class _Reader:
     """Builds from the parser's events, so that a limit stops it before the rest of the file is read."""
 
-    def __init__(self, source: str, file: str) -> None:
-        self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(source)
+    def __init__(self, events: Iterator[Any], source: str, file: str) -> None:
+        self._events = events
         self._source = source
-        self._file = file
+        self._location = Location(file)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._nodes = 0
         self._deepest = 0
@@ -85,7 +98,7 @@ class _Reader:
     def document(self) -> Any:
         documents: list[Any] = []
         for event in self._events:
-            if isinstance(event, events.DocumentStartEvent):
+            if _kind(event) == "DocumentStartEvent":
                 document = self._node(next(self._events), 0)
                 if document is not None and documents:
                     raise InputError("a second YAML document starts here", "Remove the `---`.", self._at(event))
@@ -93,23 +106,27 @@ class _Reader:
         return documents[0] if documents else None
 
     def _at(self, event: Any) -> Location:
-        return Location(self._file, event.start_mark.line + 1)
+        if (line := event.start_mark.line + 1) != self._location.line:
+            self._location = Location(self._location.file, line)
+        return self._location
 
     def _node(self, event: Any, depth: int) -> Any:
-        if isinstance(event, events.AliasEvent):
+        if (kind := _kind(event)) == "AliasEvent":
             return self._alias(event, depth)
         if event.tag is not None and str(event.tag) != "tag:yaml.org,2002:str":
             raise InputError(f"the YAML tag '{event.tag}' means nothing here", "Remove it.", self._at(event))
         nodes_before, deepest_before, self._deepest = self._nodes, self._deepest, 0
         self._grow(1, depth, event)
-        if isinstance(event, events.ScalarEvent):
-            data: Any = None if event.style is None and event.value in _NULLS else text_at(event.value, self._at(event))
+        location = self._at(event)
+        if kind == "ScalarEvent":
+            data: Any = None if not event.style and event.value in _NULLS else text_at(event.value, location)
         else:
-            data = (self._table if isinstance(event, events.MappingStartEvent) else self._items)(event, depth + 1)
-            data.location = self._at(event)
+            data = (self._table if kind == "MappingStartEvent" else self._items)(event, depth + 1)
+            data.location = location
         if event.anchor:
             self._anchors[event.anchor] = data, self._nodes - nodes_before, self._deepest - depth
-        self._deepest = max(self._deepest, deepest_before)
+        if deepest_before > self._deepest:
+            self._deepest = deepest_before
         return data
 
     def _alias(self, event: Any, depth: int) -> Any:
@@ -122,35 +139,39 @@ class _Reader:
 
     def _grow(self, nodes: int, depth: int, event: Any) -> None:
         self._nodes += nodes
-        self._deepest = max(self._deepest, depth)
+        if depth > self._deepest:
+            self._deepest = depth
         if depth > MAX_NESTING:
             raise InputError(f"this is nested deeper than the limit of {MAX_NESTING}", "Flatten it.", self._at(event))
         if self._nodes > MAX_NODES:
             cause = f"with its aliases written out, the file has more than the limit of {MAX_NODES:,} values"
-            raise InputError(cause, "Use `repeat` in place of aliases of aliases.", self._at(event))
+            remedy = "Use `repeat`, or an axis with `from` and `to`, in place of what is written out."
+            raise InputError(cause, remedy, self._at(event))
 
     def _items(self, start: Any, depth: int) -> Items:
-        items, scalars = Items(), []
-        while not isinstance(event := next(self._events), events.SequenceEndEvent):
+        """`[1,2,3]` is three values, but `[1,000]` and `[0,5, 1,5]` were surely not meant as YAML reads them."""
+        items, previous, split, spaced = Items(), None, None, False
+        while (kind := _kind(event := next(self._events))) != "SequenceEndEvent":
             items.append(self._node(event, depth))
-            scalars += [event] if isinstance(event, events.ScalarEvent) and event.style is None else []
-        if start.flow_style:
-            self._refuse_split_numbers(scalars)
+            if not start.flow_style or kind != "ScalarEvent" or event.style:
+                continue
+            if previous and event.start_mark.index - previous.end_mark.index > 1:
+                spaced = True
+            elif previous and self._is_split_number(previous, event):
+                split = split or (previous, event)
+                unit_on_one = event.value[-1].isalpha() and re.search(r"[1-9]", previous.value)
+                if unit_on_one or (event.value[0] == "0" and event.value[1:2].isdecimal()):
+                    raise self._comma_error(previous, event)
+            previous = event
+        if split and spaced:
+            raise self._comma_error(*split)
         return items
 
-    def _refuse_split_numbers(self, scalars: list[Any]) -> None:
-        """`[1,2,3]` is three values, but `[1,000]` and `[0,5, 1,5]` were surely not meant as YAML reads them."""
-        neighbours = list(pairwise(scalars))
-        touching = [pair for pair in neighbours if self._is_split_number(*pair)]
-        spaced = any(second.start_mark.index - first.end_mark.index > 1 for first, second in neighbours)
-        for first, second in touching:
-            unit_on_one = second.value[-1].isalpha() and float(re.sub(r"\D", "", first.value)) != 0
-            if spaced or unit_on_one or re.match(r"0\d", second.value):
-                raise self._comma_error(first, second)
-
     def _is_split_number(self, first: Any, second: Any) -> bool:
-        around = self._source[first.end_mark.index - 1 : second.start_mark.index + 1]
-        return bool(re.fullmatch(r"\d,\d", around)) and "." not in first.value
+        end = first.end_mark.index
+        return (
+            second.start_mark.index == end + 1 and "." not in first.value and bool(_SPLIT.match(self._source, end - 1))
+        )
 
     def _comma_error(self, first: Any, second: Any) -> InputError:
         cause = f"the comma in '{first.value},{second.value}' splits it into two values"
@@ -160,25 +181,25 @@ class _Reader:
         table = Table()
         keys: dict[str, Location] = {}
         previous = None
-        while not isinstance(event := next(self._events), events.MappingEndEvent):
-            if not isinstance(event, events.ScalarEvent):
+        while (kind := _kind(event := next(self._events))) != "MappingEndEvent":
+            if kind != "ScalarEvent":
                 raise InputError("a key must be a name", "Check the brackets and colons here.", self._at(event))
             key, value_event = text_at(event.value, self._at(event)), next(self._events)
-            if start.flow_style and isinstance(value_event, events.ScalarEvent) and not value_event.value:
+            if start.flow_style and _kind(value_event) == "ScalarEvent" and not value_event.value:
                 self._refuse_lone_key(event, previous)
             if key in keys:
                 cause = f"the key '{key}' is repeated: it is already on line {keys[key].line}"
                 raise InputError(cause, "Keep one. In a list of steps, each starts with its own '- '.", key.location)
             keys[key], previous = key.location, value_event
             value = self._node(value_event, depth)
-            if key == _MERGE and event.style is None:
+            if key == _MERGE and not event.style:
                 _merge(table, value, key.location)
             else:
                 table[key] = value
         return table
 
     def _refuse_lone_key(self, key: Any, previous: Any) -> None:
-        if isinstance(previous, events.ScalarEvent) and self._is_split_number(previous, key):
+        if _kind(previous) == "ScalarEvent" and self._is_split_number(previous, key):
             raise self._comma_error(previous, key)
         if ":" in key.value:
             raise missing_space(key.value, self._at(key))

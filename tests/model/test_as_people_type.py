@@ -81,6 +81,11 @@ def test_line_ends_a_byte_order_mark_anchors_and_merge_keys(tmp_path):
     assert [(step.duration_ns, step.frequency_hz) for step in load(path).steps] == expected
 
 
+def test_an_anchor_may_have_a_dot_as_in_yaml_1_2(tmp_path):
+    steps = scan_of(tmp_path, f"sequence:\n  - pulse: &q0.x {PULSE}\n  - pulse: *q0.x").steps
+    assert [step.duration_ns.constant for step in steps] == [40, 40]
+
+
 def test_a_repeated_key_names_both_lines(tmp_path):
     error = refusal(tmp_path, "shots: 1\nsequence: [pulse: q0.x90]\nshots: 2")
     assert (error.location.line, "already on line 1" in error.cause) == (3, True)
