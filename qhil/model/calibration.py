@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from ruamel.yaml import YAML, MappingNode, ScalarNode
@@ -14,6 +15,9 @@ from qhil.model.experiment import Measure, Pulse
 from qhil.model.schema import Model, Version
 from qhil.model.scope import Scope
 from qhil.model.yaml_text import Table, Text, location_of
+
+SHAPE_OF = {"beta": "drag", "samples": "samples", "samples_q": "samples"}
+"""The fields of a pulse that belong to one shape."""
 
 
 class _Header(Model):
@@ -41,6 +45,8 @@ class Calibration:
         for key, value in table.items():
             if isinstance(value, Text):
                 scope.define_expression(prefix + key, "a calibration entry", value, key.location)
+            elif value is None:
+                scope.empty_entries[prefix + key] = key.location
             elif isinstance(value, Table):
                 if prefix + key in self._entries:
                     there = self._entries[prefix + key].location
@@ -50,16 +56,31 @@ class Calibration:
 
     def fields(self, step: Pulse) -> dict[str, Any]:
         """The fields that a step sets, over those of the entries that it uses."""
-        fields: dict[str, Any] = {}
-        used: list[str] = []
-        while True:
-            fields = {name: getattr(step, name) for name in step.model_fields_set} | fields
-            if step.use is None:
-                return {name: value for name, value in fields.items() if value is not None}
+        layers = self._layers(step)
+        setters = {name: layer for layer in reversed(layers) for name in layer.model_fields_set}
+        fields = {name: value for name, layer in setters.items() if (value := getattr(layer, name)) is not None}
+        for name in sorted(setters.keys() - fields.keys() - {"use"}):
+            if name in SHAPE_OF and fields.get("shape", SHAPE_OF[name]) != SHAPE_OF[name]:
+                continue  # It drops what the new shape has no use for.
+            for user, entry in pairwise(layers):
+                if getattr(entry, name) is not None:
+                    setters[name].refuse_empty(name, f"replace that of '{user.use}' ({entry.location})")
+        return fields
+
+    def refuse_empty(self, step: Pulse, name: str, meaning: str) -> None:
+        """Refuse a field that the step leaves empty, or else the entry that it takes the field from."""
+        if setter := next((layer for layer in self._layers(step) if name in layer.model_fields_set), None):
+            setter.refuse_empty(name, meaning)
+
+    def _layers(self, step: Pulse) -> list[Pulse]:
+        """The step, the entry that it uses, the entry that this one uses, and so on."""
+        layers, used = [step], set()
+        while step.use is not None:
             if step.use in used:
                 raise InputError(f"'{step.use}' uses itself", "Remove this `use`.", step.where(step.use))
-            used.append(step.use)
-            step = self._entry(step.use, step.where(step.use))
+            used.add(step.use)
+            layers.append(step := self._entry(step.use, step.where(step.use)))
+        return layers
 
     def _entry(self, name: str, location: Location) -> Measure:
         if name not in self._entries:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from qhil.model import experiment, steps
-from qhil.model.calibration import Calibration
+from qhil.model.calibration import SHAPE_OF, Calibration
 from qhil.model.conditions import resolve_condition
 from qhil.model.diagnostics import InputError, Location, located, suggest
 from qhil.model.scope import Scope, check_name, fixed
@@ -81,11 +81,19 @@ class StepResolver:
         if (known := self._pulses.get(key)) is None:
             fields = self._calibration.fields(written)
             channels = self._outputs(_required(fields, "channel", location), location)
+            for channel in channels:
+                self._refuse_empty_defaults(written, channel)
             known = self._pulses[key] = tuple(self._pulse(fields, channel, location) for channel in channels)
         return tuple(
             steps.Pulse(p.channel, p.duration_ns, p.amplitude, p.frequency_hz, p.phase_turns, p.envelope, location)
             for p in known
         )
+
+    def _refuse_empty_defaults(self, written: experiment.Pulse, channel: Channel) -> None:
+        own = f"stand in for that of the channel '{channel.name}'"
+        self._calibration.refuse_empty(written, "amplitude", "play full scale" if channel.amplitude is None else own)
+        if channel.frequency_hz is not None:
+            self._calibration.refuse_empty(written, "frequency", own)
 
     def _pulse(self, fields: Mapping[str, Any], channel: Channel, location: Location) -> steps.Pulse:
         scope, envelope = self._scope, self._envelope(fields, location)
@@ -106,7 +114,7 @@ class StepResolver:
 
     def _envelope(self, fields: Mapping[str, Any], location: Location) -> steps.Envelope:
         shape = fields.get("shape", "samples" if "samples" in fields else "square")
-        for key, owner in (("beta", "drag"), ("samples", "samples"), ("samples_q", "samples")):
+        for key, owner in SHAPE_OF.items():
             if key in fields and shape != owner:
                 remedy = f"Write `shape: {owner}`, or remove `{key}` (`{key}: null` drops a calibration entry's)."
                 raise InputError(f"a {shape} pulse has no `{key}`", remedy, location)
@@ -122,10 +130,11 @@ class StepResolver:
         return steps.Envelope(shape, samples=tuple(map(complex, real, imaginary)))
 
     def _fractions(self, key: str, texts: Sequence[str], location: Location) -> tuple[float, ...]:
-        numbers = [self._scope.constant(key, text, location, NUMBER) for text in texts]
-        if not numbers or max(map(abs, numbers)) > 1:
+        numbers = {text: self._scope.constant(key, text, location, NUMBER) for text in dict.fromkeys(texts)}
+        if not numbers or max(map(abs, numbers.values())) > 1:
             raise InputError(f"`{key}` takes numbers from -1 to 1", "Scale them, and use `amplitude`.", location)
-        return tuple(map(float, numbers))
+        floats = {text: float(number) for text, number in numbers.items()}
+        return tuple(map(floats.__getitem__, texts))
 
     def measure(self, written: experiment.Measure, location: Location, ready: Ready) -> steps.Measure:
         fields, scope = self._calibration.fields(written), self._scope

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numbers
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import cache
@@ -30,8 +32,19 @@ FORMAT_VERSION = 1
 _UNPLACED = Location("<python>")
 _CALLER: ContextVar[Location | None] = ContextVar("caller", default=None)
 """The line of Python that is building a model, found once for all the models inside it."""
+_HAS_RUN: ContextVar[bool] = ContextVar("has_run", default=False)
 _LIBRARIES = ("qhil.", "pydantic")
 _WANTED = {"list_type": "a list", "tuple_type": "a list", "dict_type": "keys and values", "bool_type": "true or false"}
+
+
+@contextmanager
+def reading_stored_inputs() -> Iterator[None]:
+    """A result's inputs say what was played, so an empty value in them keeps the meaning that it was played with."""
+    token = _HAS_RUN.set(True)
+    try:
+        yield
+    finally:
+        _HAS_RUN.reset(token)
 
 
 def as_text(value: object) -> str:
@@ -76,6 +89,14 @@ class Model(BaseModel):
         """The line of one of this model's values."""
         return location_of(value, self.location)
 
+    def refuse_empty(self, name: str, meaning: str) -> None:
+        """Refuse a field that is given as `null`, None or nothing. `meaning` finishes "which would ..."."""
+        if name in self.model_fields_set and getattr(self, name) is None and not _HAS_RUN.get():
+            key = name.rstrip("_")
+            location = (self.__pydantic_private__ or {}).get("empty_at", {}).get(key, self.location)
+            remedy = f"Give it a value, or leave `{key}` out altogether."
+            raise InputError(f"`{key}` has no value, which would {meaning}", remedy, location)
+
     @classmethod
     def expand_shorthand(cls, data: Any) -> Any:
         return data
@@ -107,7 +128,10 @@ class Model(BaseModel):
             if token:
                 _CALLER.reset(token)
         # Among the private attributes, but not declared: pydantic sets those up as slowly as it validates a step.
-        object.__setattr__(model, "__pydantic_private__", {**(model.__pydantic_private__ or {}), "location": location})
+        private = {**(model.__pydantic_private__ or {}), "location": location}
+        if isinstance(data, Table) and None in data.values():
+            private["empty_at"] = {key: key.location for key, value in data.items() if value is None}
+        object.__setattr__(model, "__pydantic_private__", private)
         return model
 
     @classmethod

@@ -24,6 +24,7 @@ class Scope:
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}
         """The expression of each param and calibration entry."""
+        self.empty_entries: dict[str, Location] = {}
         self.used_axes: set[str] = set()
         self.describe_point: Callable[[Sequence[int]], str] = lambda point: ""
         self._makers: dict[str, Callable[[], Quantity]] = {"pi": lambda: Quantity(Value(PI), NUMBER)}
@@ -62,6 +63,8 @@ class Scope:
                 raise InputError(
                     f"'{name}' is {self._owners[name][0]}, which is not known here", "Use a param or an axis."
                 )
+            if name in self.empty_entries:
+                raise InputError(f"'{name}' has no value", "Give it one.", self.empty_entries[name])
             remedy = f"For the unit, write `1 {name}`." if name in UNITS else suggest(name, self._makers)
             raise InputError(f"unknown name '{name}'", remedy)
         if name in self._open:
