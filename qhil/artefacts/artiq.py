@@ -2,7 +2,7 @@
 
 The kernel is the `run` method of the one experiment class in `source`, in the subset of `docs/kernels.md`. It talks to
 the host through its methods. Whenever it calls `next_batch()`, the outputs stand as they do between batches. That
-returns the index of the batch to play; or `END`, on which the kernel makes the outputs idle and ends; or `PAUSE`, on
+returns the `number_of` the batch to play; or `END`, on which the kernel makes the outputs idle and ends; or `PAUSE`, on
 which it ends and leaves them standing for the run's next kernel.
 `report(words)`, an asynchronous RPC, sends a list of 32-bit words. A batch's words, end to end,
 are `words_per_shot` for each point of each shot in the order played, and then padding, which is ignored.
@@ -10,11 +10,17 @@ are `words_per_shot` for each point of each shot in the order played, and then p
 run first found there, as a kernel that starts after a fault finds the settings of the batch that failed.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qhil.model.diagnostics import Location
+from qhil.model.values import Box
+
+if TYPE_CHECKING:
+    from qhil.artefacts.plan import Batch
 
 END, PAUSE = -1, -2
 
@@ -39,8 +45,20 @@ class KernelProgram:
     device_db: Mapping[str, Any]
     """As JSON data, with the bench's `acts_as` applied to each entry's `class`."""
     ports: Mapping[str, str | None]
-    """Each port that the kernel uses (`urukul0_ch0`, `pmt`, `zotino0.3`) to its channel; None for a link's TTL."""
+    """Each port that the kernel uses (`urukul0_ch0`, `pmt`, `zotino0.3`) to its channel; None for the others."""
     words_per_shot: int = 0
     words: tuple[WordMap, ...] = ()
     origins: Mapping[int, Location] = field(default_factory=dict)
     """A line of the source, counted from 1, to the step that it plays."""
+    batch_numbers: Mapping[str, int] = field(default_factory=dict)
+    """By `batch_key`, so equal batches have one number. A kernel that lists none takes a batch's index."""
+    ramps_ns: int = 0
+    """The most that `slew` can add to the kernel's start, to the end of a batch, or to going idle."""
+
+    def number_of(self, batch: Batch) -> int:
+        """What `next_batch()` must return for the kernel to play this batch."""
+        return self.batch_numbers[batch_key(batch.box, len(batch.shots))] if self.batch_numbers else batch.index
+
+
+def batch_key(box: Box, shots: int) -> str:
+    return f"{shots} shots of [{', '.join(f'{part.start}:{part.stop}' for part in box)}]"

@@ -4,17 +4,21 @@ import copy
 import json
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from qhil.artefacts.trace import OUTPUT
-from qhil.devices.artiq.layout import Prior
+from qhil.artefacts.artiq import END
+from qhil.artefacts.trace import MARK, OUTPUT, WAITING
+from qhil.compile.planner import compile_scan
+from qhil.devices.artiq.prior import Prior
 from qhil.devices.artiq.simulator import KernelSimulator
 from qhil.devices.lab import Lab
 from qhil.model.diagnostics import InputError
 from qhil.runners.proving import prove
 from qhil.targets.device_db import read_device_db
+from qhil.targets.outputs import outputs_of
 from qhil.verify.errors import MismatchError
 from tests import support
 
@@ -58,6 +62,12 @@ def checked(folder, experiment, **changes):
     return support.checked(folder, experiment, bench(folder, **changes))
 
 
+def compiled(folder, experiment, **changes):
+    """Not checked, so that a test's own expectations are all that judge it."""
+    scan = support.scan_of(folder, experiment, bench(folder, **changes))
+    return SimpleNamespace(scan=scan, plan=compile_scan(scan))
+
+
 def refused(folder, experiment, **changes):
     with pytest.raises(InputError) as caught:
         checked(folder, experiment, **changes)
@@ -72,12 +82,13 @@ def source_of(prepared):
 
 
 class Playback:
-    """The first batch, executed on a crate that earlier runs left in the state `prior`."""
+    """The first batch, executed on a crate that earlier runs left in the state `prior`, or else in the bench's."""
 
-    def __init__(self, prepared, reading=0, **prior):
+    def __init__(self, prepared, reading=0, astray=False, before=(), ending=END, **prior):
         scan, batch, raw = prepared.scan, prepared.plan.batches[0], []
         core, recorder = scan.wiring.instruments["kasli"], support.Recorder(reading)
-        self.simulator = KernelSimulator(batch.programs["kasli"], core, batch, Prior(**prior), True, raw)
+        more = {"outputs": () if prior else outputs_of(scan), "astray": astray, "before": before, "ending": ending}
+        self.simulator = KernelSimulator(batch.programs["kasli"], core, batch, Prior(**prior), True, raw, **more)
         lab = Lab({"kasli": self.simulator})
         lab.run([recorder])
         self.sources, origin_ns = lab.sources, lab.start_ns + batch.timing.lead_ns
@@ -97,6 +108,17 @@ class Playback:
             if row["level"].real != changes[-1][1]:
                 changes.append((int(row["time_ns"]), float(row["level"].real)))
         return changes[1:]
+
+    @property
+    def waits_ns(self):
+        """When the kernel waits for the host."""
+        return self.trace["time_ns"][(self.trace["kind"] == MARK) & (self.trace["tag"] == WAITING)].tolist()
+
+    def at(self, name, time_ns):
+        """The level, the frequency and the attenuation of an output that has been on."""
+        rows = self.rows(name)
+        row = rows[rows["time_ns"] <= time_ns][-1]
+        return row["level"].real, row["frequency_hz"], row["attenuation_db"]
 
     def submitted(self, device):
         """The time and the data of the events for a device's RTIO channel."""

@@ -87,9 +87,9 @@ def test_idle_outputs_come_back_with_the_benchs_settings(tmp_path):
         ("idle: keep", "", [-0.25, 0.25, -0.25]),
         ("idle: keep, offset: 0.125", "", [-0.25, 0.125, 0.625, 0.125, -0.25]),
         ("idle: keep", "channels: {dac1: {offset: 0}}", [-0.25, 0, 0.5, 0, -0.25]),
-        ("idle: enabled, offset: -0.125, max_amplitude: 0.5", "", [-0.125, 0.375, -0.125]),
-        ("idle: enabled, offset: 0.125", "channels: {dac1: {offset: 0.25}}", [0.125, 0.25, 0.75, 0.25, 0.125]),
-        ("idle: enabled, offset: 0.125, amplitude: 0.25", "", [0.375, 0.125, 0.625, 0.125, 0.375]),
+        ("idle: enabled, offset: -0.125, max_amplitude: 0.5", "", [-0.25, -0.125, 0.375, -0.125]),
+        ("idle: enabled, offset: 0.125", "channels: {dac1: {offset: 0.25}}", [-0.25, 0.125, 0.25, 0.75, 0.25, 0.125]),
+        ("idle: enabled, offset: 0.125, amplitude: 0.25", "", [-0.25, 0.375, 0.125, 0.625, 0.125, 0.375]),
     ],
 )
 def test_a_zotino_idles_at_the_level_found_or_at_the_benchs(tmp_path, settings, more, levels):

@@ -129,7 +129,7 @@ def test_a10_a_switch_in_the_cpld_leaves_its_neighbour_on(tmp_path, revision):
     prepared = checked(tmp_path, steps(pulse("bare0", "2 us"), shots=1), device_db=crate.revision(revision))
     played = Playback(prepared, on=frozenset({"urukul3_ch1"}))
     assert played.levels("bare0") == [(0, 1), (2000, 0)]
-    assert len(played.rows("urukul3_ch1")) == 0
+    assert played.rows("urukul3_ch1")["level"].tolist() == [1]
 
 
 def test_a11_two_channels_are_in_phase_in_every_shot_and_nothing_is_initialised(tmp_path):

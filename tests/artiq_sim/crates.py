@@ -11,7 +11,7 @@ from qhil.artefacts.artiq import KernelProgram, WordMap
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.plan import Batch, Timing
 from qhil.artefacts.trace import EVENT, OUTPUT
-from qhil.devices.artiq.layout import Prior
+from qhil.devices.artiq.prior import Prior
 from qhil.devices.artiq.simulator import KernelSimulator
 from qhil.devices.lab import Lab
 from qhil.model.diagnostics import Location

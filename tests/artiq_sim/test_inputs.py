@@ -5,7 +5,7 @@ import pytest
 
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.trace import CLOSE, OPEN
-from qhil.devices.artiq.layout import Prior
+from qhil.devices.artiq.prior import Prior
 from tests.artiq_sim.crates import device_db, fault_of, kernel, play, play_source
 
 

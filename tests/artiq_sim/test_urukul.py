@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from qhil.artefacts.trace import MARK, PROGRAMMING
-from qhil.devices.artiq.layout import Prior
+from qhil.devices.artiq.prior import Prior
 from tests.artiq_sim.crates import device_db, fault_of, play
 
 FTW_100_MHZ = 0x1999999A
@@ -138,16 +138,17 @@ def test_a_switch_through_the_cpld_moves_as_the_write_ends(card, write_ns):
 
 
 def test_the_cpld_holds_a_switch_on_against_its_ttl():
-    assert play("self.old_ch0.sw.pulse_mu(80)", "old_ch0", prior=Prior(on={"old_ch0"})).levels("old_ch0") == [(0, 1)]
+    played = play("self.old_ch0.sw.pulse_mu(80)", "old_ch0", prior=Prior(on={"old_ch0"}))
+    assert played.rows("old_ch0")["level"].tolist() == [1]
 
 
 @pytest.mark.parametrize("card", ["bare8", "bare9"])
 def test_a_switch_write_turns_a_neighbour_off_unless_its_bit_is_kept(card):
     prior, write = Prior(on={f"{card}_ch1"}), f"self.{card}_ch0.cfg_sw(True)"
-    assert [level for _, level in play(write, f"{card}_ch0", prior=prior).levels(f"{card}_ch1")] == [0]
+    assert [level for _, level in play(write, f"{card}_ch0", prior=prior).levels(f"{card}_ch1")] == [1, 0]
     read = f"self.{card}.cfg_reg |= 2\nself.report([self.{card}.sta_read() & 15])\nself.core.break_realtime()\n"
     played = play(read + write, f"{card}_ch0", prior=prior, words=1)
-    assert (played.words, played.levels(f"{card}_ch1")) == ([2], [])
+    assert (played.words, played.rows(f"{card}_ch1")["level"].tolist()) == ([2], [1])
 
 
 def test_setting_an_attenuator_overwrites_the_others_unless_they_are_read_back():
@@ -202,4 +203,4 @@ def test_the_status_can_be_read_without_a_write_while_the_chip_select_is_held():
         self.bare8.cfg_switches(status & 15)
     """
     played = play(body, "bare8_ch0", prior=Prior(on={"bare8_ch2"}), words=1)
-    assert (played.words, played.levels("bare8_ch2")) == ([0x080F04], [])
+    assert (played.words, played.rows("bare8_ch2")["level"].tolist()) == ([0x080F04], [1])

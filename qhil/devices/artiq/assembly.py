@@ -3,13 +3,15 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import floor
 
 from qhil.artefacts.trace import Source
 from qhil.devices.artiq import dds as chip
 from qhil.devices.artiq import state
 from qhil.devices.artiq.converters import HALF_SCALE, SELECT_DAC
-from qhil.devices.artiq.layout import Layout, Prior
+from qhil.devices.artiq.layout import Layout
 from qhil.devices.artiq.playback import SPI_END, SPI_INPUT, SPI_OFFLINE
+from qhil.devices.artiq.prior import Prior
 from qhil.devices.artiq.state import Record
 from qhil.devices.artiq.urukul import ATTENUATOR_ENABLE_BIT
 from qhil.model.diagnostics import InputError
@@ -36,13 +38,21 @@ def _spi_config(flags: int, bits: int, divider: int, select: int) -> int:
     return flags | (bits - 1) << 8 | (divider - 2) << 16 | select << 24
 
 
+def _set_tone(dds: Record, ftw: int, asf: int) -> None:
+    """In the profile that a driver selects."""
+    is_ad9910 = dds["chip"] == state.AD9910
+    register, word = (chip.PROFILE0 + 7, asf << 48 | ftw % 2**32) if is_ad9910 else (0, ftw % 2**48)
+    dds["buffered"][register] = dds["active"][register] = word
+    dds["tuning_word"], dds["amplitude"] = word % 2**48, asf / chip.FULL_AMPLITUDE if is_ad9910 else 1.0
+
+
 class Assembly:
     def __init__(self, crate: Record, layout: Layout, core: CoreDevice, prior: Prior) -> None:
         self.sources: list[Source] = []
         self.owners: dict[int, Owner] = {}
         """By slot."""
         self._crate, self._layout, self._core, self._prior = crate, layout, core, prior
-        self._on = {layout.resolve(name) for name in prior.on}
+        self._on = {layout.resolve(name) if name in layout.device_db else name for name in prior.on}
         self._slots: dict[str, int] = {}
         self._cards: set[str] = set()
         self._used: Counter[str] = Counter()
@@ -52,6 +62,8 @@ class Assembly:
     def _add_devices(self) -> None:
         layout = self._layout
         for name in [*(device for device, _ in layout.named), *map(layout.resolve, layout.devices or ())]:
+            self._add(name)
+        for name, _ in layout.shown:
             self._add(name)
         if layout.devices is None:
             for name in layout.devices_of("CPLD", "Zotino", "Sampler", *CHANNEL_KINDS):
@@ -119,9 +131,9 @@ class Assembly:
         return channel
 
     def _add_source(self, device: str, pin: int | None, steps: Source, drives: bool, reads: bool) -> int:
-        port = self._layout.named.get((device, pin))
+        port = self._layout.shown.get((device, pin))
         name = f"{self._core.name}.{port or (device if pin is None else f'{device}.{pin}')}"
-        channel = self._layout.ports[port] if port else None
+        channel = self._layout.ports.get(port or "")
         index = self._next("inputs")
         self.sources.append(
             replace(steps, channel=channel, output=name if drives else None, input=name if reads else None)
@@ -133,40 +145,39 @@ class Assembly:
         if channel["kind"] == state.SPI or (channel["role"] and not named):
             return
         drives, reads = bool(channel["kind"] == state.TTL), bool(channel["fifo"] >= 0)
-        source = channel["source"] = self._add_source(name, None, Source(None, reading_step=reads * 1.0), drives, reads)
-        channel["shown"] = 0 if named else -1  # any write at all to what the program does not name must show
+        steps = Source(None, reading_step=reads * 1.0, found_level=float(channel["level"]))
+        source = channel["source"] = self._add_source(name, None, steps, drives, reads)
+        channel["shown"] = (
+            channel["level"] if named else -1
+        )  # any write at all to what the program does not name must show
         self._crate["inputs"][source]["slot"] = self._slots[name]
         self.owners[self._slots[name]] = Owner(name, self.sources[source].channel)
 
     def _add_urukul(self, name: str) -> None:
         layout = self._layout
-        bus, revision = layout.part(name, "spi_device", "SPIMaster"), layout.revision(name)
+        bus, revision = (
+            layout.part(name, "spi_device", "SPIMaster"),
+            self._prior.revisions.get(name) or layout.revision(name),
+        )
         update = layout.optional_part(name, "io_update_device", *TTLS)
         index = self._next("urukuls")
         card = self._crate["urukuls"][index]
         card["revision"] = revision
-        card["config"] = layout.default_config(name) & ~0xF & ~(0xF << ATTENUATOR_ENABLE_BIT)
+        card["config"] = layout.default_config(name, revision) & ~0xF & ~(0xF << ATTENUATOR_ENABLE_BIT)
         self._wire(bus, state.URUKUL_BUS, index, name)
         if update:
             self._wire(update, state.IO_UPDATE, index, name)
-        chips = self._chips_on(name)
+        chips = layout.chips_on(name)
         for pin in range(4):
             dds = card["dds"][pin]
             dds["attenuator"], dds["amplitude"] = 0x50 + 0x14 * pin, 1.0
             if pin in chips:
                 self._add_dds(chips[pin], index, pin)
             else:
-                dds["source"] = self._add_source(name, pin, Source(None), True, False)
+                dds["shown_level"] = is_on = f"{name}.{pin}" in self._on
+                card["config"] |= is_on << pin
+                dds["source"] = self._add_source(name, pin, Source(None, found_level=float(is_on)), True, False)
             card["attenuator_shift"] |= dds["attenuator"] << 8 * pin
-
-    def _chips_on(self, cpld: str) -> dict[int, str]:
-        """By pin. Where the database lists a chip twice, the entry that the program names wins."""
-        layout, chips = self._layout, {}
-        for name in sorted(layout.devices_of(*DDS_CHIPS), key=lambda name: (name, None) in layout.named):
-            with suppress(InputError):
-                if layout.part(name, "cpld_device", "CPLD") == cpld and layout.dds_clock_hz(name):
-                    chips[layout.number(name, "chip_select") - 4] = name
-        return chips
 
     def _add_dds(self, name: str, index: int, pin: int) -> None:
         layout, card = self._layout, self._crate["urukuls"][index]
@@ -180,7 +191,6 @@ class Assembly:
             for registers in (dds["buffered"], dds["active"]):
                 registers[chip.CFR2], registers[chip.AUX_DAC] = chip.CFR2_PROFILE_AMPLITUDE, 0x7F
                 registers[chip.PROFILE0 : chip.PROFILE0 + 8] = chip.FULL_AMPLITUDE << 48
-        dds["source"] = self._add_source(name, None, steps, True, False)
         switch = layout.optional_part(name, "sw_device", *TTLS)
         if switch and (dds["named"] or (switch, None) not in layout.named):
             self._wire(switch, state.RF_SWITCH, index, name)["pin"] = pin
@@ -188,11 +198,16 @@ class Assembly:
         dds["switch_ttl"] = switch in self._on
         if dds["named"]:
             dds["attenuator"] = OUT_OF_RANGE_ATTENUATOR
-        else:
-            dds["shown_level"] = name in self._on or switch in self._on
         for given, attenuation_db in self._prior.attenuation_db.items():
             if layout.resolve(given) == name:
                 dds["attenuator"], dds["attenuator_known"] = 255 - round(8 * attenuation_db), 1
+                steps = replace(steps, found_attenuation_db=(255 - int(dds["attenuator"])) / 8)
+        if name in self._prior.tones:
+            frequency_hz, amplitude = self._prior.tones[name]
+            _set_tone(dds, round(frequency_hz / steps.frequency_step_hz), round(amplitude * chip.FULL_AMPLITUDE))
+        dds["shown_level"] = level = float(dds["amplitude"]) * (name in self._on or switch in self._on)
+        steps = replace(steps, found_level=level, found_frequency_hz=int(dds["tuning_word"]) * steps.frequency_step_hz)
+        dds["source"] = self._add_source(name, None, steps, True, False)
 
     def _add_zotino(self, name: str) -> None:
         layout, index = self._layout, self._next("zotinos")
@@ -205,10 +220,13 @@ class Assembly:
             self._wire(clear, state.CLEAR, index, name)
         card["loading"], card["shown"][:] = ldac is None, -1
         levels = (self._prior.levels.get(f"{name}.{pin}", 0) for pin in range(state.DAC_PINS))
-        card["buffered"][:] = [round((level + 1) * HALF_SCALE) for level in levels]
+        card["buffered"][:] = codes = [
+            min(floor((level + 1) * HALF_SCALE + 0.5), 2 * HALF_SCALE - 1) for level in levels
+        ]
         card["control"] = 2  # as `init` leaves it
-        steps = Source(None, amplitude_step=1 / HALF_SCALE, twos_complement=True)
-        card["sources"][:] = [self._add_source(name, pin, steps, True, False) for pin in range(state.DAC_PINS)]
+        for pin, code in enumerate(codes):
+            steps = Source(None, amplitude_step=1 / HALF_SCALE, twos_complement=True, found_level=code / HALF_SCALE - 1)
+            card["sources"][pin] = self._add_source(name, pin, steps, True, False)
 
     def _add_sampler(self, name: str) -> None:
         layout, index = self._layout, self._next("samplers")

@@ -4,6 +4,7 @@ A call that pauses needs the trace to be taken, and perhaps readings to be suppl
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +15,11 @@ from qhil.artefacts.trace import EVENT, FOREVER, Events, Response, Source
 from qhil.devices.artiq import firmware
 from qhil.devices.artiq.assembly import Assembly
 from qhil.devices.artiq.findings import Finding, Wording
-from qhil.devices.artiq.layout import Layout, Prior
+from qhil.devices.artiq.layout import Layout
 from qhil.devices.artiq.playback import play_through
+from qhil.devices.artiq.prior import Prior, bench_prior
 from qhil.devices.artiq.state import CRATE, DONE, LIVE, PAUSED, QUEUE_SIZE, QUEUED, RAISED, TTL, Kind, Record, States
+from qhil.model.bench_state import Output
 from qhil.model.diagnostics import Location
 from qhil.model.wiring import CoreDevice
 
@@ -49,6 +52,8 @@ def _finish(states: States) -> int:
 
 
 class Crate:
+    """It starts with `outputs`, which may be of any instrument, idle or `astray`, and with `prior` on top of that."""
+
     def __init__(
         self,
         layout: Layout,
@@ -56,7 +61,12 @@ class Crate:
         prior: Prior = _UNTOUCHED,
         slack_marks: bool = False,
         origins: Mapping[int, Location] | None = None,
+        outputs: Sequence[Output] = (),
+        astray: bool = False,
     ) -> None:
+        own = [output for output in outputs if output.port.instrument == core.name]
+        layout = replace(layout, bench_ports=tuple(output.port.name for output in own))
+        prior = prior.over(bench_prior(layout, own, astray))
         self.costs = layout.costs(core)
         self.states: States = np.zeros(1, CRATE)
         crate = self._crate = self.states[0]

@@ -1,30 +1,18 @@
 """What is in a crate, as its device database and a program's ports tell it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from qhil.model.diagnostics import InputError, suggest
 from qhil.model.wiring import CoreDevice
+from qhil.targets.artiq_clocks import DdsClock
 from qhil.targets.artiq_costs import CPU_COSTS, CpuCosts
 from qhil.targets.device_db import resolve_alias
 
-
-@dataclass(frozen=True)
-class Prior:
-    """The state that earlier runs left, by device name. The cards are taken to have been initialised.
-
-    An attenuator that is not listed holds a setting that no program would choose, so that overwriting it shows.
-    """
-
-    on: frozenset[str] = frozenset()
-    """TTLs that are high, and DDS channels that the CPLD holds on."""
-    attenuation_db: Mapping[str, float] = field(default_factory=dict)
-    levels: Mapping[str, float] = field(default_factory=dict)
-    """Of a Zotino's outputs, such as `zotino0.3`. The others are at 0."""
-    unread: Mapping[str, int] = field(default_factory=dict)
-    """Events left in an input's FIFO."""
+DDS_DRIVERS = ("AD9910", "AD9912")
 
 
 @dataclass(frozen=True)
@@ -33,6 +21,8 @@ class Layout:
     ports: Mapping[str, str | None]
     devices: tuple[str, ...] | None = None
     """Those that a kernel asks for; None if it may use any."""
+    bench_ports: tuple[str, ...] = ()
+    """The bench's outputs, which get a source whether the program uses them or not."""
 
     def resolve(self, name: str) -> str:
         return resolve_alias(self.device_db, name)
@@ -70,15 +60,30 @@ class Layout:
         entries = self.device_db.items()
         return [name for name, entry in entries if isinstance(entry, dict) and entry.get("class") in drivers]
 
+    def place_of(self, port: str) -> tuple[str, int | None]:
+        """A port's device, and its pin if that is a card."""
+        device, _, pin = port.rpartition(".")
+        on_card = port not in self.device_db and pin.isdecimal()
+        return (self.resolve(device), int(pin)) if on_card else (self.resolve(port), None)
+
     @cached_property
     def named(self) -> dict[tuple[str, int | None], str]:
         """The program's ports, by device and pin."""
-        named: dict[tuple[str, int | None], str] = {}
-        for port in self.ports:
-            device, _, pin = port.rpartition(".")
-            on_card = port not in self.device_db and pin.isdecimal()
-            named[(self.resolve(device), int(pin)) if on_card else (self.resolve(port), None)] = port
-        return named
+        return {self.place_of(port): port for port in self.ports}
+
+    @cached_property
+    def shown(self) -> dict[tuple[str, int | None], str]:
+        """The program's ports and the bench's outputs."""
+        return self.named | {self.place_of(port): port for port in self.bench_ports} | self.named
+
+    def chips_on(self, cpld: str) -> dict[int, str]:
+        """By pin. Where the database lists a chip twice, the entry that the program or the bench names wins."""
+        chips = {}
+        for name in sorted(self.devices_of(*DDS_DRIVERS), key=lambda name: (name, None) in self.shown):
+            with suppress(InputError):
+                if self.part(name, "cpld_device", "CPLD") == cpld and self.dds_clock_hz(name):
+                    chips[self.number(name, "chip_select") - 4] = name
+        return chips
 
     @cached_property
     def cycle_ns(self) -> int:
@@ -97,16 +102,12 @@ class Layout:
                 raise InputError(f"'{name}' is not a CPU cost", suggest(name, known), core.location)
         return replace(CPU_COSTS[target], **core.cpu_costs_ns)
 
+    def dds_clock(self, name: str) -> DdsClock:
+        entries = (self.device_db[self.resolve(each)] for each in (name, self.part(name, "cpld_device", "CPLD")))
+        return DdsClock(self.driver(name), *(entry.get("arguments", {}) for entry in entries))
+
     def dds_clock_hz(self, name: str) -> float:
-        cpld = self.part(name, "cpld_device", "CPLD")
-        reference, divider = float(self.setting(cpld, "refclk", 125e6)), self.number(cpld, "clk_div", 0) & 3
-        locked = self.setting(name, "pll_en", 1)
-        if self.driver(name) == "AD9910":
-            return reference / (4, 1, 2, 4)[divider] * (self.number(name, "pll_n", 40) if locked else 1)
-        if not locked:
-            return reference
-        doubled = reference * 2 if reference < 11e6 else reference
-        return doubled / (1, 1, 2, 4)[divider] * self.number(name, "pll_n", 10)
+        return float(self.dds_clock(name).hz)
 
     def revision(self, cpld: str) -> int:
         revision = self.number(cpld, "proto_rev", 9)
@@ -114,12 +115,12 @@ class Layout:
             raise InputError(f"'{cpld}' has protocol revision {revision}", "Revisions 8 and 9 are supported.")
         return revision
 
-    def default_config(self, cpld: str) -> int:
+    def default_config(self, cpld: str, revision: int | None = None) -> int:
         """An Urukul's configuration register as its driver first holds it: profile 7, and attenuators enabled."""
         switches, clock, sync, divider = (
             self.number(cpld, argument, 0) for argument in ("rf_sw", "clk_sel", "sync_sel", "clk_div")
         )
         clock_bits = clock & 1 | sync << 1 | (clock >> 1) << 4 | divider << 5
-        if self.revision(cpld) == 8:
+        if (revision or self.revision(cpld)) == 8:
             return switches | 7 << 8 | clock_bits << 17
         return switches | 0o7777 << 8 | clock_bits << 40 | 0xF << 47

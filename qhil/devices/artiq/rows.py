@@ -3,8 +3,8 @@
 import numpy as np
 
 from qhil.artefacts.jit import jit_inner
-from qhil.artefacts.trace import CLOSE, MARK, OPEN, OUTPUT, PROGRAMMING, SLACK, START
-from qhil.devices.artiq.state import MAX_SOURCES, Record
+from qhil.artefacts.trace import CLOSE, MARK, OPEN, OUTPUT, PROGRAMMING, SLACK, START, WAITING
+from qhil.devices.artiq.state import MAX_SOURCES, QUEUE_SIZE, Record
 
 
 @jit_inner
@@ -40,6 +40,13 @@ def mark_programming(crate: Record, time: int, source: int, duration: int) -> No
     if source >= 0:
         row = add_output(crate, time, source, float(duration))
         row.kind, row.tag = MARK, PROGRAMMING
+
+
+@jit_inner
+def mark_waiting(crate: Record) -> None:
+    queued = crate.queue[(crate.tail - 1) % QUEUE_SIZE].time if crate.head < crate.tail else 0
+    row = add_output(crate, max(crate.clock, crate.horizon, queued), -1, 0.0)
+    row.kind, row.tag = MARK, WAITING
 
 
 @jit_inner

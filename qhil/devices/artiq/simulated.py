@@ -1,12 +1,13 @@
 """The `sim` backend of a core device."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
 from qhil.artefacts.trace import FOREVER
 from qhil.devices.artiq.simulator import KernelSimulator
+from qhil.model.bench_state import Output
 from qhil.model.diagnostics import InstrumentError
 from qhil.model.wiring import CoreDevice
 
@@ -14,8 +15,9 @@ from qhil.model.wiring import CoreDevice
 class SimulatedCore:
     """Nothing outlives a batch, so it has nothing to connect to, start or leave idle."""
 
-    def __init__(self, core: CoreDevice) -> None:
+    def __init__(self, core: CoreDevice, outputs: Sequence[Output] = ()) -> None:
         self._core = core
+        self._outputs = outputs
         self._simulator: KernelSimulator | None = None
 
     def connect(self) -> None:
@@ -25,7 +27,7 @@ class SimulatedCore:
         program = batch.programs.get(self._core.name)
         if not isinstance(program, KernelProgram):
             raise InstrumentError(f"batch {batch.index} has no kernel for {self._core.name}")
-        self._simulator = KernelSimulator(program, self._core, batch)
+        self._simulator = KernelSimulator(program, self._core, batch, outputs=self._outputs)
 
     def arm(self) -> None:
         pass

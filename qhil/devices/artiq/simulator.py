@@ -7,19 +7,21 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.artiq import KernelProgram
+from qhil.artefacts.artiq import END, KernelProgram
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import ProgramFault, Slack
 from qhil.artefacts.plan import Batch
-from qhil.artefacts.trace import FOREVER, START, Events, Response, Waves
+from qhil.artefacts.trace import CLOSE, FOREVER, MARK, OUTPUT, START, WAITING, Events, Response, Waves
 from qhil.devices.artiq.crate import Crate
 from qhil.devices.artiq.findings import Finding
 from qhil.devices.artiq.kernel import machine
 from qhil.devices.artiq.kernel.code import DMA_RECORD, NEXT_BATCH, Executable
 from qhil.devices.artiq.kernel.source import compile_kernel
-from qhil.devices.artiq.layout import Layout, Prior
+from qhil.devices.artiq.layout import Layout
+from qhil.devices.artiq.prior import Prior
 from qhil.devices.artiq.state import PAUSED, RAISED
 from qhil.devices.artiq.words import decode_words, words_expected
+from qhil.model.bench_state import Output
 from qhil.model.wiring import CoreDevice
 from qhil.targets.artiq_costs import CpuCosts
 
@@ -46,8 +48,10 @@ def _executable(key: _Key) -> Executable:
 
 
 class KernelSimulator:
-    """Runs the kernel from its start, and answers its first `next_batch()` with this batch and its second with -1.
+    """Runs the kernel from its start, and answers `next_batch()` with those `before`, this batch, and `ending`.
 
+    Listeners hear of the batches before only the state that they leave: each source's last row. Their windows read 1.
+    The crate starts with `outputs` idle, or `astray`.
     `raw_events` is given arrays of the timestamp, target and data of every event, in the order of submission.
     """
 
@@ -59,21 +63,29 @@ class KernelSimulator:
         prior: Prior = _UNTOUCHED,
         slack_marks: bool = False,
         raw_events: list[NDArray[np.int64]] | None = None,
+        *,
+        outputs: Sequence[Output] = (),
+        astray: bool = False,
+        before: Sequence[Batch] = (),
+        ending: int = END,
     ) -> None:
         costs = Layout(program.device_db, program.ports).costs(core)
         self._program, self._batch, self._raw_events = program, batch, raw_events
         self._executable = executable = _executable(_Key(id(program), costs, program))
         layout = Layout(program.device_db, program.ports, executable.devices)
-        self._crate = Crate(layout, core, prior, slack_marks, program.origins)
+        self._crate = Crate(layout, core, prior, slack_marks, program.origins, outputs, astray)
         self.sources, self.waves = self._crate.sources, Waves()
         machines = np.zeros(1, machine.MACHINE)
         state = self._machine = machines[0]
-        state["next_batch"], state["logging"], state["rpc_cost"] = batch.index, raw_events is not None, costs.rpc
+        self._answers = [*(program.number_of(each) for each in (*before, batch)), ending]
+        self._unheard = len(before)
+        state["logging"], state["rpc_cost"] = raw_events is not None, costs.rpc
         state["report_cost"], state["word_cost"] = costs.async_rpc, costs.async_rpc_word
         state["record_cost"], state["replay_cost"] = costs.dma_record, costs.dma_event
         state["awaits_start"] = not executable.uses(NEXT_BATCH)
-        state["deadline"] = 2 * batch.duration_ns + GRACE_NS
-        state["most_silent_steps"] = SILENT_STEPS + batch.duration_ns // 8
+        state["deadline"] = sum(2 * each.duration_ns + program.ramps_ns for each in (*before, batch))
+        state["deadline"] += 2 * program.ramps_ns + GRACE_NS
+        state["most_silent_steps"] = SILENT_STEPS + max(each.duration_ns for each in (*before, batch)) // 8
         self._words = np.zeros(words_expected(program, batch), np.int64)
         tape = np.zeros(DMA_EVENTS * executable.uses(DMA_RECORD), machine.TAPE)
         memory = executable.memory.copy()
@@ -91,14 +103,36 @@ class KernelSimulator:
 
     def advance(self) -> Events:
         try:
-            return self._advance()
+            return self._play_unheard() if self._unheard else self._advance()
         except ProgramFault as fault:
             events = self._crate.take()
             fault.start_ns = next(iter(events["time_ns"][events["kind"] == START].tolist()), None)
             raise
 
+    def _play_unheard(self) -> Events:
+        """Play the batches before, and return the rest of the trace so far."""
+        count, self._unheard = self._unheard, 0
+        heard: list[Events] = []
+        waits_ns: list[int] = []
+        while len(waits_ns) <= count or self.horizon_ns <= waits_ns[count]:
+            if self._ended:
+                cause = f"the kernel ends after {len(waits_ns)} of the {count + 1} batches that it is asked for"
+                raise ProgramFault(cause, "Correct the kernel.")
+            events = self._advance()
+            times_ns, kinds = events["time_ns"], events["kind"]
+            waits_ns += times_ns[(kinds == MARK) & (events["tag"] == WAITING)].tolist()
+            first_ns, last_ns = [*waits_ns, FOREVER][0], [*waits_ns[count:], FOREVER][0]
+            is_unheard = (first_ns < times_ns) & (times_ns < last_ns)
+            windows = events[is_unheard & (kinds == CLOSE)]
+            self.supply(windows, Response(np.ones(len(windows), np.complex128)))
+            heard = [_last_rows(np.concatenate([*heard, events[~is_unheard | (kinds == OUTPUT)]]), first_ns, last_ns)]
+        return heard[0]
+
     def _advance(self) -> Events:
         if not self._halted:
+            if not (state := self._machine)["has_answer"]:
+                state["next_batch"], state["has_answer"] = self._answers.pop(0), 1
+                state["is_judged"] = len(self._answers) == 1
             status = machine.run(*self._arguments)
             if self._raw_events is not None:
                 self._raw_events.append(self._machine["log"][: self._machine["logged"]].copy())
@@ -139,6 +173,14 @@ class KernelSimulator:
             machine.SPINNING: "goes round and round with no event, and seems never to end",
             machine.OVERDUE: f"has an event at {figure} ns, long after its batch, and seems never to end",
         }[status]
+
+
+def _last_rows(events: Events, after_ns: int, before_ns: int) -> Events:
+    """Without the rows between these times, but for each source's last."""
+    is_kept = (events["time_ns"] <= after_ns) | (before_ns <= events["time_ns"])
+    latest_first = np.flatnonzero(~is_kept)[::-1]
+    is_kept[latest_first[np.unique(events["source"][latest_first], return_index=True)[1]]] = True
+    return events[is_kept]
 
 
 def _raise_first(*findings: Finding | None) -> None:

@@ -140,7 +140,9 @@ class Drivers:
 
     def _ad9910(self, name: str) -> Instance:
         number = self._layout.number
-        pll = number(name, "pll_vco", 5) << 24 | number(name, "pll_cp", 7) << 19 | number(name, "pll_n", 40) << 1
+        pll = (
+            number(name, "pll_vco", 5) << 24 | number(name, "pll_cp", 7) << 19 | self._layout.dds_clock(name).pll_n << 1
+        )
         dds = self._dds(
             name,
             phase_mode=0,
@@ -154,7 +156,7 @@ class Drivers:
 
     def _ad9912(self, name: str) -> Instance:
         reference_hz = self._layout.setting(self._layout.part(name, "cpld_device", "CPLD"), "refclk", 125e6)
-        return self._dds(name, pll_n=self._layout.number(name, "pll_n", 10), _doubles_reference=reference_hz < 11e6)
+        return self._dds(name, pll_n=self._layout.dds_clock(name).pll_n, _doubles_reference=reference_hz < 11e6)
 
     def _zotino(self, name: str) -> Instance:
         divider, unwired = self._layout.number(name, "div_write", 4), self._new("Unwired", name)

@@ -8,7 +8,7 @@ from qhil.artefacts.trace import FOREVER
 from qhil.devices.artiq import firmware
 from qhil.devices.artiq.kernel import code as op
 from qhil.devices.artiq.playback import play_through
-from qhil.devices.artiq.rows import add_start
+from qhil.devices.artiq.rows import add_start, mark_waiting
 from qhil.devices.artiq.rtio import read_counter, wait_until
 from qhil.devices.artiq.state import CHUNK_ROWS, DONE, FIFO_RUNS, PAUSED, RAISED, UNANSWERED, Record, States, layout_of
 
@@ -24,7 +24,7 @@ SLOW_CALL_STEPS = 1000
 """What a reset or a recording counts for, so that an endless loop of them is refused as soon as any other."""
 
 MACHINE = layout_of(
-    "position next_batch reported figure awaits_start silent_steps most_silent_steps deadline"
+    "position next_batch has_answer is_judged reported figure awaits_start silent_steps most_silent_steps deadline"
     " rpc_cost report_cost word_cost record_cost replay_cost"
     " recording recorded replayed logging logged promised first_promised last_promised",
     ("recordings", layout_of("exists first end duration"), (op.MAX_DMA_NAMES,)),
@@ -32,6 +32,7 @@ MACHINE = layout_of(
     ("log", "i8", (LOG_ROWS, 3)),
 )
 """`recording` is 1 more than the number of the name that is being recorded. The log holds raw events, on request.
+A call of `next_batch()` pauses until the machine `has_answer`. Only a batch that `is_judged` gets a `START`.
 
 A count that goes straight into a list is only promised until the kernel looks at it. So the devices are asked for many
 readings at once, where asking in each shot would take most of the time.
@@ -157,11 +158,16 @@ def _call_firmware(crate: Record, machine: Record, operation: int, first: int, s
     elif operation == op.RESET:
         machine.silent_steps += SLOW_CALL_STEPS
         status = firmware.reset(crate)
-    elif operation == op.NEXT_BATCH:
-        crate.clock += machine.rpc_cost
-        machine.figure, machine.awaits_start, machine.next_batch = machine.next_batch, machine.next_batch >= 0, -1
-    elif crate.rows >= CHUNK_ROWS:
+    elif crate.rows >= CHUNK_ROWS or (operation == op.NEXT_BATCH and not machine.has_answer):
         status = PAUSED
+    elif operation == op.NEXT_BATCH:
+        mark_waiting(crate)
+        crate.clock += machine.rpc_cost
+        machine.figure, machine.awaits_start = machine.next_batch, machine.is_judged
+        if machine.next_batch >= 0:
+            machine.has_answer = 0
+        if machine.is_judged:
+            machine.reported = 0
     elif machine.awaits_start:
         machine.awaits_start = 0
         add_start(crate, cursor)
