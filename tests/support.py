@@ -11,6 +11,7 @@ from qhil.compile.planner import compile_scan
 from qhil.devices.lab import Lab
 from qhil.runners import preparing
 from qhil.runners.proving import simulators_of
+from qhil.targets.outputs import outputs_of
 
 ROOT = Path(__file__).parent.parent
 BENCHES = ROOT / "configs" / "benches"
@@ -71,7 +72,7 @@ class Recorder:
 
 def trace_of(scan, batch, reading=0):
     """Execute one batch. Returns its events, and the `Lab` with their `.sources`, `.waves` and `.start_ns`."""
-    lab, recorder = Lab(simulators_of(scan, batch), scan.links), Recorder(reading)
+    lab, recorder = Lab(simulators_of(scan, batch), scan.links, outputs=outputs_of(scan)), Recorder(reading)
     lab.run([recorder])
     return np.concatenate(recorder.parts), lab
 

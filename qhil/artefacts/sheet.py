@@ -1,7 +1,7 @@
 """One shot, as executing the emitted programs showed it. Times are at the device, from the shot's beginning."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -29,6 +29,15 @@ class PlayedPulse:
     @property
     def end_ns(self) -> int:
         return self.start_ns + self.duration_ns
+
+
+@dataclass(frozen=True)
+class HeldSignal:
+    """A bias, a tone or an active line that stands through the shot with no pulse. None for what the channel lacks."""
+
+    channel: str
+    amplitude: float | None
+    frequency_hz: float | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,7 @@ class Sheet:
     spans: Sequence[Span]
     slack: Sequence[tuple[int, int]]
     """Each RTIO event's time, and an estimate of how far ahead it was submitted."""
+    held: Sequence[HeldSignal] = ()
     _channels: Sequence[str] = field(default=(), repr=False)
     """All that the bench has."""
 
@@ -80,5 +90,6 @@ class Sheet:
         return {
             "duration_ns": self.duration_ns,
             "pulses": [{key: getattr(pulse, key) for key in keys} for pulse in self.pulses],
+            "held": [asdict(each) for each in self.held],
             "windows": [{key: getattr(span, key) for key in (*keys[:3], "name")} for span in windows],
         }

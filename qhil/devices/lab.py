@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.faults import ProgramFault
+from qhil.artefacts.found import idle_sources, rows_as_found
 from qhil.artefacts.jit import jit, jit_inner
 from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, OUTPUT, START, Events, Listener, Response, Source, Waves
 from qhil.devices.lines import DigitalLines
@@ -66,7 +67,8 @@ class _Cable:
 class Lab:
     """`links` are those in use. Without `jitter`, a random generator, triggers arrive exactly on time.
 
-    Listeners hear `outputs` as their devices do: see `DigitalLines`.
+    Listeners hear `outputs` as their devices do: see `DigitalLines`. Those of an instrument that has no simulator
+    stay idle.
     """
 
     def __init__(
@@ -93,9 +95,10 @@ class Lab:
         for member in self._members:
             if not member.is_triggered:
                 member.simulator.trigger([], FOREVER)
+        self.sources += [s for each in outputs if each.port.instrument not in simulators for s in idle_sources(each)]
         self._lines = DigitalLines(self.sources, outputs)
-        self.as_found = self._lines.as_found()
-        self._held: Events = self.as_found.copy()
+        found = rows_as_found(self.sources, outputs)
+        self._held: Events = found[found["level"] != 0]
 
     def run(self, listeners: Sequence[Listener]) -> None:
         """Play the batch to its end. Raises what a simulator or a listener raises."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qhil.artefacts.trace import EVENT, OUTPUT, Events, Source
+from qhil.artefacts.trace import OUTPUT, Events, Source
 from qhil.model.bench_state import Output
 
 
@@ -12,21 +12,9 @@ class DigitalLines:
     """Rewrites a trace so that 1 is active, and so that both edges of a shutter take its channel's `latency_ns`."""
 
     def __init__(self, sources: Sequence[Source], outputs: Sequence[Output]) -> None:
-        self._sources = sources
         special = {name: each for each in outputs if each.inverted or any(each.lags_ns) for name in each.port_names}
         self._outputs = {n: special[s.output] for n, s in enumerate(sources) if s.output and s.output in special}
         self._latest_ns = dict.fromkeys(self._outputs, 0)
-
-    def as_found(self) -> Events:
-        """A row at time 0 for each source that is not silent as the simulation begins."""
-        rows = np.zeros(len(self._sources), EVENT)
-        rows["source"], rows["kind"] = np.arange(len(rows)), OUTPUT
-        rows["wave_i"] = rows["wave_q"] = -1
-        for row, source in zip(rows, self._sources, strict=True):
-            is_inverted = row["source"] in self._outputs and self._outputs[row["source"]].inverted
-            row["level"] = 1 - source.found_level if is_inverted else source.found_level
-            row["frequency_hz"], row["attenuation_db"] = source.found_frequency_hz, source.found_attenuation_db
-        return rows[rows["level"] != 0]
 
     def apply(self, events: Events) -> None:
         for source, output in self._outputs.items():

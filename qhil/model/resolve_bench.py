@@ -158,12 +158,6 @@ def _check_limits(channel: wiring.Channel) -> None:
         raise InputError("`max_amplitude` is a fraction of full scale", "Give 0 to 1.", channel.location)
     if channel.max_rate_hz is not None and channel.max_rate_hz <= 0:
         raise InputError("`max_rate` must be above 0", "Give the most counts a second.", channel.location)
-    amplitude = Fraction(1) if channel.amplitude is None else channel.amplitude
-    if channel.offset is not None and channel.frequency_hz is None:
-        amplitude = channel.offset.constant + (channel.amplitude or Fraction(0))
-    if channel.idle == "enabled" and abs(amplitude) > limit:
-        cause = f"'{channel.name}' would idle at amplitude {float(amplitude):g}, past its limit of {float(limit):g}"
-        raise InputError(cause, "Give the channel a lower `amplitude` or `offset`.", channel.location)
 
 
 def _link(written: bench.Link, instruments: Mapping[str, wiring.Instrument], scope: Scope) -> wiring.Link:

@@ -14,6 +14,9 @@ from qhil.model.wiring import Channel
 
 DescribePoint = Callable[[Sequence[int]], str]
 
+_FULL_SCALE = 1 + Fraction(1, 10**12)
+"""A function such as `exp` may miss 1 by its rounding, which no instrument resolves."""
+
 
 def check_shot(steps: Steps, channels: Mapping[str, Channel], describe_point: DescribePoint) -> None:
     steps_played(steps)
@@ -68,7 +71,7 @@ def _check_pulse(pulse: Pulse, channel: Channel, describe_point: DescribePoint) 
         _check_level(
             level, "amplitude" if offset == ZERO else "offset plus amplitude", channel, pulse.location, describe_point
         )
-    if max(pulse.amplitude.maximum, -pulse.amplitude.minimum) > 1:
+    if max(pulse.amplitude.maximum, -pulse.amplitude.minimum) > _FULL_SCALE:
         raise InputError("`amplitude` is a fraction of full scale", "Keep it from -1 to 1.", pulse.location)
 
 
@@ -84,10 +87,8 @@ def _drag_peak(beta: Fraction) -> Fraction:
 
 
 def _check_level(level: Value, what: str, channel: Channel, location: Location, describe_point: DescribePoint) -> None:
-    limit = 1 if channel.max_amplitude is None else channel.max_amplitude
     for side in (level, -level):
-        if side.minimum < -limit:
+        if side.minimum < -_FULL_SCALE:
             point = side.lowest_point()
-            bound = "full scale, 1" if limit == 1 else f"its `max_amplitude` of {float(limit):g} ({channel.location})"
             cause = f"the {what} on '{channel.name}' reaches {float(level.at(point)):.10g}{describe_point(point)}"
-            raise InputError(f"{cause}, past {bound}", f"Keep it within {float(limit):g} of 0.", location)
+            raise InputError(f"{cause}, past full scale, 1", "Keep it within 1 of 0.", location)

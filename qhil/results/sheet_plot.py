@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 
 from qhil.artefacts.sheet import Lane, PlayedPulse, Sheet, Span
 from qhil.model.units import format_ns
-from qhil.results.sheet_text import pulse_words
+from qhil.results.sheet_text import held_words, pulse_words
 
 MOST_EDGES = 240
 """A longer shot is drawn up to here."""
@@ -67,6 +67,9 @@ def sheet_figure(sheet: Sheet) -> Figure:
         axes.vlines(clock.places, 0, 1, _GUIDE, linewidth=0.5, transform=axes.get_xaxis_transform(), zorder=0)
     for axes, lane in zip(all_axes, sheet.lanes, strict=False):
         _draw_lane(axes, clock, lane, sheet.on(lane.name), [span for span in sheet.spans if span.channel == lane.name])
+        if not sheet.on(lane.name) and (held := [each for each in sheet.held if each.channel == lane.name]):
+            words = ", ".join(filter(None, (word for each in held for word in held_words(each))))
+            _note(axes, clock.width / 2, 0.98, f"held at {words}" if words else "held on", "top", "black")
     if sheet.slack:
         _draw_slack(all_axes[-1], clock, sheet.slack)
     _label_times(all_axes[0], all_axes[-1], clock)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
-from qhil.artefacts.sheet import Lane, PlayedPulse, Sheet, Span
+from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span
 from qhil.model.units import FREQUENCY, format_ns, format_quantity
 
 
@@ -17,9 +17,15 @@ def pulse_words(pulse: PlayedPulse) -> tuple[str, str, str]:
     )
 
 
+def held_words(held: HeldSignal) -> tuple[str, str]:
+    """Its amplitude and frequency; empty where the channel has none."""
+    return pulse_words(PlayedPulse(held.channel, 0, 0, held.amplitude, held.frequency_hz, None))[:2]
+
+
 def sheet_rows(sheet: Sheet) -> Sequence[Sequence[str]]:
     """A table, with its heading."""
     rows = [("start", "duration", "channel", "what", "amplitude", "frequency", "phase")]
+    rows += [("", "", each.channel, "held", *held_words(each), "") for each in sheet.held]
     entries: list[PlayedPulse | Span] = [*sheet.pulses, *sheet.spans]
     for each in sorted(entries, key=lambda each: each.start_ns):
         what = (f"{each.kind} {each.name}", "", "", "") if isinstance(each, Span) else (each.shape, *pulse_words(each))
@@ -56,6 +62,9 @@ def write_vcd(sheet: Sheet, file: TextIO) -> None:
 def _changes(sheet: Sheet, lane: Lane) -> Iterator[tuple[int, str, float]]:
     if lane.offset:
         yield 0, "level", lane.offset
+    for held in sheet.held:
+        if held.channel == lane.name and held.frequency_hz is not None:
+            yield 0, "frequency_hz", held.frequency_hz
     for pulse in sheet.on(lane.name):
         yield from ((pulse.start_ns, "on", True), (pulse.end_ns, "on", False))
         for name in ("frequency_hz", "phase_turns"):

@@ -79,8 +79,10 @@ def plan_for(scan: Scan, runner: str = "sim") -> Plan:
     # Imported late, here and below, so that a mistake in a file is reported before xDSL and numba have loaded.
     from qhil.compile.planner import compile_scan
     from qhil.results.layout import check_names
+    from qhil.verify.port_limits import check_limits
 
     check_names(scan)
+    check_limits(scan)
     return compile_scan(scan, scan.wiring.runners[runner].passes)
 
 

@@ -91,7 +91,7 @@ def _prove_batch(timeline: Timeline, swept: Mapping[str, SweptField], proof: Pro
     scan, batch, lab = timeline.catalogue.scan, timeline.batch, None
     try:
         simulators = simulators_of(scan, batch)
-        lab = Lab(simulators, scan.links)
+        lab = Lab(simulators, scan.links, outputs=timeline.catalogue.outputs)
         comparison = Comparison(timeline, lab.sources, lab.waves, swept)
         lab.run([comparison])
         data = {name: each for simulator in simulators.values() for name, each in simulator.data().items()}

@@ -20,7 +20,7 @@ from qhil.model.values import Value
 from qhil.model.wiring import BackendName, Cluster, Instrument
 from qhil.runners.interrupts import uninterrupted
 from qhil.runners.locks import InstrumentLock
-from qhil.targets.outputs import outputs_of
+from qhil.targets.outputs import outputs_of, unused_outputs
 
 log = logging.getLogger("qhil")
 
@@ -43,6 +43,7 @@ class Rig:
         self.notes: list[str] = []
         self._scan = scan
         self._names = backends
+        self._outputs = outputs_of(scan) + unused_outputs(scan)
         self._backends: dict[str, Backend] = {}
         """Those that are connected, Clusters first."""
         self._maybe_busy: set[str] = set()
@@ -136,7 +137,7 @@ class Rig:
 
             jitter = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(batch.index, _JITTER_STREAM)))
             lab, stream = (
-                Lab(simulators, self._scan.links, jitter, outputs_of(self._scan)),
+                Lab(simulators, self._scan.links, jitter, self._outputs),
                 np.random.SeedSequence(seed, spawn_key=(batch.index,)),
             )
             lab.run(build_devices(self._scan.simulated, self._scan.wiring, lab.sources, lab.waves, stream))

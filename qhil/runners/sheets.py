@@ -44,7 +44,7 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     shot, outcomes = max(shots, key=lambda pair: len(pair[0].asked))
     lab = None
     try:
-        lab = Lab(simulators_of(scan, batch, slack_marks=True), scan.links)
+        lab = Lab(simulators_of(scan, batch, slack_marks=True), scan.links, outputs=catalogue.outputs)
         recorder = _Recorder(lab, shot.span_ns)
         with contextlib.suppress(_SeenEnoughError):
             lab.run([Comparison(shot.timeline, lab.sources, lab.waves, {}), recorder])

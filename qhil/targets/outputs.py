@@ -19,6 +19,21 @@ def outputs_of(scan: Scan, instrument: Instrument | None = None) -> tuple[Output
     return tuple(output for each in instruments for output in bench_outputs(scan.wiring, each, scan.channels))
 
 
+def unused_outputs(scan: Scan) -> tuple[Output, ...]:
+    """Those of the other instruments, as far as the bench alone tells, since their databases need not even load."""
+    used = {instrument.name for instrument in scan.instruments}
+    ports: dict[str, list[Channel]] = {}
+    for channel in scan.wiring.channels.values():
+        if channel.output is not None and channel.instrument not in used:
+            ports.setdefault(str(channel.output), []).append(channel)
+    outputs = []
+    for name, channels in ports.items():
+        is_analog = any((each.offset, each.amplitude, each.frequency_hz) != (None, None, None) for each in channels)
+        connector = Connector((name,), "level" if is_analog else "digital", adds_channels=is_analog)
+        outputs.append(Output(connector, tuple(channels), ()))
+    return tuple(outputs)
+
+
 def bench_outputs(wiring: Wiring, instrument: Instrument, named: Mapping[str, Channel]) -> tuple[Output, ...]:
     return group_outputs(_wired(wiring, instrument, named), named)
 

@@ -10,19 +10,22 @@ from typing import Any
 import numpy as np
 
 from qhil.artefacts.data import BatchData
+from qhil.artefacts.found import rows_as_found
 from qhil.artefacts.trace import EVENT, FOREVER, START, Events, Played, Response, Source, Waves
 from qhil.model import steps
+from qhil.model.bench_state import PROGRAM_STEP_NS, Held
 from qhil.model.wiring import Channel
 from qhil.verify import rows, signals
 from qhil.verify.errors import MismatchError
 from qhil.verify.explain import explain
 from qhil.verify.played import SweptField
 from qhil.verify.readings import Readings, arrival_times_ns
+from qhil.verify.resting import Rest
 from qhil.verify.rows import ASKED, Asked
+from qhil.verify.signals import IGNORED, UNTOUCHED
 from qhil.verify.timeline import Timeline
-from qhil.verify.walk import Points
+from qhil.verify.walk import Catalogue, Points
 
-_IGNORED, _MUST_BE_SILENT = -1, -2
 _LONG_AGO = -(1 << 60)
 _MEASURED = {
     "amplitude": signals.PLAYED_AMPLITUDE,
@@ -41,6 +44,7 @@ class Comparison:
     ) -> None:
         self._timeline = timeline
         self._catalogue = catalogue = timeline.catalogue
+        sources = [_with_its_bias(source, catalogue) for source in sources]
         self._sources = [_as_wired(source, catalogue.scan.channels.get(source.channel or "")) for source in sources]
         self._unused_outputs = [
             wired.output != given.output for wired, given in zip(self._sources, sources, strict=True)
@@ -52,6 +56,7 @@ class Comparison:
         sampled = [catalogue.scan.channels[s.channel] for s in catalogue.steps if isinstance(s, steps.Sample)]
         self._cards = {channel.name: str(channel.input).rpartition(".")[0] for channel in sampled}
         self._state = self._initial_state(waves)
+        self._compare_levels_beneath()
         resolutions = dict.fromkeys(catalogue.channel_numbers, 0.0)
         resolutions |= {s.channel: s.reading_step for s in sources if s.channel and s.input}
         self._readings = Readings(timeline, resolutions)
@@ -92,12 +97,12 @@ class Comparison:
             self._compare(nothing, Response(np.empty(0, np.complex128)), self._complete_until_ns)
         self._compare(nothing, Response(np.empty(0, np.complex128)), FOREVER)
         end_ns = -_LONG_AGO
-        for number, (channel, source) in enumerate(zip(self._catalogue.channels, self._main_sources, strict=True)):
+        for number, (rest, source) in enumerate(zip(self._catalogue.rests, self._main_sources, strict=True)):
             if not (signals.window_is_done(self._state, number) and signals.catch_up(self._state, number, end_ns)):
                 raise self._error()
-            is_left = _is_left_to_the_host(channel, self._state.played[number]["level"])
-            if not (is_left if source.host_sets_idle else signals.is_idle(self._state, number, end_ns)):
-                raise MismatchError(f"it does not leave '{channel.name}' idle", channel.location)
+            ends = [_amplitude_of(rest.idle), *([0.0] if source.host_sets_idle else [])]
+            if source.output and not any(signals.holds(self._state, number, end_ns, each) for each in ends):
+                raise MismatchError(f"it does not leave '{rest.channel.name}' idle", rest.channel.location)
         self._readings.compare(data)
 
     def played(self) -> dict[str, Played]:
@@ -108,7 +113,11 @@ class Comparison:
 
     def _played(self, swept: SweptField, points: Points) -> Any:
         if swept.field in _MEASURED:
-            return self._state.measured[self._records[_record_key(swept)], :, _MEASURED[swept.field]]
+            measured = self._state.measured[self._records[_record_key(swept)], :, _MEASURED[swept.field]]
+            if swept.field != "offset":
+                return measured
+            rest = self._catalogue.rests[self._catalogue.channel_numbers[swept.channel or ""]]
+            return measured + float((swept.value - rest.offset).constant)
         if swept.field == "lo":
             return np.full(
                 len(points.places), self._main_sources[self._catalogue.channel_numbers[swept.channel or ""]].lo_hz
@@ -152,25 +161,39 @@ class Comparison:
             raise MismatchError(f"it sets the LO of '{channel.name}' to {main.lo_hz:.12g} Hz", channel.location)
         return main
 
+    def _compare_levels_beneath(self) -> None:
+        """Where channels add up, the instrument holds the bench's biases itself, beneath what they play."""
+        for output in self._catalogue.outputs:
+            wanted, connector = output.in_batch, output.connector
+            if connector.adds_channels and connector.kind == "level" and not wanted.as_found:
+                beneath = [s for s in self._sources if s.channel is None and s.output in output.port_names]
+                level = sum(source.found_level for source in beneath if not source.found_frequency_hz)
+                if abs(level - wanted.level) > connector.amplitude_step:
+                    cause = f"it holds {output.port} at {level:.7g}, where the bench has {float(wanted.level):.7g}"
+                    raise MismatchError(cause, output.channels[0].location)
+
     def _initial_state(self, waves: Waves) -> signals.State:
         catalogue, count = self._catalogue, len(self._catalogue.channels)
-        played, pulses = np.zeros(count, EVENT), np.zeros(count, ASKED)
-        played["wave_i"] = played["wave_q"] = pulses["step"] = -1
-        pulses["end_ns"] = _LONG_AGO
-        link_ports = {str(link.source) for link in catalogue.scan.wiring.links}
-        numbers = [catalogue.channel_numbers.get(source.channel or "", _MUST_BE_SILENT) for source in self._sources]
+        pulses = np.zeros(count, ASKED)
+        pulses["step"], pulses["end_ns"] = -1, _LONG_AGO
+        link_ports = {str(link.source) for link in catalogue.scan.links}
+        numbers = [catalogue.channel_numbers.get(source.channel or "", UNTOUCHED) for source in self._sources]
         ignored = [s.output is None or (s.channel is None and s.output in link_ports) for s in self._sources]
+        played = rows_as_found(self._main_sources, catalogue.outputs)
+        lines = np.zeros(count, signals.LINE)
+        for line, rest, source, found in zip(lines, catalogue.rests, self._main_sources, played, strict=True):
+            self._describe_source(line, rest.channel, source)
+            _describe_rest(line, rest, source, float(found["level"].real))
         return signals.State(
-            lines=np.array(
-                [self._line(*pair) for pair in zip(catalogue.channels, self._main_sources, strict=True)], signals.LINE
-            ),
+            lines=lines,
             played=played,
             pulses=pulses,
             levels=np.zeros(count, ASKED),
             windows=pulses.copy(),
             finding=np.zeros(1, signals.FINDING),
-            output_of=np.select([self._unused_outputs, ignored], [_MUST_BE_SILENT, _IGNORED], numbers).astype(np.int64),
-            input_of=np.where([s.input is None for s in self._sources], _MUST_BE_SILENT, numbers).astype(np.int64),
+            output_of=np.select([self._unused_outputs, ignored], [UNTOUCHED, IGNORED], numbers).astype(np.int64),
+            found=rows_as_found(self._sources, catalogue.outputs),
+            input_of=np.where([s.input is None for s in self._sources], UNTOUCHED, numbers).astype(np.int64),
             record_of=np.array([self._records.get(id(step), -1) for step in catalogue.steps], np.int64),
             measured=np.full((len(self._records), self._timeline.batch.points, len(_MEASURED) - 1), np.nan),
             waves=waves.samples,
@@ -179,30 +202,45 @@ class Comparison:
             sample_starts=catalogue.sample_starts,
         )
 
-    def _line(self, channel: Channel, source: Source) -> tuple[float | int, ...]:
-        enabled = 1 if channel.amplitude is None else channel.amplitude
-        offset = self._catalogue.scan.wiring.channels.get(channel.name, channel).offset
-        if offset is not None and source.twos_complement and not source.host_sets_idle:  # a DAC that holds a level
-            enabled = offset.constant + (channel.amplitude or 0)
-        idle_amplitude = {"disabled": 0, "enabled": enabled, "keep": math.nan}[channel.idle]
-        sharing = [
-            n for n, other in enumerate(self._catalogue.channels) if other.output and other.output == channel.output
-        ]
-        return (
-            source.lo_hz,
-            source.amplitude_step,
-            1 - source.amplitude_step * source.twos_complement,
-            source.frequency_step_hz,
-            source.phase_step_turns,
-            source.attenuation_step_db,
-            float(idle_amplitude),
-            float(channel.frequency_hz or 0),
-            sharing[0] if len(sharing) > 1 else -1,
-            list(self._cards.values()).index(self._cards[channel.name]) if channel.name in self._cards else -1,
-            self._records.get(channel.name, -1),
-            _LONG_AGO,
-            0,
+    def _describe_source(self, line: Any, channel: Channel, source: Source) -> None:
+        for key in ("lo_hz", "amplitude_step", "frequency_step_hz", "phase_step_turns", "attenuation_step_db"):
+            line[key] = getattr(source, key)
+        line["top"] = 1 - source.amplitude_step * source.twos_complement
+        line["card"] = (
+            list(self._cards.values()).index(self._cards[channel.name]) if channel.name in self._cards else -1
         )
+        line["offset_record"], line["compared_ns"] = self._records.get(channel.name, -1), _LONG_AGO
+
+
+def _describe_rest(line: Any, rest: Rest, source: Source, found_level: float) -> None:
+    output, tones = rest.output, rest.standing.tones
+    line["standing_amplitude"], line["standing_attenuation_db"] = _amplitude_of(rest.standing), rest.attenuation_db
+    line["standing_frequency_hz"] = tones[0].frequency_hz if tones else 0
+    line["found_level"] = line["rested_level"] = found_level
+    line["lowest"] = line["highest"] = math.nan
+    if output is None:
+        return
+    # A shutter's slower edge may reach its device after the kernel has begun to wait.
+    line["stands_at_marks"] = not source.host_sets_idle and output.lags_ns == (0, 0)
+    line["stands_outside"] = rest.handover_ns == 0 and not source.host_sets_idle
+    if output.connector.kind == "level" or output.connector.adds_channels:
+        levels = [rest.idle.level, rest.standing.level, *([0] if source.host_sets_idle else [])]
+        line["lowest"], line["highest"] = min(levels), max(levels)
+    if output.slew_per_s is not None:
+        line["slew_per_ns"], line["rested_ns"] = output.slew_per_s / 10**9, _LONG_AGO
+        line["slew_depth"] = line["slew_per_ns"] * PROGRAM_STEP_NS + source.amplitude_step
+
+
+def _amplitude_of(held: Held) -> float:
+    return math.nan if held.as_found else float(held.tones[0].amplitude if held.tones else held.level)
+
+
+def _with_its_bias(source: Source, catalogue: Catalogue) -> Source:
+    """A source that holds a bias which the experiment does not name, as that bias's channel's."""
+    for rest in catalogue.rests[len(catalogue.scan.channels) :]:
+        if rest.output and source.output in rest.output.port_names:
+            return replace(source, channel=rest.channel.name, output=str(rest.channel.output))
+    return source if source.channel in catalogue.scan.channels else replace(source, channel=None)
 
 
 def _as_wired(source: Source, channel: Channel | None) -> Source:
@@ -219,9 +257,3 @@ def _record_key(swept: SweptField) -> object:
 
 def _wants_samples(step: steps.Step) -> bool:
     return bool(getattr(step, "trace", False) or getattr(step, "timestamps", 0))
-
-
-def _is_left_to_the_host(channel: Channel, level: complex) -> bool:
-    """Silent, or still at an offset that the host holds as the idle level."""
-    held = channel.offset.constant if channel.offset and channel.idle == "enabled" else 0
-    return level == 0 or math.isclose(abs(level - float(held)), 0, abs_tol=1e-12)

@@ -34,9 +34,6 @@ def explain(
         location = timeline.catalogue.steps[row["step"]].location
         shot = f"shot {row['shot'] + 1}{timeline.describe_point(row['point'])}"
         when = f"{format_ns(time_ns - int(row['origin_ns']))} into {shot}"
-    if what == signals.OVERLOAD:
-        cause = f"the channels on {channel.output} add up to {asked:.6g} of full scale, {when}"
-        return InputError(cause, "Lower their amplitudes, or play them one after another.", location)
     return MismatchError(f"on '{channel.name}', {when}, {_difference(what, asked, played)}", location)
 
 
@@ -53,6 +50,10 @@ def _difference(what: int, asked: float, played: float) -> str:
             return f"it has attenuation {played:g} dB where {asked:g} dB was asked for"
         case signals.WEIGHTS:
             return f"it has weight {played:.7g} where {asked:.7g} was asked for"
+        case signals.SLEW:
+            return f"it moves from {asked:.7g} to {played:.7g} faster than the `slew` allows"
+        case signals.NOT_STANDING:
+            return f"it plays amplitude {played:.7g}, and not the idle tone or level of {asked:.7g}"
         case signals.NO_WINDOW:
             return "it does not open the window that was asked for"
         case signals.STRAY_WINDOW:

@@ -10,16 +10,19 @@ import cmath
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.sheet import Lane, PlayedPulse, Sheet, Span
+from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span
 from qhil.artefacts.trace import MARK, OUTPUT, PROGRAMMING, SLACK, TRIGGER, Events, Source, Waves
 from qhil.model import steps
-from qhil.model.values import ZERO
+from qhil.model.bench_state import Held
+from qhil.model.values import ZERO, Value, round_half_up
+from qhil.targets.outputs import unused_outputs
 from qhil.verify import rows
 from qhil.verify.rows import Asked
 from qhil.verify.timeline import Timeline
@@ -46,6 +49,9 @@ class Shot:
         asked, lengths = walk_shot(timeline.catalogue, points, outcomes)
         return Shot(timeline, points, rows.in_time_order(asked), timeline.begin_ns(place), int(lengths[0]))
 
+    def number(self, value: Value) -> float:
+        return float(np.ravel(self.points.real(value))[0])
+
     @property
     def span_ns(self) -> range:
         """Where the trace can hold something of this shot, its set-up included."""
@@ -58,15 +64,20 @@ def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], w
     """`events` are timed from the shot's beginning. They hold each source's last row before the shot, too."""
     catalogue = shot.timeline.catalogue
     lanes, pulses = [], []
-    for number, channel in enumerate(catalogue.channels):
-        offset = float(np.ravel(shot.points.real(channel.offset or ZERO))[0])
-        lanes.append(Lane(channel.name, str(channel.output or channel.input), offset))
+    for number, rest in enumerate(catalogue.rests[: len(catalogue.scan.channels)]):
+        channel, offset = rest.channel, shot.number(rest.offset)
+        lanes.append(Lane(channel.name, str(channel.output or channel.input), shot.number(channel.offset or ZERO)))
         for index, source in enumerate(sources):
             if source.channel == channel.name and source.output is not None:
                 own = events[(events["source"] == index) & (events["kind"] == OUTPUT)]
                 asked = shot.asked[(shot.asked["channel"] == number) & (shot.asked["kind"] == rows.PULSE)]
                 output = _Output(source, own, waves, offset)
                 pulses += _merged(output.pulse(row, catalogue.steps[row["step"]]) for row in asked)
+    held = list(_held(shot))
+    for each in held:
+        if all(lane.name != each.channel for lane in lanes):
+            port = str(catalogue.scan.wiring.channels[each.channel].output)
+            lanes.append(Lane(each.channel, port, 1.0 if each.amplitude is None else each.amplitude))
     spans = [*_windows(shot), *_marks(shot, events, sources)]
     for link in catalogue.scan.links:
         lanes.append(Lane(f"trigger to {link.target.instrument}", str(link.source)))
@@ -85,7 +96,29 @@ def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], w
         sorted(pulses, key=lambda pulse: pulse.start_ns),
         sorted(spans, key=lambda span: span.start_ns),
         [(int(row["time_ns"]), int(row["level"].real)) for row in slack],
+        held,
     )
+
+
+def _held(shot: Shot) -> Iterator[HeldSignal]:
+    """The comparison has held the trace to these, within the rounding that they are given here."""
+    catalogue = shot.timeline.catalogue
+    for output in catalogue.outputs + unused_outputs(catalogue.scan):
+        named, step = {channel.name: channel for channel in output.named}, output.connector.amplitude_step
+
+        def rounded(amplitude: Fraction | float, step: Fraction = step) -> float:
+            return float(amplitude if step == 1 else round_half_up(Fraction(amplitude) / step) * step)
+
+        for channel in output.channels:
+            held = output.standing_of(channel)
+            if channel.name in named:
+                held = Held(Fraction(shot.number(named[channel.name].offset or ZERO)))
+            elif output.in_batch == Held():
+                continue
+            if held.level:
+                yield HeldSignal(channel.name, None if output.connector.kind == "digital" else rounded(held.level))
+            for tone in held.tones:
+                yield HeldSignal(channel.name, rounded(tone.amplitude), float(tone.frequency_hz))
 
 
 class _Output:

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 PULSE = 0
 WINDOW = 1
 LEVEL = 2
-"""From here the channel rests at `offset` between pulses. `amplitude` is another level that it may have already."""
+"""From here the channel rests at `offset` between pulses. `amplitude` is a level that it may be moving to."""
 OUTSIDE = 3
-"""As `LEVEL`, before the first shot and after the last: the channel may also be silent or idle."""
+"""Before the first shot and after the last, the channel may be on its way between `offset` and the bench's state."""
+STANDING = 4
+"""From here the channel plays what it does between batches."""
 
 FLAT = -1
 GAUSSIAN = -2

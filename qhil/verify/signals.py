@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.jit import jit, jit_inline, jit_inner
-from qhil.artefacts.trace import CLOSE, OPEN, OPEN_RAW, OUTPUT, Events
-from qhil.verify.rows import FLAT, GAUSSIAN, LEVEL, OUTSIDE, PULSE, WINDOW, Asked
+from qhil.artefacts.trace import CLOSE, MARK, OPEN, OPEN_RAW, OUTPUT, WAITING, Events
+from qhil.verify.rows import FLAT, GAUSSIAN, LEVEL, OUTSIDE, PULSE, STANDING, WINDOW, Asked
 
 # What a `Finding` can be.
-AGREES, AMPLITUDE, FREQUENCY, PHASE, ATTENUATION, STRAY, NO_WINDOW, STRAY_WINDOW, WINDOW_END, WEIGHTS, OVERLOAD = range(
-    11
-)
+AGREES, AMPLITUDE, FREQUENCY, PHASE, ATTENUATION, STRAY, NO_WINDOW, STRAY_WINDOW, WINDOW_END, WEIGHTS = range(10)
+SLEW, NOT_STANDING = range(10, 12)
+
+# What `State.output_of` has for a source that plays no channel.
+IGNORED, UNTOUCHED = -1, -2
 
 # The last index of `State.measured`.
 PLAYED_AMPLITUDE, PLAYED_FREQUENCY, PLAYED_PHASE, PLAYED_ATTENUATION = range(4)
@@ -32,9 +34,19 @@ LINE = np.dtype(
         ("frequency_step_hz", "f8"),
         ("phase_step_turns", "f8"),
         ("attenuation_step_db", "f8"),
-        ("idle_amplitude", "f8"),  # NaN where the channel keeps whatever it had
-        ("idle_frequency_hz", "f8"),
-        ("port", "i8"),  # shared by channels on one output; -1 for a channel alone on its own
+        ("standing_amplitude", "f8"),  # NaN where the channel keeps whatever it had
+        ("standing_frequency_hz", "f8"),
+        ("standing_attenuation_db", "f8"),  # NaN where the program does not set it
+        ("lowest", "f8"),  # a DC level may lie from here to `highest` outside the shots; NaN for a TTL or a DDS
+        ("highest", "f8"),
+        ("found_level", "f8"),  # NaN once the program has had to leave it
+        ("stands_at_marks", "?"),
+        ("stands_outside", "?"),  # from the first mark on, whenever no shot plays
+        ("slew_per_ns", "f8"),  # 0 for no bound
+        ("slew_depth", "f8"),  # the largest step
+        ("slew_credit", "f8"),  # how far the level may move now
+        ("rested_level", "f8"),
+        ("rested_ns", "i8"),
         ("card", "i8"),  # shared by channels whose inputs one ADC converts together; else -1
         ("offset_record", "i8"),
         ("compared_ns", "i8"),
@@ -61,7 +73,9 @@ class State(NamedTuple):
     windows: Asked
     finding: NDArray[np.void]
     output_of: NDArray[np.int64]
-    """Each source's channel; -1 to ignore it, -2 where it must stay silent."""
+    """Each source's channel, or `IGNORED`, or `UNTOUCHED`."""
+    found: Events
+    """What each source played as the simulation began."""
     input_of: NDArray[np.int64]
     record_of: NDArray[np.int64]
     """Each step's place in `measured`, or -1."""
@@ -121,7 +135,7 @@ def _take_asked(state: State, row: Any) -> bool:
         state.pulses[channel] = row
     else:
         state.levels[channel] = row
-    return state.lines[channel]["port"] < 0 or row["kind"] == OUTSIDE or _port_has_room(state, channel, time_ns)
+    return True
 
 
 @jit_inner
@@ -133,32 +147,22 @@ def window_is_done(state: State, channel: int) -> bool:
 
 
 @jit_inner
-def _port_has_room(state: State, channel: int, time_ns: int) -> bool:
-    steady = swinging = 0.0
-    for other in range(len(state.lines)):
-        if state.lines[other]["port"] == state.lines[channel]["port"]:
-            pulse = state.pulses[other]
-            amplitude = pulse["amplitude"] if time_ns < pulse["end_ns"] else 0.0
-            steady += state.levels[other]["offset"] + (amplitude if math.isnan(pulse["frequency_hz"]) else 0.0)
-            swinging += 0.0 if math.isnan(pulse["frequency_hz"]) else abs(amplitude)
-    return abs(steady) + swinging <= 1 + _NOISE or _found(
-        state, OVERLOAD, channel, time_ns, abs(steady) + swinging, 0.0
-    )
-
-
-@jit_inner
 def _take_played(
     state: State, event: Any, readings: NDArray[np.complex128], closed: NDArray[np.int64], row: int
 ) -> bool:
     kind, time_ns = event["kind"], event["time_ns"]
     if kind == OUTPUT:
         channel = state.output_of[event["source"]]
-        if channel == -2:
+        if channel == UNTOUCHED and not _is_unchanged(event, state.found[event["source"]]):
             return _found(state, STRAY, -1, time_ns, float(event["source"]), 0.0)
         if channel >= 0:
             if not catch_up(state, channel, time_ns):
                 return False
             state.played[channel] = event
+            if math.isnan(state.lines[channel]["lowest"]) and event["level"] != state.lines[channel]["found_level"]:
+                state.lines[channel]["found_level"] = math.nan
+    elif kind == MARK and event["tag"] == WAITING:
+        return _all_stand(state, time_ns)
     elif kind in (OPEN, OPEN_RAW, CLOSE):
         channel = state.input_of[event["source"]]
         if channel < 0:
@@ -173,6 +177,28 @@ def _take_played(
             return _found(state, WINDOW_END, channel, time_ns, float(window["end_ns"]), float(time_ns))
         line["window_state"], readings[row] = _NONE, window["reading"]
         closed[row, 0], closed[row, 1] = window["step"], time_ns - window["time_ns"]
+    return True
+
+
+@jit_inner
+def _is_unchanged(event: Any, found: Any) -> bool:
+    if event["wave_i"] >= 0 or event["wave_q"] >= 0 or abs(event["level"] - found["level"]) > _NOISE:
+        return False
+    is_retuned = abs(event["frequency_hz"] - found["frequency_hz"]) > 1e-6
+    return bool(found["level"] == 0 or not (is_retuned or abs(event["attenuation_db"] - found["attenuation_db"]) > 0))
+
+
+@jit_inner
+def _all_stand(state: State, time_ns: int) -> bool:
+    for channel in range(len(state.lines)):
+        line = state.lines[channel]
+        if line["stands_at_marks"]:
+            if not catch_up(state, _index(channel), time_ns):
+                return False
+            if not _stands(state, _index(channel), time_ns):
+                played = _size(_signal(state, state.played[channel], time_ns))
+                return _found(state, NOT_STANDING, channel, time_ns, line["standing_amplitude"], played)
+            line["found_level"] = math.nan
     return True
 
 
@@ -328,17 +354,48 @@ def _record(measured: NDArray[np.float64], line: Any, event: Any, pulse: Any, ga
 @jit_inner
 def _rests(state: State, channel: int, begin_ns: int, end_ns: int) -> bool:
     line, event, level = state.lines[channel], state.played[channel], state.levels[channel]
+    has_stood = line["stands_outside"] and math.isnan(line["found_level"])
+    must_stand = level["kind"] == STANDING or (level["kind"] == OUTSIDE and has_stood)
     for time_ns in range(begin_ns, min(end_ns, max(begin_ns, _shaped_until(state, event)) + 1)):
         played = _signal(state, event, time_ns)
-        if level["kind"] == OUTSIDE and (played == 0 or is_idle(state, channel, time_ns)):
-            continue
         is_steady = played == 0 or line["lo_hz"] + event["frequency_hz"] == 0
-        played = played * cmath.exp(1j * _TURN * event["phase_turns"]) if played != 0 else played
-        if not (is_steady and (_is_near(line, played, level["offset"]) or _is_near(line, played, level["amplitude"]))):
-            return _found(state, AMPLITUDE, channel, time_ns, level["offset"], _size(played))
+        played = played * cmath.exp(1j * _TURN * event["phase_turns"]) if is_steady and played != 0 else played
+        if must_stand:
+            if not _stands(state, channel, time_ns):
+                return _found(state, NOT_STANDING, channel, time_ns, line["standing_amplitude"], _size(played))
+        elif not (is_steady and _is_allowed(line, level, played)):
+            is_as_found = event["level"] == line["found_level"]
+            if level["kind"] != OUTSIDE or not (is_as_found or _stands(state, channel, time_ns)):
+                return _found(state, AMPLITUDE, channel, time_ns, level["offset"], _size(played))
+        if line["slew_per_ns"] > 0 and is_steady and not _keeps_slew(state, channel, time_ns, played.real):
+            return False
         if line["offset_record"] >= 0 and level["kind"] == LEVEL and level["offset"] == level["amplitude"]:
             state.measured[line["offset_record"], level["point"], PLAYED_AMPLITUDE] = played.real
     return True
+
+
+@jit_inner
+def _is_allowed(line: Any, level: Any, played: complex) -> bool:
+    """Whether a steady level is one that the channel may rest at, or pass on its way."""
+    if _is_near(line, played, level["offset"]) or _is_near(line, played, level["amplitude"]):
+        return True
+    lowest, highest = min(level["offset"], level["amplitude"]), max(level["offset"], level["amplitude"])
+    if level["kind"] == OUTSIDE and not math.isnan(line["lowest"]):
+        lowest, highest = min(lowest, line["lowest"]), max(highest, line["highest"])
+        if not math.isnan(line["found_level"]):
+            lowest, highest = min(lowest, line["found_level"]), max(highest, line["found_level"])
+    elif line["slew_per_ns"] == 0:
+        return level["kind"] == OUTSIDE and played == 0
+    return _is_near(line, played, min(max(played.real, lowest), highest))
+
+
+@jit_inner
+def _keeps_slew(state: State, channel: int, time_ns: int, level: float) -> bool:
+    line = state.lines[channel]
+    credit = min(line["slew_depth"], line["slew_credit"] + line["slew_per_ns"] * (time_ns - line["rested_ns"]))
+    before = line["rested_level"]
+    line["slew_credit"], line["rested_level"], line["rested_ns"] = credit - abs(level - before), level, time_ns
+    return line["slew_credit"] >= -_NOISE or _found(state, SLEW, channel, time_ns, before, level)
 
 
 @jit_inner
@@ -347,10 +404,22 @@ def _is_near(line: Any, played: complex, level: float) -> bool:
 
 
 @jit_inner
-def is_idle(state: State, channel: int, time_ns: int) -> bool:
+def _stands(state: State, channel: int, time_ns: int) -> bool:
+    line = state.lines[channel]
+    return holds(state, channel, time_ns, line["standing_amplitude"])
+
+
+@jit_inner
+def holds(state: State, channel: int, time_ns: int, amplitude: float) -> bool:
+    """Whether a channel plays its standing tone, at any phase, or else a level. A NaN `amplitude` is any."""
     line, event = state.lines[channel], state.played[channel]
-    amplitude, played = line["idle_amplitude"], _signal(state, event, time_ns)
+    played = _signal(state, event, time_ns)
     if math.isnan(amplitude):
         return True
-    has_level = _is_near(line, complex(abs(played)), abs(amplitude))
-    return has_level and (played == 0 or _has_frequency(line, event, line["idle_frequency_hz"]))
+    if line["standing_frequency_hz"] != 0:
+        played, amplitude = complex(abs(played)), abs(amplitude)
+    if played == 0 or not _is_near(line, played, amplitude):
+        return _is_near(line, played, amplitude)
+    astray_db = abs(event["attenuation_db"] - line["standing_attenuation_db"])
+    is_attenuated = math.isnan(line["standing_attenuation_db"]) or astray_db <= line["attenuation_step_db"] / 2 + _NOISE
+    return is_attenuated and _has_frequency(line, event, line["standing_frequency_hz"])

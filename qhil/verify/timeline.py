@@ -14,7 +14,7 @@ from qhil.model.diagnostics import InputError
 from qhil.model.shot_checks import steps_played
 from qhil.model.steps import Choose, walk
 from qhil.model.units import format_ns
-from qhil.model.values import ZERO, Indices, box_shape
+from qhil.model.values import Indices, box_shape
 from qhil.verify import rows
 from qhil.verify.rows import ASKED, Asked
 from qhil.verify.walk import Catalogue, Outcomes, Points, walk_shot
@@ -44,6 +44,7 @@ class Timeline:
         chooses = any(isinstance(step, Choose) for step in walk(scan_steps))
         width = max(1, _CHUNK_ROWS * (8 if chooses else 1) // (2 * steps_played(scan_steps) + 2))
         self._parts = [range(first, min(first + width, batch.points)) for first in range(0, batch.points, width)]
+        self._standing = [number for number, rest in enumerate(catalogue.rests) if rest.handover_ns is not None]
         self._stretch = lru_cache(_KEPT_STRETCHES)(self._make_stretch)
 
     def indices(self, places: NDArray[np.integer]) -> Indices:
@@ -79,6 +80,8 @@ class Timeline:
                 asked["shot"] = shot + which
                 now += passes * stretch.duration_ns
                 end_ns = now - stretch.duration_ns + stretch.last_end_ns
+                if shot + passes == shots and part is self._parts[-1] and self._standing:
+                    asked = self._without_last_gap(asked)
                 yield asked, end_ns - early_ns
             shot += passes
         yield self._levels(rows.OUTSIDE, self.batch.points - 1, end_ns), end_ns - early_ns
@@ -95,32 +98,45 @@ class Timeline:
         if (strides < lengths).any():
             cause = f"a shot lasts {format_ns(int(lengths.max()))}, which is longer than the period"
             raise InputError(cause, "Lengthen the `period`.", self.catalogue.scan.period_location)
-        begins = np.cumsum(strides) - strides
-        asked = rows.joined([*found, *self._swept_levels(points, lengths)])
+        begins, played = np.cumsum(strides) - strides, sum(map(len, found))
+        asked = rows.joined([*found, *self._swept_levels(points, lengths), *self._gaps(points, lengths, strides)])
+        asked = rows.picked(asked, np.argsort(asked["point"], kind="stable")) if len(asked) > played else asked
         rows.delay(asked, begins[asked["point"] - part.start])
         return Stretch(rows.in_time_order(asked), int(strides.sum()), int(begins[-1] + lengths[-1]))
 
     def _swept_levels(self, points: Points, lengths: NDArray[np.int64]) -> Iterator[Asked]:
         """A swept offset holds through each shot, and moves to the next point's in the set-up time."""
         following = Points(self.indices((points.places + 1) % self.batch.points), points.places)
-        for number, channel in enumerate(self.catalogue.channels):
-            if channel.offset is not None and not channel.offset.is_constant:
-                level = np.zeros((len(lengths), 2), ASKED)
-                level["kind"], level["channel"], level["step"] = rows.LEVEL, number, -1
-                level["point"], level["offset"] = (
-                    points.places[:, None],
-                    np.reshape(points.real(channel.offset), (-1, 1)),
-                )
-                level["amplitude"][:, 0] = points.real(channel.offset)
-                level["amplitude"][:, 1], level["time_ns"][:, 1] = following.real(channel.offset), lengths
-                level["time_ns"] -= channel.latency_ns
-                yield level.reshape(-1)
+        for number, rest in enumerate(self.catalogue.rests):
+            if not rest.offset.is_constant:
+                yield self._level_rows(rows.LEVEL, number, points, 0)
+                moving = self._level_rows(rows.LEVEL, number, points, lengths)
+                moving["amplitude"] = following.real(rest.offset)
+                yield moving
+
+    def _gaps(self, points: Points, lengths: NDArray[np.int64], strides: NDArray[np.int64]) -> Iterator[Asked]:
+        """Under `between_shots: idle`, an output stands from each shot's end to the next one's beginning."""
+        for number in self._standing:
+            yield self._level_rows(rows.LEVEL, number, points, 0)
+            handover_ns = self.catalogue.rests[number].handover_ns or 0
+            has_room = strides - lengths > 2 * handover_ns
+            if handover_ns:
+                yield self._level_rows(rows.OUTSIDE, number, points, lengths)
+                yield self._level_rows(rows.OUTSIDE, number, points, strides - handover_ns)[has_room]
+            yield self._level_rows(rows.STANDING, number, points, lengths + handover_ns)[has_room]
+
+    def _without_last_gap(self, asked: Asked) -> Asked:
+        is_last = (asked["shot"] == len(self.batch.shots) - 1) & (asked["point"] == self.batch.points - 1)
+        return rows.picked(asked, ~(is_last & np.isin(asked["kind"], (rows.OUTSIDE, rows.STANDING))))
 
     def _levels(self, kind: int, place: int, time_ns: int) -> Asked:
         points = Points(self.indices(np.array([place])), np.array([place]))
-        level = np.zeros(len(self.catalogue.channels), ASKED)
-        level["kind"], level["channel"], level["step"], level["point"] = kind, np.arange(len(level)), -1, place
-        for row, channel in zip(level, self.catalogue.channels, strict=True):
-            row["time_ns"] = time_ns - channel.latency_ns
-            row["offset"] = row["amplitude"] = np.ravel(points.real(channel.offset or ZERO))[0]
+        numbers = range(len(self.catalogue.rests))
+        return rows.joined([self._level_rows(kind, number, points, time_ns) for number in numbers])
+
+    def _level_rows(self, kind: int, number: int, points: Points, time_ns: NDArray[np.int64] | int) -> Asked:
+        rest, level = self.catalogue.rests[number], np.zeros(len(points.places), ASKED)
+        level["kind"], level["channel"], level["step"], level["point"] = kind, number, -1, points.places
+        level["time_ns"] = time_ns - rest.channel.latency_ns
+        level["offset"] = level["amplitude"] = points.real(rest.offset)
         return level

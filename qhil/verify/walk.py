@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from qhil.model import steps
 from qhil.model.scan import Scan
 from qhil.model.values import Indices, Value
+from qhil.targets.outputs import outputs_of
 from qhil.verify import rows
+from qhil.verify.resting import rests_of
 from qhil.verify.rows import ASKED, Asked
 
 Times = NDArray[np.int64]
 Outcomes = Mapping[str, Value]
-"""What each result that a condition uses is made to be."""
+"""What each result that a condition uses is made to be. With none at all, both arms of every `if` are played."""
 
 _SHIFT = -1
 Leaf = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPhase
@@ -28,8 +30,10 @@ class Catalogue:
 
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
-        self.channels = list(scan.channels.values())
-        self.channel_numbers = {name: number for number, name in enumerate(scan.channels)}
+        self.outputs = outputs_of(scan)
+        self.rests = rests_of(scan, self.outputs)
+        self.channels = [rest.channel for rest in self.rests]
+        self.channel_numbers = {channel.name: number for number, channel in enumerate(self.channels)}
         self.steps: list[Leaf] = list({id(s): s for s in steps.walk(scan.steps) if isinstance(s, Leaf)}.values())
         self.step_numbers = {id(step): number for number, step in enumerate(self.steps)}
         lists: dict[tuple[complex, ...], int] = {}
@@ -106,10 +110,10 @@ class _Walk:
             case steps.Repeat():
                 return self._repeat(step, points, now, found)
             case steps.If():
-                holds = self._holds(step.condition, points)
+                holds = self._holds(step.condition, points) if self._outcomes else np.ones(len(now), bool)
                 return np.maximum(
                     self._arm(step.then, holds, points, now, found),
-                    self._arm(step.otherwise, ~holds, points, now, found),
+                    self._arm(step.otherwise, ~holds if self._outcomes else holds, points, now, found),
                 )
             case steps.Choose():
                 index, end = np.broadcast_to(points.whole(step.index), now.shape), now.copy()
