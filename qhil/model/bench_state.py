@@ -138,9 +138,13 @@ class Output:
 
     @property
     def attenuation_db(self) -> Fraction | None:
-        """The bench's, or None where the attenuator is left as it is found."""
-        given = [Fraction(c.attenuation_db.constant) for c in self.channels if c.attenuation_db is not None]
-        return max(given, default=None)
+        """The bench's: that of the idle tone, or else the highest. None where the attenuator is left as it is found."""
+        given = [
+            (each.idle == "enabled", Fraction(each.attenuation_db.constant))
+            for each in self.channels
+            if each.attenuation_db is not None
+        ]
+        return max(given)[1] if given else None
 
     def standing_of(self, channel: Channel) -> Held:
         """One channel's part of `standing`."""

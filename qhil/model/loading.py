@@ -23,7 +23,7 @@ from qhil.model.resolve_bench import resolve_bench
 from qhil.model.resolve_simulated import resolve_simulated
 from qhil.model.resolve_steps import StepResolver
 from qhil.model.scan import Scan
-from qhil.model.schema import Model
+from qhil.model.schema import Model, reading_stored_inputs
 from qhil.model.scope import Scope, check_name
 from qhil.model.shot_checks import check_shot
 from qhil.model.simulated import SimulatedDevice
@@ -137,6 +137,7 @@ def load_scan(
     return replace(scan, inputs=dict(files.texts), request=json.dumps(vars(request)))
 
 
+@reading_stored_inputs()
 def reload_scan(
     request: str,
     inputs: Mapping[str, str],
@@ -148,6 +149,7 @@ def reload_scan(
     return load_scan(stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs))
 
 
+@reading_stored_inputs()
 def reload_bench(request: str, inputs: Mapping[str, str]) -> LoadedBench:
     return load_bench(Request(**json.loads(request)).bench, Files(inputs))
 
@@ -277,6 +279,8 @@ def _named_channels(experiment: Experiment, shot: steps.Steps, bench: LoadedBenc
             raise InputError(f"the channel '{name}' has no `output` to set", "Remove it from `channels`.", location)
         fields = (("lo", "lo_hz", FREQUENCY), ("attenuation", "attenuation_db", DECIBEL), ("offset", "offset", NUMBER))
         for key, attribute, dimension in fields:
+            if getattr(wired[name], attribute) is not None:
+                settings.refuse_empty(key, "replace the bench's")
             if (text := getattr(settings, key)) is not None:
                 value = bench.scope.value(key, text, location, dimension)
                 channels[name] = replace(channels[name], location=location, **{attribute: value})  # type: ignore[arg-type]

@@ -19,6 +19,12 @@ from qhil.model.yaml_text import location_of
 BACKENDS: tuple[wiring.BackendName, ...] = get_args(wiring.BackendName)
 _SLOTS = [str(slot) for slot in range(1, 21)]
 _PASSES = "passes"
+_NEVER_EMPTY = {
+    "amplitude": "play full scale",
+    "attenuation": "play with no attenuation",
+    "offset": "drop the bias",
+    **dict.fromkeys(("max_amplitude", "slew", "max_rate"), "set no limit"),
+}
 
 
 def resolve_bench(written: bench.Bench, folder: Path, scope: Scope, files: Files) -> wiring.Wiring:
@@ -85,6 +91,8 @@ def _channel(
     name: str, written: bench.Channel, instruments: Mapping[str, wiring.Instrument], scope: Scope
 ) -> wiring.Channel:
     location = written.where(name)
+    for key, meaning in _NEVER_EMPTY.items():
+        written.refuse_empty(key, meaning)
 
     def number(key: str, dimension: Dimension) -> Fraction | None:
         text = getattr(written, key)

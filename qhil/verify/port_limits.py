@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +78,12 @@ class _Limit:
     """The bench's, at which it holds."""
 
 
+class _Excess(NamedTuple):
+    place: int
+    size: str
+    past: str
+
+
 class _Port:
     """The outputs that share one pin: a single one, or an I/Q pair and one of its halves."""
 
@@ -102,7 +108,7 @@ class _Port:
             size = np.array([float(abs(held.level)) + self._swing(held)])
             if found := self._first_excess(size, np.nan if attenuation_db is None else float(attenuation_db)):
                 remedy = "Give its channels a lower `amplitude` or `offset`."
-                raise InputError(f"{self._name} would idle at {found[1]}", remedy, first.location)
+                raise InputError(f"{self._name} would idle at {found.size}, {found.past}", remedy, first.location)
 
     def may_pass_a_limit(self, pulses: dict[str, list[steps.Pulse]]) -> bool:
         """A bound that needs no timeline: every channel's strongest pulse at once."""
@@ -151,7 +157,8 @@ class _Port:
             level = points.real(self._offset + (held.level - self._beneath.level)) + np.zeros(len(points.places))
             if found := self._first_excess(np.abs(level) + self._swing(held), self._attenuations_db(points)):
                 what = "the offsets and idle tones" if held.tones else "the offset"
-                cause = f"{what} on {self._name} would reach {found[1]}{self._describe(points, found[0])}"
+                at = self._describe(points, found.place)
+                cause = f"{what} on {self._name} would reach {found.size}{at}, {found.past}"
                 raise InputError(cause, "Lower the offset, or raise the attenuation.", self.named[0].location)
 
     def _check_pulses(self, asked: Asked, points: Points) -> None:
@@ -171,7 +178,7 @@ class _Port:
             playing = rows.picked(asked, is_on)
             size = self._sampled(playing, begin_ns, times_ns[edge + 1], offsets[edge]) if is_on.any() else np.zeros(1)
             if found := self._first_excess(size, attenuations_db[edge]):
-                raise self._refusal(playing, found[1], begin_ns + found[0], points, offsets[edge])
+                raise self._refusal(playing, found, begin_ns + found.place, points, offsets[edge])
 
     def _sampled(self, playing: Asked, begin_ns: int, end_ns: int, offset: float) -> Any:
         """How far from 0 the port can be in each nanosecond of a stretch. Tones count as if they were in phase."""
@@ -184,7 +191,7 @@ class _Port:
                 swing = swing + np.abs(row["amplitude"] * envelope)
         return np.abs(level) + swing
 
-    def _refusal(self, playing: Asked, reached: str, time_ns: int, points: Points, offset: float) -> InputError:
+    def _refusal(self, playing: Asked, excess: _Excess, time_ns: int, points: Points, offset: float) -> InputError:
         last = playing[np.argmax(playing["time_ns"])]
         names = dict.fromkeys(self._catalogue.channels[number].name for number in playing["channel"])
         parts = [f"the pulse on '{name}'" for name in names] + ([f"an offset of {offset:.6g}"] if offset else [])
@@ -192,33 +199,34 @@ class _Port:
         at = self._describe(points, last["point"])
         location: Location = self._catalogue.steps[last["step"]].location
         if len(parts) == 1:
-            cause = f"the amplitude on '{next(iter(names))}'{at} reaches {reached}"
+            cause = f"the amplitude on '{next(iter(names))}' reaches {excess.size}{at}, {excess.past}"
             return InputError(cause, "Lower it, or raise the limit if the device can take that.", location)
-        when = f"{format_ns(int(time_ns - last['origin_ns']))} into the shot{at}"
-        cause = f"{when}, {', '.join(parts[:-1])} and {parts[-1]} add up to {reached}"
+        together = f"{', '.join(parts[:-1])} and {parts[-1]}"
+        when = f"{format_ns(int(time_ns - last['origin_ns']))} into the shot"
+        cause = f"{when}, {together} add up to {excess.size}{at}, {excess.past}"
         remedy = "Lower their amplitudes, or play them one after another." if len(names) > 1 else "Lower one of them."
         return InputError(cause, remedy, location)
 
     def _describe(self, points: Points, place: int) -> str:
         return self._scan.describe_point([int(index[place]) for index in points.indices])
 
-    def _first_excess(self, sizes: NDArray[np.float64], attenuations_db: Any) -> tuple[int, str] | None:
-        """The place of the largest size that passes a limit, and words for it."""
+    def _first_excess(self, sizes: NDArray[np.float64], attenuations_db: Any) -> _Excess | None:
+        """The largest size that passes the lowest limit that any does."""
         for limit in self._limits:
             if (exceeds := self._exceeds(limit, sizes, attenuations_db)).any():
                 gains = np.broadcast_to(self._gain(limit, attenuations_db), sizes.shape)
                 place = int(np.argmax(np.where(exceeds, sizes * gains, 0)))
-                return place, self._words(limit, float(sizes[place]), float(gains[place]))
+                return _Excess(place, f"{sizes[place]:.6g}", self._words(limit, sizes[place], gains[place]))
         return None
 
     def _words(self, limit: _Limit, size: float, gain: float) -> str:
         if limit.channel is None:
-            return f"{size:.6g}, past the full scale of {self._name}"
-        words = f"{size:.6g}"
+            return f"past the full scale of {self._name}"
+        words = f"past the `max_amplitude` of {float(limit.amplitude):g} that '{limit.channel.name}' gives {self._name}"
         if gain != 1:
-            words += f", which is as strong as {size * gain:.6g} at the bench's {float(limit.attenuation_db or 0):g} dB"
-        bound = f"the `max_amplitude` of {float(limit.amplitude):g} that '{limit.channel.name}' gives {self._name}"
-        return f"{words}, past {bound} ({limit.channel.location})"
+            bench_db = float(limit.attenuation_db or 0)
+            words = f"which is as strong as {size * gain:.6g} at the bench's attenuation of {bench_db:g} dB, {words}"
+        return f"{words} ({limit.channel.location})"
 
     def _exceeds(self, limit: _Limit, sizes: NDArray[np.float64], attenuations_db: Any) -> Any:
         sizes, step = sizes * self._gain(limit, attenuations_db), self._connector.amplitude_step

@@ -31,8 +31,7 @@ class Rest:
         """That of its idle tone, where the program sets it."""
         if self.output is None or self.output.connector.adds_channels or not self.standing.tones:
             return math.nan
-        own = next(each for each in self.output.channels if each.name == self.standing.tones[0].channel)
-        return math.nan if own.attenuation_db is None else float(own.attenuation_db.constant)
+        return math.nan if self.output.attenuation_db is None else float(self.output.attenuation_db)
 
 
 def rests_of(scan: Scan, outputs: tuple[Output, ...]) -> list[Rest]:

@@ -1,10 +1,12 @@
 """An empty value never replaces a value, and never stands for full scale or for no limit."""
 
+import json
 from fractions import Fraction
 
 import pytest
 
 from qhil import Bench, Experiment, InputError
+from qhil.model.loading import reload_scan
 from qhil.runners.preparing import load
 from tests.support import scan_of
 
@@ -88,3 +90,27 @@ def test_none_is_refused_as_an_amplitude_and_is_absent_elsewhere():
     absent = dict.fromkeys(("use", "frequency", "phase", "shape", "beta", "samples"))
     (pulse,) = load(*built({"amplitude": 0.5, **absent}, input=None, lo=None, latency=None)).steps
     assert (pulse.amplitude.constant, pulse.frequency_hz, pulse.envelope.kind) == (0.5, None, "square")
+
+
+@pytest.mark.parametrize("key", ["amplitude", "max_amplitude", "offset", "attenuation", "slew", "max_rate"])
+def test_an_empty_level_or_limit_of_a_bench_is_refused(tmp_path, key):
+    with pytest.raises(InputError, match=f"bench.yaml:9: `{key}` has no value"):
+        scan_of(tmp_path, "sequence: [pulse: x]", BENCH.replace("offset: 0.1", f"{key}:"), CALIBRATION)
+    with pytest.raises(InputError, match=f"`{key}` has no value"):
+        load(*built({"amplitude": 0.5}, **{key: None}))
+
+
+@pytest.mark.parametrize(("channel", "key"), [("drive", "attenuation"), ("drive", "lo"), ("flux", "offset")])
+def test_an_empty_setting_does_not_replace_that_of_the_bench(tmp_path, channel, key):
+    with pytest.raises(InputError, match=f"experiment.yaml:4: `{key}` has no value, which would replace the bench's"):
+        scan_of(tmp_path, f"sequence: [pulse: x]\nchannels:\n  {channel}:\n    {key}:", BENCH, CALIBRATION)
+    scan = scan_of(tmp_path, "sequence: [pulse: x]\nchannels: {drive: {offset: null}}", BENCH, CALIBRATION)
+    assert scan.channels["drive"].offset is None
+
+
+def test_stored_inputs_keep_the_meaning_that_they_were_played_with():
+    scan = load(*built({"amplitude": 0.5}, max_amplitude=0.5))
+    inputs = {name: text.replace('"0.5"', "null") for name, text in scan.inputs.items()}
+    assert json.loads(inputs["<experiment>"])["sequence"][0]["pulse"]["amplitude"] is None
+    stored = reload_scan(scan.request, inputs)
+    assert (stored.steps[0].amplitude.constant, stored.channels["flux"].max_amplitude) == (1, None)

@@ -21,7 +21,7 @@ class StandIn:
         self.backend, self._name, self._before_step = backend, name, before_step
 
     def __getattr__(self, step):
-        if step in (*STEPS, "idle", "close"):
+        if step in (*STEPS, "stand", "idle", "close"):
             self._before_step(self._name, step)
         return getattr(self.backend, step)
 
