@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qhil.model.diagnostics import Location
-
-Settings = Mapping[str, bool | int | float | str]
+from qhil.targets.qblox import Settings as Settings
+from qhil.targets.qblox_states import PortStates
 
 
 @dataclass(frozen=True)
@@ -57,3 +57,10 @@ class ClusterProgram:
     """How many external triggers the batch waits for."""
     points: int = 1
     """How many points the batch has, which the shape of its results needs."""
+    ports: tuple[PortStates, ...] = ()
+    """What the host holds on each output of the bench: outside the run, between its batches, and through this one."""
+
+    def settings_of_module(self, slot: int) -> Settings:
+        """Those in force through the batch."""
+        held = [port.in_batch.module_settings for port in self.ports if port.connector.slot == slot]
+        return {name: value for each in (*held, self.module_settings.get(slot, {})) for name, value in each.items()}

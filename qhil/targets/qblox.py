@@ -6,6 +6,8 @@ A port is `SLOT.outN` or `SLOT.inN`. On a QCM or a QRM it carries the sequencer'
 `SLOT.inN_M` is an I/Q pair, with I on N and Q on M. Such a module has no LO: a channel's `lo` is then an external one,
 which qhil cannot set, and which a simulator learns from `SequencerProgram.external_lo_hz`.
 
+`SLOT.markerN` is bit N of a module's markers, where that bit reaches the front panel.
+
 An RF output is silent unless its switch is closed. The sequencer that plays it holds the switch's marker bit high, with
 `marker_ovr_en` and `marker_ovr_value`; a module's markers are the OR of its sequencers'.
 
@@ -18,9 +20,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, cast
 
 Setting = bool | int | float | str
+Settings = Mapping[str, Setting]
+Direction = Literal["out", "in", "marker"]
 
 REGISTERS = 64
 WAVEFORMS = 1024
@@ -33,6 +37,8 @@ AVERAGES_PER_BIN = 2**16
 INTEGRATION_GRID_NS = 4
 MAX_INTEGRATION_NS = 16_777_212
 NCO_RANGE_HZ = 500_000_000
+DELAY_COMPENSATION_NS = range(-50, 110)
+"""Of `nco_prop_delay_comp`."""
 
 ACQUISITION_BURST = 7
 """How many acquisitions of one sequencer may wait to be binned."""
@@ -77,12 +83,21 @@ class ModuleType:
     """Of `outN_att`."""
     switch_bits: tuple[int, ...] = ()
     """For each output, the marker bit that closes its RF switch."""
+    marker_bits: tuple[int, ...] = (0, 1, 2, 3)
+    """Those that reach the front panel."""
+    delay_compensation_ns: int = 146
+    """What `nco_prop_delay_comp` adds to."""
     always_modulates: bool = False
     """True where there is no `mod_en_awg` or `demod_en_acq`."""
 
     @property
     def is_rf(self) -> bool:
         return self.lo_range_hz is not None
+
+    @property
+    def reserved_bits(self) -> range:
+        """The marker bits that work switches inside the module."""
+        return range(self.marker_bits[0])
 
     def reaches(self, sequencer: int, output: int) -> bool:
         """Whether a sequencer can be routed to an output."""
@@ -114,6 +129,7 @@ MODULE_TYPES: Mapping[str, ModuleType] = {
             lo_has_enable=True,
             attenuation_range_db=_STEP_ATTENUATOR,
             switch_bits=(0, 1),
+            marker_bits=(2, 3),
         ),
         ModuleType(
             "QRM-RF",
@@ -129,6 +145,7 @@ MODULE_TYPES: Mapping[str, ModuleType] = {
             lo_has_enable=True,
             attenuation_range_db=_STEP_ATTENUATOR,
             switch_bits=(1,),
+            marker_bits=(2, 3),
         ),
         ModuleType(
             "QRC",
@@ -142,6 +159,8 @@ MODULE_TYPES: Mapping[str, ModuleType] = {
             lo_range_hz=Range(500_000_000, 10_100_000_000, 100_000_000),
             lo_names=("out0_in0_lo", "out1_in1_lo", "out2_lo", "out3_lo", "out4_lo", "out5_lo"),
             attenuation_range_db=Range(0, Fraction(63, 2), Fraction(1, 2)),
+            marker_bits=(0,),
+            delay_compensation_ns=267,
             always_modulates=True,
         ),
     )
@@ -158,7 +177,7 @@ class Connector:
     """A port of a module: one number, or those of an I/Q pair."""
 
     slot: int
-    direction: Literal["out", "in"]
+    direction: Direction
     numbers: tuple[int, ...]
 
     def __str__(self) -> str:
@@ -166,16 +185,18 @@ class Connector:
 
 
 def parse_port(name: str) -> Connector | None:
-    """`4.out0`, `6.in0` or `2.out0_1`; None for anything else."""
-    match = re.fullmatch(r"([1-9][0-9]?)\.(out|in)([0-9])(?:_([0-9]))?", name)
+    """`4.out0`, `6.in0`, `2.out0_1` or `2.marker0`; None for anything else."""
+    match = re.fullmatch(r"([1-9][0-9]?)\.(out|in|marker)([0-9])(?:_([0-9]))?", name)
     if match is None:
         return None
     numbers = tuple(int(number) for number in match.groups()[2:] if number is not None)
-    return Connector(int(match[1]), "out" if match[2] == "out" else "in", numbers)
+    return Connector(int(match[1]), cast(Direction, match[2]), numbers)
 
 
-def connectors(kind: ModuleType, slot: int, direction: Literal["out", "in"]) -> list[Connector]:
+def connectors(kind: ModuleType, slot: int, direction: Direction) -> list[Connector]:
     """Every port that a module has in one direction."""
+    if direction == "marker":
+        return [Connector(slot, direction, (bit,)) for bit in kind.marker_bits]
     count = kind.outputs if direction == "out" else kind.inputs
     pairs = [] if kind.is_rf else [(number, number + 1) for number in range(0, count, 2)]
     return [Connector(slot, direction, numbers) for numbers in [*((number,) for number in range(count)), *pairs]]
@@ -184,6 +205,8 @@ def connectors(kind: ModuleType, slot: int, direction: Literal["out", "in"]) -> 
 def route_settings(kind: ModuleType, port: Connector) -> dict[str, Setting]:
     """The sequencer settings that connect it to a port, and close that port's RF switch."""
     first = port.numbers[0]
+    if port.direction == "marker":
+        return {}
     if port.direction == "in":
         if kind.is_rf:
             return {"connect_acq": f"in{first}"}
@@ -192,8 +215,13 @@ def route_settings(kind: ModuleType, port: Connector) -> dict[str, Setting]:
         return {f"connect_out{number}": path for path, number in zip("IQ", port.numbers, strict=False)}
     settings: dict[str, Setting] = {f"connect_out{first}": "IQ"}
     if kind.switch_bits:
-        settings |= {"marker_ovr_en": True, "marker_ovr_value": 1 << kind.switch_bits[first]}
+        settings |= marker_settings(1 << kind.switch_bits[first])
     return settings
+
+
+def marker_settings(bits: int) -> dict[str, Setting]:
+    """The sequencer settings that hold marker bits high, whatever its program does."""
+    return {"marker_ovr_en": bool(bits), "marker_ovr_value": bits}
 
 
 def neutral_sequencer_settings(kind: ModuleType, index: int) -> dict[str, Setting]:
@@ -205,7 +233,7 @@ def neutral_sequencer_settings(kind: ModuleType, index: int) -> dict[str, Settin
         f"connect_out{output}": "off" for output in range(kind.outputs) if kind.reaches(index, output)
     }
     settings |= {"sync_en": False, "nco_freq": 0.0, "nco_phase_offs": 0.0, "nco_prop_delay_comp_en": False}
-    settings |= {"marker_ovr_en": False, "marker_ovr_value": 0}
+    settings |= marker_settings(0)
     for path in (0, 1):
         settings |= {f"gain_awg_path{path}": 1.0, f"offset_awg_path{path}": 0.0}
         settings |= {f"cont_mode_en_awg_path{path}": False, f"upsample_rate_awg_path{path}": 0}
@@ -232,7 +260,7 @@ def _neutral_acquisition_settings(kind: ModuleType) -> dict[str, Setting]:
 def neutral_module_settings(kind: ModuleType) -> dict[str, Setting]:
     """What the driver sets on a module that it uses, before the program's own settings.
 
-    LOs, attenuators and output offsets are not among them: a port that the experiment does not name is not touched.
+    LOs, attenuators and output offsets are not among them: a port that the run does not drive is not touched.
     A program that takes a trace sets `scope_acq_sequencer_select`, and `scope_acq_avg_mode_en_pathN` for its input.
     """
     settings: dict[str, Setting] = {}

@@ -26,6 +26,7 @@ from qhil.model.values import Box, box_points, box_shape
 from qhil.model.wiring import Cluster, Link
 from qhil.targets import qblox
 from qhil.targets.q1_isa import MIN_DURATION_NS, REGISTERS
+from qhil.targets.qblox_states import port_states
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class ClusterCompiler:
         self._cluster = cluster
         self._link = link
         routes = find_routes(scan, cluster)
-        self._roles, self._senders = allot(scan, cluster, routes)
+        self._ports = port_states(scan, cluster)
+        self._roles, self._senders = allot(scan, cluster, routes, self._ports)
         self._period_ns = None if link else scan.period_ns
         self._drafters = [Drafter(scan, role, self._senders, cluster.isa, self._period_ns) for role in self._roles]
         latency_ns = max([0, *(route.channel.latency_ns for route in routes.values())])
@@ -76,10 +78,11 @@ class ClusterCompiler:
             self._cluster.isa,
             self._cluster.modules,
             tuple(sequencers),
-            settings.module_settings(self._scan, self._roles, box),
+            settings.module_settings(self._roles, self._ports, box),
             trigger_input if link else {},
             triggers=shots * box_points(box) if link else 0,
             points=box_points(box),
+            ports=self._ports,
         )
         return Compiled(program, tuple(usage), _describe_axes(box, drafted.frames), self._notes)
 

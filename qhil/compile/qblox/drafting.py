@@ -24,7 +24,7 @@ from qhil.compile.qblox.waves import Wave, Wavetable
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.scan import Scan
 from qhil.model.units import format_ns
-from qhil.model.values import Box, box_points, box_shape
+from qhil.model.values import ZERO, Box, box_points, box_shape
 from qhil.targets import qblox
 from qhil.targets.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
@@ -121,8 +121,7 @@ class _Attempt:
         self._block = block
         self._style = style
         self._part = timeline.Part(shot, role, drafter.senders, role.route.lo_hz.within(block).constant)
-        plays_offset = role.plays and not role.route.offset_is_held
-        self._offset = self._channel.offset.within(block) if plays_offset and self._channel.offset else None
+        self._offset = role.route.offset.within(block) if role.plays and role.route.offset != ZERO else None
         self._least_extra_ns = -(1 << 62)
         self.is_baked = False
         self.phases_that_fit: int | None = None

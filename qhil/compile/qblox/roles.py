@@ -20,6 +20,7 @@ from qhil.model.wiring import Cluster
 from qhil.targets import qblox
 from qhil.targets.q1_isa import MIN_DURATION_NS
 from qhil.targets.qblox_homes import home_sequencers, suited_sequencers
+from qhil.targets.qblox_states import PortStates
 
 
 @dataclass(eq=False)
@@ -46,7 +47,9 @@ class Sender:
     is_read: bool
 
 
-def allot(scan: Scan, cluster: Cluster, routes: Mapping[str, Route]) -> tuple[list[Role], dict[str, Sender]]:
+def allot(
+    scan: Scan, cluster: Cluster, routes: Mapping[str, Route], ports: Sequence[PortStates]
+) -> tuple[list[Role], dict[str, Sender]]:
     measures = list(_measures(scan.steps, routes))
     read = _read_results(scan, routes, {measure.name for measure in measures})
     # The scope and the trigger network hear every acquisition of their sequencer.
@@ -59,12 +62,19 @@ def allot(scan: Scan, cluster: Cluster, routes: Mapping[str, Route]) -> tuple[li
         roles = _roles(routes, measures, alone)
     _check_traces(scan, routes, [measure for measure in measures if measure.trace])
     homes = home_sequencers(scan.wiring, cluster)
-    held = {place for name, place in homes.items() if scan.wiring.channels[name].idle == "enabled"}
+    held = {(port.connector.slot, each.index): each.channel for port in ports for each in port.in_batch.holders}
     for role in roles:
         if role.plays and role.route.channel.name in homes:
             _, role.index = homes[role.route.channel.name]
     for slot in cluster.modules:
         _number([role for role in roles if role.jack.slot == slot], cluster, held)
+    for role in roles:
+        if (name := held.get((role.jack.slot, role.index))) is not None:
+            raise InputError(
+                f"the experiment needs the sequencer of slot {role.jack.slot} that holds the idle state of '{name}'",
+                "Use fewer channels of this module, or move this one to another.",
+                scan.wiring.channels[name].location,
+            )
     return sorted(roles, key=lambda role: (role.jack.slot, role.index)), _senders(roles, read)
 
 
@@ -163,7 +173,7 @@ def _check_traces(scan: Scan, routes: Mapping[str, Route], traces: list[steps.Me
 
 
 def _number(roles: list[Role], cluster: Cluster, held: Container[tuple[int, int]]) -> None:
-    """Gives one module's roles that have no sequencer one, least choice first. Those `held` may play an idle tone."""
+    """Gives one module's roles that have no sequencer one, least choice first. Those `held` are a last resort."""
     taken = {role.index for role in roles}
     for role in sorted((role for role in roles if role.index < 0), key=lambda role: len(_suited(role))):
         free = [index for index in _suited(role) if index not in taken]
@@ -181,4 +191,4 @@ def _number(roles: list[Role], cluster: Cluster, held: Container[tuple[int, int]
 
 
 def _suited(role: Role) -> list[int]:
-    return suited_sequencers(role.jack.kind, role.jack.number if role.plays else None, bool(role.measures))
+    return suited_sequencers(role.jack.kind, role.jack.connector, bool(role.measures))

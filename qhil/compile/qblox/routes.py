@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Literal
 
 from qhil.model import steps
+from qhil.model.bench_state import bias_of
 from qhil.model.diagnostics import InputError, Location, suggest
 from qhil.model.scan import Scan
 from qhil.model.units import DECIBEL, FREQUENCY, NUMBER, Dimension, format_ns, format_quantity
@@ -40,8 +41,8 @@ class Route:
     modulated: bool
     """Whether its pulses have a frequency."""
     lo_hz: Value
-    offset_is_held: bool
-    """Whether its offset is also its port's idle level. The module then holds it, with no gap around a batch."""
+    offset: Value
+    """What its sequencer adds to the bias that the module holds."""
 
 
 def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
@@ -78,7 +79,14 @@ def _route(scan: Scan, cluster: Cluster, channel: Channel, pulses: list[steps.Pu
     _check_idle_tones(scan, channel)
     is_rf = any(jack and jack.kind.is_rf for jack in (output, source))
     lo_hz = ZERO if channel.lo_hz is None else channel.lo_hz.rounded() if is_rf else channel.lo_hz
-    route = Route(channel, output, source, modulated, lo_hz, _offset_is_held(scan, channel, output))
+    route = Route(
+        channel,
+        output,
+        source,
+        modulated,
+        lo_hz,
+        (channel.offset or ZERO) - bias_of(scan.wiring.channels[channel.name]),
+    )
     for pulse in {(pulse.frequency_hz, pulse.envelope): pulse for pulse in reversed(pulses)}.values():
         _check_pulse(scan, route, pulse)
     return route
@@ -140,14 +148,6 @@ def _check_offset(channel: Channel, output: Jack | None, modulated: bool) -> Non
             "Give the offset a baseband channel of its own. Two channels may share a port.",
             channel.location,
         )
-
-
-def _offset_is_held(scan: Scan, channel: Channel, output: Jack | None) -> bool:
-    if output is None or output.kind.is_rf or len(output.connector.numbers) > 1:
-        return False
-    on_port = [other for other in scan.wiring.channels.values() if other.output == channel.output]
-    idles_at_offset = channel.idle == "enabled" and channel.frequency_hz is None and not channel.amplitude
-    return idles_at_offset and channel.offset is not None and [other.offset for other in on_port] == [channel.offset]
 
 
 def _check_idle_tones(scan: Scan, channel: Channel) -> None:

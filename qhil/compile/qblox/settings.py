@@ -16,6 +16,7 @@ from qhil.model.values import ZERO, Box, Value, box_shape
 from qhil.model.wiring import Channel
 from qhil.targets import qblox, qblox_words
 from qhil.targets.qblox import Setting
+from qhil.targets.qblox_states import PortStates
 
 
 class HostAxis(NamedTuple):
@@ -78,10 +79,10 @@ def sequencer_settings(
     return settings
 
 
-def module_settings(scan: Scan, roles: Sequence[Role], box: Box) -> dict[int, dict[str, Setting]]:
+def module_settings(roles: Sequence[Role], ports: Sequence[PortStates], box: Box) -> dict[int, dict[str, Setting]]:
     """Each LO comes before its attenuator, whose range on a QRC depends on it.
 
-    An attenuator that no channel of the experiment sets is as the bench has it for another channel on its port.
+    An attenuator that no channel of the experiment sets is as the bench has it for its port.
     """
     modules: dict[int, dict[str, Setting]] = {}
     owners: dict[tuple[int, str], str] = {}
@@ -98,11 +99,12 @@ def module_settings(scan: Scan, roles: Sequence[Role], box: Box) -> dict[int, di
                     "Give both the same value, in the bench or under the experiment's 'channels'.",
                     channel.location,
                 )
-    for role in roles:
-        for other in scan.wiring.channels.values():
-            if other.output == role.route.channel.output:
-                for name, value in _attenuator(role, other, box).items():
-                    modules[role.jack.slot].setdefault(name, value)
+    for port in (port for port in ports if port.is_driven):
+        settings, attenuator = modules.setdefault(port.connector.slot, {}), f"out{port.connector.numbers[0]}_att"
+        if attenuator in port.standing.module_settings:
+            settings.setdefault(attenuator, port.standing.module_settings[attenuator])
+        if port.offset_setting and not port.in_batch.as_found:
+            settings[port.offset_setting] = port.in_batch.module_settings[port.offset_setting]
     return modules
 
 
@@ -138,8 +140,6 @@ def _module_settings(role: Role, box: Box) -> Iterator[tuple[str, Setting]]:
         if kind.lo_has_enable:
             yield f"{kind.lo_names[jack.number]}_en", True
     yield from _attenuator(role, route.channel, box).items()
-    if role.plays and route.offset_is_held and route.channel.offset and kind.full_scale_volts:
-        yield f"out{role.jack.number}_offset", float(route.channel.offset.constant) * kind.full_scale_volts
     if route.input and any(measure.trace for measure in role.measures):
         yield "scope_acq_sequencer_select", role.index
         first = route.input.number

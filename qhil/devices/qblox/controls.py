@@ -8,9 +8,9 @@ from typing import Any
 
 from qhil.artefacts.qblox import Settings
 from qhil.model.diagnostics import InstrumentError, QhilError
-from qhil.targets.qblox import Connector, ModuleType, Setting, neutral_sequencer_settings
+from qhil.targets.qblox import MODULE_TYPES, Connector, ModuleType, Setting, marker_settings, neutral_sequencer_settings
 
-_SILENCE = "set_cond 0,0,0,4\nset_mrk 0\nset_awg_gain 32767,32767\nset_awg_offs 0,0\nreset_ph\nupd_param 4\nstop\n"
+_SILENCE = "set_cond 0,0,0,4\nset_mrk {}\nset_awg_gain 32767,32767\nset_awg_offs 0,0\nreset_ph\nupd_param 4\nstop\n"
 """A sequencer keeps these from one program to the next. They are put to what the simulator starts with."""
 _SILENCE_TIMEOUT_MINUTES = 1
 _STDOUT = threading.Lock()
@@ -53,10 +53,14 @@ class Controls:
         """Assume nothing about what is set."""
         self._written.clear()
 
+    def has(self, target: Any, name: str, value: Setting) -> bool:
+        """Whether this is what was last written."""
+        return self._written.get((target.full_name, name)) == value
+
     def write(self, target: Any, settings: Settings) -> None:
         for name, value in settings.items():
             key = target.full_name, name
-            if key not in self._written or self._written[key] != value:
+            if not self.has(target, name, value):
                 self._written.pop(key, None)
                 # The vendor's own cache would drop a change of under a billionth, such as 4 Hz of an LO.
                 target.parameters[name].cache.invalidate()
@@ -66,16 +70,23 @@ class Controls:
                     self._written.pop((target.full_name, f"{name.partition('_')[0]}_att"), None)
 
     def configure(self, slot: int, index: int, kind: ModuleType, settings: Settings) -> None:
-        sequencer = self.sequencer(slot, index)
+        """Routes are cut first and made last, so that no output hears a mixture of old and new settings."""
+        sequencer, wanted = self.sequencer(slot, index), {**neutral_sequencer_settings(kind, index), **settings}
         if "real_mode_en" in sequencer.parameters:
             self.write(sequencer, {"real_mode_en": False})
-        self.write(sequencer, {**neutral_sequencer_settings(kind, index), **settings})
+        gates = {name: value for name, value in wanted.items() if name.startswith(("connect_out", "marker_ovr_en"))}
+        self.write(sequencer, {name: value for name, value in gates.items() if value in ("off", False)})
+        self.write(sequencer, {name: value for name, value in wanted.items() if name not in gates})
+        self.write(sequencer, gates)
 
-    def silence(self, slot: int, index: int, kind: ModuleType) -> None:
-        """Stop and disconnect a sequencer, and zero the offset that a pulse cut short leaves in it."""
+    def silence(self, slot: int, index: int, kind: ModuleType, markers: int = 0) -> None:
+        """Stop and disconnect a sequencer, and zero the offset that a pulse cut short leaves in it.
+
+        `markers` are high from then on, and stay so when a program's settings lift the override.
+        """
         self.sequencer(slot, index).stop_sequencer()
-        self.configure(slot, index, kind, {})
-        self.load(slot, index, {"program": _SILENCE})
+        self.configure(slot, index, kind, marker_settings(markers))
+        self.load(slot, index, {"program": _SILENCE.format(markers)})
         self._run_briefly(slot, index)
 
     def hold(self, slot: int, index: int, kind: ModuleType, settings: Settings) -> None:
@@ -83,7 +94,7 @@ class Controls:
         sequencer = self.sequencer(slot, index)
         sequencer.stop_sequencer()
         self.write(sequencer, {"sync_en": False})
-        self.load(slot, index, {"program": _SILENCE})
+        self.load(slot, index, {"program": _SILENCE.format(0)})
         self._run_briefly(slot, index)
         self.configure(slot, index, kind, settings)
         self._run_briefly(slot, index)  # New NCO settings wait for an `upd_param`.
@@ -95,7 +106,9 @@ class Controls:
     def mute_on_network(self, slot: int, index: int) -> None:
         """Keep a sequencer from holding up `wait_sync`, and from sending triggers."""
         sequencer = self.sequencer(slot, index)
-        names = ("sync_en", "thresholded_acq_trigger_en")
+        kind = MODULE_TYPES.get(module_type_name(self.modules[slot]))
+        # The driver gives a QRC's control sequencers the settings of an acquisition, which the firmware may not know.
+        names = ["sync_en", *(["thresholded_acq_trigger_en"] if not kind or index < kind.readout_sequencers else [])]
         self.write(sequencer, {name: False for name in names if name in sequencer.parameters})
 
     def _run_briefly(self, slot: int, index: int) -> None:
@@ -108,6 +121,10 @@ class Controls:
         """Take sequencers off an output, and open its RF switch. Their other outputs play on."""
         for index in (index for index in range(kind.sequencers) if index not in spared):
             sequencer = self.sequencer(port.slot, index)
+            if port.direction == "marker":  # Only the override can undo what an earlier program left set.
+                others = sequencer.marker_ovr_value.get() if sequencer.marker_ovr_en.get() else 0
+                self.write(sequencer, {"marker_ovr_value": others & ~(1 << port.numbers[0]), "marker_ovr_en": True})
+                continue
             self.write(sequencer, {f"connect_out{n}": "off" for n in port.numbers if kind.reaches(index, n)})
             if kind.switch_bits:
                 markers = sequencer.marker_ovr_value.get()

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Mapping, Set
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
+from operator import attrgetter
 from typing import Any
 
 import qblox_instruments
@@ -16,19 +17,23 @@ from qhil.artefacts.qblox import ClusterProgram
 from qhil.devices.protocol import Simulator
 from qhil.devices.qblox.acquisitions import decode
 from qhil.devices.qblox.controls import Controls, module_type_name, reported
-from qhil.devices.qblox.idle import IdleOutput, check_level_in_batch, idle_outputs
+from qhil.devices.qblox.kept_levels import check_kept_level
+from qhil.devices.qblox.resting import Ports, State
 from qhil.devices.qblox.routing import Routing, sequencer_name
 from qhil.devices.qblox.simulated import program_for
 from qhil.devices.qblox.status import check_status, check_triggers
 from qhil.model.diagnostics import InputError, InstrumentError
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
+from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import MODULE_TYPES, NEUTRAL_CLUSTER_SETTINGS, neutral_module_settings
+from qhil.targets.qblox_states import port_states
 
 GRACE_S = 30
 """A batch may take twice its compiled duration, and this much more."""
 _POLL_S = 0.005
 _BINNING_TIMEOUT_MINUTES = 1
+_IDLE, _STANDING, _IN_BATCH = map(attrgetter, ("idle", "standing", "in_batch"))
 _SHARED = "Check that nothing else is using the Cluster."
 
 
@@ -43,12 +48,10 @@ class ClusterDriver:
     def __init__(self, scan: Scan, cluster: Cluster) -> None:
         self._scan = scan
         self._cluster = cluster
-        self._outputs = idle_outputs(scan, cluster)
+        self._outputs = outputs_of(scan, cluster)
+        self._ports = Ports(port_states(scan, cluster), cluster.modules, self._sleep)
         self._controls: Controls | None = None
         self._identity: dict[str, str] = {}
-        self._idle_volts: dict[IdleOutput, float] = {}
-        self._found_db: dict[IdleOutput, float] = {}
-        """The attenuators that the bench does not set. Later runs rely on them, so they are left as they were found."""
         self._uploaded: ClusterProgram | None = None
         self._in_use: set[tuple[int, int]] = set()
         self._duration_ns = 0
@@ -70,12 +73,8 @@ class ClusterDriver:
         with reported(f"{self._cluster.name} does not answer"), ExitStack() as on_failure:
             on_failure.callback(self.close)
             self._check_modules()
-            self._idle_volts = {out: self._read_idle_volts(out) for out in self._outputs if out.offset_setting}
-            self._found_db = {
-                out: self.controls.modules[out.port.slot].parameters[out.kept_attenuator].get()
-                for out in self._outputs
-                if out.kept_attenuator
-            }
+            self._ports.read_found(self.controls)
+            self._check_kept_levels()
             identity = self.controls.instrument.get_idn()
             self._identity = {key: str(identity[key]) for key in ("serial_number", "firmware") if key in identity}
             on_failure.pop_all()
@@ -85,12 +84,15 @@ class ClusterDriver:
         if program is self._uploaded:
             return
         self._uploaded, controls = None, self.controls
+        self._ports.states = program.ports or self._ports.states
+        levels = {(port.connector.slot, port.offset_setting) for port in self._ports.driven}
         with reported(f"{self._cluster.name} cannot be set up"):
             self._clear(program)
             controls.write(controls.instrument, {**NEUTRAL_CLUSTER_SETTINGS, **program.cluster_settings})
             for slot in {sequencer.slot for sequencer in program.sequencers}:
-                neutral = neutral_module_settings(MODULE_TYPES[program.modules[slot]])
-                controls.write(controls.modules[slot], {**neutral, **program.module_settings.get(slot, {})})
+                controls.write(controls.modules[slot], neutral_module_settings(MODULE_TYPES[program.modules[slot]]))
+            for slot, settings in program.module_settings.items():  # `arm` moves the levels, within their slew.
+                controls.write(controls.modules[slot], {k: v for k, v in settings.items() if (slot, k) not in levels})
         for sequencer in program.sequencers:
             routing = Routing(program, sequencer)
             with reported(f"{routing.name} refuses its upload"):
@@ -100,10 +102,7 @@ class ClusterDriver:
 
     def arm(self) -> None:
         with reported(f"{self._cluster.name} cannot be armed"):
-            for output, volts in self._idle_volts.items():
-                is_held = output.offset_setting in self.program.module_settings.get(output.port.slot, {})
-                stays = is_held or output.batch_level is None
-                self._set_offset(output, volts if stays else output.volts(output.batch_level or 0))
+            self._ports.move_levels(self.controls, _IN_BATCH)
             for routing, unit in self._units():
                 if routing.sequencer.sequence.get("acquisitions"):
                     unit.delete_acquisition_data(all=True)
@@ -141,30 +140,36 @@ class ClusterDriver:
     def fetch(self) -> BatchData:
         program = self.program
         with reported(f"the data of {self._cluster.name} cannot be fetched"):
-            for output, volts in self._idle_volts.items():
-                self._set_offset(output, volts)
+            self._ports.move_levels(self.controls, _STANDING)
             self._check_triggers()
             acquisitions = {
                 (routing.sequencer.slot, routing.sequencer.index): _fetch_acquisitions(routing, unit)
                 for routing, unit in self._units()
                 if routing.sequencer.bins
             }
-        if any(not tone.plays_on for output in self._outputs for tone in output.tones):
-            self.idle()
+        if any(
+            port.standing.holders != port.in_batch.holders
+            for port in self._ports.driven
+            if port.connector.direction == "out"
+        ):
+            self.stand()
         return decode(program, acquisitions)
 
     def unconfirmed(self) -> Set[int]:
         return frozenset()
 
     def stand(self) -> None:
-        self.idle()
+        self._rest(_STANDING)
 
     def idle(self) -> None:
+        self._rest(_IDLE)
+
+    def _rest(self, state: State) -> None:
         """A fault or an interrupt can leave the connection broken, so a failure earns one more try on a new one."""
         if self._controls is None:
             return
         try:
-            self._go_idle()
+            self._go_to(state)
         except InstrumentError as failure:
             broken = self._controls.instrument
             try:
@@ -173,7 +178,7 @@ class ClusterDriver:
                 raise failure from None
             with suppress(Exception):
                 broken.close()
-            self._go_idle()
+            self._go_to(state)
 
     def close(self) -> None:
         controls, self._controls, self._uploaded = self._controls, None, None
@@ -182,7 +187,7 @@ class ClusterDriver:
                 controls.instrument.close()
 
     def describe(self) -> Mapping[str, str]:
-        found = {f"{output.port} attenuation found": f"{db:g} dB" for output, db in self._found_db.items()}
+        found = {f"settings.{slot}.{name}": f"{value:g}" for (slot, name), value in self._ports.found.items()}
         return {"backend": "hardware", "qblox-instruments": version("qblox-instruments"), **self._identity, **found}
 
     def _open(self) -> Any:
@@ -199,19 +204,23 @@ class ClusterDriver:
             self._controls = Controls(instrument)
             on_failure.pop_all()
 
-    def _go_idle(self) -> None:
-        """Every step is tried, even after one has failed."""
-        controls, self._uploaded = self.controls, None
+    def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def _go_to(self, state: State) -> None:
+        """Every step is tried, even after one has failed. Tones come last, once their ports have room for them."""
+        controls, ports, self._uploaded = self.controls, self._ports, None
         controls.forget()
         with reported(f"{self._cluster.name} may not be idle"), ExitStack() as steps:  # It runs them last first.
             if self._in_use:
                 steps.callback(controls.write, controls.instrument, NEUTRAL_CLUSTER_SETTINGS)
-            for output in self._outputs:
-                steps.callback(self._hold, output)
+            for port in ports.driven:
+                steps.callback(ports.hold, controls, port, state)
+            steps.callback(ports.move_levels, controls, state)
+            for port in ports.driven:
+                steps.callback(ports.take_others_off, controls, port, state)
             for slot, index in self._in_use:
                 steps.callback(self._silence, slot, index)
-            for output in self._outputs:
-                steps.callback(controls.disconnect, output.port, output.kind, [tone.index for tone in output.tones])
         self._in_use = set()
 
     def _check_modules(self) -> None:
@@ -228,19 +237,17 @@ class ClusterDriver:
     def _read_isa(self, sequencer: Any) -> int:
         return int(sequencer.isa_version()[0])
 
-    def _read_idle_volts(self, output: IdleOutput) -> float:
-        if output.level is not None:
-            return output.volts(output.level)
-        volts = float(self.controls.modules[output.port.slot].parameters[output.offset_setting].get())
-        if output.batch_level is None:
-            check_level_in_batch(self._scan, output, volts / output.volts(1))
-        return volts
+    def _check_kept_levels(self) -> None:
+        for output, port in zip(self._outputs, self._ports.states, strict=True):
+            if port.is_driven and port.in_batch.as_found:
+                volts = self._ports.found[port.connector.slot, str(port.offset_setting)]
+                check_kept_level(self._scan, output, volts / (self._ports.kind(port).full_scale_volts or 1))
 
     def _clear(self, program: ClusterProgram) -> None:
         """Undo what an earlier run or batch left that would disturb this one."""
         controls, wanted = self.controls, {(each.slot, each.index) for each in program.sequencers}
-        for output in self._outputs:
-            controls.disconnect(output.port, output.kind, [tone.index for tone in output.tones if tone.plays_on])
+        for port in self._ports.driven:
+            self._ports.take_others_off(controls, port, _IN_BATCH)
         changed, self._in_use = wanted ^ self._in_use, self._in_use | wanted
         for slot, index in sorted(changed):
             self._silence(slot, index)
@@ -252,17 +259,11 @@ class ClusterDriver:
             controls.free_bins(slot, MODULE_TYPES[program.modules[slot]])
 
     def _silence(self, slot: int, index: int) -> None:
-        self.controls.silence(slot, index, MODULE_TYPES[self._cluster.modules[slot]])
-
-    def _hold(self, output: IdleOutput) -> None:
-        if output.offset_setting:
-            self._set_offset(output, self._idle_volts[output])
-        slot = output.port.slot
-        if output.kept_attenuator:
-            self.controls.write(self.controls.modules[slot], {output.kept_attenuator: self._found_db[output]})
-        for tone in output.tones:
-            self.controls.write(self.controls.modules[slot], tone.module_settings)
-            self.controls.hold(slot, tone.index, output.kind, tone.settings)
+        """A marker that stands high stays so."""
+        markers = [port for port in self._ports.driven if port.connector.direction == "marker"]
+        held = [each for port in markers if port.connector.slot == slot for each in port.standing.holders]
+        bits = sum(int(each.settings["marker_ovr_value"]) for each in held if each.index == index)
+        self.controls.silence(slot, index, MODULE_TYPES[self._cluster.modules[slot]], bits)
 
     def _blockers(self) -> str:
         names = [
@@ -271,9 +272,6 @@ class ClusterDriver:
             if (slot, index) not in self._in_use and sequencer.sync_en.get()
         ]
         return f"`wait_sync` also waits for {', '.join(names)}, where sync_en has been set. " if names else ""
-
-    def _set_offset(self, output: IdleOutput, volts: float) -> None:
-        self.controls.write(self.controls.modules[output.port.slot], {str(output.offset_setting): volts})
 
     def _units(self) -> list[tuple[Routing, Any]]:
         program = self.program

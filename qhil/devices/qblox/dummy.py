@@ -6,7 +6,7 @@ the driver to fetch.
 
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from qblox_instruments import ClusterType, DummyBinnedAcquisitionData, DummyScop
 
 from qhil.artefacts.qblox import ClusterProgram, SequencerProgram, Settings
 from qhil.devices.qblox.assembler import find_assembler
-from qhil.devices.qblox.controls import reported
+from qhil.devices.qblox.controls import Controls, reported
 from qhil.devices.qblox.driver import ClusterDriver, unique_name
 from qhil.devices.qblox.routing import Routing
 from qhil.devices.qblox.simulated import finished
@@ -25,6 +25,7 @@ from qhil.model.diagnostics import InstrumentError
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
 from qhil.targets.qblox import MODULE_TYPES, neutral_module_settings, neutral_sequencer_settings, parse_port
+from qhil.targets.qblox_states import PortStates
 
 log = logging.getLogger("qhil")
 
@@ -36,7 +37,8 @@ _TRIGGER_INPUT = ("TRG:IN:MAP:ENAble", "TRG:IN:MAP:ADDRess")
 
 class DummyCluster(ClusterDriver):
     def __init__(self, scan: Scan, cluster: Cluster) -> None:
-        super().__init__(scan, dataclasses.replace(cluster, address=None, modules=_modules_in_use(scan, cluster)))
+        super().__init__(scan, dataclasses.replace(cluster, address=None))
+        self._cluster = dataclasses.replace(self._cluster, modules=_modules_in_use(scan, cluster, self._ports.states))
         self._assembler = find_assembler()
         self._texts: dict[tuple[int, int], str] = {}
         self._simulator: ClusterSimulator | None = None
@@ -82,7 +84,18 @@ class DummyCluster(ClusterDriver):
         for slot in modules:
             module = transport._modules[str(slot)]
             module._cmds["SEQuencer#:PROGram"] = partial(self._take_program, slot, module)
+        self._start_idle(Controls(instrument))
         return instrument
+
+    def _start_idle(self, controls: Controls) -> None:
+        """A run takes the bench to be idle already."""
+        for port in (port for port in self._ports.states if port.connector.slot in controls.modules):
+            controls.write(controls.modules[port.connector.slot], port.idle.module_settings)
+            for holder in port.idle.holders:
+                controls.configure(port.connector.slot, holder.index, self._ports.kind(port), holder.settings)
+
+    def _sleep(self, seconds: float) -> None:
+        """Simulated time need not be waited for."""
 
     def _read_isa(self, sequencer: Any) -> int:
         """The dummy always says 2, and assembles both."""
@@ -109,7 +122,8 @@ class DummyCluster(ClusterDriver):
         program = dataclasses.replace(
             asked,
             sequencers=tuple(self._read_sequencer(each) for each in asked.sequencers),
-            module_settings={slot: self._read_module(slot) for slot in {each.slot for each in asked.sequencers}},
+            module_settings={slot: self._read_module(slot) for slot in self._cluster.modules},
+            ports=tuple(map(self._read_port, self._ports.states)),
             cluster_settings=_read(controls.instrument, ["ext_trigger_input_trigger_en", *asked.cluster_settings]),
         )
         return program, stale
@@ -117,8 +131,16 @@ class DummyCluster(ClusterDriver):
     def _read_module(self, slot: int) -> Settings:
         kind = MODULE_TYPES[self._cluster.modules[slot]]
         offsets = [] if kind.is_rf else [f"out{number}_offset" for number in range(kind.outputs)]
-        names = [*neutral_module_settings(kind), *offsets, *self.program.module_settings.get(slot, {})]
+        names = [*neutral_module_settings(kind), *offsets, *self.program.settings_of_module(slot)]
         return _read(self.controls.modules[slot], names)
+
+    def _read_port(self, port: PortStates) -> PortStates:
+        holders = []
+        for holder in port.in_batch.holders:
+            names = [*neutral_sequencer_settings(self._ports.kind(port), holder.index)]
+            settings = _read(self.controls.sequencer(port.connector.slot, holder.index), names)
+            holders.append(dataclasses.replace(holder, settings=settings))
+        return dataclasses.replace(port, in_batch=dataclasses.replace(port.in_batch, holders=tuple(holders)))
 
     def _read_sequencer(self, asked: SequencerProgram) -> SequencerProgram:
         unit, kind = self.controls.sequencer(asked.slot, asked.index), MODULE_TYPES[self._cluster.modules[asked.slot]]
@@ -144,11 +166,12 @@ class DummyCluster(ClusterDriver):
         )
 
 
-def _modules_in_use(scan: Scan, cluster: Cluster) -> dict[int, str]:
+def _modules_in_use(scan: Scan, cluster: Cluster, states: Sequence[PortStates]) -> dict[int, str]:
     """Each of the dummy's modules takes a third of a second to build."""
     ports = [port for channel in scan.channels.values() for port in (channel.output, channel.input) if port]
     connectors = [parse_port(port.name) for port in ports if port.instrument == cluster.name]
     slots = {connector.slot for connector in connectors if connector}
+    slots |= {port.connector.slot for port in states if port.is_driven or port.idle.holders}
     return {slot: name for slot, name in cluster.modules.items() if slot in slots}
 
 

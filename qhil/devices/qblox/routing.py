@@ -34,7 +34,7 @@ class Routing:
 
     @cached_property
     def module_settings(self) -> Settings:
-        return {**neutral_module_settings(self.kind), **self.program.module_settings.get(self.sequencer.slot, {})}
+        return {**neutral_module_settings(self.kind), **self.program.settings_of_module(self.sequencer.slot)}
 
     @cached_property
     def output(self) -> Connector | None:
@@ -90,7 +90,9 @@ class Routing:
         if self.output is None or not self.kind.switch_bits:
             return 0
         mask = 1 << self.kind.switch_bits[self.output.numbers[0]]
-        neighbours = (other.settings for other in self.program.sequencers if other.slot == self.sequencer.slot)
+        slot = self.sequencer.slot
+        neighbours = [other.settings for other in self.program.sequencers if other.slot == slot]
+        neighbours += [h.settings for p in self.program.ports if p.connector.slot == slot for h in p.in_batch.holders]
         held = any(other.get("marker_ovr_en") and int(other.get("marker_ovr_value", 0)) & mask for other in neighbours)
         return 0 if held else mask
 
@@ -105,12 +107,7 @@ class Routing:
 
     @property
     def static_offset(self) -> complex:
-        """A baseband port's own offset is added after the modulator, so a trace can show it only when that is off."""
-        offsets = [float(self.settings[f"offset_awg_path{path}"]) for path in (0, 1)]
-        if self.output and self.kind.full_scale_volts and not self.modulates:
-            for path, number in enumerate(self.output.numbers):
-                offsets[path] += float(self.module_settings.get(f"out{number}_offset", 0)) / self.kind.full_scale_volts
-        return complex(*offsets)
+        return complex(*(float(self.settings[f"offset_awg_path{path}"]) for path in (0, 1)))
 
     @property
     def source(self) -> Source:

@@ -11,6 +11,7 @@ from qhil.artefacts.qblox import ClusterProgram
 from qhil.artefacts.trace import CLOSE, Events, Response, Source, Waves
 from qhil.devices.qblox import engine
 from qhil.devices.qblox.acquisitions import Acquisitions, decode
+from qhil.devices.qblox.held import held_sources
 from qhil.devices.qblox.machine import Machine
 from qhil.devices.qblox.scope import Scope
 from qhil.devices.qblox.state import BIN
@@ -18,7 +19,7 @@ from qhil.targets.qblox import TRIGGER_SPACING_NS
 
 
 class ClusterSimulator:
-    """A `Simulator`. Its sources are the program's sequencers, in order.
+    """A `Simulator`. Its sources are the program's sequencers, in order, and then what the host holds.
 
     `stale_sync` names, by slot and index, other sequencers of the Cluster that have `sync_en` set.
     """
@@ -31,7 +32,7 @@ class ClusterSimulator:
         self._bins = np.zeros(sum(upload.bins for upload in machine.uploads), BIN)
         self._scopes = {source: Scope(routing) for source, routing in enumerate(machine.routings) if routing.has_scope}
         self._last_external_ns = -TRIGGER_SPACING_NS
-        self.sources: Sequence[Source] = [routing.source for routing in machine.routings]
+        self.sources: Sequence[Source] = [*(routing.source for routing in machine.routings), *held_sources(program)]
         self.waves: Waves = machine.waves
         self.external_triggers = 0
         """How many the trigger input has put on the network."""
