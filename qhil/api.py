@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from qhil.model.bench import Bench
 from qhil.model.experiment import Experiment
 from qhil.runners import preparing
+from qhil.runners.interrupts import termination_as_interrupt
 
 if TYPE_CHECKING:
     from qhil.artefacts.sheet import Sheet
@@ -41,16 +42,17 @@ def run(
     `overrides` replace params or `shots`. The result goes to a new file under `results/` unless `output` names one.
     With `wait`, a busy bench is waited for. A failed expectation shows in the result's `status`, and raises nothing.
     """
-    scan = preparing.load(experiment, bench, overrides)
-    path = preparing.result_path(scan, output)
-    prepared = preparing.prepare(scan, runner)
-    from qhil.runners.running import run_prepared
+    with termination_as_interrupt():
+        scan = preparing.load(experiment, bench, overrides)
+        path = preparing.result_path(scan, output)
+        prepared = preparing.prepare(scan, runner)
+        from qhil.runners.running import run_prepared
 
-    return run_prepared(prepared, path, seed, wait)
+        return run_prepared(prepared, path, seed, wait)
 
 
 def resume(path: str | Path, *, wait: bool = False) -> Result:
-    """Finish an interrupted run from the inputs stored in its result file."""
+    """Finish an interrupted run with the programs and inputs stored in its result file."""
     from qhil.runners import running
 
     return running.resume(Path(path), wait)

@@ -23,7 +23,7 @@ def assignments(texts: list[str] | None, flag: str = "--set") -> dict[str, str]:
     for text in texts or ():
         name, _, value = (part.strip() for part in text.partition("="))
         if not name or not value:
-            raise InputError(f"{flag} '{text}' is not NAME=VALUE", f"Write it like {flag} 'tau=5 us'.")
+            raise InputError(f"{flag} '{text}' is not NAME=VALUE", f'Write it like {flag} "tau=5 us".')
         if name in values:
             raise InputError(f"{flag} gives '{name}' twice", "Keep one.")
         values[name] = value

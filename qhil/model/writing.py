@@ -47,7 +47,33 @@ def draft_of(path: Path) -> Iterator[Path]:
             finally:
                 os.close(folder)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # On Windows another program may be looking at it.
+            draft.unlink()
+
+
+def name_without_replacing(draft: Path, path: Path) -> None:
+    """Raises `FileExistsError` if the name is taken."""
+    try:
+        os.link(draft, path)
+    except (FileExistsError, FileNotFoundError):
+        raise
+    except OSError:  # FAT and some network drives have no hard links
+        path.touch(exist_ok=False)
+        draft.replace(path)
+    with suppress(OSError):
+        draft.unlink()
+
+
+def lock_folder() -> Path:
+    """Every user of this computer shares it."""
+    shared = Path(os.environ["PROGRAMDATA"] if os.name == "nt" else "/var/tmp", "qhil-locks")
+    return Path(os.environ.get("QHIL_LOCK_DIR") or shared)
+
+
+def make_lock_folder() -> None:
+    with suppress(FileExistsError):
+        lock_folder().mkdir(parents=True)
+        lock_folder().chmod(0o777)
 
 
 @contextmanager

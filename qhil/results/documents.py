@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -12,15 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.artiq import KernelProgram
-from qhil.artefacts.plan import Plan, Program
+from qhil.artefacts.plan import Plan
 from qhil.model.scan import Scan
 from qhil.model.steps import Measure, walk
 from qhil.model.units import ANGLE
 from qhil.results.layout import Variable
+from qhil.results.stored_plan import to_json
 
 
 def as_variable(name: str, document: Any) -> tuple[Variable, NDArray[Any]]:
-    text = json.dumps(document).encode()
+    text = to_json(document).encode()
     variable = Variable(f"qhil/{name}", ((f"_{name}", len(text)),), "S1", {"crc32": str(zlib.crc32(text))})
     return variable, np.frombuffer(text, "S1")
 
@@ -40,48 +40,9 @@ def describe_scan(scan: Scan, plan: Plan) -> dict[str, Any]:
     }
 
 
-def describe_batches(plan: Plan) -> list[dict[str, Any]]:
-    """Each batch's points and shots, as ranges that leave out their ends."""
-    return [
-        {"points": [[part.start, part.stop] for part in batch.box], "shots": [batch.shots.start, batch.shots.stop]}
-        for batch in plan.batches
-    ]
-
-
-def describe_programs(plan: Plan) -> list[dict[str, Any]]:
-    """Each distinct program, with the batches that it plays."""
-    described: dict[int, dict[str, Any]] = {}
-    for batch in plan.batches:
-        for program in batch.programs.values():
-            if id(program) not in described:
-                described[id(program)] = {"instrument": program.instrument, "batches": [], **_program(program)}
-            described[id(program)]["batches"].append(batch.index)
-    return list(described.values())
-
-
 def device_dbs(plan: Plan) -> dict[str, Mapping[str, Any]]:
     programs = plan.batches[0].programs.items()
     return {name: dict(program.device_db) for name, program in programs if isinstance(program, KernelProgram)}
-
-
-def _program(program: Program) -> dict[str, Any]:
-    if isinstance(program, KernelProgram):
-        return {"kernel": program.source}
-    return {
-        "isa": program.isa,
-        "settings": dict(program.cluster_settings),
-        "modules": {str(slot): dict(settings) for slot, settings in program.module_settings.items()},
-        "sequencers": [
-            {
-                "channel": each.channel,
-                "slot": each.slot,
-                "sequencer": each.index,
-                "sequence": dict(each.sequence),
-                "settings": dict(each.settings),
-            }
-            for each in program.sequencers
-        ],
-    }
 
 
 def _thresholds(scan: Scan) -> Iterator[tuple[str, dict[str, float]]]:

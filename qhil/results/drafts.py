@@ -1,12 +1,11 @@
-"""Whatever HDF5 itself writes goes into a draft beside the result file, which takes its name only when it is whole."""
+"""Whatever HDF5 itself writes goes into a copy of the result file, which takes its name only when it is whole."""
 
 from __future__ import annotations
 
 import io
 import os
-import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,28 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from qhil.model.diagnostics import BenchBusyError, InputError
-from qhil.model.writing import draft_of
+from qhil.model.writing import draft_of, lock_folder, make_lock_folder, name_without_replacing
 from qhil.results.layout import Variable
+from qhil.results.twin import Twin
+
+
+def sole_writer(path: Path) -> AbstractContextManager[None]:
+    """The lock is on a file of its own, as one on the result would keep HDF5's readers out while the run goes on."""
+    return _locked(path.with_name(f".{path.name}.lock"), path)
 
 
 @contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
-    """The lock is on a file of its own, as one on the result would keep HDF5's readers out while the run goes on."""
-    lock_path = path.with_name(f".{path.name}.lock")
+def sole_run(identity: str, path: Path) -> Iterator[None]:
+    """This lock follows a result file to any other name or folder on this computer."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # A simulated run needs no lock folder, and the lock on the name still holds.
+            make_lock_folder()
+            stack.enter_context(_locked(lock_folder() / f"result-{identity}.lock", path))
+        yield
+
+
+@contextmanager
+def _locked(lock_path: Path, path: Path) -> Iterator[None]:
     lock = FileLock(lock_path, mode=0o666, thread_local=False)
     try:
         lock.acquire(blocking=False)
@@ -44,20 +57,16 @@ def new_file(path: Path) -> Iterator[Draft]:
         with _drafting(scratch, "w") as draft:
             yield draft
         try:
-            _name_without_replacing(scratch, path)
+            name_without_replacing(scratch, path)
         except FileExistsError:
             raise InputError(f"{path} exists already, and a result never replaces a file", "Name a new one.") from None
 
 
 @contextmanager
-def amended_file(path: Path) -> Iterator[Draft]:
-    with draft_of(path) as scratch:
-        shutil.copyfile(path, scratch)
-        with suppress(OSError):  # some network drives have no modes
-            shutil.copymode(path, scratch)
-        with _drafting(scratch, "r+") as draft:
-            yield draft
-        scratch.replace(path)
+def amended_file(twin: Twin) -> Iterator[Draft]:
+    """Nothing can be written to the file afterwards."""
+    with twin.all_at_once(is_last=True), _drafting(twin.fileno(), "r+") as draft:
+        yield draft
 
 
 class Draft:
@@ -65,7 +74,9 @@ class Draft:
         self._file = file
 
     def set(self, attributes: Mapping[str, str | int]) -> None:
-        self._file.attrs.update(attributes)
+        self._file.attrs.update(
+            {key: _as_utf8(each) if isinstance(each, str) else each for key, each in attributes.items()}
+        )
 
     def add(self, variable: Variable, values: NDArray[Any] | None = None) -> None:
         """Without `values`, every byte is written all the same, so that the disk cannot fill up under a batch."""
@@ -83,12 +94,16 @@ class Draft:
             added[(0,) * len(dims)] = blank
         else:
             added = group.create_variable(name, dims, variable.dtype, data=values)
-        added.attrs.update({key: text.encode(errors="replace").decode() for key, text in variable.attributes.items()})
+        added.attrs.update({key: _as_utf8(text) for key, text in variable.attributes.items()})
+
+
+def _as_utf8(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 @contextmanager
-def _drafting(scratch: Path, mode: str) -> Iterator[Draft]:
-    with _ForgivingFile(scratch, "r+") as raw:
+def _drafting(scratch: Path | int, mode: str) -> Iterator[Draft]:
+    with _ForgivingFile(scratch, "r+", closefd=isinstance(scratch, Path)) as raw:
         try:
             # Aligned, a number never straddles two pages, and so a kill cannot leave half of one.
             with h5netcdf.File(raw, mode, alignment_interval=8) as file:
@@ -96,7 +111,8 @@ def _drafting(scratch: Path, mode: str) -> Iterator[Draft]:
         finally:
             if raw.failure is not None:
                 raise raw.failure
-        os.fsync(raw.fileno())
+        if isinstance(scratch, Path):
+            os.fsync(raw.fileno())
 
 
 class _ForgivingFile(io.FileIO):
@@ -119,13 +135,3 @@ class _ForgivingFile(io.FileIO):
         except OSError as error:
             self.failure = self.failure or error
             return size or 0
-
-
-def _name_without_replacing(scratch: Path, path: Path) -> None:
-    try:
-        os.link(scratch, path)
-    except FileExistsError:
-        raise
-    except OSError:  # FAT and some network drives have no hard links
-        path.touch(exist_ok=False)
-        scratch.replace(path)

@@ -4,23 +4,24 @@ HDF5's own writes do not survive a kill. So every variable is a plain run of byt
 made, and only those bytes are ever changed. A set of changes goes first into the variable `qhil/journal` under a
 checksum, and then to its places. A whole journal is always the latest set, and applying it twice does no harm; a torn
 one means that the set before it was fully applied.
+
+A set that is much of the file would double its size as a journal. Such a set comes as a whole new file.
 """
 
 from __future__ import annotations
 
 import json
 import math
-import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qhil.results.layout import JOURNAL, Variable
+from qhil.results.twin import Twin
 
 _PREFIX = struct.Struct("<IQQ")
 """The CRC-32 of all that follows it; the length of the JSON list of changes; the length of their values."""
@@ -45,6 +46,10 @@ class Place(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
+    @property
+    def span(self) -> range:
+        return range(self.offset, self.offset + math.prod(self.shape) * self.dtype.itemsize)
+
 
 def capacity(blocks: Iterable[tuple[Variable, int]]) -> int:
     """The bytes of a journal that can change so many values of each of these variables."""
@@ -56,8 +61,12 @@ def capacity(blocks: Iterable[tuple[Variable, int]]) -> int:
     )
 
 
+def _listed(changes: Sequence[Change]) -> bytes:
+    return json.dumps([[c.path, c.values.dtype.str, c.corner, c.values.shape] for c in changes]).encode()
+
+
 def encode(changes: Sequence[Change]) -> bytes:
-    listed = json.dumps([[c.path, c.values.dtype.str, c.corner, c.values.shape] for c in changes]).encode()
+    listed = _listed(changes)
     values = b"".join(change.values.tobytes() for change in changes)
     body = _PREFIX.pack(0, len(listed), len(values))[4:] + listed + values
     return zlib.crc32(body).to_bytes(4, "little") + body
@@ -80,17 +89,9 @@ def decode(journal: bytes) -> list[Change]:
 class JournalledFile:
     """Raises `OSError`. Opening it finishes what a killed writer left half done."""
 
-    def __init__(self, path: Path, places: Mapping[str, Place]) -> None:
-        self._places = places
-        self._file = path.open("r+b", buffering=0)
-        try:
-            self.recover()
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self._file.close()
+    def __init__(self, twin: Twin, places: Mapping[str, Place]) -> None:
+        self._twin, self._places = twin, places
+        self.recover()
 
     def recover(self) -> None:
         for change in decode(self.read(JOURNAL).tobytes()):
@@ -98,10 +99,16 @@ class JournalledFile:
 
     def commit(self, changes: Sequence[Change]) -> None:
         typed = [c._replace(values=np.asarray(c.values, self._places[c.path].dtype)) for c in changes]
+        size = _PREFIX.size + len(_listed(typed)) + sum(change.values.nbytes for change in typed)
+        if size > len(self._places[JOURNAL].span):
+            with self._twin.all_at_once():
+                for change in (Change(JOURNAL, (0,), np.zeros(_PREFIX.size, np.uint8)), *typed):
+                    self.write(change)
+            return
         # The syncs keep this order through a power cut too.
-        os.fsync(self._file.fileno())
+        self._twin.sync()
         self.write(Change(JOURNAL, (0,), np.frombuffer(encode(typed), np.uint8)))
-        os.fsync(self._file.fileno())
+        self._twin.sync()
         for change in typed:
             self.write(change)
 
@@ -113,9 +120,7 @@ class JournalledFile:
             self._write_at(offset, values[part])
 
     def _write_at(self, offset: int, data: memoryview) -> None:
-        self._file.seek(offset)
-        while data:
-            data = data[self._file.write(data) :]
+        self._twin.write_at(offset, data)
 
     def read(self, path: str, block: Sequence[range] = ()) -> NDArray[Any]:
         """`block` gives the leading dimensions; the others are read whole."""
@@ -124,12 +129,7 @@ class JournalledFile:
         values = np.empty([len(each) for each in ranges], place.dtype)
         into = values.reshape(-1).view(np.uint8).data
         for offset, part in _runs(place, [each.start for each in ranges], values.shape):
-            self._file.seek(offset)
-            rest = into[part]
-            while rest:
-                if not (count := self._file.readinto(rest)):
-                    raise OSError("it has been cut short")
-                rest = rest[count:]
+            self._twin.read_into(offset, into[part])
         return values
 
 

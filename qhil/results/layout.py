@@ -25,6 +25,9 @@ BITS = "qhil/bits"
 DETAILS = "qhil/details"
 JOURNAL = "qhil/journal"
 
+MAX_AVERAGES = 100_000_000
+"""A result has at most this many averaged values: its points times the results of a shot."""
+
 _MOST_NAME_BYTES = 200  # netCDF allows 256, and the file adds suffixes
 _MOST_DIMENSIONS = 31  # HDF5 allows 32, and kept shots add one
 
@@ -76,9 +79,10 @@ class Measured:
         return f"{self.name}_shots"
 
     @property
-    def tally(self) -> tuple[str, str, str]:
-        """Where the count, the total and the scatter of its confirmed shots are."""
-        return f"qhil/count/{self.name}", f"qhil/total/{self.name}", f"qhil/scatter/{self.name}"
+    def tally(self) -> tuple[str, ...]:
+        """Where the count, the total and, if it has a standard error, the scatter of its confirmed shots are."""
+        parts = ("count", "total", "scatter") if self.has_stderr else ("count", "total")
+        return tuple(f"qhil/{part}/{self.name}" for part in parts)
 
 
 def measured_of(scan: Scan) -> dict[str, Measured]:
@@ -134,7 +138,7 @@ def data_variables(scan: Scan, played: Mapping[str, Mapping[str, str]], batches:
             yield Variable(each.stderr, dims, attributes=units)
         if each.has_shots:
             yield Variable(each.shots, (*dims, shot), attributes=units)
-        for path, dtype in zip(each.tally, ("<i8", "<f8", "<f8"), strict=True):
+        for path, dtype in zip(each.tally, ("<i4" if scan.shots < 2**31 else "<i8", "<f8", "<f8"), strict=False):
             yield Variable(path, dims, dtype)
     yield Variable(SHOTS_DONE, axes, "<i8")
     yield Variable(SHOTS_UNCONFIRMED, axes, "<i8")
@@ -146,9 +150,21 @@ def data_variables(scan: Scan, played: Mapping[str, Mapping[str, str]], batches:
         yield Variable(BITS, (*axes, shot, ("_bit", bits)), "<u1")
 
 
+def _check_size(scan: Scan, measured: list[Measured]) -> None:
+    sizes = [math.prod(size for _, size in each.dims) for each in measured]
+    if (values := scan.points * sum(sizes)) > MAX_AVERAGES:
+        raise InputError(
+            f"the result would have {values:,} averaged values ({sum(sizes):,} at each of {scan.points:,} points), "
+            f"past the limit of {MAX_AVERAGES:,}",
+            "Use fewer points or fewer repeats. To average a measurement, raise `shots`, which takes no room.",
+            measured[sizes.index(max(sizes))].location,
+        )
+
+
 def check_names(scan: Scan) -> None:
-    """Refuse what the loader lets through and a netCDF file cannot hold."""
+    """Refuse what the loader lets through and a result file cannot hold."""
     measured = measured_of(scan).values()
+    _check_size(scan, list(measured))
     named = [(axis.name, axis.location) for axis in scan.axes] + [(each.name, each.location) for each in measured]
     for name, location in named + [(name, fit.location) for name, fit in scan.analysis.fits.items()]:
         if len(name.encode()) > _MOST_NAME_BYTES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import zlib
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from qhil.model.diagnostics import InputError
 from qhil.results import journal
 from qhil.results.layout import DETAILS, FORMAT_VERSION, JOURNAL, Variable
+from qhil.results.twin import Twin
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -52,7 +54,7 @@ def read_stored(path: Path) -> Stored:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[ResultFile]:
+def reading(path: Path | Twin) -> Iterator[ResultFile]:
     """Whatever goes wrong inside is taken for damage to the file."""
     try:
         raw = path.open("rb")
@@ -72,7 +74,7 @@ def reading(path: Path) -> Iterator[ResultFile]:
 
 
 class ResultFile:
-    def __init__(self, path: Path, file: Any) -> None:
+    def __init__(self, path: Path | Twin, file: Any) -> None:
         self._file = file
         if "qhil_format" not in file.attrs or "qhil" not in file:
             raise _foreign(path)
@@ -80,6 +82,14 @@ class ResultFile:
             cause = f"{path} has format version {version}, and this qhil reads up to {FORMAT_VERSION}"
             raise InputError(cause, "Upgrade qhil.")
         self.run: dict[str, Any] = self.document("run")
+
+    @property
+    def identity(self) -> str:
+        """Every copy of one run's file has the same."""
+        return hashlib.sha256(json.dumps(self.run).encode()).hexdigest()[:32]
+
+    def has_document(self, name: str) -> bool:
+        return name in self._file["qhil"]
 
     def document(self, name: str) -> Any:
         text = self._file[f"qhil/{name}"][()].tobytes()
@@ -99,8 +109,10 @@ class ResultFile:
 
     @property
     def provenance(self) -> Provenance:
+        # The first release kept the details in three places.
         given = {each.name: self.run[each.name] for each in fields(Provenance)}
-        return Provenance(**given | {"details": given["details"] | self.outcome.get("details", {}) | self.details})
+        ended = {key: text for ending in self.endings for key, text in ending.get("details", {}).items()}
+        return Provenance(**given | {"details": given["details"] | ended | self.details})
 
     @property
     def details(self) -> dict[str, str]:
@@ -150,5 +162,5 @@ def checksum(values: NDArray[Any]) -> int:
     return zlib.crc32(np.ascontiguousarray(values).data)
 
 
-def _foreign(path: Path) -> InputError:
+def _foreign(path: Path | Twin) -> InputError:
     return InputError(f"{path} is not a qhil result file", "Name a file that `qhil run` wrote.")

@@ -10,14 +10,14 @@ import errno
 import json
 import math
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,14 @@ from numpy.typing import NDArray
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch, Plan
 from qhil.artefacts.trace import Played
+from qhil.model.commands import command_line
 from qhil.model.diagnostics import InputError
 from qhil.model.files import current_folder
 from qhil.model.scan import Scan
 from qhil.model.values import Box, box_shape
 from qhil.model.writing import writing_to
 from qhil.results import documents, drafts, journal, layout
+from qhil.results.details import UNKNOWN, change_notes, check_same_settings, is_setting, updated
 from qhil.results.ending import add_ending
 from qhil.results.journal import Change
 from qhil.results.layout import (
@@ -46,12 +48,20 @@ from qhil.results.layout import (
 )
 from qhil.results.result import Result, open_result
 from qhil.results.stored import Provenance, reading
+from qhil.results.stored_plan import plan_documents, read_outline
 from qhil.results.tally import Floats, Tally, tally_batch
+from qhil.results.twin import Twin, unnamed_file
 
 Tallies = dict[str, Tally]
 
+_RUN = "qhil/run"
+
 _LATE_DETAILS_BYTES = 2048
 """Room for what one instrument tells only once it has played, such as ARTIQ's version."""
+
+_SMALL_JOURNAL_BYTES = 1 << 20
+_LEAST_FILE_PER_JOURNAL = 4
+"""Where the journal would be a larger share, to write the whole file anew costs little more."""
 
 
 class ResultWriter:
@@ -86,61 +96,86 @@ class ResultWriter:
         self._measured = layout.measured_of(scan)
         self._notes: list[str] = []
         with reading(path) as file:
+            identity = file.identity
+        stack.enter_context(drafts.sole_run(identity, path))
+        self._twin = Twin(self._real_path, stack)
+        with reading(self._twin) as file:
             self._variables, self._was_complete = file.variables, file.outcome["status"] == "complete"
-            self._details = file.details
-            found = {name: file.place(name) for name in (*file.variables, JOURNAL)}
+            self._provenance = file.provenance
+            found = {name: file.place(name) for name in (*file.variables, JOURNAL, _RUN)}
         places = {name: place for name, place in found.items() if place is not None}
         if len(places) < len(found):
             raise InputError(f"another program has rewritten {path}", "Resume the file as qhil left it.")
-        self._file = journal.JournalledFile(self._real_path, places)
-        stack.callback(self._file.close)
+        self._twin.recognise_by(identity=places[_RUN].span, progress=places[STATES].span)
+        self._file = journal.JournalledFile(self._twin, places)
         self._states = self._file.read(STATES)
-        self._blocks: dict[Box, list[int]] = {}
+        self._details = dict(self._provenance.details)
+        self._details_without_room: dict[str, str] = {}
+        blocks: dict[Box, list[int]] = {}
         for batch in plan.batches:
-            self._blocks.setdefault(batch.box, []).append(batch.index)
-        self._waiting = _Waiting(self._real_path.parent, stack)
+            blocks.setdefault(batch.box, []).append(batch.index)
+        self._blocks = {box: np.array(members) for box, members in blocks.items()}
+        self._shots = np.array([len(batch.shots) for batch in plan.batches])
+        self._waiting = _Waiting(stack.enter_context(unnamed_file(self._real_path.parent)), len(self._states))
         self._shown: tuple[Box, Tallies] | None = None
 
     def _check_same_run(self) -> None:
-        with reading(self._path) as file:
-            batches, programs = file.document("batches"), file.document("programs")
-            version = file.provenance.versions.get("qhil")
-        wanted = layout.data_variables(self._scan, {}, len(self._plan.batches))
-        if batches != documents.describe_batches(self._plan) or any(
+        with reading(self._twin) as file:
+            stored = [(batch.box, batch.shots) for batch in read_outline(file).batches]
+        wanted = layout.data_variables(self._scan, {}, len(stored)) if self.pending else ()
+        if stored != [(batch.box, batch.shots) for batch in self._plan.batches] or any(
             each.path not in self._variables or each.dims != self._variables[each.path].dims for each in wanted
         ):
             raise InputError(
-                f"{self._path} holds other batches than this qhil makes of its inputs",
-                f"Resume it with the qhil that began it, version {version}.",
+                f"{self._path} holds other batches or results than this qhil would add to it",
+                f"Resume it with the qhil that began it, version {self._provenance.versions.get('qhil')}.",
             )
-        if programs != documents.describe_programs(self._plan):
-            self._notes.append("the resumed batches were played by other programs than those stored here")
+
+    @property
+    def path(self) -> Path:
+        """The file is here now, which is where it was asked for unless another program has interfered."""
+        found = self._twin.path
+        as_given = (self._path, self._path.with_name(found.name))
+        with suppress(OSError):  # The current folder has been deleted.
+            return next((each for each in as_given if os.path.realpath(each) == str(found)), found)
+        return found
 
     @property
     def pending(self) -> list[int]:
         """The batches that are still to be taken."""
-        return [int(index) for index in np.flatnonzero(self._states != BatchState.DONE) if index not in self._waiting]
+        return [int(index) for index in np.flatnonzero((self._states != BatchState.DONE) & ~self._waiting.mask)]
+
+    def check_settings(self, details: Mapping[str, str], has_played: bool = False) -> None:
+        """Raises `InstrumentError` if the batches in the file were played with other settings."""
+        if self._states.any():
+            check_same_settings(self._details, details, self._provenance.backends, has_played)
 
     def describe(self, details: Mapping[str, str]) -> None:
         """Keep what the instruments say of themselves, before the batch that they have just played is added."""
-        if details == self._details or DETAILS not in self._variables:
+        self.check_settings(details, has_played=True)
+        self._notes += change_notes(self._details, details)
+        self._keep_details(updated(self._details if self._states.any() else {}, details))
+
+    def _keep_details(self, details: dict[str, str]) -> None:
+        if details == self._details:
             return
-        changed = {key: old for key, old in self._details.items() if details.get(key, old) != old}
-        self._notes += [f"{key} was {old} for earlier batches, and then {details[key]}" for key, old in changed.items()]
-        self._details = dict(details)
-        (room,) = self._variables[DETAILS].shape
-        if len(text := _padded(self._details, room)) == room:  # otherwise only the ending has them
+        room = self._variables[DETAILS].shape[0] if DETAILS in self._variables else 0
+        if len(text := _padded(details, room)) == room:
             with self._writing():
                 self._file.commit([Change(DETAILS, (0,), text)])
+        else:  # The earliest files have no place for them but the ending.
+            self._details_without_room = details
+        self._details = details
 
     def add(self, batch: Batch, data: BatchData, played: Mapping[str, Played], confirmed: bool = True) -> None:
-        if self._states[batch.index] == BatchState.DONE or batch.index in self._waiting:
+        if self._states[batch.index] == BatchState.DONE or self._waiting.mask[batch.index]:
             raise ValueError(f"batch {batch.index} is in the file already")
         box = batch.box
         tallies, shots = tally_batch(self._scan, self._measured, batch, data)
         with self._writing():
             for change in self._kept_shots(batch, shots):
                 self._file.write(change)
+            is_all_confirmed = confirmed and not self._waiting.mask[self._blocks[box]].any()
             shown = _sum(self._shown_in(box), tallies)
             changes = [
                 Change(name, _corner(box), each.values.reshape(box_shape(box)))
@@ -149,11 +184,13 @@ class ResultWriter:
             ]
             changes += self._mean_changes(box, shown)
             if confirmed:
-                changes += self._tally_changes(box, _sum(self._confirmed_in(box), tallies))
+                changes += self._tally_changes(
+                    box, shown if is_all_confirmed else _sum(self._confirmed_in(box), tallies)
+                )
             else:
                 self._waiting.keep(batch.index, tallies)
             self._commit(box, changes, [batch.index], BatchState.DONE if confirmed else BatchState.UNCONFIRMED)
-            self._shown = box, shown
+            self._shown = None if is_all_confirmed else (box, shown)
 
     def confirm(self, indexes: Iterable[int]) -> None:
         by_box: dict[Box, list[int]] = {}
@@ -176,57 +213,71 @@ class ResultWriter:
         notes = [*notes, *self._notes]
         with self._writing():
             self._file.recover()
+        if not self._was_complete:
+            # What the batches were played with stands. These may be the settings for which a resume was refused.
+            known = {key: text for key, text in self._details.items() if text != UNKNOWN}
+            late = {key: text for key, text in (details or {}).items() if not (is_setting(key) and self._states.any())}
+            self._keep_details(self._details | late | known)
+        with self._writing():
             states = self._file.read(STATES)
-            self._file.close()
             if doubtful := int(np.sum(states == BatchState.UNCONFIRMED)):
                 who = "`abort_if` put in doubt" if status == "aborted" else "the instrument did not confirm"
                 notes.append(f"{who} {doubtful} of the batches; `qhil resume` takes them again")
             if status == "complete" and (states != BatchState.DONE).any():
                 status = "incomplete"
             if not self._was_complete:
-                add_ending(self._real_path, self._scan, status, notes, details or {})
-        return open_result(self._path)
+                add_ending(self._twin, self._scan, status, notes, self._details_without_room)
+        return open_result(self.path)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        remedy = f"The finished batches are safe in it. Put that right, then run `qhil resume {self._path}`."
-        with writing_to(self._path, remedy, when_full=None):
+        with self._refusing():
+            self._twin.keep_named()
+        with self._refusing():
             yield
 
+    def _refusing(self) -> AbstractContextManager[None]:
+        command = command_line("qhil", "resume", self.path)
+        remedy = f"The finished batches are safe in it. Put that right, then run `{command}`."
+        return writing_to(self.path, remedy, when_full=None)
+
     def _commit(self, box: Box, changes: Sequence[Change], indexes: Sequence[int], state: BatchState) -> None:
-        members, done, unconfirmed = self._blocks[box], 0, 0
-        first = members[0]
-        states = self._states[first : members[-1] + 1].copy()
-        states[np.subtract(indexes, first)] = state
-        for index in members:
-            # What an earlier writer left unconfirmed is not among the means that this one shows.
-            if states[index - first] == BatchState.UNCONFIRMED and index not in self._waiting:
-                states[index - first] = BatchState.PENDING
-            shots = len(self._plan.batches[index].shots)
-            done += shots * (states[index - first] != BatchState.PENDING)
-            unconfirmed += shots * (states[index - first] == BatchState.UNCONFIRMED)
+        members, states = self._blocks[box], self._states.copy()
+        states[list(indexes)] = state
+        # What an earlier writer left unconfirmed is not among the means that this one shows.
+        is_stale = (states[members] == BatchState.UNCONFIRMED) & ~self._waiting.mask[members]
+        states[members[is_stale]] = BatchState.PENDING
+        done = self._shots[members][states[members] != BatchState.PENDING].sum()
+        unconfirmed = self._shots[members][states[members] == BatchState.UNCONFIRMED].sum()
+        first, last = (
+            min(indexes[0], members[is_stale].min(initial=indexes[0])),
+            members[is_stale].max(initial=indexes[-1]),
+        )
         self._file.commit(
             [
                 *changes,
                 Change(SHOTS_UNCONFIRMED, _corner(box), np.full(box_shape(box), unconfirmed)),
                 Change(SHOTS_DONE, _corner(box), np.full(box_shape(box), done)),
-                Change(STATES, (first,), states),
+                Change(STATES, (int(first),), states[first : last + 1]),
             ]
         )
-        self._states[first : members[-1] + 1] = states
+        self._states = states
 
     def _confirmed_in(self, box: Box) -> Tallies:
-        return {
-            name: Tally(*(self._file.read(path, box) for path in each.tally)) for name, each in self._measured.items()
-        }
+        return {name: self._tally_in(box, *each.tally) for name, each in self._measured.items()}
+
+    def _tally_in(self, box: Box, count: str, total: str, scatter: str | None = None) -> Tally:
+        shots = self._file.read(count, box).astype(np.int64)
+        squares = self._file.read(scatter, box) if scatter else np.broadcast_to(np.nan, shots.shape)
+        return Tally(shots, self._file.read(total, box), squares)
 
     def _shown_in(self, box: Box) -> Tallies:
         if self._shown is not None and self._shown[0] == box:
             return self._shown[1]
         tallies = self._confirmed_in(box)
-        for index in self._blocks[box]:
-            if index in self._waiting:
-                tallies = _sum(tallies, self._waiting.tallies(index, self._measured))
+        members = self._blocks[box]
+        for index in members[self._waiting.mask[members]].tolist():
+            tallies = _sum(tallies, self._waiting.tallies(index, self._measured))
         return tallies
 
     def _mean_changes(self, box: Box, tallies: Tallies) -> Iterator[Change]:
@@ -240,7 +291,7 @@ class ResultWriter:
         return [
             Change(path, _corner(box, len(each.dims)), values)
             for name, each in self._measured.items()
-            for path, values in zip(each.tally, tallies[name], strict=True)
+            for path, values in zip(each.tally, tallies[name], strict=False)
         ]
 
     def _kept_shots(self, batch: Batch, shots: Mapping[str, Floats]) -> Iterator[Change]:
@@ -259,22 +310,19 @@ class ResultWriter:
 class _Waiting:
     """The tallies of unconfirmed batches, in a file that has no name."""
 
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self._folder, self._stack = folder, stack
-        self._file: Any = None
+    def __init__(self, file: BinaryIO, batches: int) -> None:
+        self._file = file
         self._spans: dict[int, range] = {}
-
-    def __contains__(self, index: object) -> bool:
-        return index in self._spans
+        self.mask = np.zeros(batches, bool)
+        """This is True for each batch that waits here."""
 
     def keep(self, index: int, tallies: Tallies) -> None:
-        if self._file is None:
-            self._file = self._stack.enter_context(tempfile.TemporaryFile(dir=self._folder, buffering=0))  # noqa: SIM115
         start = self._file.seek(next(reversed(self._spans.values()), range(0)).stop)
         for tally in tallies.values():
             for values in tally:
                 np.save(self._file, values)
         self._spans[index] = range(start, self._file.tell())
+        self.mask[index] = True
 
     def tallies(self, index: int, names: Iterable[str]) -> Tallies:
         self._file.seek(self._spans[index].start)
@@ -283,6 +331,7 @@ class _Waiting:
     def drop(self, indexes: Iterable[int]) -> None:
         for index in indexes:
             del self._spans[index]
+            self.mask[index] = False
 
 
 def _allocate(
@@ -293,13 +342,15 @@ def _allocate(
     room = 2 * len(json.dumps(dict(provenance.details))) + _LATE_DETAILS_BYTES * len(scan.instruments)
     changing.append(Variable(DETAILS, (("_details", room),), "S1"))
     blank = [*changing, _journal_for(changing, scan, plan)]
-    # The finished file is a copy, so for a moment there are two.
-    needed, free = 2 * sum(variable.nbytes for variable in blank), shutil.disk_usage(path.parent).free
+    # Beside the file there is the run's private copy and, for a moment, the finished file.
+    needed, free = 3 * sum(variable.nbytes for variable in blank), shutil.disk_usage(path.parent).free
     if needed > free:
         raise OSError(errno.ENOSPC, f"it needs {needed / 1e6:,.1f} MB, and the disk has {free / 1e6:,.1f} MB free")
     started = datetime.now().astimezone().isoformat(timespec="seconds")
     run = {
         **vars(provenance),
+        "details": {},
+        "id": secrets.token_hex(16),
         **documents.describe_scan(scan, plan),
         "started": started,
         "folder": _way_to(current_folder(), path.parent),
@@ -309,8 +360,7 @@ def _allocate(
         "run": run,
         "inputs": dict(scan.inputs),
         "device_dbs": documents.device_dbs(plan),
-        "batches": documents.describe_batches(plan),
-        "programs": documents.describe_programs(plan),
+        **plan_documents(plan),
     }
     with drafts.new_file(path) as draft:
         draft.set(
@@ -328,7 +378,7 @@ def _allocate(
         for variable, values in coordinates:
             draft.add(variable, values)
         for variable in blank:
-            draft.add(variable, _padded({}, room) if variable.path == DETAILS else None)
+            draft.add(variable, _padded(dict(provenance.details), room) if variable.path == DETAILS else None)
         for name, document in texts.items():
             draft.add(*documents.as_variable(name, document))
 
@@ -345,15 +395,20 @@ def _way_to(folder: Path, start: Path) -> str:
         return folder.as_posix()
 
 
-def _journal_for(variables: Iterable[Variable], scan: Scan, plan: Plan) -> Variable:
-    """With room for a change to the largest batch's block of everything but single shots."""
-    points = max(batch.points for batch in plan.batches)
-    whole = (STATES, RETRIES, DETAILS)
-    size = journal.capacity(
-        (each, each.shape[0] if each.path in whole else points * math.prod(each.shape[len(scan.axes) :]))
-        for each in variables
-        if "shot" not in dict(each.dims)
-    )
+def _journal_for(variables: Sequence[Variable], scan: Scan, plan: Plan) -> Variable:
+    """It has room for a change to the largest batch's block of everything but single shots, if that is worth it."""
+
+    def size_for(points: int) -> int:
+        whole = (STATES, RETRIES, DETAILS)
+        return journal.capacity(
+            (each, each.shape[0] if each.path in whole else points * math.prod(each.shape[len(scan.axes) :]))
+            for each in variables
+            if "shot" not in dict(each.dims)
+        )
+
+    size = size_for(max(batch.points for batch in plan.batches))
+    if size > max(_SMALL_JOURNAL_BYTES, sum(each.nbytes for each in variables) // _LEAST_FILE_PER_JOURNAL):
+        size = size_for(0)
     return Variable(JOURNAL, (("_journal", size),), "<u1")
 
 

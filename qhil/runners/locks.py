@@ -6,7 +6,6 @@ A run removes its note once it has left those ports idle, so a note under a free
 
 from __future__ import annotations
 
-import contextlib
 import getpass
 import json
 import logging
@@ -15,13 +14,13 @@ import socket
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from pathlib import Path
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
 from qhil.model.diagnostics import BenchBusyError, InputError
 from qhil.model.wiring import Cluster, Instrument
+from qhil.model.writing import lock_folder, make_lock_folder
 from qhil.targets.device_db import load_device_db, resolve_alias
 
 log = logging.getLogger("qhil")
@@ -37,11 +36,6 @@ class Holder:
 
     def __str__(self) -> str:
         return f"{self.user} (process {self.process}, {self.experiment}, started {self.since})"
-
-
-def lock_folder() -> Path:
-    shared = Path(os.environ["PROGRAMDATA"] if os.name == "nt" else "/var/tmp", "qhil-locks")
-    return Path(os.environ.get("QHIL_LOCK_DIR") or shared)
 
 
 def address_of(instrument: Instrument) -> str:
@@ -89,9 +83,7 @@ class InstrumentLock:
         self._lock.release()
 
     def _acquire(self, wait: bool) -> None:
-        with contextlib.suppress(FileExistsError):
-            lock_folder().mkdir(parents=True)
-            lock_folder().chmod(0o777)
+        make_lock_folder()
         try:
             self._lock.acquire(timeout=0)
         except Timeout:

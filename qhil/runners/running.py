@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import platform
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from importlib import metadata
 from numbers import Integral
 from pathlib import Path
@@ -13,13 +15,15 @@ from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
 from qhil.model.diagnostics import InputError, QhilError
 from qhil.results.judging import abort_reason
-from qhil.results.layout import measured_of
-from qhil.results.result import Result
-from qhil.results.stored import Provenance
+from qhil.results.layout import STATES, BatchState, measured_of
+from qhil.results.result import Result, open_result
+from qhil.results.stored import Provenance, reading
+from qhil.results.stored_plan import read_outline
 from qhil.results.tally import tally_batch
 from qhil.results.writer import ResultWriter
-from qhil.runners.interrupts import termination_as_interrupt, uninterrupted
-from qhil.runners.preparing import Prepared, Progress, load_stored, prepare, quietly
+from qhil.runners.interrupts import stop_if_interrupted, termination_as_interrupt, uninterrupted
+from qhil.runners.preparing import Prepared, Progress, backends_of, load_stored, quietly
+from qhil.runners.resuming import prepare_stored
 from qhil.runners.rig import Rig
 
 log = logging.getLogger("qhil")
@@ -40,43 +44,76 @@ def run_prepared(
     versions["python"] = platform.python_version()
     played = {name: each.attributes for name, each in next(iter(proof.played.values()), {}).items()}
     rig = Rig(scan, prepared.backends)
-    with termination_as_interrupt(), rig.held(wait):
+    with _keeping_result() as kept, ExitStack() as stack:
+        stack.enter_context(rig.held(wait))
         provenance = Provenance(seed, prepared.runner, dict(prepared.backends), versions, rig.describe(), scan.request)
-        with ResultWriter.create(path, scan, prepared.plan, provenance, played=played) as writer:
-            return _Run(prepared, rig, writer, seed).complete(progress)
+        stop_if_interrupted()
+        creating = ResultWriter.create(path, scan, prepared.plan, provenance, played=played)
+        return _Run(prepared, rig, seed, kept.append).complete(stack, creating, progress)
 
 
 def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Result:
-    """Finish a run from the inputs stored in its file."""
-    scan, provenance = load_stored(path)
-    prepared = prepare(scan, provenance.runner, progress)
-    rig = Rig(scan, prepared.backends)
-    with termination_as_interrupt(), ResultWriter.reopen(path, scan, prepared.plan) as writer, rig.held(wait):
-        return _Run(prepared, rig, writer, provenance.seed).complete(progress)
+    """Finish a run with the plan and the inputs that are stored in its file."""
+    with _keeping_result() as kept, ExitStack() as stack:
+        with reading(path) as file:
+            status, outline, states = file.outcome["status"], read_outline(file), file.array(STATES)
+        if status == "complete":
+            return open_result(path)
+        scan, provenance = load_stored(path)
+        with uninterrupted():
+            writer = stack.enter_context(ResultWriter.reopen(path, scan, outline))
+        backends = backends_of(scan, provenance.runner)
+        rig = Rig(scan, backends)
+        if (states == BatchState.DONE).all():  # It lacks only its ending, but may have left a real bench busy.
+            with rig.held(wait) if "hardware" in backends.values() else nullcontext(), uninterrupted():
+                kept.append(writer.finish("complete", rig.notes))
+            return kept[0]
+        prepared = prepare_stored(path, scan, provenance, progress)
+        stop_if_interrupted()
+        stack.enter_context(rig.held(wait))
+        writer.check_settings(rig.describe())
+        return _Run(prepared, rig, provenance.seed, kept.append).complete(stack, nullcontext(writer), progress)
+
+
+@contextmanager
+def _keeping_result() -> Iterator[list[Result]]:
+    """Whatever is raised once the list has a result carries that as its `result`."""
+    kept: list[Result] = []
+    try:
+        with termination_as_interrupt():
+            yield kept
+    except BaseException as error:
+        if kept:
+            error.result = kept[0]  # type: ignore[attr-defined]
+        raise
 
 
 class _Run:
-    def __init__(self, prepared: Prepared, rig: Rig, writer: ResultWriter, seed: int) -> None:
+    _writer: ResultWriter
+
+    def __init__(self, prepared: Prepared, rig: Rig, seed: int, keep: Callable[[Result], None]) -> None:
         self._prepared = prepared
         self._rig = rig
-        self._writer = writer
         self._seed = seed
+        self._keep = keep
         self._unconfirmed: set[int] = set()
+        self._is_open = False
 
-    def complete(self, progress: Progress) -> Result:
+    def complete(self, stack: ExitStack, opening: AbstractContextManager[ResultWriter], progress: Progress) -> Result:
         try:
+            with uninterrupted():
+                self._writer, self._is_open = stack.enter_context(opening), True
             reason = self._play_batches(progress)
+            result, failures = self._finish("aborted" if reason else "complete", [reason] if reason else [])
         except BaseException as error:
             is_fault = isinstance(error, Exception)
             try:
-                result, _ = self._finish("fault" if is_fault else "interrupted", [str(error)] if is_fault else [])
-                error.result = result  # type: ignore[attr-defined]
+                if self._is_open:
+                    self._finish("fault" if is_fault else "interrupted", [str(error)] if is_fault else [])
             except InputError as unfinished:  # A full disk, most likely. The batches so far are in the file.
                 log.error("%s", unfinished)
             raise
-        result, failures = self._finish("aborted" if reason else "complete", [reason] if reason else [])
         if failures:
-            failures[0].result = result  # type: ignore[attr-defined]
             raise failures[0]
         return result
 
@@ -88,6 +125,7 @@ class _Run:
         for index in pending:
             progress("running", done_ns / total_ns)
             batch = plan.batches[index]
+            stop_if_interrupted()
             data = self._take(batch)
             with uninterrupted():
                 reason, is_confirmed = self._abort_reason(batch, data), index not in self._rig.unconfirmed()
@@ -127,9 +165,12 @@ class _Run:
 
     def _finish(self, status: str, notes: list[str]) -> tuple[Result, list[QhilError]]:
         with uninterrupted():
+            self._is_open = False
             failures = self._rig.make_idle()
             self._confirm()
-        if failures and status == "complete":
-            status = "fault"
-        notes = [*self._rig.notes, *self._prepared.plan.notes, *notes, *map(str, failures)]
-        return self._writer.finish(status, notes=notes, details=self._rig.describe()), failures
+            if failures and status == "complete":
+                status = "fault"
+            notes = [*self._rig.notes, *self._prepared.plan.notes, *notes, *map(str, failures)]
+            result = self._writer.finish(status, notes=notes, details=self._rig.describe())
+            self._keep(result)
+        return result, failures

@@ -28,7 +28,7 @@ from tests.results.made_up import (
     run_giving,
     whole_run,
 )
-from tests.support import scan_of
+from tests.support import scan_of, write
 
 AVERAGED = """
     sweep: {amp: {values: [0.1, 0.4, 0.2]}}
@@ -330,3 +330,31 @@ def test_counts_are_keyed_as_qiskit_does_and_values_are_typed(tmp_path):
         '{"type": "bool", "counts": [{"value": false, "shots": 2}, {"value": true, "shots": 2}]}'
     )
     assert run_giving(tmp_path, scan_of(tmp_path, AVERAGED)).counts is None
+
+
+REPEATS = """
+    sweep: {a: {from: 0, to: 0.3, points: POINTS}}
+    sequence:
+      - repeat:
+          times: TIMES
+          do: [pulse: {use: q0.x180, amplitude: a}, measure: {use: q0.measurement, as: m}]
+"""
+
+
+def test_a_result_past_the_limit_is_refused_before_it_is_compiled(qhil, tmp_path, monkeypatch):
+    monkeypatch.setattr("qhil.compile.planner.compile_scan", None)
+    refused = qhil("run", write(tmp_path, REPEATS.replace("POINTS", "1000").replace("TIMES", "900000")))
+    assert (refused.code, "experiment.yaml:5" in refused.err, "2,700,000,000" in refused.err) == (2, True, True)
+
+
+def test_the_file_and_the_memory_are_in_proportion_to_the_readings(tmp_path):
+    scan, readings = scan_of(tmp_path, REPEATS.replace("POINTS", "100").replace("TIMES", "1000")), 100_000
+    plan = plan_for(scan)
+    data = random_data(scan, plan.batches[0])
+    with create(tmp_path / "run.nc", scan, plan) as writer:
+        tracemalloc.start()
+        writer.add(plan.batches[0], data, {})
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert writer.finish("complete").path.stat().st_size < 80 * readings
+    assert most < 250 * readings
