@@ -1,8 +1,6 @@
 """`qhil init`."""
 
-import json
 import os
-import shlex
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -10,20 +8,39 @@ from typing import Annotated
 import typer
 
 from qhil.cli.schema import Kind, schema_text
+from qhil.model.commands import command_line
 from qhil.model.diagnostics import InputError
 from qhil.model.writing import write_whole, writing_to
 
 _EXPERIMENT = "experiment.yaml"
-_FIRST_PULSE = """\
-# One output, pulsed for longer and longer. Make sure that it is harmless before you use `--runner hardware`.
+_STARTER = """\
+# One output, pulsed for longer and longer. As it stands it plays on a made-up crate, and cannot reach yours.
+# To use your crate, change `bench` to bench.yaml, and replace the pulse with one on a channel that is safe to drive.
 qhil: 1
-bench: bench.yaml
+bench: practice.yaml
 sweep:
-  t: {{from: 10 us, to: 100 us, points: 10}}
+  t: {from: 10 us, to: 100 us, points: 10}
 shots: 100
 sequence:
-  - pulse: {{channel: {channel}, duration: t}}
+  - pulse: {channel: practice, duration: t}
+  # - pulse: {channel: YOUR_TTL, duration: t}
+  # - pulse: {channel: YOUR_DDS, duration: t, frequency: 80 MHz, amplitude: 0.1}
+  # - pulse: {channel: YOUR_DAC, duration: t, amplitude: 0.01}
   - wait: 100 us
+"""
+_PRACTICE_BENCH = """\
+# A made-up crate with no address, for the first run. To use yours, follow the first lines of experiment.yaml.
+qhil: 1
+instruments:
+  made_up: {type: artiq, device_db: practice.json}
+channels:
+  practice: {output: made_up.ttl0}
+"""
+_PRACTICE_DEVICES = """\
+{
+  "core": {"type": "local", "module": "artiq.coredevice.core", "class": "Core", "arguments": {"ref_period": 1e-9}},
+  "ttl0": {"type": "local", "module": "artiq.coredevice.ttl", "class": "TTLOut", "arguments": {"channel": 0}}
+}
 """
 
 
@@ -34,13 +51,15 @@ def init(
     ] = None,
 ) -> None:
     """Write an experiment and its bench, to start from."""
-    files = _templates() if device_db is None else _drafts(device_db, folder)
+    files, left_out = (_templates(), []) if device_db is None else _drafts(device_db, folder)
     for kind in Kind:
         files[f"{kind}.schema.json"] = schema_text(kind)
         files[f"{kind}.yaml"] = f"# yaml-language-server: $schema={kind}.schema.json\n{files[f'{kind}.yaml']}"
     _write_new(folder, files)
     typer.echo("\n".join(str(folder / name) for name in sorted(files)))
-    typer.echo(f"Next: qhil run {shlex.quote(str(folder / _EXPERIMENT))}", err=True)
+    if left_out:
+        typer.echo("\n  ".join([f"Left out of {folder / 'bench.yaml'}:", *left_out]), err=True)
+    typer.echo(f"Next: {command_line('qhil', 'run', folder / _EXPERIMENT)}", err=True)
 
 
 def _templates() -> dict[str, str]:
@@ -48,18 +67,14 @@ def _templates() -> dict[str, str]:
     return {each.name: each.read_text(encoding="utf-8") for each in folder.iterdir()}
 
 
-def _drafts(device_db: Path, folder: Path) -> dict[str, str]:
-    from qhil.model.yaml_text import parse_yaml
+def _drafts(device_db: Path, folder: Path) -> tuple[dict[str, str], list[str]]:
+    """The files, and what the bench leaves out. No output is picked: any might be an oven's, or active low."""
     from qhil.targets.draft_bench import draft_bench
 
     named_as = device_db if device_db.is_absolute() else os.path.relpath(device_db.resolve(), folder.resolve())
-    bench = draft_bench(device_db, str(named_as))
-    channels = parse_yaml(bench, "bench.yaml")["channels"]
-    outputs = [name for name, keys in channels.items() if "output" in keys]
-    if not outputs:
-        raise InputError(f"{device_db} has no output that qhil can drive", "docs/artiq.md lists the devices.")
-    first = min(outputs, key=lambda name: len(channels[name]))
-    return {"bench.yaml": bench, _EXPERIMENT: _FIRST_PULSE.format(channel=json.dumps(first, ensure_ascii=False))}
+    draft = draft_bench(device_db, str(named_as))
+    practice = {"practice.yaml": _PRACTICE_BENCH, "practice.json": _PRACTICE_DEVICES}
+    return {"bench.yaml": draft.text, _EXPERIMENT: _STARTER, **practice}, draft.left_out
 
 
 def _write_new(folder: Path, files: dict[str, str]) -> None:

@@ -8,21 +8,23 @@ import sys
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from qhil.artefacts.trace import Listener
-from qhil.devices.artiq.driver_commands import environment, find_command, major_version
+from qhil.devices.artiq.driver_commands import environment, find_command, major_version, takes_pll_n
 from qhil.devices.artiq.driver_links import write_device_db
+from qhil.devices.artiq.driver_releases import dds_names, remedy_for_keys, remedy_for_pll_n
 from qhil.devices.artiq.findings import Finding
 from qhil.devices.artiq.state import Kind
 from qhil.devices.artiq.virtual.connection import Connection
 from qhil.devices.artiq.virtual.core import VirtualCore, require_known
-from qhil.devices.artiq.virtual.crate import LiveCrate
+from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_pll_n
 from qhil.devices.artiq.virtual.isolation import isolated
 from qhil.devices.artiq.virtual.session import Session
 from qhil.devices.lab import Lab
@@ -34,7 +36,10 @@ from qhil.model.units import TIME, format_quantity
 from qhil.model.wiring import CoreDevice, Wiring
 from qhil.model.writing import write_whole, writing_to
 from qhil.results.vcd import VcdListener
+from qhil.targets.artiq_clocks import DdsClock
+from qhil.targets.artiq_devices import dds_clock
 from qhil.targets.device_db import load_device_db
+from qhil.targets.outputs import bench_outputs
 
 _ERRORS = (Kind.COLLISION, Kind.BUSY, Kind.SEQUENCE, Kind.UNSUPPORTED)
 _SHOWN_OF_A_KIND = 5
@@ -81,7 +86,11 @@ def serve(request: CoreRequest) -> None:
     version = request.artiq_version or major_version(core)
     require_known(version)
     device_db = load_device_db(core)
-    crate = LiveCrate(core, device_db, _ports(bench.wiring, core), version)
+    outputs = bench_outputs(bench.wiring, core, {})
+    can_ask = request.experiment or not request.artiq_version
+    is_prerelease = version == 9 and can_ask and _has_ambiguous_clock(device_db) and takes_pll_n(core)
+    cards = with_old_pll_n(device_db) if is_prerelease else device_db
+    crate = LiveCrate(core, cards, _ports(bench.wiring, core), version, outputs)
     findings = _Findings()
     with contextlib.ExitStack() as resources:
         host = resources.enter_context(contextlib.closing(Connection(request.address)))
@@ -90,7 +99,7 @@ def serve(request: CoreRequest) -> None:
         child = resources.enter_context(_artiq_run(core, copy, request.experiment)) if request.experiment else None
         is_over = (lambda: child.poll() is not None) if child else resources.enter_context(_until_signalled())
         session = Session(VirtualCore(host, crate, version, _say), is_over, findings.add)
-        lab = Lab({core.name: session})
+        lab = Lab({core.name: session}, outputs=outputs)
         listeners = _listeners(bench, lab, request, resources)
         if child is None:
             _say(f"{core.name} listens on {host.address}. Give ARTIQ this device database; Ctrl-C ends.")
@@ -98,8 +107,26 @@ def serve(request: CoreRequest) -> None:
         lab.run(listeners)
         _summarise(session)
         if child is not None:
-            _check_outcome(child, folder, request)
+            _check_outcome(child, folder, request, [] if session.kernels else _hints(device_db, version))
     findings.raise_errors()
+
+
+def _clocks(device_db: Mapping[str, Any]) -> Iterator[tuple[str, DdsClock]]:
+    for name in dds_names(device_db):
+        with contextlib.suppress(InputError):  # an entry's faults matter only when it is used
+            yield name, dds_clock(device_db, name)
+
+
+def _has_ambiguous_clock(device_db: Mapping[str, Any]) -> bool:
+    return any(clock.is_ambiguous for _, clock in _clocks(device_db))
+
+
+def _hints(device_db: Mapping[str, Any], version: int) -> list[str]:
+    """What in the database may have kept this version of ARTIQ from running any kernel."""
+    if version == 9:
+        return list(filter(None, [remedy_for_keys(device_db), remedy_for_pll_n(device_db)]))
+    lacking = [(name, clock.pll_n) for name, clock in _clocks(device_db) if clock.needs_artiq_9]
+    return [f"ARTIQ 8 needs a `pll_n` of {pll_n} for '{name}', and each DDS like it." for name, pll_n in lacking[:1]]
 
 
 def _bench_around(device_db: Path) -> Bench:
@@ -166,7 +193,8 @@ def _artiq_run(core: CoreDevice, device_db: Path, experiment: Sequence[str]) -> 
 @contextlib.contextmanager
 def _until_signalled() -> Iterator[Callable[[], bool]]:
     stop = threading.Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
     try:
         yield stop.is_set
     finally:
@@ -182,11 +210,11 @@ def _summarise(session: Session) -> None:
         _say(f"least slack (an estimate): {slack}{where} at {least.time_ns} ns")
 
 
-def _check_outcome(child: subprocess.Popen[bytes], folder: Path, request: CoreRequest) -> None:
+def _check_outcome(child: subprocess.Popen[bytes], folder: Path, request: CoreRequest, hints: list[str]) -> None:
     # artiq_run exits with 0 after a compile error, but then writes no file.
     if child.returncode or not (folder / "out.h5").exists():
         what = "failed" if child.returncode else "did not compile"
-        raise InstrumentError(f"{request.experiment[0]} {what}", "ARTIQ's message is above.")
+        raise InstrumentError(f"{request.experiment[0]} {what}", " ".join(["ARTIQ's message is above.", *hints]))
     if request.hdf5 is not None:
         with writing_to(request.hdf5, "Name another file."):
             write_whole({request.hdf5: (folder / "out.h5").read_bytes()})

@@ -44,11 +44,19 @@ class DdsClock:
     def is_ambiguous(self) -> bool:
         """Whether both releases accept the database, and run the chip at different clocks."""
         of_8, of_9 = self._defaults
-        is_open = self.has_pll and self.arguments.get("pll_n") is None
-        return is_open and of_8 != of_9 and self._accepts(of_8) and self._accepts(of_9)
+        return self._is_open and of_8 != of_9 and self._accepts(of_8) and self._accepts(of_9)
+
+    @property
+    def needs_artiq_9(self) -> bool:
+        """Whether the database leaves `pll_n` to the driver, and ARTIQ 8's would not do."""
+        return self._is_open and not self._accepts(self._defaults[0]) and self._accepts(self._defaults[1])
 
     def pll_n_for(self, clock_hz: float) -> int:
         return round(clock_hz / float(self._input_hz))
+
+    @property
+    def _is_open(self) -> bool:
+        return self.has_pll and self.arguments.get("pll_n") is None
 
     @property
     def _defaults(self) -> tuple[int, int]:

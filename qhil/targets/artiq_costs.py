@@ -1,7 +1,8 @@
 """What a kernel's calls cost the core device's CPU. Slack worked out from these is an estimate.
 
 `event`, `dds_set`, `dma_record` and `dma_playback` are the upper bounds that ARTIQ's own hardware tests assert, and
-`rpc` is their bound on the mean. The others are assumed. A bench's `cpu_costs` replaces any of them.
+`rpc` is their bound on the mean. Where ARTIQ 8 and 9 differ they are the slower, as a kernel must run on both.
+The others are assumed. A bench's `cpu_costs` replaces any of them.
 """
 
 from dataclasses import dataclass
@@ -32,4 +33,10 @@ CPU_COSTS = {
     "rv32g": CpuCosts(),
     "rv32ima": CpuCosts(),
     "cortexa9": CpuCosts(event=810, statement=10, dma_playback=6_200),
+}
+
+FASTER_IN_ARTIQ_9 = {
+    "rv32g": {"dma_playback": 3_000},
+    "rv32ima": {"dma_playback": 3_000},
+    "cortexa9": {"dma_playback": 4_500},
 }

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,19 +26,28 @@ from qhil.targets.device_db import DRIVER_MODULES, read_device_db, resolve_alias
 _INSTRUMENT = "kasli"
 _PLAIN = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
 _NOT_TEXT = {"null", "true", "false"}
+_CORE_SERVICES = ("Core", "CoreDMA", "CoreCache")
 
 
-def draft_bench(device_db: Path, named_as: str) -> str:
-    """The text of a bench that loads as it is. `named_as` is the path by which that bench will find the database."""
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    left_out: list[str]
+    """Between them, these lines name every device that no channel uses."""
+
+
+def draft_bench(device_db: Path, named_as: str) -> Draft:
+    """A bench that loads as it is. `named_as` is the path by which that bench will find the database."""
     devices, where = read_device_db(device_db), Location(str(device_db))
     cpu_costs(CoreDevice(_INSTRUMENT, where, device_db), devices)
-    channels, skipped = _channels(devices, where)
+    channels, left_out = _channels(devices, where)
     if not channels:
         remedy = f"qhil needs a device of one of these classes: {', '.join(PORT_CLASSES)}."
         raise InputError("this device database has nothing that a channel could use", remedy, where)
     lines = [
         "# Drafted from the device database. Name each channel after what it does, and delete those not in use.",
-        "# A run touches only the channels that it names, and leaves them off unless they are `idle: enabled`.",
+        "# A run drives the channels that it names, and each that you give an `offset`. It leaves a named one off,",
+        "# unless it is `idle: enabled`. Say `inverted: true` of a line that is active low.",
         "qhil: 1",
         "",
         "instruments:",
@@ -50,11 +61,14 @@ def draft_bench(device_db: Path, named_as: str) -> str:
         "channels:",
         *channels,
     ]
-    return "\n".join([*lines, *(["", "# Left out:", *skipped] if skipped else [])]) + "\n"
+    lines += ["", "# Left out:", *(f"#   {line}" for line in left_out)] if left_out else []
+    return Draft("\n".join(lines) + "\n", left_out)
 
 
 def _channels(devices: Mapping[str, Any], where: Location) -> tuple[list[str], list[str]]:
-    aliases, parts = _aliases(devices), _parts(devices)
+    aliases = _aliases(devices)
+    parts = {part for name in devices for part in _parts_of(devices, name)}
+    used, refused = [], set()
     names: set[str] = set()
     channels, skipped = [], []
     for name, entry in devices.items():
@@ -65,13 +79,28 @@ def _channels(devices: Mapping[str, Any], where: Location) -> tuple[list[str], l
         try:
             found = [find_device(devices, port, where) for port in ports]
         except InputError as error:
-            skipped.append(f"#   {_comment(error.cause)}")
+            skipped.append(_comment(f"{name} ({entry['class']}): {error.cause}"))
+            refused.add(name)
             continue
+        used.append(name)
         for port, device in zip(ports, found, strict=True):
             is_input = isinstance(device, EdgeCounter | Adc) or (isinstance(device, Ttl) and device.bidirectional)
             wiring = f"{'input' if is_input else 'output'}: {_scalar(f'{_INSTRUMENT}.{port}')}"
             channels.append(f"  {_scalar(_new_name(port, names))}: {{{wiring}}}  # {_describe(entry, device, port)}")
-    return channels, skipped
+    for name in used:  # grows with each part found
+        used.extend(part for part in _parts_of(devices, name) if part not in used)
+    return channels, skipped + _others(devices, {*used, *refused})
+
+
+def _others(devices: Mapping[str, Any], known: set[str]) -> list[str]:
+    """A line for each class of device."""
+    groups: dict[str, list[str]] = {}
+    for name, entry in devices.items():
+        if isinstance(entry, dict) and name not in known and entry.get("class") not in _CORE_SERVICES:
+            kind = str(entry.get("class", entry.get("type")))
+            reason = "part of another device that is left out" if kind in DRIVER_MODULES else "qhil cannot drive it"
+            groups.setdefault(f"({kind}): {reason}", []).append(name)
+    return [_comment(f"{', '.join(names)} {why}") for why, names in groups.items()]
 
 
 def _aliases(devices: Mapping[str, Any]) -> dict[str, str]:
@@ -86,17 +115,14 @@ def _aliases(devices: Mapping[str, Any]) -> dict[str, str]:
     return aliases
 
 
-def _parts(devices: Mapping[str, Any]) -> set[str]:
-    """The devices that others are built from, such as a DDS's switch."""
-    arguments = (entry.get("arguments") for entry in devices.values() if isinstance(entry, dict))
-    named = [(key, name) for each in arguments if isinstance(each, dict) for key, name in each.items()]
-    parts = set()
-    for name in {name for key, name in named if key.endswith("_device") and isinstance(name, str)}:
-        try:
-            parts.add(resolve_alias(devices, name))
-        except InputError:
-            continue  # the device that needs it is left out, with this reason
-    return parts
+def _parts_of(devices: Mapping[str, Any], name: str) -> Iterator[str]:
+    """The devices that this one is built from, such as a DDS's switch."""
+    arguments = devices[name].get("arguments") if isinstance(devices[name], dict) else None
+    for key, value in arguments.items() if isinstance(arguments, dict) else ():
+        for part in value if isinstance(value, list) else [value]:
+            if key.endswith(("_device", "_devices")) and isinstance(part, str):
+                with suppress(InputError):  # the device that needs it is left out, with this reason
+                    yield resolve_alias(devices, part)
 
 
 def _new_name(port: str, taken: set[str]) -> str:

@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from qhil.cli.app import main
 from qhil.model.diagnostics import InputError
 from qhil.targets import device_db
 from qhil.targets.draft_bench import draft_bench
@@ -141,7 +142,7 @@ def test_a_drafted_bench_loads_and_plays(tmp_path):
     devices["mine"] = {"type": "local", "module": "lab", "class": "AD9910_alt"}
     path = tmp_path / "my: db #1.json"
     path.write_text(json.dumps(devices))
-    draft = draft_bench(path, path.name)
+    draft = draft_bench(path, path.name).text
     assert "#   AD9910_alt: AD9910\n" in draft
     assert "`chip_select` of 'urukul1_ch3'" in draft.partition("# Left out:")[2]
     sequence = [
@@ -153,6 +154,47 @@ def test_a_drafted_bench_loads_and_plays(tmp_path):
     assert str(channels["397_____on___"].output) == "kasli.397 é: {on}\n#"
     assert not [name for name in channels if "_sw" in name or "io_update" in name or "ldac" in name]
     assert len(channels) == 4 + 4 + 16 + 8 + 15 + 32 + 8
+
+
+MORE_CARDS = """
+device_db["oven"], device_db["sw"] = local("ttl", "TTLOut", channel=1), local("ttl", "TTLOut", channel=2)
+device_db["dac"] = local("zotino", "Zotino", spi_device="spi_dac", ldac_device="ldac")
+device_db["spi_dac"], device_db["ldac"] = local("spi2", "SPIMaster", channel=3), local("ttl", "TTLOut", channel=4)
+device_db["fastino0"] = local("fastino", "Fastino", channel=5)
+device_db["mirny0_ch0"] = local("adf5356", "ADF5356", channel=0, sw_device="sw")
+device_db["wavemeter"] = {"type": "controller", "host": "wavemeter.invalid"}
+"""
+
+
+def qhil(*arguments):
+    with pytest.raises(SystemExit) as exit:
+        main(list(map(str, arguments)))
+    return exit.value.code
+
+
+@pytest.mark.parametrize("cards", [URUKUL, MORE_CARDS], ids=["a DDS first", "an oven first"])
+def test_the_starter_passes_on_sim_and_cannot_reach_the_crate(tmp_path, capsys, cards):
+    assert qhil("init", tmp_path / "lab", "--device-db", write(tmp_path, cards)) == 0
+    assert qhil("run", tmp_path / "lab" / "experiment.yaml", "-o", tmp_path / "sim.nc") == 0
+    assert qhil("run", tmp_path / "lab" / "experiment.yaml", "-o", tmp_path / "real.nc", "--runner", "hardware") == 2
+    assert "'made_up' has no address" in capsys.readouterr().err
+
+
+def test_the_starter_plays_on_the_crate_once_its_advice_is_followed(tmp_path):
+    assert qhil("init", tmp_path, "--device-db", write(tmp_path, URUKUL + MORE_CARDS)) == 0
+    text = (tmp_path / "experiment.yaml").read_text().replace("bench: practice", "bench: bench")
+    text = text.replace("  - pulse: {channel: practice, duration: t}\n", "").replace("# - pulse", "- pulse")
+    for placeholder, channel in {"YOUR_TTL": "oven", "YOUR_DDS": "lamp", "YOUR_DAC": "dac_0"}.items():
+        text = text.replace(placeholder, channel)
+    (tmp_path / "experiment.yaml").write_text(text)
+    assert qhil("run", tmp_path / "experiment.yaml", "-o", tmp_path / "sim.nc") == 0
+
+
+def test_every_device_that_the_draft_leaves_out_is_listed(tmp_path, capsys):
+    assert qhil("init", tmp_path, "--device-db", write(tmp_path, URUKUL + MORE_CARDS)) == 0
+    for text in (capsys.readouterr().err.partition("Next:")[0], (tmp_path / "bench.yaml").read_text()):
+        listed = [line.lstrip("# ").partition(":")[0] for line in text.partition("Left out")[2].splitlines()[1:]]
+        assert listed == ["sw (TTLOut)", "fastino0 (Fastino)", "mirny0_ch0 (ADF5356)", "wavemeter (controller)"]
 
 
 def test_there_is_no_bench_to_draft_without_a_usable_device(tmp_path):

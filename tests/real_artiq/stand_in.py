@@ -2,7 +2,8 @@
 
 Called as `stand_in.py FOLDER run|master ARGUMENTS`. The folder's `faults.json` lists `[when, what]` pairs, which happen
 once each: `when` is a batch's index or "compile". Every word of batch N is N + 1, and `SPOILT` if it dropped events.
-The folder's `played` gets a line "idle" when a kernel starts, and a batch's index when it is played.
+The folder's `played` gets a line "stand" when a kernel starts, a batch's index when it is played, and "idle" when a
+kernel is told to end so. Its `flags` is the firmware's error word. Its `version` replaces `VERSION`.
 If the folder has a `setting`, a kernel that starts reads that number, and notes the one that it would put back.
 
 If the folder has a `kernel.elf`, that is sent to a virtual core device instead. Its RPC 1 reports one word, and its
@@ -55,6 +56,20 @@ class Core:
     def __getattr__(self, name):
         return self
 
+    def flag(self, text):
+        (self.folder / "flags").write_text(text)
+
+    def finish(self):
+        if (flags := self.folder / "flags").exists():
+            logger = logging.getLogger("artiq.coredevice.comm_kernel")
+            logger.warning(f"{flags.read_text()} reported during kernel execution")
+            flags.unlink()
+
+    def reset(self):
+        if self.fault("connect"):
+            raise ConnectionRefusedError("Connection refused")
+        self.finish()
+
     def fault(self, when):
         faults = json.loads((self.folder / "faults.json").read_text())
         found = next((fault for fault in faults if fault[0] == when), None)
@@ -68,6 +83,8 @@ class Core:
             print(text, file=file)
 
     def precompile(self, function, experiment):
+        if experiment is self:
+            return lambda: function(self)
         if self.fault("compile"):
             raise CompileError("\n\x1b[1mkernel.py:3: error: cannot unify float with int32\x1b[0m")
         if (self.folder / "kernel.elf").exists():
@@ -75,7 +92,9 @@ class Core:
         return lambda: self.play(experiment)
 
     def play(self, experiment):
-        self.note("idle")
+        if self.fault("start") == "refused":
+            self.act("ValueError")
+        self.note("stand")
         if (setting := self.folder / "setting").exists():
             self.note(f"at {experiment.first_found(0, int(setting.read_text()))}")
         dropped, known_at = None, 0
@@ -84,25 +103,32 @@ class Core:
                 self.note(index)
                 fault = self.fault(index)
                 is_dropping = fault in ("collision(s)", "busy error(s)", "sequence error(s)")
-                dropped = fault if is_dropping else dropped
+                if is_dropping:
+                    self.flag(fault)
                 if fault == "on a satellite":
                     dropped, known_at = "collision(s)", time.monotonic() + 0.2
                 word = SPOILT if is_dropping else index + 1
                 experiment.report([word])
                 self.act(fault)
                 experiment.report([word] * WORDS)
+            if index == -1:
+                self.act(self.fault("end"))
+                self.note("idle")
         finally:
             if dropped and time.monotonic() > known_at:
-                logging.getLogger("artiq.coredevice.comm_kernel").warning(f"{dropped} reported during kernel execution")
+                self.flag(dropped)
+            self.finish()
 
     def act(self, fault):
-        if fault in ("RTIOUnderflow", "RTIOOverflow"):
-            error = globals()[fault]("at 1234 mu")
+        if fault in ("RTIOUnderflow", "RTIOOverflow", "ValueError"):
+            error = globals().get(fault, ValueError)("at 1234 mu")
             frames = [("kernel.py", self.line, 1, "run", None, [])]
             error.artiq_core_exception = types.SimpleNamespace(exceptions=[[0, "", [], "rtio.rs", 1]], traceback=frames)
             raise error
         if fault == "lost":
             raise ConnectionResetError("Core device connection closed unexpectedly")
+        if fault == "slow":
+            time.sleep(1.5)
         if fault == "hang":
             time.sleep(3600)
         if fault == "interrupt":
@@ -140,11 +166,42 @@ def run_on_virtual_core(elf, experiment):
             raise ConnectionResetError("the kernel did not finish")
 
 
+def version(folder):
+    return (folder / "version").read_text() if (folder / "version").exists() else VERSION
+
+
+def dds(folder, arguments, cpld):
+    input_hz = cpld["arguments"]["refclk"] / 4
+    if version(folder).startswith("8"):
+        pll_n = arguments.get("pll_n", 40)
+    elif "pll_n" in arguments:
+        raise TypeError("AD9910.__init__() got an unexpected keyword argument 'pll_n'")
+    else:
+        pll_n = round(1e9 / input_hz)
+    if input_hz * pll_n > 1e9:
+        raise RuntimeError(f"Failed to create device: {AssertionError()!r}")
+    return types.SimpleNamespace(ftw_per_hz=2**32 / (input_hz * pll_n))
+
+
+class Management:
+    def __init__(self, host):
+        self.folder = host.folder
+
+    def config_read(self, key):
+        return (self.folder / key).read_bytes()
+
+    def close(self):
+        pass
+
+
 class EnvExperiment:
     def __init__(self, folder, source, datasets):
         self.folder, self.datasets, self.device = folder, datasets, Core(folder, source)
 
     def get_device(self, name):
+        entry = self.get_device_db().get(name)
+        if isinstance(entry, dict) and entry["class"] == "AD9910":
+            return dds(self.folder, entry["arguments"], self.get_device_db()[entry["arguments"]["cpld_device"]])
         return types.SimpleNamespace(check_termination=lambda: False) if name == "scheduler" else self.device
 
     def setattr_device(self, name):
@@ -171,9 +228,12 @@ def run(folder, source, class_name, datasets):
     def keep(function=None, **flags):
         return function or keep
 
-    provide("artiq", __version__=VERSION)
     provide("artiq.experiment", EnvExperiment=EnvExperiment, kernel=keep, rpc=keep, TInt32=int, TInt64=int, TList=repr)
+    provide("artiq", __version__=version(folder), experiment=sys.modules["artiq.experiment"])
+    if version(folder).startswith("10"):
+        del sys.modules["artiq.experiment"].TInt32
     provide("artiq.coredevice")
+    provide("artiq.coredevice.comm_mgmt", CommMgmt=Management)
     provide("artiq.coredevice.ad9910", PHASE_MODE_CONTINUOUS=0, PHASE_MODE_ABSOLUTE=1, PHASE_MODE_TRACKING=2)
     provide("numpy", int32=int, int64=int)
     for name in ("now_mu", "at_mu", "delay_mu"):
@@ -213,8 +273,11 @@ class Master(socketserver.ThreadingTCPServer):
 class Client(socketserver.StreamRequestHandler):
     def handle(self):
         self.rfile.readline()
-        self.wfile.write(b"{}\n")
-        calls = self.server.calls(self.rfile.readline().decode().strip())
+        offered = [] if version(self.server.folder).startswith("8") else ["pyon_v2"]
+        self.wfile.write(json.dumps({"features": offered} if offered else {}).encode() + b"\n")
+        target, *features = self.rfile.readline().decode().split()
+        assert features == offered
+        calls = self.server.calls(target)
         self.wfile.write(b"{}\n")
         for line in self.rfile:
             request = json.loads(line)
@@ -233,13 +296,17 @@ def main(folder, mode, *arguments):
         print(master.server_address[1], flush=True)
         master.serve_forever()
     elif "--version" in arguments:
-        print(f"ARTIQ v{VERSION}")
+        print(f"ARTIQ v{version(Path(folder))}")
+    elif "ask.py" in arguments:
+        print("takes pll_n:", "pre" in version(Path(folder)))
     elif "-o" in arguments:  # someone's own experiment
         if (Path(folder) / "kernel.elf").exists():
             run_on_virtual_core(Path(folder) / "kernel.elf", types.SimpleNamespace(report=lambda words: print(*words)))
             Path(option("-o")).write_text("datasets")
             Path(option("--dataset-db")).write_text("a simulated calibration")
     else:
+        if not all(map(str.isidentifier, json.loads(Path(folder, "device_db.json").read_text()))):
+            sys.exit("ValueError: only Python identifiers are allowed")
         print("a device database may print, even with no line end", end="")
         run(Path(folder), Path(arguments[-1]).read_text(encoding="utf-8"), arguments[-2], {})
 

@@ -10,8 +10,12 @@ from pathlib import Path
 import pytest
 
 from qhil.cli.app import main as qhil
+from qhil.devices.artiq.driver_links import write_device_db
+from qhil.devices.artiq.virtual.crate import LiveCrate
+from qhil.runners import virtual_core
 from tests.real_artiq.programs import build, main, needs_linker, pulse_train
 from tests.real_artiq.test_driver import directly
+from tests.real_artiq.test_releases import with_clock
 from tests.real_artiq.test_vcd import changes_in
 from tests.support import BENCHES, KASLI
 
@@ -66,21 +70,61 @@ def test_dropped_events_fail_the_run_though_artiq_only_warns(core, rows, finding
     assert code == 3 and finding in said
 
 
-@needs_linker
-@pytest.mark.parametrize(("cooling", "least", "most"), [(1, 9500, 10500), (0, 50, 150)])
-def test_the_benchs_device_model_answers_the_experiment(core, cooling, least, most):
+def counts_with(core, keys, cooling):
     bench = f"""
         instruments: {{kasli: {{type: artiq, device_db: {KASLI}}}}}
-        channels: {{cool: {{output: kasli.ttl4}}, pmt: {{input: kasli.pmt}}}}
+        channels: {{cool: {{output: kasli.ttl4, {keys}}}, pmt: {{input: kasli.pmt}}}}
         simulate:
           ion: {{model: ion, detect: cool, counter: pmt, frequency: 1 MHz, rabi_rate: 1 kHz,
                  bright: 100 kHz, dark: 1 kHz}}
     """
     Path("bench.yaml").write_text(bench)
     read = "\n%count = call i32 @rtio_input_data(i32 20)\n%word = zext i32 %count to i64\ncall void @tell(i64 %word)"
-    body = edges((0, 4, cooling), (8, 20, 9), (SECOND // 10, 20, 4)) + read
+    body = edges(*cooling, (8, 20, 9), (SECOND // 10, 20, 4)) + read
     code, printed, _ = core(main(body, "declare i32 @rtio_input_data(i32)"), "bench.yaml", "mine.py")
-    assert code == 0 and least < int(printed) < most
+    assert code == 0
+    return int(printed)
+
+
+@needs_linker
+@pytest.mark.parametrize(("cooling", "least", "most"), [(1, 9500, 10500), (0, 50, 150)])
+def test_the_benchs_device_model_answers_the_experiment(core, cooling, least, most):
+    assert least < counts_with(core, "", [(0, 4, cooling)]) < most
+
+
+@needs_linker
+@pytest.mark.parametrize(
+    ("keys", "level", "is_lit"),
+    [("inverted: true", 0, True), ("inverted: true", 1, False), ("idle: enabled", None, True)],
+)
+def test_the_device_model_sees_the_benchs_idle_state_and_inverted_lines(core, keys, level, is_lit):
+    counted = counts_with(core, keys, [] if level is None else [(0, 4, level)])
+    assert (counted > 9500) if is_lit else (counted < 150)
+
+
+@pytest.mark.parametrize(("version", "clock_hz"), [("8.1", 900e6), ("9.0", 990e6), ("9.0+prerelease", 900e6)])
+def test_a_database_without_pll_n_is_read_as_the_artiq_at_hand_reads_it(
+    core, lab, device_db, monkeypatch, version, clock_hz
+):
+    def noting(*arguments):
+        crates.append(LiveCrate(*arguments))
+        return crates[-1]
+
+    crates = []
+    monkeypatch.setattr(virtual_core, "LiveCrate", noting)
+    (lab.bin / "version").write_text(version)
+    core(None, write_device_db(Path(), with_clock(device_db, 90e6)), "mine.py")
+    (source,) = (each for each in crates[0].sources if each.output == "core.urukul0_ch0")
+    assert source.frequency_step_hz * 2**32 == pytest.approx(clock_hz)
+
+
+@pytest.mark.parametrize(
+    ("version", "given", "hint"), [("8.1", {}, "needs a `pll_n` of 32"), ("9.0", {"pll_n": 32}, "refuses `pll_n`")]
+)
+def test_a_database_of_the_other_release_gets_a_remedy(core, lab, device_db, version, given, hint):
+    (lab.bin / "version").write_text(version)
+    code, _, said = core(None, write_device_db(Path(), with_clock(device_db, 125e6, **given)), "mine.py")
+    assert code == 3 and hint in said
 
 
 def test_an_experiment_that_does_not_compile_fails_though_artiq_exits_with_0(core):

@@ -4,6 +4,8 @@ import contextlib
 import json
 import signal
 import socket
+import ssl
+import threading
 from dataclasses import replace
 
 import pytest
@@ -65,7 +67,7 @@ def test_one_kernel_streams_every_batch_and_its_end_confirms_them(lab, connect):
     assert driver.unconfirmed() == {0, 1, 4}
     driver.idle()
     assert driver.unconfirmed() == set()
-    assert lab.played == "idle 0 4 1"
+    assert lab.played == "stand 0 4 1 idle"
     assert driver.describe() == {"artiq": VERSION, "through": "artiq_master" if lab.master else "artiq_run"}
 
 
@@ -78,15 +80,16 @@ def test_a_long_run_confirms_as_it_goes_without_compiling_again(lab, connect):
     play(2)
     with pytest.raises(InstrumentError, match="collision"):
         play(3)
+    driver.idle()
     assert driver.unconfirmed() == {2}
-    assert lab.played == "idle 0 idle 1 idle 2 idle"
+    assert lab.played == "stand 0 stand 1 stand 2 stand idle"
 
 
 @directly
 def test_a_kernel_that_initialises_cards_is_not_restarted(lab, connect):
     _, play = connect(Patience(confirm_every_s=0), initialise=True)
     play(0), play(1)
-    assert lab.played == "idle 0 1"
+    assert lab.played == "stand 0 1"
 
 
 @pytest.mark.parametrize("flag", ["collision(s)", "busy error(s)", "sequence error(s)"])
@@ -120,7 +123,7 @@ def test_after_an_interrupt_the_batch_is_played_out_and_those_before_it_are_conf
     with pytest.raises(KeyboardInterrupt):
         play(1)
     driver.idle()
-    assert (driver.unconfirmed(), lab.played) == (set(), "idle 0 1")
+    assert (driver.unconfirmed(), lab.played) == (set(), "stand 0 1 idle")
 
 
 def test_a_compile_error_is_a_fault_though_artiq_exits_with_0(lab, connect):
@@ -143,7 +146,7 @@ def test_an_exception_names_its_step_and_spoils_only_its_batch(lab, connect, nam
         play(1)
     assert (type(caught.value), caught.value.location) == (kind, STEP)
     driver.idle()
-    assert (driver.unconfirmed(), lab.played) == (set(), "idle 0 1 idle")
+    assert (driver.unconfirmed(), lab.played) == (set(), "stand 0 1 stand idle")
     assert play(2) == [3] * 3
 
 
@@ -155,7 +158,7 @@ def test_an_underflow_after_dropped_events_is_not_retried(lab, connect):
         play(1)
     driver.idle()
     assert not isinstance(caught.value, UnderflowError)
-    assert (driver.unconfirmed(), lab.played) == ({0}, "idle 0 1 idle")
+    assert (driver.unconfirmed(), lab.played) == ({0}, "stand 0 1 stand idle")
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("lost", "no connection to kasli: Core device"), ("hang", "kasli hangs")])
@@ -166,7 +169,7 @@ def test_a_kernel_that_is_never_heard_to_end_confirms_nothing_and_another_restor
     with pytest.raises(InstrumentError, match=cause):
         play(1)
     driver.idle()
-    assert (driver.unconfirmed(), lab.played) == ({0}, "idle 0 1 idle")
+    assert (driver.unconfirmed(), lab.played) == ({0}, "stand 0 1 stand idle")
 
 
 @pytest.mark.parametrize("fault", ["RTIOUnderflow", "lost"])
@@ -179,7 +182,87 @@ def test_a_kernel_that_starts_after_a_fault_puts_back_what_the_run_first_found(l
     with pytest.raises(InstrumentError):
         play(1)
     driver.idle()
-    assert lab.played == "idle at 7 0 1 idle at 7"
+    assert lab.played == "stand at 7 0 1 stand at 7 idle"
+
+
+@pytest.mark.parametrize("fault", ["RTIOUnderflow", "lost"])
+def test_standing_after_a_fault_does_not_pass_through_idle(lab, connect, fault):
+    lab.will([0, fault])
+    driver, play = connect()
+    with pytest.raises(InstrumentError):
+        play(0)
+    driver.stand()
+    assert lab.played == "stand 0 stand"
+    assert play(0) == [1] * 3
+    driver.idle()
+    assert lab.played == "stand 0 stand 0 idle"
+
+
+@directly
+def test_another_kernel_takes_over_outputs_that_stand(lab, connect, device_db):
+    driver, play = connect()
+    play(0)
+    driver.upload(Batch(1, (), range(1), Timing(0, 0), 0, {"kasli": KernelProgram("kasli", SOURCE, device_db, {})}))
+    assert (driver.unconfirmed(), lab.played) == (set(), "stand 0 stand")
+    driver.idle()
+    assert lab.played == "stand 0 stand idle"
+
+
+@directly
+def test_a_kernel_whose_driver_is_gone_makes_the_outputs_idle(lab, connect):
+    driver, play = connect()
+    play(0)
+    driver._link.close(grace_s=30)
+    assert lab.played == "stand 0 idle"
+
+
+@directly
+@pytest.mark.parametrize("fault", ["RTIOUnderflow", "lost"])
+def test_a_kernel_that_fails_on_its_way_to_idle_is_followed_by_another(lab, connect, fault):
+    lab.will(["end", fault])
+    driver, play = connect()
+    play(0)
+    with pytest.raises(InstrumentError):
+        driver.idle()
+    assert lab.played.endswith("stand idle")
+
+
+@directly
+@pytest.mark.parametrize(("when", "what", "cause"), [("connect", "x", "no connection"), ("start", "refused", "Value")])
+def test_a_kernel_that_changed_nothing_is_followed_by_no_other(lab, connect, when, what, cause):
+    lab.will([when, what])
+    driver, play = connect()
+    with pytest.raises(InstrumentError, match=cause):
+        play(0)
+    driver.idle()
+    assert lab.played == ""
+
+
+@directly
+def test_a_slow_bias_is_no_hang(lab, connect, device_db):
+    lab.will(["end", "slow"])
+    driver, _ = connect(Patience(reply_s=1))
+    program = KernelProgram("kasli", SOURCE, device_db, {}, ramps_ns=10**10)
+    driver.upload(Batch(0, (), range(1), Timing(0, 0), 0, {"kasli": program}))
+    driver.idle()
+    assert lab.played == "stand idle"
+
+
+def test_an_earlier_kernels_errors_are_recorded_and_not_blamed_on_ours(lab, connect):
+    (lab.bin / "flags").write_text("busy error(s)")
+    driver, play = connect()
+    play(0)
+    driver.idle()
+    assert (driver.unconfirmed(), driver.describe()["earlier_errors"]) == (set(), "busy error(s)")
+
+
+@directly
+def test_an_idle_kernel_is_warned_of_and_recorded(lab, connect, caplog):
+    (lab.bin / "idle_kernel").write_bytes(b"\x7fELF")
+    driver, play = connect()
+    play(0)
+    assert driver.describe()["idle_kernel"] == "present"
+    assert "kasli has an idle kernel" in caplog.text
 
 
 @directly
@@ -223,6 +306,17 @@ def test_a_master_that_is_not_there_is_a_fault():
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(InstrumentError, match="cannot reach the ARTIQ master"):
             LabSite(replace(CORE, master=f"127.0.0.1:{unheard.getsockname()[1]}")).connect()
+
+
+def test_a_master_that_asks_for_ssl_is_named_as_such():
+    def serve(listener):
+        with contextlib.suppress(OSError), listener.accept()[0] as client:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).wrap_socket(client, server_side=True)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, args=[listener], daemon=True).start()
+        with pytest.raises(InstrumentError, match=r"(?s)asks for SSL.*without `--ssl`"):
+            LabSite(replace(CORE, master=f"127.0.0.1:{listener.getsockname()[1]}")).connect()
 
 
 def test_with_no_artiq_the_message_says_where_to_set_bin(tmp_path):

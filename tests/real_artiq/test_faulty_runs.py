@@ -47,7 +47,7 @@ def counts_in(result):
 
 def test_the_result_has_the_data_and_artiqs_version(lab, run):
     result = run()
-    assert (result.status, counts_in(result), lab.played) == ("passed", ALL_COUNTS, "idle 0 1 2")
+    assert (result.status, counts_in(result), lab.played) == ("passed", ALL_COUNTS, "stand 0 1 2 idle")
     assert read_stored(result.path).provenance.details["kasli.artiq"] == VERSION
 
 
@@ -78,7 +78,7 @@ def test_resuming_takes_again_every_batch_of_a_kernel_that_dropped_events(lab, r
     assert result.dataset["shots_unconfirmed"].item() == 6
     result = resume(result.path)
     assert (result.status, counts_in(result), result.dataset["counts"].item()) == ("passed", ALL_COUNTS, 2)
-    assert lab.played == "idle 0 1 2 idle 0 1 2"
+    assert lab.played == "stand 0 1 2 idle stand 0 1 2 idle"
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_fault_keeps_the_data_so_far(lab, run, fault, cause, unconfirmed, reta
     assert counts_in(result)[:4] == ALL_COUNTS[:4]
     assert result.dataset["shots_unconfirmed"].item() == unconfirmed
     assert counts_in(resume(result.path)) == ALL_COUNTS
-    assert lab.played == f"idle 0 1 2 idle idle {retaken}"
+    assert lab.played == f"stand 0 1 2 stand idle stand {retaken} idle"
 
 
 def test_rare_underflows_do_not_add_up_to_end_a_run(lab, run):
@@ -99,10 +99,11 @@ def test_rare_underflows_do_not_add_up_to_end_a_run(lab, run):
     result = run()
     assert (result.status, counts_in(result)) == ("passed", ALL_COUNTS)
     assert f"batches were taken again after an underflow, {2 * RETRIES} in all" in result.notes
+    assert lab.played == f"{'stand 0 ' * (RETRIES + 1)}1 {'2 stand ' * RETRIES}2 idle"
 
 
 def test_a_batch_that_underflows_past_its_budget_ends_the_run(lab, run):
     lab.will(*[[1, "RTIOUnderflow"]] * (RETRIES + 1))
     result = failure_of(run, "RTIOUnderflow")
     assert (result.dataset["shots_done"].item(), result.dataset["shots_unconfirmed"].item()) == (2, 0)
-    assert lab.played.endswith("1 idle")
+    assert lab.played.endswith("1 stand idle")

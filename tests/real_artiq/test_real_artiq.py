@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import socket
+import struct
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +14,10 @@ from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch, Timing
 from qhil.cli.app import main
+from qhil.devices.artiq import driver_host, driver_links
 from qhil.devices.artiq.driver import ArtiqDriver
+from qhil.devices.artiq.virtual import site
+from qhil.devices.artiq.virtual.crate import LiveCrate
 from qhil.devices.artiq.virtual.site import VirtualSite
 from qhil.devices.lab import Lab
 from qhil.model.diagnostics import InstrumentError, Location
@@ -21,6 +27,8 @@ from qhil.runners.running import run_prepared
 from tests import support
 from tests.real_artiq import recording
 from tests.real_artiq.programs import TARGETS
+from tests.real_artiq.test_releases import EXPERIMENT, bench_of, with_clock
+from tests.real_artiq.test_vcd import changes_in
 from tests.support import BENCHES, EXPERIMENTS, KASLI
 
 
@@ -126,3 +134,89 @@ def test_artiq_reports_faults_as_its_stand_in_does(
             driver.idle()
         driver.idle()
         assert (caught.value.location, driver.unconfirmed()) == (location, unconfirmed)
+
+
+def play_one_pulse(artiq_bin, device_db):
+    """Gives the driver, after its run."""
+    core = replace(recording.CORE, bin=artiq_bin)
+    program = KernelProgram("kasli", FAULTY % 1000, device_db, {})
+    with contextlib.closing(ArtiqDriver(core, VirtualSite(core))) as driver:
+        driver.connect()
+        driver.upload(Batch(0, (), range(1), Timing(0, 0), 0, {"kasli": program}))
+        Lab({"kasli": driver.simulator()}).run([])
+        driver.wait()
+        driver.fetch()
+        driver.idle()
+    return driver
+
+
+def test_a_collision_of_an_earlier_kernel_is_not_blamed_on_ours(artiq_bin, device_db, monkeypatch):
+    def after_a_collision(*arguments):
+        crate = LiveCrate(*arguments)
+        assert crate.submit(np.array([[10**6, 4 << 8, 1, 0], [10**6 + 3, 4 << 8, 0, 0]])) == 2
+        return crate
+
+    monkeypatch.setattr(site, "LiveCrate", after_a_collision)
+    driver = play_one_pulse(artiq_bin, device_db)
+    assert (driver.unconfirmed(), driver.describe()["earlier_errors"]) == (set(), "collision(s)")
+
+
+@pytest.mark.parametrize("stored", [b"\x7fELF\xff", None])
+def test_an_idle_kernel_is_found_through_artiqs_management_client(artiq_bin, device_db, monkeypatch, stored):
+    def answer(listener):
+        with listener, listener.accept()[0] as client:
+            client.sendall(b"e")
+            heard = b""
+            while not heard.endswith(b"idle_kernel"):
+                heard += client.recv(64)
+            client.sendall(b"\6" if stored is None else b"\7" + struct.pack("<I", len(stored)) + stored)
+            asked.append(heard)
+
+    def with_a_management_port(program, key, has_management):
+        listener = socket.create_server((program.device_db["core"]["arguments"]["host"], 1380))
+        threading.Thread(target=answer, args=[listener], daemon=True).start()
+        return driver_host.hosted_source(program, key, True)
+
+    asked = []
+    monkeypatch.setattr(driver_links, "hosted_source", with_a_management_port)
+    assert play_one_pulse(artiq_bin, device_db).describe().get("idle_kernel") == (stored and "present")
+    assert len(asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("refclk", "given", "refusal_of_8", "refusal_of_9"),
+    [
+        (125e6, {}, "`pll_n` of 32", None),
+        (125e6, {"pll_n": 32}, None, "Remove `pll_n`"),
+        (90e6, {}, "at 900 MHz, and the kernel was compiled for 990 MHz", None),
+    ],
+)
+def test_a_dds_plays_only_at_the_clock_that_was_compiled_for(
+    on_path, artiq_bin, tmp_path, device_db, refclk, given, refusal_of_8, refusal_of_9
+):
+    refusal = refusal_of_8 if recording.version_in(artiq_bin) == 8 else refusal_of_9
+    bench = bench_of(tmp_path, with_clock(device_db, refclk, **given))
+    with pytest.raises(InstrumentError, match=refusal) if refusal else contextlib.nullcontext():
+        assert support.run(tmp_path, EXPERIMENT, bench, runner="dummy").status == "passed"
+
+
+TONE = """\
+from artiq.experiment import *
+class Tone(EnvExperiment):
+    def build(self):
+        self.core, self.dds = self.get_device("core"), self.get_device("urukul0_ch0")
+    @kernel
+    def run(self):
+        self.core.reset()
+        self.dds.set(10 * MHz)
+        self.dds.sw.pulse(10 * us)
+"""
+
+
+def test_a_labs_own_tone_is_traced_at_its_frequency_whichever_clock_the_release_picks(on_path, tmp_path, device_db):
+    database = driver_links.write_device_db(tmp_path, with_clock(device_db, 90e6))
+    (tmp_path / "tone.py").write_text(TONE)
+    with pytest.raises(SystemExit, match="0"):
+        main(["core", str(database), str(tmp_path / "tone.py"), "--vcd", str(tmp_path / "tone.vcd")])
+    changes = changes_in((tmp_path / "tone.vcd").read_text())
+    assert changes["core_urukul0_ch0.frequency_hz"][-1][1] == pytest.approx(10e6, abs=0.2)

@@ -255,6 +255,25 @@ def test_a_new_connection_ends_a_kernel_that_never_would(host):
 
 
 @needs_linker
+def test_a_killed_kernel_leaves_its_errors_to_the_next_one_that_ends(host):
+    collision = f"call void @edge(i64 {SECOND}, i32 4, i32 1)\ncall void @edge(i64 {SECOND + 3}, i32 4, i32 0)"
+    host.start(
+        build("rv32g", main(f"{collision}\ncall void @tell(i64 1)\nbr label %loop\nloop:\nbr label %loop\nend:"))
+    )
+    host.read(25)
+    with host.socket:
+        host.connect()
+    reset = build("rv32g", main("call void @rtio_init()"))
+    assert [host.run(reset), host.run(reset)] == [1, 0]
+
+
+@pytest.mark.parametrize(("version", "cost_ns"), [(8, 4500), (9, 3000)])
+def test_a_playback_costs_what_that_release_allows_itself(version, cost_ns):
+    with contextlib.closing(Host(version)) as host:
+        assert host.crate.costs.dma_playback == cost_ns
+
+
+@needs_linker
 def test_a_damaged_kernel_is_refused_and_the_device_goes_on(host):
     elf = build("rv32g", main(""))
     for blob in (b"", b"not a kernel", elf[:60], elf[: len(elf) // 2]):

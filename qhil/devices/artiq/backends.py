@@ -6,6 +6,7 @@ from qhil.devices.protocol import Backend
 from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, CoreDevice
+from qhil.targets.outputs import outputs_of
 
 
 def open_core(scan: Scan, core: CoreDevice, backend_name: BackendName) -> Backend:
@@ -13,7 +14,7 @@ def open_core(scan: Scan, core: CoreDevice, backend_name: BackendName) -> Backen
     if backend_name == "sim":
         from qhil.devices.artiq.simulated import SimulatedCore
 
-        return SimulatedCore(core)
+        return SimulatedCore(core, outputs_of(scan, core))
     from qhil.devices.artiq.driver import ArtiqDriver, LabSite
 
     if backend_name == "hardware":
@@ -21,7 +22,7 @@ def open_core(scan: Scan, core: CoreDevice, backend_name: BackendName) -> Backen
     require_emulator()
     from qhil.devices.artiq.virtual.site import VirtualSite
 
-    return ArtiqDriver(core, VirtualSite(core))
+    return ArtiqDriver(core, VirtualSite(core, outputs_of(scan, core)))
 
 
 def require_emulator() -> None:

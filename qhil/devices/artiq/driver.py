@@ -1,28 +1,43 @@
 """Runs a scan's kernel through the lab's ARTIQ, on its core device or on a virtual one.
 
 One kernel plays batch after batch. ARTIQ says whether events were dropped only when a kernel ends, so a batch stays
-unconfirmed until then, and a long run's kernel is ended and started again now and then.
+unconfirmed until then, and a long run's kernel is ended and started again now and then. The outputs
+stand meanwhile: only `idle` sends `END`.
 """
 
+import contextlib
+import logging
 import math
 import time
 from collections.abc import Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from qhil.artefacts.artiq import KernelProgram
+from qhil.artefacts.artiq import END, PAUSE, KernelProgram
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
 from qhil.devices.artiq.driver_commands import find_command
-from qhil.devices.artiq.driver_host import END, RESTART
-from qhil.devices.artiq.driver_links import Link, MasterLink, MasterTarget, Message, ProcessLink, master_address
+from qhil.devices.artiq.driver_host import GO, LEAVE
+from qhil.devices.artiq.driver_links import (
+    EndedEarlyError,
+    Link,
+    MasterLink,
+    MasterTarget,
+    Message,
+    ProcessLink,
+    master_address,
+)
+from qhil.devices.artiq.driver_releases import refused_dds, remedy_for_keys, require_clock, require_supported
 from qhil.devices.artiq.words import decode_words
 from qhil.devices.protocol import Simulator
 from qhil.model.diagnostics import InstrumentError
 from qhil.model.wiring import CoreDevice
+from qhil.targets.artiq_devices import dds_clock
+
+log = logging.getLogger("qhil")
 
 
 @dataclass(frozen=True)
@@ -66,8 +81,8 @@ class LabSite:
 
     def launch(self, program: KernelProgram) -> Link:
         if self._core.master:
-            return MasterLink(master_address(self._core), program)
-        return ProcessLink(self._core, self._core.device_db, program)
+            return MasterLink(master_address(self._core), program, has_management=True)
+        return ProcessLink(self._core, self._core.device_db, program, has_management=True)
 
     def receive(self, link: Link) -> Message | None:
         return link.receive(0.1)
@@ -79,6 +94,14 @@ class LabSite:
         pass
 
 
+class _SilenceError(InstrumentError):
+    pass
+
+
+class _RefusedError(InstrumentError):
+    """The kernel found a card that is not as it should be, before it left the idle state."""
+
+
 class ArtiqDriver:
     def __init__(self, core: CoreDevice, site: Site, patience: Patience | None = None) -> None:
         self._core = core
@@ -87,13 +110,14 @@ class ArtiqDriver:
         self._link: Link | None = None
         self._batch: Batch | None = None
         self._version = "unknown"
-        self._expected_revisions: dict[str, int] = {}
         self._revisions: dict[str, int] = {}
         """Of the Urukuls' CPLDs, once a kernel has read them from the cards."""
         self._ready = False
         """The kernel is waiting for a command."""
-        self._at_rest = True
-        """No batch has begun since the outputs were last known to be idle."""
+        self._is_idle = True
+        """No kernel has run since the outputs were last known to be idle."""
+        self._findings: dict[str, str] = {}
+        """About the core device, for the result."""
         self._playing = False
         self._words: list[int] = []
         self._found: dict[int, int] = {}
@@ -107,15 +131,14 @@ class ArtiqDriver:
 
     def upload(self, batch: Batch) -> None:
         if self._link is not None and batch.programs[self._core.name] != self._program:
-            self._end_kernel()
+            self._end_kernel(LEAVE)
         self._batch = batch
         if self._link is None:
             self._launch()
         self._await_ready()
         # A kernel that initialises cards would do so again, and so disturb them.
         if time.monotonic() >= self._confirm_at and not self._core.initialise:
-            self._command(RESTART)
-            self._await_end()
+            self._command(PAUSE)
             self._await_ready()
 
     def arm(self) -> None:
@@ -128,8 +151,8 @@ class ArtiqDriver:
 
     def start(self) -> None:
         if self._ready:
-            self._at_rest, self._playing = False, True
-            self._command(self._current.index)
+            self._playing = True
+            self._command(self._program.number_of(self._current))
 
     def wait(self) -> None:
         self._await_ready()
@@ -146,16 +169,20 @@ class ArtiqDriver:
         return frozenset(self._unconfirmed)
 
     def stand(self) -> None:
-        self.idle()
+        """Before the first batch there is no kernel yet: the one that `upload` starts begins by standing."""
+        if self._link is None and self._batch is not None:
+            self._launch()
+        if self._link is not None:
+            self._await_ready()
 
     def idle(self) -> None:
         """A batch under way is played out, as only a kernel that ends in good order confirms those before it."""
         try:
-            if self._link is not None and (self._ready or not self._at_rest or self._played_by_kernel):
-                self._end_kernel()
+            if self._link is not None and not self._is_idle:
+                self._end_kernel(END)
         finally:
             self._drop_link()
-            if not self._at_rest:
+            if not self._is_idle:
                 self._restore_idle()
 
     def close(self) -> None:
@@ -166,7 +193,8 @@ class ArtiqDriver:
 
     def describe(self) -> Mapping[str, str]:
         cards = {f"{name}.proto_rev": str(revision) for name, revision in self._revisions.items()}
-        return {"artiq": self._version, "through": "artiq_master" if self._core.master else "artiq_run", **cards}
+        through = "artiq_master" if self._core.master else "artiq_run"
+        return {"artiq": self._version, "through": through, **cards, **self._findings}
 
     @property
     def _current(self) -> Batch:
@@ -179,23 +207,74 @@ class ArtiqDriver:
         assert isinstance(program, KernelProgram)
         return program
 
+    @property
+    def _reply_s(self) -> float:
+        return self._patience.reply_s + 2 * self._program.ramps_ns / 1e9
+
     def _restore_idle(self) -> None:
         try:
             self._launch(self._patience.queue_for_idle_s)
-            self._end_kernel()
+            self._end_kernel(END)
         except InstrumentError as error:
             cause = f"the outputs of {self._core.name} may not be idle, as no kernel could be run: {error.cause}"
             raise InstrumentError(cause, "Check them before you go on.") from None
 
     def _launch(self, queue_s: float = math.inf) -> None:
-        self._link = self._site.launch(self._program)
-        self._version = self._next(queue_s if self._link.may_queue else self._patience.compile_s)["started"]
-        self._await_ready(self._patience.compile_s)
+        """Only a kernel that has passed every check is told to go, and so can change an output."""
+        try:
+            self._start_experiment(queue_s)
+            drivers = self._next(self._patience.compile_s)["drivers"]
+            for name, clock_hz in drivers["clocks"].items():
+                require_clock(self._core, name, dds_clock(self._program.device_db, name), clock_hz)
+            if self._next(self._patience.compile_s)["compiled"]:
+                self._note_idle_kernel()
+        except BaseException:
+            self._drop_link()
+            raise
+        was_idle = self._is_idle
+        try:
+            self._command(GO)
+            self._await_ready()
+        except _RefusedError:
+            self._is_idle = was_idle
+            raise
+        self._revisions = drivers["urukuls"]  # The kernel gets ready only if the cards answer with the same.
 
-    def _end_kernel(self) -> None:
+    def _start_experiment(self, queue_s: float) -> None:
+        self._link = self._site.launch(self._program)
+        try:
+            self._read_version(queue_s if self._link.may_queue else self._patience.compile_s)
+        except EndedEarlyError as error:
+            if "identifiers" in error.cause and (remedy := remedy_for_keys(self._program.device_db)):
+                cause = "ARTIQ refuses the device database, as not every name in it is a Python identifier"
+                raise InstrumentError(cause, remedy, self._core.location) from None
+            # Another version may not even load the kernel's file, so it is asked with no kernel.
+            self._link = self._site.launch(replace(self._program, source=""))
+            with contextlib.suppress(EndedEarlyError, _SilenceError):
+                self._read_version(self._patience.reply_s)
+            raise error from None
+
+    def _read_version(self, timeout_s: float) -> None:
+        self._version = self._next(timeout_s)["started"]
+        require_supported(self._core, self._version)
+
+    def _note_idle_kernel(self) -> None:
+        if "idle_kernel" not in self._findings:
+            log.warning(
+                "%s has an idle kernel, which starts when this run ends and may change the idle state and the biases",
+                self._core.name,
+            )
+        self._findings["idle_kernel"] = "present"
+
+    def _note_earlier_errors(self, flags: str | None) -> None:
+        if flags:
+            log.info("an earlier kernel on %s had %s, which this run's data does not depend on", self._core.name, flags)
+            self._findings["earlier_errors"] = flags
+
+    def _end_kernel(self, command: int) -> None:
         self._await_ready()
-        self._command(END)
-        self._await_end()
+        self._command(command)
+        self._await_end(command == END)
         self._drop_link(self._patience.reply_s)
 
     def _drop_link(self, grace_s: float = 0) -> None:
@@ -214,27 +293,30 @@ class ArtiqDriver:
         self._ready = False
         self._link.send(command)
 
-    def _await_ready(self, timeout_s: float | None = None) -> None:
+    def _await_ready(self) -> None:
         due_s = 2 * self._current.duration_ns / 1e9 if self._playing else 0
         while not self._ready:
-            match self._next(timeout_s or due_s + self._patience.reply_s):
+            match self._next(due_s + self._reply_s):
                 case {"words": words}:
                     self._words += words
                 case {"found": [slot, word]}:
                     self._command(self._found.setdefault(slot, word))
-                case {"urukuls": revisions}:
-                    self._expected_revisions = revisions
+                case {"earlier": flags}:
+                    self._note_earlier_errors(flags)
+                    self._is_idle = False
+                    self._command(GO)
                 case {"ready": _}:
-                    self._revisions = self._expected_revisions
-                    self._ready, self._at_rest, self._playing = True, True, False
+                    self._ready, self._playing = True, False
                 case {"ended": outcome}:
                     self._kernel_ended(outcome)
-                    self._drop_link()
-                    raise InstrumentError(f"the kernel on {self._core.name} ended before the run did")
+                    if not outcome["again"]:
+                        self._drop_link()
+                        raise InstrumentError(f"the kernel on {self._core.name} ended before the run did")
 
-    def _await_end(self) -> None:
-        while "ended" not in (message := self._next(self._patience.reply_s)):
+    def _await_end(self, goes_idle: bool) -> None:
+        while "ended" not in (message := self._next(self._reply_s)):
             pass
+        self._is_idle = goes_idle and not message["ended"]["error"]
         self._kernel_ended(message["ended"])
 
     def _kernel_ended(self, outcome: Mapping[str, Any]) -> None:
@@ -244,7 +326,7 @@ class ArtiqDriver:
         doubtful = len(self._played_by_kernel)
         self._forget_kernel()
         self._playing = False
-        if (flags or error) and not (error and in_batch):  # only then has the host started the kernel again
+        if (flags or error) and not outcome["again"]:
             self._drop_link(1)
         if flags:
             cause = f"{self._core.name} dropped events: ARTIQ reports {flags}"
@@ -256,7 +338,8 @@ class ArtiqDriver:
             if error["type"] == "RTIOUnderflow" and in_batch:
                 remedy = "Leave more time before this step, or give the bench the `cpu_costs` of this core device."
                 raise UnderflowError(cause, remedy, next(iter(origins), None))
-            raise InstrumentError(cause, "", next(iter(origins), None))
+            is_refusal = error["type"] == "ValueError" and not outcome["again"]
+            raise (_RefusedError if is_refusal else InstrumentError)(cause, "", next(iter(origins), None))
 
     def _next(self, timeout_s: float) -> Message:
         """The next message. Whatever keeps one from coming ends the link."""
@@ -266,7 +349,7 @@ class ArtiqDriver:
             while (message := self._site.receive(self._link)) is None:
                 if time.monotonic() > deadline:
                     cause = f"{self._core.name} hangs: ARTIQ has been silent for {timeout_s:.3g} s"
-                    raise InstrumentError(cause, "Look at the core device's log, and at the network.")
+                    raise _SilenceError(cause, "Look at the core device's log, and at the network.")
             if "failed" in message:
                 raise self._failure(message["failed"])
         except InstrumentError:
@@ -276,6 +359,8 @@ class ArtiqDriver:
 
     def _failure(self, error: Mapping[str, Any]) -> InstrumentError:
         name, kind, text = self._core.name, error["type"], error["text"].replace("\n", "\n    ")
+        if dds := error["dds"]:
+            return refused_dds(self._core, self._version, dds, dds_clock(self._program.device_db, dds), text)
         if kind == "CompileError":
             remedy = "Check that the device database names the cards that the crate has, with ARTIQ 8 or 9."
             return InstrumentError(f"ARTIQ cannot compile the kernel for {name}: {text}", remedy)

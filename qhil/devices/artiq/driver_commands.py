@@ -4,12 +4,20 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
+from qhil.model.commands import OUT_OF_REACH
 from qhil.model.diagnostics import InputError, InstrumentError
 from qhil.model.wiring import CoreDevice
 
 _VERSION_TIMEOUT_S = 120
+_ASKS_ABOUT_PLL_N = """\
+import inspect
+from artiq.coredevice.ad9910 import AD9910
+print("takes pll_n:", "pll_n" in inspect.signature(AD9910).parameters, flush=True)
+raise SystemExit
+"""
 
 
 def find_command(core: CoreDevice, name: str) -> str:
@@ -31,14 +39,33 @@ def environment(core: CoreDevice) -> dict[str, str]:
 
 
 def major_version(core: CoreDevice) -> int:
-    command = [find_command(core, "artiq_run"), "--version"]
+    return int(_ask(core, ["--version"], r"ARTIQ v(\d+)", "version"))
+
+
+def takes_pll_n(core: CoreDevice) -> bool:
+    """Tells the pre-releases of ARTIQ 9 from the release, as both call themselves 9.0."""
+    with tempfile.TemporaryDirectory(prefix="qhil-") as folder:
+        Path(folder, "device_db.py").write_text("device_db = {}\n", encoding="utf-8")
+        Path(folder, "ask.py").write_text(_ASKS_ABOUT_PLL_N, encoding="utf-8")
+        return _ask(core, ["ask.py"], r"takes pll_n: (\w+)", "answer", folder) == "True"
+
+
+def _ask(core: CoreDevice, arguments: list[str], pattern: str, wanted: str, folder: str | None = None) -> str:
+    command, shown = [find_command(core, "artiq_run"), *arguments], f"`artiq_run {' '.join(arguments)}`"
     try:
         done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", env=environment(core), timeout=_VERSION_TIMEOUT_S
+            command,
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env=environment(core),
+            timeout=_VERSION_TIMEOUT_S,
+            **OUT_OF_REACH,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise InstrumentError(f"`artiq_run --version` failed: {error}", "Check the ARTIQ installation.") from None
-    if not (found := re.search(r"ARTIQ v(\d+)", done.stdout)):
+        raise InstrumentError(f"{shown} failed: {error}", "Check the ARTIQ installation.") from None
+    if not (found := re.search(pattern, done.stdout)):
         said = (done.stdout + done.stderr).strip().rpartition("\n")[2]
-        raise InstrumentError(f"`artiq_run --version` gave no version: {said}", "Check the ARTIQ installation.")
-    return int(found[1])
+        raise InstrumentError(f"{shown} gave no {wanted}: {said}", "Check the ARTIQ installation.")
+    return found[1]

@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 from qhil.artefacts.artiq import KernelProgram
 from qhil.devices.artiq.driver_commands import environment, find_command
 from qhil.devices.artiq.driver_host import CLASS_NAME, PREFIX, hosted_source
+from qhil.model.commands import OUT_OF_REACH
 from qhil.model.diagnostics import InputError, InstrumentError
 from qhil.model.wiring import CoreDevice
 
@@ -30,6 +31,10 @@ _POLL_S = 0.01
 _QUEUED_S = 5
 
 log = logging.getLogger("qhil")
+
+
+class EndedEarlyError(InstrumentError):
+    """The experiment is over, and did not say why."""
 
 
 class Link(Protocol):
@@ -50,16 +55,15 @@ class Link(Protocol):
 class ProcessLink:
     may_queue = False
 
-    def __init__(self, core: CoreDevice, device_db: Path, program: KernelProgram) -> None:
+    def __init__(self, core: CoreDevice, device_db: Path, program: KernelProgram, has_management: bool) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="qhil-")
         folder = Path(self._folder.name)
-        (folder / "kernel.py").write_text(hosted_source(program, None), encoding="utf-8")
+        (folder / "kernel.py").write_text(hosted_source(program, None, has_management), encoding="utf-8")
         if device_db.suffix.lower() == ".json":
             device_db = write_device_db(folder, _actual(program.device_db))
         command = [find_command(core, "artiq_run"), "--device-db", str(device_db.absolute())]
         command += ["--dataset-db", str(folder / "datasets.mdb"), "-c", CLASS_NAME, str(folder / "kernel.py")]
         try:
-            # In a session of its own, Ctrl-C reaches qhil alone, which then ends the kernel in good order.
             self._process = subprocess.Popen(
                 command,
                 cwd=device_db.parent,
@@ -67,7 +71,7 @@ class ProcessLink:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                start_new_session=True,
+                **OUT_OF_REACH,
             )
         except OSError as error:
             raise InstrumentError(f"cannot start {command[0]}: {error}", "Check the ARTIQ installation.") from None
@@ -98,7 +102,7 @@ class ProcessLink:
             return None
         if message is None:
             said = "".join(f"\n    {line}" for line in self._log)
-            raise InstrumentError(f"artiq_run ended early, with status {self._stop(1)}{said}")
+            raise EndedEarlyError(f"artiq_run ended early, with status {self._stop(1)}{said}")
         return message
 
     def _stop(self, grace_s: float) -> int:
@@ -146,7 +150,7 @@ class _NotThereError(Exception):
 
 
 class MasterTarget:
-    """Calls one of a master's objects. Its RPCs are lines of PYON, and all that is said here is also JSON."""
+    """Calls one of a master's objects. Its RPCs are lines of PYON, and what is said here is JSON in both versions."""
 
     def __init__(self, address: tuple[str, int], name: str) -> None:
         self._where = f"the ARTIQ master at {address[0]}, port {address[1]}"
@@ -156,8 +160,17 @@ class MasterTarget:
         except OSError as error:
             remedy = "Start it, or correct `master` in the bench."
             raise InstrumentError(f"cannot reach {self._where}: {error}", remedy) from None
-        self._exchange("ARTIQ pc_rpc")
-        self._exchange(name)
+        self._exchange(f"{name} pyon_v2" if "pyon_v2" in self._greet() else name)
+
+    def _greet(self) -> list[str]:
+        """The features that the master offers."""
+        try:
+            return list(json.loads(self._exchange("ARTIQ pc_rpc")).get("features", []))
+        except (InstrumentError, ValueError, AttributeError):
+            self.close()
+            cause = f"{self._where} does not answer in plain text: it asks for SSL, or this is not its control port"
+            remedy = "qhil cannot speak SSL. Start the master without `--ssl`, or correct `master` in the bench."
+            raise InstrumentError(cause, remedy) from None
 
     def _exchange(self, line: str) -> bytes:
         try:
@@ -194,9 +207,9 @@ class MasterLink:
 
     may_queue = True
 
-    def __init__(self, address: tuple[str, int], program: KernelProgram) -> None:
+    def __init__(self, address: tuple[str, int], program: KernelProgram, has_management: bool) -> None:
         self._key = f"qhil.{uuid.uuid4().hex[:12]}"
-        source = hosted_source(program, self._key)
+        source = hosted_source(program, self._key, has_management)
         experiment = {"log_level": logging.WARNING, "content": source, "class_name": CLASS_NAME, "arguments": {}}
         with contextlib.ExitStack() as targets:
             self._schedule = targets.enter_context(contextlib.closing(MasterTarget(address, "schedule")))
@@ -230,7 +243,8 @@ class MasterLink:
         self._thread.join()
 
     def _relay(self) -> None:
-        end = InstrumentError(f"run {self._rid} has left the master's schedule", "Look at the master's log.")
+        cause = f"run {self._rid} has left the master's schedule"
+        end: InstrumentError = EndedEarlyError(cause, "Look at the master's log.")
         try:
             with contextlib.suppress(_NotThereError):
                 while time.monotonic() < self._delete_at:

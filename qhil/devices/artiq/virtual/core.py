@@ -19,7 +19,7 @@ def require_known(major_version: int) -> None:
     if major_version not in EXCEPTION_IDS:
         known = " and ".join(map(str, EXCEPTION_IDS))
         cause = f"the virtual core device knows the firmware of ARTIQ {known}, not of ARTIQ {major_version}"
-        raise InputError(cause, "Set `bin` in the bench to one of those, or use the `sim` runner.")
+        raise InputError(cause, "Set `bin` in the bench to one of those. qhil writes kernels for no other.")
 
 
 class VirtualCore:

@@ -18,6 +18,7 @@ from qhil.artefacts.faults import Slack
 from qhil.artefacts.trace import EVENT, FOREVER, OUTPUT, Events, Response, Source, Waves
 from qhil.devices.artiq.driver_commands import environment, find_command, major_version
 from qhil.devices.artiq.driver_links import Link, MasterLink, Message, ProcessLink, write_device_db
+from qhil.devices.artiq.driver_releases import remedy_for_keys
 from qhil.devices.artiq.state import Kind
 from qhil.devices.artiq.virtual.connection import Connection
 from qhil.devices.artiq.virtual.core import VirtualCore, require_known
@@ -25,6 +26,8 @@ from qhil.devices.artiq.virtual.crate import LiveCrate
 from qhil.devices.artiq.virtual.isolation import isolated
 from qhil.devices.artiq.virtual.kernel import Pause
 from qhil.devices.protocol import Simulator
+from qhil.model.bench_state import Output
+from qhil.model.commands import OUT_OF_REACH
 from qhil.model.diagnostics import InstrumentError
 from qhil.model.wiring import CoreDevice
 
@@ -120,8 +123,8 @@ class BatchOnCore:
 class VirtualSite:
     """A bench that names a master gets a private one. The lab's own would use the lab's core device."""
 
-    def __init__(self, core: CoreDevice) -> None:
-        self._settings = core
+    def __init__(self, core: CoreDevice, bench_outputs: Sequence[Output] = ()) -> None:
+        self._settings, self._bench_outputs = core, bench_outputs
         self._resources = contextlib.ExitStack()
         self._core: VirtualCore | None = None
         self._master: tuple[str, int] | None = None
@@ -144,11 +147,13 @@ class VirtualSite:
                 self._master = self._start_master()
         program = replace(program, device_db=devices)
         if self._master is not None:
-            return MasterLink(self._master, program)
-        return ProcessLink(self._settings, self._device_db, program)
+            return MasterLink(self._master, program, has_management=False)
+        return ProcessLink(self._settings, self._device_db, program, has_management=False)
 
     def _switch_on(self) -> None:
-        crate = LiveCrate(self._settings, self._program.device_db, self._program.ports, self._major_version)
+        crate = LiveCrate(
+            self._settings, self._program.device_db, self._program.ports, self._major_version, self._bench_outputs
+        )
         self._host.hang_up()
         self._core = VirtualCore(self._host, crate, self._major_version, log=lambda text: None)
         self._outputs, self._batch = Outputs(), None
@@ -168,7 +173,7 @@ class VirtualSite:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
+                **OUT_OF_REACH,
             )
         self._resources.enter_context(master)  # which closes its input and waits
         deadline = time.monotonic() + _MASTER_START_S
@@ -176,7 +181,8 @@ class VirtualSite:
             with contextlib.suppress(OSError), socket.create_connection(address):
                 return address
             time.sleep(0.05)
-        raise InstrumentError(f"artiq_master did not start: {log.read_text(errors='replace')[-800:]}")
+        cause = f"artiq_master did not start: {log.read_text(errors='replace')[-800:]}"
+        raise InstrumentError(cause, remedy_for_keys(self._program.device_db) if "identifiers" in cause else "")
 
     def receive(self, link: Link) -> Message | None:
         """Outside a batch, nothing is wired to the inputs."""
