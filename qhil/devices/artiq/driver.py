@@ -247,7 +247,7 @@ class ArtiqDriver:
         except EndedEarlyError as error:
             if "identifiers" in error.cause and (remedy := remedy_for_keys(self._program.device_db)):
                 cause = "ARTIQ refuses the device database, as not every name in it is a Python identifier"
-                raise InstrumentError(cause, remedy, self._core.location) from None
+                raise InstrumentError(cause, f"{remedy} Then begin a new run.", self._core.location) from None
             # Another version may not even load the kernel's file, so it is asked with no kernel.
             self._link = self._site.launch(replace(self._program, source=""))
             with contextlib.suppress(EndedEarlyError, _SilenceError):

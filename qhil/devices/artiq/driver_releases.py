@@ -38,7 +38,7 @@ def refused_dds(core: CoreDevice, version: str, name: str, clock: DdsClock, text
     if "'pll_n'" in text:
         cause = f"ARTIQ {version} refuses the `pll_n` of '{name}', as it works that out itself, for a 1 GHz clock"
         remedy = (
-            f"Remove `pll_n` from every AD9910 and AD9912 in the device database{_rescan(core)}. "
+            f"Remove `pll_n` from every AD9910 and AD9912 in the device database{_then(core)}. "
             "Initialise again any card whose clock changes."
         )
     elif "AssertionError" in text and clock.needs_artiq_9:
@@ -48,13 +48,12 @@ def refused_dds(core: CoreDevice, version: str, name: str, clock: DdsClock, text
 
 
 def _add_pll_n(core: CoreDevice, name: str, pll_n: int) -> str:
-    return (
-        f"Give '{name}', and every DDS like it, the argument `pll_n` of {pll_n} in the device database{_rescan(core)}."
-    )
+    return f"Give '{name}', and every DDS like it, the argument `pll_n` of {pll_n} in the device database{_then(core)}."
 
 
-def _rescan(core: CoreDevice) -> str:
-    return ", and run `artiq_client scan-devices`" if core.master else ""
+def _then(core: CoreDevice) -> str:
+    """`qhil resume` would use the database that the result file keeps."""
+    return f"{', run `artiq_client scan-devices`' if core.master else ''}, and begin a new run"
 
 
 def dds_names(device_db: Mapping[str, Any]) -> list[str]:
