@@ -79,5 +79,7 @@ def trace_of(scan, batch, reading=0):
 
 def with_programs(plan, change):
     """The plan with each program replaced by `change(program)`."""
-    batches = [replace(b, programs={name: change(p) for name, p in b.programs.items()}) for b in plan.batches]
+    programs = {id(program): program for batch in plan.batches for program in batch.programs.values()}
+    changed = {key: change(program) for key, program in programs.items()}
+    batches = [replace(b, programs={name: changed[id(p)] for name, p in b.programs.items()}) for b in plan.batches]
     return replace(plan, batches=tuple(batches))

@@ -63,6 +63,8 @@ class Plan:
     """How each axis is swept, and why."""
     usage: tuple[Usage, ...] = ()
     notes: tuple[str, ...] = ()
+    order: str = ""
+    """How the batches spread each point's shots over the run."""
 
     @property
     def duration_ns(self) -> int:

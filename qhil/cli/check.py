@@ -67,6 +67,7 @@ def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
         f"{plan.setup_ns / plan.duration_ns:.2%} of the run"
     )
     if plan.axes:
+        yield f"order: {plan.order}"
         yield "axes:"
         yield table(list(plan.axes.items()))
     yield from _memory_lines(plan.usage)

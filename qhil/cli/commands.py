@@ -11,6 +11,7 @@ from qhil.cli.check import check
 from qhil.cli.compile import compile_experiment
 from qhil.cli.console import messages, tell
 from qhil.cli.core import core
+from qhil.cli.idle import idle
 from qhil.cli.init import init
 from qhil.cli.layout import layout
 from qhil.cli.opt import opt
@@ -55,6 +56,7 @@ app.command()(resume)
 app.command()(report)
 app.command()(calibrate)
 app.command("compile")(compile_experiment)
+app.command()(idle)
 app.command()(core)
 app.command()(init)
 app.command()(schema)

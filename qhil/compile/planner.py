@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise, product
 from typing import TYPE_CHECKING, TypeVar
 
@@ -17,6 +18,7 @@ from qhil.compile.backend import Block, Compiled, Needs, TooLargeError, Trigger
 from qhil.compile.dialects.pulse import ShotOp
 from qhil.compile.frontends.steps import build_shot
 from qhil.compile.passes.tidy_pulses import DropEmptyPulsesPass, MergeTouchingPulsesPass
+from qhil.compile.turns import HANDSHAKE_NS, MOST_TURNS, UPLOAD_NS, Turns, describe_order, in_playing_order, take_turns
 from qhil.model.diagnostics import InputError, suggest
 from qhil.model.garbage import collecting_seldom
 from qhil.model.limits import MAX_BATCHES, MAX_SHOT_NS
@@ -85,17 +87,26 @@ class _Planner:
         kernel_needs = kernel.needs(self._shot(self._scan.box)) if kernel else None
         timing = self._timing(needs, kernel_needs)
         most_shots = kernel_needs.max_shots if kernel_needs else self._scan.points * self._scan.shots
-        pieces = [piece for _, piece in self._fit(boxes, lambda box: self._piece(box, timing, most_shots))]
+        passes = self._fit(boxes, lambda box: self._bounded_pass(box, timing, most_shots))
+        played_ns = sum(pass_ns for _, (pass_ns, _) in passes) * self._scan.shots
+        change_ns = HANDSHAKE_NS + UPLOAD_NS * len(self._clusters) + timing.lead_ns
+        boxes, pieces = [box for box, _ in passes], list[_Piece]()
+        while len(pieces) != len(boxes):  # A block that proves too large is split, which leaves room for fewer turns.
+            boxes = [piece.block.box for piece in pieces] or boxes
+            turns = take_turns(self._scan, boxes, played_ns, change_ns)
+            pieces = [piece for _, piece in self._fit(boxes, partial(self._piece, timing, most_shots, turns))]
+        blocks = [piece.block for piece in pieces]
         shared: dict[str, Compiled[Program]] = {}
         if kernel is not None:
-            compiled = kernel.compile(self._shot(self._scan.box), [piece.block for piece in pieces], timing)
+            compiled = kernel.compile(self._shot(self._scan.box), blocks, timing)
             shared[compiled.program.instrument] = compiled  # type: ignore[assignment]
         everything = [*shared.values(), *(c for p in pieces for each in p.compiled.values() for c in each.values())]
         return Plan(
-            tuple(self._batches(pieces, shared, timing)),
+            tuple(self._batches(pieces, shared, timing, turns)),
             self._describe_axes(host_axes, pieces, everything),
             _most_used([usage for compiled in everything for usage in compiled.usage]),
             tuple(dict.fromkeys(note for compiled in everything for note in compiled.notes)),
+            describe_order(self._scan, blocks, turns),
         )
 
     def _shot(self, box: Box) -> ShotOp:
@@ -164,7 +175,8 @@ class _Planner:
             raise InputError(cause, f"Make it {format_ns(period_ns + -period_ns % timing.grid_ns)}.", location)
         return replace(timing, period_ns=period_ns)
 
-    def _piece(self, box: Box, timing: Timing, most_shots: int) -> _Piece:
+    def _bounded_pass(self, box: Box, timing: Timing, most_shots: int) -> tuple[int, int]:
+        """How long one pass through a block's points lasts, and how many passes a batch can hold."""
         scan, points, axes = self._scan, box_points(box), tuple(range(len(box)))
         pass_ns = _pass_ns(self._shot(scan.box if not self._clusters else box), box, timing, bool(self._clusters))
         values = sum(math.prod(scan.results[name].shape) for name in scan.per_shot) * points
@@ -177,9 +189,15 @@ class _Planner:
             if usage.used > usage.limit and points > 1:
                 raise TooLargeError(usage, "", None, axes)
         limits = [usage.limit // max(usage.used, 1) for usage in bounds]
-        most = max(1, min(*limits, *(needs.max_shots for needs in self._needs(box).values()), scan.shots))
-        fewest = math.ceil(scan.shots / most)
-        counts = range(fewest, fewest + min(fewest, _MOST_EXTRA_BATCHES) + 1) if self._clusters else ()
+        return pass_ns, max(1, min(*limits, *(needs.max_shots for needs in self._needs(box).values()), scan.shots))
+
+    def _piece(self, timing: Timing, most_shots: int, turns: Turns, box: Box) -> _Piece:
+        scan, (pass_ns, most) = self._scan, self._bounded_pass(box, timing, most_shots)
+        fewest, wanted = math.ceil(scan.shots / most), min(turns.count, MOST_TURNS)
+        counts = range(fewest, fewest + min(fewest, _MOST_EXTRA_BATCHES) + 1) if self._clusters else range(0)
+        if wanted > fewest:
+            counts = range(wanted, max(fewest, wanted - _MOST_EXTRA_BATCHES, wanted * 3 // 4) - 1, -1)
+            fewest = wanted
         batch_shots = math.ceil(scan.shots / next((count for count in counts if scan.shots % count == 0), fewest))
         compiled = {
             shots: {name: each.compile(self._shot(box), box, shots, timing) for name, each in self._clusters.items()}
@@ -188,21 +206,21 @@ class _Planner:
         return _Piece(Block(box, batch_shots), pass_ns, compiled)  # type: ignore[arg-type]
 
     def _batches(
-        self, pieces: Sequence[_Piece], shared: Mapping[str, Compiled[Program]], timing: Timing
+        self, pieces: Sequence[_Piece], shared: Mapping[str, Compiled[Program]], timing: Timing, turns: Turns
     ) -> Iterator[Batch]:
-        scan, index = self._scan, 0
+        scan = self._scan
         _limit_batches(sum(math.ceil(scan.shots / piece.block.batch_shots) for piece in pieces), scan)
-        for piece in pieces:
-            # Clusters come first, as they are armed and started before the kernel that triggers them.
-            programs = {
+        # Clusters come first, as they are armed and started before the kernel that triggers them.
+        programs = [
+            {
                 shots: {name: compiled.program for name, compiled in {**each, **shared}.items()}
                 for shots, each in piece.compiled.items()
             }
-            for first in range(0, scan.shots, piece.block.batch_shots):
-                shots = range(first, min(first + piece.block.batch_shots, scan.shots))
-                duration_ns = timing.lead_ns + len(shots) * piece.pass_ns
-                yield Batch(index, piece.block.box, shots, timing, duration_ns, programs[len(shots)])
-                index += 1
+            for piece in pieces
+        ]
+        for index, (number, shots) in enumerate(in_playing_order(scan, [piece.block for piece in pieces], turns)):
+            duration_ns = timing.lead_ns + len(shots) * pieces[number].pass_ns
+            yield Batch(index, pieces[number].block.box, shots, timing, duration_ns, programs[number][len(shots)])
 
     def _describe_axes(
         self, host_axes: Mapping[int, str], pieces: Sequence[_Piece], compiled: Sequence[Compiled[Program]]
@@ -211,7 +229,9 @@ class _Planner:
         for number, axis in enumerate(self._scan.axes):
             ways = list(dict.fromkeys(each.axes[number] for each in compiled if number in each.axes))
             parts = len({piece.block.box[number] for piece in pieces})
-            if number in host_axes:
+            if axis.is_sequential:
+                ways = ["stepped by the host, in sequence"]
+            elif number in host_axes:
                 between = [f"between its {parts} steps, {way}" for way in ways]
                 ways = [f"stepped by the host: {host_axes[number]}", *between]
             elif parts > 1:
@@ -246,8 +266,9 @@ def _pass_ns(shot: ShotOp, box: Box, timing: Timing, is_of_box: bool) -> int:
 
 
 def _cut_at(stepped: Sequence[tuple[int, HostAxis]], scan: Scan) -> list[Box]:
-    """The parts of the sweep in which every static setting stands still."""
-    edges = [{0, len(part)} for part in scan.box]
+    """The parts of the sweep in which every static setting, and every sequential axis, stands still."""
+    _limit_batches(math.prod(axis.size for axis in scan.axes if axis.is_sequential), scan)
+    edges = [set(range(axis.size + 1)) if axis.is_sequential else {0, axis.size} for axis in scan.axes]
     for axis, host in stepped:
         edges[axis] |= host.steps
     _limit_batches(math.prod(len(each) - 1 for each in edges), scan)

@@ -46,6 +46,9 @@ class Connector:
     adds_channels: bool = False
     """True where each channel has a sequencer, whose signal adds to the others' and to a level that the port holds."""
 
+    host_holds: bool = False
+    """True where the host sets the output's state between batches, and False where the program does."""
+
     def word(self, amplitude: Exact) -> int:
         return round_half_up(amplitude / self.amplitude_step)
 

@@ -189,6 +189,7 @@ def _sweep(experiment: Experiment, bench: LoadedBench, settings: Mapping[str, st
         check_name(name, "a param", location, dotted=True)
         scope.define_expression(name, "a param", given[name], experiment.where(name))
     axes = resolve_axes(experiment.sweep, scope)
+    axes = tuple(replace(axis, is_sequential=experiment.sweep[axis.name].order == "sequential") for axis in axes)
     for name in experiment.params:
         scope.lookup(name)
     scan = Scan(

@@ -25,6 +25,8 @@ class Axis:
     values: Value
     dimension: Dimension
     location: Location
+    is_sequential: bool = False
+    """Whether each value gets all its shots before the next, so that the run never goes back along this axis."""
 
 
 @dataclass(frozen=True)

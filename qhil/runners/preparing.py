@@ -16,7 +16,7 @@ from qhil.model.experiment import Experiment
 from qhil.model.files import current_folder
 from qhil.model.loading import load_scan, reload_scan
 from qhil.model.scan import Scan
-from qhil.model.wiring import BackendName
+from qhil.model.wiring import BackendName, Runner, Wiring
 
 if TYPE_CHECKING:
     from qhil.artefacts.plan import Plan
@@ -93,12 +93,16 @@ def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly) -> Pr
     return Prepared(scan, plan, prove(scan, plan, progress), runner, backends_of(scan, runner))
 
 
+def runner_named(wiring: Wiring, name: str) -> Runner:
+    if name not in wiring.runners:
+        raise InputError(f"the bench has no runner '{name}'", suggest(name, wiring.runners), wiring.location)
+    return wiring.runners[name]
+
+
 def backends_of(scan: Scan, runner: str) -> dict[str, BackendName]:
     """For each instrument that the scan uses."""
-    runners = scan.wiring.runners
-    if runner not in runners:
-        raise InputError(f"the bench has no runner '{runner}'", suggest(runner, runners), scan.wiring.location)
-    backends = {instrument.name: runners[runner].backends[instrument.name] for instrument in scan.instruments}
+    given = runner_named(scan.wiring, runner).backends
+    backends = {instrument.name: given[instrument.name] for instrument in scan.instruments}
     if len({backend == "hardware" for backend in backends.values()}) > 1:
         raise InputError(
             f"the runner '{runner}' mixes real and simulated instruments, and no trigger can pass between those",

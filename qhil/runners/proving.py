@@ -13,13 +13,14 @@ from qhil.artefacts.qblox import ClusterProgram
 from qhil.artefacts.trace import Played
 from qhil.devices.lab import Lab
 from qhil.devices.protocol import Simulator
-from qhil.devices.qblox.idle import check_tones_spared, idle_outputs
 from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
 from qhil.model.values import Box
-from qhil.model.wiring import Cluster, CoreDevice
+from qhil.model.wiring import CoreDevice
 from qhil.runners.preparing import Progress, quietly
+from qhil.targets.outputs import outputs_of
 from qhil.verify.comparison import Comparison
+from qhil.verify.coverage import check_coverage
 from qhil.verify.explain import step_near
 from qhil.verify.jitter import check_jitter
 from qhil.verify.outcomes import forced_outcomes
@@ -34,7 +35,10 @@ class Proof:
     least_slack: Slack | None = None
 
 
-def simulators_of(scan: Scan, batch: Batch, slack_marks: bool = False) -> dict[str, Simulator]:
+def simulators_of(
+    scan: Scan, batch: Batch, slack_marks: bool = False, astray: bool = False, before: Sequence[Batch] = ()
+) -> dict[str, Simulator]:
+    """A kernel first plays the batches `before`. With `astray`, it finds its crate in another state than idle."""
     simulators: dict[str, Simulator] = {}
     for name, program in batch.programs.items():
         if isinstance(program, ClusterProgram):
@@ -46,51 +50,47 @@ def simulators_of(scan: Scan, batch: Batch, slack_marks: bool = False) -> dict[s
 
             core = scan.wiring.instruments[name]
             assert isinstance(core, CoreDevice)
-            simulators[name] = KernelSimulator(program, core, batch, slack_marks=slack_marks)
+            simulators[name] = KernelSimulator(
+                program, core, batch, slack_marks=slack_marks, outputs=outputs_of(scan), astray=astray, before=before
+            )
     return simulators
 
 
 def prove(scan: Scan, plan: Plan, progress: Progress = quietly) -> Proof:
     """Raises `InputError`, naming the step, at the first fault or difference."""
-    _check_idle_states(scan, plan)
+    check_coverage(scan, plan)
     catalogue, swept, outcomes, proof = Catalogue(scan), swept_fields(scan), forced_outcomes(scan), Proof()
     # Each outcome in every shot shows what builds up; all of them in turn show what one shot leaves to the next.
     patterns = [[each] for each in outcomes] + ([outcomes] if len(outcomes) > 1 else [])
     batches = _distinct(plan.batches)
-    for done, batch in enumerate(batches):
+    for done, (batch, before) in enumerate(batches):
         progress("checking", done / len(batches))
         for pattern in patterns:
             timeline = Timeline(catalogue, batch, pattern)
             for link in () if scan.allow_jitter else scan.links:
                 check_jitter(timeline, link)
-            _prove_batch(timeline, swept, proof)
+            _prove_batch(timeline, before if pattern is patterns[-1] else (), swept, proof)
     return proof
 
 
-def _check_idle_states(scan: Scan, plan: Plan) -> None:
-    """A Cluster's driver holds them, so no program shows what it would refuse. Every batch uses the same sequencers."""
-    for name, program in plan.batches[0].programs.items():
-        cluster = scan.wiring.instruments[name]
-        if isinstance(cluster, Cluster) and isinstance(program, ClusterProgram):
-            idle_outputs(scan, cluster)
-            check_tones_spared(scan, cluster, program)
+def _distinct(batches: Sequence[Batch]) -> list[tuple[Batch, Sequence[Batch]]]:
+    """One batch of each kind, with those to play before it. Batches of a kind are given the very same programs.
+
+    One kernel plays batch after batch, so it is also proved on each kind after the batch that precedes it in the run.
+    """
+    distinct: dict[object, tuple[Batch, Sequence[Batch]]] = {}
+    for place, batch in enumerate(batches):
+        kernels = [program for program in batch.programs.values() if not isinstance(program, ClusterProgram)]
+        before = batches[place - 1 : place] if kernels else ()
+        kind = batch.box, len(batch.shots), batch.timing, bool(before), *map(id, batch.programs.values())
+        distinct.setdefault((kind, *(each.number_of(batch) for each in kernels)), (batch, before))
+    return list(distinct.values())
 
 
-def _distinct(batches: Sequence[Batch]) -> list[Batch]:
-    """One batch for each distinct upload. A kernel works out its batches itself, so there a block's last one too."""
-    first: dict[tuple[Box, int], Batch] = {}
-    last: dict[Box, Batch] = {}
-    for batch in batches:
-        first.setdefault((batch.box, len(batch.shots)), batch)
-        if not all(isinstance(program, ClusterProgram) for program in batch.programs.values()):
-            last[batch.box] = batch
-    return list({batch.index: batch for batch in [*first.values(), *last.values()]}.values())
-
-
-def _prove_batch(timeline: Timeline, swept: Mapping[str, SweptField], proof: Proof) -> None:
+def _prove_batch(timeline: Timeline, before: Sequence[Batch], swept: Mapping[str, SweptField], proof: Proof) -> None:
     scan, batch, lab = timeline.catalogue.scan, timeline.batch, None
     try:
-        simulators = simulators_of(scan, batch)
+        simulators = simulators_of(scan, batch, astray=True, before=before)
         lab = Lab(simulators, scan.links, outputs=timeline.catalogue.outputs)
         comparison = Comparison(timeline, lab.sources, lab.waves, swept)
         lab.run([comparison])

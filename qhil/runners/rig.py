@@ -10,14 +10,14 @@ import numpy as np
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
-from qhil.compile.planner import compile_scan
 from qhil.devices.lab import Lab
 from qhil.devices.protocol import Backend
+from qhil.model.bench_state import bias_of
 from qhil.model.diagnostics import InstrumentError, QhilError
 from qhil.model.scan import Scan
-from qhil.model.steps import Wait
-from qhil.model.values import Value
-from qhil.model.wiring import BackendName, Cluster, Instrument
+from qhil.model.wiring import BackendName, Cluster, Instrument, Wiring
+from qhil.runners.closed_console import is_closing
+from qhil.runners.idling import idling_plans
 from qhil.runners.interrupts import uninterrupted
 from qhil.runners.locks import InstrumentLock
 from qhil.targets.outputs import outputs_of, unused_outputs
@@ -40,7 +40,11 @@ def open_backend(scan: Scan, instrument: Instrument, name: BackendName) -> Backe
 
 class Rig:
     def __init__(self, scan: Scan, backends: Mapping[str, BackendName]) -> None:
-        self.notes: list[str] = []
+        self._unverified = _unverified_biases(scan)
+        self.notes = [
+            f"the experiment does not use '{name}', so its biases are unverified: {biases}"
+            for name, biases in self._unverified.items()
+        ]
         self._scan = scan
         self._names = backends
         self._outputs = outputs_of(scan) + unused_outputs(scan)
@@ -51,20 +55,32 @@ class Rig:
 
     @contextmanager
     def held(self, wait: bool = False) -> Iterator[None]:
-        """Lock, connect and go idle. On the way out, whatever is not idle yet is made so."""
+        """Lock, connect and apply the biases. On the way out, whatever is not idle yet is made so."""
+        with self._locked(wait):
+            self._connect()
+            if failures := self.stand():
+                raise failures[0]
+            yield
+
+    def only_idle(self, batch: Batch, wait: bool) -> None:
+        """Go idle without playing. A core device needs the batch's kernel for that."""
+        with self._locked(wait):
+            self._connect_and_idle(batch)
+
+    @contextmanager
+    def _locked(self, wait: bool) -> Iterator[None]:
         real = [each for each in self._scan.instruments if self._names[each.name] == "hardware"]
         locks: list[InstrumentLock] = []
         try:
             # One order for everyone, so that two waiting runs cannot each hold half of the other's bench.
             for lock in sorted(map(InstrumentLock, real), key=lambda lock: lock.address):
                 name = lock.instrument.name
-                ports = [c.output.name for c in self._scan.channels.values() if c.output and c.instrument == name]
+                ports = [each.port.name for each in outputs_of(self._scan, lock.instrument) if each.is_driven]
                 lock.acquire(self._scan.location.file, ports, wait)
                 locks.append(lock)
                 self._maybe_busy |= {name} if lock.abandoned_by else set()
             for lock in locks:
                 self._restore_abandoned(lock)
-            self._connect()
             yield
         finally:
             with uninterrupted():
@@ -87,8 +103,16 @@ class Rig:
             except InstrumentError as error:
                 failures.append(error)
                 backend.close()
-        if failures := failures + self.stand():
+        if failures:
             raise failures[0]
+
+    def _connect_and_idle(self, batch: Batch) -> None:
+        self._connect()
+        for backend in self._backends.values():
+            backend.upload(batch)
+        with uninterrupted():
+            if failures := self.make_idle():
+                raise failures[0]
 
     def _restore_abandoned(self, lock: InstrumentLock) -> None:
         """Make idle the ports that a killed run was using, which need not be this run's."""
@@ -101,15 +125,10 @@ class Rig:
             note += f", but for {', '.join(sorted(unknown))}, which this bench does not describe"
         log.warning("%s", note)
         self.notes.append(note)
-        if channels:
-            steps = (Wait(Value(1000), self._scan.location),)
-            rest = Scan(self._scan.location, self._scan.wiring, channels, (), 1, steps, {})
-            rig = Rig(rest, self._names)
+        for scan, plan in idling_plans(self._scan.wiring, lock.instrument, list(channels.values())):
+            rig = Rig(scan, self._names)
             try:
-                rig._connect()
-                rig.play(compile_scan(rest).batches[0], 0)
-                if failures := rig.make_idle():
-                    raise failures[0]
+                rig._connect_and_idle(plan.batches[0])
             finally:
                 rig._on_each(lambda name, backend: backend.close())
 
@@ -155,11 +174,12 @@ class Rig:
                 backend.idle()
                 self._maybe_busy.discard(name)
 
-        return self._on_each(idle)
+        # Windows soon ends a process whose console has closed. Only a kernel then goes idle by itself.
+        return self._on_each(idle, clusters_first=is_closing.is_set())
 
-    def _on_each(self, action: Callable[[str, Backend], None]) -> list[QhilError]:
+    def _on_each(self, action: Callable[[str, Backend], None], clusters_first: bool = False) -> list[QhilError]:
         failures: list[QhilError] = []
-        for name, backend in reversed(self._backends.items()):
+        for name, backend in self._backends.items() if clusters_first else reversed(self._backends.items()):
             try:
                 action(name, backend)
             except QhilError as error:
@@ -172,6 +192,32 @@ class Rig:
         return {index for backend in self._backends.values() for index in backend.unconfirmed()}
 
     def describe(self) -> dict[str, str]:
-        return {
-            f"{name}.{key}": value for name, each in self._backends.items() for key, value in each.describe().items()
-        }
+        details = {f"{name}.unverified biases": biases for name, biases in self._unverified.items()}
+        for name, backend in self._backends.items():
+            details |= {f"{name}.{key}": value for key, value in backend.describe().items()}
+        return details
+
+
+def idle_bench(wiring: Wiring, backends: Mapping[str, BackendName], wait: bool = False) -> None:
+    """Make every output of a bench idle. An instrument that fails keeps no other from it."""
+    failures: list[QhilError] = []
+    for instrument in wiring.instruments.values():
+        channels = [each for each in wiring.channels.values() if each.output and each.instrument == instrument.name]
+        try:
+            for scan, plan in idling_plans(wiring, instrument, channels):
+                Rig(scan, backends).only_idle(plan.batches[0], wait)
+        except QhilError as error:
+            failures.append(error)
+    for failure in failures[1:]:
+        log.error("%s", failure)
+    if failures:
+        raise failures[0]
+
+
+def _unverified_biases(scan: Scan) -> dict[str, str]:
+    """By instrument, those that the run neither sets nor reads."""
+    biases: dict[str, list[str]] = {}
+    for output in unused_outputs(scan):
+        for channel in output.biased:
+            biases.setdefault(channel.instrument, []).append(f"{channel.name} = {float(bias_of(channel)):g}")
+    return {name: ", ".join(each) for name, each in biases.items()}

@@ -56,7 +56,7 @@ def _wired(wiring: Wiring, instrument: Instrument, named: Mapping[str, Channel])
 def _qblox_connector(cluster: Cluster, name: str) -> Connector | None:
     slot, _, rest = name.partition(".")
     if rest.startswith("marker"):
-        return Connector((f"{cluster.name}.{name}",), "digital")
+        return Connector((f"{cluster.name}.{name}",), "digital", host_holds=True)
     port = qblox.parse_port(name)
     if port is None or port.slot not in cluster.modules:
         return None
@@ -69,6 +69,7 @@ def _qblox_connector(cluster: Cluster, name: str) -> Connector | None:
         Fraction(1, LEVEL_STEPS),
         module.attenuation_range_db and Fraction(module.attenuation_range_db.step),
         adds_channels=True,
+        host_holds=True,
     )
 
 

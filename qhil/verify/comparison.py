@@ -221,8 +221,8 @@ def _describe_rest(line: Any, rest: Rest, source: Source, found_level: float) ->
     if output is None:
         return
     # A shutter's slower edge may reach its device after the kernel has begun to wait.
-    line["stands_at_marks"] = not source.host_sets_idle and output.lags_ns == (0, 0)
-    line["stands_outside"] = rest.handover_ns == 0 and not source.host_sets_idle
+    line["stands_at_marks"] = not output.connector.host_holds and output.lags_ns == (0, 0)
+    line["stands_outside"] = rest.handover_ns == 0
     if output.connector.kind == "level" or output.connector.adds_channels:
         levels = [rest.idle.level, rest.standing.level, *([0] if source.host_sets_idle else [])]
         line["lowest"], line["highest"] = min(levels), max(levels)

@@ -49,6 +49,8 @@ def check_limits(scan: Scan) -> None:
     for outputs in by_pin.values():
         port = _Port(catalogue, outputs)
         port.check_states()
+        if len(port.named) > 1 and not outputs[0].connector.adds_channels:
+            continue  # The compiler refuses two names for one signal.
         if port.named and port.may_pass_a_limit(pulses):
             port.check_shots()
 

@@ -12,6 +12,9 @@ from qhil.model.steps import Pulse, walk
 from qhil.model.values import ZERO, Value
 from qhil.model.wiring import Channel
 
+_INSTRUCTION_NS = 4
+"""A sequencer changes its output no more often than this."""
+
 
 @dataclass(frozen=True)
 class Rest:
@@ -62,7 +65,8 @@ def _rest(scan: Scan, channel: Channel, output: Output | None) -> Rest:
             "Remove `between_shots: idle`, or make its idle level an `offset` in the bench, with no `amplitude`.",
             channel.location,
         )
-    return replace(rest, handover_ns=HANDOVER_NS if _plays_another_tone(scan, rest) else 0)
+    least_ns = _INSTRUCTION_NS if output.connector.host_holds else 0
+    return replace(rest, handover_ns=HANDOVER_NS if _plays_another_tone(scan, rest) else least_ns)
 
 
 def _plays_another_tone(scan: Scan, rest: Rest) -> bool:

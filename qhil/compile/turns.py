@@ -1,0 +1,73 @@
+"""The order of a run's batches. Blocks of points take turns, so that a slow drift touches them all alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qhil.compile.backend import Block
+from qhil.model.limits import MAX_BATCHES
+from qhil.model.scan import Scan
+from qhil.model.units import format_ns
+from qhil.model.values import Box
+
+UPLOAD_NS = 250_000_000
+"""An estimate of what it takes to give a Cluster new programs and settings."""
+
+HANDSHAKE_NS = 20_000_000
+"""An estimate of what it takes to start any batch, and to fetch and store its data."""
+
+MOST_TURNS = 100
+"""With this many, what is left of a steady drift is a hundredth of it. Long runs take more, to keep batches short."""
+
+
+@dataclass(frozen=True)
+class Turns:
+    count: int
+    change_ns: int
+    """What it costs to go from one block to the next."""
+    blocks: int
+    """The most that take turns with one another."""
+
+
+def take_turns(scan: Scan, boxes: Sequence[Box], played_ns: int, change_ns: int) -> Turns:
+    """As many as keep the changes of block under a tenth of the run."""
+    together: dict[tuple[int, ...], int] = {}
+    for box in boxes:
+        together[_sequential_place(scan, box)] = together.get(_sequential_place(scan, box), 0) + 1
+    blocks, affordable = max(together.values()), played_ns // (10 * change_ns * len(boxes))
+    count = min(affordable, scan.shots, MAX_BATCHES // len(boxes)) if blocks > 1 else 1
+    return Turns(max(count, 1), change_ns, blocks)
+
+
+def in_playing_order(scan: Scan, blocks: Sequence[Block], turns: Turns) -> list[tuple[int, range]]:
+    """Each batch, as its block's number and its shots."""
+    batches = [
+        (number, range(first, min(first + block.batch_shots, scan.shots)))
+        for number, block in enumerate(blocks)
+        for first in range(0, scan.shots, block.batch_shots)
+    ]
+    places = [_sequential_place(scan, block.box) for block in blocks]
+    return sorted(batches, key=lambda batch: (places[batch[0]], batch[1].start * turns.count // scan.shots))
+
+
+def describe_order(scan: Scan, blocks: Sequence[Block], turns: Turns) -> str:
+    if turns.blocks == 1:
+        order = "each pass takes one shot at every point"
+    elif turns.count > 1:
+        taken = min(turns.count, *(-(-scan.shots // block.batch_shots) for block in blocks))
+        order = f"{turns.blocks:,} blocks of points take {taken:,} turns each"
+    else:
+        order = f"{turns.blocks:,} blocks of points are played one after another, as " + (
+            "there is one shot"
+            if scan.shots == 1
+            else f"a second turn would spend over a tenth of the run on changing blocks, at an estimated "
+            f"{format_ns(turns.change_ns, 3)} each; drift can show as a step between them"
+        )
+    if names := [axis.name for axis in scan.axes if axis.is_sequential]:
+        return f"each value of {' and '.join(names)} gets all its shots before the next; at each, {order}"
+    return order
+
+
+def _sequential_place(scan: Scan, box: Box) -> tuple[int, ...]:
+    return tuple(part.start for part, axis in zip(box, scan.axes, strict=True) if axis.is_sequential)
