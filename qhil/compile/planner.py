@@ -195,8 +195,8 @@ class _Planner:
         scan, (pass_ns, most) = self._scan, self._bounded_pass(box, timing, most_shots)
         fewest, wanted = math.ceil(scan.shots / most), min(turns.count, MOST_TURNS)
         counts = range(fewest, fewest + min(fewest, _MOST_EXTRA_BATCHES) + 1) if self._clusters else range(0)
-        if wanted > fewest:
-            counts = range(wanted, max(fewest, wanted - _MOST_EXTRA_BATCHES, wanted * 3 // 4) - 1, -1)
+        if wanted > fewest:  # A few turns fewer are worth it, if all of them are then equal.
+            counts = range(wanted, max(fewest, wanted - _MOST_EXTRA_BATCHES, math.ceil(wanted * 3 / 4)) - 1, -1)
             fewest = wanted
         batch_shots = math.ceil(scan.shots / next((count for count in counts if scan.shots % count == 0), fewest))
         compiled = {

@@ -17,8 +17,9 @@ from qhil.devices.lab import Lab
 from qhil.model.points import choose_point
 from qhil.model.scan import Scan
 from qhil.model.values import Value, box_shape
-from qhil.runners.preparing import load_stored, plan_for
+from qhil.runners.preparing import load_stored
 from qhil.runners.proving import refusal, simulators_of
+from qhil.runners.resuming import stored_plan
 from qhil.verify.comparison import Comparison
 from qhil.verify.outcomes import forced_outcomes
 from qhil.verify.recovery import Shot, recover
@@ -56,11 +57,11 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
 
 
 def stored_sheet(path: Path) -> Sheet:
-    """One shot of a result file's run, from its inputs compiled again."""
-    scan, provenance = load_stored(path)
+    """One shot of a result file's run, from its stored programs."""
+    scan, _ = load_stored(path)
     # At an end or in the middle of an axis, the swept pulse often has no length or no amplitude.
     point = tuple(2 * axis.size // 3 for axis in scan.axes)
-    return _sheet_at(scan, plan_for(scan, provenance.runner), point, {})
+    return _sheet_at(scan, stored_plan(path, scan), point, {})
 
 
 def _title(scan: Scan, point: tuple[int, ...], outcomes: Outcomes) -> str:

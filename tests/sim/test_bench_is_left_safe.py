@@ -82,7 +82,7 @@ def test_a_fault_at_any_step_ends_idle_with_the_data_so_far(qhil, mixed, steps, 
 
 @pytest.mark.parametrize(("lost", "other"), [("cluster", "kasli"), ("kasli", "cluster")])
 def test_an_unreachable_instrument_keeps_no_other_from_idle_and_is_restored_next_time(qhil, mixed, steps, lost, other):
-    steps.faults |= {(lost, "wait"): (2, fail), (lost, "idle"): (2, fail)}
+    steps.faults |= {(lost, "wait"): (2, fail), (lost, "idle"): (1, fail)}
     assert qhil("run", mixed, "--runner", "hardware").code == 3
     assert steps.left_idle(other)
     steps.faults.clear()
@@ -95,7 +95,7 @@ def test_a_second_interrupt_does_not_cut_short_the_way_to_idle(qhil, mixed, step
     def interrupt():
         signal.raise_signal(signal.SIGINT)
 
-    steps.faults |= {("kasli", "wait"): (2, interrupt), ("kasli", "idle"): (2, interrupt)}
+    steps.faults |= {("kasli", "wait"): (2, interrupt), ("kasli", "idle"): (1, interrupt)}
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         assert qhil("run", mixed, "--runner", "hardware", "-o", "r.nc").code == 130

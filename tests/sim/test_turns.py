@@ -16,7 +16,7 @@ SLOW = """
     shots: 20
     sequence:
       - pulse: {channel: cool, duration: 500 ms}
-      - pulse: {channel: probe, duration: 50 us, frequency: f}
+      - pulse: {channel: probe, duration: 50 us, amplitude: 0.5, frequency: f}
       - count: {channel: pmt, duration: 1 ms, as: counts}
 """
 STEPPED = """
