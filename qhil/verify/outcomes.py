@@ -1,21 +1,31 @@
-"""Which results to force, so that every arm of every `if` is played."""
+"""Which results to force, so that every arm of every `if` is played and every comparison is seen to decide.
+
+Each comparison is tried just below its threshold and on it, at 0 and far above, while the rest of its condition leaves
+the decision to it. Trials that do not contradict each other share one execution.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
-from itertools import islice, product
+from itertools import product
 
 from qhil.model import steps
+from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
-from qhil.model.values import Value, pointwise
+from qhil.model.values import ZERO, Value, larger, pointwise
+from qhil.targets.counters import gateware_capacity
+from qhil.verify.demands import Allowed, Demand, GaveUpError, Search
 from qhil.verify.walk import Outcomes
 
 _MOST_COMBINATIONS = 16
-"""A condition with more combinations than this is tried on a true and a false case and their neighbours."""
+"""A condition with no more combinations of its thresholds' sides than this is also tried on all of them."""
+
+_MOST_MENTIONS = 4
+"""Of one comparison in one condition, that are tried in search of one that can decide it."""
 
 _COUNTS_WITHOUT_A_BOUND = 10
-
-Demand = tuple[steps.Condition, bool]
+_FAR_COUNT = 1 << 16
 
 
 def most_counts(scan: Scan, step: steps.Count) -> Value:
@@ -27,78 +37,111 @@ def most_counts(scan: Scan, step: steps.Count) -> Value:
 
 
 def forced_outcomes(scan: Scan) -> Sequence[Outcomes]:
-    """Each gives a value to every result that a condition uses. Counts lie on either side of their thresholds."""
-    merged: list[dict[str, Value]] = []
-    for wanted in _assignments(scan.steps, ()):
-        agreeing = (each for each in merged if all(each.get(name, value) == value for name, value in wanted.items()))
-        if (existing := next(agreeing, None)) is None:
-            merged.append(wanted)
-        else:
-            existing.update(wanted)
+    """Each gives a value to every result that a condition uses."""
     # An `if` that can never be reached is still walked, for its length.
-    conditions = (step.condition for step in steps.walk(scan.steps) if isinstance(step, steps.If))
-    used = {comparison.result for condition in conditions for comparison in steps.comparisons(condition)}
-    counts = [step for step in steps.walk(scan.steps) if isinstance(step, steps.Count) and step.name in used]
-    busiest = {step.name: most_counts(scan, step) for step in counts}
-    otherwise = dict.fromkeys(used, Value(0)) | busiest
-    return [otherwise | each for each in merged] + ([otherwise] if busiest or not merged else [])
+    conditions = tuple(step.condition for step in steps.walk(scan.steps) if isinstance(step, steps.If))
+    sides = _sides(steps.AllOf(conditions))
+    counts = [step for step in steps.walk(scan.steps) if isinstance(step, steps.Count) and step.name in sides]
+    far = {step.name: _far_count(scan, step, max(side.maximum for side in sides[step.name])) for step in counts}
+    trials = _Trials(sides, far)
+    for step, path in _ifs(scan.steps, ()):
+        trials.try_condition(step, path)
+    trials.add(trials.pinned(far))
+    otherwise = dict.fromkeys(sides, ZERO) | {step.name: most_counts(scan, step) for step in counts}
+    return [otherwise | each for each in trials.values()]
 
 
-def _assignments(block: steps.Steps, path: tuple[Demand, ...]) -> Iterator[dict[str, Value]]:
+def _far_count(scan: Scan, step: steps.Count, threshold: int | Fraction) -> Value:
+    """Where reading takes time for each edge, a count beyond what the bench expects would be a false alarm."""
+    channel = scan.channels[step.channel]
+    if (capacity := gateware_capacity(scan.wiring, channel)) is not None:
+        return larger(most_counts(scan, step), Value(min(max(_FAR_COUNT, 2 * threshold), capacity)))
+    return larger(most_counts(scan, step), Value(threshold + 1 if channel.max_rate_hz is None else 0))
+
+
+def _ifs(block: steps.Steps, path: tuple[Demand, ...]) -> Iterator[tuple[steps.If, tuple[Demand, ...]]]:
+    """Each `if`, with what the conditions around it must be for it to be reached."""
     for step in block:
-        if not isinstance(step, steps.If):
+        if isinstance(step, steps.If):
+            yield step, path
+            yield from _ifs(step.then, (*path, (step.condition, True)))
+            yield from _ifs(step.otherwise, (*path, (step.condition, False)))
+        else:
             for inner in steps.blocks_of(step):
-                yield from _assignments(inner, path)
-            continue
-        for truth, arm in ((True, step.then), (False, step.otherwise)):
-            demands = (*path, (step.condition, truth))
-            reaching = next(_ways(demands, {}), None)
-            if reaching is not None:
-                yield from _variations(step.condition, reaching)
-            yield from _assignments(arm, demands)
+                yield from _ifs(inner, path)
 
 
 def _sides(condition: steps.Condition) -> dict[str, list[Value]]:
     sides: dict[str, list[Value]] = {}
-    for comparison in steps.comparisons(condition):
-        known = sides.setdefault(comparison.result, [])
-        known += [side for side in (comparison.threshold - 1, comparison.threshold) if side not in known]
-    return sides
+    for comparison in dict.fromkeys(steps.comparisons(condition)):
+        sides.setdefault(comparison.result, []).extend((comparison.threshold - 1, comparison.threshold))
+    return {name: list(dict.fromkeys(values)) for name, values in sides.items()}
 
 
-def _variations(condition: steps.Condition, base: dict[str, Value]) -> Iterator[dict[str, Value]]:
-    sides = _sides(condition)
-    base = {name: values[0] for name, values in sides.items()} | base
-    if math.prod(map(len, sides.values())) <= _MOST_COMBINATIONS:
-        yield from (base | dict(zip(sides, values, strict=True)) for values in product(*sides.values()))
+def _mentions(
+    condition: steps.Condition, around: tuple[Demand, ...] = ()
+) -> Iterator[tuple[steps.AtLeast, tuple[Demand, ...]]]:
+    """Each comparison, with what the terms beside it must be for the condition to follow it."""
+    if isinstance(condition, steps.AtLeast):
+        yield condition, around
+    elif isinstance(condition, steps.Not):
+        yield from _mentions(condition.term, around)
     else:
-        yield from (base | {name: value} for name, values in sides.items() for value in values)
+        for index, term in enumerate(condition.terms):
+            beside = type(condition)(condition.terms[:index] + condition.terms[index + 1 :])
+            yield from _mentions(term, (*around, (beside, isinstance(condition, steps.AllOf))))
 
 
-def _ways(demands: tuple[Demand, ...], chosen: dict[str, Value]) -> Iterator[dict[str, Value]]:
-    """Assignments under which each condition has the truth demanded, at some point of the sweep."""
-    sides = _sides(steps.AllOf(tuple(condition for condition, _ in demands)))
-    if any(_decided(condition, chosen) is (not truth) for condition, truth in demands):
-        return
-    name = next((name for name in sides if name not in chosen), None)
-    if name is None:
-        yield chosen
-        return
-    for value in sides[name]:
-        yield from islice(_ways(demands, chosen | {name: value}), 1)
+class _Trials:
+    def __init__(self, sides: Mapping[str, list[Value]], far: Mapping[str, Value]) -> None:
+        self._extremes = {name: [ZERO, far[name]] if name in far else [] for name in sides}
+        self._candidates = {name: list(dict.fromkeys(sides[name] + self._extremes[name])) for name in sides}
+        self._search = Search(self._candidates)
+        self._executions: list[Allowed] = []
+        self._tried: set[tuple[steps.Condition, tuple[Demand, ...]]] = set()
 
+    def values(self) -> Iterator[dict[str, Value]]:
+        for execution in self._executions:
+            yield {name: self._candidates[name][(bits & -bits).bit_length() - 1] for name, bits in execution.items()}
 
-def _decided(condition: steps.Condition, chosen: dict[str, Value]) -> bool | None:
-    """The condition's truth at every point, or None if it is still open."""
-    match condition:
-        case steps.AtLeast():
-            if condition.result not in chosen:
-                return None
-            margin = chosen[condition.result] - condition.threshold
-            return True if margin.minimum >= 0 else False if margin.maximum < 0 else None
-        case steps.Not():
-            inner = _decided(condition.term, chosen)
-            return None if inner is None else not inner
-    deciding = isinstance(condition, steps.AnyOf)
-    terms = [_decided(term, chosen) for term in condition.terms]
-    return deciding if deciding in terms else None if None in terms else not deciding
+    def pinned(self, values: Mapping[str, Value]) -> Allowed:
+        return {name: 1 << self._candidates[name].index(value) for name, value in values.items()}
+
+    def add(self, wanted: Allowed) -> None:
+        for execution in self._executions:
+            if all(execution.get(name, -1) & bits for name, bits in wanted.items()):
+                execution.update({name: execution.get(name, -1) & bits for name, bits in wanted.items()})
+                return
+        self._executions.append(wanted)
+
+    def try_condition(self, step: steps.If, path: tuple[Demand, ...]) -> None:
+        if (step.condition, path) in self._tried:
+            return
+        self._tried.add((step.condition, path))
+        try:
+            arms = [self._search.meeting((*path, (step.condition, truth)), {}) for truth in (True, False)]
+        except GaveUpError:
+            cause = "the check cannot work out which results take the arms of this `if`"
+            raise InputError(cause, "Simplify its condition, or those around it.", step.location) from None
+        if arms == [None, None]:
+            return
+        sides = _sides(step.condition)
+        if math.prod(map(len, sides.values())) <= _MOST_COMBINATIONS:
+            for values in product(*sides.values()):
+                self._try(dict(zip(sides, values, strict=True)), [path])
+        deciding: dict[steps.AtLeast, list[tuple[Demand, ...]]] = {}
+        for comparison, around in _mentions(step.condition, path):
+            deciding.setdefault(comparison, []).append(around)
+        for comparison, ways in deciding.items():
+            name, threshold = comparison.result, comparison.threshold
+            for value in (threshold - 1, threshold, *self._extremes[name]):
+                self._try({name: value}, [*ways[:_MOST_MENTIONS], path])
+        for arm in filter(None, arms):
+            self.add(arm)
+
+    def _try(self, values: Mapping[str, Value], ways: Sequence[Sequence[Demand]]) -> None:
+        """Try these values in the first of the ways that can be met with them."""
+        for demands in ways:
+            with suppress(GaveUpError):
+                if (found := self._search.meeting(demands, self.pinned(values))) is not None:
+                    return self.add(found)
