@@ -9,7 +9,13 @@ SETTINGS = {
     "d0": "idle: enabled, attenuation: 3 dB, amplitude: 0.5",
     "d1": "latency: 403 ns",
     "wide0": "idle: enabled",
+    "dac0": "slew: 2000 / s",
     "dac1": "offset: 0.1, latency: 100 ns",
+    "t0": "inverted: true",
+    "shutter": "latency: {open: 1200 ns, close: 400 ns}, inverted: true, idle: enabled",
+    "far0": "latency: {open: 8 ns, close: 48 ns}",
+    "d2": "idle: enabled",
+    "bare0": "idle: enabled",
     "pmt2": "latency: 50 ns",
 }
 _TTLS = ["t0", "t1", "t2", "far0", "shutter"]
@@ -50,6 +56,7 @@ class Experiment:
         self._overrides = pick(
             [{}, {}, {"d2": "attenuation: 10 dB + x * 10 dB"}, {"dac0": "offset: x / 2", "d0": "attenuation: 7 dB"}]
         )
+        self._between_shots = pick(["", "between_shots: idle"])
 
     def _time(self, least=0):
         pick = self._random.choice
@@ -146,7 +153,8 @@ class Experiment:
         used = {*body, *" ".join(overrides.values()).split()}
         axes = ", ".join(f"{name}: {axis}" for name, axis in self._axes.items() if name in used)
         settings = ", ".join(f"{name}: {{{text}}}" for name, text in overrides.items())
-        return "\n".join([*self._lines, f"sweep: {{{axes}}}", f"channels: {{{settings}}}", f"shots: {self._shots}"])
+        ending = [f"sweep: {{{axes}}}", f"channels: {{{settings}}}", f"shots: {self._shots}", self._between_shots]
+        return "\n".join([*self._lines, *ending])
 
     def _write(self, steps, margin):
         for step in steps:

@@ -13,7 +13,7 @@ from qhil.compile.artiq import printer
 from qhil.model.diagnostics import InputError
 from qhil.verify.errors import MismatchError
 from tests.artiq.crate import checked
-from tests.artiq.random_experiments import SETTINGS, Experiment
+from tests.artiq.random_experiments import SETTINGS, Experiment, Step
 
 MOST_REMEDIES = 40
 
@@ -24,7 +24,8 @@ def half_as_tables(seed, monkeypatch):
 
 
 def follow_remedies(folder, experiment):
-    """Returns the accepted experiment, prepared."""
+    """Returns the accepted experiment, prepared. No remedy may be followed by the same one again."""
+    followed = None
     for _ in range(MOST_REMEDIES):
         try:
             return checked(folder, experiment.text(), **SETTINGS)
@@ -36,8 +37,13 @@ def follow_remedies(folder, experiment):
                 continue
             remedy = re.match(r"(Add `wait:|Make this pulse last|Make it last at least) (\d+) ns", error.remedy)
             assert remedy, error
-            time_ns = int(remedy[2]) + -int(remedy[2]) % 8
-            (experiment.add_wait if remedy[1].startswith("Add") else experiment.lengthen)(error.location.line, time_ns)
+            place = error.location.line, remedy[1]
+            assert place != followed or "at least" in error.remedy, f"{error}\n{experiment.text()}"
+            if "end of the sequence" in error.remedy:
+                experiment.steps.append(Step(f"wait: {remedy[2]} ns"))
+            else:
+                (experiment.add_wait if remedy[1].startswith("Add") else experiment.lengthen)(place[0], int(remedy[2]))
+            followed = place[0] + ("before this" in error.remedy or "this one" in error.remedy), remedy[1]
     pytest.fail(f"still refused:\n{experiment.text()}")
 
 

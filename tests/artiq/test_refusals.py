@@ -54,12 +54,12 @@ def test_the_last_step_is_refused(tmp_path, sequence, cause, remedy):
         ("output: kasli.spi_urukul0", "is a SPIMaster"),
         ("output: kasli.zotino0.32", "channels are 0 to 31"),
         ("output: kasli.ttl19, idle: keep", "read back"),
-        ("output: kasli.zotino0.9, idle: enabled", "would idle at full scale"),
+        ("output: kasli.zotino0.9, idle: enabled", "has no level for"),
         ("output: kasli.urukul3_ch3, frequency: 1 MHz, attenuation: 32 dB", "cannot attenuate by 32 dB"),
     ],
 )
 def test_a_channel_is_refused_at_its_line_of_the_bench(tmp_path, settings, cause):
-    error = refused(tmp_path, steps(pulse("[t0, odd]", "8 us")), odd=settings)
+    error = refused(tmp_path, steps(pulse("t0", "8 us"), pulse("odd", "8 us")), odd=settings)
     assert (tmp_path / "bench.yaml").read_text().splitlines()[error.location.line - 1].startswith("  odd:")
     assert cause in error.cause
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from qhil.compile.artiq import ordering
-from qhil.compile.artiq.refusals import GapError, Unroll, crossing, describe, needs_gap
+from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, describe, needs_gap
 from qhil.compile.artiq.space import Space, rough_order
 from qhil.compile.dialects import kernel
 from qhil.compile.dialects.kernel import KernelOp
@@ -23,8 +23,8 @@ from qhil.targets import artiq
 _AMPLE_MU = 12_000
 """Room for all four channels of a card, and for its switches."""
 _LONGEST_RETUNE_MU = artiq.AD9910_SET_MU + 2 * artiq.AD9910_CFR1_MU
-_SPARE_LANES = 6
-"""Of the usual eight. A retune's last events wait in the others while the edges that it overlaps are submitted."""
+_RETUNE_LANES = 2
+"""A retune's last events wait in these while the edges that it overlaps are submitted."""
 _MOST_TURNS_RETRIED = 10_000
 """A loop's first turn may need less than the others, so a loop up to this long is written out before it is refused."""
 
@@ -43,14 +43,15 @@ class _Slot:
 _Busy = dict[str, list[_Slot]]
 
 
-def place_transfers(ops: list[KernelOp], space: Space) -> list[KernelOp]:
+def place_transfers(ops: list[KernelOp], space: Space, lanes: int) -> list[KernelOp]:
     cards = dict.fromkeys(inner.card.data for op in ops for inner in op.walk() if isinstance(inner, kernel.BusOp))
-    return _Buses(cards, space).place(ops)[0]
+    return _Buses(cards, space, lanes).place(ops)[0]
 
 
 class _Buses:
-    def __init__(self, cards: Iterable[str], space: Space) -> None:
+    def __init__(self, cards: Iterable[str], space: Space, lanes: int) -> None:
         self._cards = list(cards)
+        self._lanes = lanes
         self._space = space
 
     def place(self, ops: list[KernelOp]) -> tuple[list[KernelOp], _Busy]:
@@ -75,7 +76,7 @@ class _Buses:
                 placed += made
         for slots in busy.values():
             self._refuse_overlaps(slots)
-        crowds = _crowds(ops) if movable else []
+        crowds = _crowds(ops, self._lanes - _RETUNE_LANES) if movable else []
         if crowds or len(movable) > 1:
             self._stagger([job for jobs in movable.values() for job in jobs], crowds)
         for card, jobs in movable.items():
@@ -169,7 +170,7 @@ class _Buses:
             raise InputError(
                 f"'{op.label.data}' is switched through its Urukul's CPLD, which acts only on whole coarse cycles, and "
                 f"this edge is {op.at.data.at(point) % artiq.COARSE_MU} ns after one{self._space.describe(point)}",
-                "Make the times up to it multiples of 8 ns, or give the DDS a `sw_device`.",
+                "Make the times up to it, and any `latency`, multiples of 8 ns, or give the DDS a `sw_device`.",
                 op.origin.data,
             )
 
@@ -183,10 +184,10 @@ class _Buses:
                 raise crossing(loop, (other.start, other.end))
             if _ends_pulse(second.op) and not _ends_pulse(first.op) and first.op.origin != second.op.origin:
                 first, second = second, first  # the other pulse may follow this one, and move along if it is lengthened
-            needed = (first.end - first.due) + (second.due - second.start)
+            (needed_mu, room), (_, other) = _room_to_pass(second, first), _room_to_pass(first, second)
             lost = f"{describe(second.op)} would be dropped, as {describe(first.op)} needs the card's SPI bus too"
-            gap, origin = second.due - first.due, second.op.origin.data
-            raise needs_gap(lost, "busy", gap, int(needed.maximum), origin, self._space, _ends_pulse(second.op))
+            error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._space)
+            raise error.with_rooms(room, other)
 
     def _stagger(self, jobs: list[kernel.MovableOp], slots: list[_Slot]) -> None:
         """Calls that overlap in time each take a lane or two.
@@ -235,7 +236,7 @@ class _Buses:
         return end - span, loop
 
 
-def _crowds(ops: list[KernelOp]) -> list[_Slot]:
+def _crowds(ops: list[KernelOp], spare_lanes: int) -> list[_Slot]:
     """The stretches, at the first point, in which edges change lanes too often for a retune to overlap them."""
     edges = sorted(
         (op for op in ops if isinstance(op, kernel.TtlOp | kernel.GateOp)), key=lambda op: op.at.data.constant
@@ -243,8 +244,9 @@ def _crowds(ops: list[KernelOp]) -> list[_Slot]:
     times = [op.at.data.constant for op in edges]
     # An edge takes the next lane if it shares a cycle with the one before, or is the first after the retune.
     sharing = [index for index in range(1, len(edges)) if times[index] - times[index - 1] < artiq.COARSE_MU]
+    sharing = sharing if spare_lanes > 0 else list(range(len(edges)))
     crowds: list[_Slot] = []
-    for first, last in zip(sharing, sharing[_SPARE_LANES - 1 :], strict=False):
+    for first, last in zip(sharing, sharing[max(spare_lanes - 1, 0) :], strict=False):
         if times[last] - times[first] < _LONGEST_RETUNE_MU:
             # With a margin, as a retune's own first and last events must not share the edges' cycles either.
             start, end = edges[first].at.data - 2 * artiq.COARSE_MU, edges[last].at.data + 2 * artiq.COARSE_MU
@@ -266,6 +268,15 @@ def _off_grid(time: Value) -> tuple[int, ...] | None:
     if (time * artiq.CYCLES_PER_MU).is_whole:
         return None
     return pointwise(lambda mu: -(mu % artiq.COARSE_MU), time).lowest_point() or (0,) * len(time.shape)
+
+
+def _room_to_pass(moved: _Slot, other: _Slot) -> tuple[int, Room]:
+    """The gap that one transfer needs after the other, and what would move it that far."""
+    op, needed_mu = moved.op, int(((other.end - other.due) + (moved.due - moved.start)).maximum)
+    missing_ns = needed_mu - int((moved.due - other.due).minimum)
+    if isinstance(op, kernel.DacWriteOp) and op.follows:  # a wait would put another write between the two pulses
+        return needed_mu, Room("longer", op.follows.data, missing_ns)
+    return needed_mu, Room("longer" if _ends_pulse(op) else "wait", op.origin.data, missing_ns)
 
 
 def _ends_pulse(op: KernelOp) -> bool:

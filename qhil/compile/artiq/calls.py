@@ -40,7 +40,7 @@ def _output(op: kernel.DeviceOp, name: str) -> Call:
     device = f"self.{name}"
     match op:
         case kernel.TtlOp():
-            return Call((f"{device}.{'on' if op.level.data else 'off'}()",))
+            return Call((f"{device}.{'on' if op.is_high else 'off'}()",))
         case kernel.GateOp() if op.counter.data:
             opens = bool(op.level.data)
             return Call((f"{device}.set_config({opens}, False, {not opens}, {opens})",))

@@ -6,9 +6,10 @@ from itertools import product
 
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.plan import Timing, Usage
-from qhil.compile.artiq import bursts, idle
+from qhil.compile.artiq import bursts, idle, remedies
 from qhil.compile.artiq.printer import Printer, Script
 from qhil.compile.artiq.reads import postpone_last_counts
+from qhil.compile.artiq.refusals import GapError
 from qhil.compile.artiq.rig import Rig
 from qhil.compile.artiq.schedule import Scheduled, schedule
 from qhil.compile.artiq.slack import Pace, Shot, estimate_pace, too_late
@@ -16,12 +17,14 @@ from qhil.compile.artiq.space import Space
 from qhil.compile.artiq.survey import survey_of
 from qhil.compile.backend import Block, Compiled, Needs, Trigger
 from qhil.compile.dialects import pulse
+from qhil.compile.frontends.steps import build_shot
 from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
 from qhil.model.units import format_ns
 from qhil.model.values import box_points
 from qhil.model.wiring import CoreDevice
 from qhil.targets import artiq
+from qhil.targets.artiq_devices import Dds
 
 BATCH_WORDS = 1 << 16
 """A batch's results wait in the kernel until it ends, so that no shot waits for the host."""
@@ -36,6 +39,16 @@ class _Draft:
     printer: Printer
     pace: Pace
     first_mu: int
+    slowest_mu: int
+
+    @property
+    def approach_mu(self) -> int:
+        """How long before a shot all else must be over: for the CPU, for the shot's first event, and at the devices."""
+        return artiq.whole_cycles_mu(max(self.pace.headroom_ns, -self.first_mu, self.slowest_mu))
+
+    @property
+    def ramps_before_mu(self) -> int:
+        return self.script.changing_point.ramps_mu + self.approach_mu
 
 
 class KernelCompiler:
@@ -51,13 +64,16 @@ class KernelCompiler:
         draft, words = self._drafted(shot), self._rig.words_per_shot
         # One shot's events all come before the next one's, which keeps them in time order and off each other's buses.
         setup_ns = max(draft.pace.setup_ns, draft.script.overhang_mu - draft.first_mu, artiq.COARSE_MU)
-        lead_ns = draft.script.leaving_idle.duration_mu + max(draft.pace.headroom_ns, -draft.first_mu, 0)
+        beginning, ramps = draft.script.beginning_batch, draft.script.changing_point.ramps
+        if ramps:  # They begin where the next shot could have.
+            setup_ns = max(setup_ns, draft.script.overhang_mu) + draft.ramps_before_mu
+        lead_ns = beginning.ramps_mu + beginning.ops_mu + sum(ramp.call_mu for ramp in ramps) + draft.approach_mu
         most_shots = max(1, BATCH_WORDS // words) if words else 2**30
         return Needs(artiq.whole_cycles_mu(lead_ns), setup_ns, most_shots, artiq.COARSE_MU)
 
     def compile(self, shot: pulse.ShotOp, blocks: Sequence[Block], timing: Timing) -> Compiled[KernelProgram]:
         draft, rig = self._drafted(shot), self._rig
-        program = draft.printer.program(blocks, timing)
+        program = draft.printer.program(blocks, timing, draft.ramps_before_mu)
         entries = Usage(f"{rig.core.name} table entries", draft.printer.tables.size, MOST_TABLE_ENTRIES)
         if entries.used > entries.limit:
             cause = f"the kernel's tables need {entries.used:,} entries; there is room for {entries.limit:,}"
@@ -68,9 +84,28 @@ class KernelCompiler:
         return Compiled(program, (entries, results), axes, tuple(self._notes(draft)))
 
     def _drafted(self, shot: pulse.ShotOp) -> _Draft:
+        if self._draft is None:
+            try:
+                self._draft = self._located_draft(shot)
+            except GapError as error:
+                rig = self._rig
+                has_cpld_switch = any(isinstance(line.device, Dds) and not line.device.switch for line in rig.driven)
+                raise remedies.tried(error, rig.scan, artiq.COARSE_MU if has_cpld_switch else 1, self._try) from None
+        return self._draft
+
+    def _try(self, scan: Scan) -> None:
+        compiler = KernelCompiler(scan, self._rig.core, [trigger for trigger, _ in self._rig.triggers])
+        compiler._located_draft(build_shot(scan, scan.box))
+
+    def _located_draft(self, shot: pulse.ShotOp) -> _Draft:
+        try:
+            return self._new_draft(shot)
+        except GapError as error:
+            rooms = (room._replace(way="end") if room.location is self._rig.shot_end else room for room in error.rooms)
+            raise error.with_rooms(*rooms) from None
+
+    def _new_draft(self, shot: pulse.ShotOp) -> _Draft:
         """Without DMA if the CPU keeps up; else with bursts that are recorded once; else with any."""
-        if self._draft is not None:
-            return self._draft
         rig, survey = self._rig, survey_of(shot, self._rig, self._space)
         scheduled = schedule(shot, rig, survey)
         postpone_last_counts([(each.variant, each.length) for each in scheduled])
@@ -79,7 +114,10 @@ class KernelCompiler:
             recordings=(),
             length=shot.duration.data,
             overhang_mu=max(each.overhang_mu for each in scheduled),
-            leaving_idle=idle.leaving_idle(rig, survey.presets, self._space),
+            standing=idle.standing(rig, self._space),
+            beginning_batch=idle.beginning_batch(rig, survey, self._space),
+            changing_point=idle.changing_point(rig, self._space),
+            ending_batch=idle.ending_batch(rig, survey, self._space),
             going_idle=idle.going_idle(rig, self._space),
         )
         draft = self._paced(script, scheduled)
@@ -91,7 +129,6 @@ class KernelCompiler:
                 draft = self._paced(replace(script, variants=variants, recordings=recordings), scheduled)
         if draft.pace.worst_after_read and rig.core.underflow == "refuse":
             raise too_late(draft.pace.worst_after_read)
-        self._draft = draft
         return draft
 
     def _paced(self, script: Script, scheduled: Sequence[Scheduled]) -> _Draft:
@@ -101,7 +138,8 @@ class KernelCompiler:
             Shot(variant, each.length, each.space, entry_ns, printer.shot.op_statements)
             for variant, each in zip(script.variants, scheduled, strict=True)
         ]
-        return _Draft(script, printer, estimate_pace(shots, costs), min(each.first_mu for each in scheduled))
+        first_mu = min(each.first_mu for each in scheduled)
+        return _Draft(script, printer, estimate_pace(shots, costs), first_mu, self._rig.slowest_mu)
 
     def _notes(self, draft: _Draft) -> list[str]:
         name, recordings, notes = self._rig.core.name, draft.script.recordings, []

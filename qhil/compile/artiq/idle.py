@@ -1,13 +1,14 @@
-"""The calls around a batch: those that leave the idle state, and those that return to it."""
+"""The calls that take the outputs from one of the bench's states to another: idle, standing, and beneath a batch."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from qhil.compile.artiq import outputs
 from qhil.compile.artiq.costs import work_of
-from qhil.compile.artiq.outputs import ONE, Tone, on_line
-from qhil.compile.artiq.rig import Line, Rig
+from qhil.compile.artiq.outputs import Tone, on_line
+from qhil.compile.artiq.ramps import Ramp, ramp
+from qhil.compile.artiq.rig import Level, Line, Rig
 from qhil.compile.artiq.space import Space
+from qhil.compile.artiq.survey import Survey
 from qhil.compile.dialects import kernel
 from qhil.compile.dialects.pulse import ValueAttr
 from qhil.model.values import ZERO, Value
@@ -18,18 +19,28 @@ from qhil.targets.artiq_devices import Dac, Dds
 
 @dataclass
 class Procession:
-    """Calls one after another, each with time for its bus and for the CPU, so that any number of them keep up."""
+    """Calls one after another, each with time for its bus and for the CPU, so that any number of them keep up.
+
+    Its ramps come before its ops if `ramps_first`, and otherwise after them, so that idle beams stay on meanwhile.
+    """
 
     costs: CpuCosts
+    space: Space
+    ramps_first: bool = False
     ops: list[kernel.KernelOp] = field(default_factory=list)
-    duration_mu: int = 0
+    ramps: list[Ramp] = field(default_factory=list)
+    ops_mu: int = 0
+
+    @property
+    def ramps_mu(self) -> int:
+        return sum(each.longest_mu for each in self.ramps)
 
     def add(self, op: kernel.KernelOp, then_mu: int = 0) -> None:
-        op.at = ValueAttr(Value(self.duration_mu))
+        op.at = ValueAttr(Value(self.ops_mu))
         self.ops.append(op)
         cpu_ns = work_of(op, self.costs).cpu_ns + artiq.TABLE_STATEMENTS * self.costs.statement
         span_mu = op.span.data if isinstance(op, kernel.BusOp) else artiq.DAC_LOAD_MU
-        self.duration_mu += artiq.whole_cycles_mu(max(span_mu + then_mu, cpu_ns))
+        self.ops_mu += artiq.whole_cycles_mu(max(span_mu + then_mu, cpu_ns))
 
     def switch(self, line: Line, on: bool) -> None:
         self.add(outputs.edge(line, on, ZERO, line.channel.location))
@@ -38,61 +49,101 @@ class Procession:
         assert isinstance(line.device, Dds)
         self.add(outputs.set_frequency(line, tone, ZERO, line.channel.location), artiq.settle_mu(line.device))
 
-    def hold(self, line: Line, level: Value | None, space: Space) -> None:
-        """None is the level that the output was found at."""
-        write = outputs.dac_write(line, level or ZERO, ZERO, line.channel.location, space, kept=level is None)
-        self.add(write, artiq.DAC_SETTLE_MU)
-        self.add(on_line(kernel.DacLoadOp, line, ZERO, line.channel.location))
+    def move(self, line: Line, origin: Level | None, goal: Level) -> None:
+        """An `origin` of None is not known."""
+        where = line.channel.location
+        write = outputs.dac_write(line, goal, ZERO, where, self.space)
+        if origin == goal and goal.value.is_constant:
+            return
+        if line.is_slewed:
+            self.ramps.append(ramp(line, origin, goal, self.costs))
+        else:
+            self.add(write, artiq.DAC_SETTLE_MU)
+            self.add(on_line(kernel.DacLoadOp, line, ZERO, where))
+
+    def restore(self, line: Line, attenuates: bool, tunes_first: bool = False) -> None:
+        """Give a DDS its standing attenuation and words, and turn it or a TTL on if it stands so."""
+        tone = outputs.idle_tone(line, self.space)
+        if tone and tunes_first:
+            self.tune(line, tone)
+        if attenuates:
+            self.add(outputs.attenuate(line, line.standing_attenuation_db, ZERO))
+        if tone and not tunes_first:
+            self.tune(line, tone)
+        if line.stands_on:
+            self.switch(line, True)
 
 
-def leaving_idle(rig: Rig, presets: Mapping[Line, Tone], space: Space) -> Procession:
-    """Turns every output off, and sets what is the same in every shot."""
-    calls = Procession(rig.costs)
-    for line in rig.outputs.values():
-        channel = line.channel
+def standing(rig: Rig, space: Space) -> Procession:
+    """From any state. What must be off goes off first."""
+    calls = Procession(rig.costs, space)
+    for line in rig.driven:
         if isinstance(line.device, Dac):
-            offset = channel.offset or ZERO
-            if offset.is_constant and offset != _idle_level(line) and not line.rests_as_found:
-                calls.hold(line, offset, space)
-            continue
-        if channel.idle == "enabled":
+            calls.move(line, None, Level.of(line.output.standing))
+        elif not line.stands_on or _attenuates_less(line) is None:
             calls.switch(line, False)
-        attenuation = channel.attenuation_db
-        if attenuation and attenuation.is_constant and attenuation != line.bench.attenuation_db:
+    for line in rig.driven:
+        # A fault can leave a pulse on. Each amplitude may meet only its own attenuation, or more.
+        attenuates = line.changes_attenuation or line.standing_attenuation_db is not None
+        calls.restore(line, attenuates, tunes_first=_attenuates_less(line) is False)
+    calls.ops_mu += rig.slowest_mu
+    return calls
+
+
+def beginning_batch(rig: Rig, survey: Survey, space: Space) -> Procession:
+    """Turns off what does not rest between shots, and sets what is the same in every shot."""
+    calls = Procession(rig.costs, space, ramps_first=True)
+    for line in _changed_for_a_batch(rig, survey):
+        if isinstance(line.device, Dac):
+            if line.level.value.is_constant or line.is_slewed:
+                calls.move(line, Level.of(line.output.standing), line.level)
+            continue
+        if line.stands_on:
+            calls.switch(line, False)
+        if line.changes_attenuation and (attenuation := line.channel.attenuation_db) and attenuation.is_constant:
             calls.add(outputs.attenuate(line, attenuation, ZERO))
-        if line in presets:
-            calls.tune(line, presets[line])
+        if line in survey.presets:
+            calls.tune(line, survey.presets[line])
+    return calls
+
+
+def changing_point(rig: Rig, space: Space) -> Procession:
+    """The ramps ahead of each shot, from the point before, which may be any."""
+    calls = Procession(rig.costs, space, ramps_first=True)
+    for line in rig.outputs.values():
+        if line.is_slewed:
+            calls.move(line, line.level, line.level)
+    return calls
+
+
+def ending_batch(rig: Rig, survey: Survey, space: Space) -> Procession:
+    calls = Procession(rig.costs, space)
+    for line in _changed_for_a_batch(rig, survey):
+        if isinstance(line.device, Dac):
+            calls.move(line, line.level, Level.of(line.output.standing))
+        else:
+            calls.restore(line, line.changes_attenuation)
+    calls.ops_mu += rig.slowest_mu
     return calls
 
 
 def going_idle(rig: Rig, space: Space) -> Procession:
-    """From any state. What must be off goes off first."""
-    calls = Procession(rig.costs)
-    lines = [*rig.outputs.values(), *(line for _, line in rig.triggers)]
-    for line in lines:
+    """From standing, which differs only where a bias is held just for the run."""
+    calls = Procession(rig.costs, space)
+    for line in rig.driven:
         if isinstance(line.device, Dac):
-            calls.hold(line, _idle_level(line), space)
-        elif line.channel.idle != "enabled":
-            calls.switch(line, False)
-    for line in lines:
-        channel = line.channel
-        if channel.attenuation_db or line.bench.attenuation_db:
-            calls.add(outputs.attenuate(line, line.bench.attenuation_db, ZERO))
-        if channel.idle != "enabled" or isinstance(line.device, Dac):
-            continue
-        amplitude = ONE if channel.amplitude is None else Value(channel.amplitude)
-        if isinstance(line.device, Dds):
-            if channel.frequency_hz is None:
-                raise line.lacks("needs a frequency for `idle: enabled`", "Give it a `frequency`.", channel.location)
-            calls.tune(line, outputs.tone_of(line, Value(channel.frequency_hz), amplitude, channel.location, space))
-        calls.switch(line, True)
+            calls.move(line, Level.of(line.output.standing), Level.of(line.output.idle))
     return calls
 
 
-def _idle_level(line: Line) -> Value | None:
-    channel = line.bench
-    if channel.idle != "enabled":
-        return None if channel.idle == "keep" else ZERO
-    if channel.amplitude is None and channel.offset is None:
-        raise line.lacks("would idle at full scale", "Give the channel the `offset` to idle at.", channel.location)
-    return (channel.offset or ZERO) + (channel.amplitude or 0)
+def _attenuates_less(line: Line) -> bool | None:
+    """Whether a batch has at most the standing attenuation, or at least; None if it may have either."""
+    in_batch, standing = line.channel.attenuation_db, line.standing_attenuation_db
+    if in_batch is None or standing is None:
+        return True if in_batch is None else None
+    more_db = in_batch - standing
+    return None if more_db.minimum < 0 < more_db.maximum else more_db.maximum <= 0
+
+
+def _changed_for_a_batch(rig: Rig, survey: Survey) -> list[Line]:
+    return [line for line in rig.outputs.values() if line not in survey.rests]

@@ -15,8 +15,9 @@ from xdsl.ir import Region
 
 from qhil.compile.artiq import outputs
 from qhil.compile.artiq.outputs import ONE, Tone, on_line
-from qhil.compile.artiq.refusals import Unroll, needs_gap
-from qhil.compile.artiq.rig import Line, Rig
+from qhil.compile.artiq.refusals import GapError, Unroll, needs_gap
+from qhil.compile.artiq.rests import Rest
+from qhil.compile.artiq.rig import Level, Line, Rig
 from qhil.compile.artiq.space import Space
 from qhil.compile.artiq.survey import Survey
 from qhil.compile.artiq.unrolling import Unrolling
@@ -54,6 +55,8 @@ class _Held(NamedTuple):
     shift_turns: Value = ZERO
     """The shifts so far, less those that the kernel adds up as it runs."""
     opening: _Opening | None = None
+    is_ragged: bool = False
+    """Whether its last pulse ended earlier on some paths."""
 
     def moved(self, by: Value) -> _Held:
         return self._replace(end=self.end and self.end + by, free=self.free and self.free + by)
@@ -83,6 +86,10 @@ class _Block:
         return _Block(held, shot_start=self.shot_start + shift, arm_start=self.arm_start and self.arm_start + shift)
 
 
+class _RaggedError(GapError):
+    """A shutter's pulse touches the one before it on only some paths, so it has no one time to open at."""
+
+
 class _Gate(NamedTuple):
     word: int
     opens: Value
@@ -101,8 +108,40 @@ class Lowering:
 
     def shot(self, shot: pulse.ShotOp) -> list[kernel.KernelOp]:
         block = _Block()
+        for line, rest in self._survey.rests.items():
+            self._leave_rest(line, rest, block)
         self._region(shot.body, ZERO, 0, block)
+        for line, rest in self._survey.rests.items():
+            self._resume_rest(line, rest, self._time(shot.duration) - line.channel.latency_ns, block)
         return list(block.ops)
+
+    def _leave_rest(self, line: Line, rest: Rest, block: _Block) -> None:
+        """The time between shots is played as one pulse, which ends here, and so merges with one that touches it."""
+        end, origin = Value(-line.channel.latency_ns - rest.before_mu), line.channel.location
+        if isinstance(line.device, Dac):
+            self._close_level(line, Value(line.channel.amplitude or 0), end, origin, block)
+            return
+        self._close(line, end, origin, block)
+        block.update(line, free=end if rest.before_mu else None)
+        if line.changes_attenuation and (attenuation := line.channel.attenuation_db):
+            sharing = sum(other.card == line.card and other.changes_attenuation for other in self._rig.outputs.values())
+            done = end + artiq.COARSE_MU + sharing * artiq.ATTENUATOR_MU
+            block.add(outputs.attenuate(line, self._value(attenuation), done, end))
+
+    def _resume_rest(self, line: Line, rest: Rest, start: Value, block: _Block) -> None:
+        held, origin = block.of(line), self._rig.shot_end
+        if isinstance(line.device, Dac):
+            self._open_level(line, Value(line.channel.amplitude or 0), start, origin, block)
+            return
+        if rest.after_mu and rest.tone and isinstance(line.device, Dds):
+            tone = Tone(rest.tone.ftw, rest.tone.asf, held.tone.phase_turns if held.tone else ZERO)
+            retunes = not tone.equals(held.tone)
+            start += rest.after_mu if retunes or line.changes_attenuation else 0
+            if retunes:
+                block.add(outputs.set_frequency(line, tone, start - artiq.settle_mu(line.device), origin, held.free))
+            if line.changes_attenuation:
+                block.add(outputs.attenuate(line, line.standing_attenuation_db, start, held.free))
+        self._open(line, start, origin, block)
 
     def _region(self, region: Region, base: Value, turn: int, block: _Block) -> None:
         """`turn` numbers the turns of all the enclosing repeats together."""
@@ -158,7 +197,8 @@ class Lowering:
             return
         start -= line.channel.latency_ns
         if isinstance(line.device, Dac):
-            self._play_level(line, amplitude, start, start + duration, origin, block)
+            self._open_level(line, amplitude, start, origin, block)
+            self._close_level(line, amplitude, start + duration, origin, block)
             return
         if isinstance(line.device, Dds):
             frequency = None if op.frequency is None else self._value(op.frequency.data)
@@ -170,31 +210,52 @@ class Lowering:
                 raise line.lacks("cannot set a phase", "Remove `phase`, or use an AD9910.", origin)
             tone = Tone(plain.ftw, plain.asf, plain.phase_turns + phase)
             self._tune(line, _Opening(tone, start, origin), block)
-        held, end = block.of(line), start + duration
-        touches = self._touches(held, start)
-        if held.end and not touches and (start - held.end).minimum < artiq.COARSE_MU:
-            lost = f"'{line.channel.name}' would turn on within a coarse cycle of turning off, and lose both edges"
-            raise needs_gap(lost, "collision", start - held.end, artiq.COARSE_MU, origin, self._space)
+        self._open(line, start, origin, block)
+        self._close(line, start + duration, origin, block)
+
+    def _open(self, line: Line, start: Value, origin: Location, block: _Block) -> None:
+        held, (opening_ns, closing_ns) = block.of(line), line.lags_ns
+        touches, least_mu = self._touches(held, start), artiq.COARSE_MU + opening_ns
         if touches and held.closing:
             del block.ops[held.closing]
-        else:
-            block.add(outputs.edge(line, True, start, origin))
-        closing = outputs.edge(line, False, end, origin)
-        block.add(closing)
-        block.update(line, end=end, free=end, closing=closing)
+            return
+        is_ragged = touches and held.is_ragged and opening_ns != closing_ns
+        if held.end and (is_ragged or (not touches and (start - held.end).minimum < least_mu)):
+            lost, fault = "turn on within a coarse cycle of turning off, and lose both edges", "collision"
+            if opening_ns != closing_ns:
+                lost, fault = "be told to open before it is told to close, or just after", "shutter"
+            error = needs_gap(
+                f"'{line.channel.name}' would {lost}", fault, start - held.end, least_mu, origin, self._space
+            )
+            raise _RaggedError(error.cause, error.rooms) if is_ragged else error
+        # An edge at the very time of the closing one replaces it.
+        block.add(outputs.edge(line, True, start, origin, closing_ns if touches else opening_ns))
 
-    def _play_level(self, line: Line, level: Value, start: Value, end: Value, origin: Location, block: _Block) -> None:
-        offset, held = self._value(line.channel.offset or ZERO), block.of(line)
-        merges = False
+    def _close(self, line: Line, end: Value, origin: Location, block: _Block) -> None:
+        closing = outputs.edge(line, False, end, origin, line.lags_ns[1])
+        block.add(closing)
+        block.update(line, end=end, free=end, closing=closing, is_ragged=False)
+
+    def _open_level(self, line: Line, amplitude: Value, start: Value, origin: Location, block: _Block) -> None:
+        held, follows = block.of(line), None
         if self._touches(held, start) and held.closing and held.tone:
             del block.ops[held.closing]
-            merges = held.tone.asf == level
-        if not merges:
-            block.add(outputs.dac_write(line, offset + level, start, origin, self._space, line.rests_as_found))
-        closing = outputs.dac_write(line, offset, end, origin, self._space, line.rests_as_found)
+            if held.tone.asf == amplitude:
+                return
+            follows = held.closing.origin if held.closing.origin.data is not line.channel.location else None
+        write = self._write_level(line, amplitude, start, origin)
+        write.follows = follows
+        block.add(write)
+
+    def _close_level(self, line: Line, amplitude: Value, end: Value, origin: Location, block: _Block) -> None:
+        closing = self._write_level(line, ZERO, end, origin)
         closing.closes = IntAttr(1)
         block.add(closing)
-        block.update(line, end=end, free=end, closing=closing, tone=Tone(ZERO, level, ZERO))
+        block.update(line, end=end, free=end, closing=closing, tone=Tone(ZERO, amplitude, ZERO))
+
+    def _write_level(self, line: Line, amplitude: Value, at: Value, origin: Location) -> kernel.DacWriteOp:
+        level = Level(self._value(line.level.value) + amplitude, line.level.kept)
+        return outputs.dac_write(line, level, at, origin, self._space)
 
     def _touches(self, held: _Held, start: Value) -> bool:
         return held.end is not None and self._space.not_negative(held.end - start)
@@ -216,6 +277,8 @@ class Lowering:
                 carrier = Value(-line.channel.latency_ns)
                 if self._survey.tunes_ahead and not held.cleared and held.free is None:
                     done = Value(-self._survey.most_latency_ns - artiq.settle_mu(dds))
+                elif self._survey.tunes_ahead and not held.cleared and held.free and (held.free - carrier).maximum < 0:
+                    done = carrier - artiq.settle_mu(dds)  # in its handover
                 op = on_line(kernel.RetuneOp, line, done, wanted.origin, carrier=carrier, **words, **more)
             block.add(op)
         block.update(line, tone=tone, cleared=True, opening=held.opening or wanted)
@@ -311,7 +374,10 @@ class Lowering:
         for line, held in changed.items():
             ending = held._replace(tone=held.tone if net_turns[line].is_whole else None).moved(-period)
             body.held[line] = self._join(body.of(line), ending)._replace(shift_turns=block.of(line).shift_turns)
-        self._region(op.body, ZERO, turn, body)
+        try:
+            self._region(op.body, ZERO, turn, body)
+        except _RaggedError:
+            raise Unroll(origin) from None
         for line in list(body.held):
             before = block.of(line)
             if line in changed:
@@ -416,4 +482,5 @@ class Lowering:
             tone=first.tone if first.tone and first.tone.equals(second.tone) else None,
             cleared=first.cleared and second.cleared,
             shift_turns=first.shift_turns,
+            is_ragged=first.is_ragged or second.is_ragged or first.end != second.end,
         )

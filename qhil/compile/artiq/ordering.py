@@ -59,22 +59,34 @@ def last_time(op: KernelOp, space: Space) -> Value:
     return last
 
 
-def refuse_short_pulses(ops: list[KernelOp], space: Space, rose: dict[str, Value]) -> None:
-    """Among ordered ops, refuse an output or a gate that closes within a coarse cycle of opening."""
+def refuse_short_pulses(ops: list[KernelOp], space: Space, rose: dict[str, KernelOp]) -> None:
+    """Refuse an output or a gate that closes within a coarse cycle of opening. Each one's ops must be in order."""
     for op in ops:
         for region in op.regions:
             refuse_short_pulses(kernel.ops_in(region), space, dict(rose) if isinstance(op, kernel.IfOp) else {})
         if not isinstance(op, kernel.TtlOp | kernel.GateOp):
             continue
         if op.level.data:
-            rose[op.device.data] = op.at.data
-        elif op.device.data in rose and (width := op.at.data - rose.pop(op.device.data)).minimum < artiq.COARSE_MU:
-            raise InputError(
-                f"the two edges on '{op.label.data}' are {format_ns(width.minimum)} apart"
-                f"{space.describe(width.lowest_point())}, and within one coarse cycle both are lost (collision)",
-                f"Make it last at least {format_ns(artiq.COARSE_MU)}.",
-                op.origin.data,
+            rose[op.device.data] = op
+        elif (first := rose.pop(op.device.data, None)) and (
+            width := op.at.data - first.at.data
+        ).minimum < artiq.COARSE_MU:
+            where, slower_ns = space.describe(width.lowest_point()), _lag_ns(op) - _lag_ns(first)
+            cause = (
+                f"the two edges on '{op.label.data}' are {format_ns(width.minimum)} apart{where}, "
+                "and within one coarse cycle both are lost (collision)"
             )
+            if slower_ns > 0:
+                cause = (
+                    f"'{op.label.data}' takes {format_ns(slower_ns)} longer to close than to open, so it cannot be "
+                    f"open for only {format_ns(width.minimum + slower_ns)}{where}"
+                )
+            least_ns = artiq.COARSE_MU + max(slower_ns, 0)
+            raise InputError(cause, f"Make it last at least {least_ns} ns.", op.origin.data)
+
+
+def _lag_ns(op: KernelOp) -> int:
+    return op.lag.data if isinstance(op, kernel.TtlOp) and op.lag else 0
 
 
 def _order_arms(op: kernel.IfOp, during: list[KernelOp], space: Space) -> None:

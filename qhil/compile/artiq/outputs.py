@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from qhil.compile.artiq.rig import Line
+from qhil.compile.artiq.rig import Level, Line
 from qhil.compile.artiq.space import Space
 from qhil.compile.dialects import kernel
 from qhil.model.diagnostics import Location
@@ -37,41 +37,44 @@ def on_line(kind: type[kernel.Op], line: Line, at: Value, origin: Location, **mo
     return kernel.make(kind, at=at, origin=origin, **{"device": line.driver, **more}, label=line.channel.name)
 
 
-def edge(line: Line, on: bool, at: Value, origin: Location) -> kernel.KernelOp:
-    """Switch a TTL, or a DDS's RF switch."""
-    device = line.device
+def edge(line: Line, on: bool, at: Value, origin: Location, lag_ns: int = 0) -> kernel.KernelOp:
+    """Switch a TTL, or a DDS's RF switch. A shutter's edge is played `lag_ns` before `at`."""
+    device, at = line.device, at - lag_ns if lag_ns else at
     if not isinstance(device, Dds):
-        return on_line(kernel.TtlOp, line, at, origin, level=on)
+        return on_line(kernel.TtlOp, line, at, origin, level=on, inverted=line.inverted or None, lag=lag_ns or None)
     if device.switch:
         return on_line(kernel.TtlOp, line, at, origin, device=line.switch, level=on)
     bit, span = 1 << device.index, artiq.switch_write_mu(device.card)
     return on_line(kernel.SwitchOp, line, at, origin, span=span, on=bit * on, off=bit * (not on))
 
 
-def dac_write(
-    line: Line, level: Value, at: Value, origin: Location, space: Space, kept: bool = False
-) -> kernel.DacWriteOp:
-    """If `kept`, the level adds to the one that the output was found at."""
+def dac_write(line: Line, level: Level, at: Value, origin: Location, space: Space) -> kernel.DacWriteOp:
     assert isinstance(line.device, Dac)
-    for margin in (level + 1, -level + 1):
+    for margin in (level.value + 1, -level.value + 1):
         if margin.minimum < 0:
             point = margin.lowest_point()
-            asked = f"{float(level.at(point)):g} of full scale{space.describe(point)}"
+            asked = f"{float(level.value.at(point)):g} of full scale{space.describe(point)}"
             raise line.lacks(f"cannot give {asked}", "Keep its offset plus its amplitude from -1 to 1.", origin)
-    code = artiq.dac_word(level) - (artiq.dac_word(ZERO) if kept else 0)
-    more = {"span": artiq.dac_write_mu(line.device), "index": line.device.index, "kept": kept or None}
-    return on_line(kernel.DacWriteOp, line, at, origin, code=code, **more)
+    more = {"span": artiq.dac_write_mu(line.device), "index": line.device.index, "kept": level.kept or None}
+    return on_line(kernel.DacWriteOp, line, at, origin, code=level.code, **more)
 
 
-def attenuate(line: Line, attenuation_db: Value | None, at: Value) -> kernel.AttenuateOp:
+def attenuate(line: Line, attenuation_db: Value | None, at: Value, free: Value | None = None) -> kernel.AttenuateOp:
     code = None if attenuation_db is None else artiq.attenuation_word(attenuation_db)
-    return on_line(kernel.AttenuateOp, line, at, line.channel.location, span=artiq.ATTENUATOR_MU, code=code)
+    return on_line(kernel.AttenuateOp, line, at, line.channel.location, span=artiq.ATTENUATOR_MU, code=code, free=free)
 
 
 def set_frequency(line: Line, tone: Tone, at: Value, origin: Location, free: Value | None = None) -> kernel.KernelOp:
     assert isinstance(line.device, Dds)
     asf, span = (tone.asf, artiq.AD9910_SET_MU) if line.device.chip == "AD9910" else (None, artiq.AD9912_SET_MU)
     return on_line(kernel.SetFrequencyOp, line, at, origin, span=span, ftw=tone.ftw, asf=asf, free=free)
+
+
+def idle_tone(line: Line, space: Space) -> Tone | None:
+    if not (tones := line.output.standing.tones):
+        return None
+    where = next(channel.location for channel in line.output.channels if channel.name == tones[0].channel)
+    return tone_of(line, Value(tones[0].frequency_hz), Value(tones[0].amplitude), where, space)
 
 
 def tone_of(line: Line, frequency_hz: Value | None, amplitude: Value, origin: Location, space: Space) -> Tone:

@@ -42,8 +42,10 @@ class PlaceTransfersPass(ModulePass):
 
     name = "kernel-place-transfers"
 
+    lanes: int = 8
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _rewrite(op, place_transfers)
+        _rewrite(op, lambda ops, space: place_transfers(ops, space, self.lanes))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """Prints the one kernel that plays a whole scan, as `qhil.artefacts.artiq` describes it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from qhil.artefacts.artiq import MISSING, KernelProgram
+from qhil.artefacts.artiq import END, MISSING, KernelProgram, batch_key
 from qhil.artefacts.plan import Timing
-from qhil.compile.artiq import calls, startup
+from qhil.compile.artiq import calls, ramps, startup
 from qhil.compile.artiq.bodies import Body, Statement, Variant, indented, plain, print_body, quoted
 from qhil.compile.artiq.bursts import Recording
 from qhil.compile.artiq.idle import Procession
@@ -28,6 +29,8 @@ _HEADER = '''\
 Each batch reports WORDS_PER_SHOT words for each point of each shot, in the order played, and then padding.
 """
 
+from bisect import bisect_right
+
 from artiq.coredevice.ad9910 import PHASE_MODE_ABSOLUTE, PHASE_MODE_CONTINUOUS
 from artiq.experiment import EnvExperiment, TInt32, TInt64, TList, at_mu, delay_mu, kernel, now_mu, rpc
 from numpy import int32, int64
@@ -37,7 +40,7 @@ from numpy import int32, int64
 _HOST_METHODS = """\
 def next_batch(self) -> TInt32:
     self.batch += 1
-    return self.batch if self.batch < BATCHES else -1
+    return bisect_right(BATCH_ENDS, self.batch) if self.batch < BATCH_ENDS[-1] else END
 
 def first_found(self, slot, word) -> TInt32:
     return word
@@ -49,12 +52,19 @@ def report(self, words):
 @kernel
 def run(self):
     self.take_over()
-    self.go_idle(now_mu() & -8)
+    self.stand(now_mu() & -8)
     self.core.wait_until_mu(now_mu())
     batch = self.next_batch()
     while batch >= 0:
         self.play_batch(batch)
         batch = self.next_batch()
+"""
+
+_GOING_IDLE = """\
+    if batch == END:
+        self.core.break_realtime()
+        self.go_idle((now_mu() + 7) & -8)
+        self.core.wait_until_mu(now_mu())
 """
 
 
@@ -66,7 +76,10 @@ class Script:
     recordings: Sequence[Recording]
     length: Value
     overhang_mu: int
-    leaving_idle: Procession
+    standing: Procession
+    beginning_batch: Procession
+    changing_point: Procession
+    ending_batch: Procession
     going_idle: Procession
 
 
@@ -88,18 +101,27 @@ class Printer:
         collecting = self._collect.entry_statements + self._collect.op_statements * len(self._postponed)
         return self.shot.entry_statements + collecting + 2 * len(self._indices) + 8
 
-    def program(self, blocks: Sequence[Block], timing: Timing) -> KernelProgram:
-        rig = self._rig
-        batches = [-(-rig.scan.shots // block.batch_shots) for block in blocks]
+    def program(self, blocks: Sequence[Block], timing: Timing, ramps_before_mu: int) -> KernelProgram:
+        """The ramps to a point begin `ramps_before_mu` ahead of its shot."""
+        rig, ending = self._rig, self._script.going_idle
+        batches: Counter[Block] = Counter()
+        for block in blocks:
+            batches[block], rest = divmod(rig.scan.shots, block.batch_shots)
+            batches.update([Block(block.box, rest)] if rest else [])
         methods = [
-            plain(_HOST_METHODS),
-            self._play_batch(blocks, batches, timing),
+            plain(_HOST_METHODS + (_GOING_IDLE if ending.ops or ending.ramps else "")),
+            self._play_batch(list(batches), timing, ramps_before_mu),
             *self._shot_methods(),
             *self._idle_methods(),
             *map(plain, [*self._helpers(), *startup.startup_methods(rig)]),
         ]
         words = max(block.batch_shots * box_points(block.box) for block in blocks) * rig.words_per_shot
-        constants = {"BATCHES": sum(batches), "WORDS_PER_SHOT": rig.words_per_shot, "WORDS_PER_BATCH": words}
+        constants = {
+            "END": END,
+            "BATCH_ENDS": list(accumulate(batches.values())),
+            "WORDS_PER_SHOT": rig.words_per_shot,
+            "WORDS_PER_BATCH": words,
+        }
         statements = [
             *plain(_HEADER),
             *(Statement(f"{name} = {number}") for name, number in constants.items()),
@@ -117,6 +139,8 @@ class Printer:
             rig.words_per_shot,
             tuple(rig.words.values()),
             {line: origin for line, (_, origin) in enumerate(statements, 1) if origin},
+            {batch_key(each.box, each.batch_shots): number for number, each in enumerate(batches)},
+            self._script.standing.ramps_mu,
         )
 
     def _build(self) -> list[Statement]:
@@ -128,40 +152,47 @@ class Printer:
         lines += [*startup.startup_state(rig), "self.batch = -1"]
         return [Statement("def build(self):"), *indented(map(Statement, lines))]
 
-    def _play_batch(self, blocks: Sequence[Block], batches: Sequence[int], timing: Timing) -> list[Statement]:
-        def of_block(name: str, numbers: Sequence[int]) -> str:
-            return str(numbers[0]) if len(set(numbers)) == 1 else f"{self.tables.add(f'block_{name}', numbers)}[block]"
+    def _play_batch(self, batches: Sequence[Block], timing: Timing, ramps_before_mu: int) -> list[Statement]:
+        """A batch's number is its place among the distinct `batches`, so they may be played in any order."""
+
+        def of_batch(name: str, numbers: Sequence[int]) -> str:
+            if len(set(numbers)) == 1:
+                return str(numbers[0])
+            if len(numbers) == 2:
+                return f"{numbers[0]} if batch == 0 else {numbers[1]}"
+            return f"{self.tables.add(f'batch_{name}', numbers)}[batch]"
 
         scan, script = self._rig.scan, self._script
-        lines, end = [], of_block("end", list(accumulate(batches)))
-        if len(blocks) > 1:
-            lines += ["block = 0", f"while batch >= {end}:", "    block += 1"]
-        last = [scan.shots % block.batch_shots or block.batch_shots for block in blocks]
-        usual, final = of_block("shots", [block.batch_shots for block in blocks]), of_block("last_shots", last)
-        lines.append(f"shots = {usual}" if usual == final else f"shots = {usual} if batch + 1 < {end} else {final}")
+        lines = [f"shots = {of_batch('shots', [each.batch_shots for each in batches])}"]
         if self._results:
             lines += ["words = [MISSING] * WORDS_PER_BATCH", "word = 0"]
         lines += self._record(swept=False)
-        lines += ["self.core.break_realtime()", "start = now_mu() & -8", "self.leave_idle(start)"]
+        firsts = [
+            of_batch(f"start{axis}", [each.box[axis].start for each in batches]) for axis in range(len(scan.axes))
+        ]
+        lines += ["self.core.break_realtime()", "start = now_mu() & -8"]
+        lines += [f"self.begin_batch({', '.join(['start', *firsts])})"]
         lines += [f"start += {formula(Value(timing.lead_ns), (), self.tables):64}", "for shot in range(shots):"]
-        for axis, index in enumerate(self._indices):
-            first = of_block(f"start{axis}", [block.box[axis].start for block in blocks])
-            stop = of_block(f"stop{axis}", [block.box[axis].stop for block in blocks])
+        for axis, (index, first) in enumerate(zip(self._indices, firsts, strict=True)):
+            stop = of_batch(f"stop{axis}", [each.box[axis].stop for each in batches])
             lines.append(
                 f"{'    ' * (axis + 1)}for {index} in range({first}, {stop}):  # {quoted(scan.axes[axis].name)}"
             )
-        lines += [f"{'    ' * (len(self._indices) + 1)}{line}" for line in self._one_shot(timing)]
+        lines += [f"{'    ' * (len(self._indices) + 1)}{line}" for line in self._one_shot(timing, ramps_before_mu)]
         lines += [
             f"at_mu(start + {script.overhang_mu})" if script.overhang_mu > 0 else "at_mu(start)",
             "self.core.break_realtime()",
         ]
-        lines += ["self.go_idle((now_mu() + 7) & -8)", "self.core.wait_until_mu(now_mu())"]
+        lines += ["self.end_batch((now_mu() + 7) & -8)", "self.core.wait_until_mu(now_mu())"]
         lines += ["self.collect(start, words, word - WORDS_PER_SHOT)"] if self._postponed else []
         lines += ["self.report(words)"] if self._results else []
         return [*plain("@kernel\ndef play_batch(self, batch: TInt32):"), *indented(map(Statement, lines))]
 
-    def _one_shot(self, timing: Timing) -> list[str]:
-        lines = self._record(swept=True)
+    def _one_shot(self, timing: Timing, ramps_before_mu: int) -> list[str]:
+        lines = []
+        if self._script.changing_point.ramps:
+            lines.append(f"self.change_point({', '.join([f'start - {ramps_before_mu}', *self._indices])})")
+        lines += self._record(swept=True)
         lines.append(f"self.shot({', '.join(['start', *self._indices, *self._results, *self._handles])})")
         if self._postponed:
             lines += ["if word > 0:", "    self.collect(start, words, word - WORDS_PER_SHOT)"]
@@ -194,11 +225,28 @@ class Printer:
         return methods
 
     def _idle_methods(self) -> list[list[Statement]]:
-        methods = []
-        for name, each in (("leave_idle", self._script.leaving_idle), ("go_idle", self._script.going_idle)):
-            body = self._everywhere(name, each.ops)
-            methods.append([*_method(name, [], body), Statement(f"    at_mu(start + {each.duration_mu})")])
+        script = self._script
+        methods = [
+            self._procession("stand", script.standing),
+            self._procession("begin_batch", script.beginning_batch, self._indices),
+            self._procession("end_batch", script.ending_batch),
+        ]
+        if script.changing_point.ramps:
+            methods.append(self._procession("change_point", script.changing_point, self._indices))
+        if script.going_idle.ops or script.going_idle.ramps:
+            methods.append(self._procession("go_idle", script.going_idle))
         return methods
+
+    def _procession(self, name: str, each: Procession, indices: Sequence[str] = ()) -> list[Statement]:
+        """It leaves the cursor at its end."""
+        ramping = [Statement(ramp.statement(self._rig.scan.box, self.tables)) for ramp in each.ramps]
+        statements = [*(self._everywhere(name, each.ops).statements if each.ops else [])]
+        statements.append(Statement(f"at_mu(start + {each.ops_mu})"))
+        if ramping and each.ramps_first:
+            statements = [Statement("at_mu(start)"), *ramping, Statement(f"start += {each.ramps_mu}"), *statements]
+        else:
+            statements += ramping
+        return _method(name, indices, Body(statements, 0, 0))
 
     def _everywhere(self, name: str, ops: Sequence[kernel.KernelOp]) -> Body:
         return print_body(name, [Variant(self._rig.scan.box, ops)], self.tables, MOST_WRITTEN_OUT)
@@ -210,7 +258,9 @@ class Printer:
         through_cpld = {
             line.card: line for line in rig.outputs.values() if isinstance(line.device, Dds) and not line.device.switch
         }
+        slewed = {line.card: line for line in rig.driven if line.is_slewed}
         return [
+            *(ramps.ramp_method(line, rig.costs) for line in slewed.values()),
             *map(calls.tuning_methods, rig.ad9910s),
             *map(calls.switch_method, through_cpld.values()),
             *(calls.stamp_method(line) for name, line in rig.inputs.items() if name in stamped),

@@ -1,6 +1,7 @@
 """The two ways in which scheduling gives up: for good, or to try again with a repeat written out."""
 
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from qhil.compile.artiq.space import Space
 from qhil.compile.dialects import kernel
@@ -37,28 +38,37 @@ def crossing(loop: kernel.LoopOp, *spans: Span) -> Unroll:
     return Unroll(loop.origin.data, [(first + ahead, last + ahead) for first, last in spans])
 
 
+class Room(NamedTuple):
+    """A wait before the step at `location`, that pulse made longer, or a wait at the sequence's end."""
+
+    way: Literal["wait", "longer", "end"]
+    location: Location
+    time_ns: int
+
+
 class GapError(InputError):
-    """A wait of `missing_ns` before the step at `location` would make room for it."""
+    """Any of `rooms` may make room for what would be lost. The remedy names the first."""
 
-    def __init__(
-        self, cause: str, missing_ns: int, location: Location, alternative: str = "", after: Location | None = None
-    ) -> None:
+    def __init__(self, cause: str, rooms: Sequence[Room], alternative: str = "", after: Location | None = None) -> None:
+        way, location, time_ns = rooms[0]
         place = f"between the step at line {after.line} and this one" if after else "before this step"
-        super().__init__(
-            cause, f"Add `wait: {missing_ns} ns` {place}{alternative and f'; or, {alternative}'}.", location
-        )
-        self.missing_ns = missing_ns
+        remedy = {
+            "wait": f"Add `wait: {time_ns} ns` {place}",
+            "longer": f"Make this pulse last {time_ns} ns longer",
+            "end": f"Add `wait: {time_ns} ns` at the end of the sequence, or remove `between_shots`",
+        }[way]
+        super().__init__(cause, f"{remedy}{alternative and f'; or, {alternative}'}.", location)
+        self.rooms, self._alternative, self._after = rooms, alternative, after
+
+    def with_rooms(self, *rooms: Room) -> "GapError":
+        return GapError(self.cause, rooms, self._alternative, self._after)
 
 
-def needs_gap(
-    lost: str, fault: str, gap: Value, needed_mu: int, origin: Location, space: Space, at_its_end: bool = False
-) -> InputError:
-    """`gap`, before a step or its end, is less than `needed_mu` at some point; `lost` says what would happen there."""
+def needs_gap(lost: str, fault: str, gap: Value, needed_mu: int, origin: Location, space: Space) -> GapError:
+    """`gap`, before a step, is less than `needed_mu` at some point; `lost` says what would happen there."""
     least_mu, where = int(gap.minimum), space.describe(gap.lowest_point())
     cause = f"{lost} ({fault}): it needs a gap of {format_ns(needed_mu)} and has {format_ns(least_mu)}{where}"
-    if at_its_end:
-        return InputError(cause, f"Make this pulse last {needed_mu - least_mu} ns longer.", origin)
-    return GapError(cause, needed_mu - least_mu, origin)
+    return GapError(cause, [Room("wait", origin, needed_mu - least_mu)])
 
 
 def describe(op: kernel.KernelOp) -> str:
@@ -67,7 +77,7 @@ def describe(op: kernel.KernelOp) -> str:
         return "an event"
     match op:
         case kernel.TtlOp():
-            what = "rising edge" if op.level.data else "falling edge"
+            what = "rising edge" if op.is_high else "falling edge"
         case kernel.GateOp():
             what = "gate's opening" if op.level.data else "gate's closing"
         case _:

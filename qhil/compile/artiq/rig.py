@@ -2,22 +2,41 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 from qhil.artefacts.artiq import WordMap
 from qhil.compile.backend import Trigger
+from qhil.model.bench_state import Connector, Held, Output
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.scan import Scan
 from qhil.model.steps import Count, Sample, walk
-from qhil.model.values import ZERO
+from qhil.model.values import ZERO, Value
 from qhil.model.wiring import Channel, CoreDevice, Port
 from qhil.targets import artiq
 from qhil.targets.artiq_devices import Adc, Dac, Dds, Device, EdgeCounter, Ttl, Urukul, cpu_costs, find_device
 from qhil.targets.device_db import load_device_db
+from qhil.targets.outputs import outputs_of
 
 _PREFIXES = {Ttl: "ttl", EdgeCounter: "counter", Dds: "dds", Urukul: "urukul", Dac: "zotino", Adc: "sampler"}
 _SCALES = {"count": 1.0, "times": 1e-9, "sample": 1 / artiq.ADC_FULL_SCALE}
+
+
+class Level(NamedTuple):
+    """Of a Zotino's output. If it is `kept`, it adds to the one that the run found there."""
+
+    value: Value
+    kept: bool
+
+    @staticmethod
+    def of(held: Held) -> "Level":
+        return Level(Value(held.level), held.as_found)
+
+    @property
+    def code(self) -> Value:
+        return artiq.dac_word(self.value) - (artiq.dac_word(ZERO) if self.kept else 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +44,8 @@ class Line:
     """One direction of a channel. `driver` and `card` are attributes of the kernel class, never the user's names."""
 
     channel: Channel
-    bench: Channel
-    """The channel without the experiment's overrides, which is what its idle state follows."""
+    output: Output
+    """The bench's, with all its names, which the line's states follow. An input and a trigger have a plain one."""
     device: Device
     driver: str
     card: str
@@ -37,9 +56,47 @@ class Line:
         return f"{self.driver}_switch"
 
     @property
-    def rests_as_found(self) -> bool:
-        """Whether a batch's pulses add to the level that was read back."""
-        return self.channel.idle == "keep" and self.channel.offset is None
+    def found_code(self) -> str:
+        """The kernel's variable for what the run first read from a Zotino's output."""
+        assert isinstance(self.device, Dac)
+        return f"self.{self.card}_found_{self.device.index}"
+
+    @property
+    def resting_code(self) -> str:
+        """Its variable for what an output with a `slew` holds while no pulse plays."""
+        return self.found_code.replace("_found_", "_resting_")
+
+    @cached_property
+    def level(self) -> Level:
+        """Beneath a batch's pulses."""
+        return Level(self.output.offset, self.output.in_batch.as_found)
+
+    @cached_property
+    def inverted(self) -> bool:
+        return self.output.inverted
+
+    @cached_property
+    def lags_ns(self) -> tuple[int, int]:
+        """How much earlier than its `latency` a shutter is opened, and closed."""
+        return self.output.lags_ns
+
+    @property
+    def is_slewed(self) -> bool:
+        return self.output.slew_per_s is not None
+
+    @property
+    def stands_on(self) -> bool:
+        """Whether it is a TTL or a DDS that is on between batches."""
+        standing = self.output.standing
+        return bool(standing.level if isinstance(self.device, Ttl) else standing.tones)
+
+    @property
+    def standing_attenuation_db(self) -> Value | None:
+        return None if self.output.attenuation_db is None else Value(self.output.attenuation_db)
+
+    @property
+    def changes_attenuation(self) -> bool:
+        return self.channel.attenuation_db not in (None, self.standing_attenuation_db)
 
     @property
     def kind(self) -> str:
@@ -66,10 +123,18 @@ class Rig:
         self._numbers: Counter[str] = Counter()
         self._users: dict[object, str] = {}
         self._traits: dict[str, tuple[str, bool]] = {}
+        self.shot_end = replace(scan.location)
+        """The origin of what `between_shots` plays as a shot ends. It is told by its identity."""
+        self._bench_outputs = outputs_of(scan, core)
         for channel in scan.channels.values():
             if channel.instrument == core.name:
                 self._add_channel(channel)
+        biases = [self._bias_line(each) for each in self._bench_outputs if each.is_driven and not each.named]
         self.triggers = [(trigger, self._trigger_line(trigger)) for trigger in triggers]
+        self.driven = [*self.outputs.values(), *biases, *(line for _, line in self.triggers)]
+        delays_ns = (line.channel.latency_ns + max(line.lags_ns) for line in self.outputs.values())
+        self.slowest_mu = artiq.whole_cycles_mu(max(delays_ns, default=0))
+        """The longest that a change takes to reach its device."""
         self.words = self._lay_out_words()
         self.words_per_shot = sum(prod(words.shape) for words in self.words.values())
 
@@ -84,7 +149,8 @@ class Rig:
 
     def _add_channel(self, channel: Channel) -> None:
         if channel.output:
-            line = self.outputs[channel.name] = self._line(channel, channel.output)
+            output = next((each for each in self._bench_outputs if any(c is channel for c in each.named)), None)
+            line = self.outputs[channel.name] = self._line(channel, channel.output, output)
             self.ports[channel.output.name] = channel.name
             _check_output(line, self.scan)
         if channel.input:
@@ -94,14 +160,29 @@ class Rig:
             if not (isinstance(device, EdgeCounter | Adc) or (isinstance(device, Ttl) and device.bidirectional)):
                 raise line.lacks("has no input", "Use a TTLInOut, an EdgeCounter or a Sampler.", channel.location)
 
+    def _bias_line(self, output: Output) -> Line:
+        line = self._line(output.biased[0], output.port, output)
+        self.ports[output.port.name] = None
+        _check_output(line, self.scan)
+        return line
+
     def _trigger_line(self, trigger: Trigger) -> Line:
         line = self._line(Channel(f"the trigger on {trigger.port}", trigger.location), trigger.port)
         if not isinstance(line.device, Ttl):
             raise line.lacks("cannot send a trigger", "Start the link from a TTL.", trigger.location)
+        for output in self._bench_outputs:
+            channel = output.channels[0]
+            is_special = output.connector.kind == "digital" and (output.inverted or output.idle.level)
+            if is_special and _resources(find_device(self.device_db, output.port.name, channel.location)) == _resources(
+                line.device
+            ):
+                key = "`inverted`" if output.inverted else "`idle: enabled`"
+                cause = f"'{channel.name}' has {key}, and its TTL sends a link's triggers, which rise from low"
+                raise InputError(cause, f"Remove {key}, or give the link a TTL of its own.", channel.location)
         self.ports[trigger.port.name] = None
         return line
 
-    def _line(self, channel: Channel, port: Port) -> Line:
+    def _line(self, channel: Channel, port: Port, output: Output | None = None) -> Line:
         device = find_device(self.device_db, port.name, channel.location)
         for resource in _resources(device):
             if resource in self._users:
@@ -113,7 +194,8 @@ class Rig:
             self._users[resource] = channel.name
         driver = self._driver(device)
         card = self._driver(device.card) if isinstance(device, Dds) else driver
-        line = Line(channel, self.scan.wiring.channels.get(channel.name, channel), device, driver, card)
+        plain = Output(Connector((), "digital"), (Channel(channel.name, channel.location, port),), ())
+        line = Line(channel, output or plain, device, driver, card)
         if isinstance(device, Dds):
             self._refuse_unlike_drivers(line, device)
             self.drivers |= {device.switch.name: line.switch} if device.switch else {}
@@ -165,6 +247,24 @@ def _resources(device: Device) -> list[object]:
     return [device.rtio_channel]
 
 
+def _check_idle(line: Line) -> None:
+    """For each of an output's names, as all have a part in its states."""
+    channel, output, where = line.channel, line.output, line.channel.location
+    if channel.idle == "keep" and not isinstance(line.device, Dac):
+        raise line.lacks("has no offset to read back for `idle: keep`", "Choose `enabled` or `disabled`.", where)
+    if channel.idle == "keep" and any(held.as_found and held.level for held in (output.idle, output.standing)):
+        cause = f"'{channel.name}' keeps the level that it finds, and another name of its output sets one"
+        raise InputError(cause, "Remove `idle: keep`, or the other channel's `offset` and `idle`.", where)
+    if channel.idle != "enabled":
+        return
+    if isinstance(line.device, Dds) and channel.frequency_hz is None:
+        raise line.lacks("needs a frequency for `idle: enabled`", "Give it a `frequency`.", where)
+    if isinstance(line.device, Dac) and channel.frequency_hz is not None:
+        raise line.lacks("has no carrier", "Remove `frequency`, or use a DDS.", where)
+    if isinstance(line.device, Dac) and channel.amplitude is None and channel.offset is None:
+        raise line.lacks("has no level for `idle: enabled`", "Give the channel the `offset` to idle at.", where)
+
+
 def _check_output(line: Line, scan: Scan) -> None:
     channel, device = line.channel, line.device
     where = channel.location
@@ -174,9 +274,9 @@ def _check_output(line: Line, scan: Scan) -> None:
         raise line.lacks("has no LO", "Remove `lo`, and give the frequencies at the connector.", where)
     if not isinstance(device, Dac) and channel.offset not in (None, ZERO):
         raise line.lacks("has no DC offset", "Remove `offset`, or use a Zotino.", where)
-    if channel.idle == "keep" and not isinstance(device, Dac):
-        raise line.lacks("has no offset to read back for `idle: keep`", "Choose `enabled` or `disabled`.", where)
-    for attenuation in (channel.attenuation_db, line.bench.attenuation_db):
+    for each in line.output.channels:
+        _check_idle(replace(line, channel=each))
+    for attenuation in (channel.attenuation_db, line.standing_attenuation_db):
         if attenuation is None:
             continue
         if not isinstance(device, Dds):

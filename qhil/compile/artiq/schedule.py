@@ -60,7 +60,9 @@ def schedule(shot: pulse.ShotOp, rig: Rig, survey: Survey) -> list[Scheduled]:
 
 
 def _arrange(ops: list[kernel.KernelOp], length: Value, rig: Rig, space: Space) -> Scheduled:
-    ops = in_time_order(place_transfers(ops, space), space)
+    if any(line.lags_ns[1] for line in rig.outputs.values()):  # a shutter's edges could swap places
+        refuse_short_pulses(ops, space, {})
+    ops = in_time_order(place_transfers(ops, space, rig.core.lanes), space)
     refuse_short_pulses(ops, space, {})
     first_mu = int(ops[0].at.data.minimum) if ops else 0
     ends = [last_time(op, space) for op in ops[-1:]]
@@ -74,11 +76,11 @@ def _arrange(ops: list[kernel.KernelOp], length: Value, rig: Rig, space: Space) 
 
 
 def _is_swept(line: Line) -> bool:
-    return any(value and not value.is_constant for value in (line.channel.offset, line.channel.attenuation_db))
+    return any(value and not value.is_constant for value in (line.level.value, line.channel.attenuation_db))
 
 
 def _set_up(rig: Rig, survey: Survey, space: Space) -> list[kernel.KernelOp]:
-    """What comes ahead of every shot: triggers, and swept attenuations and offsets."""
+    """What comes ahead of every shot: triggers, and swept attenuations, and swept offsets that need no ramp."""
     ops: list[kernel.KernelOp] = []
     for trigger, line in rig.triggers:
         rise = Value(-trigger.before_ns)
@@ -88,15 +90,18 @@ def _set_up(rig: Rig, survey: Survey, space: Space) -> list[kernel.KernelOp]:
         ]
     for line in filter(_is_swept, rig.outputs.values()):
         channel = line.channel
+        if line in survey.rests or line.is_slewed:
+            continue
         if channel.attenuation_db:
             # Ahead of the first retunes, as DMA cannot play it and so it must not part them from a burst.
             retunes_mu = len(rig.ad9910s) * (artiq.AD9910_SET_MU + 2 * artiq.AD9910_CFR1_MU + artiq.DDS_SETTLE_MU)
             at = Value(-survey.most_latency_ns - retunes_mu * survey.tunes_ahead)
             ops.append(outputs.attenuate(line, channel.attenuation_db.within(space.box), at))
-        elif channel.offset and isinstance(line.device, Dac):
+        elif isinstance(line.device, Dac):
             # Early enough for a pulse at the shot's beginning on each of the card's channels.
             sharing = [other.channel.latency_ns for other in rig.outputs.values() if other.card == line.card]
             writes_mu = len(sharing) * artiq.dac_write_mu(line.device)
             at = Value(-max(sharing) - writes_mu - artiq.DAC_SETTLE_MU - artiq.DAC_LOAD_MU)
-            ops.append(outputs.dac_write(line, channel.offset.within(space.box), at, channel.location, space))
+            level = line.level._replace(value=line.level.value.within(space.box))
+            ops.append(outputs.dac_write(line, level, at, channel.location, space))
     return ops

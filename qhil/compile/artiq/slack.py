@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from qhil.compile.artiq.costs import LOOP_STATEMENTS, work_of
-from qhil.compile.artiq.refusals import GapError, describe
+from qhil.compile.artiq.refusals import GapError, Room, describe
 from qhil.compile.artiq.space import Space
 from qhil.compile.dialects import kernel
 from qhil.compile.dialects.kernel import KernelOp
@@ -95,7 +95,7 @@ def too_late(late: Late) -> GapError:
         f"needs a feedback gap of {format_ns(gap_mu + late.by_ns)}, where there is {format_ns(max(gap_mu, 0))}"
     )
     alternative = "if this core device is faster, give the bench its `cpu_costs` or `underflow: warn`"
-    return GapError(cause + late.where, late.by_ns, op.origin.data, alternative, after=read.origin.data)
+    return GapError(cause + late.where, [Room("wait", op.origin.data, late.by_ns)], alternative, after=read.origin.data)
 
 
 def _tight_points(shot: Shot) -> list[Point]:

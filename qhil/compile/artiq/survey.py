@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 
 from qhil.compile.artiq import outputs
 from qhil.compile.artiq.outputs import Tone
+from qhil.compile.artiq.rests import Rest, rests_of
 from qhil.compile.artiq.rig import Line, Rig
 from qhil.compile.artiq.space import Space
 from qhil.compile.dialects import pulse
@@ -31,6 +32,7 @@ class Survey:
     """A DDS's first retune costs twice as much as the others, so only a plain, short shot has it inside."""
     most_latency_ns: int
     short_repeats: frozenset[Location]
+    rests: Mapping[Line, Rest]
 
 
 def survey_of(shot: pulse.ShotOp, rig: Rig, space: Space) -> Survey:
@@ -39,12 +41,15 @@ def survey_of(shot: pulse.ShotOp, rig: Rig, space: Space) -> Survey:
     for term in (term for op in ops if isinstance(op, pulse.IfOp) for term in comparisons(op.condition.data)):
         thresholds[term.result] = max(thresholds.get(term.result, 0), int(term.threshold.maximum))
     repeats = (op for op in ops if isinstance(op, pulse.RepeatOp))
+    plays = [op for op in ops if isinstance(op, pulse.PlayOp)]
+    rests = rests_of(plays, rig, space)
     return Survey(
-        _presets([op for op in ops if isinstance(op, pulse.PlayOp)], rig, space),
+        {line: tone for line, tone in _presets(plays, rig, space).items() if not rests.get(line, Rest()).before_mu},
         thresholds,
         len(ops) > _SHORT_SHOT_OPS or any(op.regions for op in ops),
         max((line.channel.latency_ns for line in rig.outputs.values()), default=0),
         frozenset(op.origin.data for op in repeats if op.times.data.maximum <= _SHORT_REPEAT_TURNS),
+        rests,
     )
 
 

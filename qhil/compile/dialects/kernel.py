@@ -103,9 +103,17 @@ class ReadOp(DeviceOp):
 
 @irdl_op_definition
 class TtlOp(DeviceOp):
+    """A `level` of 1 is active, which is low if it is `inverted`. A shutter's edge comes `lag` early."""
+
     name = "kernel.ttl"
 
     level = prop_def(IntAttr)
+    inverted = opt_prop_def(IntAttr)
+    lag = opt_prop_def(IntAttr)
+
+    @property
+    def is_high(self) -> bool:
+        return bool(self.level.data) == (self.inverted is None)
 
 
 @irdl_op_definition
@@ -174,13 +182,17 @@ class SwitchOp(BusOp):
 
 @irdl_op_definition
 class DacWriteOp(BusOp):
-    """It `closes` if it ends a pulse. If it is `kept`, its code adds to the one that the kernel read at its start."""
+    """It `closes` if it ends a pulse, or `follows` the one that it ends by beginning the next.
+
+    If it is `kept`, its code adds to the one that the kernel read at its start.
+    """
 
     name = "kernel.dac_write"
 
     index = prop_def(IntAttr)
     code = prop_def(ValueAttr)
     closes = opt_prop_def(IntAttr)
+    follows = opt_prop_def(OriginAttr)
     kept = opt_prop_def(IntAttr)
 
 
