@@ -1,4 +1,4 @@
-"""However a scan is cut into batches, every point's shots are spread over the run, and the check holds the plan to it."""
+"""However a scan is cut into batches, each point has its shots spread over the run."""
 
 import json
 from dataclasses import replace
@@ -79,7 +79,7 @@ def test_uploads_take_as_many_turns_as_a_tenth_of_the_run_pays_for(qhil, tmp_pat
 
 def test_batches_are_listed_in_the_order_in_which_they_are_played(qhil, tmp_path):
     assert qhil("compile", write(tmp_path, SLOW, "ion"), "-o", "out").code == 0
-    listed = json.loads((tmp_path / "out" / "batches.json").read_text())
+    listed = json.loads((tmp_path / "out" / "batches.json").read_text())["batches"]
     assert [batch["shots"][0] for batch in listed[:4]] == [0, 0, 0, 1]
 
 
