@@ -49,7 +49,7 @@ def report_on(result: Result, output: Path | None = None) -> Path:
     try:
         sheet = stored_sheet(result.path)
     except InputError as error:
-        write_report(result, path, f"this qhil cannot compile the stored inputs ({error.cause}).")
+        write_report(result, path, f"what this run played cannot be drawn from its file ({error.cause}).")
     else:
         write_report(result, path, partial(sheet_figure, sheet))
     return path
