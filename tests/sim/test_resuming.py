@@ -20,6 +20,7 @@ from qhil.results.stored import read_stored, reading
 from qhil.runners import preparing, rig, running
 from qhil.runners.resuming import stored_plan
 from tests.results.made_up import create
+from tests.sim.stand_ins import loopback_bench
 from tests.support import BENCHES, EXPERIMENTS, ROOT, with_programs, write
 
 SCAN = """
@@ -178,3 +179,19 @@ def test_names_that_are_not_utf8_are_run_and_resumed(qhil, begin, tmp_path):
     begin(folder=folder)
     moved = Path("r.nc").rename(folder / os.fsdecode(b"\xff.nc"))
     assert json.loads(qhil("resume", moved, "--json").out)["status"] == "passed"
+
+
+def test_a_report_draws_the_stored_programs(qhil, begin, monkeypatch):
+    begin()
+    monkeypatch.setattr(planner, "compile_scan", None)
+    assert qhil("report", "r.nc").code == 0
+    assert 'alt="pulse sheet"' in Path("r.html").read_text()
+
+
+def test_the_biases_of_an_unused_instrument_are_stored_as_unverified(qhil, tmp_path):
+    bench = loopback_bench(tmp_path, "mixed").replace("4: QCM-RF", "2: QCM, 4: QCM-RF")
+    bench = bench.replace("\nchannels:", "\nchannels:\n  coil: {output: cluster.2.out3, offset: 0.1}")
+    path = write(tmp_path, "sequence: [count: {channel: pmt, duration: 1 us, as: n}]", bench)
+    assert "coil" in qhil("run", path, "-o", "r.nc").out
+    assert any("coil" in note and "unverified" in note for note in api.open_result("r.nc").notes)
+    assert "coil" in str(read_stored(Path("r.nc")).provenance.details)
