@@ -79,8 +79,8 @@ def show(
 
 def calibrate(result: Result | str | Path, *, allow_simulated: bool = False) -> list[CalibrationChange]:
     """Write the `calibrate` entries of a run that passed to the calibration file."""
-    from qhil.results.calibrating import apply_changes
     from qhil.results.result import Result, open_result
+    from qhil.runners.calibration.writing import write_calibration
 
     result = result if isinstance(result, Result) else open_result(result)
-    return apply_changes(preparing.load_stored(result.path)[0], result, allow_simulated)
+    return write_calibration(preparing.load_stored(result.path)[0], result, allow_simulated)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ import typer
 
 from qhil.cli.console import table
 from qhil.cli.options import ResultFile
+from qhil.model.commands import command_line
 
 if TYPE_CHECKING:
     from qhil.model.scan import Scan
@@ -21,30 +21,31 @@ AllowSimulated = Annotated[bool, typer.Option("--allow-simulated", help="Let sim
 
 def calibrate(file: ResultFile, allow_simulated: AllowSimulated = False) -> None:
     """Write a passed run's `calibrate` entries to the calibration file."""
-    from qhil.results.calibrating import apply_changes, calibration_of
     from qhil.results.result import open_result
+    from qhil.runners.calibration.writing import calibration_of, write_calibration
     from qhil.runners.preparing import load_stored
 
     result, (scan, _) = open_result(file), load_stored(file)
-    changes = apply_changes(scan, result, allow_simulated)
+    changes = write_calibration(scan, result, allow_simulated)
     typer.echo(f"written to {calibration_of(scan, result)}:", err=True)
     typer.echo(_table(changes))
 
 
 def print_changes(scan: Scan, result: Result, write: bool, allow_simulated: bool) -> None:
     """At the end of a run, and to stderr, as stdout may hold JSON."""
-    from qhil.results.calibrating import apply_changes, proposed_changes, why_unfit
+    from qhil.results.calibrating import UnfitError
+    from qhil.runners.calibration.writing import proposed_changes, write_calibration
 
-    if reason := why_unfit(scan, result):
-        typer.echo(f"{scan.calibration_file} is unchanged: {reason}", err=True)
+    try:
+        changes = write_calibration(scan, result, allow_simulated) if write else proposed_changes(scan, result)
+    except UnfitError as error:
+        typer.echo(error.cause, err=True)
         if write:
-            raise typer.Exit(1)
-    elif write:
-        changes = apply_changes(scan, result, allow_simulated)
-        typer.echo(f"written to {scan.calibration_file}:\n{_table(changes)}", err=True)
-    else:
-        command = f"qhil calibrate {shlex.quote(str(result.path))}{' --allow-simulated' * result.simulated}"
-        typer.echo(f"not written; `{command}` would:\n{_table(proposed_changes(scan, result))}", err=True)
+            raise typer.Exit(1) from None
+        return
+    command = command_line("qhil", "calibrate", result.path, *["--allow-simulated"] * result.simulated)
+    heading = f"written to {scan.calibration_file}" if write else f"not written; `{command}` would"
+    typer.echo(f"{heading}:\n{_table(changes)}", err=True)
 
 
 def _table(changes: Sequence[CalibrationChange]) -> str:

@@ -29,12 +29,16 @@ def summary_lines(result: Result) -> Iterator[str]:
         yield "values:"
         yield table([(name, _distribution(shots)) for name, shots in values.items()])
     for name, fit in result.fits.items():
-        yield f"fit {name} ({fit.model}):" + (f" failed: {fit.failure}" if fit.failure else "")
+        yield f"fit {name} ({fit.model}): {fit.remark}".rstrip()
         yield table([(parameter, str(value)) for parameter, value in fit.items()])
+    if result.computed:
+        yield "compute:"
+        yield table([(name, str(value)) for name, value in result.computed.items()])
     if result.verdicts:
         yield "expect:"
         yield table([(each.verdict, each.expression, each.found, f"wanted {each.wanted}") for each in result.verdicts])
     yield from (f"note: {note}" for note in result.notes)
+    yield from result.failures
     backends = ", ".join(f"{instrument} on {backend}" for instrument, backend in result.backends.items())
     yield f"{result.status} ({'simulated: ' * result.simulated}{backends}): {result.path}"
 

@@ -1,4 +1,4 @@
-"""What an experiment asks to have worked out from its data: derived results, fits and expectations.
+"""What an experiment asks to have worked out from its data: `derive`, `fit`, `compute`, `expect` and `calibrate`.
 
 Every name and dimension in these formulas has been checked before the run. All numbers are in base units: seconds,
 hertz, turns and decibels.
@@ -31,6 +31,9 @@ FIT_PARAMETERS: Mapping[str, Mapping[str, str]] = {
 }
 """Each model's parameters, and what each is measured in."""
 
+Slots = tuple[tuple[str, int] | None, ...]
+"""A value has a slot for each axis, and then for each dimension of its results. Those that it follows are named."""
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -60,13 +63,26 @@ class DerivedSpec:
 
 @dataclass(frozen=True)
 class FitSpec:
-    """`x` is over axes (or one of a result's own `dims`, counted from 0); `y` is over axes and averaged results."""
+    """`x` is over axes (or one of a result's own `dims`, counted from 0); `y` is over axes and averages."""
 
     model: str
     x: Formula
     y: Formula
     parameters: Mapping[str, Dimension]
     location: Location
+    slots: Slots
+    along: int
+    """`x` follows this one of the `slots`. There is a curve for each point of the others."""
+    required: bool
+    fixed: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class ComputedSpec:
+    """It is worked out once, from axes, averages, fits' parameters and earlier computed values."""
+
+    formula: Formula
+    slots: Slots
 
 
 @dataclass(frozen=True)
@@ -112,3 +128,11 @@ class Analysis:
     """Each gives one number, for the calibration entry of that name."""
     registers: tuple[Register, ...] = ()
     casts: tuple[Cast, ...] = ()
+    computed: Mapping[str, ComputedSpec] = field(default_factory=dict)
+
+    @property
+    def used_names(self) -> frozenset[str]:
+        """The names that are used once the run is complete."""
+        formulas = [fit.y for fit in self.fits.values()] + list(self.calibrate.values())
+        formulas += [each.formula for each in self.computed.values()] + [each.formula for each in self.expectations]
+        return frozenset().union(*(formula.names for formula in formulas))

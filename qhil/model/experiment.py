@@ -192,6 +192,8 @@ class Fit(Model):
     y: Expression
     required: bool = True
     """With `false`, the fit is exploratory: its failure fails only what uses it."""
+    fixed: dict[Name, Expression] = Field(default_factory=dict)
+    """Parameters whose values are known, and so are not fitted."""
 
 
 class Expectation(Model):

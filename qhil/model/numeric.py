@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qhil.model.expressions import Literal, Name, Node
+from qhil.model.expressions import Apply, Literal, Name, Node
 
 
 def _truth(test: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,6 +59,10 @@ OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "mean": _mean,
     "or_zero": lambda number: np.where(np.isnan(number), 0.0, number),
 }
+
+
+def is_reduction(node: Apply) -> bool:
+    return node.operator in ("mean", "min", "max") and len(node.operands) == 1
 
 
 def evaluate_arrays(node: Node, arrays: Mapping[str, Any]) -> Any:

@@ -1,16 +1,27 @@
-"""The results that a shot gives, and the formulas over them: `derive`, `fit`, `expect` and `abort_if`."""
+"""The results that a shot gives, and the formulas over them: `derive`, `fit`, `compute`, `expect` and the rest."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
+from itertools import zip_longest
 
 from qhil.model import experiment, steps
-from qhil.model.analysis import FIT_PARAMETERS, Analysis, DerivedSpec, ExpectationSpec, FitSpec, Formula
+from qhil.model.analysis import (
+    FIT_PARAMETERS,
+    Analysis,
+    ComputedSpec,
+    DerivedSpec,
+    ExpectationSpec,
+    FitSpec,
+    Formula,
+    Slots,
+)
 from qhil.model.diagnostics import InputError, Location, located, suggest
 from qhil.model.dimensions import dimension_of
 from qhil.model.expressions import Apply, Literal, Name, Node, names_in, parse
 from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
+from qhil.model.numeric import is_reduction
 from qhil.model.scan import Axis, ResultSpec
 from qhil.model.scope import Scope, check_name, fixed
 from qhil.model.units import ANGLE, FREQUENCY, NUMBER, PI, TIME, Dimension, describe_dimension
@@ -77,21 +88,64 @@ class AnalysisResolver:
         self._axes = {axis.name: axis.dimension for axis in axes}
         self._data = {name: TIME if spec.kind == "times" else NUMBER for name, spec in results.items()}
         self._dims = {name: spec.dims for name, spec in results.items()}
+        self._swept: Slots = tuple((axis.name, axis.size) for axis in axes)
+        self._slots: dict[str, Slots] = {axis.name: (*[None] * n, self._swept[n]) for n, axis in enumerate(axes)}
+        self._slots |= {name: (*self._swept, *spec.dims) for name, spec in results.items()}
+        self._computed: dict[str, Dimension] = {}
+        self._fitted: dict[str, Dimension] = {}
+        self._defined_later: set[str] = set()
         self._nodes = 0
 
     def analysis(self, written: experiment.Experiment) -> Analysis:
+        self._defined_later = {*written.derive, *written.compute}
         derived = {str(name): self.derived(name, text, written.where(name)) for name, text in written.derive.items()}
         known = self._axes | self._data
         abort_if = None if written.abort_if is None else self._formula(written.abort_if, written.location, known)
-        fits = {str(name): self._fit(name, fit) for name, fit in written.fit.items()}
-        for name, fit in fits.items():
-            known |= {f"{name}.{parameter}": dimension for parameter, dimension in fit.parameters.items()}
+        fits, computed = self._fits_and_computed(written)
+        known |= self._computed | self._fitted
         phases = {f"{name}.phase" for name in fits}
+        for name, spec in computed.items():
+            phases |= {name} if _is_cyclic(spec.formula.node, phases) else set()
         expectations = tuple(self._expectation(text, bounds, known, phases) for text, bounds in written.expect.items())
-        calibrate = {str(entry): self._update(entry, text, known, fits) for entry, text in written.calibrate.items()}
-        return Analysis(derived, fits, expectations, abort_if, calibrate)
+        calibrate = {str(entry): self._update(entry, text, known) for entry, text in written.calibrate.items()}
+        return Analysis(derived, fits, expectations, abort_if, calibrate, computed=computed)
 
-    def _update(self, entry: str, text: str, known: Mapping[str, Dimension], fits: Mapping[str, FitSpec]) -> Formula:
+    def _fits_and_computed(self, written: experiment.Experiment) -> tuple[dict[str, FitSpec], dict[str, ComputedSpec]]:
+        """A fit is made just before the first computed value that uses it, and so may use those before that one."""
+        fits: dict[str, FitSpec] = {}
+        computed = {}
+
+        def resolve_fits(names: Iterable[str]) -> None:
+            fits.update({name: self._fit(name, fit) for name, fit in written.fit.items() if name in {*names} - {*fits}})
+
+        for name, text in written.compute.items():
+            with located(written.where(text)):
+                resolve_fits([used.rpartition(".")[0] for used in names_in(parse(text))])
+            computed[str(name)] = self._compute(name, text, written.where(name))
+        resolve_fits(written.fit)
+        return {str(name): fits[name] for name in written.fit}, computed
+
+    def _compute(self, name: str, text: str, location: Location) -> ComputedSpec:
+        check_name(name, "a computed value", location, dotted=True)
+        formula = self._formula(text, location, self._axes | self._data | self._computed | self._fitted)
+        if not formula.names - self._axes.keys():
+            raise InputError(f"'{name}' uses no result and no fit", "Put it under `params`.", formula.location)
+        _claim_variable(name, "a computed value", location, self._scope)
+        self._computed[str(name)], self._slots[str(name)] = formula.dimension, self._slots_of(formula)
+        return ComputedSpec(formula, self._slots[name])
+
+    def _slots_of(self, formula: Formula) -> Slots:
+        slots: Slots = ()
+        for name in _unreduced(formula.node):
+            pairs = list(zip_longest(slots, self._slots[name]))
+            for one, other in pairs:
+                if one and other and one != other:
+                    cause = f"'{name}' follows '{other[0]}', and the rest of `{formula.text}` follows '{one[0]}'"
+                    raise InputError(cause, "Combine results of the same `repeat`.", formula.location)
+            slots = tuple(one or other for one, other in pairs)
+        return slots
+
+    def _update(self, entry: str, text: str, known: Mapping[str, Dimension]) -> Formula:
         formula = self._formula(text, Location("<python>"), known)
         with located(formula.location):
             wanted = self._scope.lookup(entry).dimension
@@ -100,11 +154,7 @@ class AnalysisResolver:
                 f"`{text}` is {describe_dimension(formula.dimension)}, and '{entry}' is {describe_dimension(wanted)}"
             )
             raise InputError(cause, "Make them agree.", formula.location)
-        ranks = {name: len(self._axes) + len(dims) for name, dims in self._dims.items()} | dict.fromkeys(self._axes, 1)
-        for name, fit in fits.items():
-            rank = len(self._axes) + len(self._common_dims(fit.y)) - 1
-            ranks |= {f"{name}.{parameter}": rank for parameter in fit.parameters}
-        if many := [name for name in _unreduced(formula.node) if ranks[name]]:
+        if many := [name for name in _unreduced(formula.node) if any(self._slots[name])]:
             cause = f"'{many[0]}' has many values, and '{entry}' takes one"
             raise InputError(cause, f"Use a fit's parameter, or mean({many[0]}).", formula.location)
         return formula
@@ -116,13 +166,12 @@ class AnalysisResolver:
         if not used:
             raise InputError(f"'{name}' uses no result", "Put it under `params`.", formula.location)
         if _reduces(formula.node):
-            raise InputError(
-                "`derive` sees one shot at a time", "Take means under `fit` or `expect`.", formula.location
-            )
+            raise InputError("`derive` sees one shot at a time", "Take means under `compute`.", formula.location)
         if any(self._results[each].kind.startswith("trace") for each in used & self._results.keys()):
-            raise InputError("a trace comes back averaged over its shots", "Use it under `fit` or `expect`.", location)
+            raise InputError("a trace comes back averaged over its shots", "Use it under `compute`.", location)
         _claim_variable(name, "a derived result", location, self._scope)
         self._data[str(name)], self._dims[str(name)] = formula.dimension, self._common_dims(formula)
+        self._slots[str(name)] = (*self._swept, *self._dims[name])
         return DerivedSpec(formula, self._dims[name])
 
     def _common_dims(self, formula: Formula) -> Dims:
@@ -135,24 +184,50 @@ class AnalysisResolver:
 
     def _fit(self, name: str, fit: experiment.Fit) -> FitSpec:
         check_name(name, "a fit", fit.location)
-        y = self._formula(fit.y, fit.location, self._axes | self._data)
-        along = self._axes | {dim: NUMBER for dim, _ in self._common_dims(y)}
+        y = self._formula(fit.y, fit.location, self._axes | self._data | self._computed)
+        slots = self._slots_of(y)
+        if not y.names & self._computed.keys():
+            slots = (*self._swept, *self._common_dims(y))
+        places = {slot[0]: place for place, slot in enumerate(slots) if slot}
+        along = self._axes | {dim: NUMBER for dim in places if dim not in self._axes}
         x = self._formula(fit.x, fit.location, along)
         if len(x.names) != 1 or not any(_unreduced(x.node)):
             raise InputError(f"`x: {fit.x}` must follow exactly one axis", suggest(fit.x, along), x.location)
-        if not y.names & self._data.keys():
+        if not y.names - self._axes.keys():
             raise InputError(f"`y: {fit.y}` uses no result", suggest(fit.y, self._data), y.location)
+        (follows,) = x.names
+        if follows not in places:
+            raise InputError(
+                f"`y: {fit.y}` does not follow '{follows}'", "Fit it along an axis that it has.", y.location
+            )
         if fit.model == "rabi_line" and x.dimension != FREQUENCY:
             raise InputError(f"`rabi_line` needs `x` to be {describe_dimension(FREQUENCY)}", "Change `x`.", x.location)
         units = {"x": x.dimension, "1/x": x.dimension.power(-1), "y": y.dimension, "angle": ANGLE}
         parameters = {parameter: units[unit] for parameter, unit in FIT_PARAMETERS[fit.model].items()}
-        for parameter in parameters:
+        for parameter, dimension in parameters.items():
             self._scope.claim(f"{name}.{parameter}", "a fit's parameter", fit.where(name))
-        return FitSpec(fit.model, x, y, parameters, fit.location)
+            self._fitted[f"{name}.{parameter}"] = dimension
+            self._slots[f"{name}.{parameter}"] = tuple(None if slot and slot[0] == follows else slot for slot in slots)
+        known = self._fixed(fit, parameters)
+        return FitSpec(fit.model, x, y, parameters, fit.location, slots, places[follows], fit.required, known)
+
+    def _fixed(self, fit: experiment.Fit, parameters: Mapping[str, Dimension]) -> dict[str, float]:
+        fixable, values = parameters.keys() - {"amplitude", "phase"}, {}
+        for name, text in fit.fixed.items():
+            if name not in fixable:
+                raise InputError(f"'{name}' cannot be fixed in `{fit.model}`", suggest(name, fixable), fit.where(name))
+            values[str(name)] = float(self._scope.constant(name, text, fit.location, parameters[name]))
+            if name not in ("center", "offset") and values[name] <= 0:
+                raise InputError(f"`{name}: {text}` must be above 0", "Correct it.", fit.where(text))
+        if {"period", "frequency"} <= values.keys():
+            raise InputError("`period` and `frequency` are one parameter", "Fix one of them.", fit.where("period"))
+        return values
 
     def _expectation(
         self, text: str, bounds: experiment.Expectation, known: Mapping[str, Dimension], phases: Collection[str]
     ) -> ExpectationSpec:
+        for key in ("min", "max") if bounds.near is None else ():
+            bounds.refuse_empty(key, "set no limit")
         formula = self._formula(text, bounds.location, known)
         texts = {key: bound for key, bound in bounds.__dict__.items() if bound is not None}
         if set(texts) not in ({"min"}, {"max"}, {"min", "max"}, {"near", "within"}):
@@ -206,6 +281,14 @@ class AnalysisResolver:
         if node.name in known:
             return node, known[node.name]
         if node.name not in self._scope.names:
+            if node.name in self._defined_later:
+                remedy = (
+                    "`derive` and `abort_if` cannot use `compute`. Otherwise define it above the first line that needs "
+                    "it, itself or through a fit."
+                )
+                raise InputError(f"'{node.name}' is not known yet here", remedy)
+            if unit := self._scope.unit_for(node):
+                return unit, unit.dimension
             raise InputError(f"unknown name '{node.name}'", suggest(node.name, [*known, *self._scope.names]))
         quantity = self._scope.lookup(node.name)
         if quantity.axes:
@@ -221,17 +304,13 @@ def _is_cyclic(node: Node, phases: Collection[str]) -> bool:
     return node.operator == "atan2" or (is_sum and any(_is_cyclic(each, phases) for each in node.operands))
 
 
-def _is_reduction(node: Apply) -> bool:
-    return node.operator in ("mean", "min", "max") and len(node.operands) == 1
-
-
 def _reduces(node: Node) -> bool:
-    return isinstance(node, Apply) and (_is_reduction(node) or any(map(_reduces, node.operands)))
+    return isinstance(node, Apply) and (is_reduction(node) or any(map(_reduces, node.operands)))
 
 
 def _unreduced(node: Node) -> Iterator[str]:
     if isinstance(node, Name):
         yield node.name
-    elif isinstance(node, Apply) and not _is_reduction(node):
+    elif isinstance(node, Apply) and not is_reduction(node):
         for operand in node.operands:
             yield from _unreduced(operand)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -40,7 +40,8 @@ class Fit(Mapping[str, Parameter]):
     dims: tuple[str, ...] = ()
     """The dimensions of `y` besides the one that `x` follows."""
     failure: str | None = None
-    """Why it failed, if it did; with `dims`, at any of their points."""
+    """Why it failed, if it did. With `dims`, a curve that has no feature is NaN, and is no failure by itself."""
+    required: bool = True
 
     def __getitem__(self, name: str) -> Parameter:
         return self.parameters[name]
@@ -50,6 +51,11 @@ class Fit(Mapping[str, Parameter]):
 
     def __len__(self) -> int:
         return len(self.parameters)
+
+    @property
+    def remark(self) -> str:
+        """This says whether it failed, and why, for a person to read."""
+        return f"failed{'' if self.required else ', but is not required'}: {self.failure}" if self.failure else ""
 
     def to_json(self) -> dict[str, Any]:
         return {name: parameter.to_json() for name, parameter in self.items()}
@@ -64,7 +70,7 @@ class Fit(Mapping[str, Parameter]):
             for name, each in document["parameters"].items()
         }
         model, x, y, dims, failure = (document[key] for key in ("model", "x", "y", "dims", "failure"))
-        return Fit(model, x, y, parameters, tuple(dims), failure)
+        return Fit(model, x, y, parameters, tuple(dims), failure, document.get("required", True))
 
 
 @dataclass(frozen=True)
@@ -96,10 +102,10 @@ class Verdict:
         return asdict(self)
 
 
-def run_status(ending: str, verdicts: Iterable[Verdict]) -> str:
+def run_status(ending: str, verdicts: Iterable[Verdict], failures: Sequence[str]) -> str:
     if ending != "complete":
         return ending
-    return "passed" if all(verdict.passed for verdict in verdicts) else "failed"
+    return "passed" if not failures and all(verdict.passed for verdict in verdicts) else "failed"
 
 
 def shown_unit(values: Any, unit: str) -> tuple[str, float]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -27,16 +27,22 @@ class Span(NamedTuple):
     length: float
 
 
+Pinned = Mapping[int, float]
+"""The shape numbers that are known, by their places."""
+
+
 @dataclass(frozen=True)
 class Model:
     columns: Callable[..., Sequence[Floats]]
     """Of `u` and the shape numbers."""
-    guesses: Callable[[Floats, Floats], Iterator[Sequence[float]]]
+    guesses: Callable[[Floats, Floats, Pinned], Iterator[Sequence[float]]]
     """Shapes to try, for rising `u` and a `y` with mean 0."""
     parameters: Callable[..., dict[str, Any]]
     """Of the span, the shape numbers and the columns' factors: all but the offset, with a phase in turns."""
     essential: str
-    """The fit has failed unless this parameter is clearly above 0."""
+    """The fit has failed unless the data bound this parameter, above 0."""
+    pins: Mapping[str, Callable[[Span, float], Pinned]]
+    """For each parameter that can be fixed, the shape number that its value gives."""
     optional: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Parameters that may be left undetermined, each with those that go with it."""
     family: Callable[..., Any] | None = None
@@ -45,6 +51,12 @@ class Model:
     """Of a minimum's shape numbers: where the minima that look most like it lie."""
     is_alias: Callable[..., bool] = lambda step, *shape: False
     """Of the finest step in `u` and the shape numbers: whether the points cannot resolve the curve."""
+    beside: Callable[..., Iterator[Sequence[float]]] | None = None
+    """Like `guesses`, given a minimum's shape too: features beside the sweep, whose flanks could pass for it."""
+    objection: Callable[[Span, Sequence[Mapping[str, float]]], str | None] = lambda span, plausible: None
+    """Why the sweep cannot support a fit, from the parameters of the curves that the data allow, the best first."""
+    pulse_length: str | None = None
+    """The parameter that is the length of the pulse whose frequency is swept."""
 
 
 def typical_step(u: Floats) -> float:
@@ -62,17 +74,17 @@ def _frequencies(u: Floats, y: Floats) -> list[float]:
     return [float(peak / (size * cell)) for peak in peaks[np.argsort(-power[peaks])[:5]]]
 
 
-def _cosine_guesses(u: Floats, y: Floats) -> Iterator[Sequence[float]]:
+def _cosine_guesses(u: Floats, y: Floats, pinned: Pinned) -> Iterator[Sequence[float]]:
     # A spectrum says little of the first turn or two, and at the Nyquist frequency the sine is lost.
     highest = 0.5 / typical_step(u) - 0.1
     slow = [frequency for frequency in np.arange(0.2, 2.1, 0.15) if frequency < highest]
     return ((min(frequency, highest),) for frequency in (*_frequencies(u, y), *slow))
 
 
-def _damped_guesses(u: Floats, y: Floats) -> Iterator[Sequence[float]]:
+def _damped_guesses(u: Floats, y: Floats, pinned: Pinned) -> Iterator[Sequence[float]]:
     for rate in _RATES:
         window = np.exp(-rate * u)
-        for (frequency,) in _cosine_guesses(u, y * window):
+        for (frequency,) in _cosine_guesses(u, y * window, pinned):
             yield frequency, rate
 
 
@@ -100,15 +112,26 @@ def _widths(u: Floats, ratio: float) -> Floats:
     return np.geomspace(finest, 2, 2 + int(math.log(2 / finest, ratio)))
 
 
-def _lorentzian_guesses(u: Floats, y: Floats) -> Iterator[Sequence[float]]:
+def _lorentzian_guesses(u: Floats, y: Floats, pinned: Pinned) -> Iterator[Sequence[float]]:
     return ((center, width) for width in _widths(u, 1.6) for center in set(_centers(u, y, width)))
 
 
-def _line_guesses(u: Floats, y: Floats) -> Iterator[Sequence[float]]:
+def _lorentzians_beside(u: Floats, y: Floats, pinned: Pinned, *found: float) -> Iterator[Sequence[float]]:
+    return ((center, width) for width in _widths(u, 2.5) for center in (-width / 2, 1 + width / 2))
+
+
+def _line_guesses(u: Floats, y: Floats, pinned: Pinned) -> Iterator[Sequence[float]]:
     # A line that is driven past a pi pulse has a dip in the middle, so its centre is found by its symmetry.
     cells = min(int(4 / typical_step(u)), 8192) + 1
     even = np.interp(np.linspace(0, 1, cells), u, y - np.median(y[(u < 0.1) | (u > 0.9)]))
     mirrors = {_mirror(even), _mirror(np.gradient(even), sign=-1)}
+    if 2 in pinned:
+        width = 1 / pinned[2]
+        centers = {*mirrors, *_centers(u, y, 4 * width), *_centers(u, y, width)}
+        centers |= set(np.linspace(0, 1, int(min(3 / width, 60)) + 2))
+        for center, turns in product(centers, np.arange(0.125, _MOST_TURNS + 0.1, 0.125)):
+            yield center, (turns * width) ** 2, 1 / width
+        return
     for width in _widths(u, 1.15):
         centers = {*mirrors, *_centers(u, y, 4 * width)[2:], *_centers(u, y, width)[:2]}
         for center, turns in product(centers, np.arange(0.25, 2.1, 0.25)):
@@ -118,6 +141,28 @@ def _line_guesses(u: Floats, y: Floats) -> Iterator[Sequence[float]]:
         finest = 1.5 * max(typical_step(u), 1e-3)
         for center, width in product(mirrors, np.exp(np.arange(math.log(finest), math.log(1 / turns), 0.3 / turns))):
             yield center, (turns * width) ** 2, 1 / width
+
+
+def _lines_beside(u: Floats, y: Floats, pinned: Pinned, *found: float) -> Iterator[Sequence[float]]:
+    # Far from its centre a line is a row of fringes, one in each `1 / duration`.
+    durations = [*_frequencies(u, y)[:2], *max(abs(found[2]), 0.1) * np.array([0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.2])]
+    fringes = np.concatenate([np.arange(0, 3, 0.15), np.arange(6, 7, 0.2)])
+    for duration, distance, turns in product(
+        [pinned[2]] if 2 in pinned else durations, fringes, (0.25, 0.6, 1, 1.5, 2, 2.5)
+    ):
+        for center in (-distance / duration, 1 + distance / duration):
+            yield center, (turns / duration) ** 2, duration
+
+
+def _doubt_of_center(span: Span, plausible: Sequence[Mapping[str, float]], width: float) -> str | None:
+    places = [(each["center"] - span.first) / span.length for each in plausible]
+    if not 0 <= places[0] <= 1:
+        return "its center lies outside the sweep"
+    if min(places) < 0 or max(places) > 1:
+        return "the data fit a center outside the sweep about as well"
+    if max(abs(place - places[0]) for place in places) * span.length > width:
+        return "the data do not determine its center"
+    return None
 
 
 def _line_neighbours(center: float, rate_squared: float, duration: float) -> Iterator[Sequence[float]]:
@@ -167,24 +212,38 @@ def _damped_parameters(span: Span, frequency: float, rate: float, cosine: float,
     return steady | _decay_parameters(span, rate, steady["amplitude"])
 
 
+def _center_pin(span: Span, center: float) -> Pinned:
+    return {0: (center - span.first) / span.length}
+
+
+_COSINE = Model(
+    _waves,
+    _cosine_guesses,
+    _cosine_parameters,
+    "frequency",
+    {
+        "frequency": lambda span, frequency: {0: frequency * span.length},
+        "period": lambda span, period: {0: span.length / period},
+    },
+    neighbours=_wave_neighbours,
+    is_alias=_is_past_nyquist,
+)
+
 MODELS: Mapping[str, Model] = {
-    "cosine": Model(
-        _waves, _cosine_guesses, _cosine_parameters, "frequency", neighbours=_wave_neighbours, is_alias=_is_past_nyquist
-    ),
-    "damped_cosine": Model(
-        _waves,
-        _damped_guesses,
-        _damped_parameters,
-        "frequency",
-        {"decay": ()},
-        neighbours=_wave_neighbours,
-        is_alias=_is_past_nyquist,
+    "cosine": _COSINE,
+    "damped_cosine": replace(
+        _COSINE,
+        guesses=_damped_guesses,
+        parameters=_damped_parameters,
+        pins={**_COSINE.pins, "decay": lambda span, decay: {1: span.length / decay}},
+        optional={"decay": ()},
     ),
     "exponential": Model(
         lambda u, rate: (np.exp(-rate * u),),
-        lambda u, y: ((rate,) for rate in (-3, -1, *np.geomspace(0.1, 2 / max(np.unique(u)[1], 1e-12), 40))),
+        lambda u, y, pinned: ((rate,) for rate in (-3, -1, *np.geomspace(0.1, 2 / max(np.unique(u)[1], 1e-12), 40))),
         _decay_parameters,
         "decay",
+        {"decay": lambda span, decay: {0: span.length / decay}},
     ),
     "lorentzian": Model(
         lambda u, center, width: (1 / (1 + np.square(2 * (u - center) / width)),),
@@ -195,6 +254,9 @@ MODELS: Mapping[str, Model] = {
             "amplitude": amplitude,
         },
         "width",
+        {"center": _center_pin, "width": lambda span, width: {1: width / span.length}},
+        beside=_lorentzians_beside,
+        objection=lambda span, plausible: _doubt_of_center(span, plausible, plausible[0]["width"]),
     ),
     "rabi_line": Model(
         lambda u, center, rate_squared, duration: (_line(u - center, rate_squared, duration),),
@@ -206,9 +268,17 @@ MODELS: Mapping[str, Model] = {
             "amplitude": factor / rate_squared,
         },
         "duration",
+        {
+            "center": _center_pin,
+            "rabi_rate": lambda span, rate: {1: (rate / span.length) ** 2},
+            "duration": lambda span, duration: {2: duration * span.length},
+        },
         {"rabi_rate": ("amplitude",)},
         lambda center, rate_squared, duration: np.rint(4 * np.sqrt(rate_squared) * duration),
         _line_neighbours,
         lambda step, center, rate_squared, duration: abs(duration) * step > 0.75,
+        _lines_beside,
+        lambda span, plausible: _doubt_of_center(span, plausible, 1 / plausible[0]["duration"]),
+        pulse_length="duration",
     ),
 }

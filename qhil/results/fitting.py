@@ -1,4 +1,4 @@
-"""Fits one curve by least squares, with no help from the user, and says when the fit explains nothing.
+"""Fits one curve by least squares, with no help from the user, and says when the data cannot support the fit.
 
 Points are not weighted: the standard error of a probability vanishes at 0 and 1, and would pin the curve there.
 """
@@ -6,28 +6,32 @@ Points are not weighted: the standard error of a probability vanishes at 0 and 1
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qhil.model.analysis import FIT_PARAMETERS
-from qhil.results.fit_models import MODELS, Model, Span
+from qhil.results.fit_models import MODELS, Span
+from qhil.results.fit_residuals import Residuals
+from qhil.results.fit_search import Problem
 from qhil.results.tally import Floats
 
-FALSE_ALARMS = 1e-3
-"""About how often pure noise may pass for a curve."""
+MOST_MISFIT = 0.1
+"""A significant misfit may be this share of the feature's height."""
 
-_STARTS = 6
-_SIMPLE_STARTS = 4
-_RIVAL_SIGMAS = 3
-_VALUES_AT_ONCE = 1 << 18
-_TOLERANCE = 1e-8
-_EPSILON = float(np.finfo(np.float64).eps)
-_LEAST_NOISE = 1e-9
-"""Of the data's own spread. Without it, rounding errors would be resolved in exact data."""
+_PLAUSIBLE_SIGMAS = 3.8
+"""A curve is plausible unless the data prefer the best one by more than this many standard deviations."""
+
+_COVERING_ERRORS = 5
+"""Every plausible curve's parameters lie within this many standard errors."""
+
+_MOST_RATIO = 4
+"""A parameter that must be above 0 is determined if no plausible curve has it this many times larger or smaller."""
+
+_MOST_PROFILE_STEPS = 8
+_UNDETERMINED = math.nan, math.nan
 
 
 @dataclass(frozen=True)
@@ -36,152 +40,181 @@ class Fitted:
     """Each one's value and standard error, in the units of `x` and `y`, and in turns. NaN where undetermined."""
     curve: Callable[[Floats], Floats]
     failure: str | None = None
+    directions: Mapping[str, Floats] = field(default_factory=dict)
+    """Each parameter has a unit vector, and the product of two is their correlation."""
+    height: float = 0.0
+    misfit: float = 0.0
+    """This is how far the curve misses the data beyond their noise, or 0 where that is not significant."""
 
 
 class _Failure(Exception):
     pass
 
 
-def fit_curve(model: str, x: Floats, y: Floats, y_stderr: Floats | None = None) -> Fitted:
+class _Rival(NamedTuple):
+    """Another curve, and by how many standard deviations the data prefer the best one."""
+
+    parameters: dict[str, float]
+    sigmas: float
+
+
+def fit_curve(
+    model: str,
+    x: Floats,
+    y: Floats,
+    y_stderr: Floats | None = None,
+    fixed: Mapping[str, float] | None = None,
+    curves: int = 1,
+) -> Fitted:
+    """Points with no data are left out. `curves` is the size of the family that this curve belongs to."""
     known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     order = known[np.argsort(x[known], kind="stable")]
     stderr = np.full(len(order), np.nan) if y_stderr is None else y_stderr[order]
     try:
         with np.errstate(all="ignore"):
-            return _fit(MODELS[model], len(FIT_PARAMETERS[model].keys() - {"period"}), x[order], y[order], stderr)
-    except (_Failure, np.linalg.LinAlgError) as error:
-        failure = str(error) if isinstance(error, _Failure) else "the data do not determine its parameters"
-        return Fitted(dict.fromkeys(FIT_PARAMETERS[model], (math.nan, math.nan)), lambda x: x * np.nan, failure)
+            return _Fit(model, x[order], y[order], stderr, fixed or {}).judged(curves)
+    except _Failure as error:
+        return failed_fit(model, str(error))
+    except np.linalg.LinAlgError:
+        return failed_fit(model, "the data do not determine its parameters")
 
 
-def _fit(model: Model, unknowns: int, x: Floats, y: Floats, stderr: Floats) -> Fitted:
-    if (points := len(np.unique(x))) <= unknowns:
-        raise _Failure(f"it needs at least {unknowns + 1} points with data, and has {points}")
-    span, middle, spread = Span(x[0], x[-1] - x[0]), y.mean(), y.std()
-    if not spread > 1e-13 * np.abs(y).max():
-        raise _Failure("the data are the same at every point")
-    u, v = (x - span.first) / span.length, (y - middle) / spread
-    shape, rivals = _best_shape(model, u, v)
-    numbers = np.concatenate([shape, _solve(model, u, v, shape)[0]])
-
-    def curve(numbers: Floats, u: Floats = u) -> Any:
-        return _design(model, u, numbers[: len(shape)]) @ numbers[len(shape) :]
-
-    def parameters(numbers: Floats) -> dict[str, Any]:
-        factors = numbers[len(shape) :] * spread
-        return model.parameters(span, *numbers[: len(shape)], *factors[:-1]) | {"offset": middle + factors[-1]}
-
-    residuals = v - curve(numbers)
-    if not _is_significant(v, residuals, stderr / spread, unknowns):
-        raise _Failure("it explains no more of the data than it would of noise")
-    found = _with_errors(parameters, numbers, _scatters(_slopes(curve, numbers), residuals))
-    found = _determined(model, found, span)
-    variance = max(residuals @ residuals / (len(v) - unknowns), _LEAST_NOISE**2)
-    for rival in rivals:
-        # The errors must reach a minimum that fits about as well, however narrow each of the two is.
-        factors, left = _solve(model, u, v, rival)
-        if (sigmas := math.sqrt(max((left @ left - residuals @ residuals) / variance, 1))) < _RIVAL_SIGMAS:
-            for name, other in parameters(np.concatenate([rival, factors])).items():
-                value, error = found[name]
-                apart = abs(_wrapped(other - value) if name == "phase" else other - value)
-                found[name] = value, float(max(error, apart / sigmas) if np.isfinite(apart) else error)
-    return Fitted(found, lambda x: middle + spread * curve(numbers, (x - span.first) / span.length))
+def failed_fit(model: str, failure: str) -> Fitted:
+    return Fitted(dict.fromkeys(FIT_PARAMETERS[model], _UNDETERMINED), lambda x: x * np.nan, failure)
 
 
-def _design(model: Model, u: Floats, shapes: Floats) -> Floats:
-    return np.stack(np.broadcast_arrays(*model.columns(u, *shapes.T[..., np.newaxis]), 1.0), axis=-1)
+class _Fit:
+    """The best curve through some data. Its `numbers` are the free shape numbers and then the factors."""
 
+    def __init__(self, name: str, x: Floats, y: Floats, stderr: Floats, fixed: Mapping[str, float]) -> None:
+        self._name, self._model = name, MODELS[name]
+        unknowns = len(FIT_PARAMETERS[name].keys() - {"period"}) - len(fixed)
+        if (points := len(np.unique(x))) <= unknowns or points < 2:
+            raise _Failure(f"it needs at least {max(unknowns + 1, 2)} points with data, and has {points}")
+        self._span, self._middle, self._spread = Span(x[0], x[-1] - x[0]), fixed.get("offset", y.mean()), y.std()
+        if not self._spread > 1e-13 * np.abs(y).max():
+            raise _Failure("the data are the same at every point")
+        u, v = (x - x[0]) / self._span.length, (y - self._middle) / self._spread
+        pins = [pin(self._span, fixed[name]) for name, pin in self._model.pins.items() if name in fixed]
+        pinned = {place: number for pin in pins for place, number in pin.items()}
+        self._problem = Problem(self._model, u, v, pinned, has_offset="offset" not in fixed)
+        self._shape, self._other_minima = self._problem.minima()
+        self._free = self._problem.free(self._shape)
+        factors, left = self._problem.solve(self._shape)
+        self._numbers = np.concatenate([self._shape[self._free], factors])
+        self._residuals = Residuals(u, v, left, stderr / self._spread, unknowns)
 
-def _solve(model: Model, u: Floats, v: Floats, shapes: Floats) -> tuple[Floats, Floats]:
-    """The best factors for a shape, the offset last, and the residuals that they leave; or for each of several."""
-    designs = _design(model, u, shapes)
-    sizes = np.abs(designs).max(axis=-2, keepdims=True)
-    is_usable = (np.isfinite(sizes) & (sizes > 0)).all(axis=-1, keepdims=True)
-    sizes = np.where(is_usable, sizes, 1)
-    designs = np.where(is_usable, designs / sizes, 0)
-    left, singular, right = np.linalg.svd(designs, full_matrices=False)
-    is_resolved = singular > _EPSILON * len(u) * singular[..., :1]
-    factors = np.where(is_resolved, v @ left / singular, 0)[..., np.newaxis, :] @ right
-    return (factors / sizes)[..., 0, :], v - (factors @ designs.mT)[..., 0, :]
+    def judged(self, curves: int) -> Fitted:
+        misfit, height = self._residuals.misfit(curves), self._residuals.height
+        sizes = height * self._spread, misfit * self._spread
 
+        def line(x: Floats) -> Any:
+            return self._middle + self._spread * self._curve(self._numbers, (x - self._span.first) / self._span.length)
 
-def _residuals_and_slopes(model: Model, u: Floats, v: Floats, shape: Floats) -> tuple[Floats, Floats]:
-    """Together, as solving several shapes costs little more than one."""
-    steps = np.copysign(math.sqrt(_EPSILON) * np.maximum(np.abs(shape), 1), shape)
-    residuals = _solve(model, u, v, np.vstack([shape, shape + np.diag(steps)]))[1]
-    return residuals[0], (residuals[1:] - residuals[0]).T / steps
+        if misfit > MOST_MISFIT * height:
+            share = f"{misfit / height:.0%} of" if misfit < height else "more than"
+            failure = f"it misses the data by {share} the feature's height, which noise does not explain"
+            return Fitted(dict.fromkeys(FIT_PARAMETERS[self._name], _UNDETERMINED), line, failure, {}, *sizes)
+        if not self._residuals.show_a_feature():
+            raise _Failure("it explains no more of the data than it would of noise")
+        parameters, directions = self._with_errors(is_misfit=misfit > 0)
+        return Fitted(parameters, line, None, directions, *sizes)
 
+    def _with_errors(self, is_misfit: bool) -> tuple[dict[str, tuple[float, float]], dict[str, Floats]]:
+        residuals, best = self._residuals, self._parameters(*self._split(self._numbers))
+        influence, leverage = _influence(_slopes(lambda numbers: self._curve(numbers, residuals.u), self._numbers))
+        # The last estimate, known as HC2, allows for uneven noise where there are no error bars.
+        variances = [*residuals.variances, np.square(residuals.values) / np.maximum(1 - leverage, 1e-6)]
+        slopes = _slopes(lambda numbers: _apart(self._parameters(*self._split(numbers)), best), self._numbers)
+        moves = np.square(slopes @ influence)
+        errors = np.sqrt(np.max([moves @ each for each in variances], axis=0))
+        rivals = [*map(self._rival, self._other_minima), *self._profiles(influence @ influence.T * variances[0][0])]
+        rivals = [each for each in rivals if each.sigmas < 1.1 * _PLAUSIBLE_SIGMAS]
+        for rival in rivals:
+            reach = max(rival.sigmas, 1) * _COVERING_ERRORS / _PLAUSIBLE_SIGMAS
+            errors = np.fmax(errors, np.abs(_apart(rival.parameters, best)) / reach)
+        lost = self._undetermined([best, *(each.parameters for each in rivals)], dict(zip(best, errors, strict=True)))
+        if is_misfit:
+            # As much of the misfit as is seen may have gone unseen into the parameters.
+            errors = np.sqrt(errors**2 + moves.sum(axis=1) * residuals.smooth_squares / len(self._numbers))
+        scatter = influence * np.sqrt(residuals.variances[-1] + 1e-3 * residuals.variances[0])
+        roots = slopes @ np.linalg.qr(scatter.T).R.T
+        roots = np.nan_to_num(roots / np.linalg.norm(roots, axis=1, keepdims=True))
+        found = {
+            name: (value, float(error)) if name not in lost and math.isfinite(value + error) else _UNDETERMINED
+            for (name, value), error in zip(best.items(), errors, strict=True)
+        }
+        return found, dict(zip(best, roots, strict=True))
 
-class _Minimum(NamedTuple):
-    x: Floats
-    cost: float
+    def _undetermined(self, plausible: list[dict[str, float]], errors: Mapping[str, float]) -> set[str]:
+        """The optional parameters that the data leave open. Any other that they do fails the fit."""
+        model, best = self._model, plausible[0]
 
+        def is_bounded(name: str) -> bool:
+            is_near = all(best[name] / _MOST_RATIO < each[name] < best[name] * _MOST_RATIO for each in plausible)
+            return is_near and best[name] > 2 * errors[name]
 
-def _descend(model: Model, u: Floats, v: Floats, guess: Any) -> _Minimum:
-    from scipy.optimize import leastsq
+        if all(each[model.essential] < 0 for each in plausible):
+            raise _Failure("the data run away from a level, and do not decay")
+        if not is_bounded(model.essential):
+            raise _Failure(f"the data do not determine its {model.essential}")
+        if objection := model.objection(self._span, plausible):
+            raise _Failure(objection)
+        return {name for each, others in model.optional.items() if not is_bounded(each) for name in (each, *others)}
 
-    at = lru_cache(1)(lambda *shape: _residuals_and_slopes(model, u, v, np.array(shape)))
-    shape, _, details, *_ = leastsq(
-        lambda shape: at(*shape)[0].copy(),  # MINPACK writes to what it is given.
-        guess,
-        Dfun=lambda shape: at(*shape)[1].copy(),
-        full_output=True,
-        ftol=_TOLERANCE,
-        xtol=_TOLERANCE,
-        gtol=_TOLERANCE,
-        maxfev=100,
-    )
-    return _Minimum(shape, details["fvec"] @ details["fvec"] / 2)
+    def _profiles(self, covariance: Floats) -> Iterator[_Rival]:
+        """Curves up to the edge of the plausible, on both sides of each shape number, with the rest fitted again.
 
+        Where the data are poor, that edge lies much further out than the curvature at the minimum says.
+        """
+        for index, place in enumerate(self._free):
+            step = np.zeros(len(self._shape))
+            step[self._free] = covariance[index, : len(self._free)] / np.sqrt(covariance[index, index])
+            for distance in (-_PLAUSIBLE_SIGMAS, _PLAUSIBLE_SIGMAS):
+                inner, inner_distance, outer_distance = self._shape, 0.0, math.inf
+                for _ in range(_MOST_PROFILE_STEPS):
+                    guess = self._shape + distance * step
+                    if inner_distance:
+                        guess = self._shape + (inner - self._shape) * distance / inner_distance
+                    shape = self._profiled(place, guess)
+                    yield (rival := self._rival(shape))
+                    if shape[place] * self._shape[place] < 0:
+                        # A width or a frequency gives the same curve with either sign, so 0 must not be leapt over.
+                        guess[place] = self._shape[place] / (2 * _MOST_RATIO**2)
+                        yield self._rival(self._profiled(place, guess))
+                    shortfall = _PLAUSIBLE_SIGMAS / max(rival.sigmas, 1e-3)
+                    if 0.92 < shortfall < 1.05:
+                        break
+                    if shortfall > 1:
+                        inner, inner_distance = shape, distance
+                    else:
+                        outer_distance = distance
+                    distance *= min(shortfall**1.5 if shortfall > 1 else shortfall, 3)
+                    if not abs(inner_distance) < abs(distance) < abs(outer_distance):
+                        distance = (inner_distance + outer_distance) / 2
 
-def _best_shape(model: Model, u: Floats, v: Floats) -> tuple[Floats, list[Floats]]:
-    """With the other minima that were found, for a model that has many."""
-    guesses = np.array(list(model.guesses(u, v)), np.float64)
-    parts = np.array_split(guesses, min(len(guesses), 1 + len(guesses) * len(u) // _VALUES_AT_ONCE))
-    explained = np.concatenate([_explained(model, u, v, part) for part in parts])
-    ranked = guesses[np.argsort(-explained)]
-    starts = ranked[:_STARTS]
-    if model.family is not None:
-        # The first families are the simplest curves, which the many others must not crowd out.
-        heads = np.unique(model.family(*ranked.T), return_index=True)[1]
-        starts = ranked[np.union1d(np.sort(heads)[:_STARTS], heads[:_SIMPLE_STARTS])]
-    descend = partial(_descend, model, u, v)
-    fits = [descend(guess) for guess in starts]
-    cost_before = math.inf
-    while model.neighbours and (lowest := min(fits, key=lambda fit: fit.cost)).cost < 0.99 * cost_before:
-        cost_before = lowest.cost
-        fits += map(descend, model.neighbours(*lowest.x))
-    # An alias fits even points no better than the frequency that it stands for, and must not win by rounding.
-    step = np.diff(np.unique(u)).min()
-    resolved = [fit for fit in fits if not model.is_alias(step, *fit.x)] or fits
-    least = min(fit.cost for fit in resolved) * (1 + 1e-6) + _LEAST_NOISE**2
-    best = min((fit for fit in resolved if fit.cost <= least), key=lambda fit: abs(fit.x[0]))
-    rivals = [fit.x for fit in (*resolved, *(fit for fit in fits if fit.cost < 0.9 * best.cost)) if model.neighbours]
-    return np.asarray(best.x, np.float64), rivals
+    def _profiled(self, place: int, guess: Floats) -> Floats:
+        return self._problem.holding(place, guess[place]).descend(guess, tolerance=1e-4).shape
 
+    def _rival(self, shape: Floats) -> _Rival:
+        factors, left = self._problem.solve(shape)
+        worse = max(float(left @ left) - self._residuals.squares, 0)
+        variance = self._residuals.variance_along(left - self._residuals.values)
+        return _Rival(self._parameters(shape, factors), math.sqrt(worse / variance))
 
-def _explained(model: Model, u: Floats, v: Floats, shapes: Floats) -> Any:
-    """The sum of squares that each of many shapes accounts for."""
-    columns = np.nan_to_num(np.stack(model.columns(u, *shapes.T[..., np.newaxis]), axis=1), posinf=0, neginf=0)
-    columns -= columns.mean(axis=-1, keepdims=True)
-    overlaps = columns @ v
-    inverses = np.linalg.pinv(columns @ columns.swapaxes(1, 2), rtol=1e-10, hermitian=True)
-    return np.einsum("si,sij,sj->s", overlaps, inverses, overlaps)
+    def _split(self, numbers: Floats) -> tuple[Floats, Floats]:
+        shape = self._shape.copy()
+        shape[self._free] = numbers[: len(self._free)]
+        return shape, numbers[len(self._free) :]
 
+    def _curve(self, numbers: Floats, u: Floats) -> Any:
+        shape, factors = self._split(numbers)
+        return self._problem.design(shape, u) @ factors
 
-def _is_significant(v: Floats, residuals: Floats, stderr: Floats, unknowns: int) -> bool:
-    """Whether the curve beats a constant by more than the best of so many tries would on noise."""
-    from scipy.special import chdtrc, fdtrc
-
-    points, free = len(v), len(v) - unknowns
-    left, level = residuals @ residuals, FALSE_ALARMS / points
-    beats_scatter = fdtrc(unknowns - 1, free, (v @ v - left) / (unknowns - 1) / (left / free)) < level
-    if not (typical := np.mean(np.square(stderr))) > 0:
-        return bool(beats_scatter)
-    # Error bars settle what a few points cannot, and show when a bump is only a few stray shots.
-    beats_errors = chdtrc(unknowns - 1, np.sum(np.square(v - residuals) / np.maximum(stderr**2, typical))) < level
-    is_within_errors = chdtrc(free, left / typical) > 1e-3 and v @ v > 10 * left
-    return bool(beats_errors and (beats_scatter or is_within_errors))
+    def _parameters(self, shape: Floats, factors: Floats) -> dict[str, float]:
+        *scaled, offset = np.append(factors, [] if self._problem.has_offset else [0]) * self._spread
+        found = self._model.parameters(self._span, *shape, *scaled) | {"offset": self._middle + offset}
+        return {name: float(_wrapped(value) if name == "phase" else value) for name, value in found.items()}
 
 
 def _slopes(function: Callable[[Floats], Any], numbers: Floats) -> Floats:
@@ -190,51 +223,16 @@ def _slopes(function: Callable[[Floats], Any], numbers: Floats) -> Floats:
     return np.stack([(function(numbers + s) - function(numbers - s)) / (2 * s.max()) for s in steps], axis=-1)
 
 
-def _scatters(slopes: Floats, residuals: Floats) -> list[Floats]:
-    """Two roots of the covariance: for noise that is the same at every point, and for noise that is not (HC2)."""
+def _influence(slopes: Floats) -> tuple[Floats, Floats]:
+    """How far each point moves each number, and how far it moves the curve at its own place."""
     sizes = np.linalg.norm(slopes, axis=0)
     left, singular, right = np.linalg.svd(slopes / sizes, full_matrices=False)
-    influence = (right.T / singular) @ left.T / sizes[:, np.newaxis]
-    even = max(math.sqrt(residuals @ residuals / (len(residuals) - len(sizes))), _LEAST_NOISE)
-    uneven = residuals / np.sqrt(np.maximum(1 - np.square(left).sum(axis=1), 1e-6))
-    return [influence * even, influence * uneven]
+    return (right.T / singular) @ left.T / sizes[:, np.newaxis], np.square(left).sum(axis=1)
 
 
-def _with_errors(
-    parameters: Callable[[Floats], dict[str, Any]], numbers: Floats, scatters: list[Floats]
-) -> dict[str, tuple[float, float]]:
-    values = parameters(numbers)
-
-    def moved(other: Floats) -> Floats:
-        changes = {name: value - values[name] for name, value in parameters(other).items()}
-        return np.array([_wrapped(change) if name == "phase" else change for name, change in changes.items()])
-
-    slopes = _slopes(moved, numbers)
-    errors = np.maximum(*(np.linalg.norm(slopes @ scatter, axis=1) for scatter in scatters))
-    return {
-        name: (float(_wrapped(value) if name == "phase" else value), float(error))
-        for (name, value), error in zip(values.items(), errors, strict=True)
-    }
-
-
-def _determined(model: Model, found: dict[str, tuple[float, float]], span: Span) -> dict[str, tuple[float, float]]:
-    def is_clear(name: str, errors: int = 2) -> bool:
-        return found[name][0] > errors * found[name][1]
-
-    if not is_clear(model.essential, errors=3):
-        is_growth = -found[model.essential][0] > 3 * found[model.essential][1]
-        raise _Failure(
-            "the data run away from a level, and do not decay"
-            if is_growth
-            else f"the data do not determine its {model.essential}"
-        )
-    if "center" in found and not 0 <= found["center"][0] - span.first <= span.length:
-        raise _Failure("its center lies outside the sweep")
-    lost = {
-        name for optional, others in model.optional.items() if not is_clear(optional) for name in (optional, *others)
-    }
-    lost |= {name for name, numbers in found.items() if not np.isfinite(numbers).all()}
-    return {name: (math.nan, math.nan) if name in lost else numbers for name, numbers in found.items()}
+def _apart(other: Mapping[str, float], best: Mapping[str, float]) -> Floats:
+    changes = {name: other[name] - value for name, value in best.items()}
+    return np.array([_wrapped(change) if name == "phase" else change for name, change in changes.items()])
 
 
 def _wrapped(turns: Any) -> Any:

@@ -166,6 +166,7 @@ def check_names(scan: Scan) -> None:
     measured = measured_of(scan).values()
     _check_size(scan, list(measured))
     named = [(axis.name, axis.location) for axis in scan.axes] + [(each.name, each.location) for each in measured]
+    named += [(name, each.formula.location) for name, each in scan.analysis.computed.items()]
     for name, location in named + [(name, fit.location) for name, fit in scan.analysis.fits.items()]:
         if len(name.encode()) > _MOST_NAME_BYTES:
             cause = f"the name '{name[:30]}...' is past the limit of {_MOST_NAME_BYTES} bytes"

@@ -102,7 +102,7 @@ def _page(result: Result, sheet: Callable[[], Figure] | str) -> Iterator[str]:
     if isinstance(sheet, str):
         yield f"<p>There is none: {escape(sheet)}</p>"
     else:
-        yield "<p>One shot, from the stored inputs, compiled again and executed on the simulators.</p>"
+        yield "<p>One shot of the stored programs, executed on the simulators.</p>"
         picture = png(sheet, simulated=True)
         least_px = round(int.from_bytes(picture[_PNG_WIDTH]) * _LEAST_SHEET_SCALE)
         image = _image(picture, "pulse sheet", f' style="min-width: {least_px}px"')
@@ -117,6 +117,7 @@ def _verdicts(result: Result) -> Iterator[str]:
             cells = _cells((each.expression, each.found, each.wanted, each.location))
             yield f"<tr><td>{_marked(each.verdict)}</td>{cells}</tr>"
         yield "</table>"
+    yield from (f"<p>{_marked('failed')}: {escape(failure)}</p>" for failure in result.failures)
     if result.notes:
         yield f"<ul>{''.join(f'<li>{escape(note)}</li>' for note in result.notes)}</ul>"
 
@@ -124,14 +125,14 @@ def _verdicts(result: Result) -> Iterator[str]:
 def _fits(result: Result) -> Iterator[str]:
     for name, fit in result.fits.items():
         each = f", for each {' and '.join(fit.dims)}" if fit.dims else ""
-        failure = f" {_marked('failed')}: {escape(fit.failure)}" if fit.failure else ""
+        failure = f' <span class="failed">{escape(fit.remark)}</span>' if fit.failure else ""
         yield f"<p><b>{escape(name)}</b>: {escape(f'{fit.model} of {fit.y} against {fit.x}{each}')}{failure}</p>"
         yield _table(list(fit), [list(fit.values())])
 
 
 def _numbers(numbers: Sequence[Series]) -> str:
     rows = ((each.title, f"{format_value(each.y.values, '1', each.stderr)} {each.y.unit}") for each in numbers)
-    return _table(("result", "mean"), rows)
+    return _table(("result", "value"), rows)
 
 
 def _resources(file: ResultFile) -> Iterator[str]:

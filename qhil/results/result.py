@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qhil.results.computed import computed_values, computed_variables
 from qhil.results.counts import TypedValue, count_outcomes, count_values
-from qhil.results.findings import Fit, Verdict, run_status
+from qhil.results.findings import Fit, Parameter, Verdict, run_status
 from qhil.results.layout import RETRIES, STATES, Variable
 from qhil.results.stored import ResultFile, reading
 
@@ -38,6 +39,8 @@ class Result:
     notes: tuple[str, ...]
     fits: Mapping[str, Fit]
     verdicts: tuple[Verdict, ...]
+    failures: tuple[str, ...]
+    """These say what fails a complete run besides its `verdicts`: missing shots, fits and `calibrate` entries."""
     _run: Mapping[str, Any] = field(repr=False)
     _real_path: Path = field(repr=False)
     """Still right after a change of folder."""
@@ -60,13 +63,19 @@ class Result:
         return count_values(self.counts or {}, self._run["casts"])
 
     @cached_property
+    def computed(self) -> dict[str, Parameter]:
+        """The values under `compute`, which a complete run has."""
+        with self._reading() as file:
+            return computed_values(file)
+
+    @cached_property
     def dataset(self) -> xarray.Dataset:
         import xarray
 
         with self._reading() as file:
             variables = {
                 name: ([dim for dim, _ in each.dims], self._array(file, each), dict(each.attributes))
-                for name, each in file.variables.items()
+                for name, each in (file.variables | computed_variables(file)).items()
                 if "/" not in name
             }
         attributes = {"status": self.status, "runner": self.runner, "simulated": int(self.simulated)}
@@ -96,6 +105,8 @@ class Result:
             "seed": self.seed,
             "result": str(self.path),
             "fits": {name: fit.to_json() for name, fit in self.fits.items()},
+            "compute": {name: each.to_json() for name, each in self.computed.items()},
+            "failures": list(self.failures),
             "expect": [verdict.to_json() for verdict in self.verdicts],
             "notes": list(self.notes),
         }
@@ -119,15 +130,17 @@ def open_result(path: str | Path) -> Result:
         outcome, provenance = file.outcome, file.provenance
         verdicts = tuple(Verdict(**each) for each in outcome.get("verdicts", ()))
         fits = {name: Fit.from_document(each) for name, each in outcome.get("fits", {}).items()}
+        failures = tuple(outcome.get("failures", ()))
         return Result(
             path,
-            run_status(outcome["status"], verdicts),
+            run_status(outcome["status"], verdicts, failures),
             provenance.runner,
             provenance.backends,
             provenance.seed,
             _notes(file),
             fits,
             verdicts,
+            failures,
             file.run,
             path.resolve(),
         )

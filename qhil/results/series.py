@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qhil.results.computed import computed_variables
 from qhil.results.findings import Fit, shown_unit
 from qhil.results.stored import ResultFile
 from qhil.results.tally import Floats
 
-_KINDS = ("derived", "state", "count", "sample", "trace_i", "trace_q", "i", "q", "times")
+_KINDS = ("computed", "derived", "state", "count", "sample", "trace_i", "trace_q", "i", "q", "times")
 """The most telling first."""
 
 
@@ -77,11 +78,12 @@ def all_series(file: ResultFile, fits: Mapping[str, Fit]) -> Iterator[Series]:
     """The fits, and then the results that no fit shows. None has more than two dimensions."""
     for name, fit in fits.items():
         yield from (series.at_most(2) for series in _of_fit(file, name, fit))
-    results = [each for each in file.variables.values() if "kind" in each.attributes]
+    variables = file.variables | computed_variables(file)
+    results = [each for each in variables.values() if "kind" in each.attributes]
     for each in sorted(results, key=lambda each: _KINDS.index(each.attributes["kind"])):
         if not any(fit.y == each.path for fit in fits.values()):
             y = Quantity.of(each.path, file.array(each.path), each.attributes["units"])
-            has_stderr = f"{each.path}_stderr" in file.variables
+            has_stderr = f"{each.path}_stderr" in variables
             stderr = file.array(f"{each.path}_stderr") / y.size if has_stderr else np.full(each.shape, np.nan)
             yield Series(each.path, tuple(_coordinate(file, *dim) for dim in each.dims), y, stderr).at_most(2)
 

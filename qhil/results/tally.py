@@ -13,13 +13,17 @@ from qhil.artefacts.plan import Batch
 from qhil.model.diagnostics import InstrumentError
 from qhil.model.scan import Scan
 from qhil.model.values import Box, box_shape
+from qhil.results.estimates import Estimate, estimate
 from qhil.results.layout import Measured, axis_values
 
 Floats = NDArray[np.float64]
 
 
 class Tally(NamedTuple):
-    """Over the shots that gave a value. `scatter` is the sum of squares about their mean, or NaN where unknown."""
+    """Over the shots that gave a value. `scatter` is the sum of squares about their mean, or NaN where unknown.
+
+    A shot in which a derived value is undefined makes the `total` infinite, and so the point undetermined for good.
+    """
 
     shots: NDArray[np.int64]
     total: Floats
@@ -49,9 +53,13 @@ class Tally(NamedTuple):
         return Tally(shots, np.where(is_first, other.total, total), np.where(is_first, other.scatter, scatter))
 
     @property
+    def undetermined(self) -> NDArray[np.bool_]:
+        return (self.shots > 0) & ~np.isfinite(self.total)
+
+    @property
     def mean(self) -> Floats:
         with np.errstate(all="ignore"):
-            return np.where(self.shots > 0, self.total / self.shots, np.nan)
+            return np.where((self.shots > 0) & np.isfinite(self.total), self.total / self.shots, np.nan)
 
     @property
     def stderr(self) -> Floats:
@@ -93,9 +101,18 @@ def tally_batch(
             )
         else:
             raise InstrumentError(f"batch {batch.index + 1} did not give '{name}' for each of its points and shots")
+    tallies |= {name: Tally.of_shots(values) for name, values in shots.items()}
+    missing: dict[str, Any] = {}
     for name, derived in scan.analysis.derived.items():
         names = derived.formula.names
         axes = {axis: values[np.newaxis] for axis, values in axis_arrays(scan, batch.box, names).items()}
-        shots[name] = derived.formula.evaluate(aligned(shots | axes, names))
-    tallies |= {name: Tally.of_shots(values) for name, values in shots.items()}
+        given_shots = aligned(shots | axes, names)
+        inputs = {
+            each: Estimate(values, missing[each].reshape(values.shape) if each in missing else np.isnan(values))
+            for each, values in given_shots.items()
+        }
+        found = estimate(derived.formula.node, inputs)
+        shots[name] = np.where(np.isfinite(found.value), found.value, np.nan)
+        missing[name] = np.broadcast_to(found.missing, shots[name].shape)
+        tallies[name] = Tally.of_shots(np.where(found.undetermined, np.inf, shots[name]))
     return {name: tallies[name] for name in measured}, shots

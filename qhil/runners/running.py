@@ -14,12 +14,11 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
 from qhil.model.diagnostics import InputError, QhilError
-from qhil.results.judging import abort_reason
-from qhil.results.layout import STATES, BatchState, measured_of
+from qhil.results.aborting import abort_reason
+from qhil.results.layout import STATES, BatchState
 from qhil.results.result import Result, open_result
 from qhil.results.stored import Provenance, reading
 from qhil.results.stored_plan import read_outline
-from qhil.results.tally import tally_batch
 from qhil.results.writer import ResultWriter
 from qhil.runners.interrupts import stop_if_interrupted, termination_as_interrupt, uninterrupted
 from qhil.runners.preparing import Prepared, Progress, backends_of, load_stored, quietly
@@ -128,7 +127,8 @@ class _Run:
             stop_if_interrupted()
             data = self._take(batch)
             with uninterrupted():
-                reason, is_confirmed = self._abort_reason(batch, data), index not in self._rig.unconfirmed()
+                reason = abort_reason(self._prepared.scan, batch, data)
+                is_confirmed = index not in self._rig.unconfirmed()
                 played = self._prepared.proof.played.get(batch.box, {})
                 self._writer.describe(self._rig.describe())
                 # A batch that aborts the run is kept but never confirmed, so that a resumed run replaces it.
@@ -139,13 +139,6 @@ class _Run:
                 return reason
             done_ns += batch.duration_ns
         return None
-
-    def _abort_reason(self, batch: Batch, data: BatchData) -> str | None:
-        scan = self._prepared.scan
-        if scan.analysis.abort_if is None:
-            return None
-        tallies, _ = tally_batch(scan, measured_of(scan), batch, data)
-        return abort_reason(scan, batch, {name: tally.mean for name, tally in tallies.items()})
 
     def _take(self, batch: Batch) -> BatchData:
         for _ in range(RETRIES):

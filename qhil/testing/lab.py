@@ -54,7 +54,7 @@ class Lab:
         overrides: Mapping[str, object] | None = None,
         must_pass: bool = True,
     ) -> Result:
-        """Fails the test if an expectation fails, unless `must_pass` is false."""
+        """Fails the test if the run does not pass, unless `must_pass` is false."""
         from qhil.runners.running import run_prepared
 
         wait = self._options.qhil_wait or hasattr(self._item.config, "workerinput")
@@ -72,7 +72,7 @@ class Lab:
         self._record(result)
         if must_pass and result.status != "passed":
             failed = [f"{each.location}: {each}" for each in result.verdicts if each.verdict == "failed"]
-            lines = [*failed, *result.notes, f"{result.status}: {result.path}"]
+            lines = [*result.failures, *failed, *result.notes, f"{result.status}: {result.path}"]
             pytest.fail("\n".join(lines), pytrace=False)
         return result
 
@@ -111,10 +111,11 @@ class Lab:
         """These become the test's properties in JUnit output."""
         properties = {"result": result.path, "status": result.status, "runner": result.runner}
         properties |= {f"backend.{instrument}": backend for instrument, backend in result.backends.items()}
-        for name, fit in result.fits.items():
-            for parameter, found in fit.to_json().items():
-                properties[f"fit.{name}.{parameter}"] = found["value"]
-                properties |= {f"fit.{name}.{parameter}.{key}": found[key] for key in ("stderr", "unit")}
+        values = {f"fit.{name}.{key}": each for name, fit in result.fits.items() for key, each in fit.items()}
+        values |= {f"compute.{name}": each for name, each in result.computed.items()}
+        for name, each in values.items():
+            found = each.to_json()
+            properties |= {name: found["value"]} | {f"{name}.{key}": found[key] for key in ("stderr", "unit")}
         self._item.user_properties += [(f"qhil.{name}", str(value)) for name, value in properties.items()]
 
 

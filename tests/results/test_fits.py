@@ -5,6 +5,7 @@ from scipy.optimize import curve_fit
 from qhil.model.analysis import FIT_PARAMETERS
 from qhil.results.fitting import fit_curve
 from tests.results.curves import CURVES, MODELS, draw, pulls_of
+from tests.results.sweeps import CASES, WRONG_ERRORS, trial
 
 X = np.linspace(0, 1, 51)
 
@@ -22,7 +23,11 @@ def test_random_curves_are_found_with_errors_of_the_right_size(model):
         scatter = abs(truth["amplitude"]) * rng.choice([1e-3, 0.02, 0.06])
         fitted = fit_curve(model, x, CURVES[model](x, **truth) + rng.normal(0, scatter, len(x)))
         assert (fitted.failure, fitted.parameters.keys()) == (None, FIT_PARAMETERS[model].keys())
-        pulls += pulls_of(fitted, truth).values()
+        found = {name: pull for name, pull in pulls_of(fitted, truth).items() if not np.isnan(pull)}
+        # In this much noise, a pi pulse's line cannot be told from that of a pulse four times weaker.
+        is_open = model == "rabi_line" and scatter > 0.05 * abs(truth["amplitude"])
+        assert truth.keys() - found.keys() <= ({"rabi_rate", "amplitude"} if is_open else set())
+        pulls += found.values()
     assert np.max(np.abs(pulls)) < 4.5
     assert 0.75 < np.std(pulls) < 1.25
 
@@ -90,9 +95,9 @@ def test_a_weak_pulse_leaves_the_center():
 
 def test_error_bars_let_a_few_points_be_fitted():
     x = np.linspace(0, 1, 6)
-    y = np.exp(-x / 0.4) + np.array([0.02, -0.04, 0.05, -0.05, 0.04, -0.02])
+    y = np.exp(-x / 0.4) + np.array([0.01, -0.02, 0.025, -0.025, 0.02, -0.01])
     assert fit_curve("exponential", x, y).failure
-    assert fit_curve("exponential", x, y, np.full(6, 0.04)).parameters["decay"][0] == pytest.approx(0.4, rel=0.2)
+    assert fit_curve("exponential", x, y, np.full(6, 0.02)).parameters["decay"][0] == pytest.approx(0.4, rel=0.2)
 
 
 @pytest.mark.parametrize("area_pi", [1.7, 3.7, 4.2, 6.3, 7.7, 10.3, 12.3, 16.2, 23.5])
@@ -111,3 +116,45 @@ def test_errors_allow_for_the_turns_in_a_gap(scatter):
         y = np.cos(2 * np.pi * 2.137 * x) + np.random.default_rng(seed).normal(0, scatter, len(x))
         value, stderr = fit_curve("cosine", x, y).parameters["frequency"]
         assert abs(value - 2.137) < min(4 * stderr, 4 * scatter / 10)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_random_sweeps_pass_only_with_the_right_values(case):
+    """`benchmarks/fit_coverage.py` takes thousands of these."""
+    assert max(trial(case, "well-posed", seed) or np.inf for seed in range(5)) < WRONG_ERRORS
+    assert max(trial(case, "hard", seed) or 0 for seed in range(8)) < WRONG_ERRORS
+
+
+@pytest.mark.parametrize(("case", "seed"), [("cosine", 92), ("rabi_line", 8), ("rabi_line", 170)])
+def test_a_flank_or_a_side_lobe_is_not_taken_for_the_feature(case, seed):
+    assert trial(case, "hard", seed) is None
+
+
+def test_a_decay_far_longer_than_the_sweep_is_never_given_a_small_error():
+    for seed in range(60):
+        value, stderr = fit_curve("exponential", X, np.exp(-X / 4) + noise(0.005, seed)).parameters["decay"]
+        assert not abs(value - 4) > WRONG_ERRORS * stderr
+
+
+@pytest.mark.parametrize("has_bars", [True, False])
+def test_a_long_baseline_does_not_hide_a_second_line(has_bars):
+    x = np.linspace(0, 1, 801)
+    y = CURVES["lorentzian"](x, 0.3, 0.01, 1, 0) + CURVES["lorentzian"](x, 0.7, 0.01, 0.4, 0)
+    y += np.random.default_rng(0).normal(0, 0.02, len(x))
+    assert "misses the data" in fit_curve("lorentzian", x, y, np.full(len(x), 0.02) if has_bars else None).failure
+
+
+@pytest.mark.parametrize("has_bars", [True, False])
+@pytest.mark.parametrize("stderr", [0.05, 0.01, 1e-3, 1e-6])
+def test_more_shots_never_fail_a_small_misfit_and_its_errors_cover_it(stderr, has_bars):
+    x = np.linspace(0, 1, 201)
+    y = CURVES["lorentzian"](x, 0.5, 0.15, 1, 0) + 0.12 * x + np.random.default_rng(1).normal(0, stderr, len(x))
+    fitted = fit_curve("lorentzian", x, y, np.full(len(x), stderr) if has_bars else None)
+    center, error = fitted.parameters["center"]
+    assert (fitted.failure, abs(center - 0.5) < 2.5 * error < 0.015) == (None, True)
+
+
+def test_scatter_between_points_at_one_x_is_no_misfit():
+    x = np.repeat(np.linspace(0, 1, 11), 30)
+    y = np.exp(-x / 0.3) + np.random.default_rng(0).normal(0, 0.15, len(x))
+    assert fit_curve("exponential", x, y, np.full(len(x), 0.01)).parameters["decay"][0] == pytest.approx(0.3, rel=0.2)

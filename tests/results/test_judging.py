@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import xarray
 
+from qhil.artefacts.data import Shots
 from qhil.model.diagnostics import InputError
+from qhil.results.aborting import abort_reason
 from qhil.results.findings import format_value
-from qhil.results.judging import abort_reason
 from qhil.results.result import open_result
 from qhil.results.stored import read_stored
-from tests.results.made_up import plan_for, run_giving
+from tests.results.curves import rabi_line
+from tests.results.made_up import plan_for, random_data, run_giving, whole_run
 from tests.support import scan_of
 
 SWEPT = """
@@ -67,12 +69,91 @@ def test_only_a_phase_is_judged_up_to_whole_turns(run, expectation, verdict, deg
     assert (found.verdict, np.degrees(found.value)) == (verdict, pytest.approx(degrees))
 
 
-def test_a_fit_that_misses_its_error_bars_is_noted(run):
-    shots = DECAYS + np.array([0.01, -0.01]).reshape(2, 1, 1)
-    fit = "keep: shots\nfit: {t1: {model: exponential, x: tau, y: m_i}}\n"
-    assert run(fit, m_i=shots).notes == ()
-    (note,) = run(fit, m_i=shots + 0.04 * (-1) ** np.arange(21)).notes
-    assert "'t1' misses the data by 4.0 times" in note
+def with_bars(curve, stderr):
+    """Two shots whose mean is the curve, with this standard error."""
+    return curve + np.array([stderr, -stderr]).reshape(2, 1, 1)
+
+
+T1 = "keep: shots\nfit: {t1: {model: exponential, x: tau, y: m_i}}\n"
+
+
+def test_a_small_misfit_is_noted_and_a_large_one_fails_the_run(run):
+    ripple = np.sin(2 * np.pi * TAU / 3e-6)
+    assert run(T1, m_i=with_bars(DECAYS, 0.01)).notes == ()
+    small = run(T1, m_i=with_bars(DECAYS + 0.05 * ripple, 0.001))
+    assert (small.status, "widens its errors" in small.notes[0]) == ("passed", True)
+    large = run(T1, m_i=with_bars(DECAYS + [[0], [0.25]] * ripple, 0.01))
+    assert (large.status, large.verdicts) == ("failed", ())
+    assert "the fit 't1' failed: it misses the data by" in large.failures[0]
+
+
+def test_a_faint_curve_is_held_to_its_familys_feature(run):
+    result = run(T1, m_i=with_bars(DECAYS * [[1], [0.01]] + 0.01 * np.sin(2 * np.pi * TAU / 3e-6), 1e-4))
+    assert (result.status, list(np.isnan(result.fits["t1"]["decay"].value))) == ("passed", [False, True])
+
+
+@pytest.mark.parametrize(
+    ("required", "uses", "status"),
+    [
+        ("true", "", "failed"),
+        ("false", "", "passed"),
+        ("false", "compute: {rate: 1 / t1.decay}", "passed"),
+        ("false", "expect: {t1.decay: {min: 0}}", "failed"),
+        ("false", "compute: {level: or_zero(t1.offset)}\nexpect: {or_zero(level): {min: 0}}", "failed"),
+        ("false", "calibrate: {q0.x90.amplitude: mean(t1.offset)}", "failed"),
+    ],
+)
+def test_a_failed_fit_fails_the_run_unless_it_is_exploratory_and_unused(run, required, uses, status):
+    result = run(f"fit: {{t1: {{model: exponential, x: tau, y: m_i, required: {required}}}}}\n{uses}")
+    assert (result.status, xarray.load_dataset(result.path).status) == (status, status)
+    assert result.fits["t1"].failure == "the data are the same at every point (in 2 of 2 curves)"
+
+
+def test_a_calibrate_entry_with_no_value_fails_the_run(run):
+    result = run("calibrate: {q0.x90.amplitude: 1 / mean(m)}")
+    assert result.status == "failed"
+    assert result.failures[0].endswith("'q0.x90.amplitude' cannot be worked out: `1 / mean(m)` has no finite value")
+
+
+def test_a_run_with_a_shot_missing_fails(run, tmp_path):
+    scan = scan_of(tmp_path, SWEPT)
+    short = whole_run(tmp_path / "short.nc", scan, plan_for(scan, boxes=[(range(2), range(20))]))
+    assert short.status != "passed"
+    m_i = np.ones((2, 2, 21))
+    m_i[0, 1, 3] = np.nan
+    (failure,) = run("", m_i=m_i).failures
+    assert failure.endswith("'m_i' has 1 of its 2 shots at amp = 0.2, tau = 1.5 us")
+
+
+def test_fixed_parameters_are_not_fitted(run):
+    fit = run("fit: {t1: {model: exponential, x: tau, y: m_i, fixed: {offset: 0.5}}}", m_i=DECAYS + 0.5).fits["t1"]
+    assert (list(fit["offset"].value), list(fit["offset"].stderr)) == ([0.5, 0.5], [0, 0])
+    assert fit["decay"].value == pytest.approx([2e-6, 4e-6])
+    for fixed, words in (("phase: 0 deg", "cannot be fixed"), ("period: 2", "unit"), ("period: 0", "above 0")):
+        with pytest.raises(InputError, match=words):
+            run(f"fit: {{f: {{model: cosine, x: tau, y: m_i, fixed: {{{fixed}}}}}}}")
+
+
+@pytest.mark.parametrize(
+    ("pulse", "fit", "is_known"),
+    [
+        ("pulse: {channel: q0.drive, duration: 2 us, frequency: 5.1 GHz + d}", "}}", True),
+        ("pulse: {channel: q0.drive, duration: 4 us, frequency: 5.1 GHz - d / 2}", "}}", True),
+        ("pulse: {channel: q0.drive, duration: 1 us, frequency: 5.1 GHz + d}", ", fixed: {duration: 2 us}}}", True),
+        ("pulse: {channel: q0.drive, duration: 1 us, frequency: 5.1 GHz + d}", "}}\ncompute: {t: f.duration}", False),
+        ("pulse: {channel: q0.drive, duration: 3 us, frequency: 5.1 GHz + d, shape: gaussian}", "}}", False),
+        ("repeat: {times: 2, do: [pulse: {channel: q0.drive, duration: 1 us, frequency: 5.1 GHz + d}]}", "}}", False),
+    ],
+)
+def test_a_line_takes_its_duration_from_the_one_square_pulse_that_is_swept(tmp_path, pulse, fit, is_known):
+    scan = scan_of(
+        tmp_path,
+        f"sweep: {{d: {{from: -2 MHz, to: 2 MHz, points: 41}}}}\nsequence:\n  - {pulse}\n"
+        f"  - measure: {{use: q0.measurement, as: m}}\nfit: {{f: {{model: rabi_line, x: d, y: m_i{fit}",
+    )
+    line = rabi_line(np.linspace(-2e6, 2e6, 41), 1e5, 2.5e5, 2e-6, 1, 0) + np.random.default_rng(0).normal(0, 0.01, 41)
+    duration = run_giving(tmp_path, scan, m_i=line).fits["f"]["duration"]
+    assert (duration.value, duration.stderr == 0) == (pytest.approx(2e-6, rel=1e-9 if is_known else 0.03), is_known)
 
 
 def test_a_fit_along_a_mean_is_refused(run):
@@ -103,13 +184,14 @@ def test_a_fit_may_follow_a_repeat(tmp_path):
     assert [fit[name].unit for name in ("period", "frequency", "phase")] == ["s", "Hz", "rad"]
 
 
-def test_a_failed_fit_fails_its_expectations_alone(run):
-    result = run(
-        "fit: {t1: {model: exponential, x: tau, y: m_i}}\nexpect:\n  t1.offset: {max: 9}\n  mean(m_i): {max: 9}\n",
-        m_i=DECAYS * [[1], [0]],
+def test_a_curve_with_no_feature_fails_only_what_uses_it(run):
+    assert run(T1, m_i=DECAYS * [[1], [0]]).status == "passed"
+    expect = ("t1.offset", "mean(t1.offset)", "mean(m_i)", "or_zero(t1.offset)")
+    result = run(T1 + "expect:\n" + "".join(f"  {each}: {{max: 9}}\n" for each in expect), m_i=DECAYS * [[1], [0]])
+    assert [each.verdict for each in result.verdicts] == ["failed", "failed", "passed", "passed"]
+    assert result.verdicts[0].reason == (
+        "the fit 't1' has no value for 1 of its 2 curves, first at amp = 0.2: the data are the same at every point"
     )
-    assert [each.verdict for each in result.verdicts] == ["failed", "passed"]
-    assert result.verdicts[0].reason == "the fit 't1' failed: the data are the same at every point (in 1 of 2 curves)"
     assert json.loads(json.dumps(result.to_json(), allow_nan=False))["fits"]["t1"]["decay"]["value"][1] is None
 
 
@@ -128,11 +210,21 @@ def test_bounds_include_their_ends_and_hold_at_every_point(run):
     ]
 
 
-def test_abort_if_names_the_point_and_ignores_nan(tmp_path):
-    scan = scan_of(tmp_path, SWEPT + "abort_if: m < 0.5 and tau > 1 us")
+def aborting(folder, analysis, m):
+    scan = scan_of(folder, SWEPT + analysis)
     batch = plan_for(scan, boxes=[(range(1, 2), range(2, 5))]).batches[0]
-    assert abort_reason(scan, batch, {"m": np.array([[0, np.nan, 1]])}) is None
-    assert abort_reason(scan, batch, {"m": np.array([[0, 1, 0]])}).endswith("in batch 1 at amp = 0.2, tau = 2 us")
+    return abort_reason(scan, batch, random_data(scan, batch) | {"m": Shots(np.array([m, m], float))})
+
+
+def test_abort_if_names_the_point_and_ignores_an_arm_not_taken(tmp_path):
+    condition = "abort_if: m < 0.5 and tau > 1 us"
+    assert aborting(tmp_path, condition, [0, np.nan, 1]) is None
+    assert aborting(tmp_path, condition, [0, 1, 0]).endswith("in batch 1 at amp = 0.2, tau = 2 us")
+
+
+def test_abort_if_is_not_blinded_by_an_undefined_value(tmp_path):
+    reason = aborting(tmp_path, "derive: {one: m / m}\nabort_if: one > 2", [1, 0, 1])
+    assert "cannot be judged: 'one' is undetermined in batch 1 at amp = 0.2, tau = 1.5 us" in reason
 
 
 def test_values_are_shown_with_the_digits_that_their_errors_allow():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from qhil.cli.app import app
+from qhil.cli.commands import app
 from qhil.model.diagnostics import InputError
 from qhil.results.plots import Plot, plots_of, png
 from qhil.results.report import write_report

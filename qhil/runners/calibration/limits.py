@@ -1,0 +1,140 @@
+"""Holds new calibration values to the bench's limits, in every pulse and every bias that follows them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from qhil.model import experiment, steps
+from qhil.model.bench_state import bias_of
+from qhil.model.diagnostics import InputError, QhilError
+from qhil.model.loading import LoadedBench
+from qhil.model.resolve_steps import StepResolver
+from qhil.model.scan import Scan
+from qhil.model.schema import Model
+from qhil.model.shot_checks import check_shot
+from qhil.model.values import ZERO, Value
+from qhil.model.wiring import CoreDevice, Wiring
+from qhil.results.calibrating import CalibrationChange, unfit, with_changes
+from qhil.runners.calibration.stored_run import StoredRun, entries_of
+from qhil.verify.port_limits import check_limits
+
+_ANY_DURATION = "1 us"
+
+
+def check_new_values(run: StoredRun, calibration: str, changes: Sequence[CalibrationChange]) -> None:
+    """Raises `UnfitError` for what the changes would put past a limit. What is so without them is left alone."""
+    values = ", ".join(f"'{change.entry}' at {change.new}" for change in changes)
+
+    def refusal(reason: str) -> InputError:
+        return unfit(run.scan, f"with {values}, {reason}", "Check the fit, or change the pulse and run again.")
+
+    before = _Calibrated(run, calibration)
+    try:
+        after = _Calibrated(run, with_changes(calibration, changes))
+    except QhilError as error:
+        raise refusal(f"{error.cause} ({error.location})") from None
+    for change in changes:
+        if change.entry.endswith(".amplitude") and not -1 <= after.bench.scope.lookup(change.entry).value.constant <= 1:
+            raise refusal("an amplitude would be past full scale")
+    is_rewired = before.wiring.channels != after.wiring.channels
+    for name, pulse in after.pulses.items():
+        is_same = pulse == before.pulses.get(name)
+        if (is_rewired or not is_same) and (cause := after.fault(name)):
+            was_so = name in before.pulses and before.fault(name)
+            if not (was_so and (is_same or isinstance(pulse, str))):
+                raise refusal(f"{name} could not be played: {cause}")
+
+
+class _Calibrated:
+    """The bench with one text of its calibration, and each pulse that it defines or the cause of its refusal."""
+
+    def __init__(self, run: StoredRun, calibration: str) -> None:
+        texts = {run.scan.calibration_file: calibration}
+        self.bench = run.bench_with(texts)
+        instruments = {
+            name: replace(each, stored_db=run.device_dbs.get(name)) if isinstance(each, CoreDevice) else each
+            for name, each in self.bench.wiring.instruments.items()
+        }
+        self.wiring = replace(self.bench.wiring, instruments=instruments)
+        self.pulses = dict(_bench_pulses(self.bench, calibration))
+        # A sweep about the new value may pass a limit though the value does not, and that is no reason to refuse it.
+        with suppress(QhilError):
+            self.pulses |= _steady_pulses(run.scan_with(texts))
+
+    def fault(self, name: str) -> str | None:
+        pulse = self.pulses[name]
+        if isinstance(pulse, str):
+            return pulse
+        channel = self.wiring.channels[pulse.channel]
+        scan = Scan(self.wiring.location, self.wiring, {channel.name: channel}, (), 1, (pulse,), {})
+        instrument = self.wiring.instruments[channel.instrument]
+        try:
+            check_shot(scan.steps, scan.channels, scan.describe_point)
+            if isinstance(instrument, CoreDevice) and instrument.stored_db is None:
+                _check_by_name(pulse, self.wiring)
+            else:
+                check_limits(scan)
+        except InputError as error:
+            return error.cause
+        return None
+
+
+def _check_by_name(pulse: steps.Pulse, wiring: Wiring) -> None:
+    """The run did not use this crate, and calibrating executes no device database, so ports go by their names."""
+    sharing = [each for each in wiring.channels.values() if each.output == wiring.channels[pulse.channel].output]
+    level = abs(sum(map(bias_of, sharing), Fraction(pulse.amplitude.constant)))
+    if level > (limit := min(Fraction(1) if each.max_amplitude is None else each.max_amplitude for each in sharing)):
+        raise InputError(f"'{pulse.channel}' reaches {float(level):g}, past its port's limit of {float(limit):g}")
+
+
+def _bench_pulses(bench: LoadedBench, calibration: str) -> Iterator[tuple[str, steps.Pulse | str]]:
+    entries = {".".join(keys): value for keys, value in entries_of(calibration, bench.calibration_file).items()}
+    written: dict[str, experiment.Pulse] = {}
+    for group, _, key in (entry.rpartition(".") for entry in entries):
+        if group and key in ("channel", "use"):
+            written[f"'{group}'"] = experiment.Pulse(use=group)
+    written |= {
+        f"pulse {n + 1} under `circuits` ({each.location})": each
+        for n, each in enumerate(_within(bench.written.circuits))
+    }
+    for name, channel in bench.wiring.channels.items():
+        if channel.output is not None:
+            silent = {"amplitude": "0"} if channel.amplitude is None else {}
+            written[f"the channel '{name}'"] = experiment.Pulse.model_validate({"channel": name, **silent})
+    resolver = StepResolver(bench.wiring.channels, bench.calibration, bench.scope)
+    for name, pulse in written.items():
+        try:
+            if not {"duration", "samples"} & bench.calibration.fields(pulse).keys():
+                pulse = pulse.model_copy(update={"duration": _ANY_DURATION})
+            first, *others = resolver.pulses(pulse, bench.wiring.location)
+        except InputError as error:
+            yield name, error.cause
+        else:
+            yield name, first
+            yield from ((f"{name} on '{each.channel}'", each) for each in others)
+
+
+def _within(written: Any) -> Iterator[experiment.Pulse]:
+    if isinstance(written, experiment.Pulse):
+        yield written
+    elif isinstance(written, Model | tuple):
+        for part in vars(written).values() if isinstance(written, Model) else written:
+            yield from _within(part)
+
+
+def _steady_pulses(scan: Scan) -> dict[str, steps.Pulse]:
+    """The experiment's own pulses whose strength is not swept. They tie an entry that is a bare number to a channel."""
+    return {
+        f"the pulse on '{step.channel}' at {step.location}": replace(
+            step,
+            duration_ns=Value(step.duration_ns.maximum),
+            frequency_hz=step.frequency_hz and Value(step.frequency_hz.minimum),
+            phase_turns=ZERO,
+        )
+        for step in steps.walk(scan.steps)
+        if isinstance(step, steps.Pulse) and step.amplitude.is_constant and (step.envelope.beta or ZERO).is_constant
+    }
