@@ -10,6 +10,7 @@ from contextlib import suppress
 from fractions import Fraction
 from itertools import product
 
+from qhil.artefacts.plan import Batch
 from qhil.model import steps
 from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
@@ -23,6 +24,10 @@ _MOST_COMBINATIONS = 16
 
 _MOST_MENTIONS = 4
 """Of one comparison in one condition, that are tried in search of one that can decide it."""
+
+_FEW = 8
+_MOST_IN_TURN = 32
+"""Outcomes in one execution. A `Timeline` keeps the rows of as many turns."""
 
 _COUNTS_WITHOUT_A_BOUND = 10
 _FAR_COUNT = 1 << 16
@@ -49,6 +54,20 @@ def forced_outcomes(scan: Scan) -> Sequence[Outcomes]:
     trials.add(trials.pinned(far))
     otherwise = dict.fromkeys(sides, ZERO) | {step.name: most_counts(scan, step) for step in counts}
     return [otherwise | each for each in trials.values()]
+
+
+def patterns_of(outcomes: Sequence[Outcomes], batch: Batch) -> list[Sequence[Outcomes]]:
+    """What to force in each execution of a batch. Consecutive shots take the outcomes of one pattern in turn.
+
+    One outcome in every shot shows what builds up, and several in turn show what one shot leaves to the next. Many
+    outcomes share executions, as far as the shots let each of them be played at every point.
+    """
+    alone: list[Sequence[Outcomes]] = [[each] for each in outcomes]
+    if len(outcomes) <= _FEW or len(batch.shots) == 1:
+        return alone + ([outcomes[:_FEW]] if len(outcomes) > 1 else [])
+    # Each turn walks the shot once for each outcome that some point has.
+    size = min(len(batch.shots), _MOST_IN_TURN if batch.points <= _FEW else _FEW)
+    return [alone[0], alone[-1], *(outcomes[first : first + size] for first in range(0, len(outcomes), size))]
 
 
 def _far_count(scan: Scan, step: steps.Count, threshold: int | Fraction) -> Value:
@@ -109,7 +128,7 @@ class _Trials:
 
     def add(self, wanted: Allowed) -> None:
         for execution in self._executions:
-            if all(execution.get(name, -1) & bits for name, bits in wanted.items()):
+            if _agree(execution, wanted):
                 execution.update({name: execution.get(name, -1) & bits for name, bits in wanted.items()})
                 return
         self._executions.append(wanted)
@@ -127,21 +146,30 @@ class _Trials:
             return
         sides = _sides(step.condition)
         if math.prod(map(len, sides.values())) <= _MOST_COMBINATIONS:
-            for values in product(*sides.values()):
-                self._try(dict(zip(sides, values, strict=True)), [path])
+            self._try([dict(zip(sides, values, strict=True)) for values in product(*sides.values())], [path])
         deciding: dict[steps.AtLeast, list[tuple[Demand, ...]]] = {}
         for comparison, around in _mentions(step.condition, path):
             deciding.setdefault(comparison, []).append(around)
         for comparison, ways in deciding.items():
             name, threshold = comparison.result, comparison.threshold
-            for value in (threshold - 1, threshold, *self._extremes[name]):
-                self._try({name: value}, [*ways[:_MOST_MENTIONS], path])
+            tried = (threshold - 1, threshold, *self._extremes[name])
+            self._try([{name: value} for value in tried], [*ways[:_MOST_MENTIONS], path])
         for arm in filter(None, arms):
             self.add(arm)
 
-    def _try(self, values: Mapping[str, Value], ways: Sequence[Sequence[Demand]]) -> None:
-        """Try these values in the first of the ways that can be met with them."""
+    def _try(self, trials: Sequence[Mapping[str, Value]], ways: Sequence[Sequence[Demand]]) -> None:
+        """Make each trial in the first of the ways that can be met with its values."""
+        left = [self.pinned(values) for values in trials]
         for demands in ways:
             with suppress(GaveUpError):
-                if (found := self._search.meeting(demands, self.pinned(values))) is not None:
-                    return self.add(found)
+                if not left or (usual := self._search.meeting(demands, {})) is None:
+                    continue
+                for pins in list(left):
+                    found = usual | pins if _agree(usual, pins) else self._search.meeting(demands, pins)
+                    if found is not None:
+                        self.add(found)
+                        left.remove(pins)
+
+
+def _agree(first: Allowed, second: Allowed) -> bool:
+    return all(first.get(name, -1) & bits for name, bits in second.items())

@@ -4,6 +4,7 @@ import random
 import re
 from dataclasses import replace
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +12,7 @@ from qhil.model import steps
 from qhil.runners import preparing
 from qhil.runners.proving import prove
 from qhil.verify.errors import MismatchError
-from qhil.verify.outcomes import forced_outcomes
+from qhil.verify.outcomes import forced_outcomes, patterns_of
 from tests.support import KASLI, checked, scan_of, with_programs
 
 BENCH = """
@@ -25,7 +26,9 @@ PULSE = "[pulse: {channel: pump, duration: 1 us}]"
 
 def counting(folder, names, branches, counter="kasli.pmt"):
     gates = "".join(f"  - count: {{channel: pmt, duration: 100 us, as: {name}}}\n  - wait: 50 us\n" for name in names)
-    return scan_of(folder, f"sequence:\n{gates}  - wait: 200 us\n  - {branches}", BENCH.replace("INPUT", counter))
+    return scan_of(
+        folder, f"shots: 40\nsequence:\n{gates}  - wait: 200 us\n  - {branches}", BENCH.replace("INPUT", counter)
+    )
 
 
 def branch(condition, then=PULSE):
@@ -83,6 +86,16 @@ def test_the_last_comparison_of_a_nested_sum_of_products_is_seen(tmp_path, wrong
     scan = counting(tmp_path, "abcdefg", branch("g == 2", f"[{inner}]"))
     with pytest.raises(MismatchError):
         prove(scan, with_test(preparing.plan_for(scan), "< 15", wrong))
+
+
+@pytest.mark.parametrize(("shots", "points"), [(1, 1), (3, 1), (100, 1), (100, 20)])
+def test_shared_executions_play_every_outcome_at_every_point(shots, points):
+    outcomes = [{"n": number} for number in range(41)]
+    patterns = patterns_of(outcomes, SimpleNamespace(shots=range(shots), points=points))
+    for point in range(points):
+        played = {pattern[(point + shot) % len(pattern)]["n"] for pattern in patterns for shot in range(shots)}
+        assert played == set(range(41))
+    assert len(patterns) <= 3 + 41 // min(shots, 8)
 
 
 def test_executions_grow_as_the_comparisons_do(tmp_path):
