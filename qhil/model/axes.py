@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import partial
 
@@ -37,7 +37,11 @@ def resolve_axes(sweep: Mapping[str, experiment.Axis], scope: Scope) -> tuple[Ax
             if points > MAX_POINTS:
                 raise InputError(f"the sweep has more than the limit of {MAX_POINTS:,} points", "Use fewer points.")
     shape = tuple(size for size, _, _ in lines.values())
-    for number, (name, (size, values, dimension)) in enumerate(lines.items()):
+    for number, (name, (size, make_values, dimension)) in enumerate(lines.items()):
+        with located(sweep[name].location):
+            values = make_values()
+            if dimension == TIME:
+                values = (values * 10**9).rounded() * Fraction(1, 10**9)
         axes[name] = Axis(name, size, _placed(values, number, shape), dimension, sweep[name].where(name))
     return tuple(axes.values())
 
@@ -54,10 +58,12 @@ def _placed(values: Value, axis: int, shape: tuple[int, ...]) -> Value:
         return values
     if values.table is None:
         return Value.index(axis, shape) * values.slopes[0] + values.constant
-    return Value.listed(list(values.grid()), axis, shape)
+    table = values.table.reshape([-1 if other == axis else 1 for other in range(len(shape))])
+    return Value(values.constant, shape, (0,) * len(shape), table)
 
 
-def _line(axis: experiment.Axis, scope: Scope) -> tuple[int, Value, Dimension]:
+def _line(axis: experiment.Axis, scope: Scope) -> tuple[int, Callable[[], Value], Dimension]:
+    """The values are made later, once the whole sweep is known to be within the limit."""
     given = {key for key in ("from_", "to", "points", "step", "values") if getattr(axis, key) is not None}
     if given not in ({"from_", "to", "points"}, {"from_", "to", "step"}, {"values"}) or axis.values == ():
         raise InputError("these keys do not make an axis", _FORMS)
@@ -67,30 +73,28 @@ def _line(axis: experiment.Axis, scope: Scope) -> tuple[int, Value, Dimension]:
     texts = [("values", text) for text in axis.values or ()] + [(key, text) for key, text in ends if text is not None]
     numbers, dimension = _alike(texts, axis.location, scope)
     if axis.values is not None:
-        size, values = len(numbers), Value.listed(numbers, 0, (len(numbers),))
+        return len(numbers), partial(Value.listed, numbers, 0, (len(numbers),)), dimension
+    if axis.points is None:
+        size = _steps(*numbers, dimension=dimension)
     else:
-        size = (
-            _steps(*numbers, dimension=dimension)
-            if axis.points is None
-            else scope.count("points", axis.points, axis.location, 1)
-        )
-        values = _spaced(numbers[0], numbers[1], size, axis.scale == "log")
-    if dimension == TIME:
-        values = (values * 10**9).rounded() * Fraction(1, 10**9)
-    return size, values, dimension
+        size = scope.count("points", axis.points, axis.location, 1)
+    if size > (limit := MAX_TABLE_POINTS if axis.scale == "log" else MAX_POINTS):
+        raise InputError(f"this axis has more than the limit of {limit:,} points", "Use fewer points.")
+    return size, partial(_spaced, numbers[0], numbers[1], size, axis.scale == "log"), dimension
 
 
 def _alike(texts: list[tuple[str, str]], location: Location, scope: Scope) -> tuple[list[Exact], Dimension]:
-    dimensions = (scope.quantity(text, location).dimension for _, text in texts)
+    distinct = dict.fromkeys(texts)
+    dimensions = (scope.quantity(text, location).dimension for _, text in distinct)
     dimension = next((found for found in dimensions if found != NUMBER), NUMBER)
-    numbers = []
-    for key, text in texts:
+    numbers = {}
+    for key, text in distinct:
         quantity = scope.field(key, text, location, dimension)
-        numbers.append(fixed(key, quantity.value, location))
+        numbers[key, text] = fixed(key, quantity.value, location)
         if dimension == TIME and quantity.typed:
             with located(location_of(text, location)):
-                refuse_fraction_of_ns(numbers[-1])
-    return numbers, dimension
+                refuse_fraction_of_ns(numbers[key, text])
+    return [numbers[each] for each in texts], dimension
 
 
 def _steps(*numbers: Exact, dimension: Dimension) -> int:
@@ -106,8 +110,6 @@ def _steps(*numbers: Exact, dimension: Dimension) -> int:
 
 
 def _spaced(first: Exact, last: Exact, size: int, logarithmic: bool) -> Value:
-    if size > (limit := MAX_TABLE_POINTS if logarithmic else MAX_POINTS):
-        raise InputError(f"this axis has more than the limit of {limit:,} points", "Use fewer points.")
     if size == 1:
         if first != last:
             raise InputError("one point cannot be at both `from` and `to`", "Give more points, or `values`.")
@@ -118,5 +120,6 @@ def _spaced(first: Exact, last: Exact, size: int, logarithmic: bool) -> Value:
         raise InputError("a log axis cannot reach or cross 0", "Give both ends the same sign.")
     start = math.log10(math.fabs(first))
     span = math.log10(math.fabs(last)) - start
-    between = [nearest_decimal(10 ** (start + span * k / (size - 1))) for k in range(1, size - 1)]
-    return Value.listed([first, *(number if first > 0 else -number for number in between), last], 0, (size,))
+    sign = 1 if first > 0 else -1
+    between = (nearest_decimal(sign * 10 ** (start + span * k / (size - 1))) for k in range(1, size - 1))
+    return Value.listed([first, *between, last], 0, (size,))

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -108,7 +109,7 @@ def _in_floats(name: str, numbers: Sequence[Exact]) -> Exact:
 
 def nearest_decimal(number: float) -> Fraction:
     """A float without the noise of its last bits, so that `sqrt(0.01)` is exactly 0.1."""
-    return Fraction(f"{number:.15g}")
+    return Fraction(Decimal(f"{number:.15g}"))
 
 
 def _bits(number: Exact) -> int:

@@ -22,6 +22,9 @@ MAX_BATCHES = 200_000
 MAX_STEPS_PLAYED = 2_000_000
 """Steps in one shot, with every `repeat` written out."""
 
+MAX_KERNEL_CALLS = 2_000_000
+"""Rows of a kernel's table, over all the orders that its events take in a sweep."""
+
 MAX_SHOT_NS = 3_600 * 10**9
 
 MAX_QUBITS = 256

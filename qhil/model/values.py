@@ -27,6 +27,8 @@ Box = tuple[range, ...]
 Indices = tuple[NDArray[np.int64], ...]
 """Some sweep points, as one array of indices for each axis."""
 
+_HASHED_POINTS = 64
+
 
 def round_half_up(number: Exact) -> int:
     """The one rounding rule: ties go up, so that adding a whole number never changes the fraction's fate."""
@@ -103,7 +105,9 @@ class Value:
                 numbers = numbers + dtype(slope) * index
         if self.table is not None:
             chosen = tuple(i if size > 1 else 0 for i, size in zip(indices, self.table.shape, strict=True))
-            numbers = numbers + self.table[chosen].astype(dtype)
+            numbers = numbers + (
+                self._table_floats[chosen] if dtype is np.float64 else self.table[chosen].astype(dtype)
+            )
         return numbers
 
     def within(self, box: Box) -> Value:
@@ -116,6 +120,11 @@ class Value:
             sizes = zip(box, table.shape, strict=True)
             table = table[tuple(slice(part.start, part.stop) if size > 1 else slice(None) for part, size in sizes)]
         return _tidy(constant, box_shape(box), self.slopes, table)
+
+    @cached_property
+    def _table_floats(self) -> NDArray[np.float64]:
+        assert self.table is not None
+        return self.table.astype(np.float64)
 
     def lowest_point(self) -> tuple[int, ...]:
         """A point at which this is least; empty for a constant."""
@@ -191,10 +200,14 @@ class Value:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Value):
             return False
+        if self is other:
+            return True
         return self._key == other._key if self.shape or other.shape else self.constant == other.constant
 
     def __hash__(self) -> int:
-        # A Fraction's own hash takes a modular inverse.
+        # A Fraction's own hash takes a modular inverse, so a table's is of a few of its numbers.
+        if self.table is not None:
+            return hash((self.constant, self.slopes, *self.table.flat[:: self.table.size // _HASHED_POINTS + 1]))
         return hash(self._key if self.shape else self.constant.as_integer_ratio())
 
 
@@ -228,6 +241,14 @@ def _check_table_size(sizes: Sequence[int]) -> None:
         )
 
 
+def _even_step(table: NDArray[Any], axis: int) -> Exact | None:
+    """The one difference between neighbours along an axis, if there is only one. It stops at the first other."""
+    along = np.moveaxis(table, axis, -1)
+    steps = map(operator.sub, along[..., 1:].flat, along[..., :-1].flat)
+    first: Exact = next(steps)
+    return first if all(step == first for step in steps) else None
+
+
 def _tidy(constant: Exact, shape: tuple[int, ...], slopes: tuple[Exact, ...], table: NDArray[Any] | None) -> Value:
     """The one form of a value: linear parts in the slopes, a table that starts at 0, no slope along a table's axis."""
     linear = [slope if size > 1 else 0 for slope, size in zip(slopes, shape, strict=True)]
@@ -235,16 +256,15 @@ def _tidy(constant: Exact, shape: tuple[int, ...], slopes: tuple[Exact, ...], ta
         for axis, size in enumerate(table.shape):
             if size == 1:
                 continue
-            steps = np.diff(table, axis=axis)
-            if all(step == steps.flat[0] for step in steps.flat):
-                linear[axis] += steps.flat[0]
+            if (slope := _even_step(table, axis)) is not None:
+                linear[axis] += slope
                 table = table.take([0], axis=axis)
             elif linear[axis]:
                 ramp = np.arange(size).astype(object) * linear[axis]
                 table = table + ramp.reshape([-1 if other == axis else 1 for other in range(len(shape))])
                 linear[axis] = 0
         constant += table.flat[0]
-        table = table - table.flat[0] if table.size > 1 else None
+        table = None if table.size == 1 else table - table.flat[0] if table.flat[0] else table
     if table is None and not any(linear):
         return Value(constant)
     return Value(constant, shape, tuple(linear), table)
