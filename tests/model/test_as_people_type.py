@@ -112,7 +112,6 @@ def test_a_repeated_key_names_both_lines(tmp_path):
         ("  - pulse: q0.x91", ["no pulse 'q0.x91'", "Did you mean 'q0.x90'"]),
         ("  - pulse: {use: q0.x90, frequency: q0.frequncy}", ["unknown name", "Did you mean 'q0.frequency'"]),
         ("  - pulse: {use: q0.x90, amplitude: 1.01}", ["past full scale"]),
-        ("  - pulse: {channel: q0.flux, duration: 1 us, amplitude: 0.41}", ["`max_amplitude` of 0.4"]),
         ("  - wait: __import__('os').system('x')", ["cannot be read"]),
         ("  - wait: !!python/object/apply:os.system [x]", ["tag"]),
         ("  - {wait: 1 us, pulse: q0.x90}", ["this step has pulse and wait"]),

@@ -11,7 +11,7 @@ import qhil
 from qhil.model.loading import reload_scan
 from qhil.model.values import Value, larger, round_half_up
 from qhil.runners.preparing import load
-from tests.support import BENCHES, EXPERIMENTS, scan_of
+from tests.support import BENCHES, EXPERIMENTS, checked, scan_of
 
 SHAPE = (3, 4)
 POINTS = list(product(*map(range, SHAPE)))
@@ -72,8 +72,8 @@ def test_max_amplitude_holds_at_every_point_and_counts_the_offset(tmp_path):
         channels: {q0.flux: {offset: 0.1}}
         sequence: [pulse: {channel: q0.flux, duration: 1 us, amplitude: a}]
     """
-    with pytest.raises(qhil.InputError, match=r"reaches 0\.41 at a = 0\.31, past its `max_amplitude`"):
-        scan_of(tmp_path, text)
+    with pytest.raises(qhil.InputError, match=r"yaml:3: .* 0\.41 at a = 0\.31, past the `max_amplitude` of 0\.4"):
+        checked(tmp_path, text)
 
 
 def test_overrides_replace_params_and_shots():
