@@ -13,6 +13,7 @@ import secrets
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
@@ -24,6 +25,8 @@ from qhil.model.writing import draft_of, name_without_replacing
 log = logging.getLogger("qhil")
 
 _CHUNK_BYTES = 1 << 16
+_ATTEMPTS = 5
+_PAUSE_S = 0.05
 
 
 class Twin:
@@ -100,17 +103,18 @@ class Twin:
 
     def _publish(self, is_last: bool) -> None:
         before = self.path
-        # Another program may still be at work in the folder, or may have left none that can be written to.
-        try:
-            self._name_a_copy(is_last)
-        except OSError:
+        for is_final in [False] * (_ATTEMPTS - 1) + [True]:
             try:
                 self._name_a_copy(is_last)
+                break
             except OSError:
-                if self._holds(self.path):
+                if not is_final:
+                    time.sleep(_PAUSE_S)  # Another program may still be at work in the folder.
+                elif self._holds(self.path):
                     raise
-                self._wanted = Path(tempfile.gettempdir(), self._wanted.name)
-                self._name_a_copy(is_last)
+        else:
+            self._wanted = Path(tempfile.gettempdir(), self._wanted.name)
+            self._name_a_copy(is_last)
         if self._spare not in (None, self.path) and self._holds(self._spare):
             with suppress(OSError):
                 self._spare.unlink()
