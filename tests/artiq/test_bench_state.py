@@ -233,10 +233,10 @@ def test_an_urukul_of_the_other_revision_is_left_as_it_was(tmp_path, database, c
     simulator = KernelSimulator(batch.programs["kasli"], prepared.scan.instruments[0], batch, prior)
     with pytest.raises(ProgramFault, match="proto_rev"):
         Lab({"kasli": simulator}).run([])
-    while not simulator._crate.finish():
-        simulator._crate.take()
+    while not simulator.crate.finish():
+        simulator.crate.take()
     assert (
-        simulator._crate.states[0]["urukuls"][0]["config"]
+        simulator.crate.states[0]["urukuls"][0]["config"]
         == Layout(devices, {}).default_config("urukul3_cpld", card) | 0b0010
     )
 

@@ -59,6 +59,8 @@ class Procession:
             self.ramps.append(ramp(line, origin, goal, self.costs))
         else:
             self.add(write, artiq.DAC_SETTLE_MU)
+        # A ramp starts from the code read back, which a fault can have left unloaded.
+        if origin is None or not line.is_slewed:
             self.add(on_line(kernel.DacLoadOp, line, ZERO, where))
 
     def restore(self, line: Line, attenuates: bool, tunes_first: bool = False) -> None:

@@ -87,10 +87,14 @@ def _urukul(card: str, lines: Sequence[Line], rig: Rig) -> Iterator[str]:
     yield "short = status  # all that revision 8 has"
     yield "if revision == 9 or ((short >> 16) & 0x7F) != 8:"
     yield from (f"    {statement}" for statement in shift(28))
+    yield "if ((short >> 12) & 0x7FF) == 9:  # a fault cut a write in half, so the status came out 24 bits early"
+    yield "    status = short << 4 | (status >> 24) & 15"
     yield "if ((status >> 16) & 0x7F) != revision:"
     yield from (f"    {statement}" for statement in _release(cpld, 15 & ~chips[0].card.ttl_switches))
     yield f'    raise ValueError("{card} does not answer with the device database\'s proto_rev")'
     yield f"{cpld}.cfg_switches(status & {kept:#06b})  # on revision 9 this also enables the attenuators"
+    yield f"{cpld}.io_rst()  # a fault can leave a chip in the middle of a word,"
+    yield f"{cpld}.io_update.off()  # or this line high, and the next update would be lost"
     if _needs_pad(lines):
         yield "if revision == 8:"
         yield f"    {cpld}_pad_mu = int64({artiq.SWITCH_WRITE_MU[9] - artiq.SWITCH_WRITE_MU[8]})"
@@ -171,6 +175,7 @@ def _code(level: Value) -> int:
 
 def _sampler(card: str, lines: Sequence[Line]) -> Iterator[str]:
     yield '"""Set the gain of the inputs in use to 1, and keep the others."""'
+    yield f"self.{card}.cnv.off()  # a fault can leave it high, and the next conversion would be lost"
     yield from (f"self.{card}.init()  # configures its SPI buses and nothing else", f"self.{card}.get_gains_mu()")
     for line in lines:
         assert isinstance(line.device, Adc)

@@ -93,7 +93,7 @@ def _play_spi(crate: Record, channel: Record, event: Record) -> None:
         duration = ((_transfer_bits(channel) + 1) * divider + 1) * crate.cycle
         channel.busy_until = start + duration
         if channel.role == URUKUL_BUS:
-            first = not channel.transaction_open
+            first = channel.open_select != select
             begin_transfer(crate, crate.urukuls[channel.card], select, event.time, duration, first)
         elif channel.role == DAC_BUS:
             begin_dac_transfer(crate, crate.zotinos[channel.card], select, event, duration)
@@ -103,7 +103,7 @@ def _play_spi(crate: Record, channel: Record, event: Record) -> None:
 @jit_inner
 def _end_spi(crate: Record, channel: Record, event: Record) -> None:
     bits, select, last = _transfer_bits(channel), channel.config >> 24, channel.config & SPI_END != 0
-    channel.transaction_open = not last
+    channel.open_select = 0 if last else select
     role, answer = -1 if channel.config & SPI_OFFLINE else channel.role, 0
     if role == URUKUL_BUS:
         answer = end_transfer(crate, crate.urukuls[channel.card], select, event, bits, last)

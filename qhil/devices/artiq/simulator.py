@@ -73,8 +73,8 @@ class KernelSimulator:
         self._program, self._batch, self._raw_events = program, batch, raw_events
         self._executable = executable = _executable(_Key(id(program), costs, program))
         layout = Layout(program.device_db, program.ports, executable.devices)
-        self._crate = Crate(layout, core, prior, slack_marks, program.origins, outputs, astray)
-        self.sources, self.waves = self._crate.sources, Waves()
+        self.crate = Crate(layout, core, prior, slack_marks, program.origins, outputs, astray)
+        self.sources, self.waves = self.crate.sources, Waves()
         machines = np.zeros(1, machine.MACHINE)
         state = self._machine = machines[0]
         self._answers = [*(program.number_of(each) for each in (*before, batch)), ending]
@@ -89,23 +89,23 @@ class KernelSimulator:
         self._words = np.zeros(words_expected(program, batch), np.int64)
         tape = np.zeros(DMA_EVENTS * executable.uses(DMA_RECORD), machine.TAPE)
         memory = executable.memory.copy()
-        self._arguments = (self._crate.states, machines, executable.instructions, memory, tape, self._words)
+        self._arguments = (self.crate.states, machines, executable.instructions, memory, tape, self._words)
         self._halted = self._ended = False
         self._unfired: Finding | None = None
 
     @property
     def horizon_ns(self) -> int:
-        return FOREVER if self._ended else self._crate.horizon_ns
+        return FOREVER if self._ended else self.crate.horizon_ns
 
     @property
     def least_slack(self) -> Slack | None:
-        return self._crate.least_slack
+        return self.crate.least_slack
 
     def advance(self) -> Events:
         try:
             return self._play_unheard() if self._unheard else self._advance()
         except ProgramFault as fault:
-            events = self._crate.take()
+            events = self.crate.take()
             fault.start_ns = next(iter(events["time_ns"][events["kind"] == START].tolist()), None)
             raise
 
@@ -140,12 +140,12 @@ class KernelSimulator:
             if status != PAUSED:
                 self._stop(status)
         if self._halted and not self._ended:
-            self._ended = self._crate.finish()
-            _raise_first(*self._crate.findings(), (self._unfired or self._crate.unread()) if self._ended else None)
-        return self._crate.take()
+            self._ended = self.crate.finish()
+            _raise_first(*self.crate.findings(), (self._unfired or self.crate.unread()) if self._ended else None)
+        return self.crate.take()
 
     def supply(self, events: Events, response: Response) -> None:
-        self._crate.supply(events, response)
+        self.crate.supply(events, response)
 
     def trigger(self, arrivals_ns: Sequence[int], known_until_ns: int) -> None:
         """A link only ever leads away from a core device."""
@@ -154,11 +154,11 @@ class KernelSimulator:
         return decode_words(self._program, self._batch, self._words[: self._machine["reported"]])
 
     def _stop(self, status: int) -> None:
-        _raise_first(*self._crate.findings(), self._crate.last_exception() if status == RAISED else None)
+        _raise_first(*self.crate.findings(), self.crate.last_exception() if status == RAISED else None)
         if status == machine.HALTED:
-            self._halted, self._unfired = True, self._crate.unfired()
+            self._halted, self._unfired = True, self.crate.unfired()
             return
-        line = int(self._crate.states[0]["line"])
+        line = int(self.crate.states[0]["line"])
         cause = f"line {abs(line)} of the kernel {self._failure(status, int(self._machine['figure']))}"
         raise ProgramFault(cause, "Correct the kernel.", self._program.origins.get(line))
 

@@ -84,8 +84,7 @@ DESTINATION = layout_of("first_lane lane last_cycle margin_cycles")
 """One with no margin has no channels, and cannot be reached."""
 
 CHANNEL = layout_of(
-    "number kind role card pin source fifo level driven shown gate_opened config busy_until transaction_open"
-    " count_limit"
+    "number kind role card pin source fifo level driven shown gate_opened config busy_until open_select count_limit"
 )
 
 RUN = layout_of("time span count data")
