@@ -67,7 +67,7 @@ def test_each_destination_has_lanes_of_its_own(tmp_path):
 
 def test_an_ad9912_with_one_frequency_is_tuned_once_for_the_batch(tmp_path):
     played = Playback(checked(tmp_path, steps(pulse("wide0", "2 us"), shots=10)))
-    assert played.submitted("ttl_urukul2_io_update")[:, 1].tolist() == [1, 0]
+    assert played.submitted("ttl_urukul2_io_update")[:, 1].tolist() == [0, 1, 0]
 
 
 def test_idle_outputs_come_back_with_the_benchs_settings(tmp_path):
@@ -149,7 +149,8 @@ def test_a_samplers_inputs_share_a_conversion(tmp_path, either_form):
     samples = [f"sample: {{channel: adc{pin}, as: s{pin}}}" for pin in (0, 3, 7)]
     prepared = checked(tmp_path, steps(*samples, "wait: 30 us", "sample: {channel: adc6, as: later}", shots=1))
     played = Playback(prepared, reading=-0.25)
-    assert played.submitted("ttl_sampler0_cnv").tolist() == [[0, 1], [30, 0], [30000, 1], [30030, 0]]
+    lowered, *edges = played.submitted("ttl_sampler0_cnv").tolist()
+    assert (lowered[1], edges) == (0, [[0, 1], [30, 0], [30000, 1], [30030, 0]])
     assert [played.simulator.data()[name].values.item() for name in ("s0", "s3", "s7", "later")] == [-0.25] * 4
 
 
@@ -238,7 +239,7 @@ def test_an_even_sweep_is_a_formula_that_rounds_each_point(tmp_path):
 
 def test_blocks_of_points_and_a_short_last_batch(tmp_path):
     sweep = "sweep: {t: {from: 1 s, to: 5 s, points: 5}, x: {values: [0.1, 0.4, 0.2]}}"
-    plan = checked(tmp_path, steps(pulse("d0", "t", "amplitude: x"), count(), shots=5, more=sweep)).plan
+    plan = checked(tmp_path, steps(pulse("d0", "t", "amplitude: x"), count(), shots=101, more=sweep)).plan
     assert len({batch.box for batch in plan.batches}) > 4
     assert len({len(batch.shots) for batch in plan.batches}) > 1
 

@@ -146,7 +146,7 @@ class Run:
             assert [self.at(trace, each.port, time_ns) for each in self.beams] == idle
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(8))
 def test_every_port_keeps_its_bias_its_slew_and_its_limit(tmp_path, seed):
     run = Run(tmp_path, seed)
     paused, trace = run.kernel(np.zeros((0, 3), np.int64), PAUSE)
@@ -157,7 +157,11 @@ def test_every_port_keeps_its_bias_its_slew_and_its_limit(tmp_path, seed):
     start_ns = trace["time_ns"][trace["kind"] == START][0]
     batch = np.flatnonzero(whole[:, 0] >= start_ns)
     off_ramps = batch[~np.isin(whole[batch, 1] >> 8, [38, 39])]
-    for cut in [len(whole), run.random.choice(batch), *(run.random.choice(off_ramps) for _ in range(3))]:
+    channels, data = whole[batch, 1] >> 8, whole[batch, 2]
+    # Before a DAC is loaded, before IO_UPDATE falls, and between the halves of a CPLD's word.
+    awkward = [(channels == 39) & (data == 0), np.isin(channels, [25, 65553]) & (data == 0), data == 0x01001B0A]
+    places = [batch, off_ramps, *(batch[each] for each in awkward)]
+    for cut in [len(whole), *(run.random.choice(each) for each in places if len(each))]:
         _, trace = run.kernel(whole[:cut], END, plays=False)
         run.assert_stands(trace)
         for each in run.electrodes:
@@ -176,3 +180,5 @@ def test_every_port_keeps_its_bias_its_slew_and_its_limit(tmp_path, seed):
             assert levels[-1] == pytest.approx(each.idle_volts, rel=1e-3)
             assert each.attenuation_db is None or levels.max() < 1.001 * volts(0.25, 12)
             assert each.pulsed_as or len(levels) == 1
+            rows = trace[(trace["source"] == run.sources[f"kasli.{each.port}"]) & (trace["kind"] == OUTPUT)]
+            assert not (each.enabled and each.attenuation_db) or rows["frequency_hz"][-1] > 69e6

@@ -184,10 +184,10 @@ class _Buses:
                 raise crossing(loop, (other.start, other.end))
             if _ends_pulse(second.op) and not _ends_pulse(first.op) and first.op.origin != second.op.origin:
                 first, second = second, first  # the other pulse may follow this one, and move along if it is lengthened
-            (needed_mu, room), (_, other) = _room_to_pass(second, first), _room_to_pass(first, second)
+            (needed_mu, room), (_, reverse) = _room_to_pass(second, first), _room_to_pass(first, second)
             lost = f"{describe(second.op)} would be dropped, as {describe(first.op)} needs the card's SPI bus too"
             error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._space)
-            raise error.with_rooms(room, other)
+            raise error.with_rooms(room, reverse)
 
     def _stagger(self, jobs: list[kernel.MovableOp], slots: list[_Slot]) -> None:
         """Calls that overlap in time each take a lane or two.

@@ -1,6 +1,7 @@
 """What a kernel does first: it learns the state of the cards that it shares with others."""
 
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
 from qhil.compile.artiq.rig import Line, Rig
 from qhil.model.steps import Pulse, walk
@@ -161,7 +162,8 @@ def _guard_kept_level(line: Line, rig: Rig) -> Iterator[str]:
     pulses = (step for step in walk(rig.scan.steps) if isinstance(step, Pulse) and step.channel == line.channel.name)
     added = [offset + amplitude for amplitude in {pulse.amplitude for pulse in pulses}] + [offset] * (offset != ZERO)
     if added:
-        limit = min([1, *(each.max_amplitude for each in line.output.channels if each.max_amplitude is not None)])
+        limits = [each.max_amplitude for each in line.output.channels if each.max_amplitude is not None]
+        limit = min(limits, default=Fraction(1))
         lowest = _code(Value(-limit)) - _code(Value(min(each.minimum for each in added))) + _code(ZERO)
         highest = _code(Value(limit)) - _code(Value(max(each.maximum for each in added))) + _code(ZERO)
         yield f"if {found} < {lowest} or {found} > {highest}:"

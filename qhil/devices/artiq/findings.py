@@ -183,6 +183,11 @@ class Wording:
                 f"A full lane of {state.LANE_DEPTH} events stalled the CPU at {held} "
                 f"until {self._moment(until)}, so more slack does not help: submit the events in time order."
             )
+        elif until and not crate["held_by_input"]:
+            remedy = (
+                f"A lane holds only {state.LANE_DEPTH} events, so an earlier start does not help: "
+                "space the events before it more widely."
+            )
         else:
             remedy = f"Add a wait of at least {_time(missing)} before it, or space the events before it more widely."
         return cause, remedy + doubt
