@@ -23,7 +23,7 @@ from qhil.verify.comparison import Comparison
 from qhil.verify.coverage import check_coverage
 from qhil.verify.explain import step_near
 from qhil.verify.jitter import check_jitter
-from qhil.verify.outcomes import forced_outcomes
+from qhil.verify.outcomes import forced_outcomes, patterns_of
 from qhil.verify.played import SweptField, swept_fields
 from qhil.verify.timeline import Timeline
 from qhil.verify.walk import Catalogue
@@ -60,11 +60,10 @@ def prove(scan: Scan, plan: Plan, progress: Progress = quietly) -> Proof:
     """Raises `InputError`, naming the step, at the first fault or difference."""
     check_coverage(scan, plan)
     catalogue, swept, outcomes, proof = Catalogue(scan), swept_fields(scan), forced_outcomes(scan), Proof()
-    # Each outcome in every shot shows what builds up; all of them in turn show what one shot leaves to the next.
-    patterns = [[each] for each in outcomes] + ([outcomes] if len(outcomes) > 1 else [])
     batches = _distinct(plan.batches)
     for done, (batch, before) in enumerate(batches):
         progress("checking", done / len(batches))
+        patterns = patterns_of(outcomes, batch)
         for pattern in patterns:
             timeline = Timeline(catalogue, batch, pattern)
             for link in () if scan.allow_jitter else scan.links:

@@ -66,7 +66,8 @@ def stored_sheet(path: Path) -> Sheet:
 
 def _title(scan: Scan, point: tuple[int, ...], outcomes: Outcomes) -> str:
     assumed = ", ".join(f"{name} = {max(value.at(point), 0)}" for name, value in sorted(outcomes.items()))
-    return Path(scan.location.file).name + scan.describe_point(point) + (f", with {assumed}" if assumed else "")
+    name = Path(scan.location.file).name.encode(errors="backslashreplace").decode()
+    return name + scan.describe_point(point) + (f", with {assumed}" if assumed else "")
 
 
 class _SeenEnoughError(Exception):
