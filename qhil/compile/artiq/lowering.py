@@ -24,6 +24,7 @@ from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.dialects import kernel, pulse
 from qhil.model import steps
 from qhil.model.diagnostics import InputError, Location
+from qhil.model.limits import MAX_KERNEL_CALLS
 from qhil.model.values import ZERO, Value
 from qhil.targets import artiq
 from qhil.targets.artiq_devices import Adc, Dac, Dds, EdgeCounter, Ttl
@@ -348,7 +349,11 @@ class Lowering:
         if gives_results or origin in self._unrolling.whole or not self._space.not_negative(times - 2):
             count = self._space.constant(times)
             for index in range(count):
+                before = len(block.ops)
                 self._region(op.body, start + period * index, turn * count + index, block)
+                if index == 2 and before + (len(block.ops) - before) * (count - index) > MAX_KERNEL_CALLS:
+                    cause = f"written out, this `repeat` is past the limit of {MAX_KERNEL_CALLS:,} calls in a kernel"
+                    raise InputError(cause, "Repeat less within a shot, and take more `shots`.", origin)
         elif origin in self._unrolling.spans:
             for turns, is_loop in self._unrolling.pieces(origin, start, period, times, self._space):
                 if is_loop:

@@ -14,12 +14,10 @@ from qhil.compile.artiq.survey import Survey
 from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.dialects import kernel, pulse
 from qhil.model.diagnostics import InputError
+from qhil.model.limits import MAX_KERNEL_CALLS
 from qhil.model.values import Value
 from qhil.targets import artiq
 from qhil.targets.artiq_devices import Dac
-
-MOST_CALLS = 2_000_000
-"""Rows of the kernel's table, over all variants."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +47,10 @@ def schedule(shot: pulse.ShotOp, rig: Rig, survey: Survey) -> list[Scheduled]:
             waiting.append((box, unrolling.after(unroll, survey.short_repeats)))
         else:
             calls += len(ops)
-            if calls > MOST_CALLS:
+            if calls > MAX_KERNEL_CALLS:
                 raise InputError(
                     f"the order of events changes so often over the sweep that the kernel would list more than "
-                    f"{MOST_CALLS:,} calls",
+                    f"{MAX_KERNEL_CALLS:,} calls",
                     "Use fewer points, or keep swept steps from passing the steps that run in parallel with them.",
                     rig.scan.location,
                 )
