@@ -1,14 +1,39 @@
 """Writes a trace as a value change dump, for GTKWave and the like."""
 
 import heapq
+import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from vcd.writer import VCDWriter
 
 from qhil.artefacts.trace import CLOSE, OPEN, OPEN_RAW, OUTPUT, Events, Response, Source, Waves
+
+
+def plain_text(text: str) -> str:
+    """A VCD is ASCII, and `$` begins its keywords. Any other character is spelt out, as `Delta` is for its letter."""
+    return re.sub(r"[^ -#%-~]", lambda found: _spelt(found[0]), text)
+
+
+def _spelt(character: str) -> str:
+    greek = re.fullmatch(r"GREEK (CAPITAL|SMALL) LETTER (\w+)", unicodedata.name(character, ""))
+    if greek:
+        return greek[2].capitalize() if greek[1] == "CAPITAL" else greek[2].lower()
+    return "_" if character.isascii() else f"u{ord(character):04x}"
+
+
+def new_scope(name: str, taken: set[str]) -> str:
+    """An identifier for a channel that is not among those taken, to which it is added."""
+    scope = stem = re.sub(r"\W", "_", plain_text(name)) or "_"
+    for number in itertools.count(1):
+        if scope not in taken:
+            break
+        scope = f"{stem}_{number}"
+    taken.add(scope)
+    return scope
 
 
 def _signals(source: Source) -> dict[str, str]:
@@ -36,10 +61,8 @@ class VcdListener:
         """By source, the row whose waveforms are still being written."""
         self._written_until_ns = 0
         taken: set[str] = set()
-        for index, source in enumerate(sources):
-            scope = re.sub(r"\W", "_", source.channel or source.output or source.input or "source", flags=re.ASCII)
-            scope += f"_{index}" if scope in taken else ""
-            taken.add(scope)
+        for source in sources:
+            scope = new_scope(source.channel or source.output or source.input or "source", taken)
             self._variables.append(
                 {
                     name: self._writer.register_var(scope, name, kind, size=1 if kind == "wire" else None, init=0)
