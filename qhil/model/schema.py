@@ -173,11 +173,13 @@ def _explain(error: Any, data: Any, location: Location) -> InputError:
         return InputError(f"'{key}' has too few entries: {len(data)}", "Add the rest.", location)
     if error["type"] == "missing":
         return InputError(f"the key '{key}' is missing", "Add it here.", location)
+    if error["input"] is None:
+        return InputError(f"'{key}' has no value", "Give it one.", location)
     if error["type"] == "literal_error":
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return InputError(f"'{key}' cannot be '{error['input']}'", suggest(str(error["input"]), choices), location)
     if error["type"] == "value_error":
-        return InputError(f"'{key}' {error['ctx']['error']}", "Correct it, or leave it out.", location)
+        return InputError(f"'{key}' {error['ctx']['error']}", "Correct it.", location)
     if wanted := _WANTED.get(error["type"]):
         remedy = "Start each entry with '- ', or put them in [brackets]." if wanted == "a list" else "Correct it."
         return InputError(f"'{key}' takes {wanted}", remedy, location)
