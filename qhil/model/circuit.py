@@ -7,6 +7,8 @@ from pathlib import Path
 from qhil.model.analysis import Cast, Register
 from qhil.model.bench import Bench
 from qhil.model.calibration import Calibration
+from qhil.model.circuit_calibration import GateCalibration
+from qhil.model.circuit_source import Source
 from qhil.model.diagnostics import Location
 from qhil.model.files import Files
 from qhil.model.resolve_steps import StepResolver
@@ -32,12 +34,21 @@ class CircuitRequest:
 
 
 @dataclass(frozen=True)
+class CircuitRecord:
+    """What the check holds a circuit's steps to: the circuit as it was parsed, and what the bench's pulses do."""
+
+    source: Source
+    calibration: GateCalibration
+
+
+@dataclass(frozen=True)
 class CircuitShot:
     steps: Steps
     derived: Mapping[str, str] = field(default_factory=dict)
     """Further results, as `derive` would give them."""
     registers: tuple[Register, ...] = ()
     casts: tuple[Cast, ...] = ()
+    record: CircuitRecord | None = None
 
 
 CircuitReader = Callable[[CircuitRequest], CircuitShot]

@@ -263,9 +263,8 @@ def _with_shot(scan: Scan, experiment: Experiment, bench: LoadedBench, shot: Cir
     per_shot |= {bit for register in shot.registers for bit in register.bits if bit is not None and bit in results}
     if scan.keep_shots:
         per_shot = {name for name, spec in results.items() if not spec.kind.startswith("trace")}
-    return replace(
-        scan, channels=channels, steps=shot.steps, results=results, per_shot=frozenset(per_shot), analysis=analysis
-    )
+    scan = replace(scan, channels=channels, steps=shot.steps, circuit=shot.record)
+    return replace(scan, results=results, per_shot=frozenset(per_shot), analysis=analysis)
 
 
 def _named_channels(experiment: Experiment, shot: steps.Steps, bench: LoadedBench) -> dict[str, Channel]:

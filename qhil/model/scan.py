@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from qhil.model.analysis import Analysis
+from qhil.model.circuit import CircuitRecord
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.simulated import SimulatedDevice
 from qhil.model.steps import Steps
@@ -75,6 +76,8 @@ class Scan:
     """Its name among `inputs`."""
     idle_between_shots: bool = False
     """Whether a named channel with `idle: enabled` is on from each shot's end to the next one's beginning."""
+    circuit: CircuitRecord | None = None
+    """The circuit as it was parsed, which the check holds the steps to."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -19,6 +19,7 @@ from qhil.model.values import Box
 from qhil.model.wiring import CoreDevice
 from qhil.runners.preparing import Progress, quietly
 from qhil.targets.outputs import outputs_of
+from qhil.verify.circuit import check_circuit
 from qhil.verify.comparison import Comparison
 from qhil.verify.coverage import check_coverage
 from qhil.verify.explain import step_near
@@ -59,6 +60,7 @@ def simulators_of(
 def prove(scan: Scan, plan: Plan, progress: Progress = quietly) -> Proof:
     """Raises `InputError`, naming the step, at the first fault or difference."""
     check_coverage(scan, plan)
+    check_circuit(scan)
     catalogue, swept, outcomes, proof = Catalogue(scan), swept_fields(scan), forced_outcomes(scan), Proof()
     batches = _distinct(plan.batches)
     for done, (batch, before) in enumerate(batches):

@@ -39,6 +39,44 @@ def transmon_bench(folder, noise=False, change=lambda bench: None):
     return _write(folder, bench, change)
 
 
+def couple_more(bench, qubits=5):
+    """For `transmon_bench`: this many qubits, each coupled to every other. Its circuits are checked but not run."""
+    del bench["simulate"], bench["calibration"]
+    bench["instruments"]["cluster"]["modules"] = {}
+    bench["channels"], gates = {}, bench["circuits"]
+    gates.update(prepare=[{"wait": "100 us"}], qubits=[], cz=[])
+    for i in range(qubits):
+        for slot, kind, line in (
+            (1 + i // 4, "QCM", "flux"),
+            (5 + i // 2, "QCM-RF", "drive"),
+            (13 + i // 2, "QRM-RF", ""),
+        ):
+            bench["instruments"]["cluster"]["modules"][slot] = kind
+            ports = {"output": f"cluster.{slot}.out{i % (4 if line == 'flux' else 2 if line else 1)}"}
+            ports |= {} if line else {"input": f"cluster.{slot}.in0", "time_of_flight": "148 ns"}
+            bench["channels"][f"q{i}.{line or 'readout'}"] = ports | ({} if line == "flux" else {"lo": "5 GHz"})
+        x90 = {
+            "channel": f"q{i}.drive",
+            "duration": "20 ns",
+            "amplitude": 0.1,
+            "frequency": "5.1 GHz",
+            "phase": "9 deg",
+        }
+        read = {"channel": f"q{i}.readout", "duration": "400 ns", "amplitude": 0.1, "frequency": f"{5100 + i} MHz"}
+        x180 = {"x180": x90 | {"amplitude": 0.2}} if i % 2 else {}
+        gates["qubits"].append({"x90": x90, **x180, "measure": read | {"threshold": 0}})
+    for first, second in combinations(range(qubits), 2):
+        pulse = {"channel": f"q{second}.flux", "duration": "32 ns", "amplitude": 0.1 + first / 100}
+        gates["cz"].append({"qubits": [second, first], "pulse": pulse, "rz": [f"{7 * first} deg", "37.3 deg"]})
+
+
+def share_light(bench):
+    """For `ion_bench`: one beam resets all ions, and one detects them."""
+    for qubit, ion in zip(bench["circuits"]["qubits"], bench["simulate"]["chain"]["ions"], strict=True):
+        qubit.update(detect="ion0.detect", reset="ion0.reset")
+        ion.update(detect="ion0.detect", reset="ion0.pump")
+
+
 def ion_bench(folder, ions=4, noise=False, change=lambda bench: None):
     """`ion_chain.yaml`; for another number of ions, the same design on a crate with enough cards."""
     bench = _read("ion_chain")

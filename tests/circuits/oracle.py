@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.quantum_info import Statevector
 
+from qhil.artefacts.trace import OUTPUT
+from qhil.runners import preparing
 from tests import support
 
 GATES = {
@@ -23,13 +26,29 @@ def scan_of_qasm(folder, text, bench, more=""):
     return support.scan_of(folder, *_experiment(folder, text, bench, more))
 
 
+def pulses_played(scan):
+    """The start and the end of each pulse, by channel, in the first batch of programs that have passed the check."""
+    prepared = preparing.prepare(scan)
+    events, lab = support.trace_of(prepared.scan, prepared.plan.batches[0])
+    edges = {}
+    for row in events[events["kind"] == OUTPUT]:
+        times = edges.setdefault(lab.sources[row["source"]].channel, [])
+        if bool(row["level"]) != len(times) % 2:
+            times.append(int(row["time_ns"]))
+    return {name: list(zip(times[::2], times[1::2], strict=True)) for name, times in edges.items() if times}
+
+
+def gaps(pulses):
+    return [start - end for (_, end), (start, _) in pairwise(pulses)]
+
+
 def _experiment(folder, text, bench, more):
     """`bench` is the name of an example bench, or the path of one in `folder`."""
     (folder / "circuit.qasm").write_text(text, encoding="utf-8")
     return f"circuit: circuit.qasm\n{more}", bench if isinstance(bench, str) else bench.read_text(encoding="utf-8")
 
 
-def random_circuit(random, qubits, length, feedback, loops=True):
+def random_circuit(random, qubits, length, feedback, loops=True, least_delay_ns=0):
     """`feedback` is how many measurements and resets may come before the last measurements."""
     early, final = ClassicalRegister(2, "early"), ClassicalRegister(qubits, "final")
     circuit = QuantumCircuit(QuantumRegister(qubits, "q"), early, final)
@@ -64,7 +83,9 @@ def random_circuit(random, qubits, length, feedback, loops=True):
             with circuit.for_loop(range(random.randrange(1, 6))):
                 gates(2)
         elif kind == "idle":
-            circuit.delay(random.randrange(1, 50) * 20, qubit, unit="ns") if random.randrange(2) else circuit.barrier()
+            circuit.delay(random.randrange(1, 50) * 20 + least_delay_ns, qubit, unit="ns") if random.randrange(
+                2
+            ) else circuit.barrier()
         feedback -= bool(feedback and kind in ("measure", "reset"))
     circuit.measure(range(qubits), final)
     return circuit

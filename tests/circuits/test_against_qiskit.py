@@ -15,7 +15,7 @@ PUBLIC = support.ROOT.parent / "shared" / "public" / "qasm"
 
 @pytest.mark.parametrize(("seed", "ions"), [(0, 2), (2, 4), (4, 3), (5, 6)])
 def test_random_circuits_on_ions(tmp_path, seed, ions):
-    circuit = random_circuit(Random(seed), ions, 10, feedback=3)
+    circuit = random_circuit(Random(seed), ions, 10, feedback=3, least_delay_ns=100_000)
     result = run_qasm(tmp_path, qasm3.dumps(circuit), ion_bench(tmp_path, max(ions, 4)), "shots: 300", seed)
     assert_drawn_from(result.counts, probabilities(circuit))
 

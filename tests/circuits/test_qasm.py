@@ -187,7 +187,7 @@ def test_inputs_are_swept(tmp_path, make_bench):
         c[0] = measure $0; c[1] = measure $1;
     """
     sweep = "{theta: {from: -60 deg, to: 60 deg, points: 3}, n: {values: [0, 1, 3]}, flip: {values: [0, 1]}}"
-    result = run_qasm(tmp_path, text, make_bench(tmp_path), f"params: {{gap: 1 us}}\nsweep: {sweep}\nshots: 30")
+    result = run_qasm(tmp_path, text, make_bench(tmp_path), f"params: {{gap: 16 us}}\nsweep: {sweep}\nshots: 30")
     data = result.dataset
     exact = np.sin(data.theta * data.n / 2) ** 2
     assert (abs(data["c.0"] - exact) <= 4 * np.sqrt(abs(exact * (1 - exact)) / 30) + 1e-9).all()

@@ -2,38 +2,24 @@
 
 import json
 import sys
-from itertools import pairwise
 from random import Random
 
 import pytest
 
-from qhil.artefacts.trace import OUTPUT
 from qhil.model import steps
 from qhil.model.diagnostics import InputError
 from qhil.runners import preparing
 from qhil.targets import artiq
 from qhil.targets.artiq_costs import CpuCosts
-from tests import support
-from tests.circuits.benches import crate, ion_bench, transmon_bench
-from tests.circuits.oracle import run_qasm, scan_of_qasm
+from tests.circuits.benches import crate, ion_bench, share_light, transmon_bench
+from tests.circuits.oracle import gaps, pulses_played, run_qasm, scan_of_qasm
 
 HEAD = 'include "stdgates.inc"; qubit[4] q; bit[4] c;\n'
 
 
 def tones(folder, text, bench=None):
     """The start and the end of each pulse, by DDS channel, of a program that has passed the check."""
-    prepared = preparing.prepare(scan_of_qasm(folder, HEAD + text, bench or ion_bench(folder)))
-    events, lab = support.trace_of(prepared.scan, prepared.plan.batches[0])
-    edges = {}
-    for row in events[events["kind"] == OUTPUT]:
-        times = edges.setdefault(lab.sources[row["source"]].channel, [])
-        if bool(row["level"]) != len(times) % 2:
-            times.append(int(row["time_ns"]))
-    return {name: list(zip(times[::2], times[1::2], strict=True)) for name, times in edges.items() if times}
-
-
-def gaps(pulses):
-    return [start - end for (_, end), (start, _) in pairwise(pulses)]
+    return pulses_played(scan_of_qasm(folder, HEAD + text, bench or ion_bench(folder)))
 
 
 def test_with_a_fast_cpu_a_retune_waits_only_for_the_bus(tmp_path):
@@ -113,12 +99,6 @@ def test_a_counter_cannot_be_shared(tmp_path):
     bench = ion_bench(tmp_path, change=lambda bench: bench["circuits"]["qubits"][1].update(counter="ion0.pmt"))
     with pytest.raises(InputError, match=r"ions 0 and 1 share the channel 'ion0\.pmt'"):
         scan_of_qasm(tmp_path, HEAD + "x q[0];", bench)
-
-
-def share_light(bench):
-    for qubit, ion in zip(bench["circuits"]["qubits"], bench["simulate"]["chain"]["ions"], strict=True):
-        qubit.update(detect="ion0.detect", reset="ion0.reset")
-        ion.update(detect="ion0.detect", reset="ion0.pump")
 
 
 def test_shared_beams_reset_first_and_detect_last(tmp_path):

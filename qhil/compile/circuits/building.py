@@ -14,6 +14,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.ir import WRITTEN, Preamble, location_attribute
 from qhil.compile.dialects import quantum
+from qhil.model.circuit_source import Source
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.limits import MAX_STEPS_PLAYED
 from qhil.model.values import Value
@@ -38,6 +39,7 @@ class Circuit:
 
     module: ModuleOp
     arguments: Sequence[Number]
+    source: Source
     registers: Sequence[DeclaredRegister] | None = None
     """None where the source names no registers."""
 
@@ -63,14 +65,14 @@ class Builder:
         self._fresh: dict[int, SSAValue] = {}
         self._arguments: dict[tuple[Value, Attribute], SSAValue] = {}
 
-    def finish(self, registers: Sequence[DeclaredRegister]) -> Circuit:
+    def finish(self, registers: Sequence[DeclaredRegister], source: Source) -> Circuit:
         self._register.properties["nqubits_attr"] = IntegerAttr(max(self._fresh, default=-1) + 1, i64)
         bits = [self._read(self._frame, ("bit", place)) for register in registers for place in register.places]
         self._entry.add_op(func.ReturnOp(*bits))
         function = func.FuncOp("circuit", (self._entry.arg_types, [i1] * len(bits)), Region(self._entry))
         function.attributes["qnode"] = UnitAttr()
         function.location = location_attribute(self._location)
-        return Circuit(ModuleOp([function]), [value for value, _ in self._arguments], registers)
+        return Circuit(ModuleOp([function]), [value for value, _ in self._arguments], source, registers)
 
     def gate(self, name: str, parameters: Sequence[Number], qubits: Sequence[int], written: str, at: Location) -> None:
         """`written` is what the source calls the statement that it comes from."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from qhil.compile.circuits.ion_calibration import read_calibration
 from qhil.model import bench, experiment, steps
@@ -29,10 +30,18 @@ class Ion:
     threshold: Value
 
 
+class Lead(NamedTuple):
+    """How long before a pulse's start and its end the channel is switched. A shutter's two differ."""
+
+    on_ns: int
+    off_ns: int
+
+
 class IonBench:
     def __init__(self, request: CircuitRequest, gates: bench.IonGates) -> None:
         self._request = request
         self.location = gates.location
+        self.describe_point = request.scope.describe_point
         self.prepare = request.resolver.block(gates.prepare, {})
         self.raman_hz = float(
             request.scope.constant("raman_reference", gates.raman_reference, self.location, FREQUENCY)
@@ -95,7 +104,13 @@ class IonBench:
                 slower_ns = max(slower_ns, artiq.settle_mu(dds) - artiq.DDS_SETTLE_MU)
             if channel.input and isinstance(find_device(devices, channel.input.name, channel.location), Ttl):
                 self.plain_counters.add(channel.name)
-        self.skew_ns = 2 * max(channel.latency_ns for channel in wiring.channels.values()) + slower_ns
+        self.leads = {
+            each.name: Lead(each.latency_ns + each.opening_lag_ns, each.latency_ns + each.closing_lag_ns)
+            for each in channels
+        }
+        self.tone_skew_ns = 2 * max((self.leads[name].on_ns for name in self.cards), default=0) + slower_ns
+        """As `skew_ns`, among the DDS channels alone. So a slow shutter does not slow every gate."""
+        self.skew_ns = max(map(max, self.leads.values())) + max(each.latency_ns for each in channels) + slower_ns
         """The most that the channels' latencies, and a DDS with a slow clock, can move one event against another."""
 
     def _check_switch(self, dds: Dds, name: str, location: Location) -> None:

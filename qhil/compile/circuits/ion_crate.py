@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 
 from qhil.compile.circuits.ion_bench import IonBench
-from qhil.compile.circuits.lanes import Lanes, Time, as_time, later, plus
+from qhil.compile.circuits.times import Time, as_time, later, plus
 from qhil.model import steps
 from qhil.targets import artiq
 
@@ -40,8 +40,9 @@ class Crate:
     """The CPU and the buses during one stretch, at whose start both are free and nothing has been submitted."""
 
     def __init__(self, bench: IonBench, chips: Chips) -> None:
-        self.lanes = Lanes()
-        self.cpu: Time = 0
+        self._cpu: Time = 0
+        self._origin: Time = 0
+        self._free: dict[str, Time] = {}
         self._bench = bench
         self._chips = chips
         self._buses: dict[str, Time] = {}
@@ -51,37 +52,55 @@ class Crate:
         self._edges_ns = artiq.feedback_gap_ns(bench.costs, 0, 0, 2)
         self._retune_ns = artiq.retune_gap_ns(bench.costs, 1, 0)
 
-    def play(self, plays: Sequence[Play], ready: Time) -> tuple[Time, Time]:
-        """The start and the end of steps that begin together."""
-        bench, free = self._bench, self.lanes.free
+    def begin_at(self, origin: Time) -> None:
+        """Moves the stretch's start, before anything is played."""
+        self._cpu = self._origin = self._last_start = origin
+
+    def fork(self) -> Crate:
+        """A copy to try jobs on."""
+        other = copy(self)
+        other._chips, other._ahead = self._chips.fork(), copy(self._ahead)
+        other._free, other._buses = copy(self._free), copy(self._buses)
+        return other
+
+    def ready_after(self, played: Time) -> Time:
+        """When another stretch can begin, if this one's last pulse ends at `played`."""
+        return plus(later(played, self._cpu), self._bench.skew_ns)
+
+    def play(self, plays: Sequence[Play], ready: Time) -> Time:
+        """Gives the start of steps that begin together."""
+        bench, free, origin = self._bench, self._free, self._origin
         writes: Counter[str] = Counter()
-        cpu_ns = 0
+        cpu_ns = early_ns = 0
         # Jobs start in different coarse cycles, so that few events share one and the lanes suffice.
         start = later(ready, plus(self._last_start, artiq.COARSE_MU))
         for play in plays:
-            start = later(start, plus(free.get(play.channel, 0), artiq.COARSE_MU))
+            lead = bench.leads[play.channel]
+            early_ns = max(early_ns, lead.on_ns, lead.off_ns)
+            start = later(
+                start, plus(free.get(play.channel, origin), artiq.COARSE_MU + max(lead.on_ns - lead.off_ns, 0))
+            )
             if retunes := self._retunes(play):
                 card = bench.cards[play.channel]
                 writes[card] += retunes
-                self._buses[card] = later(self._buses.get(card, 0), free.get(play.channel, 0))
+                self._buses[card] = later(self._buses.get(card, origin), free.get(play.channel, origin))
             cpu_ns += retunes * self._retune_ns or self._edges_ns * (1 + isinstance(play, steps.Count))
         events = 2 * len(plays) + _RETUNE_EVENTS * writes.total()
         self._submit(events, cpu_ns)
         longest_ns = 0
         for card, count in writes.items():
             # With a long enough pulse to hide the CPU's share, the gap is the bus's alone.
-            bus_ns = artiq.retune_gap_ns(bench.costs, count, pulse_ns=cpu_ns) + bench.skew_ns
+            bus_ns = artiq.retune_gap_ns(bench.costs, count, pulse_ns=cpu_ns) + bench.tone_skew_ns
             start, longest_ns = later(start, plus(self._buses[card], bus_ns)), max(longest_ns, bus_ns)
-        start = later(start, plus(self.cpu, longest_ns + bench.skew_ns + artiq.UNDERFLOW_MARGIN_MU))
+        start = later(start, plus(self._cpu, longest_ns + bench.tone_skew_ns + early_ns + artiq.UNDERFLOW_MARGIN_MU))
         self._buses.update(dict.fromkeys(writes, plus(start, -artiq.DDS_SETTLE_MU)))
         self._ahead.append((start, events))
-        self._last_start = end = start
+        self._last_start = start
         for play in plays:
-            self.lanes.add(play.channel, play, start, ending := plus(start, as_time(play.duration_ns)))
-            end = later(end, ending)
+            free[play.channel] = plus(start, as_time(play.duration_ns))
             if isinstance(play, steps.Count):
-                self._count(play, ending)
-        return start, end
+                self._count(play, free[play.channel])
+        return start
 
     def _retunes(self, play: Play) -> int:
         if play.channel not in self._bench.cards or not isinstance(play, steps.Pulse):
@@ -101,13 +120,13 @@ class Crate:
         self._events_ahead += events
         while self._ahead and self._events_ahead > _EVENTS_AHEAD:
             start, gone = self._ahead.popleft()
-            self.cpu, self._events_ahead = later(self.cpu, start), self._events_ahead - gone
-        self.cpu = plus(self.cpu, cpu_ns)
+            self._cpu, self._events_ahead = later(self._cpu, start), self._events_ahead - gone
+        self._cpu = plus(self._cpu, cpu_ns)
 
     def _count(self, count: steps.Count, end: Time) -> None:
         """An EdgeCounter keeps its counts until they are needed. A TTLInOut's edges must be read as its gate closes."""
         if count.channel in self._bench.plain_counters:
             reading_ns = artiq.feedback_gap_ns(self._bench.costs, artiq.INPUT_DEPTH + 1, 0, 0) + self._bench.skew_ns
-            self.cpu = plus(later(self.cpu, end), reading_ns)
+            self._cpu = plus(later(self._cpu, end), reading_ns)
         else:
             self._chips.unread = min(self._chips.unread + 1, artiq.INPUT_DEPTH * len(self._bench.ions))

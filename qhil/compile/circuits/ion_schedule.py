@@ -5,12 +5,11 @@ A kernel submits its events in time order, so a loop or a branch waits for every
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 from itertools import chain, groupby
 from math import tau
 
@@ -19,16 +18,19 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Operation
 
 from qhil.compile.circuits.building import Circuit
+from qhil.compile.circuits.gaps import Block, Delay, Joiner
 from qhil.compile.circuits.ion_bench import Ion, IonBench
 from qhil.compile.circuits.ion_crate import Chips, Crate, Play
+from qhil.compile.circuits.ion_stretch import Job, Stretch
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal
-from qhil.compile.circuits.lanes import Time, as_time, as_value, branching, later, nanoseconds, plus, wait
 from qhil.compile.circuits.shared_light import once_each, set_aside
+from qhil.compile.circuits.times import as_time, as_value, later, nanoseconds, wait
 from qhil.compile.circuits.unfolding import Branch, Item, Loop, Task, Unfolded, tasks_of, unfold
 from qhil.compile.dialects import ion, quantum, rtio
 from qhil.compile.passes.convert_ion_to_rtio import TOGETHER, convert_to_rtio
 from qhil.compile.passes.gates_to_pulses import lower_gates
 from qhil.model import steps
+from qhil.model.diagnostics import Location
 from qhil.model.values import ZERO, Value
 from qhil.targets import artiq
 
@@ -57,18 +59,6 @@ def _refuse_lost_phase(protocol: ion.ParallelProtocolOp) -> None:
             raise refusal(op, cause, "Give the ion's other beam that phase too, as `gates-to-pulses` does.")
 
 
-@dataclass(eq=False)
-class _Job:
-    """Steps that start together, once the jobs `after` have ended."""
-
-    plays: Sequence[Play]
-    after: list[_Job]
-    least_ns: Time = 0
-    followers: list[_Job] = field(default_factory=list)
-    waiting: int = 0
-    ready: Time = 0
-
-
 @cache
 def _hertz(frequency_hz: float) -> Value:
     return Value(Fraction(round(frequency_hz * 1000), 1000))
@@ -84,6 +74,7 @@ class _Scheduler:
         self._bench = bench
         self._chips = Chips()
         self._aside: set[Task] = set()
+        self._joiner: Joiner
 
     def ion_of(self, op: Operation) -> tuple[Ion, int]:
         """The ion of an op's channel, and which of its tones that is."""
@@ -103,24 +94,36 @@ class _Scheduler:
         resets, detections = set_aside(items, self._bench.shared, lambda op: self.ion_of(op)[0])
         last = once_each(play for task in detections for play in self._plays(task))
         self._aside = {*resets, *detections}
-        first: Sequence[Sequence[Play]] = [once_each(chain(*pumps))] if self._bench.shared else pumps
-        made = self._block(items, [_Job(plays, []) for plays in first])
-        return (*made, *self._stretch([], [_Job(last, [])])) if last else made
+        has_edges = bool(last) or not all(isinstance(item, Task) for item in items)
+        is_open = has_edges and any(isinstance(task.op, rtio.DelayOp) for task in tasks_of(items))
+        joiner = self._joiner = Joiner(is_open, len(used) == 1, self._bench.describe_point, location_of(kernel))
+        first = [Job(plays, []) for plays in ([once_each(chain(*pumps))] if self._bench.shared else pumps) if plays]
+        before: steps.Steps = ()
+        if is_open or not (items and isinstance(items[0], Task)):
+            before, first = self._stretch([], first, self._bench.location, False).body, []
+        blocks = [self._block(items, first)]
+        blocks += [self._stretch([Job(last, [])], [], self._bench.location, is_open)] if last else []
+        return (*before, *joiner.close(joiner.join(blocks)))
 
-    def _block(self, items: Sequence[Item], first: Sequence[_Job] = ()) -> steps.Steps:
-        made: list[steps.Step] = []
-        if first and not (items and isinstance(items[0], Task)):
-            made += self._stretch([], first)
-        for place, (is_task, run) in enumerate(groupby(items, lambda item: isinstance(item, Task))):
+    def _block(self, items: Sequence[Item], first: Sequence[Job] = ()) -> Block:
+        blocks: list[Block] = []
+        for is_task, run in groupby(items, lambda item: isinstance(item, Task)):
             if is_task:
-                made += self._stretch([task for task in run if isinstance(task, Task)], () if place else first)
+                tasks = [task for task in run if isinstance(task, Task)]
+                blocks.append(self._stretch(self._jobs(tasks), first, location_of(tasks[0].op), self._joiner.is_open))
+                first = ()
                 continue
             for item in run:
                 assert not isinstance(item, Task)
-                made += self._loop(item) if isinstance(item, Loop) else self._branch(item)
-        return tuple(made)
+                blocks.append(self._loop(item) if isinstance(item, Loop) else self._branch(item))
+        return self._joiner.join(blocks)
 
-    def _loop(self, loop: Loop) -> steps.Steps:
+    def _stretch(self, jobs: Sequence[Job], first: Sequence[Job], location: Location, is_open: bool) -> Block:
+        return Stretch(Crate(self._bench, self._chips), jobs, is_open, self._bench.describe_point).block(
+            first, location
+        )
+
+    def _loop(self, loop: Loop) -> Block:
         """The back end may tune a channel once, ahead of the loop."""
         lines = {play.channel for task in tasks_of(loop.body) for play in self._plays(task)}
         lines &= self._bench.cards.keys()
@@ -129,10 +132,11 @@ class _Scheduler:
         self._chips = Chips(copy(kept), before.used | lines, before.unread)
         body = self._block(loop.body)
         self._chips = replace(before, tones=kept)
-        lead_ns = artiq.retune_gap_ns(self._bench.costs, len(lines) + len(lines - before.used))
-        return (*wait(lead_ns, loop.location), steps.Repeat(loop.times, body, loop.location)) if body else ()
+        return self._joiner.loop(
+            loop, body, artiq.retune_gap_ns(self._bench.costs, len(lines) + len(lines - before.used))
+        )
 
-    def _branch(self, branch: Branch) -> steps.Steps:
+    def _branch(self, branch: Branch) -> Block:
         """The arms take turns in time, since the back end may tune a channel for one arm in both."""
         lead_ns, before = 0, self._chips
         if not isinstance(branch.condition, Value):
@@ -143,10 +147,10 @@ class _Scheduler:
         after_then, self._chips = self._chips, before.fork()
         otherwise = self._block(branch.otherwise)
         self._chips = self._chips.join(after_then)
-        if otherwise and not isinstance(branch.condition, Value):
-            otherwise = (*wait(as_time(_length(then)), branch.location), *otherwise)
-        made = branching(branch, then, otherwise)
-        return (*wait(lead_ns, branch.location), *made) if made else ()
+        if self._joiner.close(otherwise) and not isinstance(branch.condition, Value):
+            turn = wait(as_time(_length(self._joiner.close(then))), branch.location)
+            otherwise = self._joiner.after(turn, otherwise)
+        return self._joiner.branch(branch, (then, otherwise), lead_ns=lead_ns)
 
     def _plays(self, task: Task) -> list[Play]:
         op = task.op
@@ -164,46 +168,28 @@ class _Scheduler:
         like, frequency, phase = target.tones[tone], _hertz(task.operands[2]), _turns(task.operands[3])
         return [steps.Pulse(like.channel, duration, like.amplitude, frequency, phase, like.envelope, location)]
 
-    def _jobs(self, tasks: Sequence[Task]) -> list[_Job]:
+    def _jobs(self, tasks: Sequence[Task]) -> list[Job]:
         """A protocol's pulses, which come just before their `rtio.sync`, become one job."""
-        jobs: dict[Task, _Job] = {}
+        jobs: dict[Task, Job] = {}
+        over: set[Task] = set()
         for task in tasks:
             events = [operand for operand in task.operands if isinstance(operand, Task) and operand in jobs]
+            # Shared light waits for the circuit's end, so a delay that follows it would come before it.
+            if (task in self._aside and isinstance(task.op, rtio.DetectOp)) or (events and over.issuperset(events)):
+                over.add(task)
             if TOGETHER in task.op.attributes:
                 parts = [jobs.pop(event) for event in events]
-                job = _Job([play for part in parts for play in part.plays], parts[0].after)
-                for part in parts:
-                    job.least_ns = later(job.least_ns, part.least_ns)
+                job = Job([play for part in parts for play in part.plays], parts[0].after)
+                job.ions = job.ions.union(*(part.ions for part in parts))
+                if delays := [part.delay for part in parts if part.delay]:
+                    job.delay = delays[0]._replace(length_ns=reduce(later, (each.length_ns for each in delays)))
             else:
-                job = _Job(self._plays(task), [jobs[event] for event in events])
-                job.least_ns = nanoseconds(task.operands[0], task.op) if isinstance(task.op, rtio.DelayOp) else 0
+                job = Job(self._plays(task), [jobs[event] for event in events])
+                job.ions = frozenset([id(self.ion_of(task.op)[0])] if job.plays else ())
+                if isinstance(task.op, rtio.DelayOp) and task not in over:
+                    job.delay = Delay(nanoseconds(task.operands[0], task.op), location_of(task.op))
             jobs[task] = job
         return list(jobs.values())
-
-    def _stretch(self, tasks: Sequence[Task], first: Sequence[_Job]) -> steps.Steps:
-        """List scheduling: of the jobs whose events are known, the one that is ready soonest goes next."""
-        crate = Crate(self._bench, self._chips)
-        for job in first:
-            crate.play(job.plays, 0)
-        jobs = self._jobs(tasks)
-        order = {job: place for place, job in enumerate(jobs)}
-        for job in jobs:
-            job.ready, job.waiting = crate.lanes.end, len(job.after)
-            for earlier in job.after:
-                earlier.followers.append(job)
-        due: list[tuple[float, int]] = [(0, place) for place, job in enumerate(jobs) if not job.waiting]
-        while due:
-            job = jobs[heapq.heappop(due)[1]]
-            start, end = crate.play(job.plays, job.ready) if job.plays else (job.ready, job.ready)
-            end = later(end, plus(start, job.least_ns))
-            crate.lanes.reach(end)
-            for follower in job.followers:
-                follower.ready, follower.waiting = later(follower.ready, end), follower.waiting - 1
-                if not follower.waiting:
-                    ready = follower.ready
-                    heapq.heappush(due, (ready if isinstance(ready, int) else float(ready.mean), order[follower]))
-        crate.lanes.reach(plus(later(crate.lanes.end, crate.cpu), self._bench.skew_ns))
-        return crate.lanes.steps(location_of(tasks[0].op) if tasks else self._bench.location)
 
 
 def _length(block: steps.Steps) -> Value:

@@ -1,82 +1,64 @@
-"""Times that may follow the sweep, and steps that are given such times."""
+"""Collects the steps of a stretch with no loop or branch in it, channel by channel."""
 
 from __future__ import annotations
 
-import math
+from functools import reduce
 
-from xdsl.ir import Operation
-
-from qhil.compile.circuits.classical import Number
-from qhil.compile.circuits.ir import refusal
-from qhil.compile.circuits.unfolding import Branch
+from qhil.compile.circuits.gaps import Block, Delay, Gap
+from qhil.compile.circuits.times import Time, earlier, later, minus, wait
 from qhil.model import steps
 from qhil.model.diagnostics import Location
-from qhil.model.limits import MAX_SHOT_NS
-from qhil.model.units import format_ns
-from qhil.model.values import Value, larger
-
-Time = int | Value
-"""Whole nanoseconds. Nearly all are constant, and an `int` is many times faster."""
-
-
-def as_value(time: Time) -> Value:
-    return time if isinstance(time, Value) else Value(time)
-
-
-def as_time(value: Value) -> Time:
-    return int(value.constant) if value.is_constant else value
-
-
-def plus(first: Time, second: Time) -> Time:
-    if isinstance(first, int) and isinstance(second, int):
-        return first + second
-    return as_time(as_value(first) + second)
-
-
-def later(first: Time, second: Time) -> Time:
-    if isinstance(first, int) and isinstance(second, int):
-        return first if first > second else second
-    return as_time(larger(as_value(first), as_value(second)))
-
-
-def nanoseconds(seconds: Number, op: Operation) -> Time:
-    least, most = (seconds.minimum, seconds.maximum) if isinstance(seconds, Value) else (seconds, seconds)
-    if not 0 <= least <= most <= MAX_SHOT_NS / 1e9:
-        cause = f"this would last {float(least if least < 0 else most):g} s"
-        raise refusal(op, cause, f"Keep it from 0 to {format_ns(MAX_SHOT_NS)}.")
-    return as_time((seconds * 10**9).rounded()) if isinstance(seconds, Value) else math.floor(seconds * 1e9 + 0.5)
-
-
-def wait(duration: Time, location: Location) -> steps.Steps:
-    return () if duration == 0 else (steps.Wait(as_value(duration), location),)
-
-
-def branching(branch: Branch, then: steps.Steps, otherwise: steps.Steps) -> steps.Steps:
-    if not then and not otherwise:
-        return ()
-    if isinstance(branch.condition, Value):
-        return (steps.Choose(branch.condition.rounded(), (otherwise, then), branch.location),)
-    return (steps.If(branch.condition, then, otherwise, branch.location),)
 
 
 class Lanes:
-    """A stretch with no loop or branch in it. Each channel's steps are added in order, with times from its start."""
+    """Each channel's steps are added in order, with times from the stretch's start."""
 
     def __init__(self) -> None:
-        self.end: Time = 0
+        self.played: Time = 0
+        """When the last pulse ends."""
         self.free: dict[str, Time] = {}
+        self._asked: Time = 0
         self._lanes: dict[str, list[steps.Step]] = {}
+        self._starts: dict[str, Time] = {}
+        self._delays: list[tuple[Delay, Time | None, Time]] = []
 
     def add(self, channel: str, step: steps.Step, start: Time, end: Time) -> None:
-        lane = self._lanes.setdefault(channel, [])
-        lane += wait(plus(start, -self.free.get(channel, 0)), step.location)
-        lane.append(step)
+        if channel in self._lanes:
+            self._lanes[channel] += (*wait(minus(start, self.free[channel]), step.location), step)
+        else:
+            self._lanes[channel], self._starts[channel] = [step], start
         self.free[channel] = end
-        self.reach(end)
+        self.played = later(self.played, end)
 
-    def reach(self, time: Time) -> None:
-        self.end = later(self.end, time)
+    def delay(self, delay: Delay, since: Time | None, end: Time) -> None:
+        """`since` is the end of the last pulse that the delay waits for, if this stretch has one."""
+        self._delays.append((delay, since, end))
+        self._asked = later(self._asked, end)
 
-    def steps(self, location: Location) -> steps.Steps:
-        whole = wait(self.end, location)
-        return (steps.Parallel((*map(tuple, self._lanes.values()), whole), location),) if self._lanes else whole
+    def block(self, location: Location, is_open: bool, lead_ns: Time, ready: Time) -> Block:
+        """An open block leaves the time around its pulses to the `Joiner`.
+
+        The instrument needs `lead_ns` before the first pulse, and is `ready` for another stretch at that time.
+        """
+        end = later(self.played, self._asked)
+        if not is_open:
+            return Block(self._steps(0, later(end, ready), location))
+        if not self._lanes:
+            whole = _gap(end, 0, [delay for delay, _, _ in self._delays])
+            return Block((), whole, whole)
+        start = reduce(earlier, self._starts.values())
+        leading = [delay for delay, since, until in self._delays if since is None and until == start]
+        trailing = [delay for delay, since, _ in self._delays if since == self.played]
+        tail = _gap(minus(end, self.played), later(minus(ready, self.played), 0), trailing)
+        return Block(self._steps(start, self.played, location), _gap(start, lead_ns, leading), tail, 1)
+
+    def _steps(self, start: Time, end: Time, location: Location) -> steps.Steps:
+        lanes = [
+            (*wait(minus(self._starts[name], start), lane[0].location), *lane) for name, lane in self._lanes.items()
+        ]
+        whole = wait(minus(end, start), location)
+        return (steps.Parallel((*lanes, whole), location),) if lanes else whole
+
+
+def _gap(asked: Time, needed: Time, delays: list[Delay]) -> Gap:
+    return Gap(asked, 0, needed, int(bool(delays)), tuple(delays[-1:]))

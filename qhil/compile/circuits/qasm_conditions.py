@@ -42,18 +42,13 @@ class Conditions:
 
     def truth(self, expression: tree.Expression, location: Location) -> Truth:
         self._location = location
-        if not self._reads_bits(expression):
+        if not self._registers.read_by(expression):
             return self._builder.flag(calculate(lambda number: int(number != 0), self._scope.number(expression)))
         return self._any(self._bits(expression))
 
-    def _reads_bits(self, expression: tree.Expression) -> bool:
-        if isinstance(expression, tree.Apply):
-            return any(map(self._reads_bits, expression.operands))
-        return isinstance(expression, tree.Reference) and self._registers.is_bits(expression.name)
-
     def _bits(self, expression: tree.Expression) -> list[Truth]:
         """An unsigned number, its lowest bit first."""
-        if not self._reads_bits(expression):
+        if not self._registers.read_by(expression):
             return self._digits(self._scope.whole(expression))
         if isinstance(expression, tree.Reference):
             return [self._builder.bit(place) for place in self._registers.bits(expression).places]
@@ -70,7 +65,7 @@ class Conditions:
             width = self._scope.fixed(operands[1]) if operands[1:] else len(bits)
             if len(bits) <= width <= MAX_CIRCUIT_BITS:
                 return [*bits, *[False] * (width - len(bits))]
-        if name in ("<<", ">>") and not self._reads_bits(operands[1]):
+        if name in ("<<", ">>") and not self._registers.read_by(operands[1]):
             return _shifted(bits, name, self._scope.fixed(operands[1]))
         if name == "~":
             return [self._not(bit) for bit in bits]

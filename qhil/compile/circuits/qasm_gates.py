@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from qhil.compile.circuits import qasm_tree as tree
@@ -94,11 +94,17 @@ class Gate:
     size: int = 1
     """Statements, with every definition written out."""
     depth: int = 0
+    standard: str | None = None
+    """The name that the check knows it by. A gate that the program defines has none."""
 
 
 def _native(name: str) -> Gate:
     parameters, qubits = SIGNATURES[name]
     return Gate(("angle",) * parameters, qubits, name)
+
+
+def _standard(gates: Mapping[str, Gate]) -> dict[str, Gate]:
+    return {name: replace(gate, standard=name) for name, gate in gates.items()}
 
 
 def _defined(text: str, known: Mapping[str, Gate]) -> dict[str, Gate]:
@@ -111,13 +117,14 @@ def _defined(text: str, known: Mapping[str, Gate]) -> dict[str, Gate]:
 
 @cache
 def built_in_gates() -> Mapping[str, Gate]:
-    return {"reset": _native("Reset"), **_defined(_BUILT_IN, {name: _native(name) for name in ("Rot", "CNOT")})}
+    gates = _standard(_defined(_BUILT_IN, {name: _native(name) for name in ("Rot", "CNOT")}))
+    return {"reset": replace(_native("Reset"), standard="Reset"), **gates}
 
 
 @cache
 def library_gates() -> Mapping[str, Gate]:
     renamed = {name: _native(native) for name, native in _RENAMED.items()}
-    return renamed | _defined(_DEFINED, {**built_in_gates(), **renamed})
+    return _standard(renamed | _defined(_DEFINED, {**built_in_gates(), **renamed}))
 
 
 def find_gate(call: tree.Call, known: Mapping[str, Gate]) -> Gate:
@@ -147,7 +154,7 @@ def define(definition: tree.Define, known: Mapping[str, Gate]) -> Gate:
                 raise InputError(cause, f"Choose from: {', '.join(definition.qubits)}.")
             qubits = tuple(places[qubit] for qubit in call.qubits)
             if call.name == "barrier":
-                body.append((Gate((), 0, "Barrier"), (), qubits or tuple(places.values())))
+                body.append((Gate((), 0, "Barrier", standard="Barrier"), (), qubits or tuple(places.values())))
             else:
                 body.append((find_gate(call, known), call.parameters, qubits))
     depth = 1 + max((gate.depth for gate, _, _ in body), default=0)

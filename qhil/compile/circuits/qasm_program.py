@@ -18,7 +18,9 @@ from qhil.compile.circuits.qasm_conditions import Conditions
 from qhil.compile.circuits.qasm_expressions import CONSTANTS, Amount, Scope
 from qhil.compile.circuits.qasm_gates import LIBRARY_FILES, Gate, built_in_gates, define, find_gate, library_gates
 from qhil.compile.circuits.qasm_parser import parse_qasm
+from qhil.compile.circuits.qasm_record import Recorder
 from qhil.compile.circuits.qasm_registers import Registers, indices_of
+from qhil.model import circuit_source as source
 from qhil.model.diagnostics import InputError, Location, located
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_QUBITS
 from qhil.model.values import Value
@@ -34,7 +36,9 @@ def build_qasm(
     statements, version = parse_qasm(text, locate)
     program = _Program(version, locate(0), read_input, bench_qubits)
     program.block(statements, outermost=True)
-    return program.builder.finish(program.registers.classical())
+    registers = program.registers.classical()
+    bits = tuple((name, tuple(map(source.Variable, places))) for name, places, _ in registers)
+    return program.builder.finish(registers, source.Source(locate(0), tuple(program.record.statements), bits))
 
 
 class _Inputs(dict[str, Amount]):
@@ -62,6 +66,7 @@ class _Program:
         self._names: ChainMap[str, Amount] = ChainMap(constants, self._inputs)
         self._scope = Scope(self._names, version)
         self.registers = Registers(self._scope)
+        self.record = Recorder(self._scope, self.registers)
         self._conditions = Conditions(self._scope, self.registers, self.builder)
         self._gates: ChainMap[str, Gate] = ChainMap({}, dict(built_in_gates()))
         self._written = 0
@@ -161,7 +166,13 @@ class _Program:
             self._spend(gate.size - (turn == 0))
             self._apply(gate, parameters, qubits, call)
 
-    def _apply(self, gate: Gate, parameters: Sequence[Number], qubits: Sequence[int], call: tree.Call) -> None:
+    def _apply(
+        self, gate: Gate, parameters: Sequence[Number], qubits: Sequence[int], call: tree.Call, recorded: bool = False
+    ) -> None:
+        """A standard gate is recorded whole, and so its parts are `recorded` already."""
+        if gate.standard is not None and not recorded:
+            self.record.statements.append(source.Gate(call.location, gate.standard, tuple(parameters), tuple(qubits)))
+            recorded = True
         if gate.native is not None:
             self.builder.gate(gate.native, parameters, qubits, call.name, call.location)
             return
@@ -170,7 +181,7 @@ class _Program:
         for inner, expressions, places in gate.body:
             with located(call.location):
                 values = [scope.number(expression) for expression in expressions]
-            self._apply(inner, values, [qubits[place] for place in places], call)
+            self._apply(inner, values, [qubits[place] for place in places], call, recorded)
 
     @property
     def _globals(self) -> Sequence[dict[str, Amount]]:
@@ -186,7 +197,9 @@ class _Program:
             qubits = [qubit for qubit in qubits if qubit < self._bench_qubits]
         durations = [self._scope.number(parameter, time=1) for parameter in call.parameters]
         if qubits:
-            self.builder.gate(call.name.capitalize(), durations, qubits, call.name, call.location)
+            name = call.name.capitalize()
+            self.record.statements.append(source.Gate(call.location, name, tuple(durations), tuple(qubits)))
+            self.builder.gate(name, durations, qubits, call.name, call.location)
 
     def _measure(self, measure: tree.Measure) -> None:
         qubits = self.registers.qubits(measure.qubits).places
@@ -195,16 +208,22 @@ class _Program:
             raise InputError(f"this measures {len(qubits)} qubits into {len(bits)} bits", "Give each qubit one bit.")
         self._spend(len(qubits) - 1)
         for qubit, bit in zip(qubits, bits, strict=True):
+            target = None if bit is None else source.Variable(bit)
+            self.record.statements.append(source.Measure(measure.location, qubit, target))
             self.builder.measure(qubit, bit, measure.location)
 
     def _if(self, statement: tree.If) -> None:
         condition: Truth = self._conditions.truth(statement.condition, statement.location)
+        arms: dict[bool, source.Statements] = {}
 
         def play(arm: bool) -> None:
-            with self._inner({}):
+            with self._inner({}), self.record.block() as recorded:
                 self.block(statement.then if arm else statement.otherwise)
+            arms[arm] = tuple(recorded)
 
         self.builder.branch(condition, play, statement.location)
+        truth = self.record.truth(statement.condition)
+        self.record.statements.append(source.If(statement.location, truth, arms.get(True), arms.get(False)))
 
     def _for(self, loop: tree.For) -> None:
         def play(names: Mapping[str, Amount]) -> None:
@@ -220,9 +239,13 @@ class _Program:
             raise InputError("the range of a `for` needs both its ends", "Write it as `[first:last]`.")
         elif loop.uniform:
             step = self._scope.step(loop.over)
-            span = calculate(operator.sub, self._scope.whole(loop.over.last), self._scope.whole(loop.over.first))
+            first, last = self._scope.whole(loop.over.first), self._scope.whole(loop.over.last)
+            span = calculate(operator.sub, last, first)
             turns = calculate(lambda distance: max(0, math.floor(distance // step) + 1), span)
-            self.builder.loop(turns, lambda: play({}), loop.location)
+            with self.record.block() as body:
+                self.builder.loop(turns, lambda: play({}), loop.location)
+            bounds = first, last + (1 if step > 0 else -1), step
+            self.record.statements.append(source.For(loop.location, None, bounds, tuple(body)))
         elif any(isinstance(self._scope.whole(end), Value) for end in (loop.over.first, loop.over.last)):
             cause = f"this loop measures or uses '{loop.variable}', so its length cannot follow the sweep"
             raise InputError(cause, "Give it fixed ends, or make its turns all alike.")

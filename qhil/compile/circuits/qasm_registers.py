@@ -45,8 +45,11 @@ class Registers:
     def __contains__(self, name: str) -> bool:
         return name in self._locations
 
-    def is_bits(self, name: str) -> bool:
-        return name in self._declared["bit"]
+    def read_by(self, expression: tree.Expression) -> bool:
+        """Whether an expression reads any bit."""
+        if isinstance(expression, tree.Apply):
+            return any(map(self.read_by, expression.operands))
+        return isinstance(expression, tree.Reference) and expression.name in self._declared["bit"]
 
     def declare(self, declared: tree.Declare) -> None:
         kind, first = declared.kind, self._sizes[declared.kind]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from pathlib import Path
 
 from xdsl.dialects.builtin import IndexType, IntegerType, f64, i1
 
@@ -14,16 +16,20 @@ from qhil.compile.circuits.bits import CONDITIONS, Bit
 from qhil.compile.circuits.building import Circuit, DeclaredRegister
 from qhil.compile.circuits.classical import Number, plain
 from qhil.compile.circuits.ir import check_order, location_of, qnode_of, refusal
+from qhil.compile.circuits.mlir_record import record_mlir
 from qhil.compile.circuits.qasm_program import build_qasm
+from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.read_out import measure_read_out
 from qhil.compile.circuits.unfolding import Unfolded
 from qhil.compile.dialects import ion, quantum
 from qhil.model import bench, steps
 from qhil.model.analysis import Register
-from qhil.model.circuit import CircuitRequest, CircuitShot
+from qhil.model.circuit import CircuitRecord, CircuitRequest, CircuitShot
+from qhil.model.circuit_calibration import read_gate_calibration
 from qhil.model.diagnostics import InputError, Location, suggest
 from qhil.model.files import display_name
 from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
+from qhil.model.resolve_steps import StepResolver
 from qhil.model.scope import Scope, check_name
 from qhil.model.units import ANGLE, NUMBER, PI, TIME, describe_dimension
 from qhil.model.values import Value
@@ -66,7 +72,6 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
         if function.sym_name.data == "__kernel__":
             cause = "this is the output of `convert-ion-to-rtio`, which is for Catalyst's channels and not the bench's"
             raise refusal(function, cause, "Name the circuit, or its `ion` form.")
-        measure_read_out(function)
         arguments = []
         for place, argument in enumerate(function.args):
             if argument.type != f64 and not isinstance(argument.type, IntegerType | IndexType):
@@ -77,7 +82,10 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
                 arguments.append(_input(request.scope, argument.name_hint or f"arg{place}", kind))
             except InputError as error:
                 raise refusal(function, error.cause, error.remedy) from None
-        return _shot(request, Circuit(module, arguments))
+        QubitMap(function)  # This refuses a function whose qubits cannot be followed.
+        source = record_mlir(module, arguments)
+        measure_read_out(function)
+        return _shot(request, Circuit(module, arguments, source))
 
 
 def _read_heather(request: CircuitRequest, text: str, file: str) -> CircuitShot:
@@ -149,10 +157,19 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
         from qhil.compile.circuits.transmon_schedule import schedule_transmons
 
         shot, unfolded = schedule_transmons(circuit, request, gates)
-    if circuit.registers is not None:
-        return _with_results(shot, unfolded, unfolded.returned, circuit.registers)
-    bits = unfolded.returned or unfolded.outcomes
-    return _with_results(shot, unfolded, bits, [DeclaredRegister("c", range(len(bits)), location)] if bits else [])
+    bits, registers = unfolded.returned, circuit.registers
+    if registers is None:
+        bits = bits or unfolded.outcomes
+        registers = [DeclaredRegister("c", range(len(bits)), location)] if bits else []
+    return replace(_with_results(shot, unfolded, bits, registers), record=_record(request, circuit))
+
+
+def _record(request: CircuitRequest, circuit: Circuit) -> CircuitRecord:
+    def read(name: str) -> str:
+        return request.files.read(request.bench_folder / Path(name).expanduser())
+
+    resolver = StepResolver(request.wiring.channels, request.calibration, request.scope)
+    return CircuitRecord(circuit.source, read_gate_calibration(gates_of(request), resolver, request.scope, read))
 
 
 def _with_results(

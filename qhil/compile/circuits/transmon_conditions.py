@@ -24,6 +24,7 @@ from qhil.model.values import Value
 
 _MOST_STATES = 6
 """A condition on more is left as it is: its sum could have twice as many terms for each."""
+_MOST_ENTANGLED = 4
 
 
 def testable(played: Sequence[Played]) -> list[Played]:
@@ -83,10 +84,26 @@ def _stays(branch: Branch, lone: set[Truth]) -> bool:
 
 def _under(guard: Bit, gates: Sequence[Native], lone: set[Truth]) -> list[Played]:
     made: list[Played] = []
-    for test, weight in _sum(guard, lone):
-        run = abs(weight) * list(gates if weight > 0 else map(_inverse, reversed(gates)))
-        made += run if isinstance(test, bool) else [Branch(test, run, [], location_of(gates[0].op))]
+    terms = _sum(guard, lone)
+    for part in _narrow_parts(gates) if terms[1:] else [gates]:
+        for test, weight in terms:
+            run = abs(weight) * list(part if weight > 0 else map(_inverse, reversed(part)))
+            made += run if isinstance(test, bool) else [Branch(test, run, [], location_of(gates[0].op))]
     return made
+
+
+def _narrow_parts(gates: Sequence[Native]) -> list[list[Native]]:
+    """The check multiplies out what is played and undone, so each part entangles only a few qubits."""
+    parts: list[list[Native]] = [[]]
+    entangled: set[int] = set()
+    for gate in gates:
+        if gate.gate == "CZ":
+            entangled.update(gate.qubits)
+            if len(entangled) > _MOST_ENTANGLED:
+                parts.append([])
+                entangled = set(gate.qubits)
+        parts[-1].append(gate)
+    return parts
 
 
 def _inverse(gate: Native) -> Native:

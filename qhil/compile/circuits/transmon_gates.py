@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import pi
 
@@ -35,6 +35,14 @@ class Native:
 
 
 Played = Native | Loop | Branch
+
+
+def natives_of(played: Sequence[Played]) -> Iterator[Native]:
+    for item in played:
+        if isinstance(item, Native):
+            yield item
+        else:
+            yield from natives_of(item.body if isinstance(item, Loop) else [*item.then, *item.otherwise])
 
 
 def _is_reset(op: Operation) -> bool:
@@ -86,6 +94,7 @@ class Decomposer:
             )
             raise refusal(op, cause, "Use fewer qubits, or another bench.")
         if isinstance(op, quantum.MeasureOp):
+            self._untouched.discard(qubits[0])
             played.append(Native("Measure", qubits, op, result=task.result))
         elif gate == "Reset":
             self._reset(op, qubits, played)

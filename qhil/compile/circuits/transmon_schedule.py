@@ -9,16 +9,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import reduce
 from itertools import combinations
 from math import tau
 
 from qhil.compile.circuits.building import Circuit
 from qhil.compile.circuits.classical import Number
+from qhil.compile.circuits.gaps import Block, Delay, Joiner, too_short
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal, written_name
-from qhil.compile.circuits.lanes import Lanes, Time, as_time, branching, later, nanoseconds, plus, wait
+from qhil.compile.circuits.lanes import Lanes
 from qhil.compile.circuits.qubit_map import QubitMap
+from qhil.compile.circuits.times import Time, as_time, later, minus, most, nanoseconds, plus
 from qhil.compile.circuits.transmon_conditions import testable
-from qhil.compile.circuits.transmon_gates import EXCITED, Decomposer, Native, Played
+from qhil.compile.circuits.transmon_gates import EXCITED, Decomposer, Native, Played, natives_of
 from qhil.compile.circuits.unfolding import Branch, Loop, Unfolded, unfold
 from qhil.model import bench, experiment, steps
 from qhil.model.circuit import CircuitRequest
@@ -48,9 +51,17 @@ def schedule_transmons(
     unfolded = unfold(function, circuit.arguments, lambda op: EXCITED)
     played = testable(decomposer.block(unfolded.items))
     prepare = request.resolver.block(gates.prepare, {})
-    shot = (*prepare, *_Scheduler(request, gates, decomposer.tested).block(played, request.location))
+    natives = list(natives_of(played))
+    has_edges = not all(isinstance(item, Native) for item in played)
+    is_open = has_edges and any(native.gate == "Delay" for native in natives)
+    has_one_qubit = len({qubit for native in natives for qubit in native.qubits}) == 1
+    joiner = Joiner(is_open, has_one_qubit, request.scope.describe_point, request.location)
+    shot = (*prepare, *_Scheduler(request, gates, decomposer.tested, joiner).shot(played, request.location))
     if shared := _sent_unread(shot, request.wiring.channels) - decomposer.tested:
-        shot = (*prepare, *_Scheduler(request, gates, decomposer.tested | shared).block(played, request.location))
+        shot = (
+            *prepare,
+            *_Scheduler(request, gates, decomposer.tested | shared, joiner).shot(played, request.location),
+        )
     return shot, unfolded
 
 
@@ -98,6 +109,8 @@ def _read_qubit(written: bench.TransmonQubit, request: CircuitRequest) -> _Qubit
     x90, x180 = drive(written.x90), None if written.x180 is None else drive(written.x180)
     if x180 and (x180.channel, x180.frequency_hz) != (x90.channel, x90.frequency_hz):
         raise InputError("`x90` and `x180` must have one channel and one frequency", "Mend them.", written.location)
+    if x180 and replace(x180, phase_turns=x90.phase_turns, location=x90.location) == x90:
+        raise InputError("`x90` and `x180` are the same pulse", "Calibrate `x180`, or leave it out.", written.location)
     measure = request.resolver.measure(written.measure.model_copy(update={"as_": "measure"}), written.location, {})
     if measure.threshold is None:
         raise InputError("a circuit's `measure` needs a `threshold`", "Add one to it.", written.location)
@@ -127,7 +140,7 @@ def _wrapped(turns: Value) -> Value:
 
 
 class _Scheduler:
-    def __init__(self, request: CircuitRequest, gates: bench.TransmonGates, tested: set[str]) -> None:
+    def __init__(self, request: CircuitRequest, gates: bench.TransmonGates, tested: set[str], joiner: Joiner) -> None:
         self._channels = request.wiring.channels
         self._tested = tested
         self._qubits = [_read_qubit(qubit, request) for qubit in gates.qubits]
@@ -140,50 +153,69 @@ class _Scheduler:
             turns = {
                 q: request.scope.value("rz", text, cz.location, ANGLE) for q, text in zip(pair, cz.rz, strict=True)
             }
-            self._cz[frozenset(pair)] = _Cz(request.resolver.pulses(cz.pulse, cz.location), turns)
+            pulses = tuple(
+                replace(each, location=gates.location) for each in request.resolver.pulses(cz.pulse, cz.location)
+            )
+            if any(set(pulses) == set(other.pulses) for other in self._cz.values()):
+                cause = f"the `cz` of qubits {pair[0]} and {pair[1]} has the very pulse of another pair"
+                raise InputError(cause, "Give each pair its own.", cz.location)
+            self._cz[frozenset(pair)] = _Cz(pulses, turns)
         self._skew_ns = max(channel.latency_ns for channel in self._channels.values())
         self._frames = [ZERO] * len(self._qubits)
         """What the Z rotations so far add to each qubit's pulses, besides the `shift_phase` steps."""
+        self._describe_point = request.scope.describe_point
+        self._joiner = joiner
+        self._begin_stretch()
+
+    def _begin_stretch(self) -> None:
         self._lanes = Lanes()
         self._free: dict[int, Time] = {}
+        self._since: dict[int, Time] = {}
+        """The end of the last pulse that each qubit waits for."""
+        self._delayed: dict[int, Delay] = {}
+        """The delay that each qubit is in, after a pulse."""
         self._sent: Time | None = None
         """When the last result of this stretch went on the trigger network."""
+        self._sender = -1
 
-    def block(self, played: Sequence[Played], location: Location) -> steps.Steps:
-        made: list[steps.Step] = []
+    def shot(self, played: Sequence[Played], location: Location) -> steps.Steps:
+        return self._joiner.close(self._block(played, location))
+
+    def _block(self, played: Sequence[Played], location: Location) -> Block:
+        blocks: list[Block] = []
         for item in played:
             if isinstance(item, Native):
                 self._gate(item)
                 continue
-            made += self._end_stretch(item.location)
-            made += self._loop(item) if isinstance(item, Loop) else self._branch(item)
-        return (*made, *self._end_stretch(location))
+            blocks.append(self._end_stretch(item.location))
+            blocks.append(self._loop(item) if isinstance(item, Loop) else self._branch(item))
+        return self._joiner.join([*blocks, self._end_stretch(location)])
 
-    def _end_stretch(self, location: Location) -> steps.Steps:
+    def _end_stretch(self, location: Location) -> Block:
         """It lasts until its results have arrived, so any later step may depend on them."""
-        if self._sent is not None:
-            self._lanes.reach(plus(self._sent, _FEEDBACK_NS + self._skew_ns))
-        lanes, self._lanes, self._free, self._sent = self._lanes, Lanes(), {}, None
-        return lanes.steps(location)
+        arrived = 0 if self._sent is None else plus(self._sent, _FEEDBACK_NS + self._skew_ns)
+        block = self._lanes.block(location, self._joiner.is_open, 0, arrived)
+        self._begin_stretch()
+        return block
 
-    def _inner(self, played: Sequence[Played], location: Location) -> steps.Steps:
+    def _inner(self, played: Sequence[Played], location: Location) -> tuple[Block, steps.Steps]:
         """A body or an arm. Its Z rotations outlast it only if it is played, so it ends by shifting the phases."""
         before = list(self._frames)
-        made = self.block(played, location)
+        block = self._block(played, location)
         shifts = [_wrapped(after - start) for after, start in zip(self._frames, before, strict=True)]
         self._frames = before
         turned = ((qubit, by) for qubit, by in zip(self._qubits, shifts, strict=True) if by != ZERO)
-        return (*made, *(steps.ShiftPhase(qubit.x90.channel, by, location) for qubit, by in turned))
+        return block, tuple(steps.ShiftPhase(qubit.x90.channel, by, location) for qubit, by in turned)
 
-    def _loop(self, loop: Loop) -> steps.Steps:
-        body = self._inner(loop.body, loop.location)
-        return (steps.Repeat(loop.times, body, loop.location),) if body else ()
+    def _loop(self, loop: Loop) -> Block:
+        body, shifts = self._inner(loop.body, loop.location)
+        return self._joiner.loop(loop, body, closing=shifts)
 
-    def _branch(self, branch: Branch) -> steps.Steps:
+    def _branch(self, branch: Branch) -> Block:
         """A phase shift that only one arm makes takes an instruction of its own."""
-        then, otherwise = (self._inner(arm, branch.location) for arm in (branch.then, branch.otherwise))
-        shifts = any(isinstance(step, steps.ShiftPhase) for step in steps.walk((*then, *otherwise)))
-        return (*wait(MIN_DURATION_NS * shifts, branch.location), *branching(branch, then, otherwise))
+        arms, shifts = zip(*(self._inner(arm, branch.location) for arm in (branch.then, branch.otherwise)), strict=True)
+        inner = any(isinstance(step, steps.ShiftPhase) for arm in arms for step in steps.walk(arm.body))
+        return self._joiner.branch(branch, arms, shifts, MIN_DURATION_NS * (inner or any(shifts)))
 
     def _gate(self, gate: Native) -> None:
         if gate.gate == "RZ":
@@ -195,7 +227,19 @@ class _Scheduler:
         elif gate.gate == "Measure":
             self._measure(gate)
         else:
-            self._occupy(gate.qubits, plus(self._ready(gate.qubits), nanoseconds(gate.amount, gate.op)))
+            self._idle(gate)
+
+    def _idle(self, gate: Native) -> None:
+        """A barrier is a delay of no length that need not be exact."""
+        delay = Delay(nanoseconds(gate.amount, gate.op), location_of(gate.op))
+        end = plus(self._ready(gate.qubits), delay.length_ns)
+        self._free.update(dict.fromkeys(gate.qubits, end))
+        since = None
+        if ends := [self._since[qubit] for qubit in gate.qubits if qubit in self._since]:
+            self._since.update(dict.fromkeys(gate.qubits, since := reduce(later, ends)))
+        if gate.gate == "Delay":
+            self._lanes.delay(delay, since, end)
+            self._delayed.update(dict.fromkeys(gate.qubits if ends else (), delay))
 
     def _turn(self, qubit: int, turns: Value) -> None:
         self._frames[qubit] = _wrapped(self._frames[qubit] - turns)
@@ -234,8 +278,12 @@ class _Scheduler:
         end = plus(later(self._ready(gate.qubits), self._lanes.free.get(channel, 0)), length)
         if gate.result in self._tested:
             if self._sent is not None:
-                end = later(end, plus(self._sent, _TRIGGER_SPACING_NS + self._skew_ns))
-            self._sent = end
+                missing = minus(plus(self._sent, _TRIGGER_SPACING_NS + self._skew_ns), end)
+                if most(missing) > 0 and self._sender == gate.qubits[0] and self._sender in self._delayed:
+                    reason = "the trigger network needs longer between this qubit's measurements"
+                    raise too_short(self._delayed[self._sender], missing, reason, self._describe_point)
+                end = plus(end, later(missing, 0))
+            self._sent, self._sender = end, gate.qubits[0]
         measure = replace(like, pulse=replace(like.pulse, location=location), name=gate.result, location=location)
         self._lanes.add(channel, measure, plus(end, -length), end)
         self._occupy(gate.qubits, end)
@@ -256,5 +304,6 @@ class _Scheduler:
         return ready
 
     def _occupy(self, qubits: Sequence[int], until: Time) -> None:
-        self._free.update(dict.fromkeys(qubits, until))
-        self._lanes.reach(until)
+        for qubit in qubits:
+            self._free[qubit] = self._since[qubit] = until
+            self._delayed.pop(qubit, None)

@@ -1,0 +1,195 @@
+"""Joins stretches, loops and branches so that a delay across their edges lasts exactly as long as it says.
+
+A stretch needs idle time around it, for the CPU or for feedback. A delay there supplies that time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from qhil.compile.circuits.times import Time, as_time, as_value, earlier, later, minus, most, picked, plus, wait
+from qhil.compile.circuits.unfolding import Branch, Loop
+from qhil.model import steps
+from qhil.model.diagnostics import InputError, Location
+from qhil.model.shot_checks import DescribePoint
+from qhil.model.units import format_ns
+from qhil.model.values import Value
+
+_MOST_DELAYS = 32
+"""A gap keeps this many of its delays, to name one in a refusal."""
+
+
+class Delay(NamedTuple):
+    """One that is `looped` lies inside a loop, so the steps around the loop cannot take any of its time."""
+
+    length_ns: Time
+    location: Location
+    looped: bool = False
+    reached: Time = 1
+    """It is above 0 at the points of the sweep at which the delay is played."""
+
+
+def too_short(delay: Delay, missing_ns: Time, reason: str, describe_point: DescribePoint) -> InputError:
+    """`missing_ns` is what the delay lacks, at each point of the sweep at which it lacks any."""
+    length, missing = as_value(delay.length_ns), as_value(missing_ns)
+    least = as_value(picked(missing_ns, plus(delay.length_ns, missing_ns), 0)).maximum
+    point = (-missing).lowest_point() or length.lowest_point()
+    cause = f"this delay is {format_ns(length.at(point))}{describe_point(point)}, but {reason}"
+    return InputError(cause, f"The least that fits is {format_ns(least)}. Make it at least that long.", delay.location)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The time on one side of a block's pulses.
+
+    Delays ask for `asked`, the block's steps hold `idle`, and the instrument needs `needed`. Where `exact` is 1, the
+    delays follow or lead straight to the pulse, and so the gap must be what they ask.
+    """
+
+    asked: Time = 0
+    idle: Time = 0
+    needed: Time = 0
+    exact: Time = 0
+    delays: tuple[Delay, ...] = ()
+
+    def __add__(self, other: Gap) -> Gap:
+        sums = map(plus, self._times[:3], other._times[:3])
+        return Gap(*sums, exact=later(self.exact, other.exact), delays=(*self.delays, *other.delays)[-_MOST_DELAYS:])
+
+    @property
+    def _times(self) -> tuple[Time, Time, Time, Time]:
+        return self.asked, self.idle, self.needed, self.exact
+
+    @property
+    def unpaid(self) -> Time:
+        return later(minus(later(self.asked, self.needed), self.idle), 0)
+
+    def where(self, condition: Time, otherwise: Gap) -> Gap:
+        if isinstance(condition, int):
+            return self if condition > 0 else otherwise
+        asked, idle, needed, exact = (
+            picked(condition, *pair) for pair in zip(self._times, otherwise._times, strict=True)
+        )
+        delays = (*otherwise.delays_where(minus(1, condition)), *self.delays_where(condition))
+        return Gap(asked, idle, needed, exact, delays)
+
+    def delays_where(self, condition: Time) -> tuple[Delay, ...]:
+        delays = (delay._replace(reached=picked(condition, delay.reached, 0)) for delay in self.delays)
+        return tuple(delay for delay in delays if delay.reached != 0)
+
+    def holding(self, wait_ns: Time, looped: bool = False) -> Gap:
+        delays = tuple(delay._replace(looped=True) for delay in self.delays) if looped else self.delays
+        return replace(self, idle=plus(self.idle, wait_ns), delays=delays)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Steps, and the gaps before their first pulse and after their last. Where `plays` is 0, each spans them all."""
+
+    body: steps.Steps = ()
+    head: Gap = Gap()
+    tail: Gap = Gap()
+    plays: Time = 0
+
+
+class Joiner:
+    """Unless `is_open`, the circuit has no delay at any edge, and every block holds the idle time that it needs."""
+
+    def __init__(self, is_open: bool, has_one_qubit: bool, describe_point: DescribePoint, location: Location) -> None:
+        self.is_open = is_open
+        self._has_one_qubit = has_one_qubit
+        self._describe_point = describe_point
+        self._location = location
+
+    def join(self, blocks: Sequence[Block]) -> Block:
+        body: list[steps.Step] = []
+        head, tail, plays = Gap(), Gap(), Block().plays
+        for block in blocks:
+            between = tail + block.head
+            body += (*wait(self._wait(between, earlier(plays, block.plays)), self._location), *block.body)
+            head, tail = head.where(plays, between), block.tail.where(block.plays, between)
+            plays = later(plays, block.plays)
+        return Block(tuple(body), head, tail, plays)
+
+    def close(self, block: Block) -> steps.Steps:
+        """Gives the block's steps with all the idle time that it asks for or needs."""
+        before, after = block.head.unpaid, picked(block.plays, block.tail.unpaid, 0)
+        return (*wait(before, self._location), *block.body, *wait(after, self._location))
+
+    def after(self, idle: steps.Steps, arm: Block) -> Block:
+        """The arm of an `if`, which begins with these waits whatever its own delays are."""
+        head = arm.head.holding(arm.head.unpaid)
+        return Block((*idle, *wait(arm.head.unpaid, self._location), *arm.body), head, arm.tail, arm.plays)
+
+    def loop(self, loop: Loop, body: Block, lead_ns: int = 0, closing: steps.Steps = ()) -> Block:
+        """`lead_ns` is needed once, ahead of the loop. `closing` takes no time, and ends each turn."""
+        times, where = as_time(loop.times), loop.location
+        if not self.is_open:
+            turn = (*body.body, *closing)
+            return Block((*wait(lead_ns, where), steps.Repeat(loop.times, turn, where)) if turn else ())
+        around, head = body.tail + body.head, body.head
+        between = self._wait(around, picked(minus(times, 1), body.plays, 0))
+        first = later(minus(picked(around.exact, head.asked, later(head.asked, head.needed)), head.idle), 0)
+        first = picked(body.plays, earlier(first, between), head.unpaid)
+        last = picked(body.plays, minus(between, first), 0)
+        if not (turn := (*wait(first, where), *body.body, *wait(last, where), *closing)):
+            return Block()
+        head, tail = head.holding(first, looped=True), body.tail.holding(last, looped=True)
+        asked, idle = (as_time(as_value(each) * loop.times) for each in (head.asked, head.idle))
+        silent = Gap(asked, idle, 0, earlier(head.exact, times), head.delays_where(times))
+        plays, lead = earlier(body.plays, times), Gap(needed=lead_ns)
+        head, tail = lead + head.where(plays, silent), tail.where(plays, lead + silent)
+        return Block((steps.Repeat(loop.times, turn, where),), head, tail, plays)
+
+    def branch(
+        self, branch: Branch, arms: Sequence[Block], closings: Sequence[steps.Steps] = ((), ()), lead_ns: int = 0
+    ) -> Block:
+        """`arms` are `then` and `otherwise`. Each one's `closings` take no time."""
+        where, condition = branch.location, branch.condition
+        if isinstance(condition, Value):
+            then, otherwise = ((*arm.body, *closing) for arm, closing in zip(arms, closings, strict=True))
+            index, (first, second) = condition.rounded(), arms
+            made: steps.Steps = (steps.Choose(index, (otherwise, then), where),) if then or otherwise else ()
+            head, tail = first.head.where(index, second.head), first.tail.where(index, second.tail)
+            block = Block(made, head, tail, picked(index, first.plays, second.plays))
+        else:
+            then, otherwise = ((*self.close(arm), *closing) for arm, closing in zip(arms, closings, strict=True))
+            filled = [arm for arm, made in zip(arms, (then, otherwise), strict=True) if made]
+            if not filled:
+                return Block()
+            head, tail = (_spare(filled, [getattr(arm, side) for arm in filled]) for side in ("head", "tail"))
+            block = Block((steps.If(condition, then, otherwise, where),), head, tail, 1)
+        if not block.body and not block.head.delays:
+            return block
+        if not self.is_open:
+            return Block((*wait(lead_ns, where), *block.body))
+        lead = Gap(needed=lead_ns)
+        return replace(block, head=lead + block.head, tail=block.tail.where(block.plays, lead + block.tail))
+
+    def _wait(self, gap: Gap, lies_between_pulses: Time) -> Time:
+        if lies_between_pulses == 0:
+            return 0
+        exact = earlier(gap.exact, lies_between_pulses)
+        delays = sorted(gap.delays_where(exact), key=lambda delay: delay.looped)
+        for delay in delays:
+            least = gap.needed if delay.looped else later(gap.needed, gap.idle)
+            if most(missing := picked(delay.reached, minus(least, gap.asked), 0)) > 0:
+                raise too_short(delay, missing, "the edge of a loop or an `if` takes longer", self._describe_point)
+        for delay in delays if self._has_one_qubit else ():
+            if (surplus := most(picked(delay.reached, minus(gap.idle, gap.asked), 0))) > 0:
+                cause = f"the loop or the `if` next to this delay's loop would lengthen it by {format_ns(surplus)}"
+                raise InputError(
+                    cause, f"Put a delay of at least {format_ns(surplus)} between the two.", delay.location
+                )
+        return picked(lies_between_pulses, gap.unpaid, 0)
+
+
+def _spare(arms: Sequence[Block], gaps: Sequence[Gap]) -> Gap:
+    """The idle time that each arm of an `if` holds on one side, beyond its own delays, once it is closed."""
+    spares = [
+        picked(arm.plays, minus(plus(gap.idle, gap.unpaid), gap.asked), 0) for arm, gap in zip(arms, gaps, strict=True)
+    ]
+    spare = earlier(spares[0], spares[-1])
+    return Gap(idle=spare, needed=spare)

@@ -1,0 +1,105 @@
+"""A circuit as it was parsed: its gates by their own names, on numbered qubits, with nothing decomposed or scheduled.
+
+Angles are in radians and times in seconds. Variables are numbered, and start at 0.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from qhil.model.diagnostics import Location
+from qhil.model.values import Value
+
+
+class Variable(NamedTuple):
+    number: int
+
+
+class Operation(NamedTuple):
+    """`name` is a function of Python's `operator` module, `fmod`, or `select` for `first if condition else second`."""
+
+    name: str
+    operands: tuple[Expression, ...]
+
+
+Expression = int | float | Value | Variable | Operation
+
+
+class Gate(NamedTuple):
+    """A standard gate by OpenQASM's or PennyLane's name for it, or else `Reset`, `Barrier` or `Delay`."""
+
+    location: Location
+    name: str
+    parameters: tuple[Expression, ...]
+    qubits: tuple[int, ...]
+    adjoint: bool = False
+
+
+class Tone(NamedTuple):
+    """`place` says which of its ion's two tones this is. `light_hz` is the frequency of the light itself."""
+
+    qubit: int
+    place: int
+    light_hz: float
+    phase: float
+    duration: Expression
+
+
+class Tones(NamedTuple):
+    """The pulses of one protocol of the `ion` dialect, which start together."""
+
+    location: Location
+    tones: tuple[Tone, ...]
+
+
+class Measure(NamedTuple):
+    """A pulse of the `ion` dialect has its own `duration` and `bright_bit`. A gate takes them from the bench."""
+
+    location: Location
+    qubit: int
+    target: Variable | None
+    duration: Expression | None = None
+    bright_bit: int | None = None
+
+
+class Assign(NamedTuple):
+    """All the values are worked out before any target changes."""
+
+    targets: tuple[Variable, ...]
+    values: tuple[Expression, ...]
+
+
+class Report(NamedTuple):
+    """Adds a bit to the register of a circuit that names none."""
+
+    bit: Variable
+
+
+class For(NamedTuple):
+    """Counts as Python's `range` does. With no `counter` all turns are alike, and none measures."""
+
+    location: Location
+    counter: Variable | None
+    bounds: tuple[Expression, Expression, Expression]
+    body: Statements
+
+
+class If(NamedTuple):
+    """An arm is None if the front end left it unread, because it took the condition to be constant."""
+
+    location: Location
+    condition: Expression
+    then: Statements | None
+    otherwise: Statements | None
+
+
+Statement = Gate | Tones | Measure | Assign | Report | For | If
+Statements = tuple[Statement, ...]
+
+
+class Source(NamedTuple):
+    """`registers` gives each register's name and its bits, from bit 0. It is None where `Report` gives the bits."""
+
+    location: Location
+    statements: Statements
+    registers: tuple[tuple[str, tuple[Variable, ...]], ...] | None
