@@ -157,8 +157,8 @@ class Interpreter:
             self.loops.add(len(counted))
             counted = range(self._shorten(len(counted)))
         self._turns += len(counted)
-        if self._turns > MAX_STEPS_PLAYED:
-            cause = f"by here the circuit's loops are past the limit of {MAX_STEPS_PLAYED:,} turns"
+        if max(self._turns, len(self.asked)) > MAX_STEPS_PLAYED:
+            cause = f"by here the circuit's loops are past the limit of {MAX_STEPS_PLAYED:,} turns or gates"
             raise InputError(cause, "Repeat less within a shot, and take more `shots`.", loop.location)
         for number in counted:
             if loop.counter is not None:

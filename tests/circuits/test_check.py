@@ -76,7 +76,7 @@ def is_drive(step):
     return isinstance(step, steps.Pulse) and step.channel in ("ion0.blue", "q0.drive")
 
 
-def refused(scan, message=""):
+def refused(scan, message="the compiled program is wrong"):
     with pytest.raises(MismatchError, match=message):
         check_circuit(scan)
 

@@ -9,6 +9,7 @@ from qiskit import qasm3
 from qiskit.circuit import Clbit, ParameterVector, QuantumCircuit, Qubit
 
 from qhil.compile.circuits import reading
+from qhil.compile.circuits.building import Builder
 from qhil.model import steps
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.loading import load_scan
@@ -187,7 +188,7 @@ def test_inputs_are_swept(tmp_path, make_bench):
         c[0] = measure $0; c[1] = measure $1;
     """
     sweep = "{theta: {from: -60 deg, to: 60 deg, points: 3}, n: {values: [0, 1, 3]}, flip: {values: [0, 1]}}"
-    result = run_qasm(tmp_path, text, make_bench(tmp_path), f"params: {{gap: 16 us}}\nsweep: {sweep}\nshots: 30")
+    result = run_qasm(tmp_path, text, make_bench(tmp_path), f"params: {{gap: 31 us}}\nsweep: {sweep}\nshots: 30")
     data = result.dataset
     exact = np.sin(data.theta * data.n / 2) ** 2
     assert (abs(data["c.0"] - exact) <= 4 * np.sqrt(abs(exact * (1 - exact)) / 30) + 1e-9).all()
@@ -263,3 +264,25 @@ def test_what_a_swept_integer_cannot_do(tmp_path, text, message):
 def test_a_barrier_may_span_a_register_that_is_wider_than_the_bench(tmp_path, make_bench):
     text = 'include "qelib1.inc"; qreg q[5]; creg c[2]; x q[1]; barrier q; barrier q[4]; measure q[1] -> c[1];'
     assert run_qasm(tmp_path, text, make_bench(tmp_path), "shots: 5").counts == {"10": 5}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x q[0];" * 200_001, "past the limit of 200,000 statements"),
+        ("for int i in [1:150000] { rx(0.1 * i) q[0]; cx q[0], q[1]; }", "past the limit of 200,000 statements"),
+        ("for int i in [1:1000000] { swap q[0], q[1]; }", "more than the limit of 2,000,000 steps"),
+        ("for int i in [1:3] " * 40 + "id q[0];", "past the limit of 2,000,000 turns"),
+    ],
+    ids=["flat", "unrolled", "played", "nested"],
+)
+def test_a_circuit_past_a_limit_is_refused_before_any_gate_is_built(tmp_path, monkeypatch, text, message):
+    monkeypatch.setattr(Builder, "gate", None)
+    with pytest.raises(InputError, match=message):
+        scan_of_qasm(tmp_path, HEAD + text, "two_transmons")
+
+
+def test_an_arm_that_constants_rule_out_is_not_read(tmp_path):
+    text = "c[0] = measure q[0]; for int i in [0:9] if (i < 2 && c[0]) x q[i];"
+    scan = scan_of_qasm(tmp_path, HEAD + text, "two_transmons")
+    assert sum(isinstance(step, steps.If) for step in steps.walk(scan.steps)) == 2

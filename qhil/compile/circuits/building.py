@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from qhil.compile.circuits.ir import WRITTEN, Preamble, location_attribute
 from qhil.compile.dialects import quantum
 from qhil.model.circuit_source import Source
 from qhil.model.diagnostics import InputError, Location
-from qhil.model.limits import MAX_STEPS_PLAYED
+from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_STEPS_PLAYED
 from qhil.model.values import Value
 
 Truth = bool | SSAValue
@@ -44,6 +45,12 @@ class Circuit:
     """None where the source names no registers."""
 
 
+def check_turns(turns: float | Fraction, at: Location) -> None:
+    if turns > MAX_STEPS_PLAYED:
+        remedy = "Check its range, and those of the loops around it."
+        raise InputError(f"this loop is past the limit of {MAX_STEPS_PLAYED:,} turns", remedy, at)
+
+
 @dataclass
 class _Frame:
     block: Block
@@ -62,6 +69,7 @@ class Builder:
         self._place = lru_cache(maxsize=1)(location_attribute)
         self._label = lru_cache(maxsize=None)(StringAttr)
         self._register = self._preamble.add(quantum.AllocOp.create(result_types=[quantum.REGISTER]))
+        self._logic_ops = 0
         self._fresh: dict[int, SSAValue] = {}
         self._arguments: dict[tuple[Value, Attribute], SSAValue] = {}
 
@@ -113,6 +121,10 @@ class Builder:
                 return not second
             first = self._preamble.constant(1, i1)
         assert not isinstance(second, bool)
+        self._logic_ops += 1
+        if self._logic_ops > MAX_CIRCUIT_STATEMENTS:
+            cause = f"written out, the conditions are past the limit of {MAX_CIRCUIT_STATEMENTS:,} operations on bits"
+            raise InputError(cause, "Test fewer bits, or test them less often.", at)
         return self._add(_LOGIC[kind](first, second), at)[0]
 
     def branch(self, condition: Truth, build_arm: Callable[[bool], None], at: Location) -> None:
@@ -133,8 +145,7 @@ class Builder:
 
     def loop(self, turns: Number, build_body: Callable[[], None], at: Location) -> None:
         """The body does not measure."""
-        if (turns.maximum if isinstance(turns, Value) else turns) > MAX_STEPS_PLAYED:
-            raise InputError(f"this loop is past the limit of {MAX_STEPS_PLAYED:,} turns", "Check its range.", at)
+        check_turns(turns.maximum if isinstance(turns, Value) else turns, at)
         outer = self._frame
         body = self._frame = _Frame(Block(arg_types=[_INDEX]), outer, is_loop=True)
         build_body()

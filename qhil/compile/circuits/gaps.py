@@ -31,10 +31,20 @@ class Delay(NamedTuple):
     """It is above 0 at the points of the sweep at which the delay is played."""
 
 
+def _least_ns(delay: Delay, missing_ns: Time) -> int:
+    return most(picked(missing_ns, plus(delay.length_ns, missing_ns), 0))
+
+
+def worst_of(shortfalls: Sequence[tuple[Delay, Time]]) -> tuple[Delay, Time]:
+    """One statement may make many of the delays that are too short, and its least must suit them all."""
+    same = (each for each in shortfalls if each[0].location == shortfalls[0][0].location)
+    return max(same, key=lambda each: _least_ns(*each))
+
+
 def too_short(delay: Delay, missing_ns: Time, reason: str, describe_point: DescribePoint) -> InputError:
     """`missing_ns` is what the delay lacks, at each point of the sweep at which it lacks any."""
     length, missing = as_value(delay.length_ns), as_value(missing_ns)
-    least = as_value(picked(missing_ns, plus(delay.length_ns, missing_ns), 0)).maximum
+    least = _least_ns(delay, missing_ns)
     point = (-missing).lowest_point() or length.lowest_point()
     cause = f"this delay is {format_ns(length.at(point))}{describe_point(point)}, but {reason}"
     return InputError(cause, f"The least that fits is {format_ns(least)}. Make it at least that long.", delay.location)
@@ -102,6 +112,7 @@ class Joiner:
         self._has_one_qubit = has_one_qubit
         self._describe_point = describe_point
         self._location = location
+        self._shortfalls: list[tuple[Delay, Time]] = []
 
     def join(self, blocks: Sequence[Block]) -> Block:
         body: list[steps.Step] = []
@@ -112,6 +123,12 @@ class Joiner:
             head, tail = head.where(plays, between), block.tail.where(block.plays, between)
             plays = later(plays, block.plays)
         return Block(tuple(body), head, tail, plays)
+
+    def finish(self, shot: Block) -> steps.Steps:
+        if self._shortfalls:
+            reason = "the edge of a loop or an `if` takes longer"
+            raise too_short(*worst_of(self._shortfalls), reason, self._describe_point)
+        return self.close(shot)
 
     def close(self, block: Block) -> steps.Steps:
         """Gives the block's steps with all the idle time that it asks for or needs."""
@@ -176,8 +193,8 @@ class Joiner:
         for delay in delays:
             least = gap.needed if delay.looped else later(gap.needed, gap.idle)
             if most(missing := picked(delay.reached, minus(least, gap.asked), 0)) > 0:
-                raise too_short(delay, missing, "the edge of a loop or an `if` takes longer", self._describe_point)
-        for delay in delays if self._has_one_qubit else ():
+                self._shortfalls.append((delay, missing))
+        for delay in delays if self._has_one_qubit and not self._shortfalls else ():
             if (surplus := most(picked(delay.reached, minus(gap.idle, gap.asked), 0))) > 0:
                 cause = f"the loop or the `if` next to this delay's loop would lengthen it by {format_ns(surplus)}"
                 raise InputError(

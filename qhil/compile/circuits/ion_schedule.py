@@ -103,7 +103,7 @@ class _Scheduler:
             before, first = self._stretch([], first, self._bench.location, False).body, []
         blocks = [self._block(items, first)]
         blocks += [self._stretch([Job(last, [])], [], self._bench.location, is_open)] if last else []
-        return (*before, *joiner.close(joiner.join(blocks)))
+        return (*before, *joiner.finish(joiner.join(blocks)))
 
     def _block(self, items: Sequence[Item], first: Sequence[Job] = ()) -> Block:
         blocks: list[Block] = []

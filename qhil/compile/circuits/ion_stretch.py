@@ -11,7 +11,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from qhil.compile.circuits.gaps import Block, Delay, too_short
+from qhil.compile.circuits.gaps import Block, Delay, too_short, worst_of
 from qhil.compile.circuits.ion_crate import Crate, Play
 from qhil.compile.circuits.lanes import Lanes
 from qhil.compile.circuits.times import Time, as_time, later, minus, most, plus, typical
@@ -168,13 +168,9 @@ class Stretch:
         return missing
 
     def _refusal(self, chain: Sequence[_Link], missing: Sequence[Time]) -> Exception:
-        """One statement may make many of the delays, and its least must suit them all."""
         late = [(delay, lacks) for (_, _, delay), lacks in zip(chain, missing, strict=True) if most(lacks)]
-        same = (each for each in late if each[0].location == late[0][0].location)
-        delay, lacks = max(same, key=lambda each: most(each[1]) - most(-each[0].length_ns))
-        return too_short(
-            delay, lacks, "the crate needs longer between the pulses on its two sides", self._describe_point
-        )
+        reason = "the crate needs longer between the pulses on its two sides"
+        return too_short(*worst_of(late), reason, self._describe_point)
 
 
 def _in_order(pins: list[_Pin]) -> list[_Pin]:

@@ -13,7 +13,7 @@ from typing import TypeVar
 from qhil.compile.circuits import qasm_tree as tree
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.files import unix_lines
-from qhil.model.limits import MAX_NESTING
+from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_NESTING
 
 Item = TypeVar("Item")
 
@@ -47,6 +47,11 @@ _UNSUPPORTED = {
 }
 
 
+def too_many_statements(location: Location | None = None) -> InputError:
+    cause = f"written out, the circuit is past the limit of {MAX_CIRCUIT_STATEMENTS:,} statements"
+    return InputError(cause, "Use a `for` that neither measures nor uses its variable: it stays a loop.", location)
+
+
 def parse_qasm(text: str, locate: Callable[[int], Location]) -> tuple[tuple[tree.Statement, ...], int]:
     """The statements, and the version: 3 unless the text shows otherwise. `locate` gives the place of a line."""
     parser = _Parser(text, locate)
@@ -60,7 +65,7 @@ class _Parser:
         self._tokens: list[str] = []
         self._lines: list[int] = []
         self._at = self._depth = 0
-        line = 1
+        line, ends = 1, 0
         for match in _TOKEN.finditer(unix_lines(text)):
             if (token := match[0]) == "/*":
                 raise InputError("this comment never ends", "Close it with `*/`.", locate(line))
@@ -69,6 +74,8 @@ class _Parser:
             else:
                 self._tokens.append(token)
                 self._lines.append(line)
+                if token == ";" and (ends := ends + 1) > MAX_CIRCUIT_STATEMENTS:
+                    raise too_many_statements(locate(line))
         self._tokens += [_END, _END]
         self._lines += 2 * (self._lines[-1:] or [1])
 

@@ -12,14 +12,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from qhil.compile.circuits import qasm_tree as tree
-from qhil.compile.circuits.building import Builder, Circuit, Truth
-from qhil.compile.circuits.classical import Number, calculate
+from qhil.compile.circuits.building import Builder, Circuit, Truth, check_turns
+from qhil.compile.circuits.classical import Number, calculate, exact
+from qhil.compile.circuits.gates import Platform
 from qhil.compile.circuits.qasm_conditions import Conditions
 from qhil.compile.circuits.qasm_expressions import CONSTANTS, Amount, Scope
 from qhil.compile.circuits.qasm_gates import LIBRARY_FILES, Gate, built_in_gates, define, find_gate, library_gates
-from qhil.compile.circuits.qasm_parser import parse_qasm
+from qhil.compile.circuits.qasm_parser import parse_qasm, too_many_statements
 from qhil.compile.circuits.qasm_record import Recorder
 from qhil.compile.circuits.qasm_registers import Registers, indices_of
+from qhil.compile.circuits.qasm_size import LeastSteps
 from qhil.model import circuit_source as source
 from qhil.model.diagnostics import InputError, Location, located
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_QUBITS
@@ -30,10 +32,15 @@ ReadInput = Callable[[str, str], Number]
 
 
 def build_qasm(
-    text: str, locate: Callable[[int], Location], read_input: ReadInput, bench_qubits: int = MAX_QUBITS
+    text: str,
+    locate: Callable[[int], Location],
+    read_input: ReadInput,
+    bench_qubits: int = MAX_QUBITS,
+    platform: Platform = "transmons",
 ) -> Circuit:
     """`locate` gives the place of each line. `read_input` is called only for the inputs that are used."""
     statements, version = parse_qasm(text, locate)
+    _Counter(version, locate(0), read_input, bench_qubits, platform).block(statements, outermost=True)
     program = _Program(version, locate(0), read_input, bench_qubits)
     program.block(statements, outermost=True)
     registers = program.registers.classical()
@@ -111,8 +118,7 @@ class _Program:
     def _spend(self, statements: int) -> None:
         self._written += statements
         if self._written > MAX_CIRCUIT_STATEMENTS:
-            cause = f"written out, the circuit is past the limit of {MAX_CIRCUIT_STATEMENTS:,} statements"
-            raise InputError(cause, "Use a `for` that neither measures nor uses its variable: it stays a loop.")
+            raise too_many_statements()
 
     def _claim(self, name: str) -> None:
         if name in self._names.maps[0] or name in self._inputs or name in self.registers:
@@ -243,7 +249,7 @@ class _Program:
             span = calculate(operator.sub, last, first)
             turns = calculate(lambda distance: max(0, math.floor(distance // step) + 1), span)
             with self.record.block() as body:
-                self.builder.loop(turns, lambda: play({}), loop.location)
+                self._repeat(turns, lambda: play({}), loop.location)
             bounds = first, last + (1 if step > 0 else -1), step
             self.record.statements.append(source.For(loop.location, None, bounds, tuple(body)))
         elif any(isinstance(self._scope.whole(end), Value) for end in (loop.over.first, loop.over.last)):
@@ -254,6 +260,50 @@ class _Program:
             self._spend(len(numbers[: MAX_CIRCUIT_STATEMENTS + 1]))
             for number in numbers:
                 play({loop.variable: Amount(number)})
+
+    def _repeat(self, turns: Number, play: Callable[[], None], location: Location) -> None:
+        self.builder.loop(turns, play, location)
+
+
+class _Counter(_Program):
+    """Goes through a program as `_Program` does, but builds no gate, which is many times faster."""
+
+    def __init__(
+        self, version: int, location: Location, read_input: ReadInput, qubits: int, platform: Platform
+    ) -> None:
+        super().__init__(version, location, read_input, qubits)
+        self._steps = LeastSteps(platform)
+
+    def _call(self, call: tree.Call) -> None:
+        if call.name not in ("barrier", "delay"):
+            operands, gate = [self.registers.qubits(each) for each in call.qubits], find_gate(call, self._gates)
+            times = max((len(operand.places) for operand in operands), default=1)
+            self._spend(gate.size * times - 1)
+            self._steps.add(gate, times)
+
+    def _measure(self, measure: tree.Measure) -> None:
+        """A bit's first measurement is built, as conditions on it are constant until then."""
+        self._spend(len(self.registers.qubits(measure.qubits).places) - 1)
+        for bit in self.registers.bits(measure.bits).places if measure.bits else ():
+            if self.builder.bit(bit) is False:
+                self.builder.measure(0, bit, measure.location)
+
+    def _if(self, statement: tree.If) -> None:
+        """The steps of an arm that may be skipped are left to the later count."""
+        condition = self._conditions.truth(statement.condition, statement.location)
+        outer = self._steps.turns
+        self._steps.turns *= isinstance(condition, bool)
+        for arm in [condition] if isinstance(condition, bool) else (True, False):
+            with self._inner({}):
+                self.block(statement.then if arm else statement.otherwise)
+        self._steps.turns = outer
+
+    def _repeat(self, turns: Number, play: Callable[[], None], location: Location) -> None:
+        outer = self._steps.turns
+        self._steps.turns *= int(exact(turns).maximum)
+        check_turns(self._steps.turns, location)
+        play()
+        self._steps.turns = outer
 
 
 def _real(number: Number) -> Number:

@@ -58,7 +58,8 @@ def read_qasm(
         return Location(file, line) if lines is None else lines.get(line, Location(file))
 
     with _compiling(file):
-        return _shot(request, build_qasm(text, locate, partial(_input, request.scope), len(gates_of(request).qubits)))
+        gates = gates_of(request)
+        return _shot(request, build_qasm(text, locate, partial(_input, request.scope), len(gates.qubits), gates.type))
 
 
 def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:

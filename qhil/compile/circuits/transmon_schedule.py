@@ -179,7 +179,7 @@ class _Scheduler:
         self._sender = -1
 
     def shot(self, played: Sequence[Played], location: Location) -> steps.Steps:
-        return self._joiner.close(self._block(played, location))
+        return self._joiner.finish(self._block(played, location))
 
     def _block(self, played: Sequence[Played], location: Location) -> Block:
         blocks: list[Block] = []
