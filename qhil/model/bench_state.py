@@ -127,6 +127,13 @@ class Output:
         return sum(((c.offset or ZERO) - biases[c.name] for c in self.named), Value(self.in_batch.level))
 
     @property
+    def is_stepped(self) -> bool:
+        """Whether the level stays at each batch's `offset` until the next batch, in place of `standing`'s."""
+        swept = [each for each in self.named if each.offset is not None and not each.offset.is_constant]
+        is_level = self.connector.kind == "level" and self.standing.level == self.in_batch.level
+        return is_level and bool(swept) and all(each.offset_is_sequential for each in swept)
+
+    @property
     def slew_per_s(self) -> Fraction | None:
         return min((each.slew_per_s for each in self.channels if each.slew_per_s is not None), default=None)
 

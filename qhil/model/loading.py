@@ -247,6 +247,9 @@ def _shot(
 def _with_shot(scan: Scan, experiment: Experiment, bench: LoadedBench, shot: CircuitShot) -> Scan:
     scope = bench.scope
     channels = _named_channels(experiment, shot.steps, bench)
+    for name, channel in channels.items():
+        if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):
+            channels[name] = replace(channel, offset_is_sequential=True)
     for axis in scan.axes:
         if axis.name not in scope.used_axes:
             cause = f"nothing that is played follows the axis '{axis.name}'"

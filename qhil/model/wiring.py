@@ -51,6 +51,8 @@ class Channel:
     idle: Literal["disabled", "biased", "enabled", "keep"] = "disabled"
     """A channel is `biased` when the bench gives it an `offset` and no `idle`."""
     slew_per_s: Fraction | None = None
+    offset_is_sequential: bool = False
+    """Whether the experiment sweeps `offset`, and only along axes whose `order` is sequential."""
     inverted: bool = False
     opening_lag_ns: int = 0
     closing_lag_ns: int = 0

@@ -1,6 +1,5 @@
 """A pulse sheet in words, and as a value change dump."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
@@ -38,18 +37,19 @@ def write_vcd(sheet: Sheet, file: TextIO) -> None:
     """A VCD has no negative times, so it starts with the shot's set-up, and `shot.playing` marks the shot."""
     from vcd.writer import VCDWriter
 
+    from qhil.results.vcd import new_scope, plain_text
+
     changes: list[tuple[int, str, str, float]] = [
         (0, "shot", "playing", True),
         (sheet.duration_ns, "shot", "playing", False),
     ]
     scopes = {"shot"}
-    for number, lane in enumerate(sheet.lanes):
-        scope = re.sub(r"\W", "_", lane.name, flags=re.ASCII)
-        scopes.add(scope := scope + f"_{number}" * (scope in scopes))
+    for lane in sheet.lanes:
+        scope = new_scope(lane.name, scopes)
         changes += [(time_ns, scope, name, value) for time_ns, name, value in _changes(sheet, lane)]
     changes += [(time_ns, "shot", "rtio_slack_ns", float(slack_ns)) for time_ns, slack_ns in sheet.slack]
     first_ns = min(time_ns for time_ns, *_ in changes)
-    with VCDWriter(file, timescale="1 ns", date="", comment=sheet.title.replace("$", "")) as writer:
+    with VCDWriter(file, timescale="1 ns", date="", comment=plain_text(sheet.title)) as writer:
         variables: dict[tuple[str, str], Any] = {}
         for _, scope, name, value in changes:
             if (scope, name) not in variables:

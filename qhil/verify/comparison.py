@@ -11,7 +11,7 @@ import numpy as np
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.found import rows_as_found
-from qhil.artefacts.trace import EVENT, FOREVER, START, Events, Played, Response, Source, Waves
+from qhil.artefacts.trace import EVENT, FOREVER, MARK, START, WAITING, Events, Played, Response, Source, Waves
 from qhil.model import steps
 from qhil.model.bench_state import PROGRAM_STEP_NS, Held
 from qhil.model.wiring import Channel
@@ -75,6 +75,7 @@ class Comparison:
                 return
             self._origin_ns = int(starts[0]) + self._timeline.batch.timing.lead_ns
             self._chunks = self._timeline.chunks(self._origin_ns)
+            self._skip_earlier_steps(np.concatenate([*self._before_start, events[events["time_ns"] <= starts[0]]]))
             for earlier in self._before_start:
                 self.respond(earlier, Response(np.zeros(len(earlier), np.complex128)))
         last_ns = int(events[-1]["time_ns"])
@@ -117,13 +118,19 @@ class Comparison:
             if swept.field != "offset":
                 return measured
             rest = self._catalogue.rests[self._catalogue.channel_numbers[swept.channel or ""]]
-            return measured + float((swept.value - rest.offset).constant)
+            return measured + points.real(swept.value - rest.offset)
         if swept.field == "lo":
             return np.full(
                 len(points.places), self._main_sources[self._catalogue.channel_numbers[swept.channel or ""]].lo_hz
             )
         # Times were compared exactly.
         return points.whole(swept.value) / 1e9
+
+    def _skip_earlier_steps(self, events: Events) -> None:
+        marks_ns = events["time_ns"][(events["kind"] == MARK) & (events["tag"] == WAITING)]
+        if len(marks_ns) > 1:
+            lines = self._state.lines
+            lines["unjudged_until_ns"][lines["is_stepped"]] = marks_ns[-1]
 
     def _extend(self) -> None:
         assert self._chunks is not None
@@ -168,8 +175,9 @@ class Comparison:
             if connector.adds_channels and connector.kind == "level" and not wanted.as_found:
                 beneath = [s for s in self._sources if s.channel is None and s.output in output.port_names]
                 level = sum(source.found_level for source in beneath if not source.found_frequency_hz)
-                if abs(level - wanted.level) > connector.amplitude_step:
-                    cause = f"it holds {output.port} at {level:.7g}, where the bench has {float(wanted.level):.7g}"
+                bias = self._first_point.real(output.offset)[0] if output.is_stepped else float(wanted.level)
+                if abs(level - bias) > connector.amplitude_step:
+                    cause = f"it holds {output.port} at {level:.7g}, where {bias:.7g} was asked for"
                     raise MismatchError(cause, output.channels[0].location)
 
     def _initial_state(self, waves: Waves) -> signals.State:
@@ -209,6 +217,7 @@ class Comparison:
         line["card"] = (
             list(self._cards.values()).index(self._cards[channel.name]) if channel.name in self._cards else -1
         )
+        line["unjudged_until_ns"] = _LONG_AGO
         line["offset_record"], line["compared_ns"] = self._records.get(channel.name, -1), _LONG_AGO
 
 
@@ -226,6 +235,10 @@ def _describe_rest(line: Any, rest: Rest, source: Source, found_level: float) ->
     if output.connector.kind == "level" or output.connector.adds_channels:
         levels = [rest.idle.level, rest.standing.level, *([0] if source.host_sets_idle else [])]
         line["lowest"], line["highest"] = min(levels), max(levels)
+    if output.is_stepped and not output.connector.host_holds:
+        line["is_stepped"], line["idle_level"] = True, _amplitude_of(rest.idle)
+        line["lowest"] = line["highest"] = min(max(found_level, rest.offset.minimum), rest.offset.maximum)
+        line["standing_amplitude"] = found_level
     if output.slew_per_s is not None:
         line["slew_per_ns"], line["rested_ns"] = output.slew_per_s / 10**9, _LONG_AGO
         line["slew_depth"] = line["slew_per_ns"] * PROGRAM_STEP_NS + source.amplitude_step

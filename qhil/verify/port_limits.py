@@ -44,7 +44,7 @@ def check_limits(scan: Scan) -> None:
     for output in catalogue.outputs:
         for pin in output.connector.pins:
             by_pin.setdefault(pin, []).append(output)
-        for channel in () if scan.analysis.registers else output.named:  # A tiny angle of a circuit is no mistake.
+        for channel in () if scan.circuit else output.named:  # A tiny angle of a circuit is no mistake.
             _refuse_silence(pulses[channel.name], output.connector)
     for outputs in by_pin.values():
         port = _Port(catalogue, outputs)

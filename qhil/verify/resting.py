@@ -56,7 +56,8 @@ def _rest(scan: Scan, channel: Channel, output: Output | None) -> Rest:
     if output.connector.adds_channels:
         wired = scan.wiring.channels[channel.name]
         own = output.standing_of(wired) + Held(-bias_of(wired))
-        rest, beneath = Rest(channel, output, (channel.offset or ZERO) - bias_of(wired), own, own), 0
+        played = ZERO if output.is_stepped else (channel.offset or ZERO) - bias_of(wired)
+        rest, beneath = Rest(channel, output, played, own, own), 0
     if not scan.idle_between_shots or not (rest.standing.tones or rest.standing.level != beneath):
         return rest
     if rest.offset != Value(beneath) or (output.slew_per_s is not None and not rest.standing.tones):

@@ -41,6 +41,9 @@ LINE = np.dtype(
         ("highest", "f8"),
         ("found_level", "f8"),  # NaN once the program has had to leave it
         ("stands_at_marks", "?"),
+        ("is_stepped", "?"),  # it stands where it was found until its batch, and at that batch's offset afterwards
+        ("idle_level", "f8"),
+        ("unjudged_until_ns", "i8"),  # the end of earlier batches, of which a trace has only the last row
         ("stands_outside", "?"),  # from the first mark on, whenever no shot plays
         ("slew_per_ns", "f8"),  # 0 for no bound
         ("slew_depth", "f8"),  # the largest step
@@ -181,6 +184,16 @@ def _take_played(
 
 
 @jit_inner
+def _take_step(line: Any, level: Any, played: float) -> None:
+    """At a mark, say where a stepped output must be, and where it may go from there."""
+    has_played = level["time_ns"] > -(1 << 59)
+    line["standing_amplitude"] = level["offset"] if has_played else played
+    line["lowest"] = line["highest"] = line["idle_level"] if has_played else played
+    if math.isnan(line["lowest"]):
+        line["lowest"], line["highest"] = -1.0, 1.0
+
+
+@jit_inner
 def _is_unchanged(event: Any, found: Any) -> bool:
     if event["wave_i"] >= 0 or event["wave_q"] >= 0 or abs(event["level"] - found["level"]) > _NOISE:
         return False
@@ -195,6 +208,8 @@ def _all_stand(state: State, time_ns: int) -> bool:
         if line["stands_at_marks"]:
             if not catch_up(state, _index(channel), time_ns):
                 return False
+            if line["is_stepped"]:
+                _take_step(line, state.levels[channel], state.played[channel]["level"].real)
             if not _stands(state, _index(channel), time_ns):
                 played = _size(_signal(state, state.played[channel], time_ns))
                 return _found(state, NOT_STANDING, channel, time_ns, line["standing_amplitude"], played)
@@ -354,6 +369,9 @@ def _record(measured: NDArray[np.float64], line: Any, event: Any, pulse: Any, ga
 @jit_inner
 def _rests(state: State, channel: int, begin_ns: int, end_ns: int) -> bool:
     line, event, level = state.lines[channel], state.played[channel], state.levels[channel]
+    if end_ns <= line["unjudged_until_ns"]:
+        line["rested_level"] = event["level"].real
+        return True
     has_stood = line["stands_outside"] and math.isnan(line["found_level"])
     must_stand = level["kind"] == STANDING or (level["kind"] == OUTSIDE and has_stood)
     for time_ns in range(begin_ns, min(end_ns, max(begin_ns, _shaped_until(state, event)) + 1)):

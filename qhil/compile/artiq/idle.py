@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from qhil.compile.artiq import outputs
 from qhil.compile.artiq.costs import work_of
 from qhil.compile.artiq.outputs import Tone, on_line
-from qhil.compile.artiq.ramps import Ramp, ramp
+from qhil.compile.artiq.ramps import Ramp, ramp, ramp_into_sweep
 from qhil.compile.artiq.rig import Level, Line, Rig
 from qhil.compile.artiq.space import Space
 from qhil.compile.artiq.survey import Survey
@@ -80,7 +80,9 @@ def standing(rig: Rig, space: Space) -> Procession:
     """From any state. What must be off goes off first."""
     calls = Procession(rig.costs, space)
     for line in rig.driven:
-        if isinstance(line.device, Dac):
+        if line.output.is_stepped:
+            calls.ramps += [ramp_into_sweep(line, rig.costs)] if line.is_slewed else []
+        elif isinstance(line.device, Dac):
             calls.move(line, None, Level.of(line.output.standing))
         elif not line.stands_on or _attenuates_less(line) is None:
             calls.switch(line, False)
@@ -98,7 +100,7 @@ def beginning_batch(rig: Rig, survey: Survey, space: Space) -> Procession:
     for line in _changed_for_a_batch(rig, survey):
         if isinstance(line.device, Dac):
             if line.level.value.is_constant or line.is_slewed:
-                calls.move(line, Level.of(line.output.standing), line.level)
+                calls.move(line, _standing_level(line), line.level)
             continue
         if line.stands_on:
             calls.switch(line, False)
@@ -113,7 +115,7 @@ def changing_point(rig: Rig, space: Space) -> Procession:
     """The ramps ahead of each shot, from the point before, which may be any."""
     calls = Procession(rig.costs, space, ramps_first=True)
     for line in rig.outputs.values():
-        if line.is_slewed:
+        if line.is_slewed and not line.output.is_stepped:
             calls.move(line, line.level, line.level)
     return calls
 
@@ -121,21 +123,25 @@ def changing_point(rig: Rig, space: Space) -> Procession:
 def ending_batch(rig: Rig, survey: Survey, space: Space) -> Procession:
     calls = Procession(rig.costs, space)
     for line in _changed_for_a_batch(rig, survey):
-        if isinstance(line.device, Dac):
-            calls.move(line, line.level, Level.of(line.output.standing))
-        else:
+        if not isinstance(line.device, Dac):
             calls.restore(line, line.changes_attenuation)
+        elif not line.output.is_stepped:
+            calls.move(line, line.level, Level.of(line.output.standing))
     calls.ops_mu += rig.slowest_mu
     return calls
 
 
 def going_idle(rig: Rig, space: Space) -> Procession:
-    """From standing, which differs only where a bias is held just for the run."""
+    """From standing, which differs only where a bias is held just for the run, or is stepped."""
     calls = Procession(rig.costs, space)
     for line in rig.driven:
         if isinstance(line.device, Dac):
-            calls.move(line, Level.of(line.output.standing), Level.of(line.output.idle))
+            calls.move(line, _standing_level(line), Level.of(line.output.idle))
     return calls
+
+
+def _standing_level(line: Line) -> Level:
+    return line.level if line.output.is_stepped else Level.of(line.output.standing)
 
 
 def _attenuates_less(line: Line) -> bool | None:

@@ -3,13 +3,13 @@
 The kernel keeps the code that each such output rests at, so a ramp is one call, and lasts only as long as it must.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, floor
 
 from qhil.compile.artiq.numbers import Tables, formula
 from qhil.compile.artiq.rig import Level, Line
 from qhil.model.bench_state import PROGRAM_STEP_NS
-from qhil.model.values import Box
+from qhil.model.values import Box, round_half_up
 from qhil.targets import artiq
 from qhil.targets.artiq_costs import CpuCosts
 from qhil.targets.artiq_devices import Dac
@@ -28,6 +28,8 @@ class Ramp:
     step_codes: int
     step_mu: int
     call_mu: int
+    within: tuple[int, int] | None = None
+    """In place of `goal`, the nearest code from the first of these to the second."""
 
     @property
     def longest_mu(self) -> int:
@@ -39,6 +41,8 @@ class Ramp:
         goal = f"{formula(self.goal.code, box, tables):32}"
         if self.goal.kept:
             goal = f"{line.found_code} + {goal}"
+        if self.within:
+            goal = f"max({self.within[0]}, min({line.resting_code}, {self.within[1]}))"
         arguments = f"{line.device.index}, {line.resting_code}, {goal}, {self.step_codes}, int64({self.step_mu})"
         return f"{line.resting_code} = self.ramp_{line.card}({arguments})"
 
@@ -52,6 +56,13 @@ def ramp(line: Line, origin: Level | None, goal: Level, costs: CpuCosts) -> Ramp
     least_mu = max(_transfer_mu(line.device), _step_ns(costs))
     step_mu = artiq.whole_cycles_mu(max(ceil(step_codes / codes_per_ns), least_mu))
     return Ramp(line, goal, ceil(_distance(origin, goal) / step_codes), step_codes, step_mu, _call_mu(costs))
+
+
+def ramp_into_sweep(line: Line, costs: CpuCosts) -> Ramp:
+    """From anywhere to the nearest level that the sweep spans. A kernel that goes on with a run thus moves nothing."""
+    code = line.level.code
+    within = round_half_up(code.minimum), min(round_half_up(code.maximum), artiq.DAC_TOP_CODE)
+    return replace(ramp(line, None, line.level, costs), within=within)
 
 
 def ramp_method(line: Line, costs: CpuCosts) -> str:
