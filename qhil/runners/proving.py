@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,12 +23,16 @@ from qhil.targets.outputs import outputs_of
 from qhil.verify.circuit import check_circuit
 from qhil.verify.comparison import Comparison
 from qhil.verify.coverage import check_coverage
+from qhil.verify.errors import MismatchError
 from qhil.verify.explain import step_near
 from qhil.verify.jitter import check_jitter
 from qhil.verify.outcomes import forced_outcomes, patterns_of
-from qhil.verify.played import SweptField, swept_fields
+from qhil.verify.played import swept_fields
 from qhil.verify.timeline import Timeline
 from qhil.verify.walk import Catalogue
+
+if TYPE_CHECKING:
+    from qhil.devices.artiq.kernel.leftovers import Leftovers
 
 
 @dataclass
@@ -37,7 +42,12 @@ class Proof:
 
 
 def simulators_of(
-    scan: Scan, batch: Batch, slack_marks: bool = False, astray: bool = False, before: Sequence[Batch] = ()
+    scan: Scan,
+    batch: Batch,
+    slack_marks: bool = False,
+    astray: bool = False,
+    before: Sequence[Batch] = (),
+    leftovers: Leftovers | None = None,
 ) -> dict[str, Simulator]:
     """A kernel first plays the batches `before`. With `astray`, it finds its crate in another state than idle."""
     simulators: dict[str, Simulator] = {}
@@ -52,7 +62,14 @@ def simulators_of(
             core = scan.wiring.instruments[name]
             assert isinstance(core, CoreDevice)
             simulators[name] = KernelSimulator(
-                program, core, batch, slack_marks=slack_marks, outputs=outputs_of(scan), astray=astray, before=before
+                program,
+                core,
+                batch,
+                slack_marks=slack_marks,
+                outputs=outputs_of(scan),
+                astray=astray,
+                before=before,
+                leftovers=leftovers,
             )
     return simulators
 
@@ -61,52 +78,76 @@ def prove(scan: Scan, plan: Plan, progress: Progress = quietly) -> Proof:
     """Raises `InputError`, naming the step, at the first fault or difference."""
     check_coverage(scan, plan)
     check_circuit(scan)
-    catalogue, swept, outcomes, proof = Catalogue(scan), swept_fields(scan), forced_outcomes(scan), Proof()
-    batches = _distinct(plan.batches)
-    for done, (batch, before) in enumerate(batches):
-        progress("checking", done / len(batches))
-        patterns = patterns_of(outcomes, batch)
-        for pattern in patterns:
-            timeline = Timeline(catalogue, batch, pattern)
-            for link in () if scan.allow_jitter else scan.links:
-                check_jitter(timeline, link)
-            _prove_batch(timeline, before if pattern is patterns[-1] else (), swept, proof)
-    return proof
+    prover = _Prover(scan, progress)
+    if plan.kernels and len(plan.batches) > 1:
+        prover.prove_in_succession(plan)
+    else:
+        prover.prove(_distinct(plan.batches))
+    return prover.proof
 
 
-def _distinct(batches: Sequence[Batch]) -> list[tuple[Batch, Sequence[Batch]]]:
+class _Prover:
+    def __init__(self, scan: Scan, progress: Progress) -> None:
+        self.proof = Proof()
+        self._scan, self._progress = scan, progress
+        self._catalogue, self._swept, self._outcomes = Catalogue(scan), swept_fields(scan), forced_outcomes(scan)
+
+    def prove_in_succession(self, plan: Plan) -> None:
+        """A kernel may carry words to its next batch, such as where a ramp ended, if one batch alone decides them."""
+        from qhil.devices.artiq.kernel.leftovers import Leftovers
+
+        self.prove(_distinct(plan.batches), leftovers := Leftovers())
+        if leftovers.carried:
+            self.prove(_distinct(plan.batches, in_pairs=True), leftovers := Leftovers(leftovers.carried))
+        if not leftovers.depend_on_the_last_batch_alone:
+            raise MismatchError("its kernel can play a batch differently later in the run", self._scan.location)
+
+    def prove(self, batches: Sequence[tuple[Batch, Sequence[Batch]]], leftovers: Leftovers | None = None) -> None:
+        scan, carries = self._scan, bool(leftovers and leftovers.followed)
+        for done, (batch, before) in enumerate(batches):
+            self._progress("checking", done / len(batches))
+            patterns = patterns_of(self._outcomes, batch)
+            for pattern in patterns:
+                timeline = Timeline(self._catalogue, batch, pattern)
+                for link in () if scan.allow_jitter else scan.links:
+                    check_jitter(timeline, link)
+                self._execute(timeline, before if carries or pattern is patterns[-1] else (), leftovers)
+
+    def _execute(self, timeline: Timeline, before: Sequence[Batch], leftovers: Leftovers | None) -> None:
+        scan, batch, proof, lab = self._scan, timeline.batch, self.proof, None
+        try:
+            simulators = simulators_of(scan, batch, astray=True, before=before, leftovers=leftovers)
+            lab = Lab(simulators, scan.links, outputs=timeline.catalogue.outputs)
+            comparison = Comparison(timeline, lab.sources, lab.waves, self._swept)
+            lab.run([comparison])
+            data = {name: each for simulator in simulators.values() for name, each in simulator.data().items()}
+        except ProgramFault as fault:
+            raise refusal(fault, timeline, lab) from None
+        comparison.finish(data)
+        for name, played in comparison.played().items():
+            known = proof.played.setdefault(batch.box, {}).setdefault(name, played).values
+            np.copyto(known, played.values, where=np.isnan(known))
+        for simulator in simulators.values():
+            slack = simulator.least_slack
+            if slack is not None and (proof.least_slack is None or slack.slack_ns < proof.least_slack.slack_ns):
+                near = None if slack.location else step_near(timeline, lab.start_ns or 0, slack.channel, slack.time_ns)
+                proof.least_slack = Slack(slack.slack_ns, slack.time_ns, slack.channel, (near or slack).location)
+
+
+def _distinct(batches: Sequence[Batch], in_pairs: bool = False) -> list[tuple[Batch, Sequence[Batch]]]:
     """One batch of each kind, with those to play before it. Batches of a kind are given the very same programs.
 
-    One kernel plays batch after batch, so it is also proved on each kind after the batch that precedes it in the run.
+    One kernel plays batch after batch, so it is proved on each kind after the first batch that precedes it in the run,
+    or, `in_pairs`, after each kind that does.
     """
     distinct: dict[object, tuple[Batch, Sequence[Batch]]] = {}
     for place, batch in enumerate(batches):
         kernels = [program for program in batch.programs.values() if not isinstance(program, ClusterProgram)]
         before = batches[place - 1 : place] if kernels else ()
         kind = batch.box, len(batch.shots), batch.timing, bool(before), *map(id, batch.programs.values())
-        distinct.setdefault((kind, *(each.number_of(batch) for each in kernels)), (batch, before))
+        numbers = [kernel.number_of(each) for kernel in kernels for each in (batch, *(before if in_pairs else ()))]
+        distinct.setdefault((kind, *numbers), (batch, before))
     return list(distinct.values())
-
-
-def _prove_batch(timeline: Timeline, before: Sequence[Batch], swept: Mapping[str, SweptField], proof: Proof) -> None:
-    scan, batch, lab = timeline.catalogue.scan, timeline.batch, None
-    try:
-        simulators = simulators_of(scan, batch, astray=True, before=before)
-        lab = Lab(simulators, scan.links, outputs=timeline.catalogue.outputs)
-        comparison = Comparison(timeline, lab.sources, lab.waves, swept)
-        lab.run([comparison])
-        data = {name: each for simulator in simulators.values() for name, each in simulator.data().items()}
-    except ProgramFault as fault:
-        raise refusal(fault, timeline, lab) from None
-    comparison.finish(data)
-    for name, played in comparison.played().items():
-        known = proof.played.setdefault(batch.box, {}).setdefault(name, played).values
-        np.copyto(known, played.values, where=np.isnan(known))
-    for simulator in simulators.values():
-        slack = simulator.least_slack
-        if slack is not None and (proof.least_slack is None or slack.slack_ns < proof.least_slack.slack_ns):
-            near = None if slack.location else step_near(timeline, lab.start_ns or 0, slack.channel, slack.time_ns)
-            proof.least_slack = Slack(slack.slack_ns, slack.time_ns, slack.channel, (near or slack).location)
 
 
 def refusal(fault: ProgramFault, timeline: Timeline, lab: Lab | None) -> InputError:

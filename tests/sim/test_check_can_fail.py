@@ -7,10 +7,13 @@ from dataclasses import replace
 import pytest
 
 from qhil.artefacts.qblox import ClusterProgram
+from qhil.compile import planner
+from qhil.model.diagnostics import InputError
 from qhil.runners import preparing, rig
 from qhil.runners.proving import prove
 from qhil.verify.errors import MismatchError
-from tests.support import EXPERIMENTS, scan_of, with_programs
+from tests.artiq import crate
+from tests.support import EXPERIMENTS, checked, scan_of, with_programs
 
 
 def substituted(text, pattern, change):
@@ -158,3 +161,108 @@ def test_a_mismatch_stops_the_run_before_any_backend_is_opened(qhil, monkeypatch
     finished = qhil("run", EXPERIMENTS / "rabi.yaml", "--runner", runner)
     assert (finished.code, list(tmp_path.iterdir())) == (2, [])
     assert "rabi.yaml:8: the compiled program is wrong" in finished.err
+
+
+@pytest.fixture
+def eight_batches(tmp_path, monkeypatch):
+    """Four at each of two points."""
+    monkeypatch.setattr(planner, "BATCH_NS", 15 * 10**7)
+    experiment = """
+        sweep: {t: {values: [1 us, 2 us]}}
+        shots: 4
+        sequence:
+          - pulse: {channel: probe, duration: t, frequency: 220 MHz, amplitude: 0.1}
+          - count: {channel: pmt, duration: 20 us, as: n}
+          - wait: 100 ms
+    """
+    prepared = checked(tmp_path, experiment, "ion")
+    assert [batch.programs["kasli"].number_of(batch) for batch in prepared.plan.batches] == [0] * 4 + [1] * 4
+    return prepared
+
+
+def prove_with(prepared, *changes):
+    def corrupted(kernel):
+        source = kernel.source
+        for old, new in changes:
+            assert old in source
+            source = source.replace(old, new, 1)
+        return replace(kernel, source=source)
+
+    prove(prepared.scan, with_programs(prepared.plan, corrupted))
+
+
+def in_build(*statements):
+    return "self.batch = -1", "\n        ".join(["self.batch = -1", *statements])
+
+
+def before_the_report(*statements):
+    return "self.report(words)", "\n        ".join([*statements, "self.report(words)"])
+
+
+LOOP = "        while batch >= 0:\n"
+ONE_BATCH = "        if batch >= 0:\n            self.play_batch(batch)\n            batch = self.next_batch()\n"
+SPOIL = "    words[0] = 0"
+
+
+def test_wrong_data_in_one_kind_of_batch_is_refused(eight_batches):
+    with pytest.raises(MismatchError, match="astray"):
+        prove_with(eight_batches, before_the_report("if batch == 1:", SPOIL))
+
+
+def test_a_kernel_that_stops_after_its_first_batch_is_refused(eight_batches):
+    with pytest.raises(InputError, match="reported 0 words for batch 1"):
+        prove_with(eight_batches, (LOOP, "        if batch >= 0:\n"))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        pytest.param(
+            [in_build("self.done = 0"), before_the_report("self.done += 1", "if self.done == 5:", SPOIL)],
+            id="an attribute",
+        ),
+        pytest.param(
+            [in_build("self.done = [0, 0]"), before_the_report("self.done[1] += 1", "if self.done[1] == 5:", SPOIL)],
+            id="a list",
+        ),
+        pytest.param(
+            [
+                in_build("self.a = 0", "self.b = 0", "self.c = 0"),
+                before_the_report("if self.c:", SPOIL, "self.c = self.b", "self.b = self.a", "self.a = 1"),
+            ],
+            id="flags that are handed on",
+        ),
+        pytest.param(
+            [(LOOP, "        for turn in range(5):\n            if batch < 0:\n                break\n")], id="a loop"
+        ),
+        pytest.param([(LOOP, ONE_BATCH * 4 + "        if batch >= 0:\n")], id="written out"),
+    ],
+)
+def test_a_kernel_that_counts_its_batches_is_refused(eight_batches, changes):
+    with pytest.raises(MismatchError, match="later in the run"):
+        prove_with(eight_batches, *changes)
+
+
+def test_a_kernel_may_remember_its_last_batch_and_is_proved_after_it(eight_batches):
+    def remembering(spoiled):
+        return in_build("self.last = -1"), before_the_report(f"if self.last == {spoiled}:", SPOIL, "self.last = batch")
+
+    prove_with(eight_batches, *remembering(2))
+    with pytest.raises(MismatchError, match="astray"):
+        prove_with(eight_batches, *remembering(1))
+
+
+def test_a_time_that_is_cut_to_32_bits_is_refused(eight_batches):
+    with pytest.raises(InputError):
+        prove_with(eight_batches, ("start = now_mu() & -8", "start = int64(int32(now_mu())) & -8"))
+
+
+def test_a_kernel_that_attenuates_other_channels_as_it_starts_is_refused(eight_batches):
+    with pytest.raises(MismatchError, match="urukul0"):
+        prove_with(eight_batches, (".io_rst()", ".io_rst()\n        self.urukul_0.set_all_att_mu(0)"))
+
+
+def test_a_kernel_that_opens_the_switches_of_other_channels_as_it_starts_is_refused(tmp_path):
+    prepared = crate.checked(tmp_path, crate.steps(crate.pulse("bare0", "8 us")))
+    with pytest.raises(MismatchError, match="urukul3_ch1"):
+        prove_with(prepared, (".cfg_switches(status & 0b1110)", ".cfg_switches(0)"))

@@ -16,6 +16,7 @@ from qhil.devices.artiq.crate import Crate
 from qhil.devices.artiq.findings import Finding
 from qhil.devices.artiq.kernel import machine
 from qhil.devices.artiq.kernel.code import DMA_RECORD, NEXT_BATCH, Executable
+from qhil.devices.artiq.kernel.leftovers import Leftovers, Watch
 from qhil.devices.artiq.kernel.source import compile_kernel
 from qhil.devices.artiq.layout import Layout
 from qhil.devices.artiq.prior import Prior
@@ -30,6 +31,8 @@ GRACE_NS = 10**10
 """A kernel is endless if it plays for this long beyond twice its batch's duration. Initialising 100 DDS takes less."""
 SILENT_STEPS = 20_000_000
 """Or if it runs this many statements without an event, and one more for each 8 ns of its batch."""
+UPTIME_NS = 2**33
+"""A crate that is astray has been on for this long, so that a time that is cut to 32 bits shows."""
 _UNTOUCHED = Prior()
 
 
@@ -52,6 +55,7 @@ class KernelSimulator:
 
     Listeners hear of the batches before only the state that they leave: each source's last row. Their windows read 1.
     The crate starts with `outputs` idle, or `astray`.
+    `leftovers` is told what each batch finds and leaves in the kernel's memory.
     `raw_events` is given arrays of the timestamp, target and data of every event, in the order of submission.
     """
 
@@ -68,12 +72,14 @@ class KernelSimulator:
         astray: bool = False,
         before: Sequence[Batch] = (),
         ending: int = END,
+        leftovers: Leftovers | None = None,
     ) -> None:
         costs = Layout(program.device_db, program.ports).costs(core)
         self._program, self._batch, self._raw_events = program, batch, raw_events
         self._executable = executable = _executable(_Key(id(program), costs, program))
         layout = Layout(program.device_db, program.ports, executable.devices)
         self.crate = Crate(layout, core, prior, slack_marks, program.origins, outputs, astray)
+        self.crate.wait_until(UPTIME_NS * astray)
         self.sources, self.waves = self.crate.sources, Waves()
         machines = np.zeros(1, machine.MACHINE)
         state = self._machine = machines[0]
@@ -84,12 +90,14 @@ class KernelSimulator:
         state["record_cost"], state["replay_cost"] = costs.dma_record, costs.dma_event
         state["awaits_start"] = not executable.uses(NEXT_BATCH)
         state["deadline"] = sum(2 * each.duration_ns + program.ramps_ns for each in (*before, batch))
-        state["deadline"] += 2 * program.ramps_ns + GRACE_NS
+        state["deadline"] += 2 * program.ramps_ns + GRACE_NS + self.crate.clock_ns
         state["most_silent_steps"] = SILENT_STEPS + max(each.duration_ns for each in (*before, batch)) // 8
         self._words = np.zeros(words_expected(program, batch), np.int64)
         tape = np.zeros(DMA_EVENTS * executable.uses(DMA_RECORD), machine.TAPE)
         memory = executable.memory.copy()
-        self._arguments = (self.crate.states, machines, executable.instructions, memory, tape, self._words)
+        self._watch = Watch(leftovers, executable, memory) if leftovers else None
+        uses = self._watch.uses if self._watch else np.zeros(0, np.uint8)
+        self._arguments = (self.crate.states, machines, executable.instructions, memory, tape, self._words, uses)
         self._halted = self._ended = False
         self._unfired: Finding | None = None
 
@@ -130,9 +138,7 @@ class KernelSimulator:
 
     def _advance(self) -> Events:
         if not self._halted:
-            if not (state := self._machine)["has_answer"]:
-                state["next_batch"], state["has_answer"] = self._answers.pop(0), 1
-                state["is_judged"] = len(self._answers) == 1
+            self._answer()
             status = machine.run(*self._arguments)
             if self._raw_events is not None:
                 self._raw_events.append(self._machine["log"][: self._machine["logged"]].copy())
@@ -143,6 +149,15 @@ class KernelSimulator:
             self._ended = self.crate.finish()
             _raise_first(*self.crate.findings(), (self._unfired or self.crate.unread()) if self._ended else None)
         return self.crate.take()
+
+    def _answer(self) -> None:
+        state = self._machine
+        position = int(state["position"])
+        if not state["has_answer"] and self._executable.instructions[position, 0] == NEXT_BATCH:
+            if self._watch:
+                self._watch.waits_at(position, int(state["next_batch"]))
+            state["next_batch"], state["has_answer"] = self._answers.pop(0), 1
+            state["is_judged"] = len(self._answers) == 1
 
     def supply(self, events: Events, response: Response) -> None:
         self.crate.supply(events, response)
@@ -157,6 +172,8 @@ class KernelSimulator:
         _raise_first(*self.crate.findings(), self.crate.last_exception() if status == RAISED else None)
         if status == machine.HALTED:
             self._halted, self._unfired = True, self.crate.unfired()
+            if self._watch:
+                self._watch.ends()
             return
         line = int(self.crate.states[0]["line"])
         cause = f"line {abs(line)} of the kernel {self._failure(status, int(self._machine['figure']))}"

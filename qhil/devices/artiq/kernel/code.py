@@ -62,6 +62,8 @@ class Executable:
     messages: Sequence[str]
     """What each FAIL raises."""
     devices: tuple[str, ...]
+    clocks: tuple[int, ...]
+    """The addresses of what only ever goes forward: the cursor, and the count by which DMA handles expire."""
 
     def uses(self, operation: int) -> bool:
         return bool(np.any(self.instructions[:, 0] == operation))
@@ -75,6 +77,7 @@ class Builder:
         self.instructions: list[list[int]] = []
         self.memory = [0, 0]
         self.messages: list[str] = []
+        self.clocks = [CURSOR]
         self.line = 0
         """The line of the kernel that is being read."""
         self._file = file

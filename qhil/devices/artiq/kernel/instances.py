@@ -75,7 +75,10 @@ class Drivers:
         return instance
 
     def _dma(self, name: str) -> Instance:
-        return self._add_wide(self._new("CoreDMA", name), _epoch=0, _resume_at=0)
+        dma = self._add_wide(self._new("CoreDMA", name), _resume_at=0)
+        epoch = dma.attributes["_epoch"] = self._code.variable(Type.INT64)
+        self._code.clocks.append(epoch.address)
+        return dma
 
     def _channel(self, name: str) -> Instance:
         layout, driver = self._layout, self._layout.driver(name)

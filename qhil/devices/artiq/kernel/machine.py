@@ -7,6 +7,7 @@ from qhil.artefacts.jit import jit, jit_inner
 from qhil.artefacts.trace import FOREVER
 from qhil.devices.artiq import firmware
 from qhil.devices.artiq.kernel import code as op
+from qhil.devices.artiq.kernel.uses import Uses, note_uses
 from qhil.devices.artiq.playback import play_through
 from qhil.devices.artiq.rows import add_start, mark_waiting
 from qhil.devices.artiq.rtio import read_counter, wait_until
@@ -250,11 +251,15 @@ def _record(crate: Record, machine: Record, tape: States, time: int, target: int
 
 
 @jit_inner
-def _execute(crate: Record, machine: Record, program: Integers, memory: Integers, tape: States, words: Integers) -> int:
+def _execute(
+    crate: Record, machine: Record, program: Integers, memory: Integers, tape: States, words: Integers, uses: Uses
+) -> int:
     position, status = machine.position, DONE
     while status == DONE:
         operation, a, b, c = program[position, 0], program[position, 1], program[position, 2], program[position, 3]
         following = position + 1
+        if len(uses):
+            note_uses(uses, memory, operation, a, b, c)
         if operation <= op.MODULO:
             bits = program[position, 4]
             if operation >= op.SHIFT_LEFT and (memory[c] == 0 if operation >= op.DIVIDE else memory[c] < 0):
@@ -303,9 +308,12 @@ def _execute(crate: Record, machine: Record, program: Integers, memory: Integers
 
 
 @jit
-def run(states: States, machines: States, program: Integers, memory: Integers, tape: States, words: Integers) -> int:
+def run(
+    states: States, machines: States, program: Integers, memory: Integers, tape: States, words: Integers, uses: Uses
+) -> int:
+    """With no room in `uses`, none are noted."""
     crate = states[0]
     while True:
-        status = _execute(crate, machines[0], program, memory, tape, words)
+        status = _execute(crate, machines[0], program, memory, tape, words, uses)
         if status != PAUSED or not crate.wanted or not play_through(states, crate.wanted):
             return NOTED if crate.finding_count and status == PAUSED else status

@@ -36,7 +36,7 @@ def compile_kernel(program: KernelProgram, costs: CpuCosts) -> Executable:
         raise code.refuse("the kernel is nested too deeply", "Split the expression or the chain of calls.") from None
     code.emit(op.HALT)
     instructions, memory = np.array(code.instructions, np.int64), np.array(code.memory, np.int64)
-    return Executable(instructions, memory, code.messages, tuple(drivers.made))
+    return Executable(instructions, memory, code.messages, tuple(drivers.made), tuple(code.clocks))
 
 
 def _is_kernel(method: ast.FunctionDef) -> bool:
