@@ -5,7 +5,9 @@ import os
 import socket
 import struct
 import threading
+from collections import defaultdict
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -13,9 +15,10 @@ import pytest
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch, Timing
+from qhil.artefacts.trace import OUTPUT
 from qhil.cli.app import main
 from qhil.devices.artiq import driver_host, driver_links
-from qhil.devices.artiq.driver import ArtiqDriver
+from qhil.devices.artiq.driver import ArtiqDriver, Patience
 from qhil.devices.artiq.virtual import site
 from qhil.devices.artiq.virtual.crate import LiveCrate
 from qhil.devices.artiq.virtual.site import VirtualSite
@@ -24,6 +27,7 @@ from qhil.model.diagnostics import InstrumentError, Location
 from qhil.results.stored import read_stored
 from qhil.runners import preparing
 from qhil.runners.running import run_prepared
+from qhil.targets.outputs import outputs_of
 from tests import support
 from tests.real_artiq import recording
 from tests.real_artiq.programs import TARGETS
@@ -220,3 +224,29 @@ def test_a_labs_own_tone_is_traced_at_its_frequency_whichever_clock_the_release_
         main(["core", str(database), str(tmp_path / "tone.py"), "--vcd", str(tmp_path / "tone.vcd")])
     changes = changes_in((tmp_path / "tone.vcd").read_text())
     assert changes["core_urukul0_ch0.frequency_hz"][-1][1] == pytest.approx(10e6, abs=0.2)
+
+
+def test_biases_stay_while_the_kernel_is_started_again(artiq_bin, monkeypatch):
+    class Watched(LiveCrate):
+        def take(self):
+            events = super().take()
+            for row in events[events["kind"] == OUTPUT]:
+                levels[self.sources[row["source"]].output].append(round(row["level"], 3))
+            return events
+
+    levels, path = defaultdict(list), recording.HERE / "experiments" / "bias.yaml"
+    monkeypatch.setattr(site, "LiveCrate", Watched)
+    core, batch = replace(recording.CORE, bin=artiq_bin), recording.last_batch(path)
+    virtual = VirtualSite(core, outputs_of(preparing.load(path)))
+    with contextlib.closing(ArtiqDriver(core, virtual, Patience(confirm_every_s=0))) as driver:
+        driver.connect()
+        for _ in range(2):
+            driver.upload(batch)
+            assert driver.unconfirmed() == set()
+            Lab({"kasli": driver.simulator()}).run([])
+            driver.wait()
+            driver.fetch()
+        driver.idle()
+    endcap, coil = ([level for level, _ in groupby(levels[f"kasli.zotino0.{pin}"])] for pin in (0, 1))
+    assert (set(endcap), endcap[-1]) == ({0.2, 0.3, 0.4}, 0.3)
+    assert coil in ([-0.2, 0], [0, -0.2, 0])
