@@ -151,7 +151,7 @@ def record(path, batch, folder, version):
         "ports": program.ports,
         "words_per_shot": program.words_per_shot,
         "words": [asdict(each) for each in program.words],
-        "batch": batch.index,
+        "batch": program.number_of(batch),
         "points": batch.points,
         "shots": len(batch.shots),
         "duration_ns": batch.duration_ns,

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from qhil.artefacts.artiq import KernelProgram, WordMap
+from qhil.artefacts.artiq import KernelProgram, WordMap, batch_key
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch, Timing
 from qhil.devices.artiq.driver import ArtiqDriver, LabSite, Patience
@@ -206,6 +206,16 @@ def test_another_kernel_takes_over_outputs_that_stand(lab, connect, device_db):
     assert (driver.unconfirmed(), lab.played) == (set(), "stand 0 stand")
     driver.idle()
     assert lab.played == "stand 0 stand idle"
+
+
+@directly
+def test_a_batch_is_asked_for_by_the_kernels_own_number(lab, connect, device_db):
+    driver, _ = connect()
+    program = KernelProgram("kasli", SOURCE, device_db, {}, batch_numbers={batch_key((), 1): 7})
+    driver.upload(Batch(2, (), range(1), Timing(0, 0), 0, {"kasli": program}))
+    driver.start()
+    driver.wait()
+    assert lab.played == "stand 7"
 
 
 @directly

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from qhil.artefacts.artiq import KernelProgram
 from qhil.model.diagnostics import InstrumentError
 from qhil.results.stored import read_stored
 from qhil.results.writer import ResultWriter
@@ -23,7 +24,9 @@ ALL_COUNTS = [1, 1, 2, 2, 3, 3]
 
 
 @pytest.fixture
-def run(lab, tmp_path):
+def run(lab, tmp_path, monkeypatch):
+    # A kernel plays these batches alike, but the stand-in has to tell them apart.
+    monkeypatch.setattr(KernelProgram, "number_of", lambda program, batch: batch.index)
     bench = f"""
         instruments:
           kasli: {{type: artiq, device_db: KASLI, bin: {lab.bin}{f", master: '{lab.master}'" if lab.master else ""}}}

@@ -8,7 +8,8 @@ NAMES = sorted(path.name for path in TRACES.glob("*.json"))
 
 
 def test_the_examples_were_recorded_on_both_versions():
-    assert {f"{name}.artiq{version}.json" for name in ("ion_scan", "mixed_rabi") for version in (8, 9)} <= set(NAMES)
+    names = ("ion_scan", "mixed_rabi", "bias", "slew", "inverted", "between_shots")
+    assert {f"{name}.artiq{version}.json" for name in names for version in (8, 9)} <= set(NAMES)
 
 
 @pytest.mark.parametrize("name", NAMES)
