@@ -231,7 +231,7 @@ def test_biases_stay_while_the_kernel_is_started_again(artiq_bin, monkeypatch):
         def take(self):
             events = super().take()
             for row in events[events["kind"] == OUTPUT]:
-                levels[self.sources[row["source"]].output].append(round(row["level"], 3))
+                levels[self.sources[row["source"]].output].append(round(row["level"].real, 3))
             return events
 
     levels, path = defaultdict(list), recording.HERE / "experiments" / "bias.yaml"
