@@ -179,6 +179,8 @@ def test_names_that_are_not_utf8_are_run_and_resumed(qhil, begin, tmp_path):
     begin(folder=folder)
     moved = Path("r.nc").rename(folder / os.fsdecode(b"\xff.nc"))
     assert json.loads(qhil("resume", moved, "--json").out)["status"] == "passed"
+    experiment = (folder / "experiment.yaml").rename(folder / os.fsdecode(b"\xff.yaml"))
+    assert qhil("show", experiment, "-o", "sheet.svg").code == 0
 
 
 def test_a_report_draws_the_stored_programs(qhil, begin, monkeypatch):
