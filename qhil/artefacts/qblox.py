@@ -6,6 +6,7 @@ from typing import Any
 
 from qhil.model.diagnostics import Location
 from qhil.targets.qblox import Settings as Settings
+from qhil.targets.qblox_settings import Parameter
 from qhil.targets.qblox_states import PortStates
 
 
@@ -43,6 +44,8 @@ class SequencerProgram:
     """A line of the program, counted from 1, to the step that it plays."""
     external_lo_hz: float = 0.0
     """The LO of a mixer that is wired to a baseband port. No setting carries it."""
+    marker: int | None = None
+    """The marker bit that is its channel's output."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class ClusterProgram:
     """How many points the batch has, which the shape of its results needs."""
     ports: tuple[PortStates, ...] = ()
     """What the host holds on each output of the bench: outside the run, between its batches, and through this one."""
+    given: tuple[Parameter, ...] = ()
+    """The bench's own `settings`, which the driver writes too."""
 
     def settings_of_module(self, slot: int) -> Settings:
         """Those in force through the batch."""

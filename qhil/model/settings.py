@@ -16,6 +16,7 @@ from qhil.model.units import NUMBER
 from qhil.model.yaml_text import location_of
 
 KEEP = "keep"
+GivenValue = bool | int | float | str | tuple[float, ...]
 
 
 def _as_setting(value: Any) -> str | tuple[str, ...]:
@@ -36,7 +37,7 @@ Settings = dict[Name, _Written]
 
 @dataclass(frozen=True)
 class GivenSetting:
-    value: bool | int | float | str | tuple[float, ...]
+    value: GivenValue
     """`KEEP` accepts the setting as it is found."""
     location: Location
 
@@ -50,14 +51,21 @@ def resolve_settings(
     }
 
 
-def _value(
-    name: str, written: str | tuple[str, ...], location: Location, scope: Scope
-) -> bool | int | float | str | tuple[float, ...]:
+def as_written(value: GivenValue) -> str:
+    """As a bench would give it."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(as_written, value))}]"
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else repr(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _value(name: str, written: str | tuple[str, ...], location: Location, scope: Scope) -> GivenValue:
     if isinstance(written, tuple):
         return tuple(float(scope.constant(name, each, location, NUMBER)) for each in written)
     if written.lower() in ("true", "false"):
         return written.lower() == "true"
-    if re.fullmatch(r"[A-Za-z]\w*", written) and written not in scope.names:
+    if re.fullmatch(r"[A-Za-z][\w ]*", written) and written not in scope.names:
         return str(written)
     number = scope.constant(name, written, location, NUMBER)
     return int(number) if number.denominator == 1 else float(number)

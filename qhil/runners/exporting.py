@@ -1,6 +1,7 @@
 """Writes a plan's programs as the files that the vendors' tools take."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,8 @@ def _cluster_files(program: ClusterProgram, stem: str) -> dict[str, str]:
         "cluster": dict(program.cluster_settings),
         "modules": modules,
         "sequencers": sequencers,
+        "given": [{"slot": p.slot, "sequencer": p.index, "name": p.name, "value": p.value} for p in program.given],
+        "ports": [asdict(port) for port in program.ports],
     }
     return files | {f"{stem}-settings.json": _json(settings)}
 

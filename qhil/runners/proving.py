@@ -21,6 +21,7 @@ from qhil.model.wiring import CoreDevice
 from qhil.runners.preparing import Progress, quietly
 from qhil.targets.outputs import outputs_of
 from qhil.verify.circuit import check_circuit
+from qhil.verify.cluster_settings import check_cluster_settings
 from qhil.verify.comparison import Comparison
 from qhil.verify.coverage import check_coverage
 from qhil.verify.errors import MismatchError
@@ -83,6 +84,7 @@ def prove(scan: Scan, plan: Plan, progress: Progress = quietly) -> Proof:
         prover.prove_in_succession(plan)
     else:
         prover.prove(_distinct(plan.batches))
+    check_cluster_settings(scan, plan)
     return prover.proof
 
 

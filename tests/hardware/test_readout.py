@@ -65,3 +65,11 @@ def test_feedback_arrives_within_the_latency_that_qhil_assumes(loopback, gain):
     found = readings(loopback, first, {"wait": "364 ns"}, reply, sweep=sweep)
     assert abs(found[0]) == pytest.approx(abs(gain) * AMPLITUDE, rel=0.05), "the arm was not played in time"
     assert np.isnan(found[1]), "the arm was played though its condition was false"
+
+
+def test_the_time_of_flight_is_compensated(loopback, gain):
+    """With none, 150 ns would turn I and Q by a third of a turn over these 2 MHz."""
+    centre_hz = float(loopback.wiring.channels["readout"].frequency_hz)
+    sweep = {"f": {"values": [f"{centre_hz + step_hz} Hz" for step_hz in (0, 2e6)]}}
+    first, second = readings(loopback, measure(frequency="f"), sweep=sweep)
+    assert abs(np.angle(second / first)) < 0.2, "check the `time_of_flight`, which a QRM compensates from 96 to 255 ns"

@@ -10,6 +10,7 @@ from qhil.artefacts.plan import Batch, Timing
 from qhil.artefacts.qblox import BinMap
 from qhil.artefacts.trace import FOREVER
 from qhil.devices.qblox.backends import open_cluster
+from qhil.devices.qblox.dummy import bypass_filters
 from qhil.targets.qblox import MODULE_TYPES, parse_port, route_settings
 from tests.qblox.oracle import cluster, drive, sequencer
 
@@ -47,6 +48,8 @@ def flip_and_measure(shots=200):
         mod_en_awg=True,
         demod_en_acq=True,
         nco_freq=110e6,
+        nco_prop_delay_comp=2,
+        nco_prop_delay_comp_en=True,
         integration_length_acq=1000,
         thresholded_acq_rotation=180.0,
         thresholded_acq_threshold=-52.0,
@@ -98,6 +101,7 @@ def stand_in_for_hardware(monkeypatch, modules):
         for slot in kinds:
             module = transport_of(instrument, slot)
             module._cmds["SEQuencer#:PROGram"] = partial(take_program, module)
+        bypass_filters(instrument)
         opened.append(instrument)
         return instrument
 

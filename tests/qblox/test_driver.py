@@ -87,7 +87,7 @@ def test_the_dummy_returns_what_the_simulator_measured(scan, dummy):
     [
         *("out0_lo_freq", "out0_lo_en", "out0_in0_lo_freq", "out0_in0_lo_en", "nco_freq", "mod_en_awg", "demod_en_acq"),
         *("connect_out0", "connect_acq", "marker_ovr_en", "marker_ovr_value", "sync_en", "integration_length_acq"),
-        *("thresholded_acq_threshold", "thresholded_acq_rotation"),
+        *("thresholded_acq_threshold", "thresholded_acq_rotation", "nco_prop_delay_comp_en"),
         "nothing",
     ],
 )

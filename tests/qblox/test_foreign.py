@@ -192,3 +192,9 @@ def test_public_sequences(isa):
     assert {name: check_sequence(PUBLIC / name, isa=isa).duration_ns for name in durations_ns} == durations_ns
     error = refusal(PUBLIC / "overshiki__tight_loop_underflow.json", isa=isa)
     assert "underflows" in error.cause and error.location.line == 9
+
+
+def test_a_subtraction_whose_order_is_in_doubt_is_refused(tmp_path):
+    error = refusal(saved(tmp_path, "move 1,R0\nnop\nsub 5,R0,R1\nstop"), isa=2)
+    assert "ambiguous" in error.cause and error.location.line == 5
+    assert check_sequence(saved(tmp_path, "move 1,R0\nmove 5,R2\nnop\nsub R2,R0,R1\nstop")).executed

@@ -56,11 +56,13 @@ def biased(monkeypatch):
     ("channels", "idle_volts", "batch_volts"),
     [
         (["flux: {output: cluster.2.out0}"], 0, 0),
-        (["flux: {output: cluster.2.out0, offset: 0.2, idle: enabled}"], 0.5, 0),
+        (["flux: {output: cluster.2.out0, offset: 0.2, idle: enabled}"], 0.5, 0.5),
+        (["flux: {output: cluster.2.out0, offset: 0.2}"], 0.5, 0.5),
+        (["flux: {output: cluster.2.out0, offset: 0.2, idle: disabled}"], 0, 0.5),
         (["flux: {output: cluster.2.out0, idle: keep}"], 0.75, 0.75),
-        (["flux: {output: cluster.2.out0, offset: 0.2, idle: keep}"], 0.75, 0),
+        (["flux: {output: cluster.2.out0, offset: 0.2, idle: keep}"], 0.75, 0.5),
         (["flux: {output: cluster.2.out0}", "bias: {output: cluster.2.out0, offset: -0.2, idle: enabled}"], -0.5, -0.5),
-        (["flux: {output: cluster.2.out0, offset: 0.1}", "bias: {output: cluster.2.out0, idle: keep}"], 0.75, 0.75),
+        (["flux: {output: cluster.2.out0, offset: 0.1}", "bias: {output: cluster.2.out0, idle: keep}"], 0.75, 1),
     ],
 )
 def test_levels(tmp_path, biased, channels, idle_volts, batch_volts):
@@ -73,12 +75,12 @@ def test_levels(tmp_path, biased, channels, idle_volts, batch_volts):
             return module.out0_offset(), [unit.seq_idx for unit in module.sequencers if unit.connect_out0() != "off"]
 
         idle = (idle_volts, [])
-        assert stages(backend, FLUX, look) == [idle, (batch_volts, [0]), (idle_volts, [0]), idle]
+        assert stages(backend, FLUX, look) == [idle, (batch_volts, [0]), (batch_volts, [0]), idle]
         assert (module.out1_offset(), module.sequencer3.connect_out1()) == (0.75, "Q")
 
 
-@pytest.mark.parametrize(("override", "batch_volts"), [("{}", 0.5), ("{offset: 0.3}", 0)])
-def test_a_bias_that_is_also_the_idle_level_never_drops(tmp_path, biased, override, batch_volts):
+@pytest.mark.parametrize("override", ["{}", "{offset: 0.3}"])
+def test_a_bias_that_is_also_the_idle_level_never_drops(tmp_path, biased, override):
     bench = """
         qhil: 1
         instruments: {cluster: {type: qblox, address: cluster.invalid, modules: {2: QCM}}}
@@ -89,7 +91,7 @@ def test_a_bias_that_is_also_the_idle_level_never_drops(tmp_path, biased, overri
     with connected(prepared.scan, "hardware") as backend:
         backend.upload(prepared.plan.batches[0])
         backend.arm()
-        assert backend.controls.modules[2].out0_offset() == batch_volts
+        assert backend.controls.modules[2].out0_offset() == 0.5
 
 
 def test_a_kept_level_counts_towards_the_limit(tmp_path, biased):
@@ -130,13 +132,13 @@ def test_an_attenuator_that_the_bench_does_not_set_is_left_as_it_was_found(tmp_p
         assert instrument.module4.out0_att() == 40
         backend.idle()
         assert instrument.module4.out0_att() == 12
-        assert backend.describe()["4.out0 attenuation found"] == "12 dB"
+        assert backend.describe()["settings.4.out0_att"] == "12"
 
 
 def test_the_tone_of_another_channel_is_not_taken_over(tmp_path):
     drives = [f"d{n}: {{output: cluster.4.out1, lo: 5 GHz, frequency: 5.2 GHz, amplitude: 0.1}}" for n in range(6)]
     prepare(scan_with(tmp_path, PUMP, *drives, pulse="channel: [d0, d1, d2, d3, d4]"))
-    with pytest.raises(InputError, match="holds the tone of 'pump'"):
+    with pytest.raises(InputError, match="holds the idle state of 'pump'"):
         prepare(scan_with(tmp_path, PUMP, *drives, pulse="channel: [d0, d1, d2, d3, d4, d5]"))
 
 
@@ -144,8 +146,11 @@ def test_the_tone_of_another_channel_is_not_taken_over(tmp_path):
     ("channel", "words"),
     [
         ("flux: {output: cluster.2.out0_1, amplitude: 0.2, idle: enabled}", "a tone but no level"),
-        ("flux: {output: cluster.2.out0, frequency: 1 GHz, idle: enabled}", "1000 MHz from its LO"),
-        ("flux: {output: cluster.2.out0, offset: 0.3, amplitude: 0.3, max_amplitude: 0.5, idle: enabled}", "past its"),
+        ("flux: {output: cluster.2.out0, frequency: 1 GHz, amplitude: 0.1, idle: enabled}", "1000 MHz from its LO"),
+        (
+            "flux: {output: cluster.2.out0, offset: 0.3, amplitude: 0.3, max_amplitude: 0.5, idle: enabled}",
+            "past the `max_amplitude`",
+        ),
     ],
 )
 def test_the_check_refuses_an_idle_state_that_cannot_be_held(tmp_path, channel, words):
@@ -206,15 +211,15 @@ def test_the_limit_of_a_port_holds_for_one_channels_offset_and_anothers_pulse(tm
         )
 
     check(0.1)
-    with pytest.raises(InputError, match=r"experiment\.yaml:2.* reaches 0\.41 at a = 0\.11; its limit is 0\.4"):
+    with pytest.raises(InputError, match=r"experiment\.yaml:2.* 0\.41 at a = 0\.11, past the `max_amplitude` of 0\.4"):
         check(0.11)
 
 
 def test_a_played_offset_adds_to_one_that_is_held(tmp_path):
     held = "bias: {output: cluster.2.out0, offset: 0.7, idle: enabled}"
-    with pytest.raises(InputError, match=r"keeps an offset of 0\.95, so this pulse reaches 1\.05"):
+    with pytest.raises(InputError, match=r"an offset of 0\.95 add up to 1\.05"):
         prepare(scan_with(tmp_path, held, "flux: {output: cluster.2.out0, offset: 0.25}"))
-    with pytest.raises(InputError, match=r"bench\.yaml:5.* add up to 1\.1; its limit is 1"):
+    with pytest.raises(InputError, match=r"bench\.yaml:\d.* 1\.1, past the full scale"):
         prepare(scan_with(tmp_path, held, "flux: {output: cluster.2.out0, offset: 0.4}"))
 
 
@@ -235,6 +240,6 @@ def test_an_attenuator_is_set_after_each_change_of_its_lo(tmp_path):
     with connected(prepared.scan) as backend:
         module, set_at_hz = backend.controls.modules[4], []
         module._set_out_att = lambda output, decibels: set_at_hz.append((module.out2_lo_freq(), decibels))
-        for batch in prepared.plan.batches:
+        for batch in prepared.plan.batches[:2]:
             backend.upload(batch)
     assert set_at_hz == [(5e9, 25), (6e9, 25)]

@@ -259,3 +259,19 @@ def test_settings_that_cannot_be_played_are_refused(line, words):
 def test_the_sequencers_of_a_module_share_its_bins():
     with pytest.raises(ProgramFault, match=r"sequencer 1 .* its module needs 3,000,002 bins"):
         ClusterSimulator(cluster(*(sequencer(STOP, 8, index, acquisitions=[1_500_001]) for index in range(2))))
+
+
+def test_a_marker_of_another_sequencer_closes_an_rf_switch():
+    ports = {"connect_out0": "IQ", "mod_en_awg": True, "nco_freq": 50e6}
+    tone = sequencer(
+        "wait_sync 4\nset_awg_offs 16384,0\nupd_param 400\nset_awg_offs 0,0\nupd_param 4\nstop", 4, **ports
+    )
+    gate = sequencer("wait_sync 104\nset_mrk 5\nupd_param 33\nset_mrk 0\nupd_param 4\nstop", 4, 1)
+    tuned = {4: {"out0_lo_freq": 5e9, "out0_lo_en": True}}
+    simulator, trace = simulate(cluster(tone, gate, module_settings=tuned))
+    marker = [source.output for source in simulator.sources].index("cluster.4.marker2")
+    time_ns = np.arange(700)
+    is_closed = (time_ns >= 304) & (time_ns < 337)
+    np.testing.assert_array_equal(render(trace, simulator.waves, marker, 0, 700), is_closed)
+    expected = 0.5 * np.exp(2j * np.pi * 0.05 * time_ns) * is_closed
+    np.testing.assert_allclose(render(trace, simulator.waves, 0, 0, 700), expected, atol=1e-9)

@@ -49,10 +49,10 @@ def window(start_ns, length_ns, source, kind=OPEN, **fields):
 
 
 def readout(start_ns, length_ns=1000, frequency_hz=110e6):
-    """One oscillator modulates and demodulates, so it has run on by the time that the window opens."""
+    """The demodulator runs behind the pulse's oscillator by the time of flight, as a Cluster's does."""
     return [
         *pulse(start_ns, length_ns, READOUT, level=0.1, frequency_hz=frequency_hz),
-        *window(start_ns + 148, length_ns, READOUT, frequency_hz=frequency_hz, phase_turns=frequency_hz * 148e-9),
+        *window(start_ns + 148, length_ns, READOUT, frequency_hz=frequency_hz),
     ]
 
 
@@ -197,7 +197,7 @@ def test_a_cable_brings_rising_edges_to_a_counter(tmp_path):
         ("t1", "transmon", ("t1: 40 us", "t1: 25 us"), {"decay": 25e-6}),
         ("ramsey", "transmon", ("t2: 20 us", "t2: 12 us"), {"decay": 12e-6, "frequency": 250e3}),
         ("resonator", "transmon", ("7.21 GHz", "7.213 GHz"), {"center": 7.213e9, "width": 1.2e6}),
-        ("ion_scan", "ion", ("220.003", "219.99"), {"center": -10e3, "rabi_rate": 10e3, "duration": 50e-6}),
+        ("ion_scan", "ion", ("220.003", "219.99"), {"center": -10e3, "rabi_rate": 10e3}),
     ],
 )
 def test_the_examples_fits_follow_the_simulated_device(tmp_path, example, bench, change, wanted):

@@ -22,6 +22,8 @@ FRACTION_BITS = 30
 _ONE = 1 << FRACTION_BITS
 LONGEST_SWEPT_NS = 2**31
 _MOST_WAITS_IN_A_ROW = 4
+APPROACH = "approach"
+"""Stands for the instructions that latch an offset nearer to its first operand, by no more than its second."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,13 @@ class Loop:
 
     @cached_property
     def carried(self) -> int:
-        return sum(each.registers for each in self.ramps)
+        return sum(each.registers for each in self.ramps) + self.slews
+
+    @cached_property
+    def slews(self) -> bool:
+        """Whether it carries the offset that `APPROACH` moves."""
+        plain = (node.mnemonic == APPROACH for node in self.body if isinstance(node, Instruction))
+        return any(plain) or any(node.slews for node in self.body if isinstance(node, Loop))
 
     @cached_property
     def registers(self) -> int:

@@ -26,6 +26,8 @@ from qhil.model.values import Box, box_points, box_shape
 from qhil.model.wiring import Cluster, Link
 from qhil.targets import qblox
 from qhil.targets.q1_isa import MIN_DURATION_NS, REGISTERS
+from qhil.targets.qblox_homes import home_sequencers
+from qhil.targets.qblox_settings import given_parameters, placed
 from qhil.targets.qblox_states import port_states
 
 
@@ -46,10 +48,17 @@ class ClusterCompiler:
         self._ports = port_states(scan, cluster)
         self._roles, self._senders = allot(scan, cluster, routes, self._ports)
         self._period_ns = None if link else scan.period_ns
-        self._drafters = [Drafter(scan, role, self._senders, cluster.isa, self._period_ns) for role in self._roles]
-        latency_ns = max([0, *(route.channel.latency_ns for route in routes.values())])
-        self._lead_ns = latency_ns + (2 * MIN_DURATION_NS if link else FILLING_NS)
-        self._notes = tuple(settings.rounded_attenuations(self._roles))
+        self._drafters = [Drafter(scan, role, self._senders, cluster.isa, link is not None) for role in self._roles]
+        ahead_ns = max([0, *(drafter.ahead_ns for drafter in self._drafters)])
+        self._lead_ns = ahead_ns + (2 * MIN_DURATION_NS if link else FILLING_NS)
+        self._given = given_parameters(scan.wiring, cluster)
+        players = {role.route.channel.name: (role.jack.slot, role.index) for role in self._roles if role.plays}
+        self._placed = placed(self._given, home_sequencers(scan.wiring, cluster), players)
+        self._notes = (
+            *settings.rounded_attenuations(self._roles),
+            *settings.uncompensated_flights(self._roles, self._given),
+            *settings.unsimulated_settings(self._given),
+        )
         self._drafted: dict[Box, _Drafted] = {}
 
     def host_axes(self) -> dict[int, settings.HostAxis]:
@@ -83,6 +92,7 @@ class ClusterCompiler:
             triggers=shots * box_points(box) if link else 0,
             points=box_points(box),
             ports=self._ports,
+            given=self._placed,
         )
         return Compiled(program, tuple(usage), _describe_axes(box, drafted.frames), self._notes)
 
@@ -186,10 +196,11 @@ class ClusterCompiler:
             role.jack.slot,
             role.index,
             sequence,
-            settings.sequencer_settings(role, box, self._senders, drafter.polarities.inverted),
+            settings.sequencer_settings(role, box, self._senders, drafter.polarities.inverted, self._given),
             tuple(_bin_maps(scan, role, box)),
             program.origins,
             0.0 if role.jack.kind.is_rf else float(role.route.lo_hz.within(box).constant),
+            role.route.marker,
         )
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from qhil.model import steps
-from qhil.model.diagnostics import InputError, Location
+from qhil.model.diagnostics import InputError, Location, located
+from qhil.targets.qblox import TRIGGER_ADDRESSES
 
 _OR, _NOR, _AND, _NAND, _XOR, _XNOR = range(6)
 
@@ -26,6 +27,9 @@ class Truth:
 def truth_of(condition: steps.Condition) -> Truth:
     """Every threshold in the condition is a constant."""
     names = sorted({comparison.result for comparison in steps.comparisons(condition)})
+    if len(names) > (most := len(TRIGGER_ADDRESSES)):
+        cause = f"this condition, with those around it, reads {len(names)} states, and a Cluster holds {most}"
+        raise InputError(cause, "Test fewer states at once.")
     states = itertools.product((0, 1), repeat=len(names))
     rows = {row for row in states if _holds(condition, dict(zip(names, row, strict=True)))}
     kept = [i for i in range(len(names)) if any((*row[:i], 1 - row[i], *row[i + 1 :]) not in rows for row in rows)]
@@ -56,7 +60,8 @@ class Polarities:
         # A test of one state can take it either way up, so those of several states choose first.
         for step in steps.walk(block):
             if isinstance(step, steps.If) and uses(step, {channel}):
-                truth = truth_of(step.condition)
+                with located(step.location):
+                    truth = truth_of(step.condition)
                 if len(truth.results) > 1 and len(truth.rows) % 2:
                     with suppress(InputError):
                         self.operator(truth, step.location)

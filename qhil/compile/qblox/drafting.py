@@ -13,18 +13,20 @@ from qhil.compile.dialects.pulse import RepeatOp, ShotOp
 from qhil.compile.qblox import code, feedback, timeline
 from qhil.compile.qblox.code import Beside, Ending, Loop, Node, Operand
 from qhil.compile.qblox.conditions import Polarities
-from qhil.compile.qblox.encoding import Encoder, events_in
-from qhil.compile.qblox.events import Event, Spacer, tones
+from qhil.compile.qblox.encoding import Encoder, events_in, level_word
+from qhil.compile.qblox.events import Cycle, Event, Spacer, Turn, tones
 from qhil.compile.qblox.lines import SHOTS, Line, Number, Patch, Split, below, fixed, highest, line, lowest
+from qhil.compile.qblox.markers import MarkerSpacer
 from qhil.compile.qblox.nesting import MOST_REGISTERS, Nest, TooManyWords
 from qhil.compile.qblox.pacing import Underflow, pace
 from qhil.compile.qblox.rebasing import RebasingSpacer, phases_that_fit
 from qhil.compile.qblox.roles import Role, Sender
+from qhil.compile.qblox.slewing import Slewing
 from qhil.compile.qblox.waves import Wave, Wavetable
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.scan import Scan
 from qhil.model.units import format_ns
-from qhil.model.values import ZERO, Box, box_points, box_shape
+from qhil.model.values import ZERO, Box, Exact, box_points, box_shape
 from qhil.targets import qblox
 from qhil.targets.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
@@ -68,6 +70,10 @@ class Draft:
     least_extra_ns: int
     listens: bool
     cut: Mapping[int, Split]
+    slewing: Slewing
+    first_offset: Exact
+    idle: Event | None
+    """What brings on the channel's state between shots."""
 
 
 def too_many_instructions(role: Role, words: int, origin: Location | None, axes: Sequence[int]) -> TooLargeError:
@@ -80,28 +86,36 @@ def too_many_instructions(role: Role, words: int, origin: Location | None, axes:
 
 
 class Drafter:
-    """`period_ns` is set where this sequencer keeps the period itself."""
-
-    def __init__(self, scan: Scan, role: Role, senders: Mapping[str, Sender], isa: int, period_ns: int | None) -> None:
+    def __init__(self, scan: Scan, role: Role, senders: Mapping[str, Sender], isa: int, triggered: bool) -> None:
         self.scan = scan
         self.role = role
         self.senders = senders
         self.isa = isa
-        self.period_ns = period_ns
+        self.period_ns = None if triggered else scan.period_ns
+        """Set where this sequencer keeps the period itself."""
+        channel = role.route.channel
+        self.slewing = Slewing.of(role.route.offset, role.route.slew_per_s if role.plays else None, triggered)
+        self.lag_ns = max(channel.opening_lag_ns, channel.closing_lag_ns)
         addresses = {name: sender.address for name, sender in senders.items()}
         self.polarities = Polarities(scan.steps, role.route.channel.name, addresses)
         self.weights = list(dict.fromkeys(measure.weights for measure in role.measures if measure.weights))
         self.shots: dict[tuple[Box, Style], _Shot] = {}
         """By their points in the whole sweep, as the planner tries the same points in ever smaller blocks."""
 
+    @property
+    def ahead_ns(self) -> int:
+        """How long before the first shot it has work to do, apart from one instruction."""
+        slewing_ns = self.slewing.lead_in.length_ns + self.slewing.before_shot.length_ns
+        return self.role.route.channel.latency_ns + self.lag_ns + slewing_ns
+
     def draft(self, shot: ShotOp, block: Box) -> Draft:
-        style, overflow = Style(), None
+        style, overflow = Style(early_ns=self.lag_ns), None
         while True:
             attempt = _Attempt(self, shot, block, style)
             try:
                 return attempt.draft()
             except _MustBeginEarly:
-                style = style._replace(early_ns=MIN_DURATION_NS)
+                style = style._replace(early_ns=self.lag_ns + MIN_DURATION_NS)
             except InputError as error:
                 if attempt.is_baked and attempt.phases_that_fit is not None:
                     style, overflow = style.thriftier(attempt.phases_that_fit), error
@@ -122,6 +136,7 @@ class _Attempt:
         self._style = style
         self._part = timeline.Part(shot, role, drafter.senders, role.route.lo_hz.within(block).constant)
         self._offset = role.route.offset.within(block) if role.plays and role.route.offset != ZERO else None
+        self._between = role.route.between if role.plays else None
         self._least_extra_ns = -(1 << 62)
         self.is_baked = False
         self.phases_that_fit: int | None = None
@@ -145,7 +160,18 @@ class _Attempt:
             origin = next(origin for wave, origin in plays if wave == waves.first_left_out)
             remedy = "Use fewer or shorter shapes. A long square pulse takes no waveform memory."
             raise TooLargeError(usage, remedy, origin, tuple(nest.cut))
-        return Draft(role, nodes, waves, self._style.early_ns, self._least_extra_ns, bool(self._part.hears), nest.cut)
+        slewing, first_offset = self._drafter.slewing, (self._offset or ZERO).at([0] * len(self._block))
+        early_ns, listens = self._style.early_ns + slewing.before_shot.length_ns, bool(self._part.hears)
+        idle = self._idle(0)
+        return Draft(role, nodes, waves, early_ns, self._least_extra_ns, listens, nest.cut, slewing, first_offset, idle)
+
+    def _idle(self, time_ns: Number) -> Event | None:
+        if self._between is None:
+            return None
+        level, carrier = self._between.level, None
+        for tone in self._between.tones:
+            level, carrier = tone.amplitude, timeline.Carrier(tone.frequency_hz - self._part.lo_hz, 0)
+        return Event(time_ns, "upd_param", self._channel.location, level=level, carrier=carrier, ends_shot=True)
 
     def _shot(self, box: Box) -> Sequence[Node]:
         key = tuple(whole[part.start : part.stop] for whole, part in zip(self._block, box, strict=True)), self._style
@@ -191,29 +217,40 @@ class _Attempt:
         name, period_ns = self._channel.name, self._drafter.period_ns
         played = timeline.Timeline(self._part, patch, copies)
         bakes = self._style.bakes and sum(1 for _ in tones(played.items)) >= _FEWEST_PULSES_TO_BAKE
-        most_phases = self._style.most_phases
-        spacer = RebasingSpacer(name, most_phases) if bakes and most_phases else Spacer(name, bakes)
-        acts = self._with_head(feedback.arrange(name, spacer.events(played.items), played.sendings))
+        acts = self._with_head(feedback.arrange(name, self._events(played.items, patch, bakes), played.sendings))
         length_ns = patch.number(self._part.shot.duration.data) if period_ns is None else period_ns
         place = patch.place(box_shape(self._block))
         offset = None if self._offset is None else patch.number(self._offset)
-        encoder = Encoder(name, offset, lambda window: self._acquisition(window, place), self._test)
+        encoder = Encoder(self._role.route, offset, lambda window: self._acquisition(window, place), self._test)
         nodes = encoder.encode(acts, length_ns)
+        if offset is not None:
+            nodes[:0] = self._drafter.slewing.before_shot.to(level_word(offset))
         for node in nodes:
             if isinstance(node, Loop) and node.counter and node.registers > MOST_REGISTERS:
                 raise Split(node.counter.over, "too many values follow it for the registers")
         return _Shot(nodes, self._least_extra(nodes[-1], played, length_ns), bakes)
 
+    def _events(self, items: Sequence[timeline.Item], patch: Patch, bakes: bool) -> list[Event | Cycle | Turn]:
+        name, most_phases = self._channel.name, self._style.most_phases
+        idle = None if self._between is None else self._idle(patch.number(self._part.shot.duration.data))
+        if self._role.route.marker is not None:
+            marker = MarkerSpacer(self._channel)
+            return marker.events(items) if idle is None else marker.events_between_idles(items, idle.time_ns)
+        spacer = RebasingSpacer(name, most_phases) if bakes and most_phases else Spacer(name, bakes)
+        return spacer.events(items) + ([] if idle is None else [idle])
+
     def _with_head(self, acts: list[feedback.Act]) -> list[feedback.Act]:
         """A shot begins by setting its offset and resetting the NCO, unless its first pulse does so."""
         first, early_ns = acts[0] if acts else None, self._style.early_ns
-        if first is not None and not early_ns and below(first.time_ns, MIN_DURATION_NS):
+        if first is not None and below(first.time_ns + early_ns, MIN_DURATION_NS):
             is_plain = isinstance(first, Event) and first.guard is None and first.mnemonic != "latch_rst"
-            if is_plain and fixed(first.time_ns, "a swept time is too short for a register") == 0:
+            if is_plain and fixed(first.time_ns, "a swept time is too short for a register") == -early_ns:
                 return acts
             raise _MustBeginEarly
-        carrier = next((event.carrier._replace(phase_turns=0) for event in events_in(acts) if event.carrier), None)
-        return [Event(-early_ns, "upd_param", first.origin if first else None, carrier=carrier), *acts]
+        carriers = (event.carrier for event in events_in(acts) if event.carrier and not event.ends_shot)
+        carrier = next((each._replace(phase_turns=0) for each in carriers), None)
+        level = int(self._between is not None and self._role.route.marker is not None)  # Its own edge turns it off.
+        return [Event(-early_ns, "upd_param", first.origin if first else None, level=level, carrier=carrier), *acts]
 
     def _least_extra(self, ending: Node, played: timeline.Timeline, length_ns: Number) -> int:
         assert isinstance(ending, Ending)

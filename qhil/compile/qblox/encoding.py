@@ -11,9 +11,10 @@ from fractions import Fraction
 from qhil.compile.dialects.pulse import RepeatOp
 from qhil.compile.qblox import code
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, Ramp
-from qhil.compile.qblox.events import Cycle, Event, too_close
+from qhil.compile.qblox.events import Cycle, Event, too_close, too_late_to_idle
 from qhil.compile.qblox.feedback import FORK_NS, Act, Fork, free_from
 from qhil.compile.qblox.lines import Line, Number, Split, below, fixed, highest
+from qhil.compile.qblox.routes import Route
 from qhil.compile.qblox.timeline import Carrier, Guard, Window
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.values import round_half_up
@@ -39,8 +40,9 @@ def events_in(acts: Sequence[Act]) -> Iterator[Event]:
 class Encoder:
     """For one shot. `offset` is the level between its pulses, if the channel has one."""
 
-    def __init__(self, channel: str, offset: Number | None, acquisition: Acquisition, test: Test) -> None:
-        self._channel = channel
+    def __init__(self, route: Route, offset: Number | None, acquisition: Acquisition, test: Test) -> None:
+        self._route = route
+        self._channel = route.channel.name
         self._offset = 0 if offset is None else offset
         self._acquisition = acquisition
         self._test = test
@@ -48,7 +50,7 @@ class Encoder:
         self._cycles: list[Cycle] = []
         self._retunes = self._has_levels = self._has_turned = False
         # What is latched; None where that is not known.
-        self._level: Number | None = 0 if offset is None else None
+        self._level: Number | None = 0 if offset is None and route.between is None else None
         self._gain: Number | None = None
         self._frequency_hz: Number | None = None
         self._phase_turns: Number | None = None
@@ -61,7 +63,7 @@ class Encoder:
     def encode(self, acts: Sequence[Act], length_ns: Number) -> list[Node]:
         """The last node is the shot's `Ending`."""
         events = list(events_in(acts))
-        frequencies = [event.carrier.frequency_hz for event in events if event.carrier]
+        frequencies = [event.carrier.frequency_hz for event in events if event.carrier and not event.ends_shot]
         self._retunes = any(each is not frequencies[0] and each != frequencies[0] for each in frequencies)
         self._has_levels = any(event.level != 0 for event in events)
         *others, last = acts
@@ -99,6 +101,8 @@ class Encoder:
         for cycle in [following, *reversed(self._cycles)]:
             if isinstance(cycle, Cycle) and isinstance(cycle.counter.over, RepeatOp):
                 return Split(cycle.counter.over, "a pulse is too short for an instruction of its own")
+        if isinstance(following, Event) and following.ends_shot:
+            return too_late_to_idle(self._channel, gap_ns * -1, act.origin)
         why = f"a sequencer's instructions are {MIN_DURATION_NS} ns apart or more"
         if isinstance(act, Fork) or isinstance(following, Fork):
             why += f", and take {FORK_NS} ns to either side where both arms of an 'if' act at once"
@@ -147,17 +151,19 @@ class Encoder:
             if self._latched_under is not None:
                 self._forget()
             self._latched_under = event.guard
-        if event.carrier is not None:
+        if event.carrier is not None and event.ends_shot:
+            self._set("set_freq", (frequency_word(event.carrier.frequency_hz),), event.origin)
+        elif event.carrier is not None:
             self._tune(event, event.carrier)
         # A shift that was skipped is overwritten, in case the instrument keeps it for the next update.
         if event.turn != 0 or self._turn != 0:
             self._set("set_ph_delta", (_phase(event.turn),), event.origin)
             self._turn, self._has_turned = event.turn, True
         if event.level != self._level:
-            self._set("set_awg_offs", (_level(self._offset + event.level), 0), event.origin)
+            self._nodes.append(set_level(self._route, self._offset + event.level, event.origin))
             self._level = event.level
         if event.gain is not None and event.gain is not self._gain and event.gain != self._gain:
-            self._set("set_awg_gain", (_level(event.gain),) * 2, event.origin)
+            self._set("set_awg_gain", (level_word(event.gain),) * 2, event.origin)
             self._gain = event.gain
         if isinstance(event.subject, Window):
             return self._acquisition(event.subject)
@@ -173,9 +179,8 @@ class Encoder:
                     event.origin,
                 )
             steps = frequency_hz * words.FREQUENCY_STEPS_PER_HZ
-            word = code.ramp(steps) if isinstance(steps, Line) else round_half_up(steps)
             self._set("reset_ph", (), event.origin)
-            self._set("set_freq", (word,), event.origin)
+            self._set("set_freq", (frequency_word(frequency_hz),), event.origin)
             time_ns = event.time_ns + sum(Line(0, {each.counter: 1}) * each.stride_ns for each in self._cycles)
             self._frequency_hz, self._phase_turns = frequency_hz, 0
             self._reset_turns = _gathered_turns(steps, time_ns)
@@ -193,7 +198,19 @@ class Encoder:
         self._nodes.append(Instruction(mnemonic, operands, origin))
 
 
-def _level(level: Number) -> int | Ramp:
+def set_level(route: Route, level: Number, origin: Location | None = None) -> Instruction:
+    """A marker is active at any level but 0."""
+    if route.marker is None:
+        return Instruction("set_awg_offs", (level_word(level), 0), origin)
+    return Instruction("set_mrk", (((level != 0) != route.channel.inverted) << route.marker,), origin)
+
+
+def frequency_word(frequency_hz: Number) -> int | Ramp:
+    steps = frequency_hz * words.FREQUENCY_STEPS_PER_HZ
+    return code.ramp(steps) if isinstance(steps, Line) else round_half_up(steps)
+
+
+def level_word(level: Number) -> int | Ramp:
     if not isinstance(level, Line):
         return words.level_word(level)
     steps = level * words.LEVEL_STEPS

@@ -13,6 +13,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from qhil.compile.qblox.lines import Counter, Line, Number, below, fixed, highest, lowest
+from qhil.compile.qblox.nesting import TooEarlyError
 from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, Tone, Window
 from qhil.compile.qblox.waves import Part, Shape, Wave
 from qhil.model.diagnostics import InputError, Location
@@ -45,6 +46,8 @@ class Event:
     """A phase shift that lasts, made only if the guard holds."""
     sounds_ns: Number = 0
     """How long its waveform plays."""
+    ends_shot: bool = False
+    """It brings back the idle state. Its carrier's phase is free."""
 
 
 @dataclass(slots=True)
@@ -82,11 +85,13 @@ def tones(items: Sequence[Item]) -> Iterator[Tone]:
 
 
 def too_close(channel: str, missing_ns: Number, why: str, origin: Location | None) -> InputError:
-    return InputError(
-        f"this step comes {format_ns(highest(missing_ns))} too early on '{channel}': {why}",
-        f"Add a wait of {format_ns(highest(missing_ns))} before it.",
-        origin,
-    )
+    cause = f"this step comes {format_ns(highest(missing_ns))} too early on '{channel}': {why}"
+    return TooEarlyError(cause, highest(missing_ns), "before it", origin)
+
+
+def too_late_to_idle(channel: str, missing_ns: Number, origin: Location | None) -> InputError:
+    cause = f"the shot ends too soon after the last change on '{channel}' for `between_shots: idle` to switch it on"
+    return TooEarlyError(cause, highest(missing_ns), "at the end of the sequence", origin)
 
 
 class Spacer:
@@ -108,7 +113,7 @@ class Spacer:
             elif isinstance(item, Branch):
                 events += self._branch(item)
             else:
-                for event in self._tone(item, waiting) if isinstance(item, Tone) else (_acquire(item),):
+                for event in self._tone(item, waiting) if isinstance(item, Tone) else _listening(item):
                     event.guard = guard
                     events.append(event)
         return events
@@ -208,6 +213,14 @@ class Spacer:
 
 def _acquire(window: Window) -> Event:
     return Event(window.start_ns, "acquire", window.origin, window, carrier=window.carrier)
+
+
+def _listening(window: Window) -> list[Event]:
+    """With another sequencer's pulse. The NCO is tuned as that begins, since delay compensation makes it act late."""
+    if window.carrier is None or window.flight_ns < MIN_DURATION_NS:
+        return [_acquire(window)]
+    tuning = Event(window.start_ns - window.flight_ns, "upd_param", window.origin, carrier=window.carrier)
+    return [tuning, _acquire(window)]
 
 
 def _shape(tone: Tone) -> Shape:

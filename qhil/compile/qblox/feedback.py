@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from qhil.compile.qblox.events import Cycle, Event, Turn, too_close
 from qhil.compile.qblox.lines import Number, below, fixed, highest, later, lowest
+from qhil.compile.qblox.nesting import TooEarlyError
 from qhil.compile.qblox.timeline import Sending
 from qhil.model.diagnostics import InputError, Location
 from qhil.model.units import format_ns
@@ -68,10 +69,11 @@ def check_network(sendings: Sequence[Sending]) -> None:
         gap_ns = second.time_ns - first.time_ns
         if below(gap_ns, TRIGGER_SPACING_NS) and below(gap_ns * -1, TRIGGER_SPACING_NS):
             why = "Conditions read both" if first.is_read and second.is_read else _SENT_UNREAD
-            raise InputError(
+            raise TooEarlyError(
                 f"'{second.result}' ends {format_ns(abs(int(lowest(gap_ns))))} from '{first.result}' ({first.origin}). "
                 f"{why}, and the trigger network carries one state in {TRIGGER_SPACING_NS} ns",
-                f"Add a wait of {format_ns(TRIGGER_SPACING_NS - lowest(gap_ns))} before this measurement.",
+                TRIGGER_SPACING_NS - lowest(gap_ns),
+                "before this measurement",
                 second.origin,
             )
         if below(gap_ns, 0):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from qhil.compile.qblox import code
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node
 from qhil.compile.qblox.drafting import Draft
+from qhil.compile.qblox.encoding import frequency_word, level_word, set_level
 from qhil.compile.qblox.lines import SHOTS
 from qhil.compile.qblox.pacing import Underflow, pace
 from qhil.targets import qblox
@@ -16,6 +17,7 @@ from qhil.targets.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS, START_LEAD_NS
 FILLING_NS = 4000
 """From `wait_sync` on, for the classical core to enter its loops and fill the queue."""
 
+_SILENCE = Instruction("set_awg_offs", (0, 0))
 _TRIGGER_MARGIN_NS = qblox.TRIGGER_GRID_NS
 """How long before the earliest trigger a sequencer is waiting for it."""
 
@@ -60,18 +62,37 @@ class Frame:
     def program(self, setup_ns: int, shots: int) -> list[Node]:
         forget: list[Node] = code.timed("latch_rst", (), MIN_DURATION_NS, None) if self.draft.listens else []
         listen = [*code.timed("set_latch_en", (1,), MIN_DURATION_NS, None), *forget] if forget else []
-        start_ns = FILLING_NS if self.triggered else self._opening_ns - MIN_DURATION_NS * len(listen)
-        # An earlier program may have left an offset behind, and the driver restores the idle state after this one.
-        silence = Instruction("set_awg_offs", (0, 0))
+        slewing = self.draft.slewing
+        start_ns = self._opening_ns - MIN_DURATION_NS * len(listen) - slewing.lead_in.length_ns
         body = self._finished(self.draft.nodes, setup_ns - self.taken_ns, forget)
         return [
-            *code.timed("wait_sync", (), start_ns, None),
+            *self._taking_over(),
+            *code.timed("wait_sync", (), FILLING_NS if self.triggered else start_ns, None),
             *listen,
-            silence,
+            *([] if self.draft.idle else [_SILENCE]),  # An earlier program may have left an offset behind.
+            *slewing.lead_in.to(level_word(self.draft.first_offset)),
             *([Loop(shots, shots, body, SHOTS)] if shots > 1 else body),
-            silence,
+            *slewing.tail.to(0),
+            *self._handing_back(),
             *code.timed("upd_param", (), MIN_DURATION_NS, None),
         ]
+
+    def _taking_over(self) -> list[Node]:
+        route, idle = self.draft.role.route, self.draft.idle
+        if idle is None and route.marker is None:
+            return []
+        tuning = (
+            [Instruction("set_freq", (frequency_word(idle.carrier.frequency_hz),))] if idle and idle.carrier else []
+        )
+        level = set_level(route, idle.level if idle else 0)
+        return [*tuning, level, *code.timed("upd_param", (), MIN_DURATION_NS, None)]
+
+    def _handing_back(self) -> list[Node]:
+        """A marker is left as it stands between batches. Other outputs get that state from the driver."""
+        route = self.draft.role.route
+        if route.marker is not None:
+            return [set_level(route, route.standing.level)]
+        return [] if self.draft.idle else [_SILENCE]
 
     def _finished(self, nodes: Sequence[Node], extra_ns: int, closing: Sequence[Node]) -> list[Node]:
         done: list[Node] = []

@@ -7,13 +7,16 @@ from collections.abc import Mapping, Sequence
 from qhil.compile.dialects.q1_sequence import SequenceOp
 from qhil.compile.emit import q1_builder
 from qhil.compile.emit.q1_builder import Q1Builder, Register
-from qhil.compile.qblox.code import FRACTION_BITS, Beside, Instruction, LongWait, Loop, Node, Operand, Ramp
+from qhil.compile.qblox.code import APPROACH, FRACTION_BITS, Beside, Instruction, LongWait, Loop, Node, Operand, Ramp
 from qhil.compile.qblox.waves import Wave
 from qhil.targets.q1_isa import MIN_DURATION_NS
 
 _FRACTION_MASK = (1 << FRACTION_BITS) - 1
 _CHUNK_BITS = 15
 """A long swept wait is a remainder, then a loop over waits of 2 to this power."""
+
+_LIFT = 1 << 17
+"""Added to a difference of two offsets, as ISA 1 compares only numbers with no sign."""
 
 _TOGETHER = {"set_awg_gain": slice(0, 2), "set_awg_offs": slice(0, 2), "acquire_weighed": slice(1, 4)}
 """Operands that must all be registers if one is."""
@@ -31,11 +34,15 @@ class _Lowering:
         self._waves = waves
         self._values: dict[Ramp, Sequence[Register]] = {}
         """A ramp's whole part, then its fraction if it has one."""
+        self._offset: q1_builder.Operand = 0
+        """Where `APPROACH` left it."""
 
     def add(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             self.builder.origin = node.origin
-            if isinstance(node, Instruction):
+            if isinstance(node, Instruction) and node.mnemonic == APPROACH:
+                self._approach(*node.operands)
+            elif isinstance(node, Instruction):
                 self._instruction(node)
             elif isinstance(node, LongWait):
                 self._long_wait(node)
@@ -52,6 +59,19 @@ class _Lowering:
             registers = {operand: self.builder.register(operand) for operand in dict.fromkeys(operands[together])}
             operands[together] = [registers[operand] for operand in operands[together]]
         self.builder.emit(node.mnemonic, *operands)
+
+    def _approach(self, target: Operand, most: Operand) -> None:
+        assert isinstance(most, int)
+        builder, offset = self.builder, self.builder.register(self._offset)
+        step = builder.compute("sub", builder.register(self._plus(self._operand(target), _LIFT)), offset)
+        for predicate, bound in (("uge", _LIFT + most), ("ult", _LIFT - most)):
+            with builder.when(predicate, step, bound) as clipped:
+                clipped.give(bound)
+            with builder.otherwise(clipped) as kept:
+                kept.give(step)
+            (step,) = clipped.results
+        self._offset = builder.compute("sub", builder.compute("add", offset, step), _LIFT)
+        builder.emit("set_awg_offs", self._offset, builder.register(0))
 
     def _operand(self, operand: Operand) -> q1_builder.Operand:
         if isinstance(operand, Beside):
@@ -79,14 +99,16 @@ class _Lowering:
     def _loop(self, loop: Loop) -> None:
         outer = dict(self._values)
         starts = [value for ramp in loop.ramps for value in self._current(ramp)]
-        with self.builder.repeat(self._operand(loop.turns), starts) as scope:
+        with self.builder.repeat(self._operand(loop.turns), starts + [self._offset] * loop.slews) as scope:
             arguments = iter(scope.arguments)
             for ramp in loop.ramps:
                 self._values[ramp] = [next(arguments) for _ in range(ramp.registers)]
+            self._offset = next(arguments, self._offset)
             self.add(loop.body)
             self.builder.origin = loop.origin
-            scope.give(*(value for ramp in loop.ramps for value in self._stepped(ramp, ramp.step(loop.counter))))
-        self._values = outer
+            stepped = [value for ramp in loop.ramps for value in self._stepped(ramp, ramp.step(loop.counter))]
+            scope.give(*stepped, *[self._offset] * loop.slews)
+        self._values, self._offset = outer, scope.results[-1] if loop.slews else self._offset
 
     def _stepped(self, ramp: Ramp, step: int) -> list[q1_builder.Operand]:
         builder, (first, *rest) = self.builder, self._values[ramp]

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 from qhil.compile.qblox.code import Loop, Node, least_words
 from qhil.compile.qblox.lines import Counter, Split
-from qhil.model.diagnostics import Location
-from qhil.model.values import Box
+from qhil.model.diagnostics import InputError, Location
+from qhil.model.units import format_ns
+from qhil.model.values import Box, Exact
 from qhil.targets.q1_isa import REGISTERS
 
 MOST_REGISTERS = REGISTERS - 12
@@ -19,6 +20,14 @@ class TooManyWords(Exception):
     def __init__(self, estimate: int, origin: Location | None) -> None:
         self.estimate = estimate
         self.origin = origin
+
+
+class TooEarlyError(InputError):
+    """A wait mends it. Of all the points at which it is raised, the one that needs the longest is told."""
+
+    def __init__(self, cause: str, missing_ns: Exact, where: str, origin: Location | None) -> None:
+        super().__init__(cause, f"Add a wait of {format_ns(missing_ns)} {where}.", origin)
+        self.missing_ns = missing_ns
 
 
 class Nest:
@@ -51,11 +60,19 @@ class Nest:
 
     def _in_parts(self, box: Box, axis: int, edges: Sequence[int]) -> list[Node]:
         nodes: list[Node] = []
-        words = 0
+        words, early = 0, list[TooEarlyError]()
         for done, (start, stop) in enumerate(pairwise(edges), 1):
-            part = self.cover((*box[:axis], box[axis][start:stop], *box[axis + 1 :]), axis)
+            try:
+                part = self.cover((*box[:axis], box[axis][start:stop], *box[axis + 1 :]), axis)
+            except TooEarlyError as error:
+                early.append(error)
+                if len(early) > self._most_words:
+                    break
+                continue
             nodes += part
             words += least_words(part)
             if words > self._most_words:
                 raise TooManyWords(words * (len(edges) - 1) // done, nodes[-1].origin)
+        if early:
+            raise max((each for each in early if each.location == early[0].location), key=lambda each: each.missing_ns)
         return nodes

@@ -6,13 +6,15 @@ from collections import deque
 from collections.abc import Sequence
 
 from qhil.compile.emit.q1_costs import branch_ns, loop_entry_ns, loop_turn_ns
-from qhil.compile.qblox.code import Beside, Ending, Instruction, LongWait, Loop, Node, Ramp
+from qhil.compile.qblox.code import APPROACH, Beside, Ending, Instruction, LongWait, Loop, Node, Ramp
 from qhil.model.diagnostics import Location
 from qhil.targets.q1_isa import CYCLE_NS, MAX_DURATION_NS, MIN_DURATION_NS, QUEUE_DEPTH
 
 _ARITHMETIC_NS = 16
 """With a `nop` before it."""
 _LONG_WAIT_NS = 3 * _ARITHMETIC_NS + 4 * CYCLE_NS + loop_entry_ns(0)
+
+_APPROACH_NS = 300
 
 _State = tuple[int, tuple[int, ...]]
 
@@ -95,6 +97,8 @@ class _Queue:
 
 
 def _core_ns(instruction: Instruction | Ending) -> int:
+    if instruction.mnemonic == APPROACH:
+        return _APPROACH_NS
     for operand in instruction.operands:
         if isinstance(operand, (Ramp, Beside)):
             # Its other operands may have to be moved to registers too.

@@ -9,14 +9,16 @@ from fractions import Fraction
 from typing import Literal
 
 from qhil.model import steps
-from qhil.model.bench_state import bias_of
+from qhil.model.bench_state import Held, Output, bias_of
 from qhil.model.diagnostics import InputError, Location, suggest
 from qhil.model.scan import Scan
 from qhil.model.units import DECIBEL, FREQUENCY, NUMBER, Dimension, format_ns, format_quantity
 from qhil.model.values import ZERO, Exact, Value, pointwise
 from qhil.model.wiring import Channel, Cluster, Port
 from qhil.targets import qblox
+from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import Connector, ModuleType
+from qhil.targets.qblox_states import marker_port
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,15 @@ class Route:
     lo_hz: Value
     offset: Value
     """What its sequencer adds to the bias that the module holds."""
+    slew_per_s: Fraction | None = None
+    standing: Held = Held()  # noqa: RUF009
+    """What its sequencer would add to give the channel's state between batches."""
+    between: Held | None = None
+    """The same, where it must play that between shots."""
+
+    @property
+    def marker(self) -> int | None:
+        return self.output.number if self.output and self.output.connector.direction == "marker" else None
 
 
 def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
@@ -62,34 +73,101 @@ def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
                 "Use 'measure' there, or an input of an ARTIQ core device.",
                 step.location,
             )
-    routes = {name: _route(scan, cluster, scan.channels[name], played) for name, played in pulses.items()}
+    outputs = outputs_of(scan, cluster)
+    shared = {channel.name: output for output in outputs for channel in output.named}
+    routes = {name: _route(scan, cluster, scan.channels[name], shared.get(name), each) for name, each in pulses.items()}
+    for output in outputs:
+        _check_sharing(output, [routes[channel.name] for channel in output.named])
     for measure in measures:
         _check_measure(scan, routes[measure.pulse.channel], measure)
     return routes
 
 
-def _route(scan: Scan, cluster: Cluster, channel: Channel, pulses: list[steps.Pulse]) -> Route:
+def _route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output | None, pulses: list[steps.Pulse]) -> Route:
+    if shared is not None and shared.connector.kind == "digital":
+        return _marker_route(scan, cluster, channel, shared, pulses)
     output = _jack(cluster, channel.output, "out", channel.location)
     source = _jack(cluster, channel.input, "in", channel.location)
-    modulated = any(pulse.frequency_hz is not None for pulse in pulses)
+    wired = scan.wiring.channels[channel.name]
+    standing = shared.standing_of(wired) + Held(-bias_of(wired)) if shared else Held()
+    between = standing if scan.idle_between_shots and (standing.level or standing.tones) else None
+    modulated = any(pulse.frequency_hz is not None for pulse in pulses) or bool(between and between.tones)
     for jack in filter(None, (output, source)):
         _check_lo(scan, channel, jack, needed=bool(pulses))
     _check_attenuation(scan, channel, output)
-    _check_offset(channel, output, modulated)
-    _check_idle_tones(scan, channel)
+    offset = (channel.offset or ZERO) - bias_of(wired)
+    _check_offset(channel, offset, output, modulated)
+    _check_idle_tones(scan, channel, source)
     is_rf = any(jack and jack.kind.is_rf for jack in (output, source))
     lo_hz = ZERO if channel.lo_hz is None else channel.lo_hz.rounded() if is_rf else channel.lo_hz
-    route = Route(
-        channel,
-        output,
-        source,
-        modulated,
-        lo_hz,
-        (channel.offset or ZERO) - bias_of(scan.wiring.channels[channel.name]),
-    )
+    slew_per_s = shared.slew_per_s if shared else None
+    route = Route(channel, output, source, modulated, lo_hz, offset, slew_per_s, standing, between)
     for pulse in {(pulse.frequency_hz, pulse.envelope): pulse for pulse in reversed(pulses)}.values():
         _check_pulse(scan, route, pulse)
+    if between is not None:
+        _check_between(scan, route, wired, pulses)
+    if bias_of(wired):
+        _check_reach(scan, route, wired, pulses)
     return route
+
+
+def _marker_route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output, pulses: list[steps.Pulse]) -> Route:
+    port = marker_port(cluster, channel)
+    for key, value in (("lo", channel.lo_hz), ("attenuation", channel.attenuation_db), ("offset", channel.offset)):
+        if value is not None and (key != "offset" or value != ZERO):
+            raise InputError(f"'{channel.name}' is a marker, which has no `{key}`", "Remove it.", channel.location)
+    for pulse in pulses:
+        is_switched = pulse.amplitude.is_whole and 0 <= pulse.amplitude.minimum <= pulse.amplitude.maximum <= 1
+        if pulse.frequency_hz is not None or pulse.envelope.kind != "square" or not is_switched:
+            cause = f"'{channel.name}' is a marker, which is only on or off"
+            raise InputError(
+                cause, "Give the pulse no `frequency` or `shape`, and no `amplitude` but 0 or 1.", pulse.location
+            )
+    between = shared.standing if scan.idle_between_shots and shared.standing.level else None
+    jack = Jack(qblox.MODULE_TYPES[cluster.modules[port.slot]], port)
+    return Route(channel, jack, None, False, ZERO, ZERO, None, shared.standing, between)
+
+
+def _check_sharing(output: Output, routes: list[Route]) -> None:
+    moving = [route.channel for route in routes if route.offset != ZERO]
+    if output.connector.kind == "digital" and len(routes) > 1:
+        first, second = output.named[:2]
+        cause = f"'{first.name}' and '{second.name}' are one marker"
+        raise InputError(cause, "Use only one of its names in an experiment.", second.location)
+    if output.slew_per_s is not None and len(moving) > 1:
+        cause = f"'{moving[0].name}' and '{moving[1].name}' both move the level of a port that has a `slew`"
+        raise InputError(cause, "Under the experiment's `channels`, give the whole change to one.", moving[1].location)
+
+
+def _check_between(scan: Scan, route: Route, wired: Channel, pulses: list[steps.Pulse]) -> None:
+    channel = route.channel
+    for tone in route.standing.tones:
+        _check_frequency(scan, route, Value(tone.frequency_hz), channel.location)
+        if channel.attenuation_db != wired.attenuation_db:
+            raise InputError(
+                f"the idle tone of '{channel.name}' would play between shots at this experiment's attenuation",
+                "Remove `between_shots: idle`, or leave the attenuation as the bench has it.",
+                channel.location,
+            )
+    if route.modulated and not route.standing.tones:
+        cause = f"'{channel.name}' plays tones, so its sequencer cannot hold a level between shots"
+        raise InputError(cause, "Play the tones on a second channel of the same port.", pulses[0].location)
+
+
+def _check_reach(scan: Scan, route: Route, wired: Channel, pulses: list[steps.Pulse]) -> None:
+    """The module holds the bias, and the sequencer can add no more than full scale to it."""
+    levels = [(route.offset, route.channel.location)]
+    for pulse in {(pulse.amplitude, pulse.envelope): pulse for pulse in reversed(pulses)}.values():
+        shape = [Fraction(repr(sample.real)) for sample in pulse.envelope.samples] or [Fraction(1)]
+        levels += [(route.offset + pulse.amplitude * extreme, pulse.location) for extreme in (min(shape), max(shape))]
+    for level, location in levels:
+        if (point := _first_outside(scan, level, -1, 1)) is not None:
+            raise InputError(
+                f"'{wired.name}' would be {abs(float(level.at(point))):g} from its bias of {float(bias_of(wired)):g}"
+                f"{scan.describe_point(point)}; a sequencer reaches 1 to either side",
+                f"Stay within 1 of the bias, or move the bench's `offset` nearer to 0 ({wired.location}).",
+                location,
+            )
 
 
 def _jack(cluster: Cluster, port: Port | None, direction: Literal["out", "in"], location: Location) -> Jack | None:
@@ -141,8 +219,8 @@ def _check_attenuation(scan: Scan, channel: Channel, output: Jack | None) -> Non
     _check_range(scan, channel.attenuation_db, allowed.lowest, allowed.highest, DECIBEL, what, channel.location)
 
 
-def _check_offset(channel: Channel, output: Jack | None, modulated: bool) -> None:
-    if channel.offset not in (None, ZERO) and (modulated or output is None or output.kind.is_rf):
+def _check_offset(channel: Channel, offset: Value, output: Jack | None, modulated: bool) -> None:
+    if offset != ZERO and (modulated or output is None or output.kind.is_rf):
         raise InputError(
             f"'{channel.name}' has an offset, which needs a QCM or QRM output whose pulses have no frequency",
             "Give the offset a baseband channel of its own. Two channels may share a port.",
@@ -150,10 +228,16 @@ def _check_offset(channel: Channel, output: Jack | None, modulated: bool) -> Non
         )
 
 
-def _check_idle_tones(scan: Scan, channel: Channel) -> None:
+def _tuned_outputs(channel: Channel, source: Jack | None) -> list[str]:
+    """Its own, and the one that shares the LO of its input."""
+    beside = [f"{channel.instrument}.{source.slot}.out{source.number}"] if source and source.kind.is_rf else []
+    return [str(channel.output), *beside] if channel.output else beside
+
+
+def _check_idle_tones(scan: Scan, channel: Channel, source: Jack | None) -> None:
     """The tone of a channel that the experiment does not name plays on, and would move with its port's settings."""
     for other in scan.wiring.channels.values():
-        if other.name in scan.channels or other.output != channel.output:
+        if other.name in scan.channels or str(other.output) not in _tuned_outputs(channel, source):
             continue
         shared = {"LO": (channel.lo_hz, other.lo_hz), "attenuation": (channel.attenuation_db, other.attenuation_db)}
         for what, (wanted, held) in shared.items():
@@ -203,6 +287,9 @@ def _check_frequency(scan: Scan, route: Route, frequency_hz: Value, location: Lo
 
 def _check_measure(scan: Scan, route: Route, measure: steps.Measure) -> None:
     name, length_ns, location = measure.name, measure.pulse.duration_ns, measure.location
+    if route.marker is not None:
+        cause = f"'{route.channel.name}' is a marker, which cannot play the pulse of a measurement"
+        raise InputError(cause, "Measure on a channel with an analog output, in `parallel` with the marker.", location)
     if route.input is None:
         raise InputError(f"'{route.channel.name}' has no input to measure", "Give the channel an 'input'.", location)
     longest_ns = qblox.SCOPE_SAMPLES if measure.trace else qblox.MAX_INTEGRATION_NS

@@ -11,11 +11,13 @@ import numpy as np
 from qhil.compile.qblox.roles import Role, Sender
 from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
-from qhil.model.units import DECIBEL, FREQUENCY, format_quantity
+from qhil.model.settings import KEEP
+from qhil.model.units import DECIBEL, FREQUENCY, format_ns, format_quantity
 from qhil.model.values import ZERO, Box, Value, box_shape
 from qhil.model.wiring import Channel
 from qhil.targets import qblox, qblox_words
 from qhil.targets.qblox import Setting
+from qhil.targets.qblox_settings import CORRECTION, FILTER, Parameter, neutral_value
 from qhil.targets.qblox_states import PortStates
 
 
@@ -54,7 +56,7 @@ def _changes(value: Value, axis: int) -> Iterable[int]:
 
 
 def sequencer_settings(
-    role: Role, box: Box, senders: Mapping[str, Sender], inverted: Mapping[int, bool]
+    role: Role, box: Box, senders: Mapping[str, Sender], inverted: Mapping[int, bool], given: Sequence[Parameter]
 ) -> dict[str, Setting]:
     route, kind = role.route, role.jack.kind
     settings: dict[str, Setting] = {"sync_en": True}
@@ -74,9 +76,50 @@ def sequencer_settings(
         if measure.name in senders:
             settings["thresholded_acq_trigger_en"] = True
             settings["thresholded_acq_trigger_address"] = senders[measure.name].address
+    if role.measures and route.modulated:
+        settings |= _delay_compensation(role, given)
     for address, is_inverted in inverted.items():
         settings |= {f"trigger{address}_threshold_invert": True} if is_inverted else {}
     return settings
+
+
+def _delay_compensation(role: Role, given: Sequence[Parameter]) -> dict[str, Setting]:
+    """The nearest to the time of flight that the module has, which may be none."""
+    channel, allowed = role.route.channel, qblox.DELAY_COMPENSATION_NS
+    base_ns, flight_ns = role.jack.kind.delay_compensation_ns, channel.time_of_flight_ns
+    own = {p.name: p.value for p in given if p.channel == channel.name and isinstance(p.value, int)}
+    extra_ns = own.get("nco_prop_delay_comp", min(max(flight_ns - base_ns, allowed[0]), allowed[-1]))
+    helps = "nco_prop_delay_comp" in own or abs(flight_ns - base_ns - extra_ns) < flight_ns
+    is_on = own.get("nco_prop_delay_comp_en", helps)
+    return {"nco_prop_delay_comp": extra_ns, "nco_prop_delay_comp_en": True} if is_on else {}
+
+
+def uncompensated_flights(roles: Sequence[Role], given: Sequence[Parameter]) -> Iterator[str]:
+    for role in (role for role in roles if role.measures and role.route.modulated):
+        channel, extra_ns = role.route.channel, _delay_compensation(role, given).get("nco_prop_delay_comp")
+        done_ns = 0 if extra_ns is None else role.jack.kind.delay_compensation_ns + int(extra_ns)
+        if left_ns := channel.time_of_flight_ns - done_ns:
+            yield (
+                f"{channel.location}: the Cluster compensates {format_ns(done_ns)} of the time of flight of "
+                f"'{channel.name}', {format_ns(channel.time_of_flight_ns)}, so I and Q turn once in "
+                f"{1000 / abs(left_ns):.3g} MHz"
+            )
+
+
+def unsimulated_settings(given: Sequence[Parameter]) -> Iterator[str]:
+    """A note for those that the simulator takes to be neutral, and one for corrections."""
+    kept = [each for each in given if each.is_kept and neutral_value(each.name) is not None]
+    if kept:
+        yield f"{kept[0].location}: the simulator takes {_listed(kept)} to be neutral; on a Cluster `keep` accepts any"
+    corrections = [p for p in given if CORRECTION.fullmatch(p.name) and p.value not in (KEEP, neutral_value(p.name))]
+    if corrections:
+        note = f"{corrections[0].location}: the simulator plays ideal signals, without {_listed(corrections)}"
+        has_filter = any(FILTER.fullmatch(each.name) for each in corrections)
+        yield f"{note}; a filter's delay belongs in `latency` and `time_of_flight`" if has_filter else note
+
+
+def _listed(parameters: Sequence[Parameter]) -> str:
+    return ", ".join(dict.fromkeys(f"`{each.name}`" for each in parameters))
 
 
 def module_settings(roles: Sequence[Role], ports: Sequence[PortStates], box: Box) -> dict[int, dict[str, Setting]]:

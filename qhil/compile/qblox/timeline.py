@@ -13,7 +13,7 @@ from qhil.compile.qblox.conditions import Truth, truth_of
 from qhil.compile.qblox.lines import Counter, Line, Number, Patch, below, fixed, highest
 from qhil.compile.qblox.roles import Role, Sender
 from qhil.model import steps
-from qhil.model.diagnostics import Location
+from qhil.model.diagnostics import Location, located
 from qhil.model.values import Exact, Value
 
 MOST_ITEMS = 100_000
@@ -47,6 +47,7 @@ class Window:
     """Counts through the enclosing repeats."""
     carrier: Carrier | None
     origin: Location
+    flight_ns: int
 
 
 @dataclass(slots=True)
@@ -96,6 +97,10 @@ class Branch:
 
 
 Item = Tone | Window | Repeated | Branch
+
+
+def _plays_in_an_arm(item: Item) -> bool:
+    return isinstance(item, Branch) and any(items for _, items in item.arms)
 
 
 class TooManyItems(Exception):
@@ -210,7 +215,8 @@ class Timeline:
         if name in part.acquisitions:
             assert isinstance(op.prev_op, pulse.PlayOp)
             carrier = self._carrier(op.prev_op)
-            items.append(Window(start_ns, part.acquisitions[name], self._turn, carrier, op.origin.data))
+            flight_ns = part.role.route.channel.time_of_flight_ns if part.role else 0
+            items.append(Window(start_ns, part.acquisitions[name], self._turn, carrier, op.origin.data, flight_ns))
         if name in part.hears:
             sender = part.senders[name]
             ahead_ns = sender.latency_ns - (part.role.route.channel.latency_ns if part.role else 0)
@@ -257,12 +263,17 @@ class Timeline:
             if self._part.acquisitions:  # A `repeat` that gives a result has a constant number of turns.
                 self._turn = outer * op.times.data.constant + first + turn
             self._add(op.body, start_ns + length_ns * turn, items)
-            if len(items) > MOST_ITEMS:
-                raise TooManyItems(before + (len(items) - before) * times // (turn + 1), op.origin.data)
+            if turn == 0:  # Every turn adds as many items, and windows and branches are never baked together.
+                lone = sum(isinstance(each, Window) or _plays_in_an_arm(each) for each in items[before:]) * times
+                total = before + (len(items) - before) * times
+                if total > MOST_ITEMS or (lone and self._part.role and lone > self._part.role.jack.kind.instructions):
+                    raise TooManyItems(total, op.origin.data)
         self._turn = outer
 
     def _branch(self, op: pulse.IfOp, start_ns: Number, items: list[Item]) -> None:
-        if (certain := self._certain_arm(op)) is not None or self._part.role is None:
+        with located(op.origin.data):
+            certain = self._certain_arm(op)
+        if certain is not None or self._part.role is None:
             for region in op.regions if certain is None else (certain,):
                 self._add(region, start_ns, items)
             return

@@ -47,9 +47,10 @@ def build(model: Cable, around: Surroundings) -> Device | None:
         return None
     frame_hz = inputs[0].lo_hz
     whole_way_ns = around.wiring.channels[model.source].latency_ns + model.delay_ns + latency_ns
+    phaseless_ns = 0 if ends_at == _DEMODULATOR else whole_way_ns  # A Cluster must compensate the delay itself.
     taps = [
         *around.inputs(model.target, latency_ns, frame_hz),
-        *around.outputs(model.source, _SIGNAL, frame_hz, model.delay_ns, phaseless_ns=whole_way_ns),
+        *around.outputs(model.source, _SIGNAL, frame_hz, model.delay_ns, phaseless_ns),
     ]
     state = np.zeros(1, _CABLE)
     state["ends_at"], state["noise"] = ends_at, model.noise

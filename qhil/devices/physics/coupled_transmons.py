@@ -133,7 +133,7 @@ def _read_out(state: _State, tap: int, held: Records, clock: Record, waves: NDAr
     if fresh:
         qubit.outcome, qubit.projected_ns = collapse(amplitudes, number, clock), clock.now_ns
     qubit.probed_until_ns = clock.until_ns
-    gain = 1 / complex(1, 2 * (tone.turns_per_ns - qubit.outcome * qubit.shift) / qubit.linewidth)
+    gain = qubit.lo_turn / complex(1, 2 * (tone.turns_per_ns - qubit.outcome * qubit.shift) / qubit.linewidth)
     for other in range(len(held)):
         if owners[other] == number and is_open(held[other]):
             demodulate(held[other], tone, gain, waves, kept, clock)

@@ -43,6 +43,7 @@ _TRANSMON = np.dtype(
         ("band_low", "f8"),
         ("band_high", "f8"),
         ("noise", "f8"),
+        ("lo_turn", "c16"),
         ("outcome", "i8"),
         ("projected_ns", "i8"),
         ("probed_until_ns", "i8"),
@@ -67,7 +68,9 @@ def wire(model: Transmon, around: Surroundings, everything: Iterable[SimulatedDe
     channels = around.wiring.channels
     line = channels[model.readout]
     windows = around.inputs(model.readout, line.time_of_flight_ns - line.latency_ns, resonator.frequency_hz)
-    tones = around.outputs(model.readout, READOUT, resonator.frequency_hz, phaseless_ns=line.time_of_flight_ns)
+    tones = around.outputs(model.readout, READOUT, resonator.frequency_hz)
+    # The flight turns a tone by its distance from the LO. The LO's own turn is the same for all, and is left out.
+    state["lo_turn"] = np.exp(2j * np.pi * (windows[0].lo_hz if windows else 0) * line.time_of_flight_ns * 1e-9)
     # Resonators on one line share out the spectrum, so that a window gets one answer and one helping of noise.
     halfway = [
         (other.resonator.frequency_hz - resonator.frequency_hz) * 0.5e-9
@@ -99,7 +102,7 @@ def _read_out(
         qubit.outcome, qubit.projected_ns = project(qubit, clock), clock.now_ns
     qubit.probed_until_ns = clock.until_ns
     detuning = 2 * (tone.turns_per_ns - qubit.outcome * qubit.shift) / qubit.linewidth
-    gain = complex(1, -detuning) * (1 / (1 + detuning * detuning))
+    gain = qubit.lo_turn * complex(1, -detuning) * (1 / (1 + detuning * detuning))
     for tap in range(len(held)):
         if is_open(held[tap]):
             demodulate(held[tap], tone, gain, waves, kept, clock)

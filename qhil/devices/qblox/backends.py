@@ -9,7 +9,7 @@ from qhil.model.wiring import BackendName, Cluster
 def open_cluster(scan: Scan, cluster: Cluster, backend_name: BackendName) -> Backend:
     """Nothing is connected until `connect`. Only `dummy` and `hardware` import QCoDeS, which is slow."""
     if backend_name == "sim":
-        return SimulatedCluster(cluster)
+        return SimulatedCluster(scan, cluster)
     from qhil.devices.qblox.driver import ClusterDriver
     from qhil.devices.qblox.dummy import DummyCluster
 

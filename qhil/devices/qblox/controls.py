@@ -2,13 +2,14 @@
 
 import sys
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from qhil.artefacts.qblox import Settings
 from qhil.model.diagnostics import InstrumentError, QhilError
 from qhil.targets.qblox import MODULE_TYPES, Connector, ModuleType, Setting, marker_settings, neutral_sequencer_settings
+from qhil.targets.qblox_settings import Parameter
 
 _SILENCE = "set_cond 0,0,0,4\nset_mrk {}\nset_awg_gain 32767,32767\nset_awg_offs 0,0\nreset_ph\nupd_param 4\nstop\n"
 """A sequencer keeps these from one program to the next. They are put to what the simulator starts with."""
@@ -39,9 +40,28 @@ class Controls:
         self.instrument = instrument
         self.modules: Mapping[int, Any] = instrument.get_connected_modules()
         self._written: dict[tuple[str, str], Setting] = {}
+        self._given: dict[tuple[int | None, int | None, str], object] = {}
 
     def sequencer(self, slot: int, index: int) -> Any:
         return self.modules[slot].sequencers[index]
+
+    def part(self, slot: int | None, index: int | None = None) -> Any:
+        """The Cluster itself, a module or a sequencer."""
+        if slot is None:
+            return self.instrument
+        return self.modules[slot] if index is None else self.sequencer(slot, index)
+
+    def give(self, parameters: Iterable[Parameter]) -> None:
+        """Only what differs is written, as setting the clock or a filter anew may disturb the outputs."""
+        for each in parameters:
+            if self._given.get(place := (each.slot, each.index, each.name)) == each.value:
+                continue
+            parameter = self.part(each.slot, each.index).parameters[each.name]
+            value = list(each.value) if isinstance(each.value, tuple) else each.value
+            if parameter.get() != value:
+                parameter.cache.invalidate()
+                parameter.set(value)
+            self._given[place] = each.value
 
     def sequencers(self) -> Iterator[tuple[int, int, Any]]:
         """Those of every module in the Cluster, by slot and index."""

@@ -1,5 +1,6 @@
 """Runs batches on a Cluster through `qblox-instruments`. The `dummy` backend goes through all of this too."""
 
+import logging
 import time
 import uuid
 from collections.abc import Mapping, Set
@@ -17,20 +18,27 @@ from qhil.artefacts.qblox import ClusterProgram
 from qhil.devices.protocol import Simulator
 from qhil.devices.qblox.acquisitions import decode
 from qhil.devices.qblox.controls import Controls, module_type_name, reported
+from qhil.devices.qblox.found_settings import FoundSettings
 from qhil.devices.qblox.kept_levels import check_kept_level
 from qhil.devices.qblox.resting import Ports, State
 from qhil.devices.qblox.routing import Routing, sequencer_name
 from qhil.devices.qblox.simulated import program_for
-from qhil.devices.qblox.status import check_status, check_triggers
+from qhil.devices.qblox.status import SystemStatus, check_status, check_triggers
 from qhil.model.diagnostics import InputError, InstrumentError
 from qhil.model.scan import Scan
+from qhil.model.values import Value
 from qhil.model.wiring import Cluster
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import MODULE_TYPES, NEUTRAL_CLUSTER_SETTINGS, neutral_module_settings
+from qhil.targets.qblox_homes import home_sequencers
+from qhil.targets.qblox_settings import given_parameters, placed
 from qhil.targets.qblox_states import port_states
+
+log = logging.getLogger("qhil")
 
 GRACE_S = 30
 """A batch may take twice its compiled duration, and this much more."""
+_TAIL_GRACE_S = 1
 _POLL_S = 0.005
 _BINNING_TIMEOUT_MINUTES = 1
 _IDLE, _STANDING, _IN_BATCH = map(attrgetter, ("idle", "standing", "in_batch"))
@@ -51,8 +59,13 @@ class ClusterDriver:
         self._outputs = outputs_of(scan, cluster)
         self._ports = Ports(port_states(scan, cluster), cluster.modules, self._sleep)
         self._controls: Controls | None = None
-        self._identity: dict[str, str] = {}
+        self._given = given_parameters(scan.wiring, cluster)
+        self._details: dict[str, str] = {}
+        self._status: SystemStatus | None = None
+        self._slewing: list[tuple[int, int]] = []
+        """The sequencers that may be holding a port with a `slew` away from its bias."""
         self._uploaded: ClusterProgram | None = None
+        self._next: ClusterProgram | None = None
         self._in_use: set[tuple[int, int]] = set()
         self._duration_ns = 0
 
@@ -73,21 +86,32 @@ class ClusterDriver:
         with reported(f"{self._cluster.name} does not answer"), ExitStack() as on_failure:
             on_failure.callback(self.close)
             self._check_modules()
-            self._ports.read_found(self.controls)
+            controls, found = self.controls, FoundSettings(self._scan, self._cluster, self._given)
+            found.refuse_stale(controls)
+            self._ports.read_found(controls)
             self._check_kept_levels()
-            identity = self.controls.instrument.get_idn()
-            self._identity = {key: str(identity[key]) for key in ("serial_number", "firmware") if key in identity}
+            controls.give(placed(self._given, home_sequencers(self._scan.wiring, self._cluster)))
+            self._status = SystemStatus(self._cluster.name, controls.instrument.get_system_status())
+            identity = controls.instrument.get_idn()
+            self._details = {key: str(identity[key]) for key in ("serial_number", "firmware") if key in identity}
+            self._details |= {"system status": self._status.description, **found.describe(controls)}
             on_failure.pop_all()
 
     def upload(self, batch: Batch) -> None:
-        program, self._duration_ns = program_for(batch, self._cluster), batch.duration_ns
+        """A program that displaces an idle tone waits for `arm`, as another instrument's upload can take seconds."""
+        self._next, self._duration_ns = program_for(batch, self._cluster), batch.duration_ns
+        self._ports.states = self._next.ports or self._ports.states
+        if not self._needs_handing_back:
+            self._load(self._next)
+
+    def _load(self, program: ClusterProgram) -> None:
         if program is self._uploaded:
             return
         self._uploaded, controls = None, self.controls
-        self._ports.states = program.ports or self._ports.states
         levels = {(port.connector.slot, port.offset_setting) for port in self._ports.driven}
         with reported(f"{self._cluster.name} cannot be set up"):
             self._clear(program)
+            controls.give(program.given)
             controls.write(controls.instrument, {**NEUTRAL_CLUSTER_SETTINGS, **program.cluster_settings})
             for slot in {sequencer.slot for sequencer in program.sequencers}:
                 controls.write(controls.modules[slot], neutral_module_settings(MODULE_TYPES[program.modules[slot]]))
@@ -101,7 +125,9 @@ class ClusterDriver:
         self._uploaded = program
 
     def arm(self) -> None:
+        self._load(self._next or self.program)
         with reported(f"{self._cluster.name} cannot be armed"):
+            self._check_system()
             self._ports.move_levels(self.controls, _IN_BATCH)
             for routing, unit in self._units():
                 if routing.sequencer.sequence.get("acquisitions"):
@@ -118,6 +144,7 @@ class ClusterDriver:
 
     def start(self) -> None:
         with reported(f"{self._cluster.name} cannot be started"):
+            self._slewing = self._slewing_sequencers()
             self.controls.instrument.start_sequencers([(each.slot, each.index) for each in self.program.sequencers])
             for routing, unit in self._units():  # Its answer shows that it has started, before any trigger is sent.
                 _state(routing, unit)
@@ -136,22 +163,21 @@ class ClusterDriver:
                         self._blockers() + _SHARED,
                     )
                 time.sleep(_POLL_S)
+        self._slewing = []
 
     def fetch(self) -> BatchData:
         program = self.program
         with reported(f"the data of {self._cluster.name} cannot be fetched"):
-            self._ports.move_levels(self.controls, _STANDING)
+            if not self._needs_handing_back:
+                self._ports.move_levels(self.controls, _STANDING)
             self._check_triggers()
             acquisitions = {
                 (routing.sequencer.slot, routing.sequencer.index): _fetch_acquisitions(routing, unit)
                 for routing, unit in self._units()
                 if routing.sequencer.bins
             }
-        if any(
-            port.standing.holders != port.in_batch.holders
-            for port in self._ports.driven
-            if port.connector.direction == "out"
-        ):
+            self._check_system()
+        if self._needs_handing_back:
             self.stand()
         return decode(program, acquisitions)
 
@@ -188,7 +214,7 @@ class ClusterDriver:
 
     def describe(self) -> Mapping[str, str]:
         found = {f"settings.{slot}.{name}": f"{value:g}" for (slot, name), value in self._ports.found.items()}
-        return {"backend": "hardware", "qblox-instruments": version("qblox-instruments"), **self._identity, **found}
+        return {"backend": "hardware", "qblox-instruments": version("qblox-instruments"), **self._details, **found}
 
     def _open(self) -> Any:
         if not self._cluster.address:
@@ -219,9 +245,45 @@ class ClusterDriver:
             steps.callback(ports.move_levels, controls, state)
             for port in ports.driven:
                 steps.callback(ports.take_others_off, controls, port, state)
-            for slot, index in self._in_use:
+            for slot, index in self._in_use & set(self._slewing):
+                steps.callback(self._silence, slot, index)
+            steps.callback(self._let_slews_finish)
+            for slot, index in self._in_use - set(self._slewing):
                 steps.callback(self._silence, slot, index)
         self._in_use = set()
+
+    def _slewing_sequencers(self) -> list[tuple[int, int]]:
+        slewed = [each for each in self._outputs if each.slew_per_s and each.offset != Value(each.in_batch.level)]
+        names = {channel.name for output in slewed for channel in output.named}
+        return [(each.slot, each.index) for each in self.program.sequencers if each.channel in names]
+
+    def _let_slews_finish(self) -> None:
+        """The host cannot read a sequencer's offset, so only the program's own tail can take it back slowly."""
+        places, self._slewing = self._slewing, []
+        # A program that waits for triggers will get no more.
+        deadline_s = time.monotonic() + (0 if self._scan.links else 2 * self._duration_ns / 1e9) + _TAIL_GRACE_S
+        for slot, index in places:
+            read = self.controls.sequencer(slot, index).get_sequencer_status
+            while (status := read()).state.name in ("RUNNING", "Q1_STOPPED") and time.monotonic() < deadline_s:
+                time.sleep(_POLL_S)
+            is_cut_short = status.err_flags or any(flag.name == "FORCED_STOP" for flag in status.info_flags)
+            if is_cut_short or status.state.name not in ("STOPPED", "ARMED"):
+                name = sequencer_name(self._cluster.name, slot, index)
+                log.warning("%s did not reach its end, so its port returns to its bias in one step", name)
+
+    @property
+    def _needs_handing_back(self) -> bool:
+        """Whether a sequencer of the program must hand its port back, or take up an idle tone."""
+        analog = [port for port in self._ports.driven if port.connector.direction == "out"]
+        return any(
+            port.standing.holders != port.in_batch.holders
+            or (self._scan.idle_between_shots and port.offset_setting and port.standing != port.in_batch)
+            for port in analog
+        )
+
+    def _check_system(self) -> None:
+        assert self._status is not None
+        self._status.check(self.controls.instrument.get_system_status())
 
     def _check_modules(self) -> None:
         name, location, controls = self._cluster.name, self._cluster.location, self.controls

@@ -6,7 +6,7 @@ the driver to fetch.
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,7 @@ from qhil.model.diagnostics import InstrumentError
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
 from qhil.targets.qblox import MODULE_TYPES, neutral_module_settings, neutral_sequencer_settings, parse_port
+from qhil.targets.qblox_settings import FILTER, INPUT_GAIN, Parameter, given_parameters
 from qhil.targets.qblox_states import PortStates
 
 log = logging.getLogger("qhil")
@@ -32,7 +33,8 @@ log = logging.getLogger("qhil")
 _QRC_BIN_SCALE = 2
 """The driver multiplies a QRC's bins by this, and the dummy does not divide what is injected."""
 _TRIGGER_COUNT = "TNN:TRG:MON:COUNT"
-_TRIGGER_INPUT = ("TRG:IN:MAP:ENAble", "TRG:IN:MAP:ADDRess")
+_FORGOTTEN = ("TRG:IN:MAP:ENAble", "TRG:IN:MAP:ADDRess", "STATus:QUEStionable:FREQuency:REFerence:SRC")
+"""Settings that the dummy takes and does not keep: the trigger input's, and the clock's source."""
 
 
 class DummyCluster(ClusterDriver):
@@ -55,7 +57,7 @@ class DummyCluster(ClusterDriver):
     def simulator(self) -> ClusterSimulator:
         if self._simulator is None:
             with reported(f"{self._cluster.name} cannot be read back"):
-                self._simulator = ClusterSimulator(*self._read_back())
+                self._simulator = ClusterSimulator(*self._read_back(), at_connector=True)
         return self._simulator
 
     def start(self) -> None:
@@ -77,9 +79,9 @@ class DummyCluster(ClusterDriver):
         instrument = qblox_instruments.Cluster(unique_name(), dummy_cfg=modules)
         transport = instrument._transport
         transport._cmds[f"{_TRIGGER_COUNT}:RST"] = lambda *command: self._answers.pop(_TRIGGER_COUNT, None)
-        for name in _TRIGGER_INPUT:
+        for name in _FORGOTTEN:
             transport._cmds[name] = partial(self._remember, name)
-        for name in (_TRIGGER_COUNT, *_TRIGGER_INPUT):
+        for name in (_TRIGGER_COUNT, *_FORGOTTEN):
             transport._cmds[f"{name}?"] = partial(self._answer, name, transport)
         for slot in modules:
             module = transport._modules[str(slot)]
@@ -89,6 +91,7 @@ class DummyCluster(ClusterDriver):
 
     def _start_idle(self, controls: Controls) -> None:
         """A run takes the bench to be idle already."""
+        bypass_filters(controls.instrument)
         for port in (port for port in self._ports.states if port.connector.slot in controls.modules):
             controls.write(controls.modules[port.connector.slot], port.idle.module_settings)
             for holder in port.idle.holders:
@@ -124,6 +127,7 @@ class DummyCluster(ClusterDriver):
             sequencers=tuple(self._read_sequencer(each) for each in asked.sequencers),
             module_settings={slot: self._read_module(slot) for slot in self._cluster.modules},
             ports=tuple(map(self._read_port, self._ports.states)),
+            given=tuple(self._read_input_gains()),
             cluster_settings=_read(controls.instrument, ["ext_trigger_input_trigger_en", *asked.cluster_settings]),
         )
         return program, stale
@@ -133,6 +137,11 @@ class DummyCluster(ClusterDriver):
         offsets = [] if kind.is_rf else [f"out{number}_offset" for number in range(kind.outputs)]
         names = [*neutral_module_settings(kind), *offsets, *self.program.settings_of_module(slot)]
         return _read(self.controls.modules[slot], names)
+
+    def _read_input_gains(self) -> Iterator[Parameter]:
+        for slot, module in self.controls.modules.items():
+            for name in filter(INPUT_GAIN.fullmatch, module.parameters):
+                yield Parameter(name, module.parameters[name].get(), slot)
 
     def _read_port(self, port: PortStates) -> PortStates:
         holders = []
@@ -166,12 +175,20 @@ class DummyCluster(ClusterDriver):
         )
 
 
+def bypass_filters(instrument: Any) -> None:
+    """The dummy's filters answer that they are on until they are first set."""
+    for module in instrument.get_connected_modules().values():
+        for name in (name for name in module.parameters if FILTER.fullmatch(name) and name.endswith("_config")):
+            module.parameters[name].set("bypassed")
+
+
 def _modules_in_use(scan: Scan, cluster: Cluster, states: Sequence[PortStates]) -> dict[int, str]:
     """Each of the dummy's modules takes a third of a second to build."""
     ports = [port for channel in scan.channels.values() for port in (channel.output, channel.input) if port]
     connectors = [parse_port(port.name) for port in ports if port.instrument == cluster.name]
     slots = {connector.slot for connector in connectors if connector}
     slots |= {port.connector.slot for port in states if port.is_driven or port.idle.holders}
+    slots |= {each.slot for each in given_parameters(scan.wiring, cluster) if each.slot is not None}
     return {slot: name for slot, name in cluster.modules.items() if slot in slots}
 
 

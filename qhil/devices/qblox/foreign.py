@@ -6,7 +6,7 @@ from pathlib import Path
 from qhil.artefacts.plan import Usage
 from qhil.artefacts.qblox import ClusterProgram, SequencerProgram
 from qhil.artefacts.trace import FOREVER
-from qhil.devices.qblox.assembly import SequenceError
+from qhil.devices.qblox.assembly import SequenceError, assemble
 from qhil.devices.qblox.faults import SequencerFault
 from qhil.devices.qblox.foreign_files import SequenceFile, read_sequence_file
 from qhil.devices.qblox.machine import Machine
@@ -66,6 +66,7 @@ def _passes_on_isa_1(file: SequenceFile, module_type: str | None) -> bool:
 
 def _check(file: SequenceFile, module_type: str | None, isa: int) -> SequenceReport:
     upload = read_upload(file.sequence, isa)
+    _refuse_ambiguous(file, isa)
     reads_out = acquiring_lines(upload) or upload.acquisitions or upload.weights
     module_type = module_type or ("QRM" if reads_out else "QCM")
     ops = set(upload.code["op"].tolist())
@@ -89,6 +90,16 @@ def _check(file: SequenceFile, module_type: str | None, isa: int) -> SequenceRep
         usage=tuple(usage for usage in upload.usage(MODULE_TYPES[module_type]) if usage.used),
         notes=tuple(note for note, applies in notes.items() if applies),
     )
+
+
+def _refuse_ambiguous(file: SequenceFile, isa: int) -> None:
+    for instruction in assemble(file.sequence["program"], isa):
+        if instruction.mnemonic == "sub" and instruction.form.pattern == "IRR":
+            raise SequenceError(
+                "`sub` with the number first is ambiguous: Qblox's simulator and its FAQ subtract in opposite orders",
+                "Move the number to a register, and subtract one register from the other.",
+                instruction.line,
+            )
 
 
 def _execute(file: SequenceFile, module_type: str, isa: int, triggered: bool) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.qblox import ClusterProgram, Settings
 from qhil.artefacts.trace import EVENT, OPEN, OPEN_RAW, Events, Waves
 from qhil.devices.qblox import engine
@@ -17,6 +18,7 @@ from qhil.devices.qblox.routing import Routing, sequencer_name
 from qhil.devices.qblox.sequence import Upload, acquiring_lines, check_fit, read_upload
 from qhil.devices.qblox.state import CLUSTER, CODE, SEQUENCER, TURN, UNSET, Fault, Op, Record, Records, Times
 from qhil.targets import q1_isa, qblox
+from qhil.targets.qblox_settings import is_simulated
 
 _CHUNK_ROWS = 3072
 """With some turns of each sequencer, this stays in the CPU's cache, and in memory that malloc keeps."""
@@ -45,7 +47,10 @@ class Machine:
         self._code = np.concatenate([np.zeros(0, CODE), *(upload.code for upload in self.uploads)])
         self._buffer = np.empty(_CHUNK_ROWS + 4 * engine.TURN_ROWS * len(self.names), EVENT)
         self._refuse_full_modules()
+        _refuse_unsimulated(program)
         self.waves = self._load()
+        self.shared_switches = self._load_markers(program)
+        """The sources whose RF switch another sequencer's program may close. `Markers` works it for them."""
 
     def run(self) -> Events:
         rows = engine.run(self.clusters, self.sequencers, self._code, self.external, self._buffer)
@@ -68,6 +73,24 @@ class Machine:
             if (used := bins[routing.sequencer.slot]) > routing.kind.bins:
                 cause = f"its module needs {used:,} bins; a {routing.kind.name} holds {routing.kind.bins:,}"
                 raise SequencerFault(routing, SequenceError(cause, "Split the run."))
+
+    def _load_markers(self, program: ClusterProgram) -> list[int]:
+        held = [port for port in program.ports if port.connector.direction == "marker"]
+        left = {(port.connector.slot, each.index): each.settings for port in held for each in port.standing.holders}
+        setting: dict[int, set[int]] = {}
+        for source, (routing, upload) in enumerate(zip(self.routings, self.uploads, strict=True)):
+            record, place = self.sequencers[source], (routing.sequencer.slot, routing.sequencer.index)
+            record["marker"] = record["next_marker"] = left.get(place, {}).get("marker_ovr_value", 0)
+            if (record["marker"] or Op.SET_MRK in upload.code["op"]) and not routing.settings["marker_ovr_en"]:
+                record["reports_markers"] = 1
+                setting.setdefault(routing.sequencer.slot, set()).add(source)
+        shared = [
+            source
+            for source, routing in enumerate(self.routings)
+            if routing.switch_mask and routing.is_tuned and setting.get(routing.sequencer.slot, set()) - {source}
+        ]
+        self.sequencers["switch_mask"][shared], self.sequencers["audible"][shared] = 0, 1
+        return shared
 
     def _load(self) -> Waves:
         pairs = list(zip(self.routings, self.uploads, strict=True))
@@ -92,6 +115,16 @@ class Machine:
             _set_input(record, routing)
             _set_conditions(record, routing.settings, upload.code)
         return Waves.of(waves)
+
+
+def _refuse_unsimulated(program: ClusterProgram) -> None:
+    for each in program.given:
+        if not is_simulated(each.name, each.value):
+            hint = " For a line that is active low, give its channel `inverted: true`." * each.name.endswith("_inv_en")
+            cause = f"qhil does not simulate `{each.name}`, so it cannot check what would be played"
+            raise ProgramFault(
+                cause, f"Remove it, or write `keep` to accept what the Cluster has.{hint}", each.location
+            )
 
 
 def _read(routing: Routing) -> Upload:

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from qhil.artefacts.qblox import ClusterProgram, SequencerProgram, Settings
 from qhil.artefacts.trace import Source
@@ -12,6 +13,15 @@ from qhil.targets.qblox import MODULE_TYPES, Connector, ModuleType, neutral_modu
 
 def sequencer_name(instrument: str, slot: int, index: int) -> str:
     return f"{instrument}.{slot} sequencer {index}"
+
+
+def overridden_markers(program: ClusterProgram, slot: int) -> int:
+    """The marker bits of a module that its sequencers' settings hold high."""
+    settings = [each.settings for each in program.sequencers if each.slot == slot]
+    settings += [
+        each.settings for port in program.ports if port.connector.slot == slot for each in port.in_batch.holders
+    ]
+    return reduce(or_, (int(each.get("marker_ovr_value", 0)) for each in settings if each.get("marker_ovr_en")), 0)
 
 
 @dataclass(frozen=True)
@@ -90,16 +100,21 @@ class Routing:
         if self.output is None or not self.kind.switch_bits:
             return 0
         mask = 1 << self.kind.switch_bits[self.output.numbers[0]]
-        slot = self.sequencer.slot
-        neighbours = [other.settings for other in self.program.sequencers if other.slot == slot]
-        neighbours += [h.settings for p in self.program.ports if p.connector.slot == slot for h in p.in_batch.holders]
-        held = any(other.get("marker_ovr_en") and int(other.get("marker_ovr_value", 0)) & mask for other in neighbours)
-        return 0 if held else mask
+        return 0 if overridden_markers(self.program, self.sequencer.slot) & mask else mask
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.output is not None and (self.lo_hz > 0 or not self.kind.is_rf)
 
     @property
     def audible(self) -> bool:
-        held_open = self.switch_mask and self.settings["marker_ovr_en"]
-        return self.output is not None and not held_open and (self.lo_hz > 0 or not self.kind.is_rf)
+        return self.is_tuned and not (self.switch_mask and self.settings["marker_ovr_en"])
+
+    @property
+    def compensated_ns(self) -> int:
+        """How far the demodulator runs behind the NCO."""
+        extra_ns = int(self.settings.get("nco_prop_delay_comp", 0))
+        return self.kind.delay_compensation_ns + extra_ns if self.settings["nco_prop_delay_comp_en"] else 0
 
     @property
     def modulates(self) -> bool:

@@ -1,10 +1,10 @@
 """A sequencer's signal paths: the NCO, the output and the integration window, written as rows of the trace."""
 
 from qhil.artefacts.jit import jit_inline, jit_inner
-from qhil.artefacts.trace import CLOSE, FOREVER, OUTPUT, Events
+from qhil.artefacts.trace import CLOSE, FOREVER, MARK, OUTPUT, Events
 from qhil.devices.qblox.classical import fail, operand
 from qhil.devices.qblox.network import arrival_of
-from qhil.devices.qblox.state import LENGTH_BITS, OWED_WINDOWS, TURN, UNSET, Fault, Op, Record
+from qhil.devices.qblox.state import LENGTH_BITS, MARKERS_TAG, OWED_WINDOWS, TURN, UNSET, Fault, Op, Record
 from qhil.targets.qblox import ACQUISITION_BURST, WAVEFORMS
 
 FULL_SCALE = 32768
@@ -63,6 +63,9 @@ def update_output(cluster: Record, events: Events, sequencer: Record, new_wave: 
     changed |= playing and (sequencer.gain_i != sequencer.next_gain_i or sequencer.gain_q != sequencer.next_gain_q)
     if sequencer.next_reset or sequencer.next_shift or max(sequencer.next_phase, sequencer.next_frequency) != UNSET:
         changed |= _update_nco(sequencer) and sequencer.modulates != 0 and (playing or sequencer.sounding != 0)
+    if sequencer.reports_markers and sequencer.marker != sequencer.next_marker:
+        row = add_row(cluster, events, sequencer.source, MARK, sequencer.time_ns)
+        row.tag, row.level = MARKERS_TAG, sequencer.next_marker
     sequencer.marker = sequencer.next_marker
     sequencer.gain_i, sequencer.gain_q = sequencer.next_gain_i, sequencer.next_gain_q
     sequencer.offset_i, sequencer.offset_q = sequencer.next_offset_i, sequencer.next_offset_q

@@ -6,10 +6,13 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
 from qhil.artefacts.qblox import ClusterProgram
 from qhil.artefacts.trace import FOREVER
+from qhil.devices.qblox.found_settings import describe_given
 from qhil.devices.qblox.simulator import ClusterSimulator
 from qhil.devices.qblox.status import check_triggers
 from qhil.model.diagnostics import InstrumentError
+from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
+from qhil.targets.qblox_settings import given_parameters
 
 
 def program_for(batch: Batch, cluster: Cluster) -> ClusterProgram:
@@ -28,7 +31,8 @@ def finished(simulator: ClusterSimulator | None, cluster: Cluster) -> ClusterSim
 class SimulatedCluster:
     """Nothing outlives a batch, so it has nothing to connect to, start or leave idle."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, scan: Scan, cluster: Cluster) -> None:
+        self._settings = describe_given(given_parameters(scan.wiring, cluster))
         self._cluster = cluster
         self._program = ClusterProgram(cluster.name, cluster.isa, cluster.modules, ())
         self._simulator: ClusterSimulator | None = None
@@ -40,7 +44,7 @@ class SimulatedCluster:
         self._program, self._simulator = program_for(batch, self._cluster), None
 
     def arm(self) -> None:
-        self._simulator = ClusterSimulator(self._program)
+        self._simulator = ClusterSimulator(self._program, at_connector=True)
 
     def simulator(self) -> ClusterSimulator | None:
         return self._simulator
@@ -69,4 +73,4 @@ class SimulatedCluster:
         self._simulator = None
 
     def describe(self) -> Mapping[str, str]:
-        return {"backend": "sim"}
+        return {"backend": "sim", **self._settings}

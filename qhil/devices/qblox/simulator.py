@@ -12,27 +12,35 @@ from qhil.artefacts.trace import CLOSE, Events, Response, Source, Waves
 from qhil.devices.qblox import engine
 from qhil.devices.qblox.acquisitions import Acquisitions, decode
 from qhil.devices.qblox.held import held_sources
+from qhil.devices.qblox.inputs import Inputs
 from qhil.devices.qblox.machine import Machine
+from qhil.devices.qblox.markers import Markers
 from qhil.devices.qblox.scope import Scope
 from qhil.devices.qblox.state import BIN
 from qhil.targets.qblox import TRIGGER_SPACING_NS
 
 
 class ClusterSimulator:
-    """A `Simulator`. Its sources are the program's sequencers, in order, and then what the host holds.
+    """A `Simulator`. Its sources are the program's sequencers, in order, then what the host holds, then markers.
 
-    `stale_sync` names, by slot and index, other sequencers of the Cluster that have `sync_en` set.
+    `stale_sync` names, by slot and index, other sequencers of the Cluster that have `sync_en` set. Readings go into
+    the bins as they are given, unless they are `at_connector`: they then pass the inputs' gains and delays first.
     """
 
     least_slack = None
 
-    def __init__(self, program: ClusterProgram, stale_sync: Sequence[tuple[int, int]] = ()) -> None:
+    def __init__(
+        self, program: ClusterProgram, stale_sync: Sequence[tuple[int, int]] = (), at_connector: bool = False
+    ) -> None:
         self._program = program
         self._machine = machine = Machine(program, stale_sync)
         self._bins = np.zeros(sum(upload.bins for upload in machine.uploads), BIN)
         self._scopes = {source: Scope(routing) for source, routing in enumerate(machine.routings) if routing.has_scope}
         self._last_external_ns = -TRIGGER_SPACING_NS
-        self.sources: Sequence[Source] = [*(routing.source for routing in machine.routings), *held_sources(program)]
+        self._inputs = Inputs(machine.routings) if at_connector else None
+        analog = [*(routing.source for routing in machine.routings), *held_sources(program)]
+        self._markers = Markers(program, machine, len(analog))
+        self.sources: Sequence[Source] = [*analog, *self._markers.sources]
         self.waves: Waves = machine.waves
         self.external_triggers = 0
         """How many the trigger input has put on the network."""
@@ -50,10 +58,11 @@ class ClusterSimulator:
         return [int(value) for value in self._machine.sequencers[source]["registers"]]
 
     def advance(self) -> Events:
-        return self._machine.run()
+        return self._markers.apply(self._machine.run(), self.horizon_ns)
 
     def supply(self, events: Events, response: Response) -> None:
         machine = self._machine
+        response = self._inputs.apply(events, response) if self._inputs else response
         events, readings = np.ascontiguousarray(events), np.ascontiguousarray(response.readings)
         engine.take_readings(machine.clusters, machine.sequencers, machine.external, self._bins, events, readings)
         machine.raise_fault()

@@ -21,6 +21,8 @@ OWED_WINDOWS = 256
 RECENT_TRIGGERS = 64
 LENGTH_BITS = 25
 """A `CLOSE` row's tag is its bin, shifted by this, and its window's length, which is 0 for `acquire_ttl`."""
+MARKERS_TAG = -1
+"""Of a `MARK` row whose level is a sequencer's new marker bits. It never leaves the simulator."""
 
 
 class Op(IntEnum):
@@ -124,7 +126,7 @@ CODE = _record(
 SEQUENCER = _record(
     # Fixed for the batch. `listens` has bit N-1 for each trigger address N that a condition may test.
     "source code_start code_words sync_en listens sends_to send_inverted integration_ns binning_ns open_kind "
-    "audible switch_mask modulates demodulates "
+    "audible switch_mask reports_markers modulates demodulates "
     # The classical core. `written` has a bit for each register that the last instruction wrote.
     "pc core_ns executed written zero negative carry overflow stopped jumps next_snapshot snapshot_pc snapshot_flags "
     # The queue. `issued` is set while the real-time instruction at `pc` waits to finish, and `begun` once it began.
