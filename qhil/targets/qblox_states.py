@@ -5,14 +5,14 @@ goes on modulating, and a marker by a stopped sequencer's override.
 """
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from fractions import Fraction
 
 from qhil.model.bench_state import Held, Output, Tone
 from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
 from qhil.model.units import DECIBEL, FREQUENCY, Dimension, format_quantity
-from qhil.model.values import Exact
+from qhil.model.values import Box, Exact
 from qhil.model.wiring import Channel, Cluster
 from qhil.targets import qblox
 from qhil.targets.outputs import outputs_of
@@ -66,10 +66,13 @@ class PortStates:
         return name if name in self.in_batch.module_settings else None
 
 
-def port_states(scan: Scan, cluster: Cluster) -> tuple[PortStates, ...]:
-    """One for each output of the bench. Raises `InputError` for a state that the Cluster cannot hold."""
+def port_states(scan: Scan, cluster: Cluster, box: Box | None = None) -> tuple[PortStates, ...]:
+    """One for each output of the bench. Raises `InputError` for a state that the Cluster cannot hold.
+
+    Given the points of a batch, a stepped bias stands at their value.
+    """
     homes = home_sequencers(scan.wiring, cluster)
-    return tuple(_Port(scan, cluster, output, homes).states() for output in outputs_of(scan, cluster))
+    return tuple(_Port(scan, cluster, output, homes).states(box) for output in outputs_of(scan, cluster))
 
 
 def tone_offset_hz(channel: Channel, lo_hz: Exact) -> Fraction:
@@ -109,12 +112,16 @@ class _Port:
         self._port = port
         self._kind = qblox.MODULE_TYPES[cluster.modules[port.slot]]
 
-    def states(self) -> PortStates:
+    def states(self, box: Box | None) -> PortStates:
         output, volts = self._output, self._kind.full_scale_volts or 0.0
         slew = None if output.slew_per_s is None else float(output.slew_per_s) * volts
         # A kept port gets back the very level that it was found at.
         idle = Held(tones=output.idle.tones, as_found=True) if output.idle.as_found else output.idle
-        rests = self._rest(idle), self._rest(output.standing), self._rest(output.in_batch, bool(output.named))
+        standing, in_batch = output.standing, output.in_batch
+        if output.is_stepped and box is not None:
+            level = Fraction(output.offset.within(box).constant)
+            standing, in_batch = replace(standing, level=level), replace(in_batch, level=level)
+        rests = self._rest(idle), self._rest(standing), self._rest(in_batch, bool(output.named))
         return PortStates(str(self._port), output.is_driven, *rests, slew)
 
     def _rest(self, held: Held, is_played: bool = False) -> Rest:

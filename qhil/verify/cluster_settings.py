@@ -22,7 +22,7 @@ from qhil.targets import qblox
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import Setting
 from qhil.targets.qblox_homes import home_sequencers
-from qhil.verify.cluster_states import attenuator, check_states, jack_of, level, same_settings, tuning
+from qhil.verify.cluster_states import attenuator, check_states, jack_of, level, same_settings, stepped, tuning
 from qhil.verify.errors import MismatchError
 
 _SHOWN_BY_PLAYING = re.compile(r"mod_en_awg|trigger\d+_threshold_invert")
@@ -54,8 +54,8 @@ class _Check:
         cluster = self._cluster
         if (program.instrument, program.isa, program.modules) != (cluster.name, cluster.isa, cluster.modules):
             raise MismatchError(f"it is for another Cluster than '{cluster.name}'", cluster.location)
-        if program.ports is not self._passed_states:
-            check_states(self._scan, cluster, self._outputs, program.ports)
+        if program.ports is not self._passed_states or any(output.is_stepped for output in self._outputs):
+            check_states(self._scan, cluster, self._outputs, program.ports, box)
             self._passed_states = program.ports
         is_linked = any(link.target.instrument == cluster.name for link in self._scan.links)
         listening = {
@@ -116,7 +116,9 @@ class _Check:
         for output in (each for each in self._outputs if each.is_driven):
             kind, port = jack_of(cluster, output.port)
             modules[port.slot] |= attenuator(kind, port, output.attenuation_db)
-            modules[port.slot] |= {} if output.in_batch.as_found else level(kind, port, output, output.in_batch)
+            modules[port.slot] |= (
+                {} if output.in_batch.as_found else level(kind, port, output, stepped(output, output.in_batch, box))
+            )
             for channel in output.named:
                 if channel.lo_hz is not None:
                     modules[port.slot] |= tuning(kind, port, channel.lo_hz.within(box).constant)

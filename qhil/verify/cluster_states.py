@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 from qhil.model.bench_state import Held, Output
 from qhil.model.diagnostics import Location
 from qhil.model.scan import Scan
-from qhil.model.values import Exact, round_half_up
+from qhil.model.values import Box, Exact, round_half_up
 from qhil.model.wiring import Cluster, Port
 from qhil.targets import qblox
 from qhil.targets.qblox import Connector, ModuleType, Setting, Settings
@@ -55,7 +56,13 @@ def level(kind: ModuleType, port: Connector, output: Output, held: Held) -> dict
     return {f"out{port.numbers[0]}_offset": volts} if output.connector.kind == "level" else {}
 
 
-def check_states(scan: Scan, cluster: Cluster, outputs: Sequence[Output], ports: Sequence[PortStates]) -> None:
+def stepped(output: Output, held: Held, box: Box) -> Held:
+    return replace(held, level=Fraction(output.offset.within(box).constant)) if output.is_stepped else held
+
+
+def check_states(
+    scan: Scan, cluster: Cluster, outputs: Sequence[Output], ports: Sequence[PortStates], box: Box
+) -> None:
     if [each.port for each in ports] != [output.port.name for output in outputs]:
         raise MismatchError(f"it does not hold the outputs that the bench has on '{cluster.name}'", cluster.location)
     homes = home_sequencers(scan.wiring, cluster)
@@ -67,8 +74,8 @@ def check_states(scan: Scan, cluster: Cluster, outputs: Sequence[Output], ports:
         idle = Held(Fraction(0), output.idle.tones, True) if output.idle.as_found else output.idle
         for when, rest, held, is_played in (
             ("when idle", port.idle, idle, False),
-            ("between batches", port.standing, output.standing, False),
-            ("through a batch", port.in_batch, output.in_batch, bool(output.named)),
+            ("between batches", port.standing, stepped(output, output.standing, box), False),
+            ("through a batch", port.in_batch, stepped(output, output.in_batch, box), bool(output.named)),
         ):
             _check_rest(f"{output.port} {when}", cluster, output, homes, rest, held, is_played)
 

@@ -9,11 +9,12 @@ from qhil.artefacts.artiq import END, PAUSE
 from qhil.artefacts.trace import OUTPUT
 from qhil.devices.artiq.simulator import KernelSimulator
 from qhil.devices.lab import Lab
+from qhil.devices.qblox.controls import Controls
 from qhil.runners import preparing
 from qhil.runners.proving import prove
 from qhil.targets.outputs import outputs_of
 from qhil.verify.errors import MismatchError
-from tests.support import KASLI, Recorder, checked
+from tests.support import KASLI, Recorder, checked, run
 
 FIELDS = [0.12, 0.15, 0.2]
 HYSTERESIS = f"""
@@ -61,3 +62,19 @@ def test_programs_that_return_to_the_bias_between_batches_are_refused(tmp_path, 
     returning = {name: replace(each, offset_is_sequential=False) for name, each in scan.channels.items()}
     with pytest.raises(MismatchError):
         prove(scan, preparing.plan_for(replace(scan, channels=returning)))
+
+
+@pytest.mark.parametrize(("keys", "idle"), [("", 0.1), ("idle: disabled, slew: 2 / s", 0), ("idle: keep", 0)])
+def test_a_clusters_module_holds_each_value_until_the_next(tmp_path, monkeypatch, keys, idle):
+    write, levels = Controls.write, []
+
+    def record(controls, target, settings):
+        write(controls, target, settings)
+        levels.extend([target.out0_offset() / 2.5] if "out0_offset" in settings else [])
+
+    monkeypatch.setattr(Controls, "write", record)
+    result = run(tmp_path, HYSTERESIS, CLUSTER.replace("KEYS", keys), runner="dummy")
+    top, steps = np.argmax(levels), np.diff(levels)
+    assert (steps[:top] >= 0).all() and (steps[top:] <= 0).all() and levels[-1] == pytest.approx(idle)
+    assert set(FIELDS) <= set(np.round(levels, 6)) and ("slew" not in keys or np.abs(steps).max() <= 0.02 + 1e-6)
+    assert result.dataset["played_coil_offset"].values.ravel()[-3:] == pytest.approx(FIELDS, abs=2**-16)

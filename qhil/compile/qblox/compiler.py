@@ -25,6 +25,7 @@ from qhil.model.scan import Scan
 from qhil.model.values import Box, box_points, box_shape
 from qhil.model.wiring import Cluster, Link
 from qhil.targets import qblox
+from qhil.targets.outputs import outputs_of
 from qhil.targets.q1_isa import MIN_DURATION_NS, REGISTERS
 from qhil.targets.qblox_homes import home_sequencers
 from qhil.targets.qblox_settings import given_parameters, placed
@@ -46,6 +47,7 @@ class ClusterCompiler:
         self._link = link
         routes = find_routes(scan, cluster)
         self._ports = port_states(scan, cluster)
+        self._has_stepped_bias = any(output.is_stepped for output in outputs_of(scan, cluster))
         self._roles, self._senders = allot(scan, cluster, routes, self._ports)
         self._period_ns = None if link else scan.period_ns
         self._drafters = [Drafter(scan, role, self._senders, cluster.isa, link is not None) for role in self._roles]
@@ -82,16 +84,17 @@ class ClusterCompiler:
             "ext_trigger_input_trigger_en": True,
             "ext_trigger_input_trigger_address": qblox.EXTERNAL_TRIGGER_ADDRESS,
         }
+        ports = port_states(self._scan, self._cluster, box) if self._has_stepped_bias else self._ports
         program = ClusterProgram(
             self._cluster.name,
             self._cluster.isa,
             self._cluster.modules,
             tuple(sequencers),
-            settings.module_settings(self._roles, self._ports, box),
+            settings.module_settings(self._roles, ports, box),
             trigger_input if link else {},
             triggers=shots * box_points(box) if link else 0,
             points=box_points(box),
-            ports=self._ports,
+            ports=ports,
             given=self._placed,
         )
         return Compiled(program, tuple(usage), _describe_axes(box, drafted.frames), self._notes)

@@ -97,11 +97,14 @@ def _route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output | None
     _check_attenuation(scan, channel, output)
     offset = (channel.offset or ZERO) - bias_of(wired)
     _check_offset(channel, offset, output, modulated)
+    is_stepped = shared is not None and shared.is_stepped
     _check_idle_tones(scan, channel, source)
     is_rf = any(jack and jack.kind.is_rf for jack in (output, source))
     lo_hz = ZERO if channel.lo_hz is None else channel.lo_hz.rounded() if is_rf else channel.lo_hz
     slew_per_s = shared.slew_per_s if shared else None
-    route = Route(channel, output, source, modulated, lo_hz, offset, slew_per_s, standing, between)
+    route = Route(
+        channel, output, source, modulated, lo_hz, ZERO if is_stepped else offset, slew_per_s, standing, between
+    )
     for pulse in {(pulse.frequency_hz, pulse.envelope): pulse for pulse in reversed(pulses)}.values():
         _check_pulse(scan, route, pulse)
     if between is not None:

@@ -254,7 +254,7 @@ class ClusterDriver:
 
     def _slewing_sequencers(self) -> list[tuple[int, int]]:
         slewed = [each for each in self._outputs if each.slew_per_s and each.offset != Value(each.in_batch.level)]
-        names = {channel.name for output in slewed for channel in output.named}
+        names = {channel.name for output in slewed if not output.is_stepped for channel in output.named}
         return [(each.slot, each.index) for each in self.program.sequencers if each.channel in names]
 
     def _let_slews_finish(self) -> None:
