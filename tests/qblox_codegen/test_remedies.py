@@ -36,6 +36,7 @@ def pulse(channel, duration="100 ns", keys=""):
 
 
 A, B = measure("r", "a"), measure("s", "b")
+TRACE = measure("s", "b", "trace: true")
 CASES = [
     ("the state 'a' arrives", f"{UNEVEN}sequence: [{A}, wait: t, {WAIT}{when('a == 1')}]", LINES),
     ("the state 'a' arrives", f"sequence: [{A}, {WAIT}{when('a == 1', X, pulse('d', '20 ns'))}]", LINES),
@@ -57,6 +58,11 @@ CASES = [
     ("share an LO", f"channels: {{r: {{lo: 7.1 GHz}}<|, s: {{lo: 7.1 GHz}}>}}\nsequence: [{A}, {B}]", LINES),
     ("multiple of 4 ns", "sequence: [measure: {channel: r, duration: <1001|1000> ns, as: a}]", LINES),
     ("one scope", f"sequence: [{measure('r', 'a', 'trace: true')}, {measure('s', 'b', '<trace: true|>')}]", LINES),
+    (
+        "an earlier trace",
+        f"sequence: [{A}, wait: 1 us, <{when('a == 1', TRACE)}|{TRACE}>]",
+        LINES,
+    ),
     ("have an attenuator", f"sequence: [{pulse('f')}]", ["f: {output: cluster.2.out0<, attenuation: 6 dB|>}"]),
     (
         "would change the idle tone",

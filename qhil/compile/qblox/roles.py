@@ -161,6 +161,10 @@ def _fits_beside_its_pulse(route: Route, measure: steps.Measure) -> bool:
 
 def _check_traces(scan: Scan, routes: Mapping[str, Route], traces: list[steps.Measure]) -> None:
     taken: dict[int, str] = {}
+    branches = tuple(step for step in steps.walk(scan.steps) if isinstance(step, steps.If))
+    for measure in (measure for measure in _measures(branches, routes) if measure.trace):
+        cause = f"where the 'if' around '{measure.name}' never plays it, the scope would give an earlier trace"
+        raise InputError(cause, "Take the trace outside the 'if'.", measure.location)
     for measure in traces:
         source = routes[measure.pulse.channel].input
         assert source is not None
