@@ -10,8 +10,9 @@ from functools import partial
 from qhil.model import experiment
 from qhil.model.diagnostics import InputError, Location, located
 from qhil.model.exact import Quantity, nearest_decimal
-from qhil.model.limits import MAX_AXES, MAX_POINTS, MAX_TABLE_POINTS
+from qhil.model.limits import MAX_AXES, MAX_LOG_POINTS, MAX_POINTS
 from qhil.model.scan import Axis
+from qhil.model.schema import is_reading_stored_inputs
 from qhil.model.scope import Scope, check_name, fixed, refuse_fraction_of_ns
 from qhil.model.units import NUMBER, TIME, Dimension, format_quantity
 from qhil.model.values import Exact, Value
@@ -78,7 +79,7 @@ def _line(axis: experiment.Axis, scope: Scope) -> tuple[int, Callable[[], Value]
         size = _steps(*numbers, dimension=dimension)
     else:
         size = scope.count("points", axis.points, axis.location, 1)
-    if size > (limit := MAX_TABLE_POINTS if axis.scale == "log" else MAX_POINTS):
+    if size > (limit := MAX_LOG_POINTS if axis.scale == "log" and not is_reading_stored_inputs() else MAX_POINTS):
         raise InputError(f"this axis has more than the limit of {limit:,} points", "Use fewer points.")
     return size, partial(_spaced, numbers[0], numbers[1], size, axis.scale == "log"), dimension
 

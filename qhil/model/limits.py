@@ -11,6 +11,7 @@ MAX_NUMBER_BITS = 4_096
 
 MAX_AXES = 16
 MAX_POINTS = 10_000_000
+MAX_LOG_POINTS = 20_000
 MAX_TABLE_POINTS = 1_000_000
 """Points of one value that is not linear in the axes."""
 

@@ -47,6 +47,10 @@ def reading_stored_inputs() -> Iterator[None]:
         _HAS_RUN.reset(token)
 
 
+def is_reading_stored_inputs() -> bool:
+    return _HAS_RUN.get()
+
+
 def as_text(value: object) -> str:
     if isinstance(value, str):
         return value

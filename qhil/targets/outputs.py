@@ -67,7 +67,7 @@ def _qblox_connector(cluster: Cluster, name: str) -> Connector | None:
         tuple(f"{cluster.name}.{slot}.out{number}" for number in port.numbers),
         "tone" if module.is_rf or len(port.numbers) > 1 else "level",
         Fraction(1, LEVEL_STEPS),
-        module.attenuation_range_db and Fraction(module.attenuation_range_db.step),
+        Fraction(module.attenuation_range_db.step) if module.attenuation_range_db else None,
         adds_channels=True,
         host_holds=True,
     )

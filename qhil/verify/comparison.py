@@ -233,7 +233,7 @@ def _describe_rest(line: Any, rest: Rest, source: Source, found_level: float) ->
     line["stands_at_marks"] = not output.connector.host_holds and output.lags_ns == (0, 0)
     line["stands_outside"] = rest.handover_ns == 0
     if output.connector.kind == "level" or output.connector.adds_channels:
-        levels = [rest.idle.level, rest.standing.level, *([0] if source.host_sets_idle else [])]
+        levels = [float(rest.idle.level), float(rest.standing.level), *([0.0] if source.host_sets_idle else [])]
         line["lowest"], line["highest"] = min(levels), max(levels)
     if output.is_stepped and not output.connector.host_holds:
         line["is_stepped"], line["idle_level"] = True, _amplitude_of(rest.idle)

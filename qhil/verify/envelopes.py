@@ -16,7 +16,7 @@ def envelope_of(
         return np.ones(1, np.complex128)
     ticks = np.arange(begin_ns, end_ns) - row["time_ns"]
     if row["shape"] != GAUSSIAN:
-        return samples[starts[row["shape"]] + ticks]
+        return np.asarray(samples[starts[row["shape"]] + ticks])
     x = 4 * (ticks + 0.5) / (row["end_ns"] - row["time_ns"]) - 2
     return np.asarray(np.exp(-x * x / 2) * (1 - 1j * row["beta"] * x))
 

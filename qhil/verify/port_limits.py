@@ -60,7 +60,7 @@ def _refuse_silence(pulses: Sequence[steps.Pulse], connector: Connector) -> None
         return
     for amplitude, pulse in {pulse.amplitude: pulse for pulse in reversed(pulses)}.items():
         # An even sweep that passes through 0 is only rounded there, as it is everywhere.
-        numbers = (amplitude.minimum, amplitude.maximum) if amplitude.table is None else amplitude.grid().flat
+        numbers = [amplitude.minimum, amplitude.maximum] if amplitude.table is None else list(amplitude.grid().flat)
         for number in numbers:
             if _NOISE < abs(number) < connector.amplitude_step / 2:
                 least = float(connector.amplitude_step)
@@ -256,8 +256,8 @@ class _Port:
                 for comparison in steps.comparisons(step.condition):
                     used.add(comparison.result)
                     if matters:
-                        values = comparison.threshold - 1, comparison.threshold
-                        sides.setdefault(comparison.result, {}).update(dict.fromkeys(values))
+                        either = comparison.threshold - 1, comparison.threshold
+                        sides.setdefault(comparison.result, {}).update(dict.fromkeys(either))
         if len(self.named) == 1 or math.prod(map(len, sides.values())) > _MOST_OUTCOMES:
             yield {}
             return

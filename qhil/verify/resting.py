@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from qhil.model.bench_state import HANDOVER_NS, Held, Output, bias_of
 from qhil.model.diagnostics import InputError
@@ -57,7 +58,7 @@ def _rest(scan: Scan, channel: Channel, output: Output | None) -> Rest:
         wired = scan.wiring.channels[channel.name]
         own = output.standing_of(wired) + Held(-bias_of(wired))
         played = ZERO if output.is_stepped else (channel.offset or ZERO) - bias_of(wired)
-        rest, beneath = Rest(channel, output, played, own, own), 0
+        rest, beneath = Rest(channel, output, played, own, own), Fraction(0)
     if not scan.idle_between_shots or not (rest.standing.tones or rest.standing.level != beneath):
         return rest
     if rest.offset != Value(beneath) or (output.slew_per_s is not None and not rest.standing.tones):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from qhil.compile.artiq import outputs
 from qhil.compile.artiq.buses import place_transfers
 from qhil.compile.artiq.lowering import Lowering
@@ -15,7 +17,7 @@ from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.dialects import kernel, pulse
 from qhil.model.diagnostics import InputError
 from qhil.model.limits import MAX_KERNEL_CALLS
-from qhil.model.values import Value
+from qhil.model.values import Box, Value, box_points, box_shape
 from qhil.targets import artiq
 from qhil.targets.artiq_devices import Dac
 
@@ -34,27 +36,46 @@ class Scheduled:
 def schedule(shot: pulse.ShotOp, rig: Rig, survey: Survey) -> list[Scheduled]:
     done: list[Scheduled] = []
     waiting = [(rig.scan.box, Unrolling())]
-    calls = 0
+    calls, is_sized = 0, False
     while waiting:
         box, unrolling = waiting.pop()
         space = Space(box, rig.scan.describe_point, is_part=box != rig.scan.box)
+        ops: list[kernel.KernelOp] = []
         try:
             ops = [*_set_up(rig, survey, space), *Lowering(rig, space, survey, unrolling).shot(shot)]
             done.append(_arrange(ops, shot.duration.data.within(box), rig, space))
         except Split as split:
+            if ops and not is_sized:  # Listing them all would take minutes.
+                is_sized = True
+                _limit_calls(len(ops) * _least_orders(ops, box), rig)
             waiting += [(part, unrolling.within(part, box)) for part in reversed(split.boxes)]
         except Unroll as unroll:
             waiting.append((box, unrolling.after(unroll, survey.short_repeats)))
         else:
             calls += len(ops)
-            if calls > MAX_KERNEL_CALLS:
-                raise InputError(
-                    f"the order of events changes so often over the sweep that the kernel would list more than "
-                    f"{MAX_KERNEL_CALLS:,} calls",
-                    "Use fewer points, or keep swept steps from passing the steps that run in parallel with them.",
-                    rig.scan.location,
-                )
+            _limit_calls(calls, rig)
     return done
+
+
+def _least_orders(ops: list[kernel.KernelOp], box: Box) -> int:
+    """How many orders the ops come in, at enough points of the box to tell whether that is too many."""
+    points = box_points(box)
+    if points * len(ops) <= MAX_KERNEL_CALLS:
+        return 1
+    places = np.linspace(0, points - 1, min(points, 4 * MAX_KERNEL_CALLS // len(ops) + 1)).astype(np.int64)
+    indices = np.unravel_index(places, box_shape(box))
+    times_mu = np.stack([np.broadcast_to(op.at.data.sample(indices, np.float64), len(places)) for op in ops], axis=1)
+    return len({order.tobytes() for order in np.argsort(times_mu, axis=1, kind="stable")})
+
+
+def _limit_calls(calls: int, rig: Rig) -> None:
+    if calls > MAX_KERNEL_CALLS:
+        raise InputError(
+            f"the order of events changes so often over the sweep that the kernel would list more than "
+            f"{MAX_KERNEL_CALLS:,} calls",
+            "Use fewer points, or keep swept steps from passing the steps that run in parallel with them.",
+            rig.scan.location,
+        )
 
 
 def _arrange(ops: list[kernel.KernelOp], length: Value, rig: Rig, space: Space) -> Scheduled:
