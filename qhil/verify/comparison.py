@@ -118,6 +118,8 @@ class Comparison:
             if swept.field != "offset":
                 return measured
             rest = self._catalogue.rests[self._catalogue.channel_numbers[swept.channel or ""]]
+            if rest.output and rest.output.is_stepped and rest.output.connector.adds_channels:
+                measured = np.zeros(len(points.places))  # The module holds it all, and that level was compared.
             return measured + points.real(swept.value - rest.offset)
         if swept.field == "lo":
             return np.full(
