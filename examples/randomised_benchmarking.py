@@ -65,7 +65,15 @@ def benchmarking(doublings: int = 10, seeds: int = 30, shots: int = 40) -> qhil.
             {"choose": {"index": "case", "cases": cases}},
             {"measure": {"use": "q0.measurement", "as": "p1"}},
         ],
-        fit={"survival": {"model": "exponential", "x": f"2 ** (case % {doublings + 1})", "y": "1 - p1"}},
+        # Survival ends at one half if the readout favours neither state. Short sequences cannot find that level.
+        fit={
+            "survival": {
+                "model": "exponential",
+                "x": f"2 ** (case % {doublings + 1})",
+                "y": "1 - p1",
+                "fixed": {"offset": 0.5},
+            }
+        },
     )
 
 
