@@ -19,7 +19,7 @@ from qhil.verify import rows, signals
 from qhil.verify.errors import MismatchError
 from qhil.verify.explain import explain
 from qhil.verify.played import SweptField
-from qhil.verify.readings import Readings, arrival_times_ns
+from qhil.verify.readings import Readings
 from qhil.verify.resting import Rest
 from qhil.verify.rows import ASKED, Asked
 from qhil.verify.signals import IGNORED, UNTOUCHED
@@ -84,10 +84,8 @@ class Comparison:
         closed = self._compare(events, response, last_ns)
         if self._wants_samples.any():
             for row in np.flatnonzero(self._wants_samples[closed[:, 0]]).tolist():
-                reading, length_ns = response.readings[row], int(closed[row, 1])
-                is_count = isinstance(self._catalogue.steps[closed[row, 0]], steps.Count)
-                samples = arrival_times_ns(int(reading.real), length_ns) if is_count else np.full(length_ns, reading)
-                response.samples[row] = samples.astype(np.complex128)
+                step, length_ns = self._catalogue.steps[closed[row, 0]], int(closed[row, 1])
+                response.samples[row] = self._readings.samples(step, events[row], response.readings[row], length_ns)
 
     def finish(self, data: BatchData) -> None:
         if self._chunks is None:

@@ -1,7 +1,7 @@
 """Made-up readings for the check's windows, and the data that they must come back as.
 
 Every window gets a reading of its own, so data in the wrong bin shows. States lie just either side of their threshold,
-far from the I axis, so a wrong threshold or rotation shows too.
+far from the I axis, so a wrong threshold or rotation shows too. A scope's samples vary over their window.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from qhil.artefacts.data import BatchData, Shots
 from qhil.model import steps
 from qhil.model.scan import ResultSpec
+from qhil.model.wiring import Cluster
+from qhil.targets import qblox
 from qhil.verify import rows
 from qhil.verify.errors import MismatchError
 from qhil.verify.outcomes import most_counts
@@ -26,8 +28,10 @@ _SPREAD = 0.1
 _FLOAT_NOISE = 1e-9
 
 
-def arrival_times_ns(count: int, gate_ns: int) -> NDArray[np.int64]:
-    return (2 * np.arange(count) + 1) * gate_ns // (2 * count or 1)
+def _scope_shape(length_ns: int) -> NDArray[np.complex128]:
+    """The input's samples for a reading of 1. No shift, reversal or swap of I and Q leaves them the same."""
+    ticks = np.arange(1, length_ns + 1)
+    return np.asarray(np.sqrt(ticks / length_ns) * np.exp(1j * ticks))
 
 
 class _Expected:
@@ -77,6 +81,14 @@ class Readings:
             else:
                 asked["reading"][group] = self._expect(step.name, window, self._random.uniform(-0.9, 0.9, len(group)))
 
+    def samples(self, step: steps.Step, close: Any, reading: complex, length_ns: int) -> NDArray[np.complex128]:
+        """For the `Response` to a window's `close` row: a count's arrival times, or a trace as it is demodulated."""
+        if isinstance(step, steps.Count):
+            count = int(reading.real)
+            return ((2 * np.arange(count) + 1) * length_ns // (2 * count or 1)).astype(np.complex128)
+        turns = close["phase_turns"] + close["frequency_hz"] / 1e9 * np.arange(-length_ns, 0)
+        return np.asarray(reading * _scope_shape(length_ns) * np.exp(-2j * np.pi * turns))
+
     def _expect(self, name: str, window: Asked, values: Any) -> Any:
         self._expected[name].add(window["shot"], window["point"], window["turn"], values)
         return values
@@ -118,9 +130,26 @@ class Readings:
             if values.shape != (shots, batch.points, *spec.shape):
                 raise MismatchError(f"the result '{name}' comes back in the shape {values.shape}", spec.location)
             values = values.reshape(shots, batch.points, -1)
-            if not spec.kind.startswith("trace"):
-                counts = ~np.isnan(values) if isinstance(returned, Shots) else returned.count.reshape(values.shape)
-                self._compare_one(expected, np.nan_to_num(values) * counts, counts)
+            if spec.kind.startswith("trace"):
+                self._expect_trace(expected)
+            counts = ~np.isnan(values) if isinstance(returned, Shots) else returned.count.reshape(values.shape)
+            self._compare_one(expected, np.nan_to_num(values) * counts, counts)
+
+    def _expect_trace(self, expected: _Expected) -> None:
+        spec, step = expected.spec, self._steps[expected.spec.step]
+        assert isinstance(step, steps.Measure)
+        i, q = (self._expected[f"{spec.step}_{quadrature}"] for quadrature in "iq")
+        trace = (i.total + 1j * q.total).sum(axis=0) * _scope_shape(spec.shape[-1])
+        expected.total[0] = trace.real if spec.kind == "trace_i" else trace.imag * self._has_q(step.pulse.channel)
+        expected.count[0] = i.count.sum(axis=0)
+
+    def _has_q(self, channel: str) -> bool:
+        """A single input of a baseband module has only an I."""
+        port = self._scan.channels[channel].input
+        assert port is not None
+        cluster, connector = self._scan.wiring.instruments[port.instrument], qblox.parse_port(port.name)
+        assert isinstance(cluster, Cluster) and connector is not None
+        return qblox.MODULE_TYPES[cluster.modules[connector.slot]].is_rf or len(connector.numbers) > 1
 
     def _compare_one(self, expected: _Expected, total: NDArray[np.float64], count: NDArray[Any]) -> None:
         spec = expected.spec

@@ -4,10 +4,12 @@ import copy
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from qhil.artefacts.qblox import ClusterProgram
 from qhil.compile import planner
+from qhil.devices.qblox.scope import Scope
 from qhil.model.diagnostics import InputError
 from qhil.runners import preparing, rig
 from qhil.runners.proving import prove
@@ -266,3 +268,45 @@ def test_a_kernel_that_opens_the_switches_of_other_channels_as_it_starts_is_refu
     prepared = crate.checked(tmp_path, crate.steps(crate.pulse("bare0", "8 us")))
     with pytest.raises(MismatchError, match="urukul3_ch1"):
         prove_with(prepared, (".cfg_switches(status & 0b1110)", ".cfg_switches(0)"))
+
+
+def traced(folder, module="QRM-RF", ports="0", more=""):
+    bench = f"""
+        instruments: {{c: {{type: qblox, modules: {{6: {module}}}}}}}
+        channels: {{line: {{output: c.6.out{ports}, input: c.6.in{ports}, lo: 7 GHz, time_of_flight: 148 ns}}}}
+    """
+    measure = "{channel: line, frequency: 7.0531 GHz, duration: 100 ns, amplitude: 0.1, as: m, trace: true}"
+    return checked(folder, f"shots: 3\nsequence: [measure: {measure}]\n{more}", bench)
+
+
+@pytest.mark.parametrize(("module", "ports"), [("QRM-RF", "0"), ("QRM", "0_1"), ("QRM", "1"), ("QRC", "1")])
+@pytest.mark.parametrize("more", ["", "keep: shots"])
+def test_a_scope_that_keeps_only_its_last_trace_is_refused(tmp_path, module, ports, more):
+    def forgetful(program):
+        settings = {name: False if "avg_mode" in name else each for name, each in program.module_settings[6].items()}
+        return replace(program, module_settings={6: settings})
+
+    prepared = traced(tmp_path, module, ports, more)
+    with pytest.raises(MismatchError, match="'m_trace_i' goes astray"):
+        prove(prepared.scan, with_programs(prepared.plan, forgetful))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda i, q: (np.roll(i, 1), np.roll(q, 1)), id="shifted"),
+        pytest.param(lambda i, q: (i[99::-1], q[99::-1]), id="reversed"),
+        pytest.param(lambda i, q: (1.05 * i, 1.05 * q), id="scaled"),
+        pytest.param(lambda i, q: (q, i), id="swapped"),
+        pytest.param(lambda i, q: (i, -q), id="mirrored"),
+    ],
+)
+def test_a_trace_with_wrong_values_is_refused(tmp_path, monkeypatch, change):
+    def misread(scope, read=Scope.read):
+        i, q = (paths := read(scope)).values()
+        i["data"], q["data"] = change(i["data"], q["data"])
+        return paths
+
+    monkeypatch.setattr(Scope, "read", misread)
+    with pytest.raises(MismatchError, match=r"'m_trace_[iq]' goes astray"):
+        traced(tmp_path)
