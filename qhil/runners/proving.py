@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ import numpy as np
 from qhil.artefacts.faults import ProgramFault, Slack
 from qhil.artefacts.plan import Batch, Plan
 from qhil.artefacts.qblox import ClusterProgram
-from qhil.artefacts.trace import Played
+from qhil.artefacts.trace import START, Events, Played, Response
 from qhil.devices.lab import Lab
 from qhil.devices.protocol import Simulator
 from qhil.model.diagnostics import InputError
@@ -84,8 +85,22 @@ def prove(scan: Scan, plan: Plan, progress: Progress = quietly) -> Proof:
         prover.prove_in_succession(plan)
     else:
         prover.prove(_distinct(plan.batches))
+    if plan.kernels:
+        prover.prove_start_from_idle(plan.batches[0])
     check_cluster_settings(scan, plan)
     return prover.proof
+
+
+class _StartedError(Exception):
+    pass
+
+
+class _UntilStarted:
+    """A `Listener` that ends a simulation once the listeners before it have heard the batch start."""
+
+    def respond(self, events: Events, response: Response) -> None:
+        if (events["kind"] == START).any():
+            raise _StartedError
 
 
 class _Prover:
@@ -114,6 +129,16 @@ class _Prover:
                 for link in () if scan.allow_jitter else scan.links:
                     check_jitter(timeline, link)
                 self._execute(timeline, before if carries or pattern is patterns[-1] else (), leftovers)
+
+    def prove_start_from_idle(self, batch: Batch) -> None:
+        """A crate that is astray hides a kernel that drives an output there as it starts."""
+        scan, timeline, lab = self._scan, Timeline(self._catalogue, batch, self._outcomes[:1]), None
+        try:
+            lab = Lab(simulators_of(scan, batch), scan.links, outputs=self._catalogue.outputs)
+            with suppress(_StartedError):
+                lab.run([Comparison(timeline, lab.sources, lab.waves, self._swept), _UntilStarted()])
+        except ProgramFault as fault:
+            raise refusal(fault, timeline, lab) from None
 
     def _execute(self, timeline: Timeline, before: Sequence[Batch], leftovers: Leftovers | None) -> None:
         scan, batch, proof, lab = self._scan, timeline.batch, self.proof, None

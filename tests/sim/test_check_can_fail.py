@@ -310,3 +310,9 @@ def test_a_trace_with_wrong_values_is_refused(tmp_path, monkeypatch, change):
     monkeypatch.setattr(Scope, "read", misread)
     with pytest.raises(MismatchError, match=r"'m_trace_[iq]' goes astray"):
         traced(tmp_path)
+
+
+def test_a_kernel_that_opens_an_idle_shutter_for_a_moment_as_it_starts_is_refused(tmp_path):
+    prepared = crate.checked(tmp_path, crate.steps(crate.pulse("shutter", "8 us")))
+    with pytest.raises(MismatchError, match="shutter"):
+        prove_with(prepared, (".off()\n        delay_mu(2000)", ".on()\n        delay_mu(2000)"))
