@@ -247,6 +247,7 @@ def test_biases_stay_while_the_kernel_is_started_again(artiq_bin, monkeypatch):
             driver.wait()
             driver.fetch()
         driver.idle()
+        virtual.simulator()  # which takes the rest of the trace
     endcap, coil = ([level for level, _ in groupby(levels[f"kasli.zotino0.{pin}"])] for pin in (0, 1))
     assert (set(endcap), endcap[-1]) == ({0.2, 0.3, 0.4}, 0.3)
     assert coil in ([-0.2, 0], [0, -0.2, 0])
