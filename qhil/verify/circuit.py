@@ -16,16 +16,25 @@ from qhil.model.circuit_calibration import IonCalibration
 from qhil.model.garbage import collecting_seldom
 from qhil.model.scan import Scan
 from qhil.model.shot_checks import steps_played
-from qhil.verify.circuit_matching import Matcher
+from qhil.verify.circuit_matching import Leeway, Matcher
 from qhil.verify.circuit_pulses import Action, read_actions
-from qhil.verify.circuit_source import Asked, Interpreter, every_statement, is_named, qubits_of, swept_conditions
+from qhil.verify.circuit_source import (
+    Asked,
+    Interpreter,
+    every_statement,
+    has_uneven_ifs,
+    is_named,
+    qubits_of,
+    swept_conditions,
+)
 from qhil.verify.circuit_steps import Layout, Shortening, Shots, made_up_shots
 from qhil.verify.errors import MismatchError
 
 _EFFORT = 20_000
 """The steps to match, over all points and shots, before fewer of those are taken."""
 _FEWEST_POINTS, _MOST_POINTS, _MOST_SHOTS = 3, 16, 24
-_WIDEST_NUMBER = 32
+_WIDEST_NUMBER, _SURELY_SHORT = 32, 600
+"""A register is also a number if it has at most so many bits, and its formula fits in an expression."""
 _MOST_WRITTEN_OUT = 200_000
 _MOST_WHOLE_QUBITS, _COARSEST_RAD = 6, 0.02
 """A circuit's unitary is multiplied out on up to so many qubits, and only while its rounding is at most this."""
@@ -55,6 +64,7 @@ class _Check:
         self._high, self._count = made_up_shots(shot)
         self._size = sum(1 for _ in steps.walk(shot)) + 1
         self._width = len({qubit for each in every_statement(record.source.statements) for qubit in qubits_of(each)})
+        self._leeway = Leeway(self._width > 1, has_uneven_ifs(record.source.statements))
         self.points = self._points()
 
     def _points(self) -> list[Point]:
@@ -116,11 +126,11 @@ class _Check:
         high = {action.result: bool(self._high[action.result][shot]) for action in actions if action.result}
         where = self._scan.describe_point(point) + (_describe_shot(high) if branches and high else "")
         try:
-            Matcher(self._calibration, high, self._width > 1, where).gate_by_gate(asked, actions, end_ns)
+            Matcher(self._calibration, high, self._leeway, where).gate_by_gate(asked, actions, end_ns)
         except MismatchError:
             # Gates that differ one by one may still make the circuit, if it does not say when they play.
             timed = any(is_named(each, "Delay", "Barrier") for each in asked)
-            whole = Matcher(self._calibration, high, False, where)
+            whole = Matcher(self._calibration, high, self._leeway, where)
             if (
                 timed
                 or self._width > _MOST_WHOLE_QUBITS
@@ -133,13 +143,17 @@ class _Check:
 
         def given(name: str | None) -> Any:
             if name is not None and name not in results:
-                results[name] = analysis.derived[name].formula.evaluate(results)
+                if name not in analysis.derived:
+                    raise MismatchError(f"the result '{name}' is missing", location)
+                formula = analysis.derived[name].formula
+                results[name] = formula.evaluate({each: given(each) for each in formula.names})
             return np.broadcast_to(0 if name is None else results[name], self._count)
 
         made = [(register.name, list(map(given, register.bits))) for register in analysis.registers]
         for name, bits in made:
             total = sum(bit * 2.0**power for power, bit in enumerate(bits[:_WIDEST_NUMBER]))
-            if name in analysis.derived and len(bits) <= _WIDEST_NUMBER and not np.array_equal(given(name), total):
+            is_due = name in analysis.derived or (np.any(total) and len(name) * len(bits) <= _SURELY_SHORT)
+            if is_due and len(bits) <= _WIDEST_NUMBER and not np.array_equal(given(name), total):
                 raise MismatchError(f"the result '{name}' is not the number that its bits make", location)
         if self._source.registers is None:
             # A measurement that no shot reaches keeps its place in the register, but is not met here.

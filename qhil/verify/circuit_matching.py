@@ -11,6 +11,7 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from qhil.model import circuit_source as source
 from qhil.model.circuit_calibration import GateCalibration, IonCalibration
@@ -29,6 +30,13 @@ _IDLE = ("Delay", "Barrier")
 _NOT_UNITARY = (*_IDLE, "Reset", "gphase")
 
 _Queued = tuple[Action, Turn]
+
+
+class Leeway(NamedTuple):
+    """What may lengthen a delay in this circuit. A loop or an `if` waits for every qubit, as a barrier does."""
+
+    several_qubits: bool
+    uneven_ifs: bool
 
 
 class _DiffersError(Exception):
@@ -52,14 +60,14 @@ def _nanoseconds(seconds: float) -> int:
 
 
 class Matcher:
-    """`high` gives the shot's results. With `several` qubits in use, a loop waits for them all, as a barrier does."""
+    """`high` gives the shot's results, and `where` says which shot it is."""
 
-    def __init__(self, calibration: GateCalibration, high: Mapping[str, bool], several: bool, where: str) -> None:
+    def __init__(self, calibration: GateCalibration, high: Mapping[str, bool], leeway: Leeway, where: str) -> None:
         self._calibration = calibration
         self._has_ions = isinstance(calibration, IonCalibration)
         self._grain = grain_of(calibration)
         self._high = high
-        self._several = several
+        self._leeway = leeway
         self._where = where
         self._residual = Residual()
         self._queues: dict[int, deque[_Queued]] = defaultdict(deque)
@@ -386,8 +394,8 @@ class Matcher:
         # Transmons share their readout's line and the trigger network, and ions may share their light.
         takes_turns = head.shared or (not self._has_ions and head.kind in ("measure", "reset"))
         silence.loose = (
-            last.event.feedback != head.event.feedback
+            head.event.feedback - last.event.feedback > (not self._leeway.uneven_ifs)
             or max(len(last.qubits), len(head.qubits)) > 1
-            or (self._several and (takes_turns or last.event.stretch != head.event.stretch))
+            or (self._leeway.several_qubits and (takes_turns or last.event.stretch != head.event.stretch))
         )
         return silence.loose

@@ -50,20 +50,29 @@ def qubits_of(statement: source.Statement) -> Sequence[int]:
     return (statement.qubit,) if isinstance(statement, source.Measure) else ()
 
 
+def has_uneven_ifs(statements: source.Statements) -> bool:
+    """Whether an `if` that may read a measurement has an `else` or holds a delay, so that its arm may not fill it."""
+    return any(
+        each.otherwise or any(getattr(inner, "name", "") == "Delay" for inner in every_statement(each.then or ()))
+        for each in every_statement(statements)
+        if isinstance(each, source.If) and any(isinstance(leaf, source.Variable) for leaf in _leaves(each.condition))
+    )
+
+
 def swept_conditions(statements: source.Statements) -> Iterator[Value]:
     """The swept values that conditions and the bounds of loops read."""
     for statement in every_statement(statements):
-        if isinstance(statement, source.If):
-            yield from _swept(statement.condition)
-        elif isinstance(statement, source.For):
-            yield from (value for bound in statement.bounds for value in _swept(bound))
+        if isinstance(statement, source.If | source.For):
+            read = (statement.condition,) if isinstance(statement, source.If) else statement.bounds
+            yield from (leaf for each in read for leaf in _leaves(each) if isinstance(leaf, Value))
 
 
-def _swept(expression: source.Expression) -> Iterator[Value]:
-    if isinstance(expression, Value):
+def _leaves(expression: source.Expression) -> Iterator[source.Expression]:
+    if isinstance(expression, source.Operation):
+        for operand in expression.operands:
+            yield from _leaves(operand)
+    else:
         yield expression
-    for operand in expression.operands if isinstance(expression, source.Operation) else ():
-        yield from _swept(operand)
 
 
 class Interpreter:

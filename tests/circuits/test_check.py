@@ -258,6 +258,7 @@ def test_bits_in_the_wrong_places_are_refused(load, platform):
         (replace(analysis, derived={**derived, "c": derived["c.0"]}), "the result 'c'"),
         (replace(analysis, registers=(replace(register, bits=register.bits[::-1]),)), "'c'"),
         (replace(analysis, registers=()), "registers"),
+        (replace(analysis, derived={name: derived[name] for name in ("c.0", "c.1")}), "'c' is missing"),
     ]:
         refused(replace(scan, analysis=wrong), message)
     is_measurement = a(steps.Count | steps.Measure)
@@ -288,6 +289,18 @@ def test_a_delay_that_is_a_nanosecond_off_is_refused(load, platform, text, by):
         lambda wait: [replace(wait, duration_ns=wait.duration_ns + by)],
     )
     refused(scan, "this delay")
+
+
+@BOTH
+def test_an_if_that_lengthens_the_delay_before_it_is_refused(load, platform):
+    scan = load(platform, "c[0] = measure q[0]; delay[90us] q[0]; if (c[0]) sx q[0];")
+    refused(changed(scan, a(steps.If), lambda step: [steps.Wait(Value(8), step.location), step]), "this delay")
+
+
+def test_a_gate_during_a_measurement_is_refused(load):
+    scan = load("transmons", "c[0] = measure q[0]; x q[0];")
+    early = changed(scan, a(steps.Wait), lambda wait: [replace(wait, duration_ns=wait.duration_ns - 100)])
+    refused(early, "overlap")
 
 
 @BOTH

@@ -89,6 +89,20 @@ def test_bad_benches(tmp_path, key, value, message):
         scan_of_qasm(tmp_path, HEAD + "x q[0];", bench)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text.replace("measurement_duration", "measurment_duration"), "mean 'measurement_duration'"),
+        (lambda text: text + "measurement_duration = 1e-3", "stands inside a table"),
+    ],
+)
+def test_a_key_of_the_gate_file_is_not_lost(tmp_path, change, message):
+    bench, gates = ion_bench(tmp_path, 2), tmp_path / "gate.toml"
+    gates.write_text(change(gates.read_text(encoding="utf-8")), encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        scan_of_qasm(tmp_path, HEAD + "x q[0];", bench)
+
+
 def test_an_ion_has_two_tones(tmp_path):
     bench = ion_bench(tmp_path, change=lambda bench: bench["circuits"]["qubits"][0]["tones"].pop())
     with pytest.raises(InputError, match=r"yaml:\d+: 'tones' has too few entries: 1"):

@@ -65,8 +65,8 @@ class Gap:
     delays: tuple[Delay, ...] = ()
 
     def __add__(self, other: Gap) -> Gap:
-        sums = map(plus, self._times[:3], other._times[:3])
-        return Gap(*sums, exact=later(self.exact, other.exact), delays=(*self.delays, *other.delays)[-_MOST_DELAYS:])
+        asked, idle, needed = map(plus, self._times[:3], other._times[:3])
+        return Gap(asked, idle, needed, later(self.exact, other.exact), (*self.delays, *other.delays)[-_MOST_DELAYS:])
 
     @property
     def _times(self) -> tuple[Time, Time, Time, Time]:

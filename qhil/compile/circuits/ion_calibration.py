@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import tomllib
 from dataclasses import dataclass
@@ -78,7 +79,9 @@ class IonCalibration:
 
 def read_calibration(qubit_text: str, qubit_file: str, gate_text: str, gate_file: str) -> IonCalibration:
     qubits = _validate(_QubitFile, _parse(qubit_text, qubit_file), qubit_file)
-    gates = _validate(_GateFile, _parse(gate_text, gate_file), gate_file)
+    gate_content = _parse(gate_text, gate_file)
+    _refuse_lost_keys(gate_content, gate_file)
+    gates = _validate(_GateFile, gate_content, gate_file)
     ((name, species),) = qubits.ions.items()
     order = sorted(species.transitions)
 
@@ -108,6 +111,17 @@ def read_calibration(qubit_text: str, qubit_file: str, gate_text: str, gate_file
         next((beam.on(index(beam.transition, gate_file)) for beam in gates.detection_beam), None),
         gates.measurement_duration,
     )
+
+
+def _refuse_lost_keys(content: dict[str, object], file: str) -> None:
+    """Catalyst's files hold keys that qhil does not read, so only one that was plainly meant for it is refused."""
+    tables = (table for value in content.values() if isinstance(value, list) for table in value)
+    if any(isinstance(table, dict) and "measurement_duration" in table for table in tables):
+        remedy = "Move it above the first `[[table]]`."
+        raise InputError("`measurement_duration` stands inside a table", remedy, Location(file))
+    for key in sorted(content.keys() - _GateFile.model_fields.keys()):
+        if close := difflib.get_close_matches(key, _GateFile.model_fields, 1, 0.85):
+            raise InputError(f"unknown key '{key}'", f"Did you mean '{close[0]}'?", Location(file))
 
 
 def _parse(text: str, file: str) -> dict[str, object]:
