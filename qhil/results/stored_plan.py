@@ -93,16 +93,6 @@ def read_plan(file: ResultFile) -> Plan:
     return Plan(batches, **{name: only for name, (only,) in _read_columns(Plan, rest["plan"]).items()})
 
 
-def shown_programs(documents: Sequence[Document], batches: int) -> list[dict[str, Document]]:
-    """From the document `programs`, what each batch plays on each instrument."""
-    played: list[dict[str, Document]] = [{} for _ in range(batches)]
-    for each in documents:
-        program = {key: value for key, value in each.items() if key != "batches"}
-        for index in each["batches"]:
-            played[index][each["instrument"]] = program
-    return played
-
-
 def to_json(document: Any) -> str:
     """Pydantic's own encoder fails on a file's name that is not UTF-8."""
     return json.dumps(document, default=to_jsonable_python)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,36 +10,27 @@ from qhil.artefacts.plan import Plan
 from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
 from qhil.results.stored import Provenance, reading
-from qhil.results.stored_plan import plan_documents, read_outline, read_plan, shown_programs, to_json
-from qhil.runners.preparing import Prepared, Progress, backends_of, plan_for
+from qhil.results.stored_plan import read_plan
+from qhil.runners.preparing import Prepared, Progress, backends_of
 from qhil.targets.outputs import outputs_of
 
 
 def stored_plan(path: Path, scan: Scan) -> Plan:
-    """`scan` is the one that the file's inputs give. Raises `InputError` if the file does not tell its whole plan.
-
-    A file of the first release has its programs without their timing and their maps. Those are taken from a new
-    compilation, but only if that gives the very same programs.
-    """
+    """`scan` is the one that the file's inputs give. Raises `InputError` if the file does not tell its whole plan."""
     with reading(path) as file:
-        if file.has_document("plan"):
-            try:
-                return read_plan(file)
-            except ValidationError:
-                raise InputError("its programs have parts that this qhil does not know", "Upgrade qhil.") from None
-        outline, programs, runner = read_outline(file), file.document("programs"), file.provenance.runner
-    plan = plan_for(scan, runner)
-    compiled = shown_programs(json.loads(to_json(plan_documents(plan)["programs"])), len(plan.batches))
-    alike = {(batch.box, len(batch.shots)): batch for batch in plan.batches}
-    batches = []
-    for batch, stored in zip(outline.batches, shown_programs(programs, len(outline.batches)), strict=True):
-        twin = alike.get((batch.box, len(batch.shots)))
-        if twin is None or compiled[twin.index] != stored:
-            raise InputError(
-                "an earlier qhil stored its programs without their timing, and this one compiles other programs"
-            )
-        batches.append(replace(twin, index=batch.index, shots=batch.shots))
-    return replace(plan, batches=tuple(batches))
+        if not file.has_document("plan"):
+            from qhil.runners.first_release import first_release_plan
+
+            return first_release_plan(file, scan)
+        try:
+            return read_plan(file)
+        except ValidationError:
+            raise InputError("its programs have parts that this qhil does not know", "Upgrade qhil.") from None
+
+
+def is_of_first_release(path: Path) -> bool:
+    with reading(path) as file:
+        return not file.has_document("plan")
 
 
 def prepare_stored(path: Path, scan: Scan, provenance: Provenance, progress: Progress) -> Prepared:
@@ -54,19 +43,19 @@ def prepare_stored(path: Path, scan: Scan, provenance: Provenance, progress: Pro
         proof = prove(scan, plan, progress)
     except InputError as error:
         version = provenance.versions.get("qhil")
+        cause = error.cause.replace("the compiled program is wrong", "its stored programs fail today's check")
         raise InputError(
-            f"{path} cannot be resumed: {error.cause}",
+            f"{path} cannot be resumed: {cause}",
             f"Its data is as it was. Resume it with the qhil that began it (version {version}), or begin a new run.",
         ) from None
     return Prepared(scan, plan, proof, provenance.runner, backends_of(scan, provenance.runner))
 
 
 def _check_bench_state_is_known(path: Path, scan: Scan) -> None:
-    """The first release held neither biases nor idle tones as they are held now."""
-    with reading(path) as file:
-        if file.has_document("plan"):
-            return
+    """The first release's host held neither biases nor idle tones as it does now. A kernel holds its own."""
+    if not is_of_first_release(path):
+        return
     for output in outputs_of(scan):
-        if any(held.level or held.tones for held in (output.idle, output.standing)):
+        if output.connector.host_holds and any(held.level or held.tones for held in (output.idle, output.standing)):
             name = output.channels[0].name
             raise InputError(f"an earlier qhil began it, and may not have held '{name}' as this one would")

@@ -19,7 +19,7 @@ from qhil.model.scan import Scan
 from qhil.model.values import Value, box_shape
 from qhil.runners.preparing import load_stored
 from qhil.runners.proving import refusal, simulators_of
-from qhil.runners.resuming import stored_plan
+from qhil.runners.resuming import is_of_first_release, stored_plan
 from qhil.verify.comparison import Comparison
 from qhil.verify.outcomes import forced_outcomes
 from qhil.verify.recovery import Shot, recover
@@ -61,7 +61,16 @@ def stored_sheet(path: Path) -> Sheet:
     scan, _ = load_stored(path)
     # At an end or in the middle of an axis, the swept pulse often has no length or no amplitude.
     point = tuple(2 * axis.size // 3 for axis in scan.axes)
-    return _sheet_at(scan, stored_plan(path, scan), point, {})
+    sheet = _sheet_at(scan, stored_plan(path, scan), point, {})
+    if not is_of_first_release(path):
+        return sheet
+    # That release left the channels that a run did not name as it found them, so what stood on them is not known.
+    unknown = {each.channel for each in sheet.held} - scan.channels.keys()
+    return replace(
+        sheet,
+        lanes=[lane for lane in sheet.lanes if lane.name not in unknown],
+        held=[each for each in sheet.held if each.channel not in unknown],
+    )
 
 
 def _title(scan: Scan, point: tuple[int, ...], outcomes: Outcomes) -> str:

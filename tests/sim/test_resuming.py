@@ -14,11 +14,11 @@ import xarray
 
 import qhil as api
 from qhil.compile import planner
-from qhil.model.diagnostics import InputError
 from qhil.results import writer
 from qhil.results.stored import read_stored, reading
 from qhil.runners import preparing, rig, running
 from qhil.runners.resuming import stored_plan
+from qhil.runners.sheets import stored_sheet
 from tests.results.made_up import create
 from tests.sim.stand_ins import loopback_bench
 from tests.support import BENCHES, EXPERIMENTS, ROOT, with_programs, write
@@ -151,11 +151,33 @@ def test_a_run_of_the_first_release_is_resumed_with_the_same_programs(qhil, begi
     assert_resumes_as_unbroken(qhil, api.run("experiment.yaml"))
 
 
-def test_a_run_of_the_first_release_is_not_resumed_or_drawn_with_other_programs(qhil, begin_as_first_release):
+def test_a_run_of_the_first_release_is_resumed_with_programs_that_are_no_longer_compiled(qhil, begin_as_first_release):
     begin_as_first_release(rewritten("stop", "nop\nstop"))
-    assert_refused(qhil, "other programs")
-    with pytest.raises(InputError, match="other programs"):
-        stored_plan(Path("r.nc"), preparing.load_stored(Path("r.nc"))[0])
+    assert_resumes_as_unbroken(qhil, api.run("experiment.yaml"))
+
+
+def test_a_run_of_the_first_release_is_not_resumed_or_drawn_with_wrong_programs(qhil, begin_as_first_release):
+    begin_as_first_release(rewritten("set_freq 480000000", "set_freq 400000000"))
+    assert_refused(qhil, "stored programs fail today's check")
+    assert qhil("report", "r.nc").code == 0
+    assert 'alt="pulse sheet"' not in Path("r.html").read_text()
+
+
+@pytest.mark.parametrize(("name", "pulses"), [("rabi", 2), ("bell", 15), ("ion_scan_killed", 6)])
+def test_a_released_file_is_drawn_from_its_own_programs(name, pulses):
+    sheet = stored_sheet(ROOT / "tests" / "results" / "version_1" / f"{name}.nc")
+    assert len(sheet.pulses) == pulses
+
+
+def test_a_released_kernel_finishes_its_run(qhil):
+    shutil.copy(ROOT / "tests" / "results" / "version_1" / "ion_scan_killed.nc", "r.nc")
+    before = api.open_result("r.nc").dataset
+    confirmed = before.shots_done - before.shots_unconfirmed
+    assert confirmed.min() < 100
+    assert qhil("resume", "r.nc").code == 0
+    result = api.open_result("r.nc")
+    assert (result.dataset.shots_done == 100).all()
+    assert result.fits["line"]["center"].value == pytest.approx(3000, abs=300)
 
 
 def test_a_run_of_the_first_release_is_not_resumed_on_a_bench_with_a_bias(qhil, begin_as_first_release):
