@@ -58,7 +58,11 @@ def _check_pulse(pulse: Pulse, channel: Channel, describe_point: DescribePoint) 
     if pulse.frequency_hz is not None:
         if offset != ZERO:
             cause = f"'{channel.name}' has an `offset`, so its pulses cannot have a `frequency`"
-            raise InputError(cause, "Put the offset on a second channel of the same port.", pulse.location)
+            remedy = (
+                "On a single output of a QCM or a QRM, put the offset on a second channel of the same port. "
+                "No other output carries both, so there remove the `offset` or the `frequency`."
+            )
+            raise InputError(cause, remedy, pulse.location)
         levels = [pulse.amplitude * _peak(pulse.envelope)]
     else:
         quadrature = pulse.envelope.kind == "drag" or any(sample.imag for sample in pulse.envelope.samples)

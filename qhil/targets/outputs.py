@@ -1,6 +1,6 @@
 """Finds what lies behind each output port of a bench, so that the model can work out the bench's state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from qhil.model.bench_state import Connector, Output, group_outputs
@@ -35,7 +35,29 @@ def unused_outputs(scan: Scan) -> tuple[Output, ...]:
 
 
 def bench_outputs(wiring: Wiring, instrument: Instrument, named: Mapping[str, Channel]) -> tuple[Output, ...]:
-    return group_outputs(_wired(wiring, instrument, named), named)
+    outputs = group_outputs(_wired(wiring, instrument, named), named)
+    if isinstance(instrument, CoreDevice):
+        _check_rf_switches(instrument, outputs)
+    return outputs
+
+
+def _check_rf_switches(core: CoreDevice, outputs: Sequence[Output]) -> None:
+    """A DDS and the TTL of its RF switch make one signal, so neither may undo the other's idle state or limit."""
+    lines = {output.connector: output for output in outputs if output.connector.kind == "digital"}
+    for tone in (output for output in outputs if output.connector.kind == "tone"):
+        dds = find_device(load_device_db(core), tone.port.name, tone.channels[0].location)
+        if not isinstance(dds, Dds) or dds.switch is None or not (line := lines.get(_ttl_connector(core, dds.switch))):
+            continue
+        is_guarded = tone.idle.tones or any(each.max_amplitude is not None for each in tone.channels)
+        is_high = bool(line.idle.level) != line.inverted
+        if (line.named and is_guarded) or (tone.named and is_high):
+            switch, name = (line.named or line.channels)[0], tone.channels[0].name
+            lost = "its idle tone or get round its `max_amplitude`" if line.named else "that line's idle state"
+            raise InputError(
+                f"'{switch.name}' is the RF switch of '{name}', and this would undo {lost}",
+                f"Remove '{switch.name}' from the bench, and give its pulses and its `idle` to '{name}'.",
+                switch.location,
+            )
 
 
 def _wired(wiring: Wiring, instrument: Instrument, named: Mapping[str, Channel]) -> Iterator[tuple[Channel, Connector]]:
@@ -73,6 +95,10 @@ def _qblox_connector(cluster: Cluster, name: str) -> Connector | None:
     )
 
 
+def _ttl_connector(core: CoreDevice, ttl: Ttl) -> Connector:
+    return Connector((f"{core.name}.{ttl.rtio_channel}",), "digital")
+
+
 def _artiq_connector(core: CoreDevice, channel: Channel, name: str) -> Connector | None:
     devices = load_device_db(core)
     try:
@@ -83,7 +109,7 @@ def _artiq_connector(core: CoreDevice, channel: Channel, name: str) -> Connector
         raise
     match device:
         case Ttl():
-            return Connector((f"{core.name}.{device.rtio_channel}",), "digital")
+            return _ttl_connector(core, device)
         case Dds():
             step = Fraction(1, artiq.ASF_FULL_SCALE) if device.chip == "AD9910" else Fraction(1)
             return Connector((f"{core.name}.{device.card.rtio_channel}.{device.index}",), "tone", step, Fraction(1, 8))
