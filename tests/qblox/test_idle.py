@@ -101,6 +101,28 @@ def test_a_kept_level_counts_towards_the_limit(tmp_path, biased):
         pass
 
 
+@pytest.mark.parametrize(
+    ("port", "pulse"),
+    [("out0", "channel: [flux, other], amplitude: A / 2"), ("out0_1", "channel: other, amplitude: A")],
+)
+def test_a_kept_level_counts_with_every_channel_on_its_pin(tmp_path, biased, port, pulse):
+    bench = f"""
+        instruments: {{cluster: {{type: qblox, address: cluster.invalid, modules: {{2: QCM}}}}}}
+        channels:
+          flux: {{output: cluster.2.out0, idle: keep, max_amplitude: 0.35}}
+          other: {{output: cluster.2.{port}}}
+    """
+
+    def connect(amplitude):
+        experiment = f"sequence: [pulse: {{duration: 1 us, {pulse.replace('A', amplitude)}}}]"
+        with connected(checked(tmp_path, experiment, bench).scan, "hardware"):
+            pass
+
+    with pytest.raises(InputError, match=r"keeps an offset of 0\.3, so this pulse.* reaches 0\.38"):
+        connect("0.08")
+    connect("0.04")
+
+
 @pytest.mark.parametrize("named", ["pump", "drive"])
 def test_a_tone_plays_whenever_the_experiment_is_not_playing_its_channel(tmp_path, named):
     drive = "drive: {output: cluster.4.out0, lo: 5 GHz, frequency: 5.2 GHz}"

@@ -7,13 +7,16 @@ import sys
 import numpy as np
 import pytest
 
+from qhil.devices.qblox import found_settings
 from qhil.devices.qblox.dummy import DummyCluster
 from qhil.model.diagnostics import InputError, InstrumentError
+from qhil.model.loading import load_bench
 from qhil.results.stored import read_stored
+from qhil.runners.rig import idle_bench
 from qhil.targets.qblox import MODULE_TYPES
 from qhil.targets.qblox_settings import _vendors_cluster
 from tests.qblox.clusters import connected, play, report_after_start
-from tests.support import EXPERIMENTS, checked, run
+from tests.support import EXPERIMENTS, checked, plan_of, run, write
 
 MEASURE = "sequence: [measure: {channel: line, frequency: 7.1 GHz, duration: 1 us, amplitude: 0.5, as: m}]"
 
@@ -216,3 +219,31 @@ def test_the_module_table_agrees_with_the_vendors_driver(kind):
             limits.validate(hertz)
             with pytest.raises(ValueError):
                 limits.validate(hertz + step * kind.lo_range_hz.step)
+
+
+@pytest.mark.parametrize(("module", "bit"), [("QCM", 0), ("QCM-RF", 3)])
+def test_a_marker_that_was_left_inverted_is_not_called_idle(tmp_path, left, monkeypatch, module, bit):
+    def idle(settings):
+        instruments = f"instruments: {{cluster: {{type: qblox, modules: {{6: {module}}}}}}}"
+        write(tmp_path, "", f"{instruments}\nchannels: {{shutter: {{output: cluster.6.marker{bit}, {settings}}}}}")
+        idle_bench(load_bench(tmp_path / "bench.yaml").wiring, {"cluster": "dummy"})
+
+    left[f"marker{bit}_fir_config"], read = "delay_comp", found_settings._read
+    # The vendor's dummy forgets an inversion.
+    monkeypatch.setattr(found_settings, "_read", lambda target, name: name == "marker0_inv_en" or read(target, name))
+    with pytest.raises(InputError, match="marker0_inv_en is true") as raised:
+        idle("")
+    for line in re.findall(r"settings: {.*}", raised.value.remedy):
+        idle(line)
+
+
+@pytest.mark.parametrize(("module", "port", "bits"), [("QCM-RF", 0, 0b01), ("QCM-RF", 1, 0b10), ("QRM-RF", 0, 0b10)])
+def test_an_rf_output_closes_the_switch_that_the_vendors_scheduler_does(tmp_path, module, port, bits):
+    """The bits are the `default_markers` of qblox-scheduler 1.0.1, in `backends/qblox/instrument_compilers.py`."""
+    wiring = f"""
+        instruments: {{cluster: {{type: qblox, modules: {{6: {module}}}}}}}
+        channels: {{drive: {{output: cluster.6.out{port}, lo: 5 GHz, frequency: 5.1 GHz}}}}
+    """
+    plan = plan_of(tmp_path, "sequence: [pulse: {channel: drive, duration: 1 us}]", wiring)
+    (sequencer,) = plan.batches[0].programs["cluster"].sequencers
+    assert (sequencer.settings["marker_ovr_en"], sequencer.settings["marker_ovr_value"]) == (True, bits)

@@ -301,9 +301,10 @@ class ClusterDriver:
 
     def _check_kept_levels(self) -> None:
         for output, port in zip(self._outputs, self._ports.states, strict=True):
-            if port.is_driven and port.in_batch.as_found:
-                volts = self._ports.found[port.connector.slot, str(port.offset_setting)]
-                check_kept_level(self._scan, output, volts / (self._ports.kind(port).full_scale_volts or 1))
+            sharing = [each for each in self._outputs if set(each.connector.pins) & set(output.connector.pins)]
+            if port.in_batch.as_found and any(each.named for each in sharing):
+                volts = self.controls.modules[port.connector.slot].parameters[str(port.offset_setting)].get()
+                check_kept_level(self._scan, sharing, volts / (self._ports.kind(port).full_scale_volts or 1))
 
     def _clear(self, program: ClusterProgram) -> None:
         """Undo what an earlier run or batch left that would disturb this one."""

@@ -10,6 +10,7 @@ from qhil.model.scan import Scan
 from qhil.model.settings import KEEP, GivenValue, as_written
 from qhil.model.steps import Measure, Pulse, walk
 from qhil.model.wiring import Channel, Cluster
+from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import MODULE_TYPES, Connector, parse_port
 from qhil.targets.qblox_homes import home_sequencers
 from qhil.targets.qblox_settings import FILTER, Parameter, is_simulated, neutral_value
@@ -75,6 +76,9 @@ class FoundSettings:
             for name in self._names(controls, port):
                 if neutral_value(name) is not None:
                     yield channel, port.slot, name
+        # No filter matters to a marker that only rests, as under `qhil idle`, but its inversion does.
+        for channel, port in _named_markers(self._scan, self._cluster):
+            yield from ((channel, port.slot, name) for name in self._names(controls, port) if name.endswith("_inv_en"))
 
     def _left_on_modules(self, controls: Controls) -> Iterator[tuple[int, str]]:
         for _, port in self._ports:
@@ -106,6 +110,12 @@ def _ports_in_use(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, Conne
         for wired, is_used in ((channel.output, plays), (channel.input, name in measuring)):
             if is_used and wired and wired.instrument == cluster.name and (port := parse_port(wired.name)):
                 yield channel, port
+
+
+def _named_markers(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, Connector]]:
+    for output in outputs_of(scan, cluster):
+        if output.named and (port := parse_port(output.port.name)) and port.direction == "marker":
+            yield scan.wiring.channels[output.named[0].name], port
 
 
 def _read(target: Any, name: str) -> GivenValue:

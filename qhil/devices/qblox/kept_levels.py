@@ -1,5 +1,6 @@
 """Holds a level that is kept as found to its port's limit. Only the driver can, as nothing else knows the level."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 
 from qhil.model.bench_state import Output
@@ -11,20 +12,30 @@ from qhil.model.values import Value
 _HALF_STEP = Fraction(1, 2**16)
 
 
-def check_kept_level(scan: Scan, output: Output, found: float) -> None:
-    """Raises `InputError` if the level, with the offsets and a pulse added to it, passes the limit."""
-    limit = min((each.max_amplitude for each in output.channels if each.max_amplitude is not None), default=Fraction(1))
-    offset, names = output.offset + Fraction(found), {channel.name for channel in output.named}
-    tones = sum(abs(tone.amplitude) for tone in output.in_batch.tones)
+def check_kept_level(scan: Scan, outputs: Sequence[Output], found: float) -> None:
+    """Raises `InputError` if the level, with the offsets and pulses of these outputs of one pin, passes the limit."""
+    limits = [each.max_amplitude for output in outputs for each in output.channels if each.max_amplitude is not None]
+    limit = min(limits, default=Fraction(1))
+    offset = sum((output.offset for output in outputs), Value(Fraction(found)))
+    names = {channel.name for output in outputs for channel in output.named}
+    tones = sum(abs(tone.amplitude) for output in outputs for tone in output.in_batch.tones)
     pulses = [step for step in walk(scan.steps) if isinstance(step, Pulse) and step.channel in names]
-    distinct = {(pulse.amplitude, pulse.envelope, pulse.frequency_hz is None): pulse for pulse in reversed(pulses)}
-    for pulse in distinct.values():
-        for peak in (offset + pulse.amplitude * extreme for extreme in _extremes(pulse)):
+    distinct = {(p.channel, p.amplitude, p.envelope, p.frequency_hz is None): p for p in reversed(pulses)}
+    added = [(pulse, pulse.amplitude * extreme) for pulse in distinct.values() for extreme in _extremes(pulse)]
+    spans = dict.fromkeys(names, (Fraction(0), Fraction(0)))
+    for pulse, level in added:
+        lowest, highest = spans[pulse.channel]
+        spans[pulse.channel] = min(lowest, Fraction(level.minimum)), max(highest, Fraction(level.maximum))
+    for pulse, level in added:
+        # The driver has no timeline, so the other channels' strongest pulses count as if they played meanwhile.
+        for beside in (sum(spans[name][side] for name in names - {pulse.channel}) for side in (0, 1)):
+            peak = offset + level + beside
             if (point := _point_past(peak, limit - tones)) is not None:
+                what = "this pulse, with the strongest of the port's other channels," if beside else "this pulse"
                 raise InputError(
-                    f"the port of '{pulse.channel}' keeps an offset of {float(offset.at(point)):g}, so this pulse "
+                    f"the port of '{pulse.channel}' keeps an offset of {float(offset.at(point)):g}, so {what} "
                     f"reaches {float(peak.at(point)):g}{scan.describe_point(point)}; its limit is {float(limit):g}",
-                    "Lower the amplitude, or give the channel an `offset` in place of `idle: keep`.",
+                    "Lower the amplitude, or give the kept channel an `offset` in place of `idle: keep`.",
                     pulse.location,
                 )
 
