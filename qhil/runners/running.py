@@ -20,6 +20,7 @@ from qhil.results.result import Result, open_result
 from qhil.results.stored import Provenance, reading
 from qhil.results.stored_plan import read_outline
 from qhil.results.writer import ResultWriter
+from qhil.runners.bench_changes import bench_change
 from qhil.runners.interrupts import stop_if_interrupted, termination_as_interrupt, uninterrupted
 from qhil.runners.preparing import Prepared, Progress, backends_of, load_stored, quietly
 from qhil.runners.resuming import prepare_stored
@@ -62,11 +63,14 @@ def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Resu
         with uninterrupted():
             writer = stack.enter_context(ResultWriter.reopen(path, scan, outline))
         backends = backends_of(scan, provenance.runner)
-        rig = Rig(scan, backends)
+        rig, change = Rig(scan, backends), bench_change(scan, backends)
         if (states == BatchState.DONE).all():  # It lacks only its ending, but may have left a real bench busy.
-            with rig.held(wait) if "hardware" in backends.values() else nullcontext(), uninterrupted():
+            restores = "hardware" in backends.values() and not change  # Otherwise that is left to the next run.
+            with rig.held(wait) if restores else nullcontext(), uninterrupted():
                 kept.append(writer.finish("complete", rig.notes))
             return kept[0]
+        if change:
+            raise change
         prepared = prepare_stored(path, scan, provenance, progress)
         stop_if_interrupted()
         stack.enter_context(rig.held(wait))

@@ -1,0 +1,61 @@
+"""Keeps a resumed run from taking real instruments back to a state, or past a limit, that the bench has since left."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from qhil.model.diagnostics import InputError
+from qhil.model.loading import load_bench, reload_bench
+from qhil.model.scan import Scan
+from qhil.model.wiring import BackendName, Channel, Wiring
+
+log = logging.getLogger("qhil")
+
+
+def bench_change(scan: Scan, backends: Mapping[str, BackendName]) -> InputError | None:
+    """`scan` comes from a result file. The refusal, if its bench file now gives a real output another state."""
+    real = {name for name, backend in backends.items() if backend == "hardware"}
+    if not real:
+        return None
+    stored = reload_bench(scan.request, scan.inputs)
+    try:
+        today = load_bench(Path(stored.path)).wiring
+    except InputError as error:
+        log.warning("%s; the run goes on with the biases and limits that it began with", error.cause)
+        return None
+    was, now = (_states(wiring, real) for wiring in (stored.wiring, today))
+    for port in sorted(was.keys() | now.keys()):
+        if changed := was.get(port, set()) ^ now.get(port, set()):
+            keys = ", ".join(sorted({f"`{key}`" for key, _ in changed}))
+            return InputError(
+                f"the bench has changed {keys} on {port} since this run began, and the rest would be played as before",
+                "Its data is as it was. Begin a new run, or undo that change and resume.",
+                today.location,
+            )
+    return None
+
+
+def _states(wiring: Wiring, instruments: set[str]) -> dict[str, set[tuple[str, object]]]:
+    """By port. A channel with no state and no limit may come and go."""
+    states: dict[str, set[tuple[str, object]]] = {}
+    for channel in wiring.channels.values():
+        if channel.output is not None and channel.instrument in instruments:
+            given = {(key, (channel.name, value)) for key, value in _state(channel).items() if value is not None}
+            states.setdefault(str(channel.output), set()).update(given)
+    return states
+
+
+def _state(channel: Channel) -> dict[str, object]:
+    state: dict[str, object] = {
+        "offset": channel.offset,
+        "slew": channel.slew_per_s,
+        "max_amplitude": channel.max_amplitude,
+        "attenuation": channel.attenuation_db,
+        "inverted": channel.inverted or None,
+        "idle": channel.idle if channel.idle != "disabled" else None,
+    }
+    if channel.idle == "enabled":
+        state |= {"amplitude": channel.amplitude, "frequency": channel.frequency_hz, "lo": channel.lo_hz}
+    return state

@@ -1,0 +1,57 @@
+"""A resumed run never takes real instruments back to a bias or a limit that the bench has left."""
+
+import pytest
+
+import qhil
+from qhil.runners import rig
+from tests.sim.stand_ins import posing
+from tests.support import write
+
+BENCH = """
+    calibration: calibration.yaml
+    instruments: {cluster: {type: qblox, address: 127.0.0.1, modules: {2: QCM}}}
+    channels:
+      flux: {output: cluster.2.out0, offset: bias}
+      gate: {output: cluster.2.out1, max_amplitude: 0.5}
+"""
+EXPERIMENT = "sequence: [pulse: {channel: gate, duration: 1 us, amplitude: 0.4}]"
+
+
+@pytest.fixture
+def steps(tmp_path, monkeypatch):
+    """Those taken after a run on stand-ins for real instruments has faulted."""
+    steps = []
+
+    def fail(instrument, step):
+        if step == "arm":
+            raise qhil.InstrumentError("the injected fault")
+
+    monkeypatch.setenv("QHIL_LOCK_DIR", str(tmp_path / "locks"))
+    monkeypatch.setattr(rig, "open_backend", posing(fail))
+    with pytest.raises(qhil.InstrumentError):
+        qhil.run(write(tmp_path, EXPERIMENT, BENCH, "bias: 0.1"), runner="hardware", output=tmp_path / "r.nc")
+    monkeypatch.setattr(rig, "open_backend", posing(lambda *step: steps.append(step)))
+    return steps
+
+
+@pytest.mark.parametrize(
+    ("bench", "bias", "words"),
+    [
+        (BENCH, 0.2, r"`offset` on cluster\.2\.out0"),
+        (BENCH.replace("0.5", "0.3"), 0.1, r"`max_amplitude` on cluster\.2\.out1"),
+    ],
+    ids=["bias", "limit"],
+)
+def test_a_resume_is_refused_until_the_change_is_undone(tmp_path, steps, bench, bias, words):
+    write(tmp_path, EXPERIMENT, bench, f"bias: {bias}")
+    with pytest.raises(qhil.InputError, match=words):
+        qhil.resume(tmp_path / "r.nc")
+    assert not steps
+    write(tmp_path, EXPERIMENT, f"{BENCH}      spare: {{output: cluster.2.out2}}", "bias: 0.1\nother: 2")
+    assert qhil.resume(tmp_path / "r.nc").status == "passed"
+
+
+def test_a_resume_needs_no_bench_file(tmp_path, steps, caplog):
+    (tmp_path / "bench.yaml").unlink()
+    assert qhil.resume(tmp_path / "r.nc").status == "passed"
+    assert "biases and limits that it began with" in caplog.text
