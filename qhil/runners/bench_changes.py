@@ -14,14 +14,18 @@ from qhil.model.wiring import BackendName, Channel, Wiring
 log = logging.getLogger("qhil")
 
 
-def bench_change(scan: Scan, backends: Mapping[str, BackendName]) -> InputError | None:
-    """`scan` comes from a result file. The refusal, if its bench file now gives a real output another state."""
+def bench_change(scan: Scan, backends: Mapping[str, BackendName], folder: Path) -> InputError | None:
+    """The refusal, if the bench file of a stored `scan` now gives a real output another state.
+
+    The run's paths start in `folder`. The current folder counts only for a result that was moved away.
+    """
     real = {name for name, backend in backends.items() if backend == "hardware"}
     if not real:
         return None
     stored = reload_bench(scan.request, scan.inputs)
+    path = folder / stored.path
     try:
-        today = load_bench(Path(stored.path)).wiring
+        today = load_bench(path if path.is_file() else Path(stored.path)).wiring
     except InputError as error:
         log.warning("%s; the run goes on with the biases and limits that it began with", error.cause)
         return None

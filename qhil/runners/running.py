@@ -57,13 +57,14 @@ def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Resu
     with _keeping_result() as kept, ExitStack() as stack:
         with reading(path) as file:
             status, outline, states = file.outcome["status"], read_outline(file), file.array(STATES)
+            folder = path.resolve().parent / file.run.get("folder", ".")
         if status == "complete":
             return open_result(path)
         scan, provenance = load_stored(path)
         with uninterrupted():
             writer = stack.enter_context(ResultWriter.reopen(path, scan, outline))
         backends = backends_of(scan, provenance.runner)
-        rig, change = Rig(scan, backends), bench_change(scan, backends)
+        rig, change = Rig(scan, backends), bench_change(scan, backends, folder)
         if (states == BatchState.DONE).all():  # It lacks only its ending, but may have left a real bench busy.
             restores = "hardware" in backends.values() and not change  # Otherwise that is left to the next run.
             with rig.held(wait) if restores else nullcontext(), uninterrupted():

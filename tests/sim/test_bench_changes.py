@@ -28,8 +28,9 @@ def steps(tmp_path, monkeypatch):
 
     monkeypatch.setenv("QHIL_LOCK_DIR", str(tmp_path / "locks"))
     monkeypatch.setattr(rig, "open_backend", posing(fail))
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(qhil.InstrumentError):
-        qhil.run(write(tmp_path, EXPERIMENT, BENCH, "bias: 0.1"), runner="hardware", output=tmp_path / "r.nc")
+        qhil.run(write(tmp_path, EXPERIMENT, BENCH, "bias: 0.1").name, runner="hardware", output=tmp_path / "r.nc")
     monkeypatch.setattr(rig, "open_backend", posing(lambda *step: steps.append(step)))
     return steps
 
@@ -49,6 +50,13 @@ def test_a_resume_is_refused_until_the_change_is_undone(tmp_path, steps, bench, 
     assert not steps
     write(tmp_path, EXPERIMENT, f"{BENCH}      spare: {{output: cluster.2.out2}}", "bias: 0.1\nother: 2")
     assert qhil.resume(tmp_path / "r.nc").status == "passed"
+
+
+def test_a_change_is_seen_from_any_folder(tmp_path, steps, monkeypatch):
+    write(tmp_path, EXPERIMENT, BENCH, "bias: 0.2")
+    monkeypatch.chdir(tmp_path.parent)
+    with pytest.raises(qhil.InputError, match="`offset`"):
+        qhil.resume(tmp_path / "r.nc")
 
 
 def test_a_resume_needs_no_bench_file(tmp_path, steps, caplog):
