@@ -316,3 +316,10 @@ def test_a_kernel_that_opens_an_idle_shutter_for_a_moment_as_it_starts_is_refuse
     prepared = crate.checked(tmp_path, crate.steps(crate.pulse("shutter", "8 us")))
     with pytest.raises(MismatchError, match="shutter"):
         prove_with(prepared, (".off()\n        delay_mu(2000)", ".on()\n        delay_mu(2000)"))
+
+
+@pytest.mark.parametrize("keys", ["", "inverted: true", "idle: enabled", "inverted: true, idle: enabled"])
+def test_a_kernel_that_leaves_a_two_way_pin_an_input_is_refused(tmp_path, keys):
+    late = crate.steps(crate.train("t0", 9000, "8 us", "8 us"), crate.pulse("shutter", "8 us"), shots=1)
+    with pytest.raises(MismatchError, match="shutter"):
+        prove_with(crate.checked(tmp_path, late, shutter=keys), (".output()", ".channel"))

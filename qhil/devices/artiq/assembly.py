@@ -105,7 +105,8 @@ class Assembly:
         channel["source"], channel["gate_opened"], channel["config"] = -1, -1, SPI_OFFLINE | SPI_END
         # ARTIQ's driver takes this count for an overflow, though the gateware has one more bit.
         channel["count_limit"] = 2 ** (min(self._layout.number(name, "gateware_width", 31), 31) - 1) - 1
-        channel["level"], channel["driven"] = name in self._on, driver == "TTLOut" or name in self._on
+        channel["level"] = name in self._on
+        channel["driven"] = driver == "TTLOut" or (name in self._on and name not in self._prior.released)
         return channel
 
     def _reach(self, number: int) -> None:
@@ -145,11 +146,10 @@ class Assembly:
         if channel["kind"] == state.SPI or (channel["role"] and not named):
             return
         drives, reads = bool(channel["kind"] == state.TTL), bool(channel["fifo"] >= 0)
-        steps = Source(None, reading_step=reads * 1.0, found_level=float(channel["level"]))
+        shown = channel["level"] & channel["driven"]
+        steps = Source(None, reading_step=reads * 1.0, found_level=float(shown))
         source = channel["source"] = self._add_source(name, None, steps, drives, reads)
-        channel["shown"] = (
-            channel["level"] if named else -1
-        )  # any write at all to what the program does not name must show
+        channel["shown"] = shown if named else -1  # any write at all to what the program does not name must show
         self._crate["inputs"][source]["slot"] = self._slots[name]
         self.owners[self._slots[name]] = Owner(name, self.sources[source].channel)
 

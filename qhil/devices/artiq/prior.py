@@ -33,11 +33,12 @@ class Prior:
     """The frequency in hertz and the amplitude that a DDS is set to."""
     revisions: Mapping[str, int] = field(default_factory=dict)
     """Of the CPLDs that are not what the device database says."""
+    released: frozenset[str] = frozenset()
+    """TTLInOuts that are inputs, even if they are `on`. Others are outputs just where they are `on`."""
 
     def over(self, other: Prior) -> Prior:
         """This, and the other where this says nothing."""
-        mappings = {name: {**vars(other)[name], **own} for name, own in vars(self).items() if name != "on"}
-        return Prior(self.on | other.on, **mappings)
+        return Prior(**{name: vars(other)[name] | own for name, own in vars(self).items()})
 
 
 def bench_prior(layout: Layout, outputs: Sequence[Output], astray: bool) -> Prior:
@@ -50,13 +51,16 @@ def bench_prior(layout: Layout, outputs: Sequence[Output], astray: bool) -> Prio
         for output in outputs:
             if output.is_driven:
                 found.lead_astray(output)
-    return Prior(frozenset(found.on), found.attenuation_db, found.levels, tones=found.tones)
+    return Prior(
+        frozenset(found.on), found.attenuation_db, found.levels, tones=found.tones, released=frozenset(found.released)
+    )
 
 
 class _Found:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self.on: set[str] = set()
+        self.released: set[str] = set()
         self.attenuation_db: dict[str, float] = {}
         self.levels: dict[str, float] = {}
         self.tones: dict[str, tuple[float, float]] = {}
@@ -82,6 +86,7 @@ class _Found:
             self.levels[f"{device}.{pin}"] = float(idle.level - by if idle.level > 0 else idle.level + by)
         elif output.connector.kind == "digital":
             self._switch(device, bool(idle.level) == output.inverted)
+            self.released.add(self._layout.resolve(device))
         else:
             self._switch(device, not idle.tones)
             if output.attenuation_db is not None:
