@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
@@ -60,7 +60,9 @@ def _refuse_silence(pulses: Sequence[steps.Pulse], connector: Connector) -> None
         return
     for amplitude, pulse in {pulse.amplitude: pulse for pulse in reversed(pulses)}.items():
         # An even sweep that passes through 0 is only rounded there, as it is everywhere.
-        numbers = [amplitude.minimum, amplitude.maximum] if amplitude.table is None else list(amplitude.grid().flat)
+        numbers: Iterable[Any] = (amplitude.minimum, amplitude.maximum)
+        if amplitude.table is not None:
+            numbers = amplitude.grid().flat
         for number in numbers:
             if _NOISE < abs(number) < connector.amplitude_step / 2:
                 least = float(connector.amplitude_step)
