@@ -10,7 +10,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from qhil.artefacts.plan import Plan
+from qhil.artefacts.plan import Batch, Plan
 from qhil.artefacts.qblox import ClusterProgram, SequencerProgram
 from qhil.model import steps
 from qhil.model.diagnostics import Location
@@ -34,11 +34,11 @@ def check_cluster_settings(scan: Scan, plan: Plan) -> None:
     """Raises `MismatchError` at the first difference."""
     for cluster in (each for each in scan.instruments if isinstance(each, Cluster)):
         check = _Check(scan, cluster)
-        programs = ((batch.programs.get(cluster.name), batch.box) for batch in plan.batches)
-        for program, box in {(id(program), box): (program, box) for program, box in programs}.values():
-            if not isinstance(program, ClusterProgram):
+        kinds = {(id(batch.programs.get(cluster.name)), batch.box, len(batch.shots)): batch for batch in plan.batches}
+        for batch in kinds.values():
+            if not isinstance(program := batch.programs.get(cluster.name), ClusterProgram):
                 raise MismatchError(f"a batch has nothing for '{cluster.name}'", cluster.location)
-            check.program(program, box)
+            check.program(program, batch)
 
 
 class _Check:
@@ -50,14 +50,17 @@ class _Check:
         self._measures = {step.name: step for step in steps.walk(scan.steps) if isinstance(step, steps.Measure)}
         self._passed_states: object = None
 
-    def program(self, program: ClusterProgram, box: Box) -> None:
-        cluster = self._cluster
+    def program(self, program: ClusterProgram, batch: Batch) -> None:
+        cluster, box = self._cluster, batch.box
         if (program.instrument, program.isa, program.modules) != (cluster.name, cluster.isa, cluster.modules):
             raise MismatchError(f"it is for another Cluster than '{cluster.name}'", cluster.location)
         if program.ports is not self._passed_states or any(output.is_stepped for output in self._outputs):
             check_states(self._scan, cluster, self._outputs, program.ports, box)
             self._passed_states = program.ports
         is_linked = any(link.target.instrument == cluster.name for link in self._scan.links)
+        if program.triggers != (triggers := batch.points * len(batch.shots) * is_linked):
+            cause = f"it expects {program.triggers:,} triggers at '{cluster.name}', where {triggers:,} are sent"
+            raise MismatchError(cause, cluster.location)
         listening = {
             "ext_trigger_input_trigger_en": True,
             "ext_trigger_input_trigger_address": qblox.EXTERNAL_TRIGGER_ADDRESS,

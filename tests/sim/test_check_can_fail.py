@@ -151,6 +151,14 @@ def test_one_sample_of_a_long_drag_pulse_that_is_two_steps_off_is_refused(tmp_pa
         prove(scan, with_programs(plan, on_sequencer("q0.drive", dented)))
 
 
+@pytest.mark.parametrize("name", ["rabi", "mixed_rabi"])
+def test_a_wrong_count_of_triggers_is_refused(name):
+    def miscounted(program):
+        return replace(program, triggers=program.triggers + 1) if isinstance(program, ClusterProgram) else program
+
+    assert "triggers at 'cluster'" in refusal(name, miscounted).cause
+
+
 def test_a_shot_too_few_is_refused():
     assert "shot 4" in refusal("rabi", corrupt("q0.drive", r"move (4),", plus(-1))).cause
 
