@@ -6,7 +6,7 @@ The time runs from sending the kernel to having its whole trace, through the emu
 import contextlib
 import time
 
-from tests.real_artiq.programs import TARGETS, Host, build, main, pulse_train
+from tests.devices.artiq.programs import TARGETS, Host, build, main, pulse_train
 
 EVENTS = 2_000_000
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qhil.api import calibrate, check, resume, run, show
     from qhil.artefacts.sheet import Sheet
-    from qhil.model.bench import Bench
-    from qhil.model.diagnostics import BenchBusyError, InputError, InstrumentError, QhilError
-    from qhil.model.experiment import Experiment
-    from qhil.model.loading import load
+    from qhil.model.resolve.loading import load
+    from qhil.model.spec.bench import Bench
+    from qhil.model.spec.experiment import Experiment
     from qhil.results.result import Result, open_result
+    from qhil.support.errors import BenchBusyError, InputError, InstrumentError, QhilError
 
 __all__ = [
     "Bench",
@@ -34,10 +34,10 @@ __all__ = [
 _MODULES = {
     "api": ("calibrate", "check", "resume", "run", "show"),
     "artefacts.sheet": ("Sheet",),
-    "model.bench": ("Bench",),
-    "model.diagnostics": ("BenchBusyError", "InputError", "InstrumentError", "QhilError"),
-    "model.experiment": ("Experiment",),
-    "model.loading": ("load",),
+    "model.spec.bench": ("Bench",),
+    "support.errors": ("BenchBusyError", "InputError", "InstrumentError", "QhilError"),
+    "model.spec.experiment": ("Experiment",),
+    "model.resolve.loading": ("load",),
     "results.result": ("Result", "open_result"),
 }
 

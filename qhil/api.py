@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qhil.model.bench import Bench
-from qhil.model.experiment import Experiment
+from qhil.model.spec.bench import Bench
+from qhil.model.spec.experiment import Experiment
 from qhil.runners import preparing
-from qhil.runners.interrupts import termination_as_interrupt
+from qhil.support.interrupts import termination_as_interrupt
 
 if TYPE_CHECKING:
     from qhil.artefacts.sheet import Sheet
-    from qhil.results.calibrating import CalibrationChange
+    from qhil.results.analysis.calibrating import CalibrationChange
     from qhil.results.result import Result
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from qhil.artefacts.trace import EVENT, Response
 from qhil.compile.planner import compile_scan
-from qhil.devices.lab import Lab
+from qhil.devices.cosimulator import Lab
 from qhil.runners import preparing
-from qhil.runners.proving import simulators_of
+from qhil.runners.checking import simulators_of
 from qhil.targets.outputs import outputs_of
 
 ROOT = Path(__file__).parent.parent

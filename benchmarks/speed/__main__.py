@@ -16,7 +16,7 @@ from environments import PEERS
 from session import Session
 from timing import Stopwatch
 
-from qhil.model.units import format_ns
+from qhil.model.quantities.units import format_ns
 from qhil.runners import preparing
 
 NAMES = [*comparisons.ROWS, *growth.ROWS, "memory", "first-run", "instrument"]

@@ -14,12 +14,12 @@ from xdsl.context import Context
 import qhil
 from qhil.artefacts.plan import Plan
 from qhil.compile import opt
-from qhil.compile.passes.convert_ion_to_rtio import ConvertIonToRtio
-from qhil.compile.passes.gates_to_pulses import GatesToPulses
-from qhil.compile.passes.q1_linearise import LineariseQ1CfToQ1Pass
-from qhil.devices.lab import Lab
-from qhil.devices.qblox.foreign import check_sequence
-from qhil.devices.qblox.simulator import ClusterSimulator
+from qhil.compile.circuits.ions.convert_ion_to_rtio import ConvertIonToRtio
+from qhil.compile.circuits.ions.gates_to_pulses import GatesToPulses
+from qhil.compile.q1.passes.linearise import LineariseQ1CfToQ1Pass
+from qhil.devices.cosimulator import Lab
+from qhil.devices.qblox.simulator.cluster import ClusterSimulator
+from qhil.devices.qblox.simulator.foreign import check_sequence
 from qhil.runners import preparing
 
 QUBIT_TOML, GATE_TOML = (workloads.CONFIGS / "benches" / "ion_chain" / f"{name}.toml" for name in ("qubit", "gate"))

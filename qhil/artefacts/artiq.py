@@ -16,8 +16,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from qhil.model.diagnostics import Location
-from qhil.model.values import Box
+from qhil.model.quantities.values import Box
+from qhil.support.errors import Location
 
 if TYPE_CHECKING:
     from qhil.artefacts.plan import Batch

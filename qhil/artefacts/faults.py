@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from qhil.model.diagnostics import InstrumentError, Location
+from qhil.support.errors import InstrumentError, Location
 
 
 class ProgramFault(InstrumentError):

@@ -6,7 +6,7 @@ from typing import Any
 
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.qblox import ClusterProgram
-from qhil.model.values import Box, box_points
+from qhil.model.quantities.values import Box, box_points
 
 Program = ClusterProgram | KernelProgram
 

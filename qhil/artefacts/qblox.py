@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from qhil.model.diagnostics import Location
-from qhil.targets.qblox import Settings as Settings
-from qhil.targets.qblox_settings import Parameter
-from qhil.targets.qblox_states import PortStates
+from qhil.support.errors import Location
+from qhil.targets.qblox.hardware import Settings as Settings
+from qhil.targets.qblox.settings import Parameter
+from qhil.targets.qblox.states import PortStates
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.model.diagnostics import InputError, suggest
+from qhil.support.errors import InputError, suggest
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ _ALLOCATIONS_PER_COLLECTION = 50_000
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        from qhil.runners.interrupts import termination_as_interrupt
+        from qhil.support.interrupts import termination_as_interrupt
 
         with termination_as_interrupt(to_the_end=arguments is None):
             if arguments is None:

@@ -9,11 +9,11 @@ import typer
 
 from qhil.cli.console import table
 from qhil.cli.options import ResultFile
-from qhil.model.commands import command_line
+from qhil.support.commands import command_line
 
 if TYPE_CHECKING:
     from qhil.model.scan import Scan
-    from qhil.results.calibrating import CalibrationChange
+    from qhil.results.analysis.calibrating import CalibrationChange
     from qhil.results.result import Result
 
 AllowSimulated = Annotated[bool, typer.Option("--allow-simulated", help="Let simulated data change the calibration.")]
@@ -33,7 +33,7 @@ def calibrate(file: ResultFile, allow_simulated: AllowSimulated = False) -> None
 
 def print_changes(scan: Scan, result: Result, write: bool, allow_simulated: bool) -> None:
     """At the end of a run, and to stderr, as stdout may hold JSON."""
-    from qhil.results.calibrating import UnfitError
+    from qhil.results.analysis.calibrating import UnfitError
     from qhil.runners.calibration.writing import proposed_changes, write_calibration
 
     try:

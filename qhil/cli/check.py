@@ -10,8 +10,8 @@ import typer
 
 from qhil.cli.console import ProgressDisplay, counted, table
 from qhil.cli.options import BenchFile, Overrides, RunnerName, assignments
-from qhil.model.diagnostics import InputError
-from qhil.model.units import format_ns
+from qhil.model.quantities.units import format_ns
+from qhil.support.errors import InputError
 
 if TYPE_CHECKING:
     from qhil.artefacts.plan import Usage
@@ -45,7 +45,7 @@ def check(
 
 
 def _sequence_lines(file: Path, module: str | None, isa: int | None) -> Iterator[str]:
-    from qhil.devices.qblox.foreign import check_sequence
+    from qhil.devices.qblox.simulator.foreign import check_sequence
 
     report = check_sequence(file, module, isa)
     yield f"{file}: ok on a {report.module_type} with ISA {report.isa}"

@@ -19,8 +19,8 @@ from qhil.cli.report import report
 from qhil.cli.run import resume, run
 from qhil.cli.schema import schema
 from qhil.cli.show import show
-from qhil.model.diagnostics import InputError, QhilError
-from qhil.model.files import current_folder
+from qhil.model.spec.files import current_folder
+from qhil.support.errors import InputError, QhilError
 
 app = typer.Typer(
     help="Compile, check and run quantum control experiments on ARTIQ and Qblox.",

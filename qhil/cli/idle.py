@@ -10,7 +10,7 @@ import typer
 from qhil.cli.console import table
 from qhil.cli.options import RunnerName
 from qhil.model.bench_state import Held
-from qhil.model.units import FREQUENCY, format_quantity
+from qhil.model.quantities.units import FREQUENCY, format_quantity
 
 
 def idle(
@@ -19,7 +19,7 @@ def idle(
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the bench if another run holds it.")] = False,
 ) -> None:
     """Put every channel of a bench in its idle state, biases included."""
-    from qhil.model.loading import load_bench
+    from qhil.model.resolve.loading import load_bench
     from qhil.runners.preparing import runner_named
     from qhil.runners.rig import idle_bench
     from qhil.targets.outputs import bench_outputs

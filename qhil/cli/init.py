@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from qhil.cli.schema import Kind, schema_text
-from qhil.model.commands import command_line
-from qhil.model.diagnostics import InputError
-from qhil.model.writing import write_whole, writing_to
+from qhil.support.commands import command_line
+from qhil.support.errors import InputError
+from qhil.support.writing import write_whole, writing_to
 
 _EXPERIMENT = "experiment.yaml"
 _STARTER = """\
@@ -69,7 +69,7 @@ def _templates() -> dict[str, str]:
 
 def _drafts(device_db: Path, folder: Path) -> tuple[dict[str, str], list[str]]:
     """The files, and what the bench leaves out. No output is picked: any might be an oven's, or active low."""
-    from qhil.targets.draft_bench import draft_bench
+    from qhil.targets.artiq.draft_bench import draft_bench
 
     named_as = device_db if device_db.is_absolute() else os.path.relpath(device_db.resolve(), folder.resolve())
     draft = draft_bench(device_db, str(named_as))

@@ -11,7 +11,7 @@ import typer
 
 from qhil.cli.console import counted, table
 from qhil.cli.options import AsJson
-from qhil.model.diagnostics import InputError
+from qhil.support.errors import InputError
 
 if TYPE_CHECKING:
     from qhil.heather import HeatherModule

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qhil.model.diagnostics import InputError
+from qhil.support.errors import InputError
 
 ExperimentFile = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="An experiment's YAML file.")]
 ResultFile = Annotated[Path, typer.Argument(metavar="RESULT", help="A result file.")]

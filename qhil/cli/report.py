@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qhil.cli.options import ResultFile
-from qhil.model.diagnostics import InputError
+from qhil.support.errors import InputError
 
 if TYPE_CHECKING:
     from qhil.results.result import Result
@@ -33,7 +33,7 @@ def report(
 
 def check_report_beside(result_path: Path) -> None:
     """Before the run, so that a name that is taken is not found out after it."""
-    from qhil.results.report import check_report_path
+    from qhil.results.views.report import check_report_path
 
     if result_path.suffix.lower() == ".html":
         raise InputError(f"-o names the result file, and {result_path} would be its report", "End its name in .nc.")
@@ -41,8 +41,8 @@ def check_report_beside(result_path: Path) -> None:
 
 
 def report_on(result: Result, output: Path | None = None) -> Path:
-    from qhil.results.report import write_report
-    from qhil.results.sheet_plot import sheet_figure
+    from qhil.results.views.report import write_report
+    from qhil.results.views.sheet_plot import sheet_figure
     from qhil.runners.sheets import stored_sheet
 
     path = output or result.path.with_suffix(".html")

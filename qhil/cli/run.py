@@ -14,7 +14,7 @@ from qhil.cli.console import ProgressDisplay, tell
 from qhil.cli.options import AsJson, BenchFile, ExperimentFile, Overrides, ResultFile, RunnerName, assignments
 from qhil.cli.report import check_report_beside, report_on
 from qhil.cli.summary import summary_lines
-from qhil.model.commands import command_line
+from qhil.support.commands import command_line
 
 if TYPE_CHECKING:
     from qhil.results.result import Result
@@ -48,7 +48,7 @@ def run(
     if report:
         check_report_beside(path)
     if calibrate:
-        from qhil.results.calibrating import check_updatable
+        from qhil.results.analysis.calibrating import check_updatable
 
         check_updatable(scan, "hardware" not in preparing.backends_of(scan, runner).values(), allow_simulated)
 

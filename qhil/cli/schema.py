@@ -18,8 +18,8 @@ def schema(kind: Annotated[Kind, typer.Argument(help="Which kind of file.")]) ->
 
 
 def schema_text(kind: Kind) -> str:
-    from qhil.model.bench import Bench
-    from qhil.model.experiment import Experiment
+    from qhil.model.spec.bench import Bench
+    from qhil.model.spec.experiment import Experiment
 
     generated = (Experiment if kind is Kind.experiment else Bench).model_json_schema()
     return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **generated}, indent=1) + "\n"

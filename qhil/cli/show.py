@@ -11,9 +11,9 @@ import typer
 
 from qhil.cli.console import table
 from qhil.cli.options import AsJson, BenchFile, ExperimentFile, Overrides, RunnerName, assignments
-from qhil.model.diagnostics import InputError
-from qhil.model.units import format_ns
-from qhil.model.writing import write_whole, writing_to
+from qhil.model.quantities.units import format_ns
+from qhil.support.errors import InputError
+from qhil.support.writing import write_whole, writing_to
 
 if TYPE_CHECKING:
     from qhil.artefacts.sheet import Sheet
@@ -37,7 +37,7 @@ def show(
     if output is not None and output.suffix.lower() not in _FORMATS:
         raise InputError(f"qhil cannot tell what to write to {output}", f"End its name in {', '.join(_FORMATS)}.")
     from qhil import api
-    from qhil.results.sheet_text import sheet_rows
+    from qhil.results.views.sheet_text import sheet_rows
 
     sheet = api.show(experiment, assignments(at, "--at"), runner=runner, bench=bench, overrides=assignments(overrides))
     if output is not None:
@@ -57,11 +57,11 @@ def _save(sheet: Sheet, path: Path) -> None:
 
 def _rendered(sheet: Sheet, kind: str) -> bytes:
     if kind == "vcd":
-        from qhil.results.sheet_text import write_vcd
+        from qhil.results.views.sheet_text import write_vcd
 
         write_vcd(sheet, text := io.StringIO())
         return text.getvalue().encode()
-    from qhil.results.sheet_plot import sheet_figure
+    from qhil.results.views.sheet_plot import sheet_figure
 
     sheet_figure(sheet).savefig(image := io.BytesIO(), format=kind)
     return image.getvalue()

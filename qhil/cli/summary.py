@@ -14,7 +14,7 @@ _MOST_OUTCOMES = 16
 
 
 def summary_lines(result: Result) -> Iterator[str]:
-    from qhil.results.terminal_plot import terminal_plot
+    from qhil.results.views.terminal_plot import terminal_plot
 
     if plot := terminal_plot(result):
         yield plot

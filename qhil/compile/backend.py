@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from qhil.artefacts.plan import Usage
-from qhil.model.diagnostics import InputError, Location
-from qhil.model.values import Box
+from qhil.model.quantities.values import Box
 from qhil.model.wiring import Port
+from qhil.support.errors import InputError, Location
 
 Program = TypeVar("Program")
 

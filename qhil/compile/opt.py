@@ -19,28 +19,28 @@ from xdsl.transforms import get_all_passes
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, MultipleSpansParseError, ParseError
 
-from qhil.compile.artiq.passes import DelayReadsPass, MarkBurstsPass, OrderCallsPass, PlaceTransfersPass
-from qhil.compile.dialects.completed import Arith, MemRef
-from qhil.compile.dialects.ion import Ion
-from qhil.compile.dialects.kernel import Kernel
-from qhil.compile.dialects.pulse import Pulse
-from qhil.compile.dialects.q1 import Q1
-from qhil.compile.dialects.q1_attributes import located, refusal
-from qhil.compile.dialects.q1_cf import Q1Cf
-from qhil.compile.dialects.q1_scf import Q1Scf
-from qhil.compile.dialects.q1_sequence import Q1Sequence, sequences
-from qhil.compile.dialects.quantum import Quantum
-from qhil.compile.dialects.rtio import Rtio
-from qhil.compile.emit.q1asm import print_q1asm
-from qhil.compile.passes.convert_ion_to_rtio import ConvertIonToRtio
-from qhil.compile.passes.gates_to_pulses import GatesToPulses
-from qhil.compile.passes.q1_allocate import AllocateQ1RegistersPass
-from qhil.compile.passes.q1_hazards import PadQ1HazardsPass
-from qhil.compile.passes.q1_isa1 import RewriteQ1ForIsa1Pass
-from qhil.compile.passes.q1_isa2 import RewriteQ1ForIsa2Pass
-from qhil.compile.passes.q1_linearise import LineariseQ1CfToQ1Pass
-from qhil.compile.passes.q1_lower_structure import LowerQ1ScfToQ1CfPass
-from qhil.model.diagnostics import InputError, Location, suggest
+from qhil.compile.artiq.dialect import Kernel
+from qhil.compile.artiq.passes.registry import DelayReadsPass, MarkBurstsPass, OrderCallsPass, PlaceTransfersPass
+from qhil.compile.circuits.dialects.ion import Ion
+from qhil.compile.circuits.dialects.quantum import Quantum
+from qhil.compile.circuits.dialects.rtio import Rtio
+from qhil.compile.circuits.dialects.upstream import Arith, MemRef
+from qhil.compile.circuits.ions.convert_ion_to_rtio import ConvertIonToRtio
+from qhil.compile.circuits.ions.gates_to_pulses import GatesToPulses
+from qhil.compile.pulse.dialect import Pulse
+from qhil.compile.q1.dialects.attributes import located, refusal
+from qhil.compile.q1.dialects.q1 import Q1
+from qhil.compile.q1.dialects.q1_cf import Q1Cf
+from qhil.compile.q1.dialects.q1_scf import Q1Scf
+from qhil.compile.q1.dialects.q1_sequence import Q1Sequence, sequences
+from qhil.compile.q1.passes.allocate import AllocateQ1RegistersPass
+from qhil.compile.q1.passes.hazards import PadQ1HazardsPass
+from qhil.compile.q1.passes.isa1 import RewriteQ1ForIsa1Pass
+from qhil.compile.q1.passes.isa2 import RewriteQ1ForIsa2Pass
+from qhil.compile.q1.passes.linearise import LineariseQ1CfToQ1Pass
+from qhil.compile.q1.passes.lower_structure import LowerQ1ScfToQ1CfPass
+from qhil.compile.q1.printer import print_q1asm
+from qhil.support.errors import InputError, Location, suggest
 
 DIALECTS: tuple[Dialect, ...] = (
     Pulse,

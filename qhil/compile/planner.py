@@ -15,18 +15,18 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qhil.artefacts.plan import Batch, Plan, Program, Timing, Usage
 from qhil.compile.backend import Block, Compiled, Needs, TooLargeError, Trigger
-from qhil.compile.dialects.pulse import ShotOp
-from qhil.compile.frontends.steps import build_shot
-from qhil.compile.passes.tidy_pulses import DropEmptyPulsesPass, MergeTouchingPulsesPass
+from qhil.compile.pulse.builder import build_shot
+from qhil.compile.pulse.dialect import ShotOp
+from qhil.compile.pulse.passes import DropEmptyPulsesPass, MergeTouchingPulsesPass
 from qhil.compile.turns import HANDSHAKE_NS, MOST_TURNS, UPLOAD_NS, Turns, describe_order, in_playing_order, take_turns
-from qhil.model.diagnostics import InputError, suggest
-from qhil.model.garbage import collecting_seldom
 from qhil.model.limits import MAX_BATCHES, MAX_SHOT_NS
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import Box, Value, box_points, box_shape
 from qhil.model.scan import Scan
-from qhil.model.units import format_ns
-from qhil.model.values import Box, Value, box_points, box_shape
 from qhil.model.wiring import Cluster, CoreDevice, Link
 from qhil.model.yaml_text import location_of
+from qhil.support.errors import InputError, suggest
+from qhil.support.garbage import collecting_seldom
 
 if TYPE_CHECKING:
     from qhil.compile.artiq.compiler import KernelCompiler

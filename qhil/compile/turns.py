@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from qhil.compile.backend import Block
 from qhil.model.limits import MAX_BATCHES
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import Box
 from qhil.model.scan import Scan
-from qhil.model.units import format_ns
-from qhil.model.values import Box
 
 UPLOAD_NS = 250_000_000
 """An estimate of what it takes to give a Cluster new programs and settings."""

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from qhil.model.diagnostics import Location
-from qhil.model.expressions import Node
-from qhil.model.numeric import evaluate_arrays
-from qhil.model.units import Dimension
+from qhil.model.quantities.expressions import Node
+from qhil.model.quantities.numeric import evaluate_arrays
+from qhil.model.quantities.units import Dimension
+from qhil.support.errors import Location
 
 FIT_PARAMETERS: Mapping[str, Mapping[str, str]] = {
     "cosine": {"period": "x", "frequency": "1/x", "phase": "angle", "amplitude": "y", "offset": "y"},

@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, TypeVar
 
-from qhil.model.diagnostics import InputError
-from qhil.model.values import ZERO, Exact, Value, round_half_up
+from qhil.model.quantities.values import ZERO, Exact, Value, round_half_up
 from qhil.model.wiring import Channel, Port
+from qhil.support.errors import InputError
 
 PROGRAM_STEP_NS = 10_000
 """Under `slew`, a program moves a bias in steps no larger than this much time allows, or of one code."""

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from qhil.model.diagnostics import Location
-from qhil.model.values import Value
+from qhil.model.quantities.values import Value
+from qhil.support.errors import Location
 
 
 class Variable(NamedTuple):

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from qhil.model.analysis import Analysis
-from qhil.model.circuit import CircuitRecord
-from qhil.model.diagnostics import InputError, Location
+from qhil.model.quantities.units import Dimension, format_quantity
+from qhil.model.quantities.values import Box, Value
+from qhil.model.resolve.circuit import CircuitRecord
 from qhil.model.simulated import SimulatedDevice
 from qhil.model.steps import Steps
-from qhil.model.units import Dimension, format_quantity
-from qhil.model.values import Box, Value
 from qhil.model.wiring import Channel, Cluster, CoreDevice, Instrument, Link, Wiring
+from qhil.support.errors import InputError, Location
 
 
 @dataclass(frozen=True)

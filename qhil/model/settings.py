@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from qhil.model.diagnostics import Location
-from qhil.model.schema import Name, as_text
-from qhil.model.scope import Scope
-from qhil.model.units import NUMBER
+from qhil.model.quantities.scope import Scope
+from qhil.model.quantities.units import NUMBER
+from qhil.model.spec.schema import Name, as_text
 from qhil.model.yaml_text import location_of
+from qhil.support.errors import Location
 
 KEEP = "keep"
 GivenValue = bool | int | float | str | tuple[float, ...]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from qhil.model.diagnostics import Location
+from qhil.support.errors import Location
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from qhil.model.diagnostics import Location
-from qhil.model.values import Value
+from qhil.model.quantities.values import Value
+from qhil.support.errors import Location
 
 
 @dataclass(frozen=True, slots=True)

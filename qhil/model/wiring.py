@@ -8,9 +8,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal
 
-from qhil.model.diagnostics import Location
+from qhil.model.quantities.values import Value
 from qhil.model.settings import GivenSetting
-from qhil.model.values import Value
+from qhil.support.errors import Location
 
 BackendName = Literal["sim", "dummy", "hardware"]
 

@@ -15,9 +15,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from qhil.model.diagnostics import InputError, Location, suggest
-from qhil.model.garbage import collecting_seldom
 from qhil.model.limits import MAX_NESTING, MAX_NODES
+from qhil.support.errors import InputError, Location, suggest
+from qhil.support.garbage import collecting_seldom
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MERGE = "<<"

@@ -7,14 +7,14 @@ from datetime import datetime
 
 from qhil.model.analysis import FitSpec
 from qhil.model.scan import Scan
-from qhil.results import documents, drafts
-from qhil.results.analysing import analyse, unanalysed
-from qhil.results.computed import variables_of
+from qhil.results.analysis.analysing import analyse, unanalysed
+from qhil.results.analysis.fit_families import Family
 from qhil.results.findings import run_status
-from qhil.results.fit_families import Family
-from qhil.results.layout import Variable
-from qhil.results.stored import checksum, reading
-from qhil.results.twin import Twin
+from qhil.results.store import documents, drafts
+from qhil.results.store.computed import variables_of
+from qhil.results.store.layout import Variable
+from qhil.results.store.stored import checksum, reading
+from qhil.results.store.twin import Twin
 
 
 def add_ending(path: Twin, scan: Scan, status: str, notes: Sequence[str], details: Mapping[str, str]) -> None:

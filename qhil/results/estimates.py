@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from qhil.model.expressions import Literal, Name, Node
-from qhil.model.numeric import OPERATIONS, is_reduction
+from qhil.model.quantities.expressions import Literal, Name, Node
+from qhil.model.quantities.numeric import OPERATIONS, is_reduction
 
 _TURN = 2 * np.pi
 

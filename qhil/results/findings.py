@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qhil.model.units import ANGLE, DECIBEL, FREQUENCY, NUMBER, TIME, display_unit
+from qhil.model.quantities.units import ANGLE, DECIBEL, FREQUENCY, NUMBER, TIME, display_unit
 
 _DIMENSIONS = {dimension.si_unit: dimension for dimension in (NUMBER, TIME, FREQUENCY, ANGLE, DECIBEL)}
 

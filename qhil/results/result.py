@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.results.computed import computed_values, computed_variables
-from qhil.results.counts import TypedValue, count_outcomes, count_values
+from qhil.results.analysis.counts import TypedValue, count_outcomes, count_values
 from qhil.results.findings import Fit, Parameter, Verdict, run_status
-from qhil.results.layout import RETRIES, STATES, Variable
-from qhil.results.stored import ResultFile, reading
+from qhil.results.store.computed import computed_values, computed_variables
+from qhil.results.store.layout import RETRIES, STATES, Variable
+from qhil.results.store.stored import ResultFile, reading
 
 if TYPE_CHECKING:
     import xarray
@@ -85,7 +85,7 @@ class Result:
         return reading(self._real_path)
 
     def _repr_html_(self) -> str:
-        from qhil.results.report import notebook_view
+        from qhil.results.views.report import notebook_view
 
         return notebook_view(self)
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from qhil.artefacts.data import Averages, BatchData, Shots
 from qhil.artefacts.plan import Batch
-from qhil.model.diagnostics import InstrumentError
+from qhil.model.quantities.values import Box, box_shape
 from qhil.model.scan import Scan
-from qhil.model.values import Box, box_shape
 from qhil.results.estimates import Estimate, estimate
-from qhil.results.layout import Measured, axis_values
+from qhil.results.store.layout import Measured, axis_values
+from qhil.support.errors import InstrumentError
 
 Floats = NDArray[np.float64]
 

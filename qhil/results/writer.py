@@ -25,17 +25,15 @@ from numpy.typing import NDArray
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch, Plan
 from qhil.artefacts.trace import Played
-from qhil.model.commands import command_line
-from qhil.model.diagnostics import InputError
-from qhil.model.files import current_folder
+from qhil.model.quantities.values import Box, box_shape
 from qhil.model.scan import Scan
-from qhil.model.values import Box, box_shape
-from qhil.model.writing import writing_to
-from qhil.results import documents, drafts, journal, layout
-from qhil.results.details import UNKNOWN, change_notes, check_same_settings, is_setting, updated
+from qhil.model.spec.files import current_folder
 from qhil.results.ending import add_ending
-from qhil.results.journal import Change
-from qhil.results.layout import (
+from qhil.results.result import Result, open_result
+from qhil.results.store import documents, drafts, journal, layout
+from qhil.results.store.details import UNKNOWN, change_notes, check_same_settings, is_setting, updated
+from qhil.results.store.journal import Change
+from qhil.results.store.layout import (
     BITS,
     DETAILS,
     JOURNAL,
@@ -46,11 +44,13 @@ from qhil.results.layout import (
     BatchState,
     Variable,
 )
-from qhil.results.result import Result, open_result
-from qhil.results.stored import Provenance, reading
-from qhil.results.stored_plan import plan_documents, read_outline
+from qhil.results.store.stored import Provenance, reading
+from qhil.results.store.stored_plan import plan_documents, read_outline
+from qhil.results.store.twin import Twin, unnamed_file
 from qhil.results.tally import Floats, Tally, tally_batch
-from qhil.results.twin import Twin, unnamed_file
+from qhil.support.commands import command_line
+from qhil.support.errors import InputError
+from qhil.support.writing import writing_to
 
 Tallies = dict[str, Tally]
 

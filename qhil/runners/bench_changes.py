@@ -6,10 +6,10 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from qhil.model.diagnostics import InputError
-from qhil.model.loading import load_bench, reload_bench
+from qhil.model.resolve.loading import load_bench, reload_bench
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, Channel, Wiring
+from qhil.support.errors import InputError
 
 log = logging.getLogger("qhil")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from qhil.artefacts.plan import Plan
 from qhil.artefacts.qblox import ClusterProgram
-from qhil.model.diagnostics import InputError
-from qhil.model.writing import write_whole, writing_to
+from qhil.support.errors import InputError
+from qhil.support.writing import write_whole, writing_to
 
 _REMEDY = "Name another folder with -o."
 

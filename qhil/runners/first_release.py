@@ -18,18 +18,18 @@ from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.plan import Batch, Plan, Program, Timing
 from qhil.artefacts.trace import CLOSE, Events, Response
-from qhil.devices.lab import Lab
-from qhil.model.diagnostics import InputError
+from qhil.checker import rows
+from qhil.checker.outcomes import forced_outcomes
+from qhil.checker.sheet import Shot
+from qhil.checker.timeline import Timeline
+from qhil.checker.walk import Catalogue, Points, walk_shot
+from qhil.devices.cosimulator import Lab
 from qhil.model.scan import Scan
-from qhil.results.stored import ResultFile
-from qhil.results.stored_plan import read_outline
+from qhil.results.store.stored import ResultFile
+from qhil.results.store.stored_plan import read_outline
+from qhil.runners.checking import simulators_of
 from qhil.runners.preparing import plan_for
-from qhil.runners.proving import simulators_of
-from qhil.verify import rows
-from qhil.verify.outcomes import forced_outcomes
-from qhil.verify.recovery import Shot
-from qhil.verify.timeline import Timeline
-from qhil.verify.walk import Catalogue, Points, walk_shot
+from qhil.support.errors import InputError
 
 
 def first_release_plan(file: ResultFile, scan: Scan) -> Plan:

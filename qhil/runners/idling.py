@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from qhil.artefacts.plan import Plan
+from qhil.checker.port_limits import check_limits
 from qhil.compile.planner import compile_scan
-from qhil.model.diagnostics import InputError
+from qhil.model.quantities.values import Value
 from qhil.model.scan import Scan
 from qhil.model.steps import Wait
-from qhil.model.values import Value
 from qhil.model.wiring import Channel, Instrument, Wiring
-from qhil.runners.proving import prove
+from qhil.runners.checking import prove
+from qhil.support.errors import InputError
 from qhil.targets.outputs import bench_outputs
-from qhil.verify.port_limits import check_limits
 
 
 def idling_plans(wiring: Wiring, instrument: Instrument, channels: Sequence[Channel]) -> list[tuple[Scan, Plan]]:

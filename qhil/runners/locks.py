@@ -18,10 +18,10 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from qhil.model.diagnostics import BenchBusyError, InputError
 from qhil.model.wiring import Cluster, Instrument
-from qhil.model.writing import lock_folder, make_lock_folder
-from qhil.targets.device_db import load_device_db, resolve_alias
+from qhil.support.errors import BenchBusyError, InputError
+from qhil.support.writing import lock_folder, make_lock_folder
+from qhil.targets.artiq.device_db import load_device_db, resolve_alias
 
 log = logging.getLogger("qhil")
 

@@ -9,19 +9,19 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qhil.model.bench import Bench
-from qhil.model.circuit import CircuitRequest, CircuitShot
-from qhil.model.diagnostics import InputError, suggest
-from qhil.model.experiment import Experiment
-from qhil.model.files import current_folder
-from qhil.model.loading import load_scan, reload_scan
+from qhil.model.resolve.circuit import CircuitRequest, CircuitShot
+from qhil.model.resolve.loading import load_scan, reload_scan
 from qhil.model.scan import Scan
+from qhil.model.spec.bench import Bench
+from qhil.model.spec.experiment import Experiment
+from qhil.model.spec.files import current_folder
 from qhil.model.wiring import BackendName, Runner, Wiring
+from qhil.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from qhil.artefacts.plan import Plan
-    from qhil.results.stored import Provenance
-    from qhil.runners.proving import Proof
+    from qhil.results.store.stored import Provenance
+    from qhil.runners.checking import Proof
 
 Progress = Callable[[str, float], None]
 """Told a stage (`checking` or `running`) and the fraction of it that is done."""
@@ -58,7 +58,7 @@ def load(
 
 def load_stored(path: Path) -> tuple[Scan, Provenance]:
     """The scan of a result file's run, from the inputs stored in it alone."""
-    from qhil.results.stored import read_stored
+    from qhil.results.store.stored import read_stored
 
     stored = read_stored(path)
     return reload_scan(stored.provenance.request, stored.inputs, read_circuit, stored.device_dbs), stored.provenance
@@ -77,9 +77,9 @@ def result_path(scan: Scan, named: str | Path | None = None, folder: Path = Path
 def plan_for(scan: Scan, runner: str = "sim") -> Plan:
     backends_of(scan, runner)
     # Imported late, here and below, so that a mistake in a file is reported before xDSL and numba have loaded.
+    from qhil.checker.port_limits import check_limits
     from qhil.compile.planner import compile_scan
-    from qhil.results.layout import check_names
-    from qhil.verify.port_limits import check_limits
+    from qhil.results.store.layout import check_names
 
     check_names(scan)
     check_limits(scan)
@@ -88,7 +88,7 @@ def plan_for(scan: Scan, runner: str = "sim") -> Plan:
 
 def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly) -> Prepared:
     plan = plan_for(scan, runner)
-    from qhil.runners.proving import prove
+    from qhil.runners.checking import prove
 
     return Prepared(scan, plan, prove(scan, plan, progress), runner, backends_of(scan, runner))
 

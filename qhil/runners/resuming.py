@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from qhil.artefacts.plan import Plan
-from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
-from qhil.results.stored import Provenance, reading
-from qhil.results.stored_plan import read_plan
+from qhil.results.store.stored import Provenance, reading
+from qhil.results.store.stored_plan import read_plan
 from qhil.runners.preparing import Prepared, Progress, backends_of
+from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
 
 
@@ -35,7 +35,7 @@ def is_of_first_release(path: Path) -> bool:
 
 def prepare_stored(path: Path, scan: Scan, provenance: Provenance, progress: Progress) -> Prepared:
     """The stored plan has to pass today's check."""
-    from qhil.runners.proving import prove
+    from qhil.runners.checking import prove
 
     try:
         _check_bench_state_is_known(path, scan)

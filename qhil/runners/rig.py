@@ -10,16 +10,16 @@ import numpy as np
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
-from qhil.devices.lab import Lab
+from qhil.devices.cosimulator import Lab
 from qhil.devices.protocol import Backend
 from qhil.model.bench_state import bias_of
-from qhil.model.diagnostics import InstrumentError, QhilError
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, Cluster, Instrument, Wiring
-from qhil.runners.closed_console import is_closing
 from qhil.runners.idling import idling_plans
-from qhil.runners.interrupts import uninterrupted
 from qhil.runners.locks import InstrumentLock
+from qhil.support.closed_console import is_closing
+from qhil.support.errors import InstrumentError, QhilError
+from qhil.support.interrupts import uninterrupted
 from qhil.targets.outputs import outputs_of, unused_outputs
 
 log = logging.getLogger("qhil")

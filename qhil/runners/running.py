@@ -13,18 +13,18 @@ from pathlib import Path
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
-from qhil.model.diagnostics import InputError, QhilError
-from qhil.results.aborting import abort_reason
-from qhil.results.layout import STATES, BatchState
+from qhil.results.analysis.aborting import abort_reason
 from qhil.results.result import Result, open_result
-from qhil.results.stored import Provenance, reading
-from qhil.results.stored_plan import read_outline
+from qhil.results.store.layout import STATES, BatchState
+from qhil.results.store.stored import Provenance, reading
+from qhil.results.store.stored_plan import read_outline
 from qhil.results.writer import ResultWriter
 from qhil.runners.bench_changes import bench_change
-from qhil.runners.interrupts import stop_if_interrupted, termination_as_interrupt, uninterrupted
 from qhil.runners.preparing import Prepared, Progress, backends_of, load_stored, quietly
 from qhil.runners.resuming import prepare_stored
 from qhil.runners.rig import Rig
+from qhil.support.errors import InputError, QhilError
+from qhil.support.interrupts import stop_if_interrupted, termination_as_interrupt, uninterrupted
 
 log = logging.getLogger("qhil")
 

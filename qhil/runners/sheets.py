@@ -13,18 +13,18 @@ from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.plan import Plan
 from qhil.artefacts.sheet import Sheet
 from qhil.artefacts.trace import EVENT, OUTPUT, Events, Response
-from qhil.devices.lab import Lab
-from qhil.model.points import choose_point
+from qhil.checker.comparison import Comparison
+from qhil.checker.outcomes import forced_outcomes
+from qhil.checker.sheet import Shot, recover
+from qhil.checker.timeline import Timeline
+from qhil.checker.walk import Catalogue, Outcomes
+from qhil.devices.cosimulator import Lab
+from qhil.model.quantities.values import Value, box_shape
+from qhil.model.resolve.points import choose_point
 from qhil.model.scan import Scan
-from qhil.model.values import Value, box_shape
+from qhil.runners.checking import refusal, simulators_of
 from qhil.runners.preparing import load_stored
-from qhil.runners.proving import refusal, simulators_of
 from qhil.runners.resuming import is_of_first_release, stored_plan
-from qhil.verify.comparison import Comparison
-from qhil.verify.outcomes import forced_outcomes
-from qhil.verify.recovery import Shot, recover
-from qhil.verify.timeline import Timeline
-from qhil.verify.walk import Catalogue, Outcomes
 
 
 def sheet_of(scan: Scan, plan: Plan, at: Mapping[str, str] | None = None) -> Sheet:

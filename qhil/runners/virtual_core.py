@@ -17,28 +17,28 @@ from typing import Any
 import numpy as np
 
 from qhil.artefacts.trace import Listener
-from qhil.devices.artiq.driver_commands import environment, find_command, major_version, takes_pll_n
-from qhil.devices.artiq.driver_links import write_device_db
-from qhil.devices.artiq.driver_releases import dds_names, remedy_for_keys, remedy_for_pll_n
-from qhil.devices.artiq.findings import Finding
-from qhil.devices.artiq.state import Kind
+from qhil.devices.artiq.driver.commands import environment, find_command, major_version, takes_pll_n
+from qhil.devices.artiq.driver.links import write_device_db
+from qhil.devices.artiq.driver.releases import dds_names, remedy_for_keys, remedy_for_pll_n
+from qhil.devices.artiq.simulator.faults import Finding
+from qhil.devices.artiq.simulator.state import Kind
 from qhil.devices.artiq.virtual.connection import Connection
 from qhil.devices.artiq.virtual.core import VirtualCore, require_known
 from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_pll_n
 from qhil.devices.artiq.virtual.isolation import isolated
 from qhil.devices.artiq.virtual.session import Session
-from qhil.devices.lab import Lab
+from qhil.devices.cosimulator import Lab
 from qhil.devices.physics import build_devices
-from qhil.model.bench import Bench
-from qhil.model.diagnostics import InputError, InstrumentError, suggest
-from qhil.model.loading import LoadedBench, load_bench
-from qhil.model.units import TIME, format_quantity
+from qhil.model.quantities.units import TIME, format_quantity
+from qhil.model.resolve.loading import LoadedBench, load_bench
+from qhil.model.spec.bench import Bench
 from qhil.model.wiring import CoreDevice, Wiring
-from qhil.model.writing import write_whole, writing_to
-from qhil.results.vcd import VcdListener
-from qhil.targets.artiq_clocks import DdsClock
-from qhil.targets.artiq_devices import dds_clock
-from qhil.targets.device_db import load_device_db
+from qhil.results.views.vcd import VcdListener
+from qhil.support.errors import InputError, InstrumentError, suggest
+from qhil.support.writing import write_whole, writing_to
+from qhil.targets.artiq.clocks import DdsClock
+from qhil.targets.artiq.device_db import load_device_db
+from qhil.targets.artiq.devices import dds_clock
 from qhil.targets.outputs import bench_outputs
 
 _ERRORS = (Kind.COLLISION, Kind.BUSY, Kind.SEQUENCE, Kind.UNSUPPORTED)

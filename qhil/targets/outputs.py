@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from qhil.model.bench_state import Connector, Output, group_outputs
-from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
 from qhil.model.wiring import Channel, Cluster, CoreDevice, Instrument, Wiring
-from qhil.targets import artiq, qblox
-from qhil.targets.artiq_devices import Dac, Dds, Ttl, find_device
-from qhil.targets.device_db import load_device_db
-from qhil.targets.qblox_words import LEVEL_STEPS
+from qhil.support.errors import InputError
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.device_db import load_device_db
+from qhil.targets.artiq.devices import Dac, Dds, Ttl, find_device
+from qhil.targets.qblox import hardware
+from qhil.targets.qblox.words import LEVEL_STEPS
 
 
 def outputs_of(scan: Scan, instrument: Instrument | None = None) -> tuple[Output, ...]:
@@ -79,11 +80,11 @@ def _qblox_connector(cluster: Cluster, name: str) -> Connector | None:
     slot, _, rest = name.partition(".")
     if rest.startswith("marker"):
         return Connector((f"{cluster.name}.{name}",), "digital", host_holds=True)
-    port = qblox.parse_port(name)
+    port = hardware.parse_port(name)
     if port is None or port.slot not in cluster.modules:
         return None
-    module = qblox.MODULE_TYPES[cluster.modules[port.slot]]
-    if port not in qblox.connectors(module, port.slot, "out"):
+    module = hardware.MODULE_TYPES[cluster.modules[port.slot]]
+    if port not in hardware.connectors(module, port.slot, "out"):
         return None
     return Connector(
         tuple(f"{cluster.name}.{slot}.out{number}" for number in port.numbers),
@@ -111,9 +112,9 @@ def _artiq_connector(core: CoreDevice, channel: Channel, name: str) -> Connector
         case Ttl():
             return _ttl_connector(core, device)
         case Dds():
-            step = Fraction(1, artiq.ASF_FULL_SCALE) if device.chip == "AD9910" else Fraction(1)
+            step = Fraction(1, rules.ASF_FULL_SCALE) if device.chip == "AD9910" else Fraction(1)
             return Connector((f"{core.name}.{device.card.rtio_channel}.{device.index}",), "tone", step, Fraction(1, 8))
         case Dac():
-            step = Fraction(2, artiq.DAC_TOP_CODE + 1)
+            step = Fraction(2, rules.DAC_TOP_CODE + 1)
             return Connector((f"{core.name}.{device.rtio_channel}.{device.index}",), "level", step)
     return None

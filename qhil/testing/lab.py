@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 import pytest
 
 from qhil import api
-from qhil.model.bench import Bench
-from qhil.model.diagnostics import QhilError
-from qhil.model.experiment import Experiment
-from qhil.model.loading import load_bench
+from qhil.model.resolve.loading import load_bench
+from qhil.model.spec.bench import Bench
+from qhil.model.spec.experiment import Experiment
 from qhil.runners import preparing
+from qhil.support.errors import QhilError
 from qhil.testing.plugin import TIMEOUT
 
 if TYPE_CHECKING:

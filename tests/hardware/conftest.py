@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import qhil
-from qhil.model.loading import load_bench
+from qhil.model.resolve.loading import load_bench
 
 SIMULATED_BENCH = Path(__file__).with_name("loopback.yaml")
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 from qhil import Bench, Experiment, InputError
-from qhil.model.loading import reload_scan
+from qhil.model.resolve.loading import reload_scan
 from qhil.runners.preparing import load
 from tests.support import scan_of
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qhil
-from qhil.model.loading import reload_scan
-from qhil.model.values import Value, larger, round_half_up
+from qhil.model.quantities.values import Value, larger, round_half_up
+from qhil.model.resolve.loading import reload_scan
 from qhil.runners.preparing import load
 from tests.support import BENCHES, EXPERIMENTS, checked, scan_of
 

@@ -2,9 +2,9 @@
 
 import signal
 
-from qhil.model.diagnostics import InputError
 from qhil.results.writer import ResultWriter
 from qhil.runners import preparing
+from qhil.support.errors import InputError
 from tests.results.made_up import create, grid_plan, played_in, random_data
 
 

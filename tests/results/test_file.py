@@ -9,13 +9,13 @@ import xarray
 
 from qhil.artefacts.data import Averages, Shots
 from qhil.model.analysis import Cast, Register
-from qhil.model.diagnostics import BenchBusyError, InputError, InstrumentError
-from qhil.model.loading import reload_scan
-from qhil.results import layout
+from qhil.model.resolve.loading import reload_scan
 from qhil.results import result as result_module
 from qhil.results.result import open_result
-from qhil.results.stored import read_stored
+from qhil.results.store import layout
+from qhil.results.store.stored import read_stored
 from qhil.results.writer import ResultWriter
+from qhil.support.errors import BenchBusyError, InputError, InstrumentError
 from tests.results.made_up import (
     GRID,
     KERNEL,

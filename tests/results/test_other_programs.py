@@ -9,12 +9,12 @@ import h5py
 import pytest
 import xarray
 
-from qhil.model import commands
-from qhil.model.diagnostics import BenchBusyError
-from qhil.results import twin
 from qhil.results import writer as writer_module
 from qhil.results.result import open_result
+from qhil.results.store import twin
 from qhil.results.writer import ResultWriter
+from qhil.support import commands
+from qhil.support.errors import BenchBusyError
 from tests.results.made_up import GRID, complete, create, grid_plan, played_in, random_data, whole_run
 from tests.support import scan_of
 

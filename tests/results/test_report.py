@@ -8,11 +8,11 @@ import pytest
 from typer.testing import CliRunner
 
 from qhil.cli.commands import app
-from qhil.model.diagnostics import InputError
-from qhil.results.plots import Plot, plots_of, png
-from qhil.results.report import write_report
 from qhil.results.result import open_result
-from qhil.results.terminal_plot import terminal_plot
+from qhil.results.views.plots import Plot, plots_of, png
+from qhil.results.views.report import write_report
+from qhil.results.views.terminal_plot import terminal_plot
+from qhil.support.errors import InputError
 from tests.results.made_up import GRID, create, grid_plan, run_giving
 from tests.support import EXPERIMENTS, scan_of
 
@@ -135,7 +135,7 @@ def test_the_terminal_plot(tmp_path):
 
 def test_the_terminal_plot_needs_no_slow_import():
     script = (
-        "import sys, qhil; from qhil.results.terminal_plot import terminal_plot;"
+        "import sys, qhil; from qhil.results.views.terminal_plot import terminal_plot;"
         "assert terminal_plot(qhil.open_result(sys.argv[1]));"
         "assert not {'scipy', 'xarray', 'matplotlib', 'numba'} & set(sys.modules)"
     )

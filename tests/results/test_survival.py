@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 import xarray
 
-from qhil.model.diagnostics import InputError
-from qhil.results.journal import JournalledFile
-from qhil.results.layout import STATES, BatchState
 from qhil.results.result import open_result
-from qhil.results.stored import read_stored, reading
+from qhil.results.store.journal import JournalledFile
+from qhil.results.store.layout import STATES, BatchState
+from qhil.results.store.stored import read_stored, reading
 from qhil.results.writer import ResultWriter
+from qhil.support.errors import InputError
 from tests.results import children
 from tests.results.made_up import complete, create, grid_plan, played_in, random_data, whole_run
 from tests.support import scan_of

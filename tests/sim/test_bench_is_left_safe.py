@@ -8,7 +8,7 @@ import pytest
 
 import qhil as api
 from qhil.compile import planner
-from qhil.devices import lab
+from qhil.devices import cosimulator
 from qhil.runners import rig
 from tests.sim.stand_ins import STEPS, loopback_bench, posing
 from tests.support import EXPERIMENTS, write
@@ -147,7 +147,7 @@ def test_resuming_replaces_the_batch_in_which_the_ion_was_lost(qhil, mixed, monk
     "change", [lambda times: times[1:], lambda times: [times[0], times[0] + 900, *times[1:]]], ids=["missed", "extra"]
 )
 def test_a_missed_or_extra_trigger_fails_the_run_and_discards_that_batch(qhil, mixed, monkeypatch, runner, change):
-    build, cables = lab._Cable.__init__, []
+    build, cables = cosimulator._Cable.__init__, []
 
     def faulty(cable, link, sender, receiver, random):
         build(cable, link, sender, receiver, random)
@@ -157,7 +157,7 @@ def test_a_missed_or_extra_trigger_fails_the_run_and_discards_that_batch(qhil, m
             changes.pop()(times) if times and changes else times, until
         )
 
-    monkeypatch.setattr(lab._Cable, "__init__", faulty)
+    monkeypatch.setattr(cosimulator._Cable, "__init__", faulty)
     finished = qhil("run", mixed, "--runner", runner, "-o", "r.nc")
     assert (finished.code, "trigger" in finished.err, shots_done()) == (3, True, 20)
 

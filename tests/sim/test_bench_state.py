@@ -6,9 +6,9 @@ import re
 import pytest
 
 from qhil import InputError
+from qhil.checker.errors import MismatchError
 from qhil.runners import preparing, rig
-from qhil.runners.proving import prove
-from qhil.verify.errors import MismatchError
+from qhil.runners.checking import prove
 from tests.sim import stand_ins
 from tests.support import BENCHES, KASLI, checked, run, scan_of, write
 

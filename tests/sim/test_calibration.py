@@ -203,7 +203,8 @@ def test_a_result_moved_to_another_benchs_folder_is_refused(qhil, rabi_run, cali
 
 def test_a_result_that_passed_by_a_releases_rules_is_judged_again(qhil, calibration, monkeypatch):
     """Such a file has no `calibrate` in its ending, and a misfit did not fail it."""
-    from qhil.results import documents, fit_families, fitting
+    from qhil.results.analysis import fit_families, fitting
+    from qhil.results.store import documents
 
     as_variable = documents.as_variable
     edit("1_spectroscopy.yaml", "expect:\n  line.amplitude: {min: 0.3}\n  line.width: {max: 5 MHz}\n", "")

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import qhil as api
-from qhil.runners import closed_console, preparing, rig, running
-from qhil.runners.interrupts import termination_as_interrupt, uninterrupted
+from qhil.runners import preparing, rig, running
+from qhil.support import closed_console
+from qhil.support.interrupts import termination_as_interrupt, uninterrupted
 from tests.support import write
 
 SCAN = "shots: 2\nsequence: [measure: {use: q0.measurement, as: m}]"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qhil.artefacts.trace import EVENT, MARK
-from qhil.devices.lab import _merged
+from qhil.devices.cosimulator import _merged
 
 
 @pytest.mark.parametrize("runs", [0, 1, 2, 3, 7, 8, 9, 200])

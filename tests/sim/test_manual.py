@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from qhil.model import limits
-from qhil.model.bench import Bench
-from qhil.model.experiment import Experiment
+from qhil.model.spec.bench import Bench
+from qhil.model.spec.experiment import Experiment
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

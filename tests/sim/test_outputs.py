@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import qhil as api
-from qhil.model.writing import write_whole
+from qhil.support.writing import write_whole
 from tests.support import EXPERIMENTS
 
 resource = pytest.importorskip("resource")

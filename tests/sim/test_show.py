@@ -7,11 +7,11 @@ import pytest
 from vcd.reader import TokenKind, tokenize
 
 import qhil as api
-from qhil.results.sheet_plot import MOST_EDGES, sheet_figure
+from qhil.checker.errors import MismatchError
+from qhil.results.views.sheet_plot import MOST_EDGES, sheet_figure
 from qhil.runners import preparing
 from qhil.runners.sheets import sheet_of, stored_sheet
-from qhil.verify.errors import MismatchError
-from tests.sim.test_check_can_fail import corrupt, plus
+from tests.checker.test_check_can_fail import corrupt, plus
 from tests.support import EXPERIMENTS, run, with_programs, write
 
 

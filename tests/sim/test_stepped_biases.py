@@ -7,13 +7,13 @@ import pytest
 
 from qhil.artefacts.artiq import END, PAUSE
 from qhil.artefacts.trace import OUTPUT
-from qhil.devices.artiq.simulator import KernelSimulator
-from qhil.devices.lab import Lab
-from qhil.devices.qblox.controls import Controls
+from qhil.checker.errors import MismatchError
+from qhil.devices.artiq.simulator.kernel import KernelSimulator
+from qhil.devices.cosimulator import Lab
+from qhil.devices.qblox.driver.controls import Controls
 from qhil.runners import preparing
-from qhil.runners.proving import prove
+from qhil.runners.checking import prove
 from qhil.targets.outputs import outputs_of
-from qhil.verify.errors import MismatchError
 from tests.support import KASLI, Recorder, checked, run
 
 FIELDS = [0.12, 0.15, 0.2]

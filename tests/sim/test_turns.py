@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from qhil.checker.errors import MismatchError
 from qhil.runners import preparing, rig
-from qhil.runners.proving import prove
-from qhil.verify.errors import MismatchError
+from qhil.runners.checking import prove
 from tests.support import plan_of, run, scan_of, write
 
 SLOW = """

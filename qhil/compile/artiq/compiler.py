@@ -6,25 +6,26 @@ from itertools import product
 
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.plan import Timing, Usage
-from qhil.compile.artiq import bursts, idle, remedies
-from qhil.compile.artiq.printer import Printer, Script
-from qhil.compile.artiq.reads import postpone_last_counts
+from qhil.compile.artiq import remedies, transitions
+from qhil.compile.artiq.binding import Rig
+from qhil.compile.artiq.passes import bursts
+from qhil.compile.artiq.passes.reads import postpone_last_counts
+from qhil.compile.artiq.printer.kernel import Printer, Script
 from qhil.compile.artiq.refusals import GapError
-from qhil.compile.artiq.rig import Rig
 from qhil.compile.artiq.schedule import Scheduled, schedule
+from qhil.compile.artiq.shot_summary import survey_of
 from qhil.compile.artiq.slack import Pace, Shot, estimate_pace, too_late
-from qhil.compile.artiq.space import Space
-from qhil.compile.artiq.survey import survey_of
+from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.backend import Block, Compiled, Needs, Trigger
-from qhil.compile.dialects import pulse
-from qhil.compile.frontends.steps import build_shot
-from qhil.model.diagnostics import InputError
+from qhil.compile.pulse import dialect as pulse
+from qhil.compile.pulse.builder import build_shot
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import box_points
 from qhil.model.scan import Scan
-from qhil.model.units import format_ns
-from qhil.model.values import box_points
 from qhil.model.wiring import CoreDevice
-from qhil.targets import artiq
-from qhil.targets.artiq_devices import Dds
+from qhil.support.errors import InputError
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.devices import Dds
 
 BATCH_WORDS = 1 << 16
 """A batch's results wait in the kernel until it ends, so that no shot waits for the host."""
@@ -44,7 +45,7 @@ class _Draft:
     @property
     def approach_mu(self) -> int:
         """How long before a shot all else must be over: for the CPU, for the shot's first event, and at the devices."""
-        return artiq.whole_cycles_mu(max(self.pace.headroom_ns, -self.first_mu, self.slowest_mu))
+        return rules.whole_cycles_mu(max(self.pace.headroom_ns, -self.first_mu, self.slowest_mu))
 
     @property
     def ramps_before_mu(self) -> int:
@@ -63,13 +64,13 @@ class KernelCompiler:
     def needs(self, shot: pulse.ShotOp) -> Needs:
         draft, words = self._drafted(shot), self._rig.words_per_shot
         # One shot's events all come before the next one's, which keeps them in time order and off each other's buses.
-        setup_ns = max(draft.pace.setup_ns, draft.script.overhang_mu - draft.first_mu, artiq.COARSE_MU)
+        setup_ns = max(draft.pace.setup_ns, draft.script.overhang_mu - draft.first_mu, rules.COARSE_MU)
         beginning, ramps = draft.script.beginning_batch, draft.script.changing_point.ramps
         if ramps:  # They begin where the next shot could have.
             setup_ns = max(setup_ns, draft.script.overhang_mu) + draft.ramps_before_mu
         lead_ns = beginning.ramps_mu + beginning.ops_mu + sum(ramp.call_mu for ramp in ramps) + draft.approach_mu
         most_shots = max(1, BATCH_WORDS // words) if words else 2**30
-        return Needs(artiq.whole_cycles_mu(lead_ns), setup_ns, most_shots, artiq.COARSE_MU)
+        return Needs(rules.whole_cycles_mu(lead_ns), setup_ns, most_shots, rules.COARSE_MU)
 
     def compile(self, shot: pulse.ShotOp, blocks: Sequence[Block], timing: Timing) -> Compiled[KernelProgram]:
         draft, rig = self._drafted(shot), self._rig
@@ -90,7 +91,7 @@ class KernelCompiler:
             except GapError as error:
                 rig = self._rig
                 has_cpld_switch = any(isinstance(line.device, Dds) and not line.device.switch for line in rig.driven)
-                raise remedies.tried(error, rig.scan, artiq.COARSE_MU if has_cpld_switch else 1, self._try) from None
+                raise remedies.tried(error, rig.scan, rules.COARSE_MU if has_cpld_switch else 1, self._try) from None
         return self._draft
 
     def _try(self, scan: Scan) -> None:
@@ -114,11 +115,11 @@ class KernelCompiler:
             recordings=(),
             length=shot.duration.data,
             overhang_mu=max(each.overhang_mu for each in scheduled),
-            standing=idle.standing(rig, self._space),
-            beginning_batch=idle.beginning_batch(rig, survey, self._space),
-            changing_point=idle.changing_point(rig, self._space),
-            ending_batch=idle.ending_batch(rig, survey, self._space),
-            going_idle=idle.going_idle(rig, self._space),
+            standing=transitions.standing(rig, self._space),
+            beginning_batch=transitions.beginning_batch(rig, survey, self._space),
+            changing_point=transitions.changing_point(rig, self._space),
+            ending_batch=transitions.ending_batch(rig, survey, self._space),
+            going_idle=transitions.going_idle(rig, self._space),
         )
         draft = self._paced(script, scheduled)
         for swept, retunes in product((False, True), repeat=2) if rig.has_dma else ():

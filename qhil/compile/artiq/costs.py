@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from qhil.compile.dialects import kernel
-from qhil.targets import artiq
-from qhil.targets.artiq_costs import CpuCosts
+from qhil.compile.artiq import dialect as kernel
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.costs import CpuCosts
 
 _CALL_STATEMENTS = 2
 """`at_mu` and the call itself."""
@@ -27,16 +27,16 @@ def work_of(op: kernel.KernelOp, costs: CpuCosts) -> Work:
         case kernel.TtlOp() | kernel.GateOp() | kernel.DacWriteOp():
             return Work(1, 0, costs.event + around_ns)
         case kernel.RetuneOp():
-            statements = artiq.RETUNE_STATEMENTS + op.clear.data
+            statements = rules.RETUNE_STATEMENTS + op.clear.data
             cpu_ns = costs.dds_set * (1 + op.clear.data) + statements * costs.statement + around_ns
-            return Work(16, 2128, cpu_ns) if op.clear.data else Work(8, artiq.AD9910_SET_MU, cpu_ns)
+            return Work(16, 2128, cpu_ns) if op.clear.data else Work(8, rules.AD9910_SET_MU, cpu_ns)
         case kernel.SetFrequencyOp():
-            return Work(8, artiq.AD9910_SET_MU, costs.dds_set + around_ns)
+            return Work(8, rules.AD9910_SET_MU, costs.dds_set + around_ns)
         case kernel.SwitchOp():
             return Work(4, 0, 4 * costs.event + 2 * around_ns)
         case kernel.AttenuateOp() | kernel.DacLoadOp():
             return Work(2, 0, 2 * costs.event + around_ns)
         case kernel.ConvertOp():
-            events = 2 + artiq.adc_transfers(kernel.integers(op.inputs))
+            events = 2 + rules.adc_transfers(kernel.integers(op.inputs))
             return Work(events, 0, events * (costs.event + costs.statement) + around_ns)
     return Work(0, 0, around_ns)

@@ -13,21 +13,22 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Region
 
+from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq import outputs
+from qhil.compile.artiq.between_shots import Rest
+from qhil.compile.artiq.binding import Level, Line, Rig
 from qhil.compile.artiq.outputs import ONE, Tone, on_line
 from qhil.compile.artiq.refusals import GapError, Unroll, needs_gap
-from qhil.compile.artiq.rests import Rest
-from qhil.compile.artiq.rig import Level, Line, Rig
-from qhil.compile.artiq.space import Space
-from qhil.compile.artiq.survey import Survey
+from qhil.compile.artiq.shot_summary import Survey
+from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.artiq.unrolling import Unrolling
-from qhil.compile.dialects import kernel, pulse
+from qhil.compile.pulse import dialect as pulse
 from qhil.model import steps
-from qhil.model.diagnostics import InputError, Location
 from qhil.model.limits import MAX_KERNEL_CALLS
-from qhil.model.values import ZERO, Value
-from qhil.targets import artiq
-from qhil.targets.artiq_devices import Adc, Dac, Dds, EdgeCounter, Ttl
+from qhil.model.quantities.values import ZERO, Value
+from qhil.support.errors import InputError, Location
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.devices import Adc, Dac, Dds, EdgeCounter, Ttl
 
 _ROOMY_GAP_MU = 50_000
 """A retune fits in a gap of this size, so there is no need to ask at which points it could be left out."""
@@ -126,7 +127,7 @@ class Lowering:
         block.update(line, free=end if rest.before_mu else None)
         if line.changes_attenuation and (attenuation := line.channel.attenuation_db):
             sharing = sum(other.card == line.card and other.changes_attenuation for other in self._rig.outputs.values())
-            done = end + artiq.COARSE_MU + sharing * artiq.ATTENUATOR_MU
+            done = end + rules.COARSE_MU + sharing * rules.ATTENUATOR_MU
             block.add(outputs.attenuate(line, self._value(attenuation), done, end))
 
     def _resume_rest(self, line: Line, rest: Rest, start: Value, block: _Block) -> None:
@@ -139,7 +140,7 @@ class Lowering:
             retunes = not tone.equals(held.tone)
             start += rest.after_mu if retunes or line.changes_attenuation else 0
             if retunes:
-                block.add(outputs.set_frequency(line, tone, start - artiq.settle_mu(line.device), origin, held.free))
+                block.add(outputs.set_frequency(line, tone, start - rules.settle_mu(line.device), origin, held.free))
             if line.changes_attenuation:
                 block.add(outputs.attenuate(line, line.standing_attenuation_db, start, held.free))
         self._open(line, start, origin, block)
@@ -216,7 +217,7 @@ class Lowering:
 
     def _open(self, line: Line, start: Value, origin: Location, block: _Block) -> None:
         held, (opening_ns, closing_ns) = block.of(line), line.lags_ns
-        touches, least_mu = self._touches(held, start), artiq.COARSE_MU + opening_ns
+        touches, least_mu = self._touches(held, start), rules.COARSE_MU + opening_ns
         if touches and held.closing:
             del block.ops[held.closing]
             return
@@ -268,18 +269,18 @@ class Lowering:
             return
         op: kernel.KernelOp
         if not self._holds(held, wanted):
-            done = wanted.start - artiq.settle_mu(dds)
+            done = wanted.start - rules.settle_mu(dds)
             if dds.chip == "AD9912":
                 op = outputs.set_frequency(line, tone, done, wanted.origin, held.free)
             else:
-                span = artiq.AD9910_SET_MU + (0 if held.cleared else 2 * artiq.AD9910_CFR1_MU)
-                words = {"ftw": tone.ftw, "asf": tone.asf, "phase": artiq.phase_word(tone.phase_turns)}
+                span = rules.AD9910_SET_MU + (0 if held.cleared else 2 * rules.AD9910_CFR1_MU)
+                words = {"ftw": tone.ftw, "asf": tone.asf, "phase": rules.phase_word(tone.phase_turns)}
                 more = {"span": span, "free": held.free, "clear": not held.cleared}
                 carrier = Value(-line.channel.latency_ns)
                 if self._survey.tunes_ahead and not held.cleared and held.free is None:
-                    done = Value(-self._survey.most_latency_ns - artiq.settle_mu(dds))
+                    done = Value(-self._survey.most_latency_ns - rules.settle_mu(dds))
                 elif self._survey.tunes_ahead and not held.cleared and held.free and (held.free - carrier).maximum < 0:
-                    done = carrier - artiq.settle_mu(dds)  # in its handover
+                    done = carrier - rules.settle_mu(dds)  # in its handover
                 op = on_line(kernel.RetuneOp, line, done, wanted.origin, carrier=carrier, **words, **more)
             block.add(op)
         block.update(line, tone=tone, cleared=True, opening=held.opening or wanted)
@@ -292,7 +293,7 @@ class Lowering:
         if held.free is None or all(change.is_constant for change in changes):
             return False
         gap = wanted.start - held.free
-        if gap.minimum >= _ROOMY_GAP_MU or space.not_negative(gap - artiq.AD9910_SET_MU):
+        if gap.minimum >= _ROOMY_GAP_MU or space.not_negative(gap - rules.AD9910_SET_MU):
             return False
         return space.is_zero(changes[0]) and space.is_zero(changes[1]) and space.is_whole(changes[2])
 
@@ -317,9 +318,9 @@ class Lowering:
         if not self._space.not_negative(duration - 1):
             block.add(kernel.make(kernel.StoreOp, at=start, origin=origin, word=word))
             return
-        if (last := block.of(line).end) is not None and (start - last).minimum < artiq.COARSE_MU:
+        if (last := block.of(line).end) is not None and (start - last).minimum < rules.COARSE_MU:
             lost = f"the gate on '{line.channel.name}' would open in the coarse cycle in which the last one closes"
-            raise needs_gap(lost, "collision", start - last, artiq.COARSE_MU, origin, self._space)
+            raise needs_gap(lost, "collision", start - last, rules.COARSE_MU, origin, self._space)
         counter = isinstance(device, EdgeCounter)
         block.add(on_line(kernel.GateOp, line, start, origin, level=True, counter=counter))
         block.add(on_line(kernel.GateOp, line, end, origin, level=False, counter=counter))
@@ -328,7 +329,7 @@ class Lowering:
             block.add(on_line(kernel.ReadCounterOp, line, end, origin, word=word))
             return
         rate_hz = line.channel.max_rate_hz
-        most = artiq.INPUT_DEPTH if rate_hz is None else ceil(rate_hz * duration.maximum / 10**9)
+        most = rules.INPUT_DEPTH if rate_hz is None else ceil(rate_hz * duration.maximum / 10**9)
         most = max(most, self._survey.thresholds.get(window.result, 0))
         stamp_word = self._rig.words[f"{window.result}_times"].offset if window.timestamps else 0
         stamps = {"stamps": window.timestamps, "stamp_word": stamp_word + turn * window.timestamps}
@@ -339,7 +340,7 @@ class Lowering:
         line, origin, result = self._rig.inputs[op.channel.data], op.origin.data, op.window.data.result
         if not isinstance(line.device, Adc):
             raise line.lacks("cannot `sample`", "Use `count`, or a Sampler.", origin)
-        word, span = self._rig.words[result].offset + turn, artiq.adc_transfer_mu(line.device)
+        word, span = self._rig.words[result].offset + turn, rules.adc_transfer_mu(line.device)
         at = start + line.channel.latency_ns
         block.add(on_line(kernel.ConvertOp, line, at, origin, span=span, inputs=(line.device.index,), words=(word,)))
 
@@ -444,7 +445,7 @@ class Lowering:
             if held.cleared and not openings[0].tone.equals(openings[-1].tone):
                 continue
             if held.free and not first.tone.equals(held.tone) and (opens - held.free).minimum >= 0:
-                room_ns -= 2 * (self._rig.costs.dds_set + artiq.AD9910_SET_MU)
+                room_ns -= 2 * (self._rig.costs.dds_set + rules.AD9910_SET_MU)
                 if room_ns >= 0 and (first.start - closes).minimum >= 0:
                     first = replace(first, start=closes)
             self._tune(line, first, block)
@@ -473,7 +474,7 @@ class Lowering:
         if not (by_turns := held.shift_turns - before_turns).is_whole:
             at = start - line.channel.latency_ns
             at = self._space.later(at, held.free) if held.free else at
-            block.add(on_line(kernel.ShiftOp, line, at, origin, by=artiq.phase_word(by_turns)))
+            block.add(on_line(kernel.ShiftOp, line, at, origin, by=rules.phase_word(by_turns)))
             block.update(line, free=at + 1, tone=None)
         block.update(line, shift_turns=before_turns)
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from qhil.compile.artiq.rig import Level, Line
-from qhil.compile.artiq.space import Space
-from qhil.compile.dialects import kernel
-from qhil.model.diagnostics import Location
-from qhil.model.units import FREQUENCY, format_quantity
-from qhil.model.values import ZERO, Value
-from qhil.targets import artiq
-from qhil.targets.artiq_devices import Dac, Dds
+from qhil.compile.artiq import dialect as kernel
+from qhil.compile.artiq.binding import Level, Line
+from qhil.compile.artiq.sweep_region import Space
+from qhil.model.quantities.units import FREQUENCY, format_quantity
+from qhil.model.quantities.values import ZERO, Value
+from qhil.support.errors import Location
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.devices import Dac, Dds
 
 ONE = Value(1)
 
@@ -44,7 +44,7 @@ def edge(line: Line, on: bool, at: Value, origin: Location, lag_ns: int = 0) -> 
         return on_line(kernel.TtlOp, line, at, origin, level=on, inverted=line.inverted or None, lag=lag_ns or None)
     if device.switch:
         return on_line(kernel.TtlOp, line, at, origin, device=line.switch, level=on)
-    bit, span = 1 << device.index, artiq.switch_write_mu(device.card)
+    bit, span = 1 << device.index, rules.switch_write_mu(device.card)
     return on_line(kernel.SwitchOp, line, at, origin, span=span, on=bit * on, off=bit * (not on))
 
 
@@ -55,18 +55,18 @@ def dac_write(line: Line, level: Level, at: Value, origin: Location, space: Spac
             point = margin.lowest_point()
             asked = f"{float(level.value.at(point)):g} of full scale{space.describe(point)}"
             raise line.lacks(f"cannot give {asked}", "Keep its offset plus its amplitude from -1 to 1.", origin)
-    more = {"span": artiq.dac_write_mu(line.device), "index": line.device.index, "kept": level.kept or None}
+    more = {"span": rules.dac_write_mu(line.device), "index": line.device.index, "kept": level.kept or None}
     return on_line(kernel.DacWriteOp, line, at, origin, code=level.code, **more)
 
 
 def attenuate(line: Line, attenuation_db: Value | None, at: Value, free: Value | None = None) -> kernel.AttenuateOp:
-    code = None if attenuation_db is None else artiq.attenuation_word(attenuation_db)
-    return on_line(kernel.AttenuateOp, line, at, line.channel.location, span=artiq.ATTENUATOR_MU, code=code, free=free)
+    code = None if attenuation_db is None else rules.attenuation_word(attenuation_db)
+    return on_line(kernel.AttenuateOp, line, at, line.channel.location, span=rules.ATTENUATOR_MU, code=code, free=free)
 
 
 def set_frequency(line: Line, tone: Tone, at: Value, origin: Location, free: Value | None = None) -> kernel.KernelOp:
     assert isinstance(line.device, Dds)
-    asf, span = (tone.asf, artiq.AD9910_SET_MU) if line.device.chip == "AD9910" else (None, artiq.AD9912_SET_MU)
+    asf, span = (tone.asf, rules.AD9910_SET_MU) if line.device.chip == "AD9910" else (None, rules.AD9912_SET_MU)
     return on_line(kernel.SetFrequencyOp, line, at, origin, span=span, ftw=tone.ftw, asf=asf, free=free)
 
 
@@ -83,8 +83,8 @@ def tone_of(line: Line, frequency_hz: Value | None, amplitude: Value, origin: Lo
     assert isinstance(dds, Dds)
     if frequency_hz is None:
         raise line.lacks("needs a frequency", "Give the pulse or the channel a `frequency`.", origin)
-    ftw = artiq.tuning_word(dds, frequency_hz)
-    for margin in (frequency_hz, -ftw + (2 ** (artiq.tuning_bits(dds) - 1) - 1)):
+    ftw = rules.tuning_word(dds, frequency_hz)
+    for margin in (frequency_hz, -ftw + (2 ** (rules.tuning_bits(dds) - 1) - 1)):
         if margin.minimum < 0:
             point = margin.lowest_point()
             asked = f"{format_quantity(frequency_hz.at(point), FREQUENCY)}{space.describe(point)}"
@@ -99,4 +99,4 @@ def tone_of(line: Line, frequency_hz: Value | None, amplitude: Value, origin: Lo
         amplitude, phase_turns = -amplitude, Value(Fraction(1, 2))
     if amplitude.maximum > 1:
         raise line.lacks(f"cannot play {float(amplitude.maximum):g} of full scale", "Keep it from -1 to 1.", origin)
-    return Tone(ftw, artiq.amplitude_word(amplitude), phase_turns)
+    return Tone(ftw, rules.amplitude_word(amplitude), phase_turns)

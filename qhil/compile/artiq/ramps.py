@@ -6,16 +6,16 @@ The kernel keeps the code that each such output rests at, so a ramp is one call,
 from dataclasses import dataclass, replace
 from math import ceil, floor
 
-from qhil.compile.artiq.numbers import Tables, formula
-from qhil.compile.artiq.rig import Level, Line
+from qhil.compile.artiq.binding import Level, Line
+from qhil.compile.artiq.formulas import Tables, formula
 from qhil.model.bench_state import PROGRAM_STEP_NS
-from qhil.model.values import Box, round_half_up
-from qhil.targets import artiq
-from qhil.targets.artiq_costs import CpuCosts
-from qhil.targets.artiq_devices import Dac
+from qhil.model.quantities.values import Box, round_half_up
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.costs import CpuCosts
+from qhil.targets.artiq.devices import Dac
 
 _STEP_EVENTS, _STEP_STATEMENTS, _CALL_STATEMENTS = 3, 8, 6
-_SETTLE_MU = artiq.whole_cycles_mu(artiq.DAC_SETTLE_MU)
+_SETTLE_MU = rules.whole_cycles_mu(rules.DAC_SETTLE_MU)
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,16 @@ def ramp(line: Line, origin: Level | None, goal: Level, costs: CpuCosts) -> Ramp
     slew_per_s = line.output.slew_per_s
     assert slew_per_s is not None and isinstance(line.device, Dac)
     codes_per_ns = slew_per_s / line.output.connector.amplitude_step / 10**9
-    step_codes = min(max(1, floor(codes_per_ns * PROGRAM_STEP_NS)), artiq.DAC_TOP_CODE)
+    step_codes = min(max(1, floor(codes_per_ns * PROGRAM_STEP_NS)), rules.DAC_TOP_CODE)
     least_mu = max(_transfer_mu(line.device), _step_ns(costs))
-    step_mu = artiq.whole_cycles_mu(max(ceil(step_codes / codes_per_ns), least_mu))
+    step_mu = rules.whole_cycles_mu(max(ceil(step_codes / codes_per_ns), least_mu))
     return Ramp(line, goal, ceil(_distance(origin, goal) / step_codes), step_codes, step_mu, _call_mu(costs))
 
 
 def ramp_into_sweep(line: Line, costs: CpuCosts) -> Ramp:
     """From anywhere to the nearest level that the sweep spans. A kernel that goes on with a run thus moves nothing."""
     code = line.level.code
-    within = round_half_up(code.minimum), min(round_half_up(code.maximum), artiq.DAC_TOP_CODE)
+    within = round_half_up(code.minimum), min(round_half_up(code.maximum), rules.DAC_TOP_CODE)
     return replace(ramp(line, None, line.level, costs), within=within)
 
 
@@ -71,14 +71,14 @@ def ramp_method(line: Line, costs: CpuCosts) -> str:
 @kernel
 def ramp_{line.card}(self, pin: TInt32, code: TInt32, goal: TInt32, most: TInt32, step_mu: TInt64) -> TInt32:
     """Step from `code` to `goal`, waiting before each step, and leave the cursor after the last."""
-    goal = min(goal, {artiq.DAC_TOP_CODE})
+    goal = min(goal, {rules.DAC_TOP_CODE})
     done_mu = now_mu() + {_call_mu(costs)}
     while code != goal:
         code = max(code - most, min(code + most, goal))
         done_mu += step_mu
         at_mu(done_mu - {_transfer_mu(line.device)})
         self.{line.card}.write_dac_mu(pin, code)
-        at_mu(done_mu - {artiq.DAC_LOAD_MU})
+        at_mu(done_mu - {rules.DAC_LOAD_MU})
         self.{line.card}.load()
     at_mu(done_mu)
     return code
@@ -91,12 +91,12 @@ def _distance(origin: Level | None, goal: Level) -> int:
         return ceil(max(goal.code.maximum - origin.code.minimum, origin.code.maximum - goal.code.minimum))
     known = goal if origin is None or origin.kept else origin
     if known.kept:
-        return artiq.DAC_TOP_CODE
-    return ceil(max(known.code.maximum, artiq.DAC_TOP_CODE - known.code.minimum))
+        return rules.DAC_TOP_CODE
+    return ceil(max(known.code.maximum, rules.DAC_TOP_CODE - known.code.minimum))
 
 
 def _transfer_mu(dac: Dac) -> int:
-    return artiq.dac_write_mu(dac) + _SETTLE_MU + artiq.DAC_LOAD_MU
+    return rules.dac_write_mu(dac) + _SETTLE_MU + rules.DAC_LOAD_MU
 
 
 def _step_ns(costs: CpuCosts) -> int:
@@ -104,4 +104,4 @@ def _step_ns(costs: CpuCosts) -> int:
 
 
 def _call_mu(costs: CpuCosts) -> int:
-    return artiq.whole_cycles_mu(_CALL_STATEMENTS * costs.statement + _step_ns(costs) + artiq.UNDERFLOW_MARGIN_MU)
+    return rules.whole_cycles_mu(_CALL_STATEMENTS * costs.statement + _step_ns(costs) + rules.UNDERFLOW_MARGIN_MU)

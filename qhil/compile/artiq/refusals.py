@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from qhil.compile.artiq.space import Space
-from qhil.compile.dialects import kernel
-from qhil.model.diagnostics import InputError, Location
-from qhil.model.units import format_ns
-from qhil.model.values import Value
+from qhil.compile.artiq import dialect as kernel
+from qhil.compile.artiq.sweep_region import Space
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import Value
+from qhil.support.errors import InputError, Location
 
 Span = tuple[Value, Value]
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from qhil.compile.artiq.refusals import GapError, Room
 from qhil.model import steps
-from qhil.model.diagnostics import InputError
+from qhil.model.quantities.values import Value
 from qhil.model.scan import Scan
-from qhil.model.values import Value
+from qhil.support.errors import InputError
 
 _MOST_TRIALS = 5
 

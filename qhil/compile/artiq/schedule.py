@@ -4,22 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq import outputs
-from qhil.compile.artiq.buses import place_transfers
+from qhil.compile.artiq.binding import Line, Rig
 from qhil.compile.artiq.lowering import Lowering
-from qhil.compile.artiq.ordering import in_time_order, last_time, refuse_short_pulses
-from qhil.compile.artiq.reads import delay_reads
+from qhil.compile.artiq.passes.buses import place_transfers
+from qhil.compile.artiq.passes.ordering import in_time_order, last_time, refuse_short_pulses
+from qhil.compile.artiq.passes.reads import delay_reads
 from qhil.compile.artiq.refusals import Unroll
-from qhil.compile.artiq.rig import Line, Rig
-from qhil.compile.artiq.space import Space, Split
-from qhil.compile.artiq.survey import Survey
+from qhil.compile.artiq.shot_summary import Survey
+from qhil.compile.artiq.sweep_region import Space, Split
 from qhil.compile.artiq.unrolling import Unrolling
-from qhil.compile.dialects import kernel, pulse
-from qhil.model.diagnostics import InputError
+from qhil.compile.pulse import dialect as pulse
 from qhil.model.limits import MAX_KERNEL_CALLS
-from qhil.model.values import Box, Value, box_points, box_shape
-from qhil.targets import artiq
-from qhil.targets.artiq_devices import Dac
+from qhil.model.quantities.values import Box, Value, box_points, box_shape
+from qhil.support.errors import InputError
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.devices import Dac
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def _arrange(ops: list[kernel.KernelOp], length: Value, rig: Rig, space: Space) 
     ends = [last_time(op, space) for op in ops[-1:]]
     # Every transfer has ended by the call that follows it, but for a switch write, which can be a shot's last.
     writes_mu = [inner.span.data for op in ops for inner in op.walk() if isinstance(inner, kernel.SwitchOp)]
-    tail_mu = max(writes_mu, default=artiq.DAC_LOAD_MU)
+    tail_mu = max(writes_mu, default=rules.DAC_LOAD_MU)
     overhang_mu = max((int((end - length).maximum) + tail_mu for end in ends), default=-(2**62))
     if any(map(_is_swept, rig.outputs.values())):
         overhang_mu = max(overhang_mu, 0)
@@ -105,7 +106,7 @@ def _set_up(rig: Rig, survey: Survey, space: Space) -> list[kernel.KernelOp]:
         rise = Value(-trigger.before_ns)
         ops += [
             outputs.edge(line, True, rise, trigger.location),
-            outputs.edge(line, False, rise + artiq.TRIGGER_WIDTH_MU, trigger.location),
+            outputs.edge(line, False, rise + rules.TRIGGER_WIDTH_MU, trigger.location),
         ]
     for line in filter(_is_swept, rig.outputs.values()):
         channel = line.channel
@@ -113,14 +114,14 @@ def _set_up(rig: Rig, survey: Survey, space: Space) -> list[kernel.KernelOp]:
             continue
         if channel.attenuation_db:
             # Ahead of the first retunes, as DMA cannot play it and so it must not part them from a burst.
-            retunes_mu = len(rig.ad9910s) * (artiq.AD9910_SET_MU + 2 * artiq.AD9910_CFR1_MU + artiq.DDS_SETTLE_MU)
+            retunes_mu = len(rig.ad9910s) * (rules.AD9910_SET_MU + 2 * rules.AD9910_CFR1_MU + rules.DDS_SETTLE_MU)
             at = Value(-survey.most_latency_ns - retunes_mu * survey.tunes_ahead)
             ops.append(outputs.attenuate(line, channel.attenuation_db.within(space.box), at))
         elif isinstance(line.device, Dac):
             # Early enough for a pulse at the shot's beginning on each of the card's channels.
             sharing = [other.channel.latency_ns for other in rig.outputs.values() if other.card == line.card]
-            writes_mu = len(sharing) * artiq.dac_write_mu(line.device)
-            at = Value(-max(sharing) - writes_mu - artiq.DAC_SETTLE_MU - artiq.DAC_LOAD_MU)
+            writes_mu = len(sharing) * rules.dac_write_mu(line.device)
+            at = Value(-max(sharing) - writes_mu - rules.DAC_SETTLE_MU - rules.DAC_LOAD_MU)
             level = line.level._replace(value=line.level.value.within(space.box))
             ops.append(outputs.dac_write(line, level, at, channel.location, space))
     return ops

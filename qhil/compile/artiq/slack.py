@@ -13,16 +13,16 @@ from copy import copy
 from dataclasses import dataclass
 from itertools import product
 
+from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.costs import LOOP_STATEMENTS, work_of
+from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.refusals import GapError, Room, describe
-from qhil.compile.artiq.space import Space
-from qhil.compile.dialects import kernel
-from qhil.compile.dialects.kernel import KernelOp
+from qhil.compile.artiq.sweep_region import Space
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import Value, box_shape
 from qhil.model.steps import comparisons
-from qhil.model.units import format_ns
-from qhil.model.values import Value, box_shape
-from qhil.targets import artiq
-from qhil.targets.artiq_costs import CpuCosts
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.costs import CpuCosts
 
 Point = tuple[int, ...]
 _NEVER = -(2**62)
@@ -69,7 +69,7 @@ class Shot:
 
 def estimate_pace(shots: Sequence[Shot], costs: CpuCosts) -> Pace:
     cases = [(shot, point, int(shot.length.at(point))) for shot in shots for point in _tight_points(shot)]
-    left = [_NEVER] * artiq.LANE_DEPTH
+    left = [_NEVER] * rules.LANE_DEPTH
     for shot, point, length in cases:
         left = list(map(max, left, _Walk(shot, point, costs, []).left_in_lanes(length)))
     walks = [(_Walk(shot, point, costs, left), length) for shot, point, length in cases]
@@ -154,7 +154,7 @@ class _Walk:
         self._space = shot.space
         self._costs = costs
         self._op_ns = shot.op_statements * costs.statement
-        self.clock = _Clock(deque(((time, False) for time in left), maxlen=artiq.LANE_DEPTH))
+        self.clock = _Clock(deque(((time, False) for time in left), maxlen=rules.LANE_DEPTH))
         self.late_on_entry = self.late_inherited = 0
         self.late_after_read: Late | None = None
         self.lanes_run_dry = False
@@ -164,9 +164,9 @@ class _Walk:
     def left_in_lanes(self, length: int) -> list[int]:
         """The times of the last events, over as many shots as it takes to fill a lane, from the end of the last."""
         times = [time - length for time, _ in self.clock.queued] or [_NEVER]
-        while len(times) < artiq.LANE_DEPTH:
+        while len(times) < rules.LANE_DEPTH:
             times = [time - max(length, self.clock.spent) for time in times[: len(self.clock.queued) or 1]] + times
-        return times[-artiq.LANE_DEPTH :]
+        return times[-rules.LANE_DEPTH :]
 
     def _at(self, value: Value) -> int:
         return int(value.at(self._point) if value.shape else value.constant)
@@ -201,7 +201,7 @@ class _Walk:
         self.clock.spend(0 if by_dma else LOOP_STATEMENTS * self._costs.statement)
         inner = sum(1 for _ in op.walk())
         walked = (
-            2 if any(inside.regions for inside in body) and inner > artiq.LANE_DEPTH else artiq.LANE_DEPTH // inner + 3
+            2 if any(inside.regions for inside in body) and inner > rules.LANE_DEPTH else rules.LANE_DEPTH // inner + 3
         )
         walked = min(times, 2 * walked)
         turn = 0
@@ -213,7 +213,7 @@ class _Walk:
             if turn == walked and (skipped := times - 2 * walked) > 0:
                 self.clock.spend(skipped * (self.clock.spent - before_ns))
                 moved = [(time + skipped * period, own) for time, own in self.clock.queued]
-                self.clock.queued = deque(moved, maxlen=artiq.LANE_DEPTH)
+                self.clock.queued = deque(moved, maxlen=rules.LANE_DEPTH)
                 turn += skipped
 
     def _read(self, op: kernel.ReadOp, ready: int) -> None:
@@ -224,10 +224,10 @@ class _Walk:
             ready += op.gate_latency.data
             each_ns += 5 * self._costs.statement if op.stamps.data else 0
         elif isinstance(op, kernel.ReadSamplesOp):
-            reads = artiq.adc_transfers(kernel.integers(op.inputs))
+            reads = rules.adc_transfers(kernel.integers(op.inputs))
             each_ns += 2 * self._costs.statement
         self.clock.spend(reads * each_ns + 2 * self._costs.statement)
-        done = ready + artiq.COARSE_MU + last_reads * each_ns + self._costs.statement
+        done = ready + rules.COARSE_MU + last_reads * each_ns + self._costs.statement
         if done > self.clock.blocked:
             self.clock.blocked, self.clock.read = done, op
 
@@ -236,16 +236,16 @@ class _Walk:
         if by_dma:
             cpu_ns = events * self._costs.dma_event
         for index in range(events):
-            if len(clock.queued) == artiq.LANE_DEPTH:
+            if len(clock.queued) == rules.LANE_DEPTH:
                 leaves, own = clock.queued[0]
                 leaves -= index * cpu_ns // events
                 if not own:
-                    clock.inherited = max(clock.inherited, leaves + artiq.COARSE_MU)
-                elif leaves + artiq.COARSE_MU > clock.blocked:
-                    clock.blocked, clock.read = leaves + artiq.COARSE_MU, None
+                    clock.inherited = max(clock.inherited, leaves + rules.COARSE_MU)
+                elif leaves + rules.COARSE_MU > clock.blocked:
+                    clock.blocked, clock.read = leaves + rules.COARSE_MU, None
             clock.queued.append((time + reach_mu, True))
         if events:
-            latest = time - artiq.UNDERFLOW_MARGIN_MU - max(cpu_ns // events, cpu_ns - reach_mu)
+            latest = time - rules.UNDERFLOW_MARGIN_MU - max(cpu_ns // events, cpu_ns - reach_mu)
             self.late_on_entry = max(self.late_on_entry, clock.spent - latest)
             self.late_inherited = max(self.late_inherited, clock.inherited - latest)
             if (by_ns := clock.blocked - latest) > 0 and clock.read is None:

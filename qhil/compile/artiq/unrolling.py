@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from qhil.compile.artiq.refusals import Span, Unroll
-from qhil.compile.artiq.space import Space
-from qhil.model.diagnostics import Location
-from qhil.model.values import Box, Value, pointwise
+from qhil.compile.artiq.sweep_region import Space
+from qhil.model.quantities.values import Box, Value, pointwise
+from qhil.support.errors import Location
 
 _MOST_RESTARTS = 8
 """After writing out this many repeats one by one, all the short ones are, to keep the work linear."""

@@ -13,12 +13,12 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, StringAttr, 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from qhil.compile.circuits.classical import Number
+from qhil.compile.circuits.dialects import quantum
 from qhil.compile.circuits.ir import WRITTEN, Preamble, location_attribute
-from qhil.compile.dialects import quantum
 from qhil.model.circuit_source import Source
-from qhil.model.diagnostics import InputError, Location
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_STEPS_PLAYED
-from qhil.model.values import Value
+from qhil.model.quantities.values import Value
+from qhil.support.errors import InputError, Location
 
 Truth = bool | SSAValue
 

@@ -17,8 +17,8 @@ from xdsl.ir import Operation
 
 from qhil.compile.circuits.bits import CONDITIONS, Bit, both, differ, either, negated, selected
 from qhil.compile.circuits.ir import constant_of, refusal
+from qhil.model.quantities.values import ZERO, Exact, Value, pointwise
 from qhil.model.steps import comparisons
-from qhil.model.values import ZERO, Exact, Value, pointwise
 
 Number = float | Value
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from qhil.compile.circuits.times import Time, as_time, as_value, earlier, later, minus, most, picked, plus, wait
 from qhil.compile.circuits.unfolding import Branch, Loop
 from qhil.model import steps
-from qhil.model.diagnostics import InputError, Location
-from qhil.model.shot_checks import DescribePoint
-from qhil.model.units import format_ns
-from qhil.model.values import Value
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import Value
+from qhil.model.resolve.shot_checks import DescribePoint
+from qhil.support.errors import InputError, Location
 
 _MOST_DELAYS = 32
 """A gap keeps this many of its delays, to name one in a refusal."""

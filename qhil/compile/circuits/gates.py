@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple
 
 from xdsl.ir import SSAValue
 
+from qhil.compile.circuits.dialects.quantum import QUBIT, CustomOp
 from qhil.compile.circuits.ir import refusal
-from qhil.compile.dialects.quantum import QUBIT, CustomOp
-from qhil.model.diagnostics import suggest
+from qhil.support.errors import suggest
 
 Platform = Literal["ions", "transmons"]
 

@@ -21,8 +21,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
-from qhil.compile.dialects.quick import create
-from qhil.model.diagnostics import InputError, Location
+from qhil.compile.fast_ops import create
+from qhil.support.errors import InputError, Location
 
 WRITTEN = "qhil.written"
 """The attribute that holds what the source calls the statement that a gate comes from."""

@@ -7,7 +7,7 @@ from functools import reduce
 from qhil.compile.circuits.gaps import Block, Delay, Gap
 from qhil.compile.circuits.times import Time, earlier, later, minus, wait
 from qhil.model import steps
-from qhil.model.diagnostics import Location
+from qhil.support.errors import Location
 
 
 class Lanes:

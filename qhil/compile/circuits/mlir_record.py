@@ -11,10 +11,10 @@ from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp, i1
 from xdsl.ir import Block, Operation, SSAValue
 
 from qhil.compile.circuits.classical import Number
+from qhil.compile.circuits.dialects import ion, quantum
+from qhil.compile.circuits.dialects.quantum_runtime import BasisOp
 from qhil.compile.circuits.ir import constant_of, location_of, qnode_of
 from qhil.compile.circuits.qubit_map import is_quantum
-from qhil.compile.dialects import ion, quantum
-from qhil.compile.dialects.quantum_runtime import BasisOp
 from qhil.model import circuit_source as source
 from qhil.model.circuit_source import Assign, Expression, Gate, Measure, Report, Statement, Variable
 

@@ -8,8 +8,8 @@ from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import IntegerAttr, UnrealizedConversionCastOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from qhil.compile.circuits.dialects import ion, quantum
 from qhil.compile.circuits.ir import constant_of, refusal
-from qhil.compile.dialects import ion, quantum
 from qhil.model.limits import MAX_QUBITS
 
 _QUANTUM_TYPES = (quantum.QubitType, quantum.RegisterType, ion.IonQubitType)

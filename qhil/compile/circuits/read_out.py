@@ -4,10 +4,10 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr, i1, i64
 from xdsl.ir import Operation, SSAValue
 
+from qhil.compile.circuits.dialects import quantum
+from qhil.compile.circuits.dialects.quantum_runtime import RUNTIME_OPS, BasisOp
 from qhil.compile.circuits.ir import refusal
 from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
-from qhil.compile.dialects import quantum
-from qhil.compile.dialects.quantum_runtime import RUNTIME_OPS, BasisOp
 
 HOST_DIALECTS = ("memref", "linalg", "tensor")
 """Catalyst keeps its results, and reshapes them, with these."""

@@ -15,25 +15,26 @@ from xdsl.dialects.builtin import IndexType, IntegerType, f64, i1
 from qhil.compile.circuits.bits import CONDITIONS, Bit
 from qhil.compile.circuits.building import Circuit, DeclaredRegister
 from qhil.compile.circuits.classical import Number, plain
+from qhil.compile.circuits.dialects import ion, quantum
 from qhil.compile.circuits.ir import check_order, location_of, qnode_of, refusal
 from qhil.compile.circuits.mlir_record import record_mlir
-from qhil.compile.circuits.qasm_program import build_qasm
+from qhil.compile.circuits.qasm.program import build_qasm
 from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.read_out import measure_read_out
 from qhil.compile.circuits.unfolding import Unfolded
-from qhil.compile.dialects import ion, quantum
-from qhil.model import bench, steps
+from qhil.model import steps
 from qhil.model.analysis import Register
-from qhil.model.circuit import CircuitRecord, CircuitRequest, CircuitShot
-from qhil.model.circuit_calibration import read_gate_calibration
-from qhil.model.diagnostics import InputError, Location, suggest
-from qhil.model.files import display_name
 from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
-from qhil.model.resolve_steps import StepResolver
-from qhil.model.scope import Scope, check_name
-from qhil.model.units import ANGLE, NUMBER, PI, TIME, describe_dimension
-from qhil.model.values import Value
+from qhil.model.quantities.scope import Scope, check_name
+from qhil.model.quantities.units import ANGLE, NUMBER, PI, TIME, describe_dimension
+from qhil.model.quantities.values import Value
+from qhil.model.resolve.circuit import CircuitRecord, CircuitRequest, CircuitShot
+from qhil.model.resolve.circuit_calibration import read_gate_calibration
+from qhil.model.resolve.steps import StepResolver
+from qhil.model.spec import bench
+from qhil.model.spec.files import display_name
 from qhil.model.yaml_text import text_at
+from qhil.support.errors import InputError, Location, suggest
 
 _WIDEST_INTEGER = 32
 """A register of up to this many bits is also given as one number."""
@@ -90,7 +91,7 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
 
 
 def _read_heather(request: CircuitRequest, text: str, file: str) -> CircuitShot:
-    from qhil.compile.heather.running import read_heather_circuit
+    from qhil.compile.circuits.heather.running import read_heather_circuit
 
     return read_heather_circuit(request)
 
@@ -150,12 +151,12 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
     if not any(isinstance(op, _PLAYED) for op in qnode_of(circuit.module).walk()):
         raise InputError("the circuit has no gate and no measurement", "Add what it should play.", location)
     if isinstance(gates, bench.IonGates):
-        from qhil.compile.circuits.ion_bench import IonBench
-        from qhil.compile.circuits.ion_schedule import schedule_ions
+        from qhil.compile.circuits.ions.bench import IonBench
+        from qhil.compile.circuits.ions.schedule import schedule_ions
 
         shot, unfolded = schedule_ions(circuit, IonBench(request, gates))
     else:
-        from qhil.compile.circuits.transmon_schedule import schedule_transmons
+        from qhil.compile.circuits.transmons.schedule import schedule_transmons
 
         shot, unfolded = schedule_transmons(circuit, request, gates)
     bits, registers = unfolded.returned, circuit.registers

@@ -10,10 +10,10 @@ from xdsl.ir import Operation
 from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.ir import refusal
 from qhil.model import steps
-from qhil.model.diagnostics import Location
 from qhil.model.limits import MAX_SHOT_NS
-from qhil.model.units import format_ns
-from qhil.model.values import Value, larger, pointwise
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import Value, larger, pointwise
+from qhil.support.errors import Location
 
 Time = int | Value
 """Nearly all times are constant, and an `int` is many times faster."""

@@ -17,13 +17,13 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from qhil.compile.circuits.bits import Bit, both, negated, selected
 from qhil.compile.circuits.classical import ByPoint, Number, calculate, combined, evaluate, exact
+from qhil.compile.circuits.dialects import quantum, rtio
 from qhil.compile.circuits.ir import location_of, refusal
 from qhil.compile.circuits.qubit_map import is_quantum
-from qhil.compile.dialects import quantum, rtio
-from qhil.model.diagnostics import Location
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS
+from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, Condition
-from qhil.model.values import Value
+from qhil.support.errors import Location
 
 _MEASUREMENTS = (quantum.MeasureOp, rtio.DetectOp)
 _TASKS = (quantum.CustomOp, rtio.PulseOp, rtio.SyncOp, rtio.ResetOp, rtio.DelayOp, *_MEASUREMENTS)

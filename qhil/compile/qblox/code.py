@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from qhil.compile.qblox.lines import Counter, Line, Number, Split, below, fixed, highest, lowest
+from qhil.compile.qblox.affine import Counter, Line, Number, Split, below, fixed, highest, lowest
 from qhil.compile.qblox.waves import Wave
-from qhil.model.diagnostics import Location
-from qhil.model.values import Exact
-from qhil.targets.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
+from qhil.model.quantities.values import Exact
+from qhil.support.errors import Location
+from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
 FRACTION_BITS = 30
 _ONE = 1 << FRACTION_BITS

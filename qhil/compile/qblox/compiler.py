@@ -10,26 +10,26 @@ from dataclasses import dataclass
 from qhil.artefacts.plan import Timing, Usage
 from qhil.artefacts.qblox import BinMap, ClusterProgram, SequencerProgram
 from qhil.compile.backend import Compiled, Needs, TooLargeError
-from qhil.compile.dialects.pulse import RepeatOp, ShotOp
-from qhil.compile.emit.q1_program import compile_sequence
+from qhil.compile.pulse.dialect import RepeatOp, ShotOp
+from qhil.compile.q1.pipeline import compile_sequence
 from qhil.compile.qblox import feedback, settings, timeline
+from qhil.compile.qblox.affine import Patch, Split, highest
 from qhil.compile.qblox.code import Node
-from qhil.compile.qblox.drafting import Drafter, is_per_shot, too_many_instructions
-from qhil.compile.qblox.framing import FILLING_NS, Frame
-from qhil.compile.qblox.lines import Patch, Split, highest
 from qhil.compile.qblox.lowering import lower
-from qhil.compile.qblox.nesting import Nest
-from qhil.compile.qblox.roles import Role, allot
 from qhil.compile.qblox.routes import find_routes
+from qhil.compile.qblox.search import Drafter, is_per_shot, too_many_instructions
+from qhil.compile.qblox.sequencers import Role, allot
+from qhil.compile.qblox.shot_loop import FILLING_NS, Frame
+from qhil.compile.qblox.sweep_loops import Nest
+from qhil.model.quantities.values import Box, box_points, box_shape
 from qhil.model.scan import Scan
-from qhil.model.values import Box, box_points, box_shape
 from qhil.model.wiring import Cluster, Link
-from qhil.targets import qblox
 from qhil.targets.outputs import outputs_of
-from qhil.targets.q1_isa import MIN_DURATION_NS, REGISTERS
-from qhil.targets.qblox_homes import home_sequencers
-from qhil.targets.qblox_settings import given_parameters, placed
-from qhil.targets.qblox_states import port_states
+from qhil.targets.qblox import hardware
+from qhil.targets.qblox.homes import home_sequencers
+from qhil.targets.qblox.q1_isa import MIN_DURATION_NS, REGISTERS
+from qhil.targets.qblox.settings import given_parameters, placed
+from qhil.targets.qblox.states import port_states
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class ClusterCompiler:
             sequencers.append(self._sequencer(drafter, frame, nodes, box, shots, usage))
         trigger_input = {
             "ext_trigger_input_trigger_en": True,
-            "ext_trigger_input_trigger_address": qblox.EXTERNAL_TRIGGER_ADDRESS,
+            "ext_trigger_input_trigger_address": hardware.EXTERNAL_TRIGGER_ADDRESS,
         }
         ports = port_states(self._scan, self._cluster, box) if self._has_stepped_bias else self._ports
         program = ClusterProgram(
@@ -120,20 +120,20 @@ class ClusterCompiler:
         if not role.measures:
             return 0
         acquiring = sum(bool(other.measures) and other.jack.slot == role.jack.slot for other in self._roles)
-        interval_ns = qblox.acquisition_interval_ns(acquiring)
+        interval_ns = hardware.acquisition_interval_ns(acquiring)
         windows = sum(self._turns(measure.name) for measure in role.measures)
-        if 2 * windows <= qblox.ACQUISITION_BURST:
+        if 2 * windows <= hardware.ACQUISITION_BURST:
             return windows * interval_ns - max(int(shot.duration.data.minimum), 0)
         backlog_ns = windows * (interval_ns - int(role.measures[0].pulse.duration_ns.within(box).constant))
-        return min(backlog_ns, (qblox.ACQUISITION_BURST + 1) * interval_ns)
+        return min(backlog_ns, (hardware.ACQUISITION_BURST + 1) * interval_ns)
 
     def _network_setup_ns(self, shot: ShotOp, box: Box) -> int:
         """Checks the triggers of one shot against each other, and keeps those of the next shot clear of them."""
-        needed = [qblox.TRIGGER_SPACING_NS - int(shot.duration.data.minimum) if self._link else 0]
+        needed = [hardware.TRIGGER_SPACING_NS - int(shot.duration.data.minimum) if self._link else 0]
         if not self._senders:
             return max(0, *needed)
         part = timeline.Part(shot, None, self._senders)
-        ahead_ns = self._lead_ns + qblox.FEEDBACK_LATENCY_NS if self._link else self._lead_ns - FILLING_NS
+        ahead_ns = self._lead_ns + hardware.FEEDBACK_LATENCY_NS if self._link else self._lead_ns - FILLING_NS
 
         def check(points: Box) -> Sequence[Node]:
             patch, copies = Patch(points), dict[RepeatOp, int]()
@@ -141,7 +141,7 @@ class ClusterCompiler:
             feedback.check_network(sendings)
             length_ns = patch.number(shot.duration.data)
             ends_ns = [int(highest(sending.time_ns - length_ns)) for sending in sendings]
-            needed.extend(end_ns + qblox.TRIGGER_SPACING_NS + ahead_ns for end_ns in ends_ns)
+            needed.extend(end_ns + hardware.TRIGGER_SPACING_NS + ahead_ns for end_ns in ends_ns)
             return ()
 
         Nest(check, sys.maxsize).cover(tuple(range(size) for size in box_shape(box)))
@@ -162,7 +162,7 @@ class ClusterCompiler:
         return Usage(f"{self._cluster.name}.{slot} bins", used, roles[0].jack.kind.bins)
 
     def _most_shots(self, box: Box) -> int:
-        most = qblox.AVERAGES_PER_BIN if self._acquiring_slots() else qblox.AVERAGES_PER_BIN**2 - 1
+        most = hardware.AVERAGES_PER_BIN if self._acquiring_slots() else hardware.AVERAGES_PER_BIN**2 - 1
         for slot in self._acquiring_slots():
             averaged, one_shot = self._bin_usage(slot, box, 0).used, self._bin_usage(slot, box, 1)
             if one_shot.used > one_shot.limit:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from qhil.model import steps
-from qhil.model.diagnostics import InputError, Location, located
-from qhil.targets.qblox import TRIGGER_ADDRESSES
+from qhil.support.errors import InputError, Location, located
+from qhil.targets.qblox.hardware import TRIGGER_ADDRESSES
 
 _OR, _NOR, _AND, _NAND, _XOR, _XNOR = range(6)
 

@@ -8,18 +8,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
-from qhil.compile.dialects.pulse import RepeatOp
+from qhil.compile.pulse.dialect import RepeatOp
 from qhil.compile.qblox import code
+from qhil.compile.qblox.affine import Line, Number, Split, below, fixed, highest
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, Ramp
 from qhil.compile.qblox.events import Cycle, Event, too_close, too_late_to_idle
 from qhil.compile.qblox.feedback import FORK_NS, Act, Fork, free_from
-from qhil.compile.qblox.lines import Line, Number, Split, below, fixed, highest
 from qhil.compile.qblox.routes import Route
 from qhil.compile.qblox.timeline import Carrier, Guard, Window
-from qhil.model.diagnostics import InputError, Location
-from qhil.model.values import round_half_up
-from qhil.targets import qblox_words as words
-from qhil.targets.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
+from qhil.model.quantities.values import round_half_up
+from qhil.support.errors import InputError, Location
+from qhil.targets.qblox import words
+from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
 Acquisition = Callable[[Window], tuple[str, tuple[Operand, ...]]]
 """Gives a window's mnemonic, and its operands before the duration."""

@@ -12,15 +12,15 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
-from qhil.compile.qblox.lines import Counter, Line, Number, below, fixed, highest, lowest
-from qhil.compile.qblox.nesting import TooEarlyError
+from qhil.compile.qblox.affine import Counter, Line, Number, below, fixed, highest, lowest
+from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, Tone, Window
 from qhil.compile.qblox.waves import Part, Shape, Wave
-from qhil.model.diagnostics import InputError, Location
-from qhil.model.units import format_ns
-from qhil.model.values import Exact
-from qhil.targets.q1_isa import MIN_DURATION_NS
-from qhil.targets.qblox_words import LEVEL_STEPS, TOP_LEVEL_WORD
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import Exact
+from qhil.support.errors import InputError, Location
+from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
+from qhil.targets.qblox.words import LEVEL_STEPS, TOP_LEVEL_WORD
 
 _TOP = Fraction(TOP_LEVEL_WORD, LEVEL_STEPS)
 _TAIL_NS = 12

@@ -11,14 +11,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from qhil.compile.qblox.affine import Number, below, fixed, highest, later, lowest
 from qhil.compile.qblox.events import Cycle, Event, Turn, too_close
-from qhil.compile.qblox.lines import Number, below, fixed, highest, later, lowest
-from qhil.compile.qblox.nesting import TooEarlyError
+from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import Sending
-from qhil.model.diagnostics import InputError, Location
-from qhil.model.units import format_ns
-from qhil.targets.q1_isa import MIN_DURATION_NS
-from qhil.targets.qblox import FEEDBACK_LATENCY_NS, TRIGGER_ADDRESSES, TRIGGER_GRID_NS, TRIGGER_SPACING_NS
+from qhil.model.quantities.units import format_ns
+from qhil.support.errors import InputError, Location
+from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_ADDRESSES, TRIGGER_GRID_NS, TRIGGER_SPACING_NS
+from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
 FORK_NS = 2 * MIN_DURATION_NS
 _EARLIEST_ARRIVAL_NS = FEEDBACK_LATENCY_NS - TRIGGER_GRID_NS

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from qhil.compile.dialects.q1_sequence import SequenceOp
-from qhil.compile.emit import q1_builder
-from qhil.compile.emit.q1_builder import Q1Builder, Register
+from qhil.compile.q1 import builder as q1_builder
+from qhil.compile.q1.builder import Q1Builder, Register
+from qhil.compile.q1.dialects.q1_sequence import SequenceOp
 from qhil.compile.qblox.code import APPROACH, FRACTION_BITS, Beside, Instruction, LongWait, Loop, Node, Operand, Ramp
 from qhil.compile.qblox.waves import Wave
-from qhil.targets.q1_isa import MIN_DURATION_NS
+from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
 _FRACTION_MASK = (1 << FRACTION_BITS) - 1
 _CHUNK_BITS = 15

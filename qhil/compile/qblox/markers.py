@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from qhil.compile.qblox.affine import Number, below, fixed, lowest
 from qhil.compile.qblox.events import Cycle, Event, Spacer, Turn, too_late_to_idle
-from qhil.compile.qblox.lines import Number, below, fixed, lowest
 from qhil.compile.qblox.timeline import Item, Tone
-from qhil.model.diagnostics import InputError
+from qhil.model.quantities.units import format_ns
 from qhil.model.steps import Envelope
-from qhil.model.units import format_ns
 from qhil.model.wiring import Channel
-from qhil.targets.q1_isa import MIN_DURATION_NS
+from qhil.support.errors import InputError
+from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
 _OUTSIDE_NS = 10**15
 """The length of the pulses that stand for the time before and after a shot."""

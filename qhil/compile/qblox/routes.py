@@ -10,15 +10,15 @@ from typing import Literal
 
 from qhil.model import steps
 from qhil.model.bench_state import Held, Output, bias_of
-from qhil.model.diagnostics import InputError, Location, suggest
+from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, Dimension, format_ns, format_quantity
+from qhil.model.quantities.values import ZERO, Exact, Value, pointwise
 from qhil.model.scan import Scan
-from qhil.model.units import DECIBEL, FREQUENCY, NUMBER, Dimension, format_ns, format_quantity
-from qhil.model.values import ZERO, Exact, Value, pointwise
 from qhil.model.wiring import Channel, Cluster, Port
-from qhil.targets import qblox
+from qhil.support.errors import InputError, Location, suggest
 from qhil.targets.outputs import outputs_of
-from qhil.targets.qblox import Connector, ModuleType
-from qhil.targets.qblox_states import marker_port
+from qhil.targets.qblox import hardware
+from qhil.targets.qblox.hardware import Connector, ModuleType
+from qhil.targets.qblox.states import marker_port
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def _marker_route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output
                 cause, "Give the pulse no `frequency` or `shape`, and no `amplitude` but 0 or 1.", pulse.location
             )
     between = shared.standing if scan.idle_between_shots and shared.standing.level else None
-    jack = Jack(qblox.MODULE_TYPES[cluster.modules[port.slot]], port)
+    jack = Jack(hardware.MODULE_TYPES[cluster.modules[port.slot]], port)
     return Route(channel, jack, None, False, ZERO, ZERO, None, shared.standing, between)
 
 
@@ -177,9 +177,9 @@ def _jack(cluster: Cluster, port: Port | None, direction: Literal["out", "in"], 
     if port is None:
         return None
     jacks = {
-        f"{cluster.name}.{connector}": Jack(qblox.MODULE_TYPES[kind], connector)
+        f"{cluster.name}.{connector}": Jack(hardware.MODULE_TYPES[kind], connector)
         for slot, kind in cluster.modules.items()
-        for connector in qblox.connectors(qblox.MODULE_TYPES[kind], slot, direction)
+        for connector in hardware.connectors(hardware.MODULE_TYPES[kind], slot, direction)
     }
     if str(port) not in jacks:
         modules = ", ".join(f"a {kind} in slot {slot}" for slot, kind in cluster.modules.items())
@@ -275,14 +275,14 @@ def _check_pulse(scan: Scan, route: Route, pulse: steps.Pulse) -> None:
 
 
 def _check_frequency(scan: Scan, route: Route, frequency_hz: Value, location: Location) -> None:
-    point = _first_outside(scan, frequency_hz - route.lo_hz, -qblox.NCO_RANGE_HZ, qblox.NCO_RANGE_HZ)
+    point = _first_outside(scan, frequency_hz - route.lo_hz, -hardware.NCO_RANGE_HZ, hardware.NCO_RANGE_HZ)
     if point is not None:
         frequency, lo = frequency_hz.at(point), route.lo_hz.at(point)
         away = max(frequency - lo, lo - frequency)
         raise InputError(
             f"{format_quantity(frequency, FREQUENCY)} on '{route.channel.name}' is "
             f"{format_quantity(away, FREQUENCY)} from its LO of {format_quantity(lo, FREQUENCY)}"
-            f"{scan.describe_point(point)}; the NCO reaches {format_quantity(qblox.NCO_RANGE_HZ, FREQUENCY)}",
+            f"{scan.describe_point(point)}; the NCO reaches {format_quantity(hardware.NCO_RANGE_HZ, FREQUENCY)}",
             "Move the channel's 'lo', or sweep it with the frequency.",
             location,
         )
@@ -295,22 +295,22 @@ def _check_measure(scan: Scan, route: Route, measure: steps.Measure) -> None:
         raise InputError(cause, "Measure on a channel with an analog output, in `parallel` with the marker.", location)
     if route.input is None:
         raise InputError(f"'{route.channel.name}' has no input to measure", "Give the channel an 'input'.", location)
-    longest_ns = qblox.SCOPE_SAMPLES if measure.trace else qblox.MAX_INTEGRATION_NS
-    longest_ns = min(longest_ns, qblox.WEIGHT_SAMPLES) if measure.weights else longest_ns
-    point = _first_outside(scan, length_ns, qblox.INTEGRATION_GRID_NS, longest_ns)
+    longest_ns = hardware.SCOPE_SAMPLES if measure.trace else hardware.MAX_INTEGRATION_NS
+    longest_ns = min(longest_ns, hardware.WEIGHT_SAMPLES) if measure.weights else longest_ns
+    point = _first_outside(scan, length_ns, hardware.INTEGRATION_GRID_NS, longest_ns)
     if point is None:
-        point = _first_outside(scan, pointwise(lambda ns: ns % qblox.INTEGRATION_GRID_NS, length_ns), 0, 0)
+        point = _first_outside(scan, pointwise(lambda ns: ns % hardware.INTEGRATION_GRID_NS, length_ns), 0, 0)
     if point is not None:
         raise InputError(
             f"'{name}' lasts {format_ns(length_ns.at(point))}{scan.describe_point(point)}",
-            f"Its window must be a multiple of {qblox.INTEGRATION_GRID_NS} ns, "
-            f"from {qblox.INTEGRATION_GRID_NS} ns to {format_ns(longest_ns)}.",
+            f"Its window must be a multiple of {hardware.INTEGRATION_GRID_NS} ns, "
+            f"from {hardware.INTEGRATION_GRID_NS} ns to {format_ns(longest_ns)}.",
             location,
         )
     if any(abs(weight) > 1 for weight in measure.weights):
         raise InputError(f"a weight of '{name}' is outside -1 to 1", "Scale the weights down.", location)
     if measure.threshold is not None:
-        most = Fraction(qblox.MAX_INTEGRATION_NS, length_ns.maximum)
+        most = Fraction(hardware.MAX_INTEGRATION_NS, length_ns.maximum)
         _check_range(scan, measure.threshold, -most, most, NUMBER, f"the threshold of '{name}'", location)
 
 

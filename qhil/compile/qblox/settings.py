@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qhil.compile.qblox.roles import Role, Sender
-from qhil.model.diagnostics import InputError
+from qhil.compile.qblox.sequencers import Role, Sender
+from qhil.model.quantities.units import DECIBEL, FREQUENCY, format_ns, format_quantity
+from qhil.model.quantities.values import ZERO, Box, Value, box_shape
 from qhil.model.scan import Scan
 from qhil.model.settings import KEEP
-from qhil.model.units import DECIBEL, FREQUENCY, format_ns, format_quantity
-from qhil.model.values import ZERO, Box, Value, box_shape
 from qhil.model.wiring import Channel
-from qhil.targets import qblox, qblox_words
-from qhil.targets.qblox import Setting
-from qhil.targets.qblox_settings import CORRECTION, FILTER, Parameter, neutral_value
-from qhil.targets.qblox_states import PortStates
+from qhil.support.errors import InputError
+from qhil.targets.qblox import hardware, words
+from qhil.targets.qblox.hardware import Setting
+from qhil.targets.qblox.settings import CORRECTION, FILTER, Parameter, neutral_value
+from qhil.targets.qblox.states import PortStates
 
 
 class HostAxis(NamedTuple):
@@ -62,17 +62,17 @@ def sequencer_settings(
     settings: dict[str, Setting] = {"sync_en": True}
     switches_modulation = route.modulated and not kind.always_modulates
     if role.plays:
-        settings |= qblox.route_settings(kind, role.jack.connector)
+        settings |= hardware.route_settings(kind, role.jack.connector)
         settings |= {"mod_en_awg": True} if switches_modulation else {}
     for measure in role.measures:
         assert route.input is not None
         length_ns = int(measure.pulse.duration_ns.within(box).constant)
-        settings |= {**qblox.route_settings(kind, route.input.connector), "integration_length_acq": length_ns}
+        settings |= {**hardware.route_settings(kind, route.input.connector), "integration_length_acq": length_ns}
         settings |= {"demod_en_acq": True} if switches_modulation else {}
         if measure.threshold is not None:
             threshold, rotation = measure.threshold.within(box).constant, measure.rotation_turns.within(box).constant
-            settings["thresholded_acq_threshold"] = qblox_words.summed_threshold(threshold, length_ns)
-            settings["thresholded_acq_rotation"] = qblox_words.rotation_degrees(rotation)
+            settings["thresholded_acq_threshold"] = words.summed_threshold(threshold, length_ns)
+            settings["thresholded_acq_rotation"] = words.rotation_degrees(rotation)
         if measure.name in senders:
             settings["thresholded_acq_trigger_en"] = True
             settings["thresholded_acq_trigger_address"] = senders[measure.name].address
@@ -85,7 +85,7 @@ def sequencer_settings(
 
 def _delay_compensation(role: Role, given: Sequence[Parameter]) -> dict[str, Setting]:
     """The nearest to the time of flight that the module has, which may be none."""
-    channel, allowed = role.route.channel, qblox.DELAY_COMPENSATION_NS
+    channel, allowed = role.route.channel, hardware.DELAY_COMPENSATION_NS
     base_ns, flight_ns = role.jack.kind.delay_compensation_ns, channel.time_of_flight_ns
     own = {p.name: p.value for p in given if p.channel == channel.name and isinstance(p.value, int)}
     extra_ns = own.get("nco_prop_delay_comp", min(max(flight_ns - base_ns, allowed[0]), allowed[-1]))
@@ -162,7 +162,7 @@ def rounded_attenuations(roles: Sequence[Role]) -> Iterator[str]:
             continue
         step, played = format_quantity(allowed.step, DECIBEL), "some points are rounded to one"
         if asked.is_constant:
-            nearest = Fraction(qblox_words.nearest_setting(asked.constant, allowed))
+            nearest = Fraction(words.nearest_setting(asked.constant, allowed))
             played = f"{format_quantity(asked.constant, DECIBEL)} is played as {format_quantity(nearest, DECIBEL)}"
         yield f"{channel.location}: the attenuator of '{channel.name}' has steps of {step}, so {played}"
 
@@ -172,7 +172,7 @@ def _attenuator(role: Role, channel: Channel, box: Box) -> dict[str, Setting]:
     if not role.plays or channel.attenuation_db is None or allowed is None:
         return {}
     decibels = channel.attenuation_db.within(box).constant
-    return {f"out{role.jack.number}_att": qblox_words.nearest_setting(decibels, allowed)}
+    return {f"out{role.jack.number}_att": words.nearest_setting(decibels, allowed)}
 
 
 def _module_settings(role: Role, box: Box) -> Iterator[tuple[str, Setting]]:

@@ -13,8 +13,8 @@ from fractions import Fraction
 from qhil.compile.qblox import code
 from qhil.compile.qblox.code import APPROACH, Instruction, Loop, Node, Ramp
 from qhil.model.bench_state import PROGRAM_STEP_NS
-from qhil.model.values import Value
-from qhil.targets.qblox_words import LEVEL_STEPS, level_word
+from qhil.model.quantities.values import Value
+from qhil.targets.qblox.words import LEVEL_STEPS, level_word
 
 _SHORTEST_STEP_NS = 500
 """The classical core works out a step in less."""

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, Region
 
-from qhil.compile.dialects import pulse
+from qhil.compile.pulse import dialect as pulse
+from qhil.compile.qblox.affine import Counter, Line, Number, Patch, below, fixed, highest
 from qhil.compile.qblox.conditions import Truth, truth_of
-from qhil.compile.qblox.lines import Counter, Line, Number, Patch, below, fixed, highest
-from qhil.compile.qblox.roles import Role, Sender
+from qhil.compile.qblox.sequencers import Role, Sender
 from qhil.model import steps
-from qhil.model.diagnostics import Location, located
-from qhil.model.values import Exact, Value
+from qhil.model.quantities.values import Exact, Value
+from qhil.support.errors import Location, located
 
 MOST_ITEMS = 100_000
 """Far more than fit any sequencer. A `repeat` is not written out beyond it."""

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.plan import Usage
-from qhil.targets.q1_isa import MIN_DURATION_NS
-from qhil.targets.qblox import WAVEFORM_SAMPLES, WAVEFORMS
+from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS
+from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
 _DECIMALS = 12
 """Far finer than a converter's step, and coarse enough that a quarter turn swaps I and Q exactly."""

@@ -3,19 +3,19 @@
 from importlib.util import find_spec
 
 from qhil.devices.protocol import Backend
-from qhil.model.diagnostics import InputError
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, CoreDevice
+from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
 
 
 def open_core(scan: Scan, core: CoreDevice, backend_name: BackendName) -> Backend:
     """Nothing is connected until `connect`. Each backend imports only what it needs."""
     if backend_name == "sim":
-        from qhil.devices.artiq.simulated import SimulatedCore
+        from qhil.devices.artiq.simulator.backend import SimulatedCore
 
         return SimulatedCore(core, outputs_of(scan, core))
-    from qhil.devices.artiq.driver import ArtiqDriver, LabSite
+    from qhil.devices.artiq.driver.core_device import ArtiqDriver, LabSite
 
     if backend_name == "hardware":
         return ArtiqDriver(core, LabSite(core))

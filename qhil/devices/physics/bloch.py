@@ -8,9 +8,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.jit import jit_inner
 from qhil.devices.physics.chance import uniform
 from qhil.devices.physics.timeline import Record, Records, carrier_turns, envelope, is_playing, phasor, sinc
+from qhil.support.jit import jit_inner
 
 QUBIT_FIELDS = [
     ("x", "f8"),

@@ -6,7 +6,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.jit import jit, jit_inner
 from qhil.artefacts.trace import CLOSE, Events
 from qhil.devices.physics.chance import complex_normal
 from qhil.devices.physics.device import Device, Surroundings
@@ -28,6 +27,7 @@ from qhil.devices.physics.timeline import (
 from qhil.devices.physics.windows import Kept, arrive, demodulate, integrated
 from qhil.model.simulated import Cable
 from qhil.model.wiring import Cluster
+from qhil.support.jit import jit, jit_inner
 
 _SIGNAL = 1
 _DEMODULATOR, _COUNTER, _ADC = range(3)

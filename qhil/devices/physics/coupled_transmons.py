@@ -10,7 +10,6 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.jit import jit, jit_inner
 from qhil.artefacts.trace import CLOSE, Events
 from qhil.devices.physics.device import Device, Surroundings, Tap
 from qhil.devices.physics.register import (
@@ -43,6 +42,7 @@ from qhil.devices.physics.timeline import (
 from qhil.devices.physics.transmon import DRIVE, READOUT, in_band, wire
 from qhil.devices.physics.windows import Kept, demodulate, integrated
 from qhil.model.simulated import CoupledTransmons, SimulatedDevice
+from qhil.support.jit import jit, jit_inner
 
 _FLUX = 3
 _NOISE_STEP_NS = 200

@@ -10,8 +10,8 @@ import numpy as np
 from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, Events, Response, Source, Waves
 from qhil.devices.physics.timeline import ACAUSAL, CLOCK, DONE, HEARD, INPUT, LONG_AGO_NS, QUEUE_FULL, TAP, Records
 from qhil.devices.physics.windows import MOST_KEPT
-from qhil.model.diagnostics import InputError, Location
 from qhil.model.wiring import Wiring
+from qhil.support.errors import InputError, Location
 
 _NO_EVENTS = np.zeros(0, EVENT)
 

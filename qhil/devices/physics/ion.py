@@ -5,7 +5,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.jit import jit, jit_inner
 from qhil.artefacts.trace import CLOSE, OPEN_RAW, Events
 from qhil.devices.physics import bloch
 from qhil.devices.physics.bloch import evolve, project
@@ -24,6 +23,7 @@ from qhil.devices.physics.timeline import (
 )
 from qhil.devices.physics.windows import Kept, arrive
 from qhil.model.simulated import Ion
+from qhil.support.jit import jit, jit_inner
 
 _DRIVE, _RESET, _DETECT = 1, 2, 3
 

@@ -9,7 +9,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.jit import jit, jit_inner
 from qhil.artefacts.trace import CLOSE, Events
 from qhil.devices.physics.device import Device, Surroundings
 from qhil.devices.physics.ion import shine
@@ -30,6 +29,7 @@ from qhil.devices.physics.timeline import (
 )
 from qhil.devices.physics.windows import Kept
 from qhil.model.simulated import IonChain
+from qhil.support.jit import jit, jit_inner
 
 _COOL, _RESET, _DETECT, _TONE = 1, 2, 3, 4
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.jit import jit_inner
 from qhil.artefacts.trace import CLOSE, OPEN, OPEN_RAW, OUTPUT, Events
+from qhil.support.jit import jit_inner
 
 Records = NDArray[np.void]
 Record = Any

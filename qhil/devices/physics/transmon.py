@@ -10,7 +10,6 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.jit import jit, jit_inner
 from qhil.artefacts.trace import CLOSE, Events
 from qhil.devices.physics import bloch
 from qhil.devices.physics.bloch import evolve, project
@@ -31,6 +30,7 @@ from qhil.devices.physics.timeline import (
 )
 from qhil.devices.physics.windows import Kept, demodulate, integrated
 from qhil.model.simulated import CoupledTransmons, SimulatedDevice, Transmon
+from qhil.support.jit import jit, jit_inner
 
 DRIVE, READOUT = 1, 2
 

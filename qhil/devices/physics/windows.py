@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.jit import jit_inner
 from qhil.artefacts.trace import OPEN_RAW
 from qhil.devices.physics.chance import complex_normal
 from qhil.devices.physics.timeline import Record, carrier_turns, envelope, is_open, phasor, sinc
+from qhil.support.jit import jit_inner
 
 Kept = NDArray[np.complex128]
 """For each tap, its window's samples or arrival times."""

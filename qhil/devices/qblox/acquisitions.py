@@ -9,7 +9,7 @@ import numpy as np
 from qhil.artefacts.data import Averages, BatchData, Shots
 from qhil.artefacts.qblox import BinMap, ClusterProgram
 from qhil.devices.qblox.routing import Routing
-from qhil.model.diagnostics import InstrumentError
+from qhil.support.errors import InstrumentError
 
 Acquisitions = Mapping[tuple[int, int], Mapping[str, Any]]
 """By slot and sequencer, what `get_acquisitions` gives."""

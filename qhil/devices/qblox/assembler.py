@@ -10,9 +10,9 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from qhil.devices.qblox.assembly import SequenceError, assemble
-from qhil.devices.qblox.faults import quote_line
-from qhil.model.diagnostics import InputError, InstrumentError
+from qhil.devices.qblox.simulator.faults import quote_line
+from qhil.devices.qblox.simulator.parser import SequenceError, assemble
+from qhil.support.errors import InputError, InstrumentError
 
 SETTING = "QHIL_Q1_ASSEMBLER"
 _TIMEOUT_S = 120

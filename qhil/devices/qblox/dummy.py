@@ -16,17 +16,17 @@ from qblox_instruments import ClusterType, DummyBinnedAcquisitionData, DummyScop
 
 from qhil.artefacts.qblox import ClusterProgram, SequencerProgram, Settings
 from qhil.devices.qblox.assembler import find_assembler
-from qhil.devices.qblox.controls import Controls, reported
-from qhil.devices.qblox.driver import ClusterDriver, unique_name
+from qhil.devices.qblox.driver.cluster import ClusterDriver, unique_name
+from qhil.devices.qblox.driver.controls import Controls, reported
 from qhil.devices.qblox.routing import Routing
-from qhil.devices.qblox.simulated import finished
-from qhil.devices.qblox.simulator import ClusterSimulator
-from qhil.model.diagnostics import InstrumentError
+from qhil.devices.qblox.simulator.backend import finished
+from qhil.devices.qblox.simulator.cluster import ClusterSimulator
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
-from qhil.targets.qblox import MODULE_TYPES, neutral_module_settings, neutral_sequencer_settings, parse_port
-from qhil.targets.qblox_settings import FILTER, INPUT_GAIN, Parameter, given_parameters
-from qhil.targets.qblox_states import PortStates
+from qhil.support.errors import InstrumentError
+from qhil.targets.qblox.hardware import MODULE_TYPES, neutral_module_settings, neutral_sequencer_settings, parse_port
+from qhil.targets.qblox.settings import FILTER, INPUT_GAIN, Parameter, given_parameters
+from qhil.targets.qblox.states import PortStates
 
 log = logging.getLogger("qhil")
 

@@ -7,8 +7,14 @@ from operator import or_
 
 from qhil.artefacts.qblox import ClusterProgram, SequencerProgram, Settings
 from qhil.artefacts.trace import Source
-from qhil.devices.qblox.assembly import SequenceError
-from qhil.targets.qblox import MODULE_TYPES, Connector, ModuleType, neutral_module_settings, neutral_sequencer_settings
+from qhil.devices.qblox.simulator.parser import SequenceError
+from qhil.targets.qblox.hardware import (
+    MODULE_TYPES,
+    Connector,
+    ModuleType,
+    neutral_module_settings,
+    neutral_sequencer_settings,
+)
 
 
 def sequencer_name(instrument: str, slot: int, index: int) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.qblox import ClusterProgram
 from qhil.devices.qblox.routing import Routing
-from qhil.model.diagnostics import InstrumentError
+from qhil.support.errors import InstrumentError
 
 _ROUTINE = ("ACQ_BINNING_DONE", "ACQ_SCOPE_DONE", "ACQ_SCOPE_OVERWRITTEN")
 

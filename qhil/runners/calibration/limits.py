@@ -8,19 +8,20 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from qhil.model import experiment, steps
+from qhil.checker.port_limits import check_limits
+from qhil.model import steps
 from qhil.model.bench_state import bias_of
-from qhil.model.diagnostics import InputError, QhilError
-from qhil.model.loading import LoadedBench
-from qhil.model.resolve_steps import StepResolver
+from qhil.model.quantities.values import ZERO, Value
+from qhil.model.resolve.loading import LoadedBench
+from qhil.model.resolve.shot_checks import check_shot
+from qhil.model.resolve.steps import StepResolver
 from qhil.model.scan import Scan
-from qhil.model.schema import Model
-from qhil.model.shot_checks import check_shot
-from qhil.model.values import ZERO, Value
+from qhil.model.spec import experiment
+from qhil.model.spec.schema import Model
 from qhil.model.wiring import CoreDevice, Wiring
-from qhil.results.calibrating import CalibrationChange, unfit, with_changes
+from qhil.results.analysis.calibrating import CalibrationChange, unfit, with_changes
 from qhil.runners.calibration.stored_run import StoredRun, entries_of
-from qhil.verify.port_limits import check_limits
+from qhil.support.errors import InputError, QhilError
 
 _ANY_DURATION = "1 us"
 

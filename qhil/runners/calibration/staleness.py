@@ -13,15 +13,15 @@ from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from qhil.model.bench import IonGates
-from qhil.model.diagnostics import InputError, Location, QhilError
-from qhil.model.experiment import Pulse
-from qhil.model.files import Files, display_name
+from qhil.model.quantities.values import Value
 from qhil.model.scan import Scan
-from qhil.model.values import Value
+from qhil.model.spec.bench import IonGates
+from qhil.model.spec.experiment import Pulse
+from qhil.model.spec.files import Files, display_name
 from qhil.model.wiring import CoreDevice
 from qhil.model.yaml_text import location_of
 from qhil.runners.calibration.stored_run import Entries, StoredRun, entries_of
+from qhil.support.errors import InputError, Location, QhilError
 
 _RUN_AGAIN = "Nothing was written. Run the experiment again."
 _MOST_SUSPECTS = 50

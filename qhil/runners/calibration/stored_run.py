@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from qhil.model.loading import LoadedBench, reload_bench, reload_scan
+from qhil.model.resolve.loading import LoadedBench, reload_bench, reload_scan
 from qhil.model.scan import Scan
 from qhil.model.yaml_text import parse_yaml
 from qhil.results.result import Result

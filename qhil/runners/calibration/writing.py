@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from qhil.model.calibration import entry_spans
-from qhil.model.diagnostics import InputError, Location
-from qhil.model.files import current_folder
+from qhil.model.resolve.calibration import entry_spans
 from qhil.model.scan import Scan
-from qhil.model.writing import write_whole, writing_to
-from qhil.results import drafts
-from qhil.results.calibrating import CalibrationChange, check_updatable, found_changes, with_changes
+from qhil.model.spec.files import current_folder
+from qhil.results.analysis.calibrating import CalibrationChange, check_updatable, found_changes, with_changes
 from qhil.results.result import Result
+from qhil.results.store import drafts
 from qhil.runners.calibration.limits import check_new_values
 from qhil.runners.calibration.staleness import check_unchanged
 from qhil.runners.calibration.stored_run import StoredRun
+from qhil.support.errors import InputError, Location
+from qhil.support.writing import write_whole, writing_to
 
 
 def proposed_changes(scan: Scan, result: Result) -> list[CalibrationChange]:

@@ -7,7 +7,7 @@ import select
 import socket
 from enum import IntEnum
 
-from qhil.model.diagnostics import BenchBusyError, InputError
+from qhil.support.errors import BenchBusyError, InputError
 
 KERNEL_PORT = 1381
 """ARTIQ has no setting for it, so virtual core devices that run side by side each need an address."""

@@ -9,7 +9,7 @@ from qhil.devices.artiq.virtual.exceptions import EXCEPTION_IDS
 from qhil.devices.artiq.virtual.image import Image, LoadError
 from qhil.devices.artiq.virtual.kernel import POLL_S, Kernel, Pause, Retained, Steps
 from qhil.devices.artiq.virtual.memory import KernelCrashError
-from qhil.model.diagnostics import InputError
+from qhil.support.errors import InputError
 
 BETWEEN_KERNELS_NS = 100_000_000
 """Assumed. The wall clock runs on while the host compiles."""

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from qhil.devices.artiq.crate import Crate
-from qhil.devices.artiq.layout import Layout
-from qhil.devices.artiq.playback import play_through
+from qhil.devices.artiq.simulator.crate import Crate
+from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.playback import play_through
 from qhil.model.bench_state import Output
 from qhil.model.wiring import CoreDevice
-from qhil.targets.artiq_clocks import PLL_N_OF_ARTIQ_8
-from qhil.targets.artiq_costs import FASTER_IN_ARTIQ_9
+from qhil.targets.artiq.clocks import PLL_N_OF_ARTIQ_8
+from qhil.targets.artiq.costs import FASTER_IN_ARTIQ_9
 
 
 class LiveCrate(Crate):

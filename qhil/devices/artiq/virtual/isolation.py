@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qhil.targets.device_db import DRIVER_MODULES, resolve_alias
+from qhil.targets.artiq.device_db import DRIVER_MODULES, resolve_alias
 
 _PLACEHOLDER = {"type": "dummy"}
 """An experiment may ask for such a device, and fails if it uses it."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import FOREVER
-from qhil.devices.artiq.state import Kind
+from qhil.devices.artiq.simulator.state import Kind
 from qhil.devices.artiq.virtual import library, rpc
 from qhil.devices.artiq.virtual.connection import Connection, DisconnectedError, Reply, Request
 from qhil.devices.artiq.virtual.crate import LiveCrate

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import Slack
 from qhil.artefacts.trace import FOREVER, Events, Response, Source, Waves
-from qhil.devices.artiq.findings import Finding
+from qhil.devices.artiq.simulator.faults import Finding
 from qhil.devices.artiq.virtual.core import VirtualCore
 from qhil.devices.artiq.virtual.kernel import Pause
 

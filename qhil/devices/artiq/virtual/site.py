@@ -16,10 +16,10 @@ from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import Slack
 from qhil.artefacts.trace import EVENT, FOREVER, OUTPUT, Events, Response, Source, Waves
-from qhil.devices.artiq.driver_commands import environment, find_command, major_version
-from qhil.devices.artiq.driver_links import Link, MasterLink, Message, ProcessLink, write_device_db
-from qhil.devices.artiq.driver_releases import remedy_for_keys
-from qhil.devices.artiq.state import Kind
+from qhil.devices.artiq.driver.commands import environment, find_command, major_version
+from qhil.devices.artiq.driver.links import Link, MasterLink, Message, ProcessLink, write_device_db
+from qhil.devices.artiq.driver.releases import remedy_for_keys
+from qhil.devices.artiq.simulator.state import Kind
 from qhil.devices.artiq.virtual.connection import Connection
 from qhil.devices.artiq.virtual.core import VirtualCore, require_known
 from qhil.devices.artiq.virtual.crate import LiveCrate
@@ -27,9 +27,9 @@ from qhil.devices.artiq.virtual.isolation import isolated
 from qhil.devices.artiq.virtual.kernel import Pause
 from qhil.devices.protocol import Simulator
 from qhil.model.bench_state import Output
-from qhil.model.commands import OUT_OF_REACH
-from qhil.model.diagnostics import InstrumentError
 from qhil.model.wiring import CoreDevice
+from qhil.support.commands import OUT_OF_REACH
+from qhil.support.errors import InstrumentError
 
 _TETHER = Path(__file__).with_name("tether.py")
 _MASTER_START_S = 120

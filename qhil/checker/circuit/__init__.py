@@ -1,0 +1,1 @@
+"""Holds a circuit's pulses to the circuit as it was parsed."""

@@ -1,0 +1,184 @@
+"""Runs the record of a circuit at one point of the sweep, for many made-up shots at once."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, assert_never
+
+import numpy as np
+
+from qhil.checker.circuit.pulses import Action
+from qhil.checker.circuit.steps import Shortening, Shots, at
+from qhil.checker.errors import MismatchError
+from qhil.model import circuit_source as source
+from qhil.model.limits import MAX_STEPS_PLAYED
+from qhil.model.quantities.values import Value
+from qhil.support.errors import InputError
+
+
+class Asked(NamedTuple):
+    """A statement with its numbers worked out, and the shots that reach it. A measurement has its `result`."""
+
+    statement: source.Gate | source.Tones | source.Measure
+    numbers: tuple[float, ...]
+    shots: Shots
+    result: str = ""
+
+
+def is_named(asked: Asked, *names: str) -> bool:
+    return isinstance(asked.statement, source.Gate) and asked.statement.name in names
+
+
+def every_statement(statements: source.Statements) -> Iterator[source.Statement]:
+    for statement in statements:
+        yield statement
+        if isinstance(statement, source.If):
+            yield from every_statement((*(statement.then or ()), *(statement.otherwise or ())))
+        elif isinstance(statement, source.For):
+            yield from every_statement(statement.body)
+
+
+def qubits_of(statement: source.Statement) -> Sequence[int]:
+    if isinstance(statement, source.Gate):
+        return statement.qubits
+    if isinstance(statement, source.Tones):
+        return list(dict.fromkeys(tone.qubit for tone in statement.tones))
+    return (statement.qubit,) if isinstance(statement, source.Measure) else ()
+
+
+def has_uneven_ifs(statements: source.Statements) -> bool:
+    """Whether an `if` that may read a measurement has an `else` or holds a delay, so that its arm may not fill it."""
+    return any(
+        each.otherwise or any(getattr(inner, "name", "") == "Delay" for inner in every_statement(each.then or ()))
+        for each in every_statement(statements)
+        if isinstance(each, source.If) and any(isinstance(leaf, source.Variable) for leaf in _leaves(each.condition))
+    )
+
+
+def swept_conditions(statements: source.Statements) -> Iterator[Value]:
+    """The swept values that conditions and the bounds of loops read."""
+    for statement in every_statement(statements):
+        if isinstance(statement, source.If | source.For):
+            read = (statement.condition,) if isinstance(statement, source.If) else statement.bounds
+            yield from (leaf for each in read for leaf in _leaves(each) if isinstance(leaf, Value))
+
+
+def _leaves(expression: source.Expression) -> Iterator[source.Expression]:
+    if isinstance(expression, source.Operation):
+        for operand in expression.operands:
+            yield from _leaves(operand)
+    else:
+        yield expression
+
+
+class Interpreter:
+    """`measurements` are those that the steps make, in the order of their names.
+
+    A value is a number, or an array of Python's numbers with one for each shot.
+    """
+
+    def __init__(
+        self,
+        point: Sequence[int],
+        measurements: Sequence[Action],
+        high: Mapping[str, Shots],
+        bright_bit: int,
+        shorten: Shortening,
+    ) -> None:
+        self.asked: list[Asked] = []
+        self.reported: list[Shots] = []
+        self.loops: set[int] = set()
+        """The numbers of turns of the loops whose turns are alike."""
+        self.unasked = iter(measurements)
+        self._point = point
+        self._high = high
+        self._bright_bit = bright_bit
+        self._shorten = shorten
+        self._variables: dict[int, Any] = defaultdict(int)
+        self._turns = 0
+
+    def block(self, statements: source.Statements, shots: Shots) -> None:
+        for statement in statements:
+            match statement:
+                case source.Gate():
+                    self.asked.append(Asked(statement, self._numbers(statement.parameters, shots), shots))
+                case source.Tones():
+                    durations = self._numbers([tone.duration for tone in statement.tones], shots)
+                    self.asked.append(Asked(statement, durations, shots))
+                case source.Measure():
+                    self._measure(statement, shots)
+                case source.Assign():
+                    values = list(map(self.value, statement.values))
+                    self._variables.update(zip((each.number for each in statement.targets), values, strict=False))
+                case source.Report():
+                    self.reported.append(shots & np.not_equal(self.value(statement.bit), 0))
+                case source.For():
+                    self._loop(statement, shots)
+                case source.If():
+                    self._branch(statement, shots)
+                case _:
+                    assert_never(statement)
+
+    def value(self, expression: source.Expression) -> Any:
+        if isinstance(expression, Value):
+            number = at(expression, self._point)
+            return int(number) if number.denominator == 1 else float(number)
+        if isinstance(expression, source.Variable):
+            return self._variables[expression.number]
+        if not isinstance(expression, source.Operation):
+            return expression
+        name, operands = expression.name, list(map(self.value, expression.operands))
+        if name == "select":
+            if np.ndim(operands[0]):
+                return np.where(operands[0] != 0, *operands[1:]).astype(object)
+            return operands[1] if operands[0] else operands[2]
+        function = np.frompyfunc(math.fmod, 2, 1) if name == "fmod" else getattr(operator, name)
+        try:
+            result = function(*operands) if name in ("neg", "pos") else reduce(function, operands)
+        except (ArithmeticError, ValueError, TypeError):
+            return math.nan  # The compiler refuses this wherever the value is used.
+        return result.astype(object) if isinstance(result, np.ndarray) else result
+
+    def _numbers(self, expressions: Sequence[source.Expression], shots: Shots) -> tuple[float, ...]:
+        """No angle, time or bound depends on a measurement, so any shot that is here gives them."""
+        values = (each if type(each) is float else self.value(each) for each in expressions)
+        return tuple(each[shots.argmax()] if isinstance(each, np.ndarray) else each for each in values)
+
+    def _measure(self, statement: source.Measure, shots: Shots) -> None:
+        made = next(self.unasked, None)
+        if made is None or made.qubits != (statement.qubit,) or not np.array_equal(made.event.shots, shots):
+            cause = f"qubit {statement.qubit} is not measured in its turn, in the shots that reach this measurement"
+            raise MismatchError(cause, statement.location)
+        durations = self._numbers([] if statement.duration is None else [statement.duration], shots)
+        self.asked.append(Asked(statement, durations, shots, made.result))
+        if statement.target is not None:
+            bright_bit = self._bright_bit if statement.bright_bit is None else statement.bright_bit
+            bit = (self._high[made.result] == bright_bit).astype(np.int64)
+            self._variables[statement.target.number] = np.where(shots, bit, self.value(statement.target)).astype(object)
+
+    def _loop(self, loop: source.For, shots: Shots) -> None:
+        counted = range(*map(int, self._numbers(loop.bounds, shots)))
+        if loop.counter is None:
+            self.loops.add(len(counted))
+            counted = range(self._shorten(len(counted)))
+        self._turns += len(counted)
+        if max(self._turns, len(self.asked)) > MAX_STEPS_PLAYED:
+            cause = f"by here the circuit's loops are past the limit of {MAX_STEPS_PLAYED:,} turns or gates"
+            raise InputError(cause, "Repeat less within a shot, and take more `shots`.", loop.location)
+        for number in counted:
+            if loop.counter is not None:
+                self._variables[loop.counter.number] = number
+            self.block(loop.body, shots)
+
+    def _branch(self, branch: source.If, shots: Shots) -> None:
+        holds = np.not_equal(self.value(branch.condition), 0)
+        for arm, taken in ((branch.then, holds), (branch.otherwise, ~holds)):
+            reached = shots & taken
+            if reached.any():
+                if arm is None:
+                    raise MismatchError("an arm of this `if` can be taken, but was left out", branch.location)
+                self.block(arm, reached if taken.ndim else shots)

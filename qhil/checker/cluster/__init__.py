@@ -1,0 +1,1 @@
+"""Holds a Cluster's static settings to the bench."""

@@ -1,0 +1,89 @@
+"""Puts what the comparison found, or a simulator's fault, in terms of the user's steps."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qhil.artefacts.trace import Source
+from qhil.checker import rows, signals
+from qhil.checker.errors import MismatchError
+from qhil.checker.rows import Asked
+from qhil.checker.timeline import Timeline
+from qhil.model.quantities.units import FREQUENCY, format_ns, format_quantity
+from qhil.support.errors import InputError, Location
+
+_OF_WINDOWS = (signals.NO_WINDOW, signals.STRAY_WINDOW, signals.WINDOW_END, signals.WEIGHTS)
+
+
+def explain(
+    timeline: Timeline, state: signals.State, coming: Asked, sources: Sequence[Source], origin_ns: int
+) -> InputError:
+    what, number, time_ns, asked, played = state.finding[0].item()
+    if what == signals.STRAY:
+        source = sources[int(asked)]
+        cause = f"it uses {(source.input if played else source.output) or 'an unconnected input'}, which it should not"
+        return MismatchError(cause, timeline.catalogue.scan.location)
+    channel = timeline.catalogue.channels[number]
+    current = rows.joined([state.pulses[number : number + 1], state.windows[number : number + 1], coming])
+    own = rows.picked(current, current["channel"] == number)
+    row = _nearest(rows.picked(own, own["kind"] == rows.WINDOW) if what in _OF_WINDOWS else own, time_ns)
+    if row is None:
+        location, when = channel.location, f"{format_ns(time_ns - origin_ns)} after the first shot begins"
+    else:
+        location = timeline.catalogue.steps[row["step"]].location
+        shot = f"shot {row['shot'] + 1}{timeline.describe_point(row['point'])}"
+        when = f"{format_ns(time_ns - int(row['origin_ns']))} into {shot}"
+    return MismatchError(f"on '{channel.name}', {when}, {_difference(what, asked, played)}", location)
+
+
+def _difference(what: int, asked: float, played: float) -> str:
+    match what:
+        case signals.AMPLITUDE:
+            return f"it plays amplitude {played:.7g} where {asked:.7g} was asked for"
+        case signals.FREQUENCY:
+            played_text, asked_text = (format_quantity(each, FREQUENCY, 13) for each in (played, asked))
+            return f"it has frequency {played_text} where {asked_text} was asked for"
+        case signals.PHASE:
+            return f"it has phase {played % 1 * 360:.7g} deg where {asked % 1 * 360:.7g} deg was asked for"
+        case signals.ATTENUATION:
+            return f"it has attenuation {played:g} dB where {asked:g} dB was asked for"
+        case signals.WEIGHTS:
+            return f"it has weight {played:.7g} where {asked:.7g} was asked for"
+        case signals.SLEW:
+            return f"it moves from {asked:.7g} to {played:.7g} faster than the `slew` allows"
+        case signals.NOT_STANDING:
+            return f"it plays amplitude {played:.7g}, and not the idle tone or level of {asked:.7g}"
+        case signals.NO_WINDOW:
+            return "it does not open the window that was asked for"
+        case signals.STRAY_WINDOW:
+            return "it opens a window where none was asked for"
+    return f"it closes the window {'late' if played > asked else 'early'}"
+
+
+class Near(NamedTuple):
+    location: Location
+    shot: str
+    """Words for it; none for the first shot of an experiment with no sweep."""
+    shot_ns: int
+    """When that begins."""
+
+
+def step_near(timeline: Timeline, start_ns: int, channel: str | None, time_ns: int) -> Near | None:
+    """The step of a channel that plays at this time, or else nearest to it."""
+    number, nearby = timeline.catalogue.channel_numbers.get(channel or ""), list[Asked]()
+    for asked, complete_until_ns in timeline.chunks(start_ns + timeline.batch.timing.lead_ns):
+        nearby = [*nearby[-1:], asked if number is None else rows.picked(asked, asked["channel"] == number)]
+        if complete_until_ns > time_ns and (nearby[-1]["step"] >= 0).any():
+            break
+    row = _nearest(rows.joined(nearby), time_ns)
+    if row is None:
+        return None
+    shot = (f" in shot {row['shot'] + 1}" if row["shot"] else "") + timeline.describe_point(row["point"])
+    return Near(timeline.catalogue.steps[row["step"]].location, shot, int(row["origin_ns"]))
+
+
+def _nearest(asked: Asked, time_ns: int) -> Any:
+    asked = rows.picked(asked, asked["step"] >= 0)
+    distance_ns = np.maximum(asked["time_ns"] - time_ns, time_ns + 1 - asked["end_ns"]).clip(0)
+    return asked[np.argmin(distance_ns)] if len(asked) else None

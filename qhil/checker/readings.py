@@ -1,0 +1,172 @@
+"""Made-up readings for the check's windows, and the data that they must come back as.
+
+Every window gets a reading of its own, so data in the wrong bin shows. States lie just either side of their threshold,
+far from the I axis, so a wrong threshold or rotation shows too. A scope's samples vary over their window.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.artefacts.data import BatchData, Shots
+from qhil.checker import rows
+from qhil.checker.errors import MismatchError
+from qhil.checker.outcomes import most_counts
+from qhil.checker.rows import Asked
+from qhil.checker.timeline import Timeline
+from qhil.checker.walk import Points
+from qhil.model import steps
+from qhil.model.scan import ResultSpec
+from qhil.model.wiring import Cluster
+from qhil.targets.qblox import hardware
+
+_SPREAD = 0.1
+_FLOAT_NOISE = 1e-9
+
+
+def _scope_shape(length_ns: int) -> NDArray[np.complex128]:
+    """The input's samples for a reading of 1. No shift, reversal or swap of I and Q leaves them the same."""
+    ticks = np.arange(1, length_ns + 1)
+    return np.asarray(np.sqrt(ticks / length_ns) * np.exp(1j * ticks))
+
+
+class _Expected:
+    """One result's sums, for each shot where the experiment needs that and over all shots otherwise."""
+
+    def __init__(self, spec: ResultSpec, shots: int, points: int) -> None:
+        self.spec = spec
+        self.total = np.zeros((shots, points, math.prod(spec.shape)))
+        self.count = np.zeros(self.total.shape, np.int64)
+
+    def add(self, shot: Any, point: Any, element: Any, values: Any) -> None:
+        where = np.ravel_multi_index((shot % len(self.total), point, element), self.total.shape)
+        np.add.at(self.total.reshape(-1), where, values)
+        np.add.at(self.count.reshape(-1), where, 1)
+
+
+class Readings:
+    def __init__(self, timeline: Timeline, reading_steps: dict[str, float]) -> None:
+        """`reading_steps` is the resolution of each channel's input."""
+        self._timeline = timeline
+        self._scan = scan = timeline.catalogue.scan
+        self._reading_steps = reading_steps
+        self._random = np.random.default_rng(0)
+        batch = timeline.batch
+        self._expected = {
+            name: _Expected(spec, len(batch.shots) if name in scan.per_shot else 1, batch.points)
+            for name, spec in scan.results.items()
+        }
+        self._steps = {
+            s.name: s for s in timeline.catalogue.steps if isinstance(s, steps.Measure | steps.Count | steps.Sample)
+        }
+        self._most_counts = {s.name: most_counts(scan, s) for s in self._steps.values() if isinstance(s, steps.Count)}
+
+    def fill(self, asked: Asked) -> None:
+        """Give each window its reading. One that is already there is a forced state or count."""
+        windows = np.flatnonzero(asked["kind"] == rows.WINDOW)
+        windows = windows[np.argsort(asked["step"][windows], kind="stable")]
+        for group in np.split(windows, np.flatnonzero(np.diff(asked["step"][windows])) + 1) if len(windows) else ():
+            window = rows.picked(asked, group)
+            step = self._timeline.catalogue.steps[window["step"][0]]
+            points = Points(self._timeline.indices(window["point"]), window["point"])
+            assert isinstance(step, steps.Measure | steps.Count | steps.Sample)
+            if isinstance(step, steps.Measure):
+                asked["reading"][group] = self._measure(step, window, points)
+            elif isinstance(step, steps.Count):
+                asked["reading"][group] = self._count(step, window, points)
+            else:
+                asked["reading"][group] = self._expect(step.name, window, self._random.uniform(-0.9, 0.9, len(group)))
+
+    def samples(self, step: steps.Step, close: Any, reading: complex, length_ns: int) -> NDArray[np.complex128]:
+        """For the `Response` to a window's `close` row: a count's arrival times, or a trace as it is demodulated."""
+        if isinstance(step, steps.Count):
+            count = int(reading.real)
+            return ((2 * np.arange(count) + 1) * length_ns // (2 * count or 1)).astype(np.complex128)
+        turns = close["phase_turns"] + close["frequency_hz"] / 1e9 * np.arange(-length_ns, 0)
+        return np.asarray(reading * _scope_shape(length_ns) * np.exp(-2j * np.pi * turns))
+
+    def _expect(self, name: str, window: Asked, values: Any) -> Any:
+        self._expected[name].add(window["shot"], window["point"], window["turn"], values)
+        return values
+
+    def _measure(self, step: steps.Measure, window: Asked, points: Points) -> Any:
+        along, across = self._random.uniform(-1, 1, (2, len(window)))
+        reading = _SPREAD * (along + 1j * across)
+        if step.threshold is not None:
+            state = np.where(np.isnan(window["reading"].real), along > 0, window["reading"].real > 0)
+            margin = 1e-6 + 2 * self._reading_steps[step.pulse.channel] + _SPREAD * along**8
+            rotated = points.real(step.threshold) + np.where(state, margin, -margin) + 1j * reading.imag
+            reading = rotated * np.exp(-2j * np.pi * points.real(step.rotation_turns))
+            self._expect(step.name, window, state.astype(float))
+        self._expect(f"{step.name}_i", window, reading.real)
+        self._expect(f"{step.name}_q", window, reading.imag)
+        return reading
+
+    def _count(self, step: steps.Count, window: Asked, points: Points) -> Any:
+        # The first pass is the busiest that the bench allows for.
+        fewer = self._random.integers(0, 4, len(window)) * (window["shot"] > 0)
+        free = (points.whole(self._most_counts[step.name]) - fewer).clip(0)
+        counts = np.where(np.isnan(window["reading"].real), free, window["reading"].real)
+        if step.timestamps:
+            row, arrival = np.nonzero(np.arange(step.timestamps) < counts[:, None])
+            gate_ns = (window["end_ns"] - window["time_ns"])[row]
+            times_s = (2 * arrival + 1) * gate_ns // (2 * counts[row].astype(np.int64)) * 1e-9
+            element = window["turn"][row] * step.timestamps + arrival
+            self._expected[f"{step.name}_times"].add(window["shot"][row], window["point"][row], element, times_s)
+        return self._expect(step.name, window, counts)
+
+    def compare(self, data: BatchData) -> None:
+        batch = self._timeline.batch
+        for name, expected in self._expected.items():
+            spec, returned = expected.spec, data.get(name)
+            if returned is None or (name in self._scan.per_shot and not isinstance(returned, Shots)):
+                raise MismatchError(f"the result '{name}' does not come back as it was asked for", spec.location)
+            values = returned.values if isinstance(returned, Shots) else returned.mean[None]
+            shots = len(batch.shots) if isinstance(returned, Shots) else 1
+            if values.shape != (shots, batch.points, *spec.shape):
+                raise MismatchError(f"the result '{name}' comes back in the shape {values.shape}", spec.location)
+            values = values.reshape(shots, batch.points, -1)
+            if spec.kind.startswith("trace"):
+                self._expect_trace(expected)
+            counts = ~np.isnan(values) if isinstance(returned, Shots) else returned.count.reshape(values.shape)
+            self._compare_one(expected, np.nan_to_num(values) * counts, counts)
+
+    def _expect_trace(self, expected: _Expected) -> None:
+        spec, step = expected.spec, self._steps[expected.spec.step]
+        assert isinstance(step, steps.Measure)
+        i, q = (self._expected[f"{spec.step}_{quadrature}"] for quadrature in "iq")
+        trace = (i.total + 1j * q.total).sum(axis=0) * _scope_shape(spec.shape[-1])
+        expected.total[0] = trace.real if spec.kind == "trace_i" else trace.imag * self._has_q(step.pulse.channel)
+        expected.count[0] = i.count.sum(axis=0)
+
+    def _has_q(self, channel: str) -> bool:
+        """A single input of a baseband module has only an I."""
+        port = self._scan.channels[channel].input
+        assert port is not None
+        cluster, connector = self._scan.wiring.instruments[port.instrument], hardware.parse_port(port.name)
+        assert isinstance(cluster, Cluster) and connector is not None
+        return hardware.MODULE_TYPES[cluster.modules[connector.slot]].is_rf or len(connector.numbers) > 1
+
+    def _compare_one(self, expected: _Expected, total: NDArray[np.float64], count: NDArray[Any]) -> None:
+        spec = expected.spec
+        if len(total) != len(expected.total):
+            total, count = total.sum(axis=0, keepdims=True), count.sum(axis=0, keepdims=True)
+        step = self._steps[spec.step]
+        resolution = self._reading_steps[step.pulse.channel if isinstance(step, steps.Measure) else step.channel]
+        tolerance = {"times": 0.5e-9, "state": _FLOAT_NOISE, "count": _FLOAT_NOISE}.get(
+            spec.kind, resolution / 2 + _FLOAT_NOISE
+        )
+        wrong = (count != expected.count) | ~(np.abs(total - expected.total) <= tolerance * expected.count)
+        if wrong.any():
+            where = np.unravel_index(np.argmax(wrong), wrong.shape)
+            found, wanted = (
+                f"{sums[where] / max(counts[where], 1):.7g} from {int(counts[where])} shots"
+                for sums, counts in ((total, count), (expected.total, expected.count))
+            )
+            point = self._timeline.describe_point(int(where[1]))
+            cause = f"the data of '{spec.name}' goes astray{point}: test readings of {wanted} come back as {found}"
+            raise MismatchError(cause, spec.location)

@@ -1,0 +1,214 @@
+"""Reads one shot's pulses back from a trace that the comparison has passed.
+
+The comparison has shown that the trace changes where the steps say, so the steps tell one pulse from the next. Every
+amplitude, frequency and phase here is the trace's.
+"""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span
+from qhil.artefacts.trace import MARK, OUTPUT, PROGRAMMING, SLACK, TRIGGER, Events, Source, Waves
+from qhil.checker import rows
+from qhil.checker.rows import Asked
+from qhil.checker.timeline import Timeline
+from qhil.checker.walk import Outcomes, Points, walk_shot
+from qhil.model import steps
+from qhil.model.bench_state import Held
+from qhil.model.quantities.values import ZERO, Value, round_half_up
+from qhil.targets.outputs import unused_outputs
+
+_ONE_UPDATE_GAP_NS = 64
+"""SPI transfers that are no further apart than this are shown as one update."""
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A batch's first shot at one point. `asked` is timed from its beginning, and that from the batch's `START`."""
+
+    timeline: Timeline
+    points: Points
+    asked: Asked
+    begin_ns: int
+    length_ns: int
+
+    @staticmethod
+    def at(timeline: Timeline, place: int, outcomes: Outcomes) -> Shot:
+        places = np.array([place])
+        points = Points(timeline.indices(places), places)
+        asked, lengths = walk_shot(timeline.catalogue, points, outcomes)
+        return Shot(timeline, points, rows.in_time_order(asked), timeline.begin_ns(place), int(lengths[0]))
+
+    def number(self, value: Value) -> float:
+        return float(np.ravel(self.points.real(value))[0])
+
+    @property
+    def span_ns(self) -> range:
+        """Where the trace can hold something of this shot, its set-up included."""
+        timing, latency_ns = self.timeline.batch.timing, max(c.latency_ns for c in self.timeline.catalogue.channels)
+        before_ns = timing.setup_ns if self.points.places[0] else timing.lead_ns
+        return range(self.begin_ns - before_ns - latency_ns, self.begin_ns + self.length_ns + latency_ns + 1)
+
+
+def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], waves: Waves) -> Sheet:
+    """`events` are timed from the shot's beginning. They hold each source's last row before the shot, too."""
+    catalogue = shot.timeline.catalogue
+    lanes, pulses = [], []
+    for number, rest in enumerate(catalogue.rests[: len(catalogue.scan.channels)]):
+        channel, offset = rest.channel, shot.number(rest.offset)
+        lanes.append(Lane(channel.name, str(channel.output or channel.input), shot.number(channel.offset or ZERO)))
+        for index, source in enumerate(sources):
+            if source.channel == channel.name and source.output is not None:
+                own = events[(events["source"] == index) & (events["kind"] == OUTPUT)]
+                asked = shot.asked[(shot.asked["channel"] == number) & (shot.asked["kind"] == rows.PULSE)]
+                output = _Output(source, own, waves, offset)
+                pulses += _merged(output.pulse(row, catalogue.steps[row["step"]]) for row in asked)
+    held = list(_held(shot))
+    for each in held:
+        if all(lane.name != each.channel for lane in lanes):
+            port = str(catalogue.scan.wiring.channels[each.channel].output)
+            lanes.append(Lane(each.channel, port, 1.0 if each.amplitude is None else each.amplitude))
+    spans = [*_windows(shot), *_marks(shot, events, sources)]
+    for link in catalogue.scan.links:
+        lanes.append(Lane(f"trigger to {link.target.instrument}", str(link.source)))
+        own = events[np.isin(events["source"], [n for n, s in enumerate(sources) if s.output == str(link.source)])]
+        edges = own[(own["kind"] == OUTPUT) & (own["time_ns"] >= shot.span_ns.start - shot.begin_ns)]
+        spans += [
+            Span(lanes[-1].name, "trigger", int(rise["time_ns"]), int(fall["time_ns"] - rise["time_ns"]))
+            for rise, fall in pairwise(edges)
+            if rise["level"] and rise["time_ns"] <= 0
+        ][-1:]
+    slack = events[(events["kind"] == MARK) & (events["tag"] == SLACK) & (events["time_ns"] <= shot.length_ns)]
+    return Sheet(
+        title,
+        shot.length_ns,
+        lanes,
+        sorted(pulses, key=lambda pulse: pulse.start_ns),
+        sorted(spans, key=lambda span: span.start_ns),
+        [(int(row["time_ns"]), int(row["level"].real)) for row in slack],
+        held,
+    )
+
+
+def _held(shot: Shot) -> Iterator[HeldSignal]:
+    """The comparison has held the trace to these, within the rounding that they are given here."""
+    catalogue = shot.timeline.catalogue
+    for output in catalogue.outputs + unused_outputs(catalogue.scan):
+        named, step = {channel.name: channel for channel in output.named}, output.connector.amplitude_step
+
+        def rounded(amplitude: Fraction | float, step: Fraction = step) -> float:
+            return float(amplitude if step == 1 else round_half_up(Fraction(amplitude) / step) * step)
+
+        for channel in output.channels:
+            held = output.standing_of(channel)
+            if channel.name in named:
+                held = Held(Fraction(shot.number(named[channel.name].offset or ZERO)))
+            elif output.in_batch == Held():
+                continue
+            if held.level:
+                yield HeldSignal(channel.name, None if output.connector.kind == "digital" else rounded(held.level))
+            for tone in held.tones:
+                yield HeldSignal(channel.name, rounded(tone.amplitude), float(tone.frequency_hz))
+
+
+class _Output:
+    def __init__(self, source: Source, events: Events, waves: Waves, offset: float) -> None:
+        self._source, self._events, self._waves, self._offset = source, events, waves, offset
+        self._times_ns = np.ascontiguousarray(events["time_ns"])
+
+    def pulse(self, asked: Any, step: steps.Step) -> PlayedPulse:
+        assert isinstance(step, steps.Pulse)
+        source, start_ns, length_ns = self._source, int(asked["time_ns"]), int(asked["end_ns"] - asked["time_ns"])
+        shape = _shape(step.envelope, float(asked["beta"]), length_ns)
+        times_ns = start_ns + np.arange(len(shape))
+        places = np.searchsorted(self._times_ns, times_ns, side="right") - 1
+        signal, frequency_hz = np.zeros(len(shape), np.complex128), None
+        for place in np.unique(places[places >= 0]):
+            event, during = self._events[place], places == place
+            gathered = event["frequency_hz"] * (event["time_ns"] - asked["origin_ns"]) / 1e9
+            turns = event["phase_turns"] - gathered % 1 if source.phase_step_turns else 0.0
+            signal[during] = self._signal(event, times_ns[during]) * cmath.exp(2j * math.pi * turns) - self._offset
+            frequency_hz = float(source.lo_hz + event["frequency_hz"])
+        gain = np.vdot(shape, signal) / max(np.vdot(shape, shape).real, np.finfo(float).tiny)
+        is_tone = step.frequency_hz is not None
+        amplitude = math.copysign(abs(gain), asked["amplitude"]) if is_tone else float(gain.real)
+        turn = gain / amplitude if amplitude else 1
+        return PlayedPulse(
+            step.channel,
+            start_ns - int(asked["origin_ns"]),
+            length_ns,
+            amplitude if source.amplitude_step else None,
+            frequency_hz if is_tone else None,
+            _turns(turn, source.phase_step_turns) if is_tone and source.phase_step_turns else None,
+            step.envelope.kind,
+            signal / turn,
+        )
+
+    def _signal(self, event: Any, times_ns: NDArray[np.int64]) -> Any:
+        signal = np.full(len(times_ns), event["level"])
+        for wave, gain in ((event["wave_i"], event["gain_i"]), (event["wave_q"], 1j * event["gain_q"])):
+            if wave >= 0:
+                places = self._waves.starts[wave] + times_ns - event["wave_start_ns"]
+                inside = places < self._waves.starts[wave + 1]
+                signal[inside] += gain * self._waves.samples[places[inside]]
+        return signal
+
+
+def _turns(phasor: complex, step_turns: float) -> float:
+    """From 0 to below 1. What the instrument cannot tell from 0 is 0, and not nearly a whole turn."""
+    turns = cmath.phase(phasor) / (2 * math.pi)
+    return 0.0 if abs(turns) <= step_turns / 2 else round(turns, 10) % 1
+
+
+def _shape(envelope: steps.Envelope, beta: float, length_ns: int) -> Any:
+    if envelope.kind in ("square", "samples"):
+        return np.array(envelope.samples or [1], np.complex128)
+    x = 4 * (np.arange(length_ns) + 0.5) / length_ns - 2
+    return np.exp(-x * x / 2) * (1 - 1j * beta * x)
+
+
+def _merged(pulses: Iterator[PlayedPulse]) -> list[PlayedPulse]:
+    """Equal square pulses that touch are one on the wire. A TTL that stays low plays none."""
+    merged: list[PlayedPulse] = []
+    for pulse in pulses:
+        last = merged[-1] if merged and pulse.shape == "square" else None
+        if last and replace(last, start_ns=last.end_ns, duration_ns=pulse.duration_ns) == pulse:
+            merged[-1] = replace(last, duration_ns=pulse.end_ns - last.start_ns)
+        elif pulse.amplitude is not None or pulse.envelope.any():
+            merged.append(pulse)
+    return merged
+
+
+def _windows(shot: Shot) -> Iterator[Span]:
+    catalogue = shot.timeline.catalogue
+    for row in shot.asked[shot.asked["kind"] == rows.WINDOW]:
+        channel, name = catalogue.channels[row["channel"]].name, getattr(catalogue.steps[row["step"]], "name", "")
+        yield Span(channel, "window", int(row["time_ns"] - row["origin_ns"]), int(row["end_ns"] - row["time_ns"]), name)
+
+
+def _marks(shot: Shot, events: Events, sources: Sequence[Source]) -> list[Span]:
+    channels, spans = shot.timeline.catalogue.scan.channels, list[Span]()
+    marks = events[(events["kind"] == MARK) & np.isin(events["tag"], (PROGRAMMING, TRIGGER)) & (events["source"] >= 0)]
+    for row in marks[np.argsort(marks["source"], kind="stable")]:
+        channel = channels.get(sources[row["source"]].channel or "")
+        if channel is None or (start_ns := int(row["time_ns"]) + channel.latency_ns) >= shot.length_ns:
+            continue
+        span = Span(
+            channel.name, "trigger" if row["tag"] == TRIGGER else "programming", start_ns, int(row["level"].real)
+        )
+        follows = spans and spans[-1].channel == span.channel and start_ns - spans[-1].end_ns <= _ONE_UPDATE_GAP_NS
+        if follows and spans[-1].kind == span.kind == "programming":
+            spans[-1] = replace(spans[-1], duration_ns=span.end_ns - spans[-1].start_ns)
+        else:
+            spans.append(span)
+    return spans

@@ -1,0 +1,142 @@
+"""The timeline of a whole batch, made a chunk at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.artefacts.plan import Batch
+from qhil.checker import rows
+from qhil.checker.rows import ASKED, Asked
+from qhil.checker.walk import Catalogue, Outcomes, Points, walk_shot
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import Indices, box_shape
+from qhil.model.resolve.shot_checks import steps_played
+from qhil.model.steps import Choose, walk
+from qhil.support.errors import InputError
+
+_CHUNK_ROWS = 1 << 16
+_KEPT_STRETCHES = 32
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive shots of one pass, timed from the first one's beginning."""
+
+    asked: Asked
+    duration_ns: int
+    last_end_ns: int
+
+
+class Timeline:
+    """With several `outcomes`, consecutive shots take them in turn, and the turns of a `repeat` alternate."""
+
+    def __init__(self, catalogue: Catalogue, batch: Batch, outcomes: Sequence[Outcomes]) -> None:
+        self.catalogue = catalogue
+        self.batch = batch
+        self._outcomes = outcomes
+        scan_steps = catalogue.scan.steps
+        # Points that choose different cases share no rows, so many of them are as cheap as one.
+        chooses = any(isinstance(step, Choose) for step in walk(scan_steps))
+        width = max(1, _CHUNK_ROWS * (8 if chooses else 1) // (2 * steps_played(scan_steps) + 2))
+        self._parts = [range(first, min(first + width, batch.points)) for first in range(0, batch.points, width)]
+        self._standing = [number for number, rest in enumerate(catalogue.rests) if rest.handover_ns is not None]
+        self._stretch = lru_cache(_KEPT_STRETCHES)(self._make_stretch)
+
+    def indices(self, places: NDArray[np.integer]) -> Indices:
+        """The sweep's indices of these points of the batch."""
+        inside = np.unravel_index(places, box_shape(self.batch.box)) if self.batch.box else ()
+        return tuple(index + part.start for index, part in zip(inside, self.batch.box, strict=True))
+
+    def describe_point(self, place: int) -> str:
+        return self.catalogue.scan.describe_point([int(index[0]) for index in self.indices(np.array([place]))])
+
+    def begin_ns(self, place: int) -> int:
+        """When the first shot at this point begins, from the batch's `START`."""
+        before = [range(part.start, min(part.stop, place)) for part in self._parts if part.start < place]
+        return self.batch.timing.lead_ns + sum(self._stretch(part, 0).duration_ns for part in before)
+
+    def first_pass(self) -> Iterator[Asked]:
+        return (self._stretch(part, 0).asked for part in self._parts)
+
+    def chunks(self, origin_ns: int) -> Iterator[tuple[Asked, int]]:
+        """Rows, each chunk with the time before which no later chunk has any."""
+        early_ns = max(channel.latency_ns for channel in self.catalogue.channels)
+        yield self._levels(rows.OUTSIDE, 0, -(1 << 60)), origin_ns - early_ns
+        yield self._levels(rows.LEVEL, 0, origin_ns), origin_ns - early_ns
+        now, shot, shots = origin_ns, 0, len(self.batch.shots)
+        while shot < shots:
+            passes = 1
+            for part in self._parts:
+                stretch = self._stretch(part, shot % len(self._outcomes))
+                if len(self._parts) == len(self._outcomes) == 1:
+                    passes = min(shots - shot, max(1, _CHUNK_ROWS // (len(stretch.asked) + 1)))
+                asked, which = rows.tiled(stretch.asked, passes), np.repeat(np.arange(passes), len(stretch.asked))
+                rows.delay(asked, now + which * stretch.duration_ns)
+                asked["shot"] = shot + which
+                now += passes * stretch.duration_ns
+                end_ns = now - stretch.duration_ns + stretch.last_end_ns
+                if shot + passes == shots and part is self._parts[-1] and self._standing:
+                    asked = self._without_last_gap(asked)
+                yield asked, end_ns - early_ns
+            shot += passes
+        yield self._levels(rows.OUTSIDE, self.batch.points - 1, end_ns), end_ns - early_ns
+
+    def _make_stretch(self, part: range, turn: int) -> Stretch:
+        places = np.arange(part.start, part.stop)
+        points, lengths, found = Points(self.indices(places), places), np.zeros(len(places), np.int64), []
+        for number, outcomes in enumerate(self._outcomes):
+            if (chosen := (places + turn) % len(self._outcomes) == number).any():
+                following = self._outcomes[(number + 1) % len(self._outcomes)]
+                asked, lengths[chosen] = walk_shot(self.catalogue, points.only(chosen), outcomes, following)
+                found.append(asked)
+        strides = self.batch.timing.stride_ns(lengths)
+        if (strides < lengths).any():
+            cause = f"a shot lasts {format_ns(int(lengths.max()))}, which is longer than the period"
+            raise InputError(cause, "Lengthen the `period`.", self.catalogue.scan.period_location)
+        begins, played = np.cumsum(strides) - strides, sum(map(len, found))
+        asked = rows.joined([*found, *self._swept_levels(points, lengths), *self._gaps(points, lengths, strides)])
+        asked = rows.picked(asked, np.argsort(asked["point"], kind="stable")) if len(asked) > played else asked
+        rows.delay(asked, begins[asked["point"] - part.start])
+        return Stretch(rows.in_time_order(asked), int(strides.sum()), int(begins[-1] + lengths[-1]))
+
+    def _swept_levels(self, points: Points, lengths: NDArray[np.int64]) -> Iterator[Asked]:
+        """A swept offset holds through each shot, and moves to the next point's in the set-up time."""
+        following = Points(self.indices((points.places + 1) % self.batch.points), points.places)
+        for number, rest in enumerate(self.catalogue.rests):
+            if not rest.offset.is_constant:
+                yield self._level_rows(rows.LEVEL, number, points, 0)
+                moving = self._level_rows(rows.LEVEL, number, points, lengths)
+                moving["amplitude"] = following.real(rest.offset)
+                yield moving
+
+    def _gaps(self, points: Points, lengths: NDArray[np.int64], strides: NDArray[np.int64]) -> Iterator[Asked]:
+        """Under `between_shots: idle`, an output stands from each shot's end to the next one's beginning."""
+        for number in self._standing:
+            yield self._level_rows(rows.LEVEL, number, points, 0)
+            handover_ns = self.catalogue.rests[number].handover_ns or 0
+            has_room = strides - lengths > 2 * handover_ns
+            if handover_ns:
+                yield self._level_rows(rows.OUTSIDE, number, points, lengths)
+                yield self._level_rows(rows.OUTSIDE, number, points, strides - handover_ns)[has_room]
+            yield self._level_rows(rows.STANDING, number, points, lengths + handover_ns)[has_room]
+
+    def _without_last_gap(self, asked: Asked) -> Asked:
+        is_last = (asked["shot"] == len(self.batch.shots) - 1) & (asked["point"] == self.batch.points - 1)
+        return rows.picked(asked, ~(is_last & np.isin(asked["kind"], (rows.OUTSIDE, rows.STANDING))))
+
+    def _levels(self, kind: int, place: int, time_ns: int) -> Asked:
+        points = Points(self.indices(np.array([place])), np.array([place]))
+        numbers = range(len(self.catalogue.rests))
+        return rows.joined([self._level_rows(kind, number, points, time_ns) for number in numbers])
+
+    def _level_rows(self, kind: int, number: int, points: Points, time_ns: NDArray[np.int64] | int) -> Asked:
+        rest, level = self.catalogue.rests[number], np.zeros(len(points.places), ASKED)
+        level["kind"], level["channel"], level["step"], level["point"] = kind, number, -1, points.places
+        level["time_ns"] = time_ns - rest.channel.latency_ns
+        level["offset"] = level["amplitude"] = points.real(rest.offset)
+        return level

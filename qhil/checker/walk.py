@@ -1,0 +1,222 @@
+"""A plain walk over the steps, for many points at once. It shares no code with the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.checker import rows
+from qhil.checker.resting import rests_of
+from qhil.checker.rows import ASKED, Asked
+from qhil.model import steps
+from qhil.model.quantities.values import Indices, Value
+from qhil.model.scan import Scan
+from qhil.targets.outputs import outputs_of
+
+Times = NDArray[np.int64]
+Outcomes = Mapping[str, Value]
+"""What each result that a condition uses is made to be. With none at all, both arms of every `if` are played."""
+
+_SHIFT = -1
+Leaf = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPhase
+
+
+class Catalogue:
+    """Numbers a scan's channels, steps and listed samples, so that rows can refer to them."""
+
+    def __init__(self, scan: Scan) -> None:
+        self.scan = scan
+        self.outputs = outputs_of(scan)
+        self.rests = rests_of(scan, self.outputs)
+        self.channels = [rest.channel for rest in self.rests]
+        self.channel_numbers = {channel.name: number for number, channel in enumerate(self.channels)}
+        self.steps: list[Leaf] = list({id(s): s for s in steps.walk(scan.steps) if isinstance(s, Leaf)}.values())
+        self.step_numbers = {id(step): number for number, step in enumerate(self.steps)}
+        lists: dict[tuple[complex, ...], int] = {}
+        self.shapes = np.array([_shape(step, lists) for step in self.steps], np.int32)
+        self.samples = np.array([sample for listed in lists for sample in listed], np.complex128)
+        self.sample_starts = np.cumsum([0, *map(len, lists)], dtype=np.int64)
+
+
+def _shape(step: Leaf, lists: dict[tuple[complex, ...], int]) -> int:
+    if isinstance(step, steps.Pulse) and step.envelope.kind in ("gaussian", "drag"):
+        return rows.GAUSSIAN
+    listed = step.envelope.samples if isinstance(step, steps.Pulse) else getattr(step, "weights", ())
+    return lists.setdefault(listed, len(lists)) if listed else rows.FLAT
+
+
+@dataclass(frozen=True)
+class Points:
+    """Some sweep points: their indices on each axis, and their places in the list that the walk began with."""
+
+    indices: Indices
+    places: NDArray[np.int64]
+
+    def only(self, chosen: NDArray[np.bool_]) -> Points:
+        return Points(tuple(index[chosen] for index in self.indices), self.places[chosen])
+
+    def whole(self, value: Value) -> Any:
+        return value.sample(self.indices, np.int64)
+
+    def real(self, value: Value | None) -> Any:
+        return np.nan if value is None else value.sample(self.indices, np.float64)
+
+
+def walk_shot(
+    catalogue: Catalogue, points: Points, outcomes: Outcomes, in_odd_turns: Outcomes | None = None
+) -> tuple[Asked, Times]:
+    """Every pulse and window of one shot at each point, timed from the shot's beginning; and each shot's length.
+
+    A row's `point` is its place. A count that lasts no time still has its row, as it still gives a result.
+    `in_odd_turns` are for the results inside a `repeat`, so that what one turn leaves to the next shows.
+    """
+    walk = _Walk(catalogue, outcomes, in_odd_turns or outcomes)
+    found, lengths = walk.block(catalogue.scan.steps, points)
+    found = _with_shifts(found)
+    found = rows.picked(found, (found["kind"] == rows.WINDOW) | (found["end_ns"] > found["time_ns"]))
+    latency_ns = np.array([channel.latency_ns for channel in catalogue.channels])[found["channel"]]
+    only_listens = np.array([isinstance(step, steps.Count | steps.Sample) for step in catalogue.steps], bool)
+    rows.delay(found, np.where(only_listens[found["step"]], latency_ns, -latency_ns))
+    return found, lengths
+
+
+class _Walk:
+    def __init__(self, catalogue: Catalogue, outcomes: Outcomes, in_odd_turns: Outcomes) -> None:
+        self._catalogue = catalogue
+        self._outcomes = outcomes
+        self._in_odd_turns = in_odd_turns
+        self._gates = {step.name: step.duration_ns for step in catalogue.steps if isinstance(step, steps.Count)}
+
+    def block(self, block: steps.Steps, points: Points) -> tuple[Asked, Times]:
+        found: list[Asked] = []
+        end = self._sequence(block, points, np.zeros(len(points.places), np.int64), found)
+        return rows.joined(found), end
+
+    def _sequence(self, block: steps.Steps, points: Points, now: Times, found: list[Asked]) -> Times:
+        for step in block:
+            now = self._step(step, points, now, found)
+        return now
+
+    def _step(self, step: steps.Step, points: Points, now: Times, found: list[Asked]) -> Any:
+        match step:
+            case steps.Wait():
+                return now + points.whole(step.duration_ns)
+            case steps.Parallel():
+                return np.max([now, *(self._sequence(branch, points, now, found) for branch in step.branches)], axis=0)
+            case steps.Repeat():
+                return self._repeat(step, points, now, found)
+            case steps.If():
+                holds = self._holds(step.condition, points) if self._outcomes else np.ones(len(now), bool)
+                return np.maximum(
+                    self._arm(step.then, holds, points, now, found),
+                    self._arm(step.otherwise, ~holds if self._outcomes else holds, points, now, found),
+                )
+            case steps.Choose():
+                index, end = np.broadcast_to(points.whole(step.index), now.shape), now.copy()
+                for case in np.unique(index):
+                    chosen = index == case
+                    end[chosen] = self._sequence(step.cases[case], points.only(chosen), now[chosen], found)
+                return end
+        return self._leaf(step, points, now, found)
+
+    def _leaf(self, step: Leaf, points: Points, now: Times, found: list[Asked]) -> Any:
+        if isinstance(step, steps.Measure):
+            end = self._leaf(step.pulse, points, now, found)
+            flight_ns = self._catalogue.scan.channels[step.pulse.channel].time_of_flight_ns
+            row = self._row(step, step.pulse.channel, rows.WINDOW, points, now + flight_ns, end + flight_ns)
+            row["frequency_hz"], row["phase_turns"] = found[-1]["frequency_hz"], found[-1]["phase_turns"]
+        elif isinstance(step, steps.ShiftPhase):
+            row = self._row(step, step.channel, _SHIFT, points, now, now)
+            row["phase_turns"] = points.real(step.by_turns) % 1
+        elif isinstance(step, steps.Pulse):
+            row = self._row(step, step.channel, rows.PULSE, points, now, now + points.whole(step.duration_ns))
+            row["amplitude"], row["frequency_hz"] = points.real(step.amplitude), points.real(step.frequency_hz)
+            row["phase_turns"] = points.real(step.phase_turns) % 1
+            row["beta"] = 0 if step.envelope.beta is None else points.real(step.envelope.beta)
+            row["attenuation_db"] = points.real(self._catalogue.scan.channels[step.channel].attenuation_db)
+        else:
+            gate_ns = points.whole(step.duration_ns) if isinstance(step, steps.Count) else 1
+            row = self._row(step, step.channel, rows.WINDOW, points, now, now + gate_ns)
+            row["frequency_hz"] = np.nan
+        if isinstance(step, steps.Measure | steps.Count):
+            row["reading"] = self._outcome(step.name, points) if step.name in self._outcomes else np.nan
+        found.append(row)
+        return now if isinstance(step, steps.Sample) else row["end_ns"].copy()
+
+    def _row(self, step: Leaf, channel: str, kind: int, points: Points, start: Times, end: Times) -> Asked:
+        row, number = np.zeros(len(start), ASKED), self._catalogue.step_numbers[id(step)]
+        row["time_ns"], row["end_ns"], row["kind"], row["point"] = start, end, kind, points.places
+        row["channel"], row["step"] = self._catalogue.channel_numbers[channel], number
+        row["shape"] = self._catalogue.shapes[number]
+        return row
+
+    def _repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[Asked]) -> Any:
+        inside = {each.name for each in steps.walk(step.body) if isinstance(each, steps.Measure | steps.Count)}
+        odd = {name: (self._in_odd_turns if name in inside else self._outcomes)[name] for name in self._outcomes}
+        walks = [self] if odd == self._outcomes else [self, _Walk(self._catalogue, odd, odd)]
+        bodies = [walk.block(step.body, replace(points, places=np.arange(len(now)))) for walk in walks]
+        times = np.broadcast_to(points.whole(step.times), now.shape)
+        turns_inside = np.zeros(len(self._catalogue.steps), np.int64)
+        for leaf, turns in _turns(step.body):
+            turns_inside[self._catalogue.step_numbers[id(leaf)]] = turns
+        for first, (body, length) in enumerate(bodies):
+            copies = (times[body["point"]] + len(bodies) - 1 - first) // len(bodies)
+            row = rows.picked(body, np.repeat(np.arange(len(body)), copies))
+            turn = first + len(bodies) * (np.arange(len(row)) - np.repeat(np.cumsum(copies) - copies, copies))
+            start = now[row["point"]] + turn * length[row["point"]]
+            row["time_ns"] += start
+            row["end_ns"] += start
+            row["turn"] += turn * turns_inside[row["step"]]
+            row["point"] = points.places[row["point"]]
+            found.append(row)
+        return now + times * length
+
+    def _arm(self, arm: steps.Steps, taken: NDArray[np.bool_], points: Points, now: Times, found: list[Asked]) -> Times:
+        inside: list[Asked] = []
+        end = self._sequence(arm, points, now, inside)
+        found.extend(rows.picked(row, np.isin(row["point"], points.places[taken])) for row in inside)
+        return end
+
+    def _outcome(self, result: str, points: Points) -> Any:
+        outcome = np.broadcast_to(points.whole(self._outcomes[result]), points.places.shape).clip(0)
+        return outcome * (points.whole(self._gates[result]) > 0) if result in self._gates else outcome
+
+    def _holds(self, condition: steps.Condition, points: Points) -> Any:
+        match condition:
+            case steps.AtLeast():
+                return self._outcome(condition.result, points) >= points.whole(condition.threshold)
+            case steps.Not():
+                return ~self._holds(condition.term, points)
+        terms = [self._holds(term, points) for term in condition.terms]
+        return np.all(terms, axis=0) if isinstance(condition, steps.AllOf) else np.any(terms, axis=0)
+
+
+def _turns(block: steps.Steps) -> Iterator[tuple[steps.Step, int]]:
+    """Each step that gives a result, and how many turns the repeats around it make within this block."""
+    for step in block:
+        if isinstance(step, steps.Measure | steps.Count | steps.Sample):
+            yield step, 1
+        times = int(step.times.maximum) if isinstance(step, steps.Repeat) else 1
+        yield from ((leaf, times * turns) for inner in steps.blocks_of(step) for leaf, turns in _turns(inner))
+
+
+def _with_shifts(found: Asked) -> Asked:
+    """Add to each pulse the shifts of its channel up to its start. A window has those of its pulse."""
+    found["phase_terms"] = 2
+    is_shift = found["kind"] == _SHIFT
+    if not is_shift.any():
+        return found
+    found = rows.picked(found, np.lexsort((~is_shift, found["time_ns"], found["channel"], found["point"])))
+    is_shift = found["kind"] == _SHIFT
+    begins = np.append(True, (np.diff(found["point"]) != 0) | (np.diff(found["channel"]) != 0))
+    first = np.maximum.accumulate(np.where(begins, np.arange(len(found)), 0))
+    # Sums of 64-bit fractions of a turn wrap exactly, however many there are.
+    fraction = (np.where(is_shift, found["phase_turns"], 0) * 2.0**53).astype(np.uint64) << np.uint64(11)
+    total, terms = np.cumsum(fraction), np.cumsum(is_shift)
+    found["phase_turns"] += (total - (total - fraction)[first]) / 2.0**64
+    found["phase_terms"] += terms - (terms - is_shift)[first]
+    return rows.picked(found, ~is_shift)

@@ -1,0 +1,1 @@
+"""The steps that schedule the calls of a kernel."""

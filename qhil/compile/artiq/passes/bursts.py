@@ -1,0 +1,206 @@
+"""Finds runs of calls that come faster than the CPU can submit them, and has DMA play them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from xdsl.dialects.builtin import IntAttr
+
+from qhil.compile.artiq import dialect as kernel
+from qhil.compile.artiq.costs import LOOP_STATEMENTS, work_of
+from qhil.compile.artiq.dialect import KernelOp
+from qhil.compile.artiq.passes.ordering import last_time
+from qhil.compile.artiq.printer.bodies import Variant
+from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.pulse.dialect import ValueAttr
+from qhil.model.quantities.values import ZERO, Value, pointwise
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.costs import CpuCosts
+
+MOST_BURSTS = 32
+"""In one shot. Each has a handle, which is a variable of the kernel."""
+
+_RECORDABLE = (
+    kernel.TtlOp,
+    kernel.GateOp,
+    kernel.RetuneOp,
+    kernel.SetFrequencyOp,
+    kernel.ShiftOp,
+    kernel.DacWriteOp,
+    kernel.DacLoadOp,
+    kernel.LoopOp,
+)
+_STATEFUL = (kernel.RetuneOp, kernel.ShiftOp)
+"""These follow a DDS's phase in variables of the kernel, so a burst holds all of a DDS's or none."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What one handle plays. If that changes over the sweep, it is recorded anew before every shot."""
+
+    variants: Sequence[Variant]
+    is_swept: bool
+
+
+def marked(variant: kernel.VariantOp, space: Space, costs: CpuCosts, swept: bool, retunes: bool) -> kernel.VariantOp:
+    """A copy with bursts. They may change over the sweep only if `swept`, and retune an AD9910 only if `retunes`."""
+    copy = variant.clone()
+    _Bursts(space, costs, swept).mark(copy, retunes)
+    return copy
+
+
+def recordings_of(variants: Sequence[kernel.VariantOp]) -> list[Recording]:
+    """Gives each burst the index of its recording. Equal bursts share one; swept ones share across variants."""
+    constant: list[list[kernel.BurstOp]] = []
+    swept: list[dict[kernel.VariantOp, kernel.BurstOp]] = []
+    for variant in variants:
+        for burst in [op for op in variant.walk() if isinstance(op, kernel.BurstOp)]:
+            twins = next((each for each in constant if burst.body.is_structurally_equivalent(each[0].body)), None)
+            if twins is not None:
+                twins.append(burst)
+            elif len(constant) < MOST_BURSTS and not any(_axes(op, ZERO) for op in kernel.ops_in(burst.body)):
+                constant.append([burst])
+            elif (free := next((each for each in swept if variant not in each), None)) is not None:
+                free[variant] = burst
+            else:
+                swept.append({variant: burst})
+    for index, bursts in enumerate([*constant, *(each.values() for each in swept)]):
+        for burst in bursts:
+            burst.index = IntAttr(index)
+    recordings = [Recording([Variant((), kernel.ops_in(twins[0].body))], is_swept=False) for twins in constant]
+    for each in swept:
+        contents = [Variant(v.box, kernel.ops_in(each[v].body) if v in each else []) for v in variants]
+        recordings.append(Recording(contents, is_swept=True))
+    return recordings
+
+
+def recording_ns(recordings: Sequence[Recording], costs: CpuCosts) -> int:
+    """The CPU time that recording takes before each shot. Storing one, or fetching a handle, counts as an RPC."""
+    total_ns = 0
+    for recording in recordings:
+        if recording.is_swept:
+            loads = [[_load(op, costs) for op in ops] for _, ops in recording.variants]
+            total_ns += max(sum(events * costs.dma_record + cpu_ns for events, cpu_ns in each) for each in loads)
+            total_ns += costs.async_rpc
+    return total_ns and total_ns + len(recordings) * costs.async_rpc
+
+
+class _Bursts:
+    def __init__(self, space: Space, costs: CpuCosts, swept: bool) -> None:
+        self._space = space
+        self._costs = costs
+        self._swept = swept
+        self._indices = count()
+
+    def mark(self, parent: KernelOp | kernel.VariantOp, retunes: bool) -> None:
+        for region in parent.regions:
+            ops = kernel.take(region)
+            spans = list(self._spans(ops, retunes))
+            marked, done = [], 0
+            for start, stop in spans:
+                if (index := next(self._indices)) < MOST_BURSTS:
+                    marked += [*ops[done:start], self._burst(ops[start:stop], index)]
+                    done = stop
+            marked += ops[done:]
+            kernel.put(region, marked)
+            for op in marked:
+                if op.regions and not isinstance(op, kernel.BurstOp):
+                    self.mark(op, retunes=False)
+
+    def _burst(self, ops: list[KernelOp], index: int) -> kernel.BurstOp:
+        at = ops[0].at.data
+        if _followed(ops):  # `set_mu` rounds to the coarse grid, which the recording must share with the timeline
+            at = pointwise(lambda mu: mu - mu % rules.COARSE_MU, at)
+        for op in ops:
+            op.at = ValueAttr(op.at.data - at)
+            if isinstance(op, kernel.LoopOp):
+                op.base = ValueAttr(op.base.data - at)
+            for retune in op.walk():
+                if isinstance(retune, kernel.RetuneOp):
+                    retune.carrier = ValueAttr(retune.carrier.data - at)
+        return kernel.make(kernel.BurstOp, ops, at=at, origin=ops[0].origin, index=index)
+
+    def _spans(self, ops: list[KernelOp], retunes: bool) -> Iterator[tuple[int, int]]:
+        done = 0
+        for first, last in self._dense(ops, retunes):
+            if last <= done:
+                continue
+            first = max(first, done)
+            start, stop = self._widened(ops, first, last)
+            run = ops[start:stop]
+            frame = ZERO if _followed(run) else run[0].at.data
+            if start >= done and all(_is_recordable(op) and (self._swept or not _axes(op, frame)) for op in run):
+                yield start, stop
+                done = stop
+            elif retunes:
+                yield from ((first + a, first + b) for a, b in self._spans(ops[first:last], retunes=False))
+                done = last
+
+    def _widened(self, ops: list[KernelOp], start: int, stop: int) -> tuple[int, int]:
+        """The least span around this one that holds all or none of each DDS's retunes and shifts."""
+        while inside := _followed(ops[start:stop]):
+            holders = [index for index, op in enumerate(ops) if _followed([op]) & inside]
+            if holders[0] >= start and holders[-1] < stop:
+                break
+            start, stop = min(start, holders[0]), max(stop, holders[-1] + 1)
+        return start, stop
+
+    def _dense(self, ops: list[KernelOp], retunes: bool) -> Iterator[tuple[int, int]]:
+        """Each run during which the CPU is behind, if the lanes cannot hold all of it."""
+        start = events = behind_ns = 0
+        for index, op in enumerate(ops):
+            fits = _is_recordable(op) and (self._swept or not _axes(op, op.at.data))
+            fits = fits and (retunes or not _followed([op]))
+            if index > start:
+                gap = op.at.data - last_time(ops[index - 1], self._space)
+                behind_ns -= int(gap.minimum)
+                if behind_ns <= 0 or not fits or not (self._swept or gap.is_constant):
+                    if events > rules.LANE_DEPTH:
+                        yield start, index
+                    start, events, behind_ns = index, 0, 0
+            if not fits:
+                start = index + 1
+                continue
+            more, cpu_ns = _load(op, self._costs)
+            lag_ns = cpu_ns - int((last_time(op, self._space) - op.at.data).minimum)
+            if behind_ns + lag_ns <= 0 or (isinstance(op, kernel.LoopOp) and not self._is_dense(op)):
+                if events > rules.LANE_DEPTH:
+                    yield start, index
+                start, events, behind_ns = index + 1, 0, 0
+            else:
+                events, behind_ns = events + more, behind_ns + lag_ns
+        if events > rules.LANE_DEPTH:
+            yield start, len(ops)
+
+    def _is_dense(self, loop: kernel.LoopOp) -> bool:
+        return _load(loop, self._costs)[1] > loop.times.data.maximum * loop.period.data.minimum
+
+
+def _load(op: KernelOp, costs: CpuCosts) -> tuple[int, int]:
+    """The most events and CPU time that an op can take."""
+    finding_ns = rules.TABLE_STATEMENTS * costs.statement
+    if not isinstance(op, kernel.LoopOp):
+        work = work_of(op, costs)
+        return work.events, work.cpu_ns + finding_ns
+    loads = [_load(inner, costs) for inner in kernel.ops_in(op.body)]
+    times, turn_ns = int(op.times.data.maximum), finding_ns + LOOP_STATEMENTS * costs.statement
+    return sum(events for events, _ in loads) * times, (sum(ns for _, ns in loads) + turn_ns) * times + turn_ns
+
+
+def _is_recordable(op: KernelOp) -> bool:
+    return all(isinstance(inner, _RECORDABLE) for inner in op.walk())
+
+
+def _followed(ops: list[KernelOp]) -> set[str]:
+    """The DDSs whose phase these ops follow."""
+    return {inner.device.data for op in ops for inner in op.walk() if isinstance(inner, _STATEFUL)}
+
+
+def _axes(op: KernelOp, frame: Value) -> set[int]:
+    """The axes that an op depends on, when its time is counted from `frame`."""
+    axes: set[int] = set()
+    for inner in op.walk():
+        for name, content in inner.properties.items():
+            if isinstance(content, ValueAttr):
+                axes.update((content.data - frame if inner is op and name in ("at", "base") else content.data).axes)
+    return axes

@@ -1,0 +1,283 @@
+"""Gives each SPI transfer its time. A card has one bus, so its transfers must never overlap.
+
+A switch bit, a DAC level and a conversion are due at an exact time, and reserve the bus around it. DDS words and
+attenuations then take the latest free slot before their pulse, the one with the least room first.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from qhil.compile.artiq import dialect as kernel
+from qhil.compile.artiq.dialect import KernelOp
+from qhil.compile.artiq.passes import ordering
+from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, describe, needs_gap
+from qhil.compile.artiq.sweep_region import Space, rough_order
+from qhil.compile.pulse.dialect import ValueAttr
+from qhil.model.quantities.values import Value, pointwise
+from qhil.support.errors import InputError
+from qhil.targets.artiq import rules
+
+_AMPLE_MU = 12_000
+"""Room for all four channels of a card, and for its switches."""
+_LONGEST_RETUNE_MU = rules.AD9910_SET_MU + 2 * rules.AD9910_CFR1_MU
+_RETUNE_LANES = 2
+"""A retune's last events wait in these while the edges that it overlaps are submitted."""
+_MOST_TURNS_RETRIED = 10_000
+"""A loop's first turn may need less than the others, so a loop up to this long is written out before it is refused."""
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """The bus is taken from `start` to `end`, for `op`, which takes effect at `due`."""
+
+    start: Value
+    end: Value
+    due: Value
+    op: KernelOp
+    loop: kernel.LoopOp | None = None
+
+
+_Busy = dict[str, list[_Slot]]
+
+
+def place_transfers(ops: list[KernelOp], space: Space, lanes: int) -> list[KernelOp]:
+    cards = dict.fromkeys(inner.card.data for op in ops for inner in op.walk() if isinstance(inner, kernel.BusOp))
+    return _Buses(cards, space, lanes).place(ops)[0]
+
+
+class _Buses:
+    def __init__(self, cards: Iterable[str], space: Space, lanes: int) -> None:
+        self._cards = list(cards)
+        self._lanes = lanes
+        self._space = space
+
+    def place(self, ops: list[KernelOp]) -> tuple[list[KernelOp], _Busy]:
+        placed: list[KernelOp] = []
+        busy: _Busy = defaultdict(list)
+        fixed: dict[str, list[kernel.BusOp]] = defaultdict(list)
+        movable: dict[str, list[kernel.MovableOp]] = defaultdict(list)
+        for op in ops:
+            if isinstance(op, kernel.BusOp) and not isinstance(op, kernel.MovableOp):
+                fixed[op.card.data].append(op)
+                continue
+            placed.append(op)
+            if isinstance(op, kernel.MovableOp):
+                movable[op.card.data].append(op)
+            elif isinstance(op, kernel.IfOp | kernel.LoopOp):
+                for card, slots in (self._if(op) if isinstance(op, kernel.IfOp) else self._loop(op)).items():
+                    busy[card] += slots
+        for card, due in fixed.items():
+            for group in self._simultaneous(due):
+                slot, made = self._fix(group)
+                busy[card].append(slot)
+                placed += made
+        for slots in busy.values():
+            self._refuse_overlaps(slots)
+        crowds = _crowds(ops, self._lanes - _RETUNE_LANES) if movable else []
+        if crowds or len(movable) > 1:
+            self._stagger([job for jobs in movable.values() for job in jobs], crowds)
+        for card, jobs in movable.items():
+            self._fit(jobs, busy[card])
+        return placed, busy
+
+    def _if(self, op: kernel.IfOp) -> _Busy:
+        either: _Busy = defaultdict(list)
+        for arm in op.regions:
+            ops, busy = self.place(kernel.take(arm))
+            kernel.put(arm, ops)
+            for card, slots in busy.items():
+                either[card] += slots
+        return {card: self._union(slots) for card, slots in either.items()}
+
+    def _union(self, slots: list[_Slot]) -> list[_Slot]:
+        merged: list[_Slot] = []
+        for slot in sorted(slots, key=lambda slot: rough_order(slot.start)):
+            if merged and not self._space.not_negative(slot.start - merged[-1].end):
+                last = merged.pop()
+                start, end = self._space.earlier(last.start, slot.start), self._space.later(last.end, slot.end)
+                slot = replace(last, start=start, end=end, loop=last.loop or slot.loop)
+            merged.append(slot)
+        return merged
+
+    def _loop(self, op: kernel.LoopOp) -> _Busy:
+        """A loop takes every bus for as long as it runs, so that no event has to be submitted in the middle of it."""
+        origin, base, period = op.origin.data, op.base.data, op.period.data
+        switches = any(isinstance(inner, kernel.SwitchOp) for inner in op.walk())
+        if switches and (_off_grid(base) is not None or _off_grid(period) is not None):
+            raise Unroll(origin)
+        try:
+            ops, busy = self.place(kernel.take(op.body))
+        except GapError:
+            if op.times.data.minimum <= _MOST_TURNS_RETRIED:
+                raise Unroll(origin) from None
+            raise
+        ops = ordering.in_time_order(ops, self._space)
+        kernel.put(op.body, ops)
+        first, last = ops[0].at.data, ordering.last_time(ops[-1], self._space)
+        for slots in filter(None, busy.values()):
+            last = self._space.later(last, slots[-1].end)
+        if not self._space.not_negative(period - (last - first)):
+            raise Unroll(origin)
+        op.at = ValueAttr(base + first)
+        slot = _Slot(base + first, base + period * (op.times.data - 1) + last, base + first, op, op)
+        return {card: [slot] for card in self._cards}
+
+    def _simultaneous(self, ops: list[kernel.BusOp]) -> list[list[kernel.BusOp]]:
+        groups: list[list[kernel.BusOp]] = []
+        for op in sorted(ops, key=lambda op: rough_order(op.at.data)):
+            again = isinstance(op, kernel.ConvertOp) and any(
+                op.label == other.label for g in groups[-1:] for other in g
+            )
+            if groups and not again and self._space.is_zero(op.at.data - groups[-1][0].at.data):
+                groups[-1].append(op)
+            else:
+                groups.append([op])
+        return groups
+
+    def _fix(self, group: list[kernel.BusOp]) -> tuple[_Slot, list[KernelOp]]:
+        """The ops that make all of a group happen together, and the slot that they take."""
+        op = group[0]
+        due, span = op.at.data, op.span.data
+        names = {"origin": op.origin, "device": op.device, "label": op.label}
+        if isinstance(op, kernel.SwitchOp):
+            self._refuse_off_grid(op)
+            on = off = 0
+            for switch in group:
+                assert isinstance(switch, kernel.SwitchOp)
+                on, off = on | switch.on.data, off | switch.off.data
+            write = kernel.make(kernel.SwitchOp, at=due - span, card=op.card, span=span, on=on, off=off & ~on, **names)
+            return _Slot(due - span, due, due, op), [write]
+        if isinstance(op, kernel.ConvertOp):
+            converts = [convert for convert in group if isinstance(convert, kernel.ConvertOp)]
+            inputs = tuple(convert.inputs.data[0].data for convert in converts)
+            words = tuple(convert.words.data[0].data for convert in converts)
+            end = due + rules.ADC_PULSE_MU + rules.ADC_CONVERSION_MU + rules.adc_transfers(inputs) * span
+            convert = kernel.make(
+                kernel.ConvertOp, at=due, card=op.card, span=span, inputs=inputs, words=words, **names
+            )
+            read = kernel.make(kernel.ReadSamplesOp, at=end, word=words[0], inputs=inputs, words=words, **names)
+            return _Slot(due, end, due, op), [convert, read]
+        start = due - rules.DAC_SETTLE_MU - span * len(group)
+        for position, level in enumerate(group):
+            level.at = ValueAttr(start + span * position)
+        return _Slot(start, due + rules.DAC_LOAD_MU, due, op), [*group, kernel.make(kernel.DacLoadOp, at=due, **names)]
+
+    def _refuse_off_grid(self, op: kernel.SwitchOp) -> None:
+        if (point := _off_grid(op.at.data)) is not None:
+            raise InputError(
+                f"'{op.label.data}' is switched through its Urukul's CPLD, which acts only on whole coarse cycles, and "
+                f"this edge is {op.at.data.at(point) % rules.COARSE_MU} ns after one{self._space.describe(point)}",
+                "Make the times up to it, and any `latency`, multiples of 8 ns, or give the DDS a `sw_device`.",
+                op.origin.data,
+            )
+
+    def _refuse_overlaps(self, slots: list[_Slot]) -> None:
+        slots.sort(key=lambda slot: (rough_order(slot.due), slot.op.origin.data.line))
+        for first, second in pairwise(slots):
+            if self._space.not_negative(second.start - first.end):
+                continue
+            if loop := first.loop or second.loop:
+                other = second if first.loop else first
+                raise crossing(loop, (other.start, other.end))
+            if _ends_pulse(second.op) and not _ends_pulse(first.op) and first.op.origin != second.op.origin:
+                first, second = second, first  # the other pulse may follow this one, and move along if it is lengthened
+            (needed_mu, room), (_, reverse) = _room_to_pass(second, first), _room_to_pass(first, second)
+            lost = f"{describe(second.op)} would be dropped, as {describe(first.op)} needs the card's SPI bus too"
+            error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._space)
+            raise error.with_rooms(room, reverse)
+
+    def _stagger(self, jobs: list[kernel.MovableOp], slots: list[_Slot]) -> None:
+        """Calls that overlap in time each take a lane or two.
+
+        So, given ample room, different cards take turns too, and all keep clear of `slots`.
+        """
+        for job in _tightest_first(jobs):
+            if job.free is None or (job.at.data - job.free.data).minimum >= _AMPLE_MU:
+                start, _ = self._claim(job, slots)
+                if job.free is None or (start - job.free.data).minimum >= _AMPLE_MU:
+                    job.at = ValueAttr(start + job.span.data)
+
+    def _fit(self, jobs: list[kernel.MovableOp], slots: list[_Slot]) -> None:
+        """Every job is placed before any is refused, so that the gap asked for is enough for them all."""
+        worst: tuple[int, kernel.MovableOp, Value] | None = None
+        for job in _tightest_first(jobs):
+            due = job.at.data
+            start, loop = self._claim(job, slots)
+            if job.free and (missing := int((job.free.data - start).maximum)) > 0:
+                if loop:
+                    raise crossing(loop, (due - _AMPLE_MU, due))
+                if worst is None or missing > worst[0]:
+                    worst = missing, job, due - job.free.data
+            job.at, job.free = ValueAttr(start), None
+        if worst:
+            missing, job, room = worst
+            gap = room + rules.DDS_SETTLE_MU
+            shared = (
+                " and takes turns with other channels"
+                if gap.minimum + missing > job.span.data + rules.DDS_SETTLE_MU
+                else ""
+            )
+            lost = f"'{job.label.data}' would start with its old words, as it is retuned only while it is off{shared}"
+            raise needs_gap(lost, "SPI bus", gap, int(gap.minimum) + missing, job.origin.data, self._space)
+
+    def _claim(self, job: kernel.MovableOp, slots: list[_Slot]) -> tuple[Value, kernel.LoopOp | None]:
+        """The start of the latest free slot, and a loop that it had to pass."""
+        space, end, span, loop = self._space, job.at.data, job.span.data, None
+        index = bisect_left(slots, rough_order(end), key=lambda slot: rough_order(slot.start))
+        while index < len(slots) and not space.not_negative(slots[index].start - end):
+            index += 1
+        while index and not space.not_negative(end - span - slots[index - 1].end):
+            index -= 1
+            end, loop = space.earlier(end, slots[index].start), loop or slots[index].loop
+        slots.insert(index, _Slot(end - span, end, end, job))
+        return end - span, loop
+
+
+def _crowds(ops: list[KernelOp], spare_lanes: int) -> list[_Slot]:
+    """The stretches, at the first point, in which edges change lanes too often for a retune to overlap them."""
+    edges = sorted(
+        (op for op in ops if isinstance(op, kernel.TtlOp | kernel.GateOp)), key=lambda op: op.at.data.constant
+    )
+    times = [op.at.data.constant for op in edges]
+    # An edge takes the next lane if it shares a cycle with the one before, or is the first after the retune.
+    sharing = [index for index in range(1, len(edges)) if times[index] - times[index - 1] < rules.COARSE_MU]
+    sharing = sharing if spare_lanes > 0 else list(range(len(edges)))
+    crowds: list[_Slot] = []
+    for first, last in zip(sharing, sharing[max(spare_lanes - 1, 0) :], strict=False):
+        if times[last] - times[first] < _LONGEST_RETUNE_MU:
+            # With a margin, as a retune's own first and last events must not share the edges' cycles either.
+            start, end = edges[first].at.data - 2 * rules.COARSE_MU, edges[last].at.data + 2 * rules.COARSE_MU
+            if crowds and start.constant <= crowds[-1].end.constant:
+                start = crowds.pop().start
+            crowds.append(_Slot(start, end, start, edges[last]))
+    return crowds
+
+
+def _tightest_first(jobs: list[kernel.MovableOp]) -> list[kernel.MovableOp]:
+    def freed(job: kernel.MovableOp) -> tuple[object, ...]:
+        return (1, *rough_order(job.free.data)) if job.free else (0, *rough_order(job.at.data))
+
+    return sorted(jobs, key=freed)[::-1]
+
+
+def _off_grid(time: Value) -> tuple[int, ...] | None:
+    """A point at which a time is not a whole number of coarse cycles."""
+    if (time * rules.CYCLES_PER_MU).is_whole:
+        return None
+    return pointwise(lambda mu: -(mu % rules.COARSE_MU), time).lowest_point() or (0,) * len(time.shape)
+
+
+def _room_to_pass(moved: _Slot, other: _Slot) -> tuple[int, Room]:
+    """The gap that one transfer needs after the other, and what would move it that far."""
+    op, needed_mu = moved.op, int(((other.end - other.due) + (moved.due - moved.start)).maximum)
+    missing_ns = needed_mu - int((moved.due - other.due).minimum)
+    if isinstance(op, kernel.DacWriteOp) and op.follows:  # a wait would put another write between the two pulses
+        return needed_mu, Room("longer", op.follows.data, missing_ns)
+    return needed_mu, Room("longer" if _ends_pulse(op) else "wait", op.origin.data, missing_ns)
+
+
+def _ends_pulse(op: KernelOp) -> bool:
+    return bool(op.off.data if isinstance(op, kernel.SwitchOp) else isinstance(op, kernel.DacWriteOp) and op.closes)

@@ -1,0 +1,1 @@
+"""Prints a scheduled kernel as ARTIQ Python."""

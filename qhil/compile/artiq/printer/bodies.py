@@ -1,0 +1,292 @@
+"""Prints scheduled ops as the body of one kernel method.
+
+A few calls are written out, each beside the step that it plays. Many become rows of a table that one short loop steps
+through, as ARTIQ's compiler is slow with long methods and dies at some hundreds of calls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qhil.compile.artiq import dialect as kernel
+from qhil.compile.artiq.dialect import KernelOp
+from qhil.compile.artiq.formulas import Tables, column, formula
+from qhil.compile.artiq.printer.calls import Call, call_of
+from qhil.model import steps
+from qhil.model.quantities.values import ZERO, Box, Value
+from qhil.support.errors import Location
+
+_ROW_STATEMENTS = 3
+"""Besides those that find its kind: the loop's test, reading the kind, and moving on."""
+
+
+class Statement(NamedTuple):
+    text: str
+    origin: Location | None = None
+
+
+class Variant(NamedTuple):
+    box: Box
+    ops: Sequence[KernelOp]
+
+
+@dataclass(frozen=True)
+class Body:
+    """`entry_statements` come before the first op, and `op_statements` find each op."""
+
+    statements: list[Statement]
+    entry_statements: int
+    op_statements: int
+
+
+def indented(statements: Iterable[Statement]) -> list[Statement]:
+    return [Statement(text and f"    {text}", origin) for text, origin in statements]
+
+
+def plain(text: str) -> list[Statement]:
+    return [Statement(line) for line in text.splitlines()]
+
+
+def quoted(name: str) -> str:
+    """A user's name for a comment: one short line of ASCII, whatever it holds."""
+    return ascii(name[:40])
+
+
+def print_body(name: str, variants: Sequence[Variant], tables: Tables, most_written_out: int) -> Body:
+    """Times count from the variable `start`."""
+    tree = _tree(list(range(len(variants))), variants)
+    every = [inner for variant in variants for op in variant.ops for inner in _walk(op)]
+    shifted = dict.fromkeys(op.device.data for op in every if isinstance(op, kernel.ShiftOp))
+    resets = [Statement(f"self.{device}_shift = int64(0)") for device in shifted]
+    if len(every) + len(variants) <= most_written_out:
+        return Body([*resets, *_written_out(tree, variants, tables)], len(resets) + _depth(tree), 0)
+    body = _Rows(name, variants, tables).body(tree)
+    return Body([*resets, *body.statements], len(resets) + body.entry_statements, body.op_statements)
+
+
+def _walk(op: KernelOp) -> Iterator[KernelOp]:
+    yield op
+    for region in () if isinstance(op, kernel.BurstOp) else op.regions:
+        for inner in kernel.ops_in(region):
+            yield from _walk(inner)
+
+
+class _Fork(NamedTuple):
+    axis: int
+    cut: int
+    below: _Fork | int
+    above: _Fork | int
+
+
+def _tree(numbers: list[int], variants: Sequence[Variant]) -> _Fork | int:
+    """Finds a point's variant. The boxes came from cutting one box again and again, so some cut always parts them."""
+    if len(numbers) == 1:
+        return numbers[0]
+    cuts = []
+    for axis in range(len(variants[0].box)):
+        parts, reached = sorted((variants[n].box[axis].start, variants[n].box[axis].stop) for n in numbers), 0
+        for below, (start, stop) in enumerate(parts):
+            if below and reached <= start:
+                cuts.append((abs(2 * below - len(parts)), axis, start))
+            reached = max(reached, stop)
+    _, axis, cut = min(cuts)
+    sides = [[n for n in numbers if (variants[n].box[axis].start < cut) == is_below] for is_below in (True, False)]
+    return _Fork(axis, cut, _tree(sides[0], variants), _tree(sides[1], variants))
+
+
+def _depth(tree: _Fork | int) -> int:
+    return 0 if isinstance(tree, int) else 1 + max(_depth(tree.below), _depth(tree.above))
+
+
+def _written_out(tree: _Fork | int, variants: Sequence[Variant], tables: Tables) -> list[Statement]:
+    if isinstance(tree, int):
+        return _Lines(variants[tree].box, tables).block(variants[tree].ops, 0)
+    below, above = (indented(_written_out(side, variants, tables)) for side in (tree.below, tree.above))
+    return [Statement(f"if i{tree.axis} < {tree.cut}:"), *below, Statement("else:"), *above]
+
+
+class _Lines:
+    def __init__(self, box: Box, tables: Tables) -> None:
+        self._box = box
+        self._tables = tables
+
+    def block(self, ops: Sequence[KernelOp], depth: int) -> list[Statement]:
+        statements: list[Statement] = []
+        cursor = None
+        for op in ops:
+            if isinstance(op, kernel.IfOp):
+                statements += self._if(op, depth)
+            elif isinstance(op, kernel.LoopOp):
+                statements += self._loop(op, depth)
+            else:
+                statements += self._call(op, depth, cursor)
+            cursor = op.at.data if isinstance(op, kernel.TtlOp | kernel.GateOp) else None
+        return statements or [Statement("pass")]
+
+    def _call(self, op: KernelOp, depth: int, cursor: Value | None) -> list[Statement]:
+        call, origin = call_of(op), op.origin.data
+        arguments = [formula(argument, self._box, self._tables) for argument in call.arguments]
+        lines = [_tidy(line.format(*arguments)) for line in call.lines]
+        if isinstance(op, kernel.DeviceOp):
+            lines[0] += f"  # {quoted(op.label.data)}" + (f", line {origin.line}" if origin.line else "")
+        if call.is_timed and op.at.data != cursor:
+            lines.insert(0, f"at_mu({self._time(op.at.data, depth)})")
+        return [Statement(line, origin) for line in lines]
+
+    def _time(self, time: Value, depth: int) -> str:
+        return _tidy(f"{f'turn_{depth}_mu' if depth else 'start'} + {formula(time, self._box, self._tables)}")
+
+    def _if(self, op: kernel.IfOp, depth: int) -> list[Statement]:
+        then, otherwise = kernel.ops_in(op.then), kernel.ops_in(op.otherwise)
+        statements = [Statement(f"if {self._condition(op.condition.data)}:", op.origin.data)]
+        statements += indented(self.block(then, depth))
+        return [*statements, Statement("else:"), *indented(self.block(otherwise, depth))] if otherwise else statements
+
+    def _condition(self, condition: steps.Condition) -> str:
+        match condition:
+            case steps.AtLeast():
+                threshold = formula(condition.threshold, self._box, self._tables)
+                return _tidy(f"words[word + {condition.result}] >= {threshold}")
+            case steps.Not(term=steps.AtLeast() as term):
+                return self._condition(term).replace(" >= ", " < ")
+            case steps.Not():
+                return f"not ({self._condition(condition.term)})"
+        joint = " and " if isinstance(condition, steps.AllOf) else " or "
+        return joint.join(f"({self._condition(term)})" for term in condition.terms)
+
+    def _loop(self, op: kernel.LoopOp, depth: int) -> list[Statement]:
+        times, period = (formula(each.data, self._box, self._tables) for each in (op.times, op.period))
+        turn, origin = f"turn_{depth + 1}", op.origin.data
+        body = [*self.block(kernel.ops_in(op.body), depth + 1), Statement(f"{turn}_mu += {period:64}", origin)]
+        opening = [f"{turn}_mu = {self._time(op.base.data, depth)}", f"for {turn} in range({times:32}):"]
+        return [*(Statement(line, origin) for line in opening), *indented(body)]
+
+
+def _tidy(line: str) -> str:
+    for ending in (")", "]", ","):
+        line = line.replace(f" + 0{ending}", ending)
+    return line.removesuffix(" + 0").replace("+ -", "- ")
+
+
+@dataclass
+class _Row:
+    kind: int
+    time: Value
+    arguments: list[Value]
+    box: Box
+
+
+class _Rows:
+    """Each row is a kind of call, its time and its arguments. A jump names the row before the one to go on with."""
+
+    def __init__(self, name: str, variants: Sequence[Variant], tables: Tables) -> None:
+        self._name = name
+        self._tables = tables
+        self._kinds: dict[tuple[str, ...], int] = {}
+        self._rows: list[_Row] = []
+        self._firsts: list[int] = []
+        self._loops = 0
+        for self._box, ops in variants:
+            self._firsts.append(len(self._rows))
+            self._block(ops, 0)
+            self._add(Call(("break",)))
+
+    def body(self, tree: _Fork | int) -> Body:
+        name, rows, tables = self._name, self._rows, self._tables
+        arguments = [
+            column(f"{name}_argument{n}", [([*row.arguments[n:], ZERO][0], row.box) for row in rows], tables)
+            for n in range(max(len(row.arguments) for row in rows))
+        ]
+        cases = [[Statement(_tidy(line.format(*arguments))) for line in lines] for lines in self._kinds]
+        step = [
+            f"kind = {tables.add(f'{name}_kind', [row.kind for row in rows])}[row]",
+            _tidy(f"at_mu(base + {column(f'{name}_time', [(row.time, row.box) for row in rows], tables)})"),
+        ]
+        loops = [f"{state}_{depth} = int64(0)" for depth in range(self._loops) for state in ("turns", "outer")]
+        opening = [*self._first_row(tree), "base = start", *loops, "while True:"]
+        loop = [*map(Statement, step), *_dispatch(cases, 0), Statement("row += 1")]
+        op_statements = _ROW_STATEMENTS + (len(cases) - 1).bit_length()
+        entry_statements = len(opening) + 2 * _depth(tree) + op_statements + 2
+        return Body([*map(Statement, opening), *indented(loop)], entry_statements, op_statements)
+
+    def _first_row(self, tree: _Fork | int) -> list[str]:
+        if isinstance(tree, int):
+            return ["row = 0"]
+        forks: list[_Fork] = [tree]
+        sides: list[int] = []
+        for fork in forks:  # grows as it goes
+            for side in (fork.below, fork.above):
+                sides.append(~self._firsts[side] if isinstance(side, int) else len(forks))
+                forks += [] if isinstance(side, int) else [side]
+        axes = self._tables.add(f"{self._name}_fork_axis", [fork.axis for fork in forks])
+        cuts = self._tables.add(f"{self._name}_fork_cut", [fork.cut for fork in forks])
+        following = self._tables.add(f"{self._name}_fork_side", sides)
+        return [
+            f"point = [{', '.join(f'i{axis}' for axis in range(len(self._box)))}]",
+            "fork = 0",
+            "while fork >= 0:  # until it is the complement of the first row for this point",
+            f"    fork = {following}[2 * fork + (0 if point[{axes}[fork]] < {cuts}[fork] else 1)]",
+            "row = ~fork",
+        ]
+
+    def _add(self, call: Call, time: Value = ZERO) -> _Row:
+        kind = self._kinds.setdefault(call.lines, len(self._kinds))
+        self._rows.append(_Row(kind, time if call.is_timed else ZERO, list(call.arguments), self._box))
+        return self._rows[-1]
+
+    def _land(self, jumps: Iterable[_Row]) -> None:
+        """Make them go on after the latest row."""
+        for jump in jumps:
+            jump.arguments[0] = Value(len(self._rows) - 1)
+
+    def _block(self, ops: Sequence[KernelOp], depth: int) -> None:
+        for op in ops:
+            if isinstance(op, kernel.IfOp):
+                skips = self._jumps(op.condition.data, when=False)
+                self._block(kernel.ops_in(op.then), depth)
+                if otherwise := kernel.ops_in(op.otherwise):
+                    past = self._add(Call(("row = {0:32}",), (ZERO,)))
+                    self._land(skips)
+                    self._block(otherwise, depth)
+                    skips = [past]
+                self._land(skips)
+            elif isinstance(op, kernel.LoopOp):
+                self._loop(op, depth)
+            else:
+                self._add(call_of(op), op.at.data)
+
+    def _jumps(self, condition: steps.Condition, when: bool) -> list[_Row]:
+        """Rows that jump if the condition is `when`. They have yet to be landed."""
+        match condition:
+            case steps.AtLeast():
+                lines = f"if words[word + {{1:32}}] {'>=' if when else '<'} {{2}}:", "    row = {0:32}"
+                return [self._add(Call(lines, (ZERO, Value(int(condition.result)), condition.threshold)))]
+            case steps.Not():
+                return self._jumps(condition.term, not when)
+        if isinstance(condition, steps.AnyOf) == when:
+            return [jump for term in condition.terms for jump in self._jumps(term, when)]
+        decided = [jump for term in condition.terms[:-1] for jump in self._jumps(term, not when)]
+        jumps = self._jumps(condition.terms[-1], when)
+        self._land(decided)
+        return jumps
+
+    def _loop(self, op: kernel.LoopOp, depth: int) -> None:
+        self._loops = max(self._loops, depth + 1)
+        turns, outer = f"turns_{depth}", f"outer_{depth}"
+        self._add(Call((f"{outer} = base", "base = now_mu()", turns + " = {0:64}"), (op.times.data,)), op.base.data)
+        top = Value(len(self._rows) - 1)
+        self._block(kernel.ops_in(op.body), depth + 1)
+        again = f"{turns} -= 1", f"if {turns} > 0:", "    base = now_mu()", "    row = {0:32}"
+        self._add(Call((*again, "else:", f"    base = {outer}"), (top,)), op.period.data)
+
+
+def _dispatch(cases: Sequence[list[Statement]], first: int) -> list[Statement]:
+    if len(cases) == 1:
+        return cases[0]
+    half = len(cases) // 2
+    below, above = _dispatch(cases[:half], first), _dispatch(cases[half:], first + half)
+    chained = len(cases) - half > 1
+    otherwise = [Statement(f"el{above[0].text}"), *above[1:]] if chained else [Statement("else:"), *indented(above)]
+    return [Statement(f"if kind < {first + half}:"), *indented(below), *otherwise]

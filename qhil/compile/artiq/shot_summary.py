@@ -1,0 +1,77 @@
+"""What is true of a whole shot, worked out once before its variants are scheduled."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+
+from qhil.compile.artiq import outputs
+from qhil.compile.artiq.between_shots import Rest, rests_of
+from qhil.compile.artiq.binding import Line, Rig
+from qhil.compile.artiq.outputs import Tone
+from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.pulse import dialect as pulse
+from qhil.model.quantities.values import Value
+from qhil.model.steps import comparisons
+from qhil.support.errors import InputError, Location
+from qhil.targets.artiq.devices import Dds
+
+MOST_NESTED = 12
+"""Repeats and ifs inside each other. Each is scheduled twice, so the work doubles with every level."""
+_SHORT_SHOT_OPS = 16
+_SHORT_REPEAT_TURNS = 1000
+
+
+@dataclass(frozen=True)
+class Survey:
+    presets: Mapping[Line, Tone]
+    """An AD9912 has no phase to set, so with one frequency it is tuned once for the whole batch."""
+    thresholds: Mapping[str, int]
+    """A count that a condition looks for is taken to be possible, whatever `max_rate` says."""
+    tunes_ahead: bool
+    """A DDS's first retune costs twice as much as the others, so only a plain, short shot has it inside."""
+    most_latency_ns: int
+    short_repeats: frozenset[Location]
+    rests: Mapping[Line, Rest]
+
+
+def survey_of(shot: pulse.ShotOp, rig: Rig, space: Space) -> Survey:
+    ops = list(_ops_in(shot, 0))
+    thresholds: dict[str, int] = {}
+    for term in (term for op in ops if isinstance(op, pulse.IfOp) for term in comparisons(op.condition.data)):
+        thresholds[term.result] = max(thresholds.get(term.result, 0), int(term.threshold.maximum))
+    repeats = (op for op in ops if isinstance(op, pulse.RepeatOp))
+    plays = [op for op in ops if isinstance(op, pulse.PlayOp)]
+    rests = rests_of(plays, rig, space)
+    return Survey(
+        {line: tone for line, tone in _presets(plays, rig, space).items() if not rests.get(line, Rest()).before_mu},
+        thresholds,
+        len(ops) > _SHORT_SHOT_OPS or any(op.regions for op in ops),
+        max((line.channel.latency_ns for line in rig.outputs.values()), default=0),
+        frozenset(op.origin.data for op in repeats if op.times.data.maximum <= _SHORT_REPEAT_TURNS),
+        rests,
+    )
+
+
+def _ops_in(parent: Operation, depth: int) -> Iterator[pulse.TimedOp]:
+    for op in (op for region in parent.regions for op in pulse.timed_ops(region)):
+        yield op
+        inner_depth = depth + isinstance(op, pulse.RepeatOp | pulse.IfOp)
+        if inner_depth > MOST_NESTED:
+            cause = f"on ARTIQ, repeats and ifs may be nested {MOST_NESTED} deep, and this one is deeper"
+            raise InputError(cause, "Join conditions with `and`, or multiply the repeats' `times`.", op.origin.data)
+        yield from _ops_in(op, inner_depth) if op.regions else ()
+
+
+def _presets(plays: list[pulse.PlayOp], rig: Rig, space: Space) -> dict[Line, Tone]:
+    frequencies: dict[Line, dict[Value | None, Location]] = {}
+    for op in plays:
+        line = rig.outputs.get(op.channel.data)
+        if line and isinstance(line.device, Dds) and line.device.chip == "AD9912":
+            frequencies.setdefault(line, {})[op.frequency.data if op.frequency else None] = op.origin.data
+    presets = {}
+    for line, origins in frequencies.items():
+        (frequency, origin), *others = origins.items()
+        if frequency and frequency.is_constant and not others:
+            presets[line] = outputs.tone_of(line, frequency, outputs.ONE, origin, space)
+    return presets

@@ -1,0 +1,76 @@
+"""A block of sweep points that is scheduled as one, and how it is cut up when its points turn out to differ."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+
+from qhil.model.quantities.values import Box, Value, pointwise
+
+
+class Split(Exception):
+    """The points disagree about the shape or the order of the shot. Schedule each of `boxes` by itself."""
+
+    def __init__(self, boxes: Sequence[Box]) -> None:
+        super().__init__()
+        self.boxes = boxes
+
+
+class Space:
+    """Answers questions for all its points at once, or raises `Split`. Values are over its own indices."""
+
+    def __init__(self, box: Box, describe_point: Callable[[Sequence[int]], str], is_part: bool = False) -> None:
+        self.box = box
+        self._describe_point = describe_point
+        self._is_part = is_part
+
+    def not_negative(self, value: Value) -> bool:
+        if value.minimum >= 0:
+            return True
+        if value.maximum < 0:
+            return False
+        axis, *others = value.axes
+        if others:
+            raise self._cut(axis, range(1, len(self.box[axis])))
+        if value.table is not None:
+            raise self._cut_runs(axis, [number >= 0 for number in value.grid().ravel().tolist()])
+        at_first, slope = value.constant >= 0, value.slopes[axis]
+        indices = range(len(self.box[axis]))
+        raise self._cut(axis, [bisect_left(indices, True, key=lambda i: (value.constant + slope * i >= 0) != at_first)])
+
+    def is_zero(self, value: Value) -> bool:
+        return self.not_negative(value) and self.not_negative(-value)
+
+    def is_whole(self, value: Value) -> bool:
+        return self.is_zero(pointwise(lambda number: number % 1, value))
+
+    def later(self, first: Value, second: Value) -> Value:
+        return first if self.not_negative(first - second) else second
+
+    def earlier(self, first: Value, second: Value) -> Value:
+        return first if self.not_negative(second - first) else second
+
+    def constant(self, value: Value) -> int:
+        if value.is_constant:
+            return int(value.constant)
+        axis, *others = value.axes
+        raise self._cut(axis, range(1, len(self.box[axis]))) if others else self._cut_runs(axis, value.grid().flat)
+
+    def describe(self, point: Sequence[int]) -> str:
+        """Words for one of its points, to end a cause. The empty point stands for all of them."""
+        if not point and not self._is_part:
+            return ""
+        corner = point or (0,) * len(self.box)
+        return self._describe_point([part[index] for part, index in zip(self.box, corner, strict=True)])
+
+    def _cut_runs(self, axis: int, keys: Iterable[object]) -> Split:
+        runs = groupby(enumerate(keys), key=lambda pair: pair[1])
+        return self._cut(axis, [next(run)[0] for _, run in runs][1:])
+
+    def _cut(self, axis: int, cuts: Sequence[int]) -> Split:
+        parts = [self.box[axis][start:stop] for start, stop in zip([0, *cuts], [*cuts, None], strict=True)]
+        return Split([(*self.box[:axis], part, *self.box[axis + 1 :]) for part in parts])
+
+
+def rough_order(value: Value) -> tuple[object, ...]:
+    """Sorts values rightly if they keep one order at every point, which the caller must then confirm."""
+    return value.constant, sum(value.slopes)

@@ -1,0 +1,1 @@
+"""Catalyst's dialects, and what they need of xDSL's own."""

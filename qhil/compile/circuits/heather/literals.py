@@ -1,0 +1,39 @@
+"""The type and the number of a Heather literal."""
+
+from qhil.compile.circuits.heather import syntax
+from qhil.compile.circuits.heather.casts import type_named, values_of
+from qhil.compile.circuits.heather.layouts import LayoutCache, TypeLayout, is_quantum
+from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
+from qhil.support.errors import InputError
+
+_NARROWEST_FIRST = ("@u2", "@u3", "@u4", "@u8")
+
+
+def read_literal(types: LayoutCache, literal: syntax.Literal, hint: TypeLayout | None) -> tuple[TypeLayout, int]:
+    """`hint` is the type wanted, which an untyped literal takes if it suits."""
+    text, mark = literal.text.removeprefix("@"), "@" * is_quantum(literal.text)
+    is_truth, location = text in ("true", "false"), literal.text.location
+    if len(text) > MAX_EXPRESSION_CHARACTERS:
+        raise InputError("this literal overflows every type", "Use a smaller number.", location)
+    number = int(text == "true") if is_truth else int(text)
+
+    def suits(layout: TypeLayout) -> bool:
+        kinds = ("bool",) if is_truth else ("unsigned", "signed")
+        return layout.kind in kinds and is_quantum(layout.name) == bool(mark)
+
+    if literal.type_name is not None:
+        choices = [type_named(types, literal.type_name)]
+    elif hint is not None and suits(hint):
+        choices = [hint]
+    else:
+        choices = [
+            type_named(types, name) for name in ([f"{mark}bool"] if is_truth else _NARROWEST_FIRST if mark else ["int"])
+        ]
+    if not suits(choices[0]):
+        raise InputError(f"{literal.text} is no value of '{choices[0].name}'", "Change one of them.", location)
+    for layout in choices:
+        if number in values_of(layout):
+            return layout, number
+    allowed = values_of(choices[-1])
+    remedy = f"It holds {allowed.start} to {allowed.stop - 1}."
+    raise InputError(f"the literal {literal.text} overflows '{choices[-1].name}'", remedy, location)

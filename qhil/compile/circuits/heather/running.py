@@ -1,0 +1,46 @@
+"""A Heather program as an experiment's `circuit`."""
+
+from dataclasses import replace
+
+from qhil.compile.circuits.heather.casts import result_names
+from qhil.compile.circuits.heather.module import compile_heather
+from qhil.compile.circuits.heather.qasm import Qasm
+from qhil.compile.circuits.reading import gates_of, read_qasm
+from qhil.model.analysis import Cast
+from qhil.model.quantities.scope import is_name
+from qhil.model.resolve.circuit import CircuitRequest, CircuitShot
+from qhil.model.spec.files import display_name
+from qhil.model.yaml_text import text_at
+from qhil.support.errors import InputError, Location
+
+
+def read_heather_circuit(request: CircuitRequest) -> CircuitShot:
+    """Each cast's value comes back by its type, and as a number for `fit` and `expect`."""
+    file = display_name(request.path)
+    _, qasm = compile_heather(request.path, request.files, request.location)
+    if not qasm.casts:
+        remedy = "In `main`, bind a cast to a variable: `res:bool = @v * bool`."
+        raise InputError("no cast's value is used, so there is nothing to measure", remedy, Location(file))
+    _refuse_too_wide(qasm, len(gates_of(request).qubits))
+    shot = read_qasm(request, qasm.text, file, qasm.origins)
+    bits = [bit for register in shot.registers for bit in register.bits]
+    names = result_names([value for value, _ in qasm.casts])
+    numbers: dict[str, str] = {
+        text_at(name, value.location): " + ".join(f"{2**power} * {bits[place]}" for power, place in enumerate(places))
+        for value, places in qasm.casts
+        if is_name(name := names.get(value.name, ""), dotted=True) and name not in shot.derived
+    }
+    casts = tuple(
+        Cast(value.name, value.type.name, places, kind if kind in ("bool", "enum") else "integer", value.type.variants)
+        for value, places in qasm.casts
+        for kind in [value.type.kind]
+    )
+    return replace(shot, derived={**shot.derived, **numbers}, casts=casts)
+
+
+def _refuse_too_wide(qasm: Qasm, bench_qubits: int) -> None:
+    for place, holder, location in qasm.played:
+        if place >= bench_qubits:
+            needed = 1 + max(place for place, _, _ in qasm.played)
+            cause = f"{holder} lies beyond the bench's {bench_qubits} qubits here; the program needs {needed}"
+            raise InputError(cause, "Use smaller types, or a larger bench. `qhil layout` shows the qubits.", location)

@@ -1,0 +1,73 @@
+"""Collects the types and functions of a Heather file, and of the files that it imports."""
+
+from pathlib import Path
+
+from qhil.compile.circuits.heather import syntax
+from qhil.compile.circuits.heather.casts import type_named
+from qhil.compile.circuits.heather.layouts import LayoutCache, check_marks
+from qhil.model.spec.files import Files, display_name
+from qhil.support.errors import InputError, Location, suggest
+
+BUILT_IN = ("@not", "@redim", "@sync", "@nez", "print")
+_TYPES_FOLDER = "hat_types"
+
+
+class Sources:
+    """All files share one namespace."""
+
+    def __init__(self, path: Path, files: Files, named_at: Location | None = None) -> None:
+        self.types = LayoutCache()
+        self.functions: dict[str, syntax.Function] = {}
+        self._folder = path.parent
+        self._files = files
+        self._names: dict[str, list[str]] = {}
+        imports = self._read(path, named_at)
+        for wanted in imports:
+            imports += self._import(wanted)
+        for name in self.types.declared:
+            self.types.type_layout(name)
+        for function in self.functions.values():
+            for name, type_name in function.parameters:
+                type_named(self.types, type_name)
+                check_marks(name, type_name)
+            if function.result is not None:
+                type_named(self.types, function.result)
+
+    def _read(self, path: Path, named_at: Location | None) -> list[syntax.Import]:
+        file, is_first = display_name(path), not self._names
+        if file in self._names:
+            return []
+        items = syntax.parse(self._files.read(path, named_at), file)
+        self._names[file] = [item.name for item in items if not isinstance(item, syntax.Import)]
+        for item in items:
+            match item:
+                case syntax.Struct():
+                    self.types.declare_struct(item.name, item.members)
+                case syntax.Enum():
+                    self.types.declare_enum(item.name, item.variants)
+                case syntax.Function() if is_first or item.name != "main":
+                    self._declare(item)
+        return [item for item in items if isinstance(item, syntax.Import)]
+
+    def _declare(self, function: syntax.Function) -> None:
+        if function.name in self.functions or function.name in BUILT_IN:
+            cause = f"there is a function '{function.name}' already"
+            raise InputError(cause, "Give each its own name.", function.name.location)
+        names = [name for name, _ in function.parameters]
+        for position, name in enumerate(names):
+            if name in names[:position]:
+                raise InputError(f"'{function.name}' lists '{name}' twice", "Rename one of them.", name.location)
+        self.functions[function.name] = function
+
+    def _import(self, wanted: syntax.Import) -> list[syntax.Import]:
+        *folders, name = wanted.path.names
+        if not folders:
+            raise InputError(f"'{name}' names no file", f"Write it as `file.{name}`.", name.location)
+        path = Path(*folders).with_suffix(".hat")
+        among_types = self._folder / _TYPES_FOLDER / path
+        is_there = wanted.is_type and (display_name(among_types) in self._files.texts or among_types.exists())
+        path = among_types if is_there else self._folder / path
+        imports = self._read(path, folders[0].location)
+        if name not in (known := self._names[display_name(path)]):
+            raise InputError(f"{display_name(path)} has no '{name}'", suggest(name, known), name.location)
+        return imports

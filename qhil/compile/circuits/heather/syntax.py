@@ -1,0 +1,309 @@
+"""Heather's grammar, and the tree that it gives. Every name in the tree knows its line and column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
+
+from qhil.model.spec.files import unix_lines
+from qhil.model.yaml_text import Text, text_at
+from qhil.support.errors import InputError, Location
+
+_GRAMMAR = r"""
+start: _item*
+_item: struct | enum | wrapper | function | main | use
+
+struct: "type" NAME "{" typed+ "}"
+enum: "type" NAME "{" NAME* "}"
+wrapper: "type" NAME ":" NAME
+function: "fn" NAME "(" parameters ")" [NAME] "{" block "}"
+parameters: typed*
+typed: NAME _MUT? ":" NAME
+main: MAIN "{" block "}"
+use: "use" "(" imports* ")"
+imports: (TYPE | FN) ":" (imported | "[" imported* "]")
+imported: path [OPEN_FIELDS names "}"]
+names: NAME*
+
+block: _statement*
+_statement: declaration | assignment | give | conditional | value
+declaration: typed ["=" expression]
+assignment: path "=" expression
+give: GIVE expression
+conditional: IF "(" value ":" block ")"
+
+?expression: value | OPEN_FIELDS fields "}" -> anonymous_fields
+?value: atom | value STAR NAME -> cast
+?atom: path | literal | call | path OPEN_FIELDS fields "}" -> named_fields
+literal: LITERAL [":" NAME]
+path: NAME ("." NAME)*
+call: NAME "(" (expression | field)* ")"
+fields: field*
+field: NAME "=" expression
+
+MAIN: "main"
+TYPE: "type"
+FN: "fn"
+IF: "@if"
+GIVE: "::"
+STAR: "*"
+_MUT: /<\s*mut\s*>/
+OPEN_FIELDS: /\.\s*\{/
+LITERAL.2: /@?(true|false|-?[0-9]+)(?![\w-]|\.[0-9])/
+NAME: /@?[^\W\d_][\w-]*/
+%ignore /[\s,;]+/
+%ignore /\/\/[^\n]*/
+%ignore /\/\*[\s\S]*?\*\//
+%ignore /\/-[\s\S]*?-\//
+"""
+
+_UNSUPPORTED_WORDS = ("if", "match", "@match", "pipe", "for", "while", "const", "null", "meta-fn", "modifier")
+_UNSUPPORTED_SIGNS = {
+    '"': "strings",
+    "[": "arrays",
+    "<": "modifiers other than <mut>",
+    "#": "traits",
+    "&": "references",
+}
+SUPPORTED = "docs/heather.md lists the Heather that qhil runs."
+
+
+@dataclass(frozen=True)
+class Literal:
+    text: Text
+    type_name: Text | None
+
+
+@dataclass(frozen=True)
+class Path:
+    names: tuple[Text, ...]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A member of a struct literal, or a named argument."""
+
+    name: Text
+    value: Expression
+
+
+@dataclass(frozen=True)
+class Fields:
+    """`.{ ... }`. What stands before it names its type; or, as a statement, what it is assigned to."""
+
+    before: Path | None
+    fields: tuple[Field, ...]
+    location: Location
+
+
+@dataclass(frozen=True)
+class Call:
+    name: Text
+    arguments: tuple[Expression | Field, ...]
+
+
+@dataclass(frozen=True)
+class Cast:
+    value: Expression
+    type_name: Text
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: Text
+    type_name: Text
+    value: Expression | None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    target: Path
+    value: Expression
+
+
+@dataclass(frozen=True)
+class Return:
+    value: Expression
+    location: Location
+
+
+@dataclass(frozen=True)
+class Conditional:
+    condition: Expression
+    body: tuple[Statement, ...]
+    location: Location
+
+
+@dataclass(frozen=True)
+class Struct:
+    name: Text
+    members: tuple[tuple[Text, Text], ...]
+
+
+@dataclass(frozen=True)
+class Enum:
+    name: Text
+    variants: tuple[Text, ...]
+
+
+@dataclass(frozen=True)
+class Function:
+    """`main` is one too."""
+
+    name: Text
+    parameters: tuple[tuple[Text, Text], ...]
+    result: Text | None
+    body: tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Import:
+    """The path's last name is the type or the function, and those before it name its file."""
+
+    is_type: bool
+    path: Path
+
+
+Expression = Literal | Path | Fields | Call | Cast
+Statement = Declaration | Assignment | Return | Conditional | Expression
+Item = Struct | Enum | Function | Import
+
+
+def start_of(node: Statement | Field) -> Location:
+    while isinstance(node, Cast):
+        node = node.value
+    match node:
+        case Literal():
+            return node.text.location
+        case Path():
+            return node.names[0].location
+        case Assignment():
+            return start_of(node.target)
+        case Call() | Declaration() | Field():
+            return node.name.location
+    return node.location
+
+
+def unsupported(what: str, location: Location) -> InputError:
+    return InputError(f"qhil does not support {what}", SUPPORTED, location)
+
+
+@v_args(inline=True)
+class _Tree(Transformer[Token, Any]):
+    """Applied to each rule as it is read, so that deep nesting needs no recursion."""
+
+    def start(self, *items: Item | list[Import]) -> list[Item]:
+        return [each for item in items for each in (item if isinstance(item, list) else [item])]
+
+    def struct(self, name: Token, *members: tuple[Text, Text]) -> Struct:
+        return Struct(name.value, members)
+
+    def enum(self, name: Token, *variants: Token) -> Enum:
+        return Enum(name.value, self.names(*variants))
+
+    def wrapper(self, name: Token, inner: Token) -> Struct:
+        member = text_at("@value" if inner.startswith("@") else "value", inner.value.location)
+        return Struct(name.value, ((member, inner.value),))
+
+    def function(self, name: Token, parameters: Any, result: Token | None, body: Any) -> Function:
+        return Function(name.value, parameters, result.value if result else None, body)
+
+    def main(self, name: Token, body: Any) -> Function:
+        return Function(name.value, (), None, body)
+
+    def use(self, *groups: list[Import]) -> list[Import]:
+        return [each for group in groups for each in group]
+
+    def imports(self, kind: Token, *groups: list[Path]) -> list[Import]:
+        return [Import(kind == "type", path) for group in groups for path in group]
+
+    def imported(self, path: Path, brace: Token | None, names: tuple[Text, ...] | None) -> list[Path]:
+        return [path] if names is None else [Path((*path.names, name)) for name in names]
+
+    def names(self, *names: Token) -> tuple[Text, ...]:
+        return tuple(name.value for name in names)
+
+    typed = names
+
+    def block(self, *parts: Any) -> tuple[Any, ...]:
+        return parts
+
+    parameters = fields = block
+
+    def declaration(self, typed: tuple[Text, Text], value: Expression | None) -> Declaration:
+        return Declaration(*typed, value)
+
+    def assignment(self, target: Path, value: Expression) -> Assignment:
+        return Assignment(target, value)
+
+    def give(self, sign: Token, value: Expression) -> Return:
+        return Return(value, sign.value.location)
+
+    def conditional(self, word: Token, condition: Expression, body: Any) -> Conditional:
+        return Conditional(condition, body, word.value.location)
+
+    def anonymous_fields(self, brace: Token, fields: Any) -> Fields:
+        return Fields(None, fields, brace.value.location)
+
+    def named_fields(self, before: Path, brace: Token, fields: Any) -> Fields:
+        return Fields(before, fields, start_of(before))
+
+    def cast(self, value: Expression, star: Token, type_name: Token) -> Cast:
+        return Cast(value, type_name.value)
+
+    def literal(self, text: Token, type_name: Token | None) -> Literal:
+        return Literal(text.value, type_name.value if type_name else None)
+
+    def path(self, *names: Token) -> Path:
+        return Path(self.names(*names))
+
+    def call(self, name: Token, *arguments: Expression | Field) -> Call:
+        return Call(name.value, arguments)
+
+    def field(self, name: Token, value: Expression) -> Field:
+        return Field(name.value, value)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Tree())
+
+
+def parse(text: str, file: str) -> list[Item]:
+    parser, last, text = _parser().parse_interactive(), None, unix_lines(text)
+    try:
+        for last in _parser().lex(text):
+            location = Location(file, last.line or 0, last.column or 0)
+            if last in _UNSUPPORTED_WORDS:
+                raise unsupported(f"'{last}'", location)
+            last.value = text_at(last.value, location)
+            parser.feed_token(last)
+        items: list[Item] = parser.feed_eof(last)  # type: ignore[no-untyped-call]
+    except UnexpectedCharacters as error:
+        raise _bad_character(text[error.pos_in_stream :], Location(file, error.line, error.column)) from None
+    except UnexpectedToken as error:
+        raise _bad_token(error, Location(file, error.line, error.column)) from None
+    return items
+
+
+def _bad_character(rest: str, location: Location) -> InputError:
+    if rest.startswith(("/*", "/-")):
+        return InputError("this comment never ends", f"Close it with '{rest[1]}/'.", location)
+    if rest[0] in _UNSUPPORTED_SIGNS:
+        return unsupported(_UNSUPPORTED_SIGNS[rest[0]], location)
+    if rest.lstrip("@-")[:1].isdigit():
+        return unsupported("numbers other than decimal integers", location)
+    return InputError(f"the character {rest[0]!r} has no meaning here", "Remove it.", location)
+
+
+def _bad_token(error: UnexpectedToken, location: Location) -> InputError:
+    if error.token.type == "$END":
+        return InputError("the file ends too early", "Close every bracket and brace.", location)
+    if error.token in _UNSUPPORTED_SIGNS:
+        return unsupported(_UNSUPPORTED_SIGNS[error.token], location)
+    words = {"NAME": "a name", "LITERAL": "a literal", "OPEN_FIELDS": "'.{'", "_MUT": "'<mut>'", "$END": "the end"}
+    expected = sorted(words.get(name) or f"'{_parser().get_terminal(name).pattern.value}'" for name in error.expected)
+    return InputError(f"'{error.token}' is not expected here", f"Write one of: {', '.join(expected)}.", location)

@@ -1,0 +1,120 @@
+"""What a bench's `circuits:` section says of its ions, and what its crate needs to play on their channels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from qhil.compile.circuits.ions.calibration import read_calibration
+from qhil.model import steps
+from qhil.model.quantities.units import FREQUENCY
+from qhil.model.quantities.values import Value
+from qhil.model.resolve.circuit import CircuitRequest
+from qhil.model.spec import bench, experiment
+from qhil.model.spec.files import display_name
+from qhil.model.wiring import CoreDevice
+from qhil.support.errors import InputError, Location
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.device_db import load_device_db
+from qhil.targets.artiq.devices import Dds, Ttl, cpu_costs, find_device
+
+
+@dataclass(frozen=True)
+class Ion:
+    """Steps to copy. Only those of `reset` have their duration."""
+
+    tones: tuple[steps.Pulse, ...]
+    reset: tuple[steps.Pulse, ...]
+    detect: tuple[steps.Pulse, ...]
+    counter: steps.Count
+    threshold: Value
+
+
+class Lead(NamedTuple):
+    """How long before a pulse's start and its end the channel is switched. A shutter's two differ."""
+
+    on_ns: int
+    off_ns: int
+
+
+class IonBench:
+    def __init__(self, request: CircuitRequest, gates: bench.IonGates) -> None:
+        self._request = request
+        self.location = gates.location
+        self.describe_point = request.scope.describe_point
+        self.prepare = request.resolver.block(gates.prepare, {})
+        self.raman_hz = float(
+            request.scope.constant("raman_reference", gates.raman_reference, self.location, FREQUENCY)
+        )
+        self.ions = [self._ion(qubit) for qubit in gates.qubits]
+        calibration = read_calibration(*self._file(gates.qubit_toml, gates), *self._file(gates.gate_toml, gates))
+        if not 0 < len(self.ions) <= len(calibration.carriers):
+            cause = f"`qubits` lists {len(self.ions)} ions, and the gate file has beams for {len(calibration.carriers)}"
+            raise InputError(cause, "List at least one, and give each an entry in `beams1`.", self.location)
+        self.calibration = replace(calibration, carriers=calibration.carriers[: len(self.ions)])
+        self.cards: dict[str, str] = {}
+        """The Urukul of each channel that is a DDS."""
+        self.plain_counters: set[str] = set()
+        """Those on a TTLInOut, whose edges are read one by one."""
+        self.shared: set[str] = set()
+        """Beams that reset or detect several ions at once."""
+        self._find_devices()
+
+    def _file(self, name: str, gates: bench.IonGates) -> tuple[str, str]:
+        path = self._request.bench_folder / Path(name).expanduser()
+        return self._request.files.read(path, gates.where(name)), display_name(path)
+
+    def _ion(self, qubit: bench.IonQubit) -> Ion:
+        resolver, location = self._request.resolver, qubit.location
+
+        def light(channels: tuple[str, ...]) -> tuple[steps.Pulse, ...]:
+            return resolver.pulses(experiment.Pulse(channel=channels, duration="0"), location)
+
+        gate = experiment.Count.model_validate({"channel": qubit.counter, "duration": "0", "as": "measure"})
+        counter = resolver.block([experiment.Step.model_validate({"count": gate})], {})[0]
+        assert isinstance(counter, steps.Count)
+        threshold = Value(self._request.scope.count("threshold", qubit.threshold, location, 1))
+        reset = resolver.pulses(qubit.reset, location)
+        return Ion(light(qubit.tones), reset, light(qubit.detect), replace(counter, location=location), threshold)
+
+    def _find_devices(self) -> None:
+        wiring = self._request.wiring
+        owners: dict[str, int] = {}
+        private = {tone.channel for ion in self.ions for tone in ion.tones} | {ion.counter.channel for ion in self.ions}
+        for number, ion in enumerate(self.ions):
+            own: list[steps.Pulse | steps.Count] = [*ion.tones, *ion.reset, *ion.detect, ion.counter]
+            for step in own:
+                if owners.setdefault(step.channel, number) == number:
+                    continue
+                if step.channel in private:
+                    cause = f"ions {owners[step.channel]} and {number} share the channel '{step.channel}'"
+                    raise InputError(cause, "Give each its own `tones` and `counter`.", step.location)
+                self.shared.add(step.channel)
+        channels = [wiring.channels[name] for name in owners]
+        core = wiring.instruments[channels[0].instrument]
+        if not isinstance(core, CoreDevice) or any(channel.instrument != core.name for channel in channels):
+            raise InputError("the ions' channels must all be on one ARTIQ crate", "Rewire them.", self.location)
+        devices = load_device_db(core)
+        self.costs = cpu_costs(core, devices)
+        slower_ns = 0
+        for channel in channels:
+            if channel.output and isinstance(dds := find_device(devices, channel.output.name, channel.location), Dds):
+                self._check_switch(dds, channel.name, channel.location)
+                self.cards[channel.name] = dds.card.name
+                slower_ns = max(slower_ns, rules.settle_mu(dds) - rules.DDS_SETTLE_MU)
+            if channel.input and isinstance(find_device(devices, channel.input.name, channel.location), Ttl):
+                self.plain_counters.add(channel.name)
+        self.leads = {
+            each.name: Lead(each.latency_ns + each.opening_lag_ns, each.latency_ns + each.closing_lag_ns)
+            for each in channels
+        }
+        self.tone_skew_ns = 2 * max((self.leads[name].on_ns for name in self.cards), default=0) + slower_ns
+        """As `skew_ns`, among the DDS channels alone. So a slow shutter does not slow every gate."""
+        self.skew_ns = max(map(max, self.leads.values())) + max(each.latency_ns for each in channels) + slower_ns
+        """The most that the channels' latencies, and a DDS with a slow clock, can move one event against another."""
+
+    def _check_switch(self, dds: Dds, name: str, location: Location) -> None:
+        if dds.switch is None:
+            cause = f"'{name}' is switched through its Urukul's CPLD, which cannot time a gate to the nanosecond"
+            raise InputError(cause, f"Give '{dds.name}' a `sw_device` in the device database.", location)

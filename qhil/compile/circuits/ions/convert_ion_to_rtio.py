@@ -1,0 +1,343 @@
+"""`convert-ion-to-rtio`: from the laser pulses of each gate to a graph of DDS pulses."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FloatAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    f64,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from qhil.compile.circuits.classical import evaluate
+from qhil.compile.circuits.dialects import ion, rtio
+from qhil.compile.circuits.dialects.quantum_runtime import RUNTIME_OPS
+from qhil.compile.circuits.ir import Preamble, check_order, qnode_of, refusal
+from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
+from qhil.compile.circuits.read_out import HOST_DIALECTS
+from qhil.model.quantities.units import FREQUENCY, format_quantity
+from qhil.support.errors import InputError, Location
+
+TOGETHER = "together"
+"""Marks the `rtio.sync` of one protocol's pulses, which must all start at the same instant."""
+
+_HIGHEST_HZ = 500e6
+"""Half the fastest clock of an Urukul's DDS. The back end applies each device's own limit."""
+
+_BOOKKEEPING = ("quantum.alloc", "quantum.dealloc", "quantum.extract", "quantum.insert", "ion.ion", "ion.mode")
+_REMOVED_DIALECTS = ("builtin", *HOST_DIALECTS)
+
+
+@dataclass(frozen=True)
+class ConvertIonToRtio(ModulePass):
+    """Before: one `qnode` function of `ion` protocols on `quantum` registers, and one `ion.ion`.
+
+    After: only `@__kernel__`, a copy of that function in `rtio`, `arith` and `scf`, which returns its measured bits.
+    Each pulse waits for exactly the earlier work on its protocol's ions; a loop or a branch joins only the ions that
+    it acts on. Tone `k` of ion `i` is channel `2 * i + k`. It takes one forward walk.
+    """
+
+    name = "convert-ion-to-rtio"
+
+    device_db: str | None = None
+    """A JSON file, which becomes the module's `rtio.config`."""
+    raman_reference: float = 844_472_337e6
+    """In hertz: the light's frequency with the DDS at 0."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_order(qnode_of(op))
+        convert_to_rtio(op, self.raman_reference)
+        if self.device_db is not None:
+            op.attributes["rtio.config"] = _read_config(self.device_db)
+
+
+def convert_to_rtio(module: ModuleOp, raman_reference_hz: float) -> func.FuncOp:
+    """Replaces all that the module holds by the kernel function."""
+    kernel = _Kernel(raman_reference_hz, qnode_of(module), _Species(module)).function
+    module.detach_region(module.body)
+    module.add_region(Region(Block([kernel])))
+    return kernel
+
+
+def _read_config(path: str) -> rtio.ConfigAttr:
+    try:
+        entries = _attribute(json.loads(Path(path).read_text(encoding="utf-8-sig")))
+        if not isinstance(entries, DictionaryAttr):
+            raise ValueError("it is not an object")
+    except (OSError, ValueError, RecursionError) as error:
+        remedy = "Give `device_db` the path of a JSON object."
+        raise InputError(f"the device database cannot be read: {error}", remedy, Location(path)) from None
+    return rtio.ConfigAttr(entries)
+
+
+def _attribute(entry: Any) -> Attribute:
+    match entry:
+        case dict():
+            return DictionaryAttr({key: _attribute(entry[key]) for key in sorted(entry)})
+        case list():
+            return ArrayAttr([_attribute(element) for element in entry])
+        case int():
+            if entry.bit_length() > 63:
+                raise ValueError(f"{entry} does not fit in 64 bits")
+            return IntegerAttr(int(entry), i1 if isinstance(entry, bool) else i64)
+        case float():
+            return FloatAttr(entry, f64)
+    return UnitAttr() if entry is None else StringAttr(entry)
+
+
+class _Species:
+    """The levels and transitions of the module's one `ion.ion`."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        found = [op for op in (*module.ops, *qnode_of(module).body.ops) if isinstance(op, ion.IonOp)]
+        if len(found) != 1:
+            remedy = "Give it exactly one; `gates-to-pulses` adds it to a circuit of gates."
+            raise refusal(
+                found[1] if found else qnode_of(module), f"the module has {len(found)} `ion.ion` operations", remedy
+            )
+        self._energies = {level.data.label: level.data.energy for level in found[0].levels}
+        self._transitions = [transition.data for transition in found[0].transitions]
+        for transition in self._transitions:
+            for label in {transition.level_0, transition.level_1} - self._energies.keys():
+                raise refusal(found[0], f"a transition names the unknown level '{label}'", "Add it to `levels`.")
+
+    def transition(self, op: ion.BeamOp) -> ion.Transition:
+        index, count = op.beam.data.transition_index, len(self._transitions)
+        if not 0 <= index < count:
+            raise refusal(op, f"there is no transition {index}; the ion has {count}", "Mend `transition_index`.")
+        return self._transitions[index]
+
+    def frequency_hz(self, op: ion.BeamOp, raman_reference_hz: float) -> float:
+        transition = self.transition(op)
+        energy = self._energies[transition.level_1] - self._energies[transition.level_0]
+        return (energy + op.beam.data.detuning - math.tau * raman_reference_hz) / math.tau
+
+
+@cache
+def _integer(number: int) -> Attribute:
+    return IntegerAttr(number, i64)
+
+
+class _Kernel:
+    def __init__(self, raman_reference_hz: float, source: func.FuncOp, species: _Species) -> None:
+        self._raman_reference_hz = raman_reference_hz
+        self._species = species
+        self._ions = QubitMap(source)
+        self._block = Block(arg_types=source.body.block.arg_types)
+        self._preamble = Preamble(self._block)
+        self._copies: dict[SSAValue, SSAValue] = dict(zip(source.args, self._block.args, strict=True))
+        self._folded: dict[SSAValue, Any] = {}
+        self._channels: dict[tuple[str, tuple[int, ...], int], SSAValue] = {}
+        self._events: dict[int, SSAValue] = {}
+        """The last event of each ion. Ops stand in an order that their qubits allow, so they wait for no more."""
+        self._detections: dict[int, tuple[SSAValue, int]] = {}
+        for old, new in self._copies.items():
+            new.name_hint = old.name_hint
+
+        bits = [self._copy(value) for value in self._convert(source.body.block) if value.type == i1]
+        self._block.add_op(func.ReturnOp(*bits))
+        _erase_unused(self._block)
+        signature = self._block.arg_types, [i1] * len(bits)
+        self.function = func.FuncOp("__kernel__", signature, Region(self._block))
+        self.function.attributes = dict(source.attributes)
+        self.function.location = source.location
+
+    def _convert(self, block: Block) -> Sequence[SSAValue]:
+        """Appends the conversion of a block's ops, and gives what the block yields."""
+        for op in block.ops:
+            if isinstance(op, ion.ParallelProtocolOp):
+                self._protocol(op)
+            elif isinstance(op, ion.ReadoutBitOp):
+                self._readout(op)
+            elif isinstance(op, scf.ForOp):
+                self._loop(op)
+            elif isinstance(op, scf.IfOp):
+                self._branch(op)
+            elif isinstance(op, scf.YieldOp | func.ReturnOp):
+                return op.operands
+            elif op.name == "quantum.alloc":
+                empty = self._emit(rtio.EmptyOp, op, [])
+                self._events.update(dict.fromkeys(self._ions.register(op.results[0]), empty))
+            else:
+                self._classical(op)
+        return ()
+
+    def _classical(self, op: Operation) -> None:
+        if op.dialect_name() == "arith":
+            if op.results[0].type in (f64, i1, i64) and all(operand in self._folded for operand in op.operands):
+                self._folded[op.results[0]] = evaluate(op, [self._folded[operand] for operand in op.operands])
+            elif all(operand in self._folded or operand in self._copies for operand in op.operands):
+                copy = op.clone({operand: self._copy(operand) for operand in op.operands})
+                self._block.add_op(copy)
+                self._copies.update(zip(op.results, copy.results, strict=True))
+        elif not (op.name in _BOOKKEEPING or op.dialect_name() in _REMOVED_DIALECTS or isinstance(op, RUNTIME_OPS)):
+            remedy = "Run `gates-to-pulses` first." if op.dialect_name() == "quantum" else "Remove it."
+            raise refusal(op, f"'{op.name}' cannot be converted to rtio here", remedy)
+
+    def _copy(self, value: SSAValue) -> SSAValue:
+        if value in self._folded:
+            return self._preamble.constant(self._folded[value], value.type)
+        if value not in self._copies:
+            owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+            assert owner is not None
+            raise refusal(owner, f"the kernel needs a value that this '{owner.name}' gives", "Compute it with `arith`.")
+        return self._copies[value]
+
+    def _emit(self, kind: type[Operation], source: Operation, operands: Sequence[SSAValue]) -> SSAValue:
+        op = kind.create(operands=operands, result_types=[rtio.EVENT], location=source.location)
+        self._block.add_op(op)
+        return op.results[0]
+
+    def _join(self, source: Operation, events: Iterable[SSAValue]) -> SSAValue:
+        distinct = list(dict.fromkeys(events))
+        return distinct[0] if len(distinct) == 1 else self._emit(rtio.SyncOp, source, distinct)
+
+    def _join_ions(self, source: Operation, ions: Sequence[int]) -> list[SSAValue]:
+        """One event for all of these ions; none for no ions."""
+        return [self._join(source, (self._events[each] for each in ions))] if ions else []
+
+    def _channel(self, kind: str, qualifiers: tuple[int, ...], number: int) -> SSAValue:
+        if (key := (kind, qualifiers, number)) not in self._channels:
+            op = rtio.ChannelOp.create(result_types=[rtio.ChannelType.of(*key)])
+            self._channels[key] = self._preamble.add(op).results[0]
+        return self._channels[key]
+
+    def _protocol(self, protocol: ion.ParallelProtocolOp) -> None:
+        ions = [self._ions[qubit] for qubit in protocol.operands]
+        if not ions:
+            return
+        (wait,) = self._join_ions(protocol, ions)
+        ends: list[SSAValue] = []
+        tones: list[ion.PulseOp] = []
+        for op in protocol.body.block.ops:
+            if isinstance(op, ion.PulseOp):
+                # The other Raman beam, on transition 0, has no DDS channel.
+                if op.beam.data.transition_index != 0:
+                    tones.append(op)
+            elif isinstance(op, ion.MeasurePulseOp | ion.ResetOp | ion.DelayOp):
+                ends.append(self._light(op, self._ion_of(op, ions), wait))
+            elif not isinstance(op, ion.YieldOp):
+                self._classical(op)
+        placed: Counter[int] = Counter()
+        for op in tones:
+            target = self._ion_of(op, ions)
+            ends.append(self._pulse(op, target, placed[target], wait))
+            placed[target] += 1
+        end = self._join(protocol, ends or [wait])
+        if len(ends) > 1:
+            assert isinstance(end.owner, Operation)
+            end.owner.attributes[TOGETHER] = UnitAttr()
+        self._events.update(dict.fromkeys(ions, end))
+
+    def _ion_of(self, op: Operation, ions: Sequence[int]) -> int:
+        target = self._ions[op.operands[-1]]
+        if target not in ions:
+            raise refusal(op, f"ion {target} is not one of this protocol's", "Pass it to the protocol.")
+        return target
+
+    def _pulse(self, op: ion.PulseOp, target: int, offset: int, wait: SSAValue) -> SSAValue:
+        if offset > 1:
+            raise refusal(op, f"ion {target} gets a third tone at once", "An ion has two tones. Use another protocol.")
+        frequency_hz = self._species.frequency_hz(op, self._raman_reference_hz)
+        if not 0 < frequency_hz < _HIGHEST_HZ:
+            raise refusal(
+                op,
+                f"the tone for ion {target} would be {format_quantity(frequency_hz, FREQUENCY, 9)}, which a DDS cannot "
+                f"make: its range is 0 to {format_quantity(_HIGHEST_HZ, FREQUENCY)}",
+                "Check the beam's detuning and the Raman reference.",
+            )
+        operands = [
+            self._channel("dds", (op.beam.data.transition_index,), 2 * target + offset),
+            self._copy(op.operands[0]),
+            self._preamble.constant(frequency_hz),
+            self._preamble.constant(op.phase.value.data),
+            wait,
+        ]
+        event = self._emit(rtio.PulseOp, op, operands)
+        assert isinstance(event.owner, Operation)
+        event.owner.attributes["offset"] = _integer(offset)
+        return event
+
+    def _light(self, op: Operation, target: int, wait: SSAValue) -> SSAValue:
+        if isinstance(op, ion.ResetOp):
+            return self._emit(rtio.ResetOp, op, [self._channel("reset", (), target), wait])
+        duration = self._copy(op.operands[0])
+        if not isinstance(op, ion.MeasurePulseOp):
+            return self._emit(rtio.DelayOp, op, [duration, wait])
+        event = self._emit(rtio.DetectOp, op, [self._channel("detect", (), target), duration, wait])
+        self._detections[target] = event, int(self._species.transition(op).level_0 == "upstate")
+        return event
+
+    def _readout(self, op: ion.ReadoutBitOp) -> None:
+        if self._ions[op.qubit] not in self._detections:
+            raise refusal(
+                op, "this readout follows no `ion.measure_pulse` on its ion", "Put one before it, in its block."
+            )
+        event, bright = self._detections[self._ions[op.qubit]]
+        readout = rtio.ReadoutOp.create(
+            operands=[event], result_types=[i1], properties={"bright": _integer(bright)}, location=op.location
+        )
+        self._block.add_op(readout)
+        self._copies[op.bit] = readout.bit
+
+    def _region(self, op: Operation, source: Block | None, target: Block, events: dict[int, SSAValue]) -> Region:
+        """A body or an arm, in which the ions of `events` start from those. It yields their join last."""
+        outer = self._block, self._events, self._detections
+        self._block, self._events, self._detections = target, dict(events), {}
+        kept = [self._copy(value) for value in _not_quantum(self._convert(source) if source else ())]
+        target.add_op(scf.YieldOp(*kept, *self._join_ions(op, list(events))))
+        self._block, self._events, self._detections = outer
+        return Region(target)
+
+    def _loop(self, op: scf.ForOp) -> None:
+        ions = self._ions.touched_by(op)
+        carried = [*map(self._copy, _not_quantum(op.iter_args)), *self._join_ions(op, ions)]
+        body = Block(arg_types=[op.lb.type, *(value.type for value in carried)])
+        self._copies.update(zip(_not_quantum(op.body.block.args), body.args, strict=False))
+        region = self._region(op, op.body.block, body, dict.fromkeys(ions, body.args[-1]))
+        self._finish(op, scf.ForOp(self._copy(op.lb), self._copy(op.ub), self._copy(op.step), carried, region), ions)
+
+    def _branch(self, op: scf.IfOp) -> None:
+        ions = self._ions.touched_by(op)
+        events = {each: self._events[each] for each in ions}
+        then, otherwise = (self._region(op, region.first_block, Block(), events) for region in op.regions)
+        types = [value.type for value in _not_quantum(op.results)] + [rtio.EVENT] * bool(ions)
+        self._finish(op, scf.IfOp(self._copy(op.cond), types, then, otherwise), ions)
+
+    def _finish(self, old: Operation, new: Operation, ions: Sequence[int]) -> None:
+        new.location = old.location
+        self._block.add_op(new)
+        self._copies.update(zip(_not_quantum(old.results), new.results, strict=False))
+        for each in ions:
+            self._events[each] = new.results[-1]
+            self._detections.pop(each, None)
+
+
+def _not_quantum(values: Iterable[SSAValue]) -> list[SSAValue]:
+    return [value for value in values if not is_quantum(value)]
+
+
+def _erase_unused(block: Block) -> None:
+    for op in list(block.walk(reverse=True)):
+        if op.name.startswith("arith.") and all(result.first_use is None for result in op.results):
+            assert op.parent is not None
+            op.parent.erase_op(op)

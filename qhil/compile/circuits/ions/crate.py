@@ -1,0 +1,132 @@
+"""When an ARTIQ crate can start the next pulses, given its CPU, its SPI buses and what each DDS already holds."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+
+from qhil.compile.circuits.ions.bench import IonBench
+from qhil.compile.circuits.times import Time, as_time, later, plus
+from qhil.model import steps
+from qhil.targets.artiq import rules
+
+_EVENTS_AHEAD = rules.LANE_DEPTH // 2
+"""How far the CPU is counted on to run ahead of the outputs. A full lane would stall it."""
+_RETUNE_EVENTS = 8
+
+Play = steps.Pulse | steps.Count
+
+
+@dataclass
+class Chips:
+    """What the DDS channels are known to hold on every path to here, and the counts that may be unread."""
+
+    tones: dict[str, tuple[object, ...]] = field(default_factory=dict)
+    used: frozenset[str] = frozenset()
+    """A channel's first retune also clears its phase, which takes two more writes."""
+    unread: int = 0
+
+    def fork(self) -> Chips:
+        return replace(self, tones=copy(self.tones))
+
+    def join(self, other: Chips) -> Chips:
+        tones = {name: tone for name, tone in self.tones.items() if other.tones.get(name) == tone}
+        return Chips(tones, self.used & other.used, max(self.unread, other.unread))
+
+
+class Crate:
+    """The CPU and the buses during one stretch, at whose start both are free and nothing has been submitted."""
+
+    def __init__(self, bench: IonBench, chips: Chips) -> None:
+        self._cpu: Time = 0
+        self._origin: Time = 0
+        self._free: dict[str, Time] = {}
+        self._bench = bench
+        self._chips = chips
+        self._buses: dict[str, Time] = {}
+        self._last_start: Time = 0
+        self._ahead: deque[tuple[Time, int]] = deque()
+        self._events_ahead = 0
+        self._edges_ns = rules.feedback_gap_ns(bench.costs, 0, 0, 2)
+        self._retune_ns = rules.retune_gap_ns(bench.costs, 1, 0)
+
+    def begin_at(self, origin: Time) -> None:
+        """Moves the stretch's start, before anything is played."""
+        self._cpu = self._origin = self._last_start = origin
+
+    def fork(self) -> Crate:
+        """A copy to try jobs on."""
+        other = copy(self)
+        other._chips, other._ahead = self._chips.fork(), copy(self._ahead)
+        other._free, other._buses = copy(self._free), copy(self._buses)
+        return other
+
+    def ready_after(self, played: Time) -> Time:
+        """When another stretch can begin, if this one's last pulse ends at `played`."""
+        return plus(later(played, self._cpu), self._bench.skew_ns)
+
+    def play(self, plays: Sequence[Play], ready: Time) -> Time:
+        """Gives the start of steps that begin together."""
+        bench, free, origin = self._bench, self._free, self._origin
+        writes: Counter[str] = Counter()
+        cpu_ns = early_ns = 0
+        # Jobs start in different coarse cycles, so that few events share one and the lanes suffice.
+        start = later(ready, plus(self._last_start, rules.COARSE_MU))
+        for play in plays:
+            lead = bench.leads[play.channel]
+            early_ns = max(early_ns, lead.on_ns, lead.off_ns)
+            start = later(
+                start, plus(free.get(play.channel, origin), rules.COARSE_MU + max(lead.on_ns - lead.off_ns, 0))
+            )
+            if retunes := self._retunes(play):
+                card = bench.cards[play.channel]
+                writes[card] += retunes
+                self._buses[card] = later(self._buses.get(card, origin), free.get(play.channel, origin))
+            cpu_ns += retunes * self._retune_ns or self._edges_ns * (1 + isinstance(play, steps.Count))
+        events = 2 * len(plays) + _RETUNE_EVENTS * writes.total()
+        self._submit(events, cpu_ns)
+        longest_ns = 0
+        for card, count in writes.items():
+            # With a long enough pulse to hide the CPU's share, the gap is the bus's alone.
+            bus_ns = rules.retune_gap_ns(bench.costs, count, pulse_ns=cpu_ns) + bench.tone_skew_ns
+            start, longest_ns = later(start, plus(self._buses[card], bus_ns)), max(longest_ns, bus_ns)
+        start = later(start, plus(self._cpu, longest_ns + bench.tone_skew_ns + early_ns + rules.UNDERFLOW_MARGIN_MU))
+        self._buses.update(dict.fromkeys(writes, plus(start, -rules.DDS_SETTLE_MU)))
+        self._ahead.append((start, events))
+        self._last_start = start
+        for play in plays:
+            free[play.channel] = plus(start, as_time(play.duration_ns))
+            if isinstance(play, steps.Count):
+                self._count(play, free[play.channel])
+        return start
+
+    def _retunes(self, play: Play) -> int:
+        if play.channel not in self._bench.cards or not isinstance(play, steps.Pulse):
+            return 0
+        chips, tone = self._chips, (play.frequency_hz, play.amplitude, play.phase_turns)
+        changes = chips.tones.pop(play.channel, None) != tone
+        # A pulse that lasts 0 ns at some point of the sweep is not tuned for there.
+        if play.duration_ns.minimum > 0:
+            chips.tones[play.channel] = tone
+        if play.channel in chips.used:
+            return changes
+        if play.channel in chips.tones:
+            chips.used |= {play.channel}
+        return 2
+
+    def _submit(self, events: int, cpu_ns: int) -> None:
+        self._events_ahead += events
+        while self._ahead and self._events_ahead > _EVENTS_AHEAD:
+            start, gone = self._ahead.popleft()
+            self._cpu, self._events_ahead = later(self._cpu, start), self._events_ahead - gone
+        self._cpu = plus(self._cpu, cpu_ns)
+
+    def _count(self, count: steps.Count, end: Time) -> None:
+        """An EdgeCounter keeps its counts until they are needed. A TTLInOut's edges must be read as its gate closes."""
+        if count.channel in self._bench.plain_counters:
+            reading_ns = rules.feedback_gap_ns(self._bench.costs, rules.INPUT_DEPTH + 1, 0, 0) + self._bench.skew_ns
+            self._cpu = plus(later(self._cpu, end), reading_ns)
+        else:
+            self._chips.unread = min(self._chips.unread + 1, rules.INPUT_DEPTH * len(self._bench.ions))

@@ -1,0 +1,208 @@
+"""Gives the `rtio` event graph its times: each pulse as early as its events, its card's SPI bus and the CPU allow.
+
+A kernel submits its events in time order, so a loop or a branch waits for every ion, and every ion waits for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache, reduce
+from itertools import chain, groupby
+from math import tau
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IntAttr
+from xdsl.ir import Operation
+
+from qhil.compile.circuits.building import Circuit
+from qhil.compile.circuits.dialects import ion, quantum, rtio
+from qhil.compile.circuits.gaps import Block, Delay, Joiner
+from qhil.compile.circuits.ions.bench import Ion, IonBench
+from qhil.compile.circuits.ions.convert_ion_to_rtio import TOGETHER, convert_to_rtio
+from qhil.compile.circuits.ions.crate import Chips, Crate, Play
+from qhil.compile.circuits.ions.gates_to_pulses import lower_gates
+from qhil.compile.circuits.ions.shared_light import once_each, set_aside
+from qhil.compile.circuits.ions.stretch import Job, Stretch
+from qhil.compile.circuits.ir import location_of, qnode_of, refusal
+from qhil.compile.circuits.times import as_time, as_value, later, nanoseconds, wait
+from qhil.compile.circuits.unfolding import Branch, Item, Loop, Task, Unfolded, tasks_of, unfold
+from qhil.model import steps
+from qhil.model.quantities.values import ZERO, Value
+from qhil.support.errors import Location
+from qhil.targets.artiq import rules
+
+
+def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Unfolded]:
+    """Lowers the circuit's module, in place, to `rtio`."""
+    ops = list(qnode_of(circuit.module).walk())
+    for op in ops:
+        if isinstance(op, ion.ParallelProtocolOp):
+            _refuse_lost_phase(op)
+    if any(isinstance(op, quantum.CustomOp | quantum.MeasureOp) for op in ops):
+        lower_gates(circuit.module, bench.calibration, shortest=True)
+    kernel = convert_to_rtio(circuit.module, bench.raman_hz)
+    scheduler = _Scheduler(bench)
+    unfolded = unfold(kernel, circuit.arguments, lambda op: scheduler.ion_of(op)[0].threshold)
+    return (*bench.prepare, *scheduler.shot(kernel, unfolded.items)), unfolded
+
+
+def _refuse_lost_phase(protocol: ion.ParallelProtocolOp) -> None:
+    """The beam on transition 0 is not played, so a phase that it alone carries would turn the gate into another."""
+    pulses = [op for op in protocol.body.ops if isinstance(op, ion.PulseOp)]
+    played = {(op.qubit, op.phase) for op in pulses if op.beam.data.transition_index}
+    for op in pulses:
+        if op.phase.value.data and (op.qubit, op.phase) not in played:
+            cause = "this pulse on transition 0 has no channel, and its phase would be lost"
+            raise refusal(op, cause, "Give the ion's other beam that phase too, as `gates-to-pulses` does.")
+
+
+@cache
+def _hertz(frequency_hz: float) -> Value:
+    return Value(Fraction(round(frequency_hz * 1000), 1000))
+
+
+@cache
+def _turns(radians: float) -> Value:
+    return Value(Fraction(round(radians / tau * 2**32) % 2**32, 2**32))
+
+
+class _Scheduler:
+    def __init__(self, bench: IonBench) -> None:
+        self._bench = bench
+        self._chips = Chips()
+        self._aside: set[Task] = set()
+        self._joiner: Joiner
+
+    def ion_of(self, op: Operation) -> tuple[Ion, int]:
+        """The ion of an op's channel, and which of its tones that is."""
+        kind = op.operands[0].type
+        assert isinstance(kind, rtio.ChannelType) and isinstance(kind.number, IntAttr)
+        number, tone = divmod(kind.number.data, 2) if isinstance(op, rtio.PulseOp) else (kind.number.data, 0)
+        if number >= len(self._bench.ions):
+            cause = f"this acts on ion {number}, but the bench has {len(self._bench.ions)} ions"
+            raise refusal(op, cause, "Use fewer qubits, or another bench.")
+        return self._bench.ions[number], tone
+
+    def shot(self, kernel: func.FuncOp, items: Sequence[Item]) -> steps.Steps:
+        """Begins by resetting every ion that the kernel acts on."""
+        actions = (op for op in kernel.walk() if isinstance(op, rtio.PulseOp | rtio.DetectOp | rtio.ResetOp))
+        used = {id(self.ion_of(op)[0]) for op in {op.operands[0]: op for op in actions}.values()}
+        pumps = [each.reset for each in self._bench.ions if id(each) in used]
+        resets, detections = set_aside(items, self._bench.shared, lambda op: self.ion_of(op)[0])
+        last = once_each(play for task in detections for play in self._plays(task))
+        self._aside = {*resets, *detections}
+        has_edges = bool(last) or not all(isinstance(item, Task) for item in items)
+        is_open = has_edges and any(isinstance(task.op, rtio.DelayOp) for task in tasks_of(items))
+        joiner = self._joiner = Joiner(is_open, len(used) == 1, self._bench.describe_point, location_of(kernel))
+        first = [Job(plays, []) for plays in ([once_each(chain(*pumps))] if self._bench.shared else pumps) if plays]
+        before: steps.Steps = ()
+        if is_open or not (items and isinstance(items[0], Task)):
+            before, first = self._stretch([], first, self._bench.location, False).body, []
+        blocks = [self._block(items, first)]
+        blocks += [self._stretch([Job(last, [])], [], self._bench.location, is_open)] if last else []
+        return (*before, *joiner.finish(joiner.join(blocks)))
+
+    def _block(self, items: Sequence[Item], first: Sequence[Job] = ()) -> Block:
+        blocks: list[Block] = []
+        for is_task, run in groupby(items, lambda item: isinstance(item, Task)):
+            if is_task:
+                tasks = [task for task in run if isinstance(task, Task)]
+                blocks.append(self._stretch(self._jobs(tasks), first, location_of(tasks[0].op), self._joiner.is_open))
+                first = ()
+                continue
+            for item in run:
+                assert not isinstance(item, Task)
+                blocks.append(self._loop(item) if isinstance(item, Loop) else self._branch(item))
+        return self._joiner.join(blocks)
+
+    def _stretch(self, jobs: Sequence[Job], first: Sequence[Job], location: Location, is_open: bool) -> Block:
+        return Stretch(Crate(self._bench, self._chips), jobs, is_open, self._bench.describe_point).block(
+            first, location
+        )
+
+    def _loop(self, loop: Loop) -> Block:
+        """The back end may tune a channel once, ahead of the loop."""
+        lines = {play.channel for task in tasks_of(loop.body) for play in self._plays(task)}
+        lines &= self._bench.cards.keys()
+        before = self._chips
+        kept = {name: tone for name, tone in before.tones.items() if name not in lines}
+        self._chips = Chips(copy(kept), before.used | lines, before.unread)
+        body = self._block(loop.body)
+        self._chips = replace(before, tones=kept)
+        return self._joiner.loop(
+            loop, body, rules.retune_gap_ns(self._bench.costs, len(lines) + len(lines - before.used))
+        )
+
+    def _branch(self, branch: Branch) -> Block:
+        """The arms take turns in time, since the back end may tune a channel for one arm in both."""
+        lead_ns, before = 0, self._chips
+        if not isinstance(branch.condition, Value):
+            tests = sum(1 for _ in steps.comparisons(branch.condition))
+            lead_ns = rules.feedback_gap_ns(self._bench.costs, before.unread + tests, 0, 0) + self._bench.skew_ns
+        self._chips = before.fork()
+        then = self._block(branch.then)
+        after_then, self._chips = self._chips, before.fork()
+        otherwise = self._block(branch.otherwise)
+        self._chips = self._chips.join(after_then)
+        if self._joiner.close(otherwise) and not isinstance(branch.condition, Value):
+            turn = wait(as_time(_length(self._joiner.close(then))), branch.location)
+            otherwise = self._joiner.after(turn, otherwise)
+        return self._joiner.branch(branch, (then, otherwise), lead_ns=lead_ns)
+
+    def _plays(self, task: Task) -> list[Play]:
+        op = task.op
+        if isinstance(op, rtio.SyncOp | rtio.DelayOp) or task in self._aside:
+            return []
+        (target, tone), location = self.ion_of(op), location_of(op)
+        if isinstance(op, rtio.ResetOp):
+            return [replace(pulse, location=location) for pulse in target.reset]
+        duration = as_value(nanoseconds(task.operands[1], op))
+        if isinstance(op, rtio.DetectOp):
+            light = [replace(pulse, duration_ns=duration, location=location) for pulse in target.detect]
+            return [*light, replace(target.counter, duration_ns=duration, name=task.result, location=location)]
+        if not duration.shape and not duration.constant:
+            return []
+        like, frequency, phase = target.tones[tone], _hertz(task.operands[2]), _turns(task.operands[3])
+        return [steps.Pulse(like.channel, duration, like.amplitude, frequency, phase, like.envelope, location)]
+
+    def _jobs(self, tasks: Sequence[Task]) -> list[Job]:
+        """A protocol's pulses, which come just before their `rtio.sync`, become one job."""
+        jobs: dict[Task, Job] = {}
+        over: set[Task] = set()
+        for task in tasks:
+            events = [operand for operand in task.operands if isinstance(operand, Task) and operand in jobs]
+            # Shared light waits for the circuit's end, so a delay that follows it would come before it.
+            if (task in self._aside and isinstance(task.op, rtio.DetectOp)) or (events and over.issuperset(events)):
+                over.add(task)
+            if TOGETHER in task.op.attributes:
+                parts = [jobs.pop(event) for event in events]
+                job = Job([play for part in parts for play in part.plays], parts[0].after)
+                job.ions = job.ions.union(*(part.ions for part in parts))
+                if delays := [part.delay for part in parts if part.delay]:
+                    job.delay = delays[0]._replace(length_ns=reduce(later, (each.length_ns for each in delays)))
+            else:
+                job = Job(self._plays(task), [jobs[event] for event in events])
+                job.ions = frozenset([id(self.ion_of(task.op)[0])] if job.plays else ())
+                if isinstance(task.op, rtio.DelayOp) and task not in over:
+                    job.delay = Delay(nanoseconds(task.operands[0], task.op), location_of(task.op))
+            jobs[task] = job
+        return list(jobs.values())
+
+
+def _length(block: steps.Steps) -> Value:
+    """Of steps that the scheduler made, or a bound on it. A stretch's last branch spans it."""
+    total = ZERO
+    for step in block:
+        if isinstance(step, steps.Wait):
+            total += step.duration_ns
+        elif isinstance(step, steps.Parallel):
+            total += _length(step.branches[-1])
+        elif isinstance(step, steps.Repeat):
+            total += _length(step.body) * step.times
+        else:
+            first, second = map(_length, steps.blocks_of(step))
+            total += later(first, second)
+    return total

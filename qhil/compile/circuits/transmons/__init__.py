@@ -1,0 +1,1 @@
+"""Plays a circuit on transmons."""

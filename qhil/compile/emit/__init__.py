@@ -1,1 +1,0 @@
-"""Printers from IR to what the instruments take."""

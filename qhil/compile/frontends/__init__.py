@@ -1,1 +1,0 @@
-"""Readers that turn an experiment or a circuit into IR."""

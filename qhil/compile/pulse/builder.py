@@ -1,0 +1,194 @@
+"""From a scan's steps to the `pulse` dialect: gives every step its time, and dissolves waits and parallel branches."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Attribute, Region
+
+from qhil.compile.fast_ops import block_of
+from qhil.compile.pulse import dialect as pulse
+from qhil.compile.pulse.syntax import Window
+from qhil.model import steps
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import ZERO, Box, Value, larger, pointwise
+from qhil.model.scan import Scan
+from qhil.support.errors import InputError, Location
+
+Op = TypeVar("Op", bound=pulse.TimedOp)
+Unit = list[pulse.TimedOp]
+"""The ops of one step, which stay side by side."""
+
+
+def build_shot(scan: Scan, box: Box) -> pulse.ShotOp:
+    """One shot of the scan, for the points of `box`."""
+    body, duration = _Builder(scan, box).region(scan.steps)
+    return pulse.ShotOp.create(properties={"duration": pulse.ValueAttr(duration)}, regions=[body])
+
+
+class _Builder:
+    def __init__(self, scan: Scan, box: Box) -> None:
+        self._scan = scan
+        self._box = box
+        self._values: dict[Value, pulse.ValueAttr] = {}
+        self._tones: dict[tuple[object, ...], dict[str, Attribute]] = {}
+        """By the identities of a pulse's values, which the scan keeps alive. A long gate sequence has few."""
+        self._channels = {name: StringAttr(name) for name in scan.channels}
+
+    def region(self, block: steps.Steps) -> tuple[Region, Value]:
+        units: list[Unit] = []
+        end = self._sequence(block, ZERO, units)
+        return Region(block_of([op for unit in units for op in unit])), end
+
+    def _sequence(self, block: steps.Steps, now: Value, units: list[Unit]) -> Value:
+        for step in block:
+            if isinstance(step, steps.Pulse):
+                units.append([play := self._play(step, now)])
+                now = now + play.duration.data
+            elif isinstance(step, steps.Wait):
+                now = now + self._value(step.duration_ns).data
+            elif isinstance(step, steps.Parallel):
+                now = self._parallel(step, now, units)
+            elif isinstance(step, steps.Choose) and (index := self._value(step.index).data).is_constant:
+                now = self._sequence(step.cases[int(index.constant)], now, units)
+            else:
+                units.append(self._unit(step, now))
+                now = units[-1][-1].end
+        return now
+
+    def _parallel(self, step: steps.Parallel, start: Value, units: list[Unit]) -> Value:
+        inside: list[Unit] = []
+        end = start
+        for branch in step.branches:
+            end = larger(end, self._sequence(branch, start, inside))
+        # What comes first at every point also does on average, so this orders each channel's ops if anything can.
+        inside.sort(key=lambda unit: (unit[0].start.data.mean, unit[-1].end.mean))
+        latest: dict[str, pulse.TimedOp] = {}
+        for unit in inside:
+            for channel in sorted(pulse.channels_of(unit[0])):
+                if channel in latest:
+                    self._refuse_overlap(channel, latest[channel], unit[0])
+                latest[channel] = unit[-1]
+        units.extend(inside)
+        return end
+
+    def _refuse_overlap(self, channel: str, first: pulse.TimedOp, second: pulse.TimedOp) -> None:
+        gap = second.start.data - first.end
+        if gap.minimum < 0:
+            point = [part.start + index for part, index in zip(self._box, gap.lowest_point(), strict=False)]
+            raise InputError(
+                f"this step starts on '{channel}' {format_ns(-gap.minimum)} before the step at {first.origin.data} "
+                f"has finished with it{self._scan.describe_point(point)}",
+                "A channel plays one thing at a time. Put the steps in order, or put a second channel on the port.",
+                second.origin.data,
+            )
+
+    def _unit(self, step: steps.Step, start: Value) -> Unit:
+        match step:
+            case steps.ShiftPhase():
+                return [self._on_channel(pulse.ShiftPhaseOp, step, start, ZERO, by=self._value(step.by_turns))]
+            case steps.Measure():
+                acquire = self._on_channel(
+                    pulse.AcquireOp,
+                    step.pulse,
+                    start + self._scan.channels[step.pulse.channel].time_of_flight_ns,
+                    step.pulse.duration_ns,
+                    window=pulse.WindowAttr(Window(step.name, step.weights, step.trace)),
+                    rotation=self._value(step.rotation_turns),
+                    threshold=None if step.threshold is None else self._value(step.threshold),
+                )
+                return [self._play(step.pulse, start), acquire]
+            case steps.Count():
+                window = pulse.WindowAttr(Window(step.name, timestamps=step.timestamps))
+                return [self._on_channel(pulse.CountOp, step, start, step.duration_ns, window=window)]
+            case steps.Sample():
+                return [self._on_channel(pulse.SampleOp, step, start, ZERO, window=pulse.WindowAttr(Window(step.name)))]
+            case steps.Repeat():
+                body, length = self.region(step.body)
+                times = self._value(step.times)
+                more = {"times": times, "body_duration": pulse.ValueAttr(length)}
+                return [_create(pulse.RepeatOp, step.location, start, times.data * length, more, [body])]
+            case steps.If():
+                (then, first), (otherwise, second) = self.region(step.then), self.region(step.otherwise)
+                condition = {"condition": pulse.ConditionAttr(self._condition(step.condition))}
+                return [_create(pulse.IfOp, step.location, start, larger(first, second), condition, [then, otherwise])]
+            case steps.Choose():
+                return [self._choose(step, start)]
+        raise AssertionError(step)
+
+    def _play(self, step: steps.Pulse, start: Value) -> pulse.PlayOp:
+        key = step.channel, id(step.amplitude), id(step.frequency_hz), id(step.phase_turns), id(step.envelope)
+        if (tone := self._tones.get(key)) is None:
+            tone = self._tones[key] = self._tone(step)
+        timing = {"start": pulse.ValueAttr(start), "duration": self._value(step.duration_ns)}
+        return pulse.PlayOp.create(properties={**timing, **tone, "origin": pulse.OriginAttr(step.location)})
+
+    def _tone(self, step: steps.Pulse) -> dict[str, Attribute]:
+        envelope = step.envelope
+        if envelope.beta is not None:
+            envelope = replace(envelope, beta=self._value(envelope.beta).data)
+        return {
+            "amplitude": self._value(step.amplitude),
+            **({} if step.frequency_hz is None else {"frequency": self._value(step.frequency_hz)}),
+            "phase": self._value(step.phase_turns),
+            "envelope": pulse.EnvelopeAttr(envelope),
+            "channel": self._channels[step.channel],
+        }
+
+    def _choose(self, step: steps.Choose, start: Value) -> pulse.ChooseOp:
+        index = self._value(step.index).data
+        place = {case: position for position, case in enumerate(sorted(set(index.grid().flat)))}
+        index = pointwise(place.__getitem__, index)
+        regions, lengths = zip(*(self.region(step.cases[int(case)]) for case in place), strict=True)
+        duration = _picked(index, lengths)
+        return _create(pulse.ChooseOp, step.location, start, duration, {"index": pulse.ValueAttr(index)}, list(regions))
+
+    def _condition(self, condition: steps.Condition) -> steps.Condition:
+        match condition:
+            case steps.AtLeast():
+                return replace(condition, threshold=self._value(condition.threshold).data)
+            case steps.Not():
+                return steps.Not(self._condition(condition.term))
+        return replace(condition, terms=tuple(map(self._condition, condition.terms)))
+
+    def _on_channel(
+        self,
+        kind: type[Op],
+        step: steps.Pulse | steps.ShiftPhase | steps.Count | steps.Sample,
+        start: Value,
+        duration: Value,
+        **properties: Attribute | None,
+    ) -> Op:
+        given = {name: attribute for name, attribute in properties.items() if attribute is not None}
+        given["channel"] = self._channels[step.channel]
+        return _create(kind, step.location, start, self._value(duration).data, given, [])
+
+    def _value(self, value: Value) -> pulse.ValueAttr:
+        if (known := self._values.get(value)) is None:
+            known = self._values[value] = pulse.ValueAttr(value.within(self._box))
+        return known
+
+
+def _picked(index: Value, choices: tuple[Value, ...]) -> Value:
+    """At each point, the value that `index` picks."""
+    distinct = list(dict.fromkeys(choice for choice in choices if not choice.is_constant))
+    picked = pointwise(lambda case: choices[int(case)].constant if choices[int(case)].is_constant else 0, index)
+    for swept in distinct:
+        cases = {case for case, choice in enumerate(choices) if choice == swept}
+        picked = picked + pointwise(cases.__contains__, index) * swept
+    return picked
+
+
+def _create(
+    kind: type[Op],
+    origin: Location,
+    start: Value,
+    duration: Value,
+    more: Mapping[str, Attribute],
+    regions: list[Region],
+) -> Op:
+    properties = {"start": pulse.ValueAttr(start), "duration": pulse.ValueAttr(duration), **more}
+    return kind.create(properties={**properties, "origin": pulse.OriginAttr(origin)}, regions=regions)

@@ -1,0 +1,1 @@
+"""From structured Q1 programs to Q1ASM."""

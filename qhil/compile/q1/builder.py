@@ -1,0 +1,167 @@
+"""Builds a structured Q1 sequence, with registers left to the allocator.
+
+builder = Q1Builder()
+with builder.repeat(100, carried=[0]) as loop:
+    (gain,) = loop.arguments
+    builder.emit("set_awg_gain", gain, gain)
+    builder.emit("play", 0, 1, 200)
+    loop.give(builder.compute("add", gain, 300))
+sequence = builder.finish()
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from qhil.compile.fast_ops import append
+from qhil.compile.q1.dialects.attributes import IMMEDIATES, UNALLOCATED, WORD_MASK, located
+from qhil.compile.q1.dialects.q1 import Instruction, select
+from qhil.compile.q1.dialects.q1_cf import predicate_attribute
+from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, YieldOp, yield_of
+from qhil.compile.q1.dialects.q1_sequence import SequenceOp
+from qhil.support.errors import InputError, Location
+
+Register = SSAValue
+Operand = SSAValue | int
+
+
+@dataclass
+class Scope:
+    """The body of a loop, or an arm of an `if`."""
+
+    block: Block
+    given: Sequence[Operand] = ()
+    op: Operation = field(init=False)
+    """The loop or the `if`, once the scope is closed."""
+
+    @property
+    def arguments(self) -> tuple[Register, ...]:
+        """A loop's carried values in this turn."""
+        return tuple(self.block.args)
+
+    @property
+    def results(self) -> tuple[Register, ...]:
+        return tuple(self.op.results)
+
+    def give(self, *values: Operand) -> None:
+        """Sets the carried values of the next turn, or the results of this arm."""
+        self.given = values
+
+
+class Q1Builder:
+    def __init__(self) -> None:
+        self.origin: Location | None = None
+        """The user's line that the ops built from now on come from."""
+        self.block = Block()
+        """The block that ops are appended to."""
+        self._places: dict[Location | None, LocationAttr | None] = {None: None}
+        self._forms: dict[tuple[object, ...], tuple[type[Instruction], dict[str, Attribute]]] = {}
+
+    def emit(self, mnemonic: str, *arguments: Operand) -> Instruction:
+        """Appends an instruction. Arguments are in Q1ASM's order, without the registers that are written."""
+        operands = [each for each in arguments if type(each) is not int and isinstance(each, SSAValue)]
+        shape = [None if isinstance(argument, SSAValue) else argument for argument in arguments] if operands else None
+        key = (mnemonic, *(shape or arguments))
+        if (known := self._forms.get(key)) is None:
+            known = self._forms[key] = self._select(mnemonic, arguments)
+        kind, properties = known
+        op = kind.create(
+            operands=operands,
+            result_types=(UNALLOCATED,) * kind.form.arity[1],
+            properties=properties,
+            location=self._place(),
+        )
+        append(self.block, op)
+        return op
+
+    def compute(self, mnemonic: str, *arguments: Operand) -> Register:
+        """Appends an instruction that writes one register, and returns that."""
+        (result,) = self.emit(mnemonic, *arguments).results
+        return result
+
+    def register(self, value: Operand) -> Register:
+        """The value itself, or a register that a constant is moved to."""
+        return value if isinstance(value, SSAValue) else self.compute("move", value)
+
+    @contextmanager
+    def repeat(self, count: Operand, carried: Sequence[Operand] = ()) -> Iterator[Scope]:
+        """A loop of `count` turns, which may be none. Carried values stay unless the body gives new ones."""
+        if not isinstance(count, SSAValue) and not 0 <= count <= WORD_MASK:
+            raise InputError(
+                f"a loop of {count:,} turns does not fit a sequencer's counter",
+                f"Keep it within 0 to {WORD_MASK:,}.",
+                self.origin,
+            )
+        place, operands = self._place(), [self.register(value) for value in (count, *carried)]
+        types = (UNALLOCATED,) * len(carried)
+        body = Block(arg_types=types)
+        scope = Scope(body, tuple(body.args))
+        with self._inside(scope):
+            yield scope
+        scope.op = RepeatOp.create(operands=operands, result_types=types, regions=[Region(body)], location=place)
+        self.block.add_op(scope.op)
+
+    @contextmanager
+    def when(self, predicate: str, left: Register, right: Operand | None = None) -> Iterator[Scope]:
+        """The first arm of an `if`. If it gives results, `otherwise` must follow and give as many."""
+        place, operands = self._place(), [left]
+        properties = {"predicate": predicate_attribute(predicate)}
+        if isinstance(right, SSAValue):
+            operands.append(right)
+        elif right is not None:
+            properties["imm"] = IMMEDIATES["su32"](int(right))
+        scope = Scope(Block())
+        with self._inside(scope):
+            yield scope
+        scope.op = IfOp.create(
+            operands=operands,
+            result_types=(UNALLOCATED,) * len(scope.given),
+            properties=properties,
+            regions=[Region(scope.block), Region(Block([YieldOp.create(location=place)]))],
+            location=place,
+        )
+        self.block.add_op(scope.op)
+
+    @contextmanager
+    def otherwise(self, first_arm: Scope) -> Iterator[Scope]:
+        scope = Scope(first_arm.op.regions[1].block)
+        scope.op = first_arm.op
+        scope.block.erase_op(yield_of(scope.block))
+        with self._inside(scope):
+            yield scope
+
+    def finish(self, name: str = "sequence") -> SequenceOp:
+        """Ends the program with `stop`."""
+        self.emit("stop")
+        return SequenceOp.around(self.block, name)
+
+    @contextmanager
+    def _inside(self, scope: Scope) -> Iterator[None]:
+        outer, self.block = self.block, scope.block
+        try:
+            yield
+            values = [self.register(value) for value in scope.given]
+            self.block.add_op(YieldOp.create(operands=values, location=self._place()))
+        finally:
+            self.block = outer
+
+    def _place(self) -> LocationAttr | None:
+        if self.origin is not None and self.origin not in self._places:
+            self._places[self.origin] = located(self.origin)
+        return self._places[self.origin]
+
+    def _select(self, mnemonic: str, arguments: Sequence[Operand]) -> tuple[type[Instruction], dict[str, Attribute]]:
+        try:
+            return select(mnemonic, arguments)
+        except VerifyException as error:
+            raise InputError(
+                f"the sequencer's '{mnemonic}' cannot take this step: {error}",
+                "Bring the value within that range.",
+                self.origin,
+            ) from None

@@ -1,0 +1,229 @@
+"""The `q1` dialect: one op for each form of each Q1ASM instruction, named `q1.<operand kinds>.<mnemonic>` as in QAT.
+
+Ops mean what they mean on ISA 2. Once registers are allocated, an operand stands for whatever its register holds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self, cast
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from qhil.compile.fast_ops import QuickOp, operands_of
+from qhil.compile.q1.dialects.attributes import (
+    IMMEDIATES,
+    Immediate,
+    LabelAttr,
+    ProvenanceAttr,
+    RegisterType,
+    refusal,
+    register_of,
+)
+from qhil.targets.qblox.q1_isa import FLAG_JUMPS
+
+# Mnemonics, then their forms. R is a register that is read, W one that is written, and @ a label or an address.
+_TABLE = (
+    ("nop illegal reset_ph", ""),
+    ("stop", " | si32 | R"),
+    ("jmp " + " ".join(FLAG_JUMPS), "@ | R"),
+    ("jlt jge", "R ui32 @ | R ui32 R"),
+    ("loop", "W @ | W R"),
+    ("move not", "su32 W | R W"),
+    ("add sub and or xor", "R su32 W | R R W"),
+    ("asl asr", "R ui32 W | R R W"),
+    ("cmp test", "R R | R su32 | su32 R"),
+    ("lsl lsr mulu32l mulu32h", "R ui32 W | R R W | ui32 R W"),
+    ("muls32l muls32h", "R si32 W | R R W | si32 R W"),
+    ("mulu16", "R ui16 W | R R W | ui16 R W"),
+    ("muls16", "R si16 W | R R W | si16 R W"),
+    ("mulu32", "R ui32 W W | R R W W | ui32 R W W"),
+    ("muls32", "R si32 W W | R R W W | si32 R W W"),
+    ("set_mrk", "ui4 | R"),
+    ("set_freq", "si32 | R"),
+    ("set_ph set_ph_delta", "nco_phase | R"),
+    ("set_awg_gain set_awg_offs", "si16 si16 | R R"),
+    ("set_cond", "bool ui15 ui3 ui16 | R R R ui16"),
+    ("set_latch_en", "bool duration | R duration"),
+    ("wait wait_sync latch_rst upd_param", "duration | R"),
+    ("wait_trigger", "ui4 duration | R R"),
+    ("play", "ui10 ui10 duration | R R duration"),
+    ("acquire", "ui5 ui24 duration | ui5 R duration"),
+    ("acquire_weighted acquire_weighed", "ui5 ui24 ui6 ui6 duration | ui5 R R R duration"),
+    ("acquire_ttl", "ui5 ui24 bool duration | ui5 R bool duration"),
+)
+# QAT writes a condition's mask with 4 bits, though the instruction takes 15.
+_ALSO_ACCEPTED: dict[str, type[Attribute]] = {"ui14": LabelAttr, "ui15": IMMEDIATES["ui4"]}
+_REMARKS = frozenset({"comment", "debug_info"})
+
+Argument = SSAValue | int | str
+"""A register's value, an immediate, or the name of a label."""
+
+
+@dataclass(frozen=True)
+class Form:
+    mnemonic: str
+    slots: tuple[str, ...]
+    """In the order of the assembly line: `R`, `W`, or the name of the property that holds an immediate."""
+    immediates: dict[str, str]
+    """The kind of each property."""
+    pattern: str
+    """`R` for each register and `I` for each immediate, as `targets.q1_isa` has it."""
+    jumps: bool
+
+    @cached_property
+    def arity(self) -> tuple[int, int]:
+        """How many registers it reads, and how many it writes."""
+        return self.slots.count("R"), self.slots.count("W")
+
+
+class Q1Op(QuickOp):
+    """Written as the generic form is, without the quotes."""
+
+    traits = traits_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        names = parser.parse_op_args_list()
+        properties = parser.parse_optional_properties_dict()
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        position = parser.pos
+        signature = parser.parse_function_type()
+        return cls.create(
+            operands=parser.resolve_operands(names, signature.inputs.data, position),
+            result_types=signature.outputs.data,
+            properties=properties,
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_op_with_default_format(self)
+
+
+class LabelOp(Q1Op):
+    name = "q1.x.label"
+
+    @classmethod
+    def named(cls, label: str) -> Self:
+        return cls.create(properties={"reference": LabelAttr(label)})
+
+    @property
+    def label(self) -> str:
+        return cast(LabelAttr, self.properties["reference"]).data
+
+    def verify_(self) -> None:
+        if self.operands or self.results or not isinstance(self.properties.get("reference"), LabelAttr):
+            raise VerifyException('it takes only a reference, as in <{reference = #q1.label"name"}>')
+
+
+class Instruction(Q1Op):
+    form: ClassVar[Form]
+
+    def arguments(self) -> list[Argument]:
+        """What the instruction takes, in the order of its assembly line, without the registers that it writes."""
+        operands = iter(operands_of(self))
+        return [
+            next(operands) if slot == "R" else cast("Immediate | LabelAttr", self.properties[slot]).data
+            for slot in self.form.slots
+            if slot != "W"
+        ]
+
+    def reads(self) -> list[int]:
+        """The registers read. `loop` has its counter as a result only, and reads it too."""
+        values = (*self.operands, *self.results) if self.form.mnemonic == "loop" else self.operands
+        return [register_of(value) for value in values]
+
+    def writes(self) -> list[int]:
+        return [register_of(value) for value in self.results]
+
+    def target(self) -> str:
+        """The label that a jump goes to. Other targets are refused, as passes move instructions to new addresses."""
+        target = self.arguments()[-1]
+        if not isinstance(target, str):
+            raise refusal(
+                self, f"{self.form.mnemonic} goes to an address, which this pass would change", "Jump to a label."
+            )
+        return target
+
+    def verify_(self) -> None:
+        form = self.form
+        if (len(operands_of(self)), len(self.results)) != form.arity or self.regions or self.successors:
+            raise VerifyException("it takes {} operands and gives {} results".format(*form.arity))
+        for name, kind in form.immediates.items():
+            found = type(self.properties.get(name))
+            if found is not IMMEDIATES[kind] and found is not _ALSO_ACCEPTED.get(kind):
+                raise VerifyException(f"its property '{name}' must be a #{IMMEDIATES[kind].name}")
+        if len(self.properties) == len(form.immediates):
+            return
+        if unknown := self.properties.keys() - form.immediates.keys() - _REMARKS:
+            raise VerifyException(f"it has no property '{min(unknown)}'")
+
+
+class Halt(Instruction):
+    traits = traits_def(IsTerminator())
+
+
+def _define(mnemonic: str, operands: Sequence[str]) -> type[Instruction]:
+    kinds = ["ui14" if operand == "@" else operand for operand in operands if operand not in "RW"]
+    names = ["imm"] if len(kinds) == 1 else [f"imm{number + 1}" for number in range(len(kinds))]
+    unused = iter(names)
+    form = Form(
+        mnemonic,
+        tuple(operand if operand in "RW" else next(unused) for operand in operands),
+        dict(zip(names, kinds, strict=True)),
+        "".join("R" if operand in "RW" else "I" for operand in operands),
+        jumps=mnemonic.startswith("j") or mnemonic == "loop",
+    )
+    name = f"q1.{form.pattern.lower()}.{mnemonic}"
+    base = Halt if mnemonic in ("stop", "illegal") else Instruction
+    return cast(type[Instruction], type(name, (base,), {"name": name, "form": form}))
+
+
+def _definitions() -> Iterator[tuple[tuple[str, tuple[bool, ...]], type[Instruction]]]:
+    for mnemonics, forms in _TABLE:
+        for mnemonic in mnemonics.split():
+            for operands in map(str.split, forms.split("|")):
+                registers = tuple(operand == "R" for operand in operands if operand != "W")
+                yield (mnemonic, registers), _define(mnemonic, operands)
+
+
+_INSTRUCTIONS = dict(_definitions())
+
+
+def select(mnemonic: str, arguments: Sequence[Argument]) -> tuple[type[Instruction], dict[str, Attribute]]:
+    """The op that takes these arguments, and its properties. An immediate out of range is a `VerifyException`."""
+    registers = tuple(isinstance(argument, SSAValue) for argument in arguments)
+    if (kind := _INSTRUCTIONS.get((mnemonic, registers))) is None:
+        shape = ", ".join("register" if register else "immediate" for register in registers)
+        raise ValueError(f"Q1 has no instruction '{mnemonic} {shape}'")
+    constants = [argument for argument in arguments if not isinstance(argument, SSAValue)]
+    return kind, {
+        name: LabelAttr(constant) if isinstance(constant, str) else IMMEDIATES[immediate](int(constant))
+        for (name, immediate), constant in zip(kind.form.immediates.items(), constants, strict=True)
+    }
+
+
+def instruction(
+    mnemonic: str, *arguments: Argument, into: Attribute | None = None, at: LocationAttr | None = None
+) -> Instruction:
+    """A new instruction, which writes the register `into`, if any."""
+    kind, properties = select(mnemonic, arguments)
+    return kind.create(
+        operands=[argument for argument in arguments if isinstance(argument, SSAValue)],
+        result_types=() if into is None else (into,),
+        properties=properties,
+        location=at,
+    )
+
+
+Q1 = Dialect("q1", [LabelOp, *_INSTRUCTIONS.values()], [RegisterType, LabelAttr, ProvenanceAttr, *IMMEDIATES.values()])

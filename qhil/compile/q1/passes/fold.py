@@ -1,0 +1,88 @@
+"""The first stage of linearisation: folds the branches that constants decide, and prunes what is left unreachable."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from typing import cast
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from qhil.compile.fast_ops import ops_of
+from qhil.compile.q1.dialects.attributes import WORD_MASK, register_of
+from qhil.compile.q1.dialects.q1 import Instruction, LabelOp
+from qhil.compile.q1.dialects.q1_cf import JumpOp, LoopBranchOp, PredicateBranch, const_evaluate, predicate_of
+from qhil.compile.q1.dialects.verifier import successors
+
+_Constants = Mapping[int, int]
+"""The bits of each register that holds the same constant on every path."""
+
+
+def fold_and_prune(body: Region) -> None:
+    decisions = _decide_branches(cast(Block, body.first_block))
+    for block, taken in decisions.items():
+        if taken is not None:
+            branch = cast(PredicateBranch, block.last_op)
+            jump = JumpOp.to([branch.edges()[taken]], at=branch.location)
+            block.erase_op(branch)
+            block.add_op(jump)
+    # Dead blocks may use each other's values in any order, so none is checked for uses as it goes.
+    for block in [block for block in body.blocks if block not in decisions]:
+        body.detach_block(block).drop_all_references()
+
+
+def _decide_branches(entry: Block) -> dict[Block, int | None]:
+    """For each block that can be reached, the only edge that it can take, if it has a choice and constants make it.
+
+    What registers hold is followed along the edges, because a `move`'s value may be gone by the time it is tested:
+    a loop counts down in place. A block is visited again only when it loses one of its at most 64 constants.
+    """
+    decisions: dict[Block, int | None] = {}
+    on_entry: dict[Block, _Constants] = {entry: {}}
+    pending, queued = deque([entry]), {entry}
+    while pending:
+        block = pending.popleft()
+        queued.remove(block)
+        constants = _after(block, on_entry[block])
+        taken = decisions[block] = _decide(cast(Operation, block.last_op), constants)
+        for successor in successors(block) if taken is None else [successors(block)[taken]]:
+            known = on_entry.get(successor)
+            common = constants if known is None else dict(known.items() & constants.items())
+            if known is None or len(common) < len(known):
+                on_entry[successor] = common
+                if successor not in queued:
+                    queued.add(successor)
+                    pending.append(successor)
+    return decisions
+
+
+def _after(block: Block, on_entry: _Constants) -> _Constants:
+    constants = dict(on_entry)
+    for op in ops_of(block):
+        for value in op.results:
+            constants.pop(register_of(value), None)
+            if (bits := _moved_constant(value)) is not None:
+                constants[register_of(value)] = bits
+        if isinstance(op, LoopBranchOp):
+            constants.pop(register_of(op.operands[0]), None)
+        elif isinstance(op, LabelOp):
+            constants.clear()
+    return constants
+
+
+def _moved_constant(value: SSAValue) -> int | None:
+    if isinstance(value.owner, Instruction) and value.owner.name == "q1.ir.move":
+        return cast(int, value.owner.arguments()[0]) & WORD_MASK
+    return None
+
+
+def _decide(branch: Operation, constants: _Constants) -> int | None:
+    if not isinstance(branch, PredicateBranch):
+        return None
+    compared = []
+    for value in branch.compared():
+        bits = value if isinstance(value, int) else _moved_constant(value)
+        if bits is None or (isinstance(value, SSAValue) and constants.get(register_of(value)) != bits):
+            return None
+        compared.append(bits)
+    return 0 if const_evaluate(predicate_of(branch), *compared) else 1

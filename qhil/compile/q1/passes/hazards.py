@@ -1,0 +1,56 @@
+"""Keeps each instruction from reading a register that the one before it wrote."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+from xdsl.passes import ModulePass
+
+from qhil.compile.fast_ops import ops_of
+from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, instruction
+from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
+from qhil.compile.q1.passes.flat import flat_block
+
+
+@dataclass(frozen=True)
+class PadQ1HazardsPass(ModulePass):
+    """Before: flat. After: on no path is a register read right after its write, and each added `nop` is needed."""
+
+    name = "pad-q1-hazards"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for sequence in sequences(op):
+            pad_hazards(sequence)
+
+
+def pad_hazards(sequence: SequenceOp) -> None:
+    block = flat_block(sequence)
+    # Taken jumps first: a `nop` after a label also serves the instruction that falls through to it.
+    _pad_loop_targets(block)
+    previous: Instruction | None = None
+    for op in ops_of(block):
+        if isinstance(op, Instruction):
+            if previous is not None and previous.results and _conflict(previous, op):
+                block.insert_op_after(instruction("nop", at=op.location), previous)
+            previous = op
+
+
+def _pad_loop_targets(block: Block) -> None:
+    """`loop` is the one jump that writes a register. Any other is itself enough of a gap."""
+    jumps_to: dict[str, list[Instruction]] = {}
+    for op in ops_of(block):
+        if isinstance(op, Instruction) and op.form.jumps:
+            jumps_to.setdefault(op.target(), []).append(op)
+    arriving: list[Instruction] = []
+    for op in ops_of(block):
+        if isinstance(op, LabelOp):
+            arriving += jumps_to.get(op.label, [])
+        elif arriving and isinstance(op, Instruction):
+            if any(_conflict(jump, op) for jump in arriving):
+                block.insert_op_before(instruction("nop", at=op.location), op)
+            arriving = []
+
+
+def _conflict(writer: Instruction, reader: Instruction) -> bool:
+    return not set(writer.writes()).isdisjoint(reader.reads())

@@ -1,0 +1,56 @@
+"""Spells out the instructions that ISA 2 keeps only as deprecated macros."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from qhil.compile.fast_ops import ops_of
+from qhil.compile.q1.dialects.attributes import refusal
+from qhil.compile.q1.dialects.q1 import Instruction, instruction
+from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
+from qhil.compile.q1.passes.flat import flat_block
+
+
+@dataclass(frozen=True)
+class RewriteQ1ForIsa2Pass(ModulePass):
+    """Before: flat. After: the assembler has nothing to expand or to warn of, and each instruction is one word."""
+
+    name = "rewrite-q1-for-isa2"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for sequence in sequences(op):
+            rewrite_for_isa2(sequence)
+
+
+def rewrite_for_isa2(sequence: SequenceOp) -> None:
+    ops = [op for op in ops_of(flat_block(sequence)) if isinstance(op, Instruction)]
+    # `loop` names its counter only as a result, so another value in that register has to stand for it.
+    held = {value.type: value for op in reversed(ops) if op.form.mnemonic != "loop" for value in op.results}
+    for op in ops:
+        if (replacement := _spell_out(op, held)) is not None:
+            Rewriter.replace_op(op, replacement, replacement[0].results)
+        elif op.results:
+            held.update((value.type, value) for value in op.results)
+
+
+def _spell_out(op: Instruction, held: Mapping[Attribute, SSAValue]) -> list[Instruction] | None:
+    mnemonic, at = op.form.mnemonic, op.location
+    if mnemonic == "acquire_weighed":
+        return [instruction("acquire_weighted", *op.arguments(), at=at)]
+    if not op.form.jumps:
+        return None
+    target = op.target()
+    if mnemonic == "loop":
+        counter = op.results[0].type
+        if counter not in held:
+            raise refusal(op, f"nothing sets this loop's counter, {counter}", "Move a count to it first.")
+        return [instruction("sub", held[counter], 1, into=counter, at=at), instruction("jnz", target, at=at)]
+    if op.operands:
+        jump = instruction("jb" if mnemonic == "jlt" else "jae", target, at=at)
+        return [instruction("cmp", *op.arguments()[:2], at=at), jump]
+    return None

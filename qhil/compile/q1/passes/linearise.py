@@ -1,0 +1,175 @@
+"""Collapses a `q1_cf` graph into the flat stream of instructions that a sequencer runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from qhil.compile.fast_ops import block_of, detach_all, ops_of
+from qhil.compile.q1.dialects.attributes import origin_of, refusal, register_of
+from qhil.compile.q1.dialects.q1 import Halt, Instruction, LabelOp, instruction
+from qhil.compile.q1.dialects.q1_cf import Branch, LoopBranchOp, PredicateBranch, UnaryBranchOp, predicate_of
+from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
+from qhil.compile.q1.dialects.verifier import reverse_postorder
+from qhil.compile.q1.passes.fold import fold_and_prune
+
+_TRAP = "an illegal trap"
+_JUMPS = {
+    **{"eqz": "jz", "nez": "jnz", "ltz": "js", "gez": "jns", "eq": "jz", "ne": "jnz"},
+    **{"slt": "jl", "sle": "jle", "sgt": "jg", "sge": "jge", "ult": "jb", "ule": "jbe", "ugt": "ja", "uge": "jae"},
+}
+
+
+@dataclass(frozen=True)
+class LineariseQ1CfToQ1Pass(ModulePass):
+    """Before: a `q1_cf` graph, with registers allocated. After: one block of `q1` ops that ends in its only halt.
+
+    Branches that constants decide are folded and dead blocks pruned. Blocks keep their order, but for the last one that
+    halts, which goes to the end. Block arguments are erased, as the registers carry their values. Terminators become
+    jumps, and no jump to the next instruction or label without a jump is left. A body that is flat is left alone.
+    Halts that a host could tell apart, a stop and a trap or two exit codes, cannot become one, and are refused.
+    """
+
+    name = "linearise-q1-cf-to-q1"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for sequence in sequences(op):
+            linearise(sequence)
+
+
+def linearise(sequence: SequenceOp) -> None:
+    body = sequence.body
+    for op in (op for block in body.blocks for op in ops_of(block)):
+        if op.regions:
+            raise refusal(op, f"{op.name} is not part of a graph yet", "Run lower-q1-scf-to-q1-cf first.")
+    if not sequence.is_graph:
+        return
+    fold_and_prune(body)
+    blocks = list(body.blocks)
+    halting = [block for block in blocks if isinstance(block.last_op, Halt)]
+    if not halting:
+        raise refusal(sequence, "no halt can be reached, so the program would never end", "Lead a path to q1..stop.")
+    _check_convergence([cast(Halt, block.last_op) for block in halting])
+    _erase_arguments(blocks)
+    labels = _Labels.of(blocks, halting[-1])
+    layout = [*(block for block in blocks if block is not halting[-1]), halting[-1]]
+    stream = _tidy([op for block in layout for op in _flatten(block, labels, is_last=block is layout[-1])])
+    for block in blocks:
+        body.detach_block(block)
+    body.add_block(block_of(stream))
+
+
+def _erase_arguments(blocks: Sequence[Block]) -> None:
+    """Renames each argument to the value that the nearest earlier predecessor forwards, which shares its register."""
+    forwarded: dict[Block, Sequence[SSAValue]] = {}
+    renamed: dict[SSAValue, SSAValue] = {}
+    position = {block: index for index, block in enumerate(blocks)}
+    source: dict[Block, Block] = {}
+    # In this order some predecessor of each block has been renamed already, whatever the layout.
+    for block in reverse_postorder(blocks[0]):
+        for argument, value in zip(block.args, forwarded.get(block, ()), strict=True):
+            renamed[argument] = renamed.get(value, value)
+        for successor, values in block.last_op.edges() if isinstance(block.last_op, Branch) else ():
+            if successor not in source or position[source[successor]] < position[block] < position[successor]:
+                source[successor], forwarded[successor] = block, values
+    for old, new in renamed.items():
+        old.replace_all_uses_with(new)
+
+
+def _check_convergence(halts: Sequence[Halt]) -> None:
+    """One halt will stand for all, so a host must not be able to tell them apart."""
+    final = _terminal_state(halts[-1])
+    for halt in halts:
+        if (state := _terminal_state(halt)) != final:
+            other = origin_of(halts[-1])
+            trapped = _TRAP in (state, final)
+            raise refusal(
+                halt,
+                f"both {state} here and {final}{f' on line {other.line}' if other else ''} can be reached. A flat "
+                f"program ends in one halt, and these cannot converge: "
+                + ("only the trap raises an error flag" if trapped else "one exit code would be lost"),
+                "End every path in the same way, or pass an exit code to one q1.r.stop as a block argument.",
+            )
+
+
+def _terminal_state(halt: Halt) -> str:
+    if halt.form.mnemonic == "illegal":
+        return _TRAP
+    code = next(iter(halt.arguments()), 0)
+    if isinstance(code, SSAValue):
+        return f"a stop with the exit code in R{register_of(code)}"
+    return f"a stop with exit code {code}" if code else "a clean stop"
+
+
+@dataclass(frozen=True)
+class _Labels:
+    heads: Mapping[Block, str]
+    halt: str
+
+    @staticmethod
+    def of(blocks: Sequence[Block], final: Block) -> _Labels:
+        ops = [op for block in blocks for op in ops_of(block)]
+        used = {op.label for op in ops if isinstance(op, LabelOp)}
+        used |= {op.target() for op in ops if isinstance(op, Instruction) and op.form.jumps}
+
+        def fresh(name: str) -> str:
+            while name in used:
+                name += "_"
+            return name
+
+        heads = {block: fresh(f"bb{index}") for index, block in enumerate(blocks)}
+        return _Labels(heads, heads[final] if final.first_op is final.last_op else fresh(f"{heads[final]}_halt"))
+
+
+def _flatten(block: Block, labels: _Labels, is_last: bool) -> Iterator[Operation]:
+    *work, terminator = detach_all(block)
+    if labels.heads[block] != labels.halt:
+        yield LabelOp.named(labels.heads[block])
+    yield from work
+    if is_last:
+        yield from (LabelOp.named(labels.halt), terminator)
+        return
+    if isinstance(terminator, Branch):
+        yield from _jumps(terminator, [labels.heads[successor] for successor in terminator.successors])
+    else:
+        yield instruction("jmp", labels.halt, at=terminator.location)
+    terminator.erase()
+
+
+def _jumps(branch: Branch, targets: Sequence[str]) -> Iterator[Instruction]:
+    at = branch.location
+    if isinstance(branch, PredicateBranch):
+        compared = branch.compared()
+        if isinstance(branch, UnaryBranchOp):
+            yield instruction("test", *compared, *compared, at=at)
+        else:
+            yield instruction("cmp", *compared, at=at)
+        yield instruction(_JUMPS[predicate_of(branch)], targets[0], at=at)
+    elif isinstance(branch, LoopBranchOp):
+        yield instruction("loop", targets[0], into=branch.operands[0].type, at=at)
+    yield instruction("jmp", targets[-1], at=at)
+
+
+def _tidy(stream: Sequence[Operation]) -> list[Operation]:
+    """Drops each `jmp` to the next instruction, then each label that no jump goes to."""
+    kept: list[Operation] = []
+    labels_here: set[str] = set()
+    targets: set[str] = set()
+    for op in reversed(stream):
+        if isinstance(op, LabelOp):
+            labels_here.add(op.label)
+        elif isinstance(op, Instruction) and op.form.jumps:
+            if op.form.mnemonic == "jmp" and op.target() in labels_here:
+                continue
+            targets.add(op.target())
+            labels_here.clear()
+        else:
+            labels_here.clear()
+        kept.append(op)
+    return [op for op in reversed(kept) if not isinstance(op, LabelOp) or op.label in targets]

@@ -1,0 +1,76 @@
+"""Prints a flat sequence as Q1ASM."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.ir import Block
+
+from qhil.compile.fast_ops import ops_of
+from qhil.compile.q1.dialects.attributes import Immediate, LabelAttr, origin_of, refusal, register_of
+from qhil.compile.q1.dialects.q1 import Instruction, LabelOp
+from qhil.compile.q1.dialects.q1_sequence import SequenceOp
+from qhil.compile.q1.passes.flat import flat_block, used_registers
+from qhil.support.errors import Location
+
+_PLAIN_LABEL = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+
+
+@dataclass(frozen=True)
+class Q1Program:
+    text: str
+    origins: Mapping[int, Location]
+    """A line of the text, counted from 1, to the user's line that it comes from."""
+    words: int
+    """The instruction memory that it takes, once it is rewritten for its ISA."""
+    registers: int
+
+
+def print_q1asm(sequence: SequenceOp) -> Q1Program:
+    block = flat_block(sequence)
+    labels = _label_names(block)
+    lines: list[str] = []
+    origins: dict[int, Location] = {}
+    place, origin = None, None
+    for op in ops_of(block):
+        lines.append(f"{labels[op.label]}:" if isinstance(op, LabelOp) else _line(cast(Instruction, op), labels))
+        if op.location is not place:
+            place, origin = op.location, origin_of(op)
+        if origin is not None:
+            origins[len(lines)] = origin
+    return Q1Program("\n".join(lines) + "\n", origins, len(lines) - len(labels), len(used_registers(sequence)))
+
+
+def _label_names(block: Block) -> dict[str, str]:
+    """Each label's name in the text. Those that tools would misread, such as `_start`, get a new one."""
+    names: dict[str, str] = {}
+    for op in ops_of(block):
+        if isinstance(op, LabelOp):
+            if op.label in names:
+                raise refusal(op, f"the label {op.label!r} is defined twice", "Rename one of them.")
+            names[op.label] = op.label
+    for number, label in enumerate(names):
+        if not _PLAIN_LABEL.fullmatch(label):
+            name = f"label{number}"
+            while name in names:
+                name += "_"
+            names[label] = name
+    return names
+
+
+def _line(op: Instruction, labels: Mapping[str, str]) -> str:
+    fields, used = [], {"R": 0, "W": 0}
+    for slot in op.form.slots:
+        if slot in used:
+            fields.append(f"R{register_of((op.operands if slot == 'R' else op.results)[used[slot]])}")
+            used[slot] += 1
+        elif isinstance(constant := cast("Immediate | LabelAttr", op.properties[slot]).data, int):
+            fields.append(str(constant))
+        elif constant in labels:
+            fields.append(f"@{labels[constant]}")
+        else:
+            raise refusal(op, f"there is no label {constant!r} to jump to", "Define it with q1.x.label.")
+    return f"{op.form.mnemonic} {', '.join(fields)}".rstrip()

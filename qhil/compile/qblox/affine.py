@@ -1,0 +1,167 @@
+"""Numbers that are straight lines in the counters of the loops around them.
+
+A shot is compiled once for a whole patch of points. Whatever cannot be decided for all of them at once raises `Split`,
+and the patch is cut and tried again. So a special case, such as a wait that passes through 0 ns, needs no loop code.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qhil.compile.pulse.dialect import RepeatOp
+from qhil.model.quantities.values import Box, Exact, Value
+
+_SHORTEST_STRAIGHT_RUN = 8
+"""A shorter straight part of a table takes less memory written out than as a loop."""
+
+
+class Counter(NamedTuple):
+    """Runs from 0 to `size - 1`, over an axis or over the turns of a `repeat`."""
+
+    over: int | RepeatOp
+    size: int
+
+
+SHOTS = Counter(-1, 2)
+"""Only bins follow it, in whole steps, so its true size does not matter."""
+
+
+class Split(Exception):
+    """The loop over an axis must be cut before each of `cuts`, or with no cuts written out point by point.
+
+    For a `repeat`, more of its turns must stand in each turn of its loop.
+    """
+
+    def __init__(self, over: int | RepeatOp, why: str, cuts: Sequence[int] = ()) -> None:
+        self.over = over
+        self.why = why
+        self.cuts = cuts
+
+
+class Line:
+    """`constant + sum(slope * counter)`. It has at least one slope: a constant is a plain number."""
+
+    __slots__ = ("constant", "slopes")
+
+    def __init__(self, constant: Exact, slopes: Mapping[Counter, Exact]) -> None:
+        self.constant = constant
+        self.slopes = slopes
+
+    def __add__(self, other: Number) -> Number:
+        if not isinstance(other, Line):
+            return Line(self.constant + other, self.slopes)
+        slopes = {key: self.slopes.get(key, 0) + other.slopes.get(key, 0) for key in {**self.slopes, **other.slopes}}
+        return line(self.constant + other.constant, slopes)
+
+    def __mul__(self, other: Number) -> Number:
+        if isinstance(other, Line):
+            counters = [*self.slopes, *other.slopes]
+            cheapest = min(counters, key=lambda counter: (isinstance(counter.over, int), counter.size))
+            raise Split(cheapest.over, "two swept values are multiplied")
+        return line(self.constant * other, {key: slope * other for key, slope in self.slopes.items()})
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Number) -> Number:
+        return self + other * -1
+
+    def __rsub__(self, other: Number) -> Number:
+        return self * -1 + other
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Line) and self.constant == other.constant and self.slopes == other.slopes
+
+    def __hash__(self) -> int:
+        return hash((self.constant, frozenset(self.slopes.items())))
+
+
+Number = Exact | Line
+
+
+def line(constant: Exact, slopes: Mapping[Counter, Exact]) -> Number:
+    kept = {counter: slope for counter, slope in slopes.items() if slope and counter.size > 1}
+    return Line(constant, kept) if kept else constant
+
+
+def lowest(number: Number) -> Exact:
+    if not isinstance(number, Line):
+        return number
+    return number.constant + sum(min(slope, 0) * (counter.size - 1) for counter, slope in number.slopes.items())
+
+
+def highest(number: Number) -> Exact:
+    return -lowest(number * -1)
+
+
+def later(first: Number, second: Number) -> Number:
+    return second if below(first - second, 0) else first
+
+
+def fixed(number: Number, why: str) -> Exact:
+    """The number, once it no longer varies."""
+    if isinstance(number, Line):
+        raise Split(min(number.slopes, key=lambda counter: counter.size).over, why)
+    return number
+
+
+def below(number: Number, limit: Exact) -> bool:
+    """Whether `number < limit`, once that is the same at every point. The number follows axes only."""
+    if not isinstance(number, Line):
+        return number < limit
+    least, most = lowest(number), highest(number)
+    if most < limit or least >= limit:
+        return most < limit
+    outermost = min(number.slopes, key=lambda counter: counter.over if isinstance(counter.over, int) else -1)
+    slope = number.slopes[outermost]
+    reach = slope * (outermost.size - 1)
+    cuts = []
+    for first in (least - min(reach, 0), most - max(reach, 0)):
+        crossing = -((first - limit) // slope) if slope > 0 else (first - limit) // -slope + 1
+        cuts += [crossing] if 0 < crossing < outermost.size else []
+    raise Split(outermost.over, "some points are special cases", sorted(set(cuts)))
+
+
+class Patch:
+    """A box within a block, on which the block's values are read as numbers."""
+
+    def __init__(self, box: Box) -> None:
+        self.box = box
+        self._corner = tuple(part.start for part in box)
+        self._counters = [Counter(axis, len(part)) for axis, part in enumerate(box)]
+
+    def place(self, block_shape: tuple[int, ...]) -> Number:
+        """A point's position among those of the block."""
+        strides = [math.prod(block_shape[axis + 1 :]) for axis in range(len(block_shape))]
+        first = sum(index * stride for index, stride in zip(self._corner, strides, strict=True))
+        return line(first, dict(zip(self._counters, strides, strict=True)))
+
+    def number(self, value: Value) -> Number:
+        if value.is_constant:
+            return value.constant
+        if not any(len(self.box[axis]) > 1 for axis in value.table_axes):
+            return line(value.at(self._corner), dict(zip(self._counters, value.slopes, strict=True)))
+        value = value.within(self.box)
+        if value.table is not None:
+            axis = min(value.table_axes, key=lambda axis: len(self.box[axis]))
+            raise Split(axis, "a value is not a straight line along it", _straight_runs(value, axis))
+        return line(value.constant, dict(zip(self._counters, value.slopes, strict=False)))
+
+
+def _straight_runs(value: Value, axis: int) -> list[int]:
+    """Cuts that keep the long straight parts of a table whole; none if it has no such part."""
+    assert value.table is not None
+    size = value.shape[axis]
+    if size <= _SHORTEST_STRAIGHT_RUN or value.table.size > size:
+        return []
+    bends = np.flatnonzero(np.diff(value.table.ravel(), n=2) != 0) + 2
+    cuts: list[int] = []
+    start = 0
+    for stop in [*bends.tolist(), size]:
+        cuts += [stop] if stop - start >= _SHORTEST_STRAIGHT_RUN else range(start + 1, stop + 1)
+        start = stop
+    return cuts[:-1] if len(cuts) < size else []

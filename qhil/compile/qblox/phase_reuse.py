@@ -1,0 +1,51 @@
+"""Keeps a gate at one instruction when its phases are too many to have a waveform each.
+
+A virtual Z of an odd angle gives every later gate a new phase. Counted from the NCO's phase, which is moved along now
+and then, the same few recur.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
+
+from qhil.compile.qblox.affine import Line
+from qhil.compile.qblox.events import Event, Spacer
+from qhil.compile.qblox.timeline import Tone
+from qhil.compile.qblox.waves import Wave
+from qhil.model.quantities.values import Exact
+from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS
+
+_QUARTER = Fraction(1, 4)
+_PATHS = 4
+"""Phases that are whole quarter turns apart share these: I, Q and their negatives."""
+
+
+def phases_that_fit(waves: Iterable[Wave]) -> int:
+    """How many phases within a quarter turn each of these pulses could have."""
+    pulses = {tuple((part.shape, round(abs(part.factor), 9)) for part in wave.parts): wave for wave in waves}
+    samples = sum(wave.length_ns for wave in pulses.values())
+    return min(WAVEFORM_SAMPLES // samples, WAVEFORMS // len(pulses)) // _PATHS
+
+
+class RebasingSpacer(Spacer):
+    """Moves the NCO's phase whenever the waveforms have had `most_phases` within a quarter turn since it last did."""
+
+    def __init__(self, channel: str, most_phases: int) -> None:
+        super().__init__(channel, bakes=True)
+        self._most_phases = most_phases
+        self._base_turns: Exact = 0
+        self._seen: set[Exact] = set()
+
+    def _play(self, tone: Tone, may_bake: bool = True) -> Event:
+        if tone.carrier is None or tone.measured or not may_bake:
+            return super()._play(tone, may_bake)
+        phase = tone.carrier.phase_turns
+        self._seen.add(rest := (phase.constant if isinstance(phase, Line) else phase) % _QUARTER)
+        if len(self._seen) > self._most_phases:
+            self._base_turns, self._seen = rest, {rest}
+        event = super()._play(replace(tone, carrier=tone.carrier._replace(phase_turns=phase - self._base_turns)))
+        assert event.carrier is not None
+        event.carrier = event.carrier._replace(phase_turns=event.carrier.phase_turns + self._base_turns)
+        return event

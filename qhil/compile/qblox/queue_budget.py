@@ -1,0 +1,106 @@
+"""Whether the classical core keeps the real-time queue fed, with its longest times against the shortest durations."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+from qhil.compile.q1.costs import branch_ns, loop_entry_ns, loop_turn_ns
+from qhil.compile.qblox.code import APPROACH, Beside, Ending, Instruction, LongWait, Loop, Node, Ramp
+from qhil.support.errors import Location
+from qhil.targets.qblox.q1_isa import CYCLE_NS, MAX_DURATION_NS, MIN_DURATION_NS, QUEUE_DEPTH
+
+_ARITHMETIC_NS = 16
+"""With a `nop` before it."""
+_LONG_WAIT_NS = 3 * _ARITHMETIC_NS + 4 * CYCLE_NS + loop_entry_ns(0)
+
+_APPROACH_NS = 300
+
+_State = tuple[int, tuple[int, ...]]
+
+
+class Underflow(Exception):
+    """`slow` is the last loop before it whose turns take the core longer than they last."""
+
+    def __init__(self, missing_ns: int, origin: Location | None, slow: Loop | None) -> None:
+        self.missing_ns = missing_ns
+        self.origin = origin
+        self.slow = slow
+
+
+def pace(nodes: Sequence[Node], ahead_ns: int, isa: int) -> None:
+    """Raises `Underflow` unless a core that starts this far ahead is always in time."""
+    _Queue(ahead_ns, isa).run(nodes)
+
+
+class _Queue:
+    def __init__(self, ahead_ns: int, isa: int) -> None:
+        self._isa = isa
+        self._slack_ns = ahead_ns
+        """How far the core is ahead of the next real-time instruction."""
+        self._durations_ns = deque([ahead_ns] + [MAX_DURATION_NS] * QUEUE_DEPTH, QUEUE_DEPTH + 1)
+        self._queued_ns = sum(self._durations_ns)
+        """The core stalls rather than get further ahead than this."""
+        self._slow: Loop | None = None
+        self._outcomes: dict[tuple[Loop, _State], _State] = {}
+
+    def run(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if isinstance(node, Loop):
+                self._loop(node)
+                continue
+            self._slack_ns -= _LONG_WAIT_NS if isinstance(node, LongWait) else _core_ns(node)
+            duration_ns = MIN_DURATION_NS if isinstance(node, Ending) else node.least_ns
+            if duration_ns:
+                if self._slack_ns < 0:
+                    raise Underflow(-self._slack_ns, node.origin, self._slow)
+                self._queued_ns += duration_ns - self._durations_ns[0]
+                self._durations_ns.append(duration_ns)
+                self._slack_ns = min(self._slack_ns + duration_ns, self._queued_ns)
+
+    def _loop(self, loop: Loop) -> None:
+        key = loop, self._state()
+        if key not in self._outcomes:
+            self._slack_ns -= loop_entry_ns(loop.carried)
+            self._outcomes[key] = self._turns(loop)
+        self._slack_ns, durations_ns = self._outcomes[key]
+        self._durations_ns.extend(durations_ns)
+        self._queued_ns = sum(durations_ns)
+
+    def _turns(self, loop: Loop) -> _State:
+        """Goes round until the queue's contents repeat. From there the slack holds, grows or falls evenly."""
+        turn_ns = loop_turn_ns(loop.carried) + sum(self._step_ns(ramp) for ramp in loop.ramps)
+        state, loss_ns, outer_slow = self._state(), 0, self._slow
+        least_ns = None
+        for done in range(1, loop.most_turns + 1):
+            self.run(loop.body)
+            self._slack_ns -= turn_ns
+            before, state, earlier_loss_ns = state, self._state(), loss_ns
+            loss_ns = before[0] - state[0]
+            least_ns = state[0] if least_ns is None else min(least_ns, state[0])
+            self._slow = loop if loss_ns > 0 and self._slow is outer_slow else self._slow
+            if state[1] == before[1] and (loss_ns == 0 or (loss_ns < 0 and done > QUEUE_DEPTH)):
+                break
+            if state[1] == before[1] and 0 < loss_ns == earlier_loss_ns and done < loop.most_turns:
+                self._slack_ns -= loss_ns * (loop.most_turns - done - 1)
+                self.run(loop.body)
+                return self._slack_ns - turn_ns, state[1]
+        # A swept number of turns may end the loop at its worst moment.
+        return state[0] if isinstance(loop.turns, int) or least_ns is None else least_ns, state[1]
+
+    def _state(self) -> _State:
+        return self._slack_ns, tuple(self._durations_ns)
+
+    def _step_ns(self, ramp: Ramp) -> int:
+        wrap_ns = branch_ns(self._isa, 1, 1) + _ARITHMETIC_NS if ramp.wraps_at else 0
+        return wrap_ns + (5 * _ARITHMETIC_NS + CYCLE_NS if ramp.has_fraction else _ARITHMETIC_NS)
+
+
+def _core_ns(instruction: Instruction | Ending) -> int:
+    if instruction.mnemonic == APPROACH:
+        return _APPROACH_NS
+    for operand in instruction.operands:
+        if isinstance(operand, (Ramp, Beside)):
+            # Its other operands may have to be moved to registers too.
+            return 2 * CYCLE_NS * len(instruction.operands) + _ARITHMETIC_NS * isinstance(operand, Beside)
+    return CYCLE_NS

@@ -1,0 +1,281 @@
+"""One sequencer's program for a block of points, with the time between shots and their number left open."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qhil.artefacts.plan import Usage
+from qhil.compile.backend import TooLargeError
+from qhil.compile.pulse.dialect import RepeatOp, ShotOp
+from qhil.compile.qblox import code, feedback, timeline
+from qhil.compile.qblox.affine import SHOTS, Line, Number, Patch, Split, below, fixed, highest, line, lowest
+from qhil.compile.qblox.code import Beside, Ending, Loop, Node, Operand
+from qhil.compile.qblox.conditions import Polarities
+from qhil.compile.qblox.encoding import Encoder, events_in, level_word
+from qhil.compile.qblox.events import Cycle, Event, Spacer, Turn, tones
+from qhil.compile.qblox.markers import MarkerSpacer
+from qhil.compile.qblox.phase_reuse import RebasingSpacer, phases_that_fit
+from qhil.compile.qblox.queue_budget import Underflow, pace
+from qhil.compile.qblox.sequencers import Role, Sender
+from qhil.compile.qblox.slewing import Slewing
+from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, Nest, TooManyWords
+from qhil.compile.qblox.waves import Wave, Wavetable
+from qhil.model.quantities.units import format_ns
+from qhil.model.quantities.values import ZERO, Box, Exact, box_points, box_shape
+from qhil.model.scan import Scan
+from qhil.support.errors import InputError, Location
+from qhil.targets.qblox import hardware
+from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
+
+_FEWEST_PULSES_TO_BAKE = 16
+_MOST_COPIES = 64
+"""Of a `repeat`'s body in one turn of its loop. By then the loop itself costs little."""
+
+
+class Style(NamedTuple):
+    bakes: bool = True
+    early_ns: int = 0
+    """How long before each shot its first instruction comes."""
+    most_phases: int | None = None
+    """That are baked between two moves of the NCO's phase. None bakes all."""
+
+    def thriftier(self, fitting: int) -> Style:
+        """With waveform memory. Where several angles add up, far fewer phases fit than were counted on."""
+        if self.most_phases == 1 or not fitting:
+            return self._replace(bakes=False, most_phases=None)
+        return self._replace(most_phases=fitting if self.most_phases is None else max(1, self.most_phases // 4))
+
+
+class _MustBeginEarly(Exception):
+    pass
+
+
+class _Shot(NamedTuple):
+    nodes: Sequence[Node]
+    least_extra_ns: int
+    is_baked: bool
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Each `Ending` must be given `least_extra_ns` or more beyond its own time."""
+
+    role: Role
+    nodes: Sequence[Node]
+    waves: Wavetable
+    early_ns: int
+    least_extra_ns: int
+    listens: bool
+    cut: Mapping[int, Split]
+    slewing: Slewing
+    first_offset: Exact
+    idle: Event | None
+    """What brings on the channel's state between shots."""
+
+
+def too_many_instructions(role: Role, words: int, origin: Location | None, axes: Sequence[int]) -> TooLargeError:
+    usage = Usage(f"{role.title} instructions", words, role.jack.kind.instructions)
+    remedy = (
+        f"Shorten the sequence on '{role.route.channel.name}', or use 'repeat' for what recurs. A 'repeat' is written "
+        f"out if it takes part in feedback, or if its pulses come under {MIN_DURATION_NS} ns apart."
+    )
+    return TooLargeError(usage, remedy, origin or role.route.channel.location, tuple(axes))
+
+
+class Drafter:
+    def __init__(self, scan: Scan, role: Role, senders: Mapping[str, Sender], isa: int, triggered: bool) -> None:
+        self.scan = scan
+        self.role = role
+        self.senders = senders
+        self.isa = isa
+        self.period_ns = None if triggered else scan.period_ns
+        """Set where this sequencer keeps the period itself."""
+        channel = role.route.channel
+        self.slewing = Slewing.of(role.route.offset, role.route.slew_per_s if role.plays else None, triggered)
+        self.lag_ns = max(channel.opening_lag_ns, channel.closing_lag_ns)
+        addresses = {name: sender.address for name, sender in senders.items()}
+        self.polarities = Polarities(scan.steps, role.route.channel.name, addresses)
+        self.weights = list(dict.fromkeys(measure.weights for measure in role.measures if measure.weights))
+        self.shots: dict[tuple[Box, Style], _Shot] = {}
+        """By their points in the whole sweep, as the planner tries the same points in ever smaller blocks."""
+
+    @property
+    def ahead_ns(self) -> int:
+        """How long before the first shot it has work to do, apart from one instruction."""
+        slewing_ns = self.slewing.lead_in.length_ns + self.slewing.before_shot.length_ns
+        return self.role.route.channel.latency_ns + self.lag_ns + slewing_ns
+
+    def draft(self, shot: ShotOp, block: Box) -> Draft:
+        style, overflow = Style(early_ns=self.lag_ns), None
+        while True:
+            attempt = _Attempt(self, shot, block, style)
+            try:
+                return attempt.draft()
+            except _MustBeginEarly:
+                style = style._replace(early_ns=self.lag_ns + MIN_DURATION_NS)
+            except InputError as error:
+                if attempt.is_baked and attempt.phases_that_fit is not None:
+                    style, overflow = style.thriftier(attempt.phases_that_fit), error
+                elif overflow is None or isinstance(error, TooLargeError):
+                    raise
+                elif style.bakes:
+                    style = style.thriftier(0)
+                else:
+                    raise overflow from None
+
+
+class _Attempt:
+    def __init__(self, drafter: Drafter, shot: ShotOp, block: Box, style: Style) -> None:
+        self._drafter = drafter
+        self._role = role = drafter.role
+        self._channel = role.route.channel
+        self._block = block
+        self._style = style
+        self._part = timeline.Part(shot, role, drafter.senders, role.route.lo_hz.within(block).constant)
+        self._offset = role.route.offset.within(block) if role.plays and role.route.offset != ZERO else None
+        self._between = role.route.between if role.plays else None
+        self._least_extra_ns = -(1 << 62)
+        self.is_baked = False
+        self.phases_that_fit: int | None = None
+        """Set if the waveforms overflow."""
+
+    def draft(self) -> Draft:
+        role, limit = self._role, self._role.jack.kind.instructions
+        nest = Nest(self._shot, limit)
+        try:
+            nodes = nest.cover(tuple(range(size) for size in box_shape(self._block)))
+        except (TooManyWords, timeline.TooManyItems) as error:
+            raise too_many_instructions(role, error.estimate, error.origin, [*nest.cut]) from None
+        played = list(code.instructions(nodes))
+        if (words := code.least_words(nodes)) > limit:
+            raise too_many_instructions(role, words, played[min(limit, len(played) - 1)].origin, [*nest.cut])
+        plays = [(node.operands[0], node.origin) for node in played if node.mnemonic == "play"]
+        waves = Wavetable(wave for wave, _ in plays if isinstance(wave, Wave))
+        if waves.first_left_out is not None:
+            self.phases_that_fit = phases_that_fit(wave for wave, _ in plays if isinstance(wave, Wave))
+            usage = max(waves.usage(role.title), key=lambda each: each.used / each.limit)
+            origin = next(origin for wave, origin in plays if wave == waves.first_left_out)
+            remedy = "Use fewer or shorter shapes. A long square pulse takes no waveform memory."
+            raise TooLargeError(usage, remedy, origin, tuple(nest.cut))
+        slewing, first_offset = self._drafter.slewing, (self._offset or ZERO).at([0] * len(self._block))
+        early_ns, listens = self._style.early_ns + slewing.before_shot.length_ns, bool(self._part.hears)
+        idle = self._idle(0)
+        return Draft(role, nodes, waves, early_ns, self._least_extra_ns, listens, nest.cut, slewing, first_offset, idle)
+
+    def _idle(self, time_ns: Number) -> Event | None:
+        if self._between is None:
+            return None
+        level, carrier = self._between.level, None
+        for tone in self._between.tones:
+            level, carrier = tone.amplitude, timeline.Carrier(tone.frequency_hz - self._part.lo_hz, 0)
+        return Event(time_ns, "upd_param", self._channel.location, level=level, carrier=carrier, ends_shot=True)
+
+    def _shot(self, box: Box) -> Sequence[Node]:
+        key = tuple(whole[part.start : part.stop] for whole, part in zip(self._block, box, strict=True)), self._style
+        shot = self._drafter.shots.get(key) or self._paced(Patch(box))
+        if not self._role.measures:  # Bins count from the block's corner.
+            self._drafter.shots[key] = shot
+        self._least_extra_ns = max(self._least_extra_ns, shot.least_extra_ns)
+        self.is_baked |= shot.is_baked
+        return shot.nodes
+
+    def _paced(self, patch: Patch) -> _Shot:
+        """Writes out more turns of a `repeat`, and then the axes, until the classical core keeps up."""
+        copies: dict[RepeatOp, int] = {}
+        while True:
+            try:
+                shot = self._encoded(patch, copies)
+                pace(shot.nodes, MAX_DURATION_NS, self._drafter.isa)
+                return shot
+            except Split as split:
+                if not isinstance(split.over, RepeatOp):
+                    raise
+                op = split.over
+            except Underflow as underflow:
+                slow = underflow.slow and underflow.slow.counter and underflow.slow.counter.over
+                if not isinstance(slow, RepeatOp) or copies.get(slow, 1) >= _MOST_COPIES:
+                    raise self._too_dense(shot.nodes, underflow) from None
+                op = slow
+            copies[op] = 2 * copies.get(op, 1)
+
+    def _too_dense(self, nodes: Sequence[Node], underflow: Underflow) -> Exception:
+        followed = [counter for ramp in code.ramps_in(nodes) for counter, _ in ramp.steps]
+        if axes := [counter for counter in followed if isinstance(counter.over, int) and counter != SHOTS]:
+            return Split(min(axes, key=lambda counter: counter.size).over, "the pulses are too dense for registers")
+        return InputError(
+            f"the pulses on '{self._channel.name}' come faster than its sequencer can prepare them: "
+            f"by this step it may be {format_ns(underflow.missing_ns)} behind",
+            f"Space them further apart. Each takes {MIN_DURATION_NS} ns, and {MIN_DURATION_NS} ns more for each "
+            "change of amplitude, phase, frequency or condition.",
+            underflow.origin,
+        )
+
+    def _encoded(self, patch: Patch, copies: Mapping[RepeatOp, int]) -> _Shot:
+        name, period_ns = self._channel.name, self._drafter.period_ns
+        played = timeline.Timeline(self._part, patch, copies)
+        bakes = self._style.bakes and sum(1 for _ in tones(played.items)) >= _FEWEST_PULSES_TO_BAKE
+        acts = self._with_head(feedback.arrange(name, self._events(played.items, patch, bakes), played.sendings))
+        length_ns = patch.number(self._part.shot.duration.data) if period_ns is None else period_ns
+        place = patch.place(box_shape(self._block))
+        offset = None if self._offset is None else patch.number(self._offset)
+        encoder = Encoder(self._role.route, offset, lambda window: self._acquisition(window, place), self._test)
+        nodes = encoder.encode(acts, length_ns)
+        if offset is not None:
+            nodes[:0] = self._drafter.slewing.before_shot.to(level_word(offset))
+        for node in nodes:
+            if isinstance(node, Loop) and node.counter and node.registers > MOST_REGISTERS:
+                raise Split(node.counter.over, "too many values follow it for the registers")
+        return _Shot(nodes, self._least_extra(nodes[-1], played, length_ns), bakes)
+
+    def _events(self, items: Sequence[timeline.Item], patch: Patch, bakes: bool) -> list[Event | Cycle | Turn]:
+        name, most_phases = self._channel.name, self._style.most_phases
+        idle = None if self._between is None else self._idle(patch.number(self._part.shot.duration.data))
+        if self._role.route.marker is not None:
+            marker = MarkerSpacer(self._channel)
+            return marker.events(items) if idle is None else marker.events_between_idles(items, idle.time_ns)
+        spacer = RebasingSpacer(name, most_phases) if bakes and most_phases else Spacer(name, bakes)
+        return spacer.events(items) + ([] if idle is None else [idle])
+
+    def _with_head(self, acts: list[feedback.Act]) -> list[feedback.Act]:
+        """A shot begins by setting its offset and resetting the NCO, unless its first pulse does so."""
+        first, early_ns = acts[0] if acts else None, self._style.early_ns
+        if first is not None and below(first.time_ns + early_ns, MIN_DURATION_NS):
+            is_plain = isinstance(first, Event) and first.guard is None and first.mnemonic != "latch_rst"
+            if is_plain and fixed(first.time_ns, "a swept time is too short for a register") == -early_ns:
+                return acts
+            raise _MustBeginEarly
+        carriers = (event.carrier for event in events_in(acts) if event.carrier and not event.ends_shot)
+        carrier = next((each._replace(phase_turns=0) for each in carriers), None)
+        level = int(self._between is not None and self._role.route.marker is not None)  # Its own edge turns it off.
+        return [Event(-early_ns, "upd_param", first.origin if first else None, level=level, carrier=carrier), *acts]
+
+    def _least_extra(self, ending: Node, played: timeline.Timeline, length_ns: Number) -> int:
+        assert isinstance(ending, Ending)
+        needed = [MIN_DURATION_NS * (1 + isinstance(ending.rest_ns, Line)) - lowest(ending.rest_ns)]
+        needed += [highest(each.time_ns - length_ns) + hardware.FEEDBACK_LATENCY_NS for each in played.sendings]
+        return int(max(needed))
+
+    def _acquisition(self, window: timeline.Window, place: Number) -> tuple[str, tuple[Operand, ...]]:
+        scan, measure = self._drafter.scan, self._role.measures[window.acquisition]
+        turns = math.prod(scan.results[f"{measure.name}_i"].shape)
+        number = place * turns + window.turn
+        if is_per_shot(scan, measure.name):
+            number += line(0, {SHOTS: box_points(self._block) * turns})
+        index: Operand = int(lowest(number))
+        if isinstance(number, Line):
+            index = Beside(code.ramp(Line(0, number.slopes)), int(number.constant))
+        if not measure.weights:
+            return "acquire", (window.acquisition, index)
+        weights = self._drafter.weights.index(measure.weights)
+        return "acquire_weighed", (window.acquisition, index, weights, weights)
+
+    def _test(self, guard: timeline.Guard) -> tuple[int, int]:
+        mask = sum(1 << (self._drafter.senders[name].address - 1) for name in guard.truth.results)
+        return mask, self._drafter.polarities.operator(guard.truth, guard.origin)
+
+
+def is_per_shot(scan: Scan, measure: str) -> bool:
+    return not scan.per_shot.isdisjoint((measure, f"{measure}_i", f"{measure}_q"))

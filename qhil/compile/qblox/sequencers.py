@@ -1,0 +1,198 @@
+"""Which sequencer does what.
+
+One sequencer plays each channel. A window's length, rotation, threshold and trigger address are static settings, so
+measurements that differ in them are given further sequencers, which only acquire. Where a module has too few, a
+channel's measurements share a trigger address.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from qhil.compile.qblox.conditions import uses
+from qhil.compile.qblox.routes import Jack, Route
+from qhil.model import steps
+from qhil.model.scan import Scan
+from qhil.model.wiring import Cluster
+from qhil.support.errors import InputError, Location
+from qhil.targets.qblox import hardware
+from qhil.targets.qblox.homes import home_sequencers, suited_sequencers
+from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
+from qhil.targets.qblox.states import PortStates
+
+
+@dataclass(eq=False)
+class Role:
+    route: Route
+    jack: Jack
+    """The output that it plays, or else the input that it acquires."""
+    plays: bool
+    measures: list[steps.Measure] = field(default_factory=list)
+    """In the order of their acquisition indices."""
+    index: int = -1
+
+    @property
+    def title(self) -> str:
+        return f"{self.route.channel.instrument}.{self.jack.slot} sequencer {self.index}"
+
+
+@dataclass(frozen=True)
+class Sender:
+    """A result that goes on the trigger network. One that no `if` reads shares a sequencer with one that is read."""
+
+    address: int
+    latency_ns: int
+    is_read: bool
+
+
+def allot(
+    scan: Scan, cluster: Cluster, routes: Mapping[str, Route], ports: Sequence[PortStates]
+) -> tuple[list[Role], dict[str, Sender]]:
+    measures = list(_measures(scan.steps, routes))
+    read = _read_results(scan, routes, {measure.name for measure in measures})
+    # The scope and the trigger network hear every acquisition of their sequencer.
+    alone = {measure.name for measure in measures if measure.trace or measure.name in read}
+    roles = _roles(routes, measures, alone)
+    if crowded := _crowded_channels(roles):
+        branches = tuple(step for step in steps.walk(scan.steps) if isinstance(step, steps.If))
+        alone -= {measure.name for measure in measures if measure.pulse.channel in crowded and not measure.trace}
+        alone |= {measure.name for measure in _measures(branches, routes) if measure.pulse.channel in crowded and read}
+        roles = _roles(routes, measures, alone)
+    _check_traces(scan, routes, [measure for measure in measures if measure.trace])
+    homes = home_sequencers(scan.wiring, cluster)
+    held = {(port.connector.slot, each.index): each.channel for port in ports for each in port.in_batch.holders}
+    for role in roles:
+        if role.plays and role.route.channel.name in homes:
+            _, role.index = homes[role.route.channel.name]
+    for slot in cluster.modules:
+        _number([role for role in roles if role.jack.slot == slot], cluster, held)
+    for role in roles:
+        if (name := held.get((role.jack.slot, role.index))) is not None:
+            raise InputError(
+                f"the experiment needs the sequencer of slot {role.jack.slot} that holds the idle state of '{name}'",
+                "Use fewer channels of this module, or move this one to another.",
+                scan.wiring.channels[name].location,
+            )
+    return sorted(roles, key=lambda role: (role.jack.slot, role.index)), _senders(roles, read)
+
+
+def _measures(block: steps.Steps, routes: Mapping[str, Route]) -> Iterator[steps.Measure]:
+    return (step for step in steps.walk(block) if isinstance(step, steps.Measure) and step.pulse.channel in routes)
+
+
+def _read_results(scan: Scan, routes: Mapping[str, Route], measured: Container[str]) -> dict[str, Location]:
+    """Each with the first `if` that reads it."""
+    read: dict[str, Location] = {}
+    for step in steps.walk(scan.steps):
+        if not isinstance(step, steps.If) or not uses(step, routes):
+            continue
+        for name in (comparison.result for comparison in steps.comparisons(step.condition)):
+            if name not in measured:
+                cause = f"this 'if' decides what a Cluster plays, but '{name}' is not measured by that Cluster"
+                raise InputError(cause, "Feedback between instruments is not supported.", step.location)
+            read.setdefault(name, step.location)
+    return read
+
+
+def _senders(roles: Sequence[Role], read: Mapping[str, Location]) -> dict[str, Sender]:
+    addresses = [address for address in hardware.TRIGGER_ADDRESSES if address != hardware.EXTERNAL_TRIGGER_ADDRESS]
+    role_of = {measure.name: role for role in roles for measure in role.measures}
+    free, senders = iter(addresses), dict[str, Sender]()
+    for name, location in read.items():
+        if name in senders:
+            continue
+        if (address := next(free, None)) is None:
+            cause = f"conditions read more than {len(addresses)} results, one for each trigger address"
+            raise InputError(cause, "Use 'repeat' for rounds of feedback: they share one.", location)
+        latency_ns = role_of[name].route.channel.latency_ns
+        senders |= {each.name: Sender(address, latency_ns, each.name in read) for each in role_of[name].measures}
+    return senders
+
+
+def _roles(routes: Mapping[str, Route], measures: Sequence[steps.Measure], alone: Container[str]) -> list[Role]:
+    roles = [Role(route, route.output, plays=True) for route in routes.values() if route.output]
+    for measure in measures:
+        route = routes[measure.pulse.channel]
+        role = next((role for role in roles if role.route is route and _takes(role, measure, alone)), None)
+        if role is None:
+            assert route.input is not None
+            roles.append(role := Role(route, route.input, plays=False))
+        role.measures.append(measure)
+    return roles
+
+
+def _crowded_channels(roles: Sequence[Role]) -> set[str]:
+    """Those on a module that has too few sequencers for these roles."""
+    needed = Counter(role.jack.slot for role in roles)
+    acquiring = Counter(role.jack.slot for role in roles if role.measures)
+    return {
+        role.route.channel.name
+        for role in roles
+        if needed[role.jack.slot] > role.jack.kind.sequencers
+        or acquiring[role.jack.slot] > role.jack.kind.readout_sequencers
+    }
+
+
+def _takes(role: Role, measure: steps.Measure, alone: Container[str]) -> bool:
+    if role.plays and not _fits_beside_its_pulse(role.route, measure):
+        return False
+    together = [*role.measures, measure]
+    weights = {each.weights for each in together}
+    thresholds = {(each.threshold, each.rotation_turns) for each in together if each.threshold is not None}
+    return not role.measures or (
+        not any(each.name in alone for each in together)
+        and len(thresholds) <= 1
+        and measure.pulse.duration_ns == role.measures[0].pulse.duration_ns
+        and len(together) <= hardware.ACQUISITIONS
+        and sum(map(len, weights)) <= hardware.WEIGHT_SAMPLES
+    )
+
+
+def _fits_beside_its_pulse(route: Route, measure: steps.Measure) -> bool:
+    """Whether the window opens a whole instruction after the pulse begins, or can itself begin the pulse."""
+    if route.input is None or route.output is None or route.input.slot != route.output.slot:
+        return False
+    flight_ns, pulse = route.channel.time_of_flight_ns, measure.pulse
+    starts_as_a_level = pulse.envelope.kind == "square" and pulse.duration_ns.minimum >= 2 * MIN_DURATION_NS
+    return flight_ns >= MIN_DURATION_NS or (flight_ns == 0 and starts_as_a_level)
+
+
+def _check_traces(scan: Scan, routes: Mapping[str, Route], traces: list[steps.Measure]) -> None:
+    taken: dict[int, str] = {}
+    branches = tuple(step for step in steps.walk(scan.steps) if isinstance(step, steps.If))
+    for measure in (measure for measure in _measures(branches, routes) if measure.trace):
+        cause = f"where the 'if' around '{measure.name}' never plays it, the scope would give an earlier trace"
+        raise InputError(cause, "Take the trace outside the 'if'.", measure.location)
+    for measure in traces:
+        source = routes[measure.pulse.channel].input
+        assert source is not None
+        if (first := taken.setdefault(source.slot, measure.name)) != measure.name:
+            cause = f"'{first}' and '{measure.name}' both need the one scope of the module in slot {source.slot}"
+            raise InputError(cause, "Take one trace on each module.", measure.location)
+        if scan.results[f"{measure.name}_i"].dims:
+            cause = f"the scope would average every turn of the 'repeat' around '{measure.name}' into one trace"
+            raise InputError(cause, "Take the trace outside the 'repeat'.", measure.location)
+
+
+def _number(roles: list[Role], cluster: Cluster, held: Container[tuple[int, int]]) -> None:
+    """Gives one module's roles that have no sequencer one, least choice first. Those `held` are a last resort."""
+    taken = {role.index for role in roles}
+    for role in sorted((role for role in roles if role.index < 0), key=lambda role: len(_suited(role))):
+        free = [index for index in _suited(role) if index not in taken]
+        if not free:
+            channels = ", ".join(dict.fromkeys(f"'{each.route.channel.name}'" for each in roles))
+            raise InputError(
+                f"the {role.jack.kind.name} in slot {role.jack.slot} of '{cluster.name}' has too few sequencers for "
+                f"{channels}: they need {len(roles)}, and {len(_suited(role))} can serve '{role.route.channel.name}'",
+                "Each channel takes one. So does each further window length or threshold on it, each further "
+                "measurement that is inside an 'if' or beside a trace, and a time of flight under 4 ns.",
+                role.measures[0].location if role.measures else role.route.channel.location,
+            )
+        role.index = next((index for index in free if (role.jack.slot, index) not in held), free[0])
+        taken.add(role.index)
+
+
+def _suited(role: Role) -> list[int]:
+    return suited_sequencers(role.jack.kind, role.jack.connector, bool(role.measures))

@@ -1,0 +1,1 @@
+"""A simulated crate, and an interpreter for the kernels that drive it."""

@@ -1,0 +1,206 @@
+"""A simulated ARTIQ crate, driven by raw RTIO calls: the gateware, the cards, and the trace of what they play.
+
+A call that pauses needs the trace to be taken, and perhaps readings to be supplied, before it is made again.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.artefacts.faults import Slack
+from qhil.artefacts.trace import EVENT, FOREVER, Events, Response, Source
+from qhil.devices.artiq.simulator import firmware
+from qhil.devices.artiq.simulator.faults import Finding, Wording
+from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.playback import play_through
+from qhil.devices.artiq.simulator.populate import Assembly
+from qhil.devices.artiq.simulator.prior import Prior, bench_prior
+from qhil.devices.artiq.simulator.state import (
+    CRATE,
+    DONE,
+    LIVE,
+    PAUSED,
+    QUEUE_SIZE,
+    QUEUED,
+    RAISED,
+    TTL,
+    Kind,
+    Record,
+    States,
+)
+from qhil.model.bench_state import Output
+from qhil.model.wiring import CoreDevice
+from qhil.support.errors import Location
+from qhil.support.jit import jit
+
+_NO_OFFSETS, _NO_STARTS = np.zeros(0), np.zeros(0, np.int64)
+_UNTOUCHED = Prior()
+
+
+@jit
+def _submit_rows(states: States, rows: NDArray[np.int64], first: int) -> tuple[int, int]:
+    for index in range(first, len(rows)):
+        status = firmware.output(states[0], rows[index, 0], rows[index, 1], rows[index, 2], rows[index, 3])
+        if status != DONE:
+            return status, index
+    return DONE, len(rows)
+
+
+@jit
+def _read(states: States, channel: int, deadline: int) -> int:
+    return firmware.read(states[0], channel, deadline, False)
+
+
+@jit
+def _reset(states: States) -> int:
+    return firmware.reset(states[0])
+
+
+@jit
+def _finish(states: States) -> int:
+    return firmware.finish(states[0])
+
+
+class Crate:
+    """It starts with `outputs`, which may be of any instrument, idle or `astray`, and with `prior` on top of that."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        core: CoreDevice,
+        prior: Prior = _UNTOUCHED,
+        slack_marks: bool = False,
+        origins: Mapping[int, Location] | None = None,
+        outputs: Sequence[Output] = (),
+        astray: bool = False,
+    ) -> None:
+        own = [output for output in outputs if output.port.instrument == core.name]
+        layout = replace(layout, bench_ports=tuple(output.port.name for output in own))
+        prior = prior.over(bench_prior(layout, own, astray))
+        self.costs = layout.costs(core)
+        self.states: States = np.zeros(1, CRATE)
+        crate = self._crate = self.states[0]
+        crate["cycle"], crate["lane_count"], crate["input_cost"] = layout.cycle_ns, core.lanes, self.costs.input
+        crate["forgiving"], crate["slack_marks"] = core.underflow == "warn", slack_marks
+        crate["tightest"]["slack"] = FOREVER
+        assembly = Assembly(crate, layout, core, prior)
+        self.sources: Sequence[Source] = assembly.sources
+        self._wording = Wording(crate, assembly, origins or {})
+        self._channels = crate["channels"][: crate["channel_count"]]
+        self._times_arrivals = bool(np.any((self._channels["kind"] == TTL) & (self._channels["fifo"] >= 0)))
+        self._trace_bytes = memoryview(crate["trace"].view(np.uint8))
+        self._status = DONE
+
+    @property
+    def paused(self) -> bool:
+        return self._status == PAUSED
+
+    @property
+    def exception(self) -> Finding | None:
+        """What the last call raised in the kernel."""
+        return self.last_exception() if self._status == RAISED else None
+
+    @property
+    def clock_ns(self) -> int:
+        return int(self._crate["clock"])
+
+    @property
+    def horizon_ns(self) -> int:
+        return int(self._crate["horizon"])
+
+    @property
+    def least_slack(self) -> Slack | None:
+        tightest = self._crate["tightest"]
+        return None if tightest["slack"] == FOREVER else self._wording.slack(tightest)
+
+    def spend(self, duration_ns: int) -> None:
+        self._crate["clock"] += duration_ns
+
+    def wait_until(self, time_ns: int) -> None:
+        for clock in ("clock", "earliest_clock"):
+            self._crate[clock] = max(self._crate[clock], time_ns)
+
+    def counter(self) -> int:
+        self.wait_until(self.clock_ns)
+        return self.clock_ns - self.clock_ns % int(self._crate["cycle"])
+
+    def submit(self, rows: NDArray[np.int64]) -> int:
+        """Take rows of timestamp, target, data and the CPU's time before the event, and return how many were taken."""
+        self._status, taken = _submit_rows(self.states, rows, 0)
+        while self._has_caught_up():
+            self._status, taken = _submit_rows(self.states, rows, taken)
+        return taken
+
+    def read(self, channel: int, deadline_ns: int = FOREVER) -> tuple[int, int] | None:
+        """An input event's timestamp and data, the timestamp -1 if the deadline passes; None if it raised or paused."""
+        self._call(_read, channel, deadline_ns)
+        return (int(self._crate["read_time"]), int(self._crate["read_data"])) if self._status == DONE else None
+
+    def reset(self) -> bool:
+        self._call(_reset)
+        return self._status == DONE
+
+    def finish(self) -> bool:
+        self._call(_finish)
+        return self._status == DONE
+
+    def take(self) -> Events:
+        """The rows of the trace since the last call."""
+        size, self._crate["rows"] = self._crate["rows"] * EVENT.itemsize, 0
+        return np.frombuffer(bytearray(self._trace_bytes[:size]), EVENT)
+
+    def supply(self, events: Events, response: Response) -> None:
+        offsets, starts = _NO_OFFSETS, _NO_STARTS
+        if self._times_arrivals and response.samples:
+            counts = np.zeros(len(events) + 1, np.int64)
+            for row, arrivals in response.samples.items():
+                counts[row + 1] = len(arrivals)
+            offsets = np.concatenate([np.sort(response.samples[row].real) for row in sorted(response.samples)])
+            starts = counts.cumsum()
+        firmware.supply(self.states, events, response.readings, offsets, starts)
+
+    def last_exception(self) -> Finding:
+        return self._word(self._crate["exception"])
+
+    def findings(self) -> list[Finding]:
+        """The errors that raise nothing, since the last call; only the first 64."""
+        count, self._crate["finding_count"] = self._crate["finding_count"], 0
+        return [self._word(finding) for finding in self._crate["findings"][:count]]
+
+    def take_flags(self) -> int:
+        flags, self._crate["flags"] = int(self._crate["flags"]), 0
+        return flags
+
+    def unfired(self) -> Finding | None:
+        """The last event that may still be queued, however fast the CPU is."""
+        crate = self._crate
+        for position in range(crate["tail"] - 1, crate["head"] - 1, -1):
+            event = crate["queue"][position % QUEUE_SIZE]
+            if event["state"] == LIVE:
+                late = event["time"] // crate["cycle"] > crate["earliest_clock"] // crate["cycle"]
+                return self._wording.finding(Kind.UNFINISHED, event, 0) if late else None
+        return None
+
+    def unread(self) -> Finding | None:
+        """The first input with events left in its FIFO."""
+        for slot, fifo in enumerate(self._channels["fifo"]):
+            if fifo >= 0 and (count := int(self._crate["fifos"][fifo]["unread"])):
+                event = np.zeros(1, QUEUED)[0]
+                event["slot"], event["time"] = slot, self.clock_ns
+                return self._wording.finding(Kind.UNREAD, event, count)
+        return None
+
+    def _call(self, function: Callable[..., int], *arguments: int) -> None:
+        self._status = function(self.states, *arguments)
+        while self._has_caught_up():
+            self._status = function(self.states, *arguments)
+
+    def _has_caught_up(self) -> bool:
+        """Play what a paused call is waiting for, and say whether it can go on."""
+        wanted = int(self._crate["wanted"])
+        return self._status == PAUSED and wanted > 0 and play_through(self.states, wanted)
+
+    def _word(self, finding: Record) -> Finding:
+        return self._wording.finding(Kind(finding["kind"]), finding["event"], int(finding["figure"]))

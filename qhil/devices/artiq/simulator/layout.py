@@ -1,0 +1,126 @@
+"""What is in a crate, as its device database and a program's ports tell it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from qhil.model.wiring import CoreDevice
+from qhil.support.errors import InputError, suggest
+from qhil.targets.artiq.clocks import DdsClock
+from qhil.targets.artiq.costs import CPU_COSTS, CpuCosts
+from qhil.targets.artiq.device_db import resolve_alias
+
+DDS_DRIVERS = ("AD9910", "AD9912")
+
+
+@dataclass(frozen=True)
+class Layout:
+    device_db: Mapping[str, Any]
+    ports: Mapping[str, str | None]
+    devices: tuple[str, ...] | None = None
+    """Those that a kernel asks for; None if it may use any."""
+    bench_ports: tuple[str, ...] = ()
+    """The bench's outputs, which get a source whether the program uses them or not."""
+
+    def resolve(self, name: str) -> str:
+        return resolve_alias(self.device_db, name)
+
+    def driver(self, name: str) -> str:
+        entry = self.device_db[self.resolve(name)]
+        return str(entry.get("class", entry.get("type")))
+
+    def setting(self, name: str, argument: str, default: Any = None) -> Any:
+        value = self.device_db[self.resolve(name)].get("arguments", {}).get(argument)
+        return default if value is None else value
+
+    def number(self, name: str, argument: str, default: int | None = None) -> int:
+        value = self.setting(name, argument, default)
+        if not isinstance(value, int):
+            raise InputError(f"'{name}' needs a whole number as its `{argument}`", "Correct the device database.")
+        return value
+
+    def part(self, name: str, argument: str, *drivers: str) -> str:
+        """The device that one of this device's arguments names."""
+        part = self.optional_part(name, argument, *drivers)
+        if part is None:
+            raise InputError(f"'{name}' has no `{argument}`", "Correct the device database.")
+        return part
+
+    def optional_part(self, name: str, argument: str, *drivers: str) -> str | None:
+        if not (part := self.setting(name, argument)):
+            return None
+        if self.driver(part) not in drivers:
+            cause = f"the `{argument}` of '{name}' is a {self.driver(part)}, not a {drivers[0]}"
+            raise InputError(cause, "If it behaves as one, say so in the bench's `acts_as`.")
+        return self.resolve(part)
+
+    def devices_of(self, *drivers: str) -> list[str]:
+        entries = self.device_db.items()
+        return [name for name, entry in entries if isinstance(entry, dict) and entry.get("class") in drivers]
+
+    def place_of(self, port: str) -> tuple[str, int | None]:
+        """A port's device, and its pin if that is a card."""
+        device, _, pin = port.rpartition(".")
+        on_card = port not in self.device_db and pin.isdecimal()
+        return (self.resolve(device), int(pin)) if on_card else (self.resolve(port), None)
+
+    @cached_property
+    def named(self) -> dict[tuple[str, int | None], str]:
+        """The program's ports, by device and pin."""
+        return {self.place_of(port): port for port in self.ports}
+
+    @cached_property
+    def shown(self) -> dict[tuple[str, int | None], str]:
+        """The program's ports and the bench's outputs."""
+        return self.named | {self.place_of(port): port for port in self.bench_ports} | self.named
+
+    def chips_on(self, cpld: str) -> dict[int, str]:
+        """By pin. Where the database lists a chip twice, the entry that the program or the bench names wins."""
+        chips = {}
+        for name in sorted(self.devices_of(*DDS_DRIVERS), key=lambda name: (name, None) in self.shown):
+            with suppress(InputError):
+                if self.part(name, "cpld_device", "CPLD") == cpld and self.dds_clock_hz(name):
+                    chips[self.number(name, "chip_select") - 4] = name
+        return chips
+
+    @cached_property
+    def cycle_ns(self) -> int:
+        if (period := self.setting("core", "ref_period", 1e-9)) != 1e-9:
+            cause = f"the simulator needs a machine unit of 1 ns, and `ref_period` is {period}"
+            raise InputError(cause, "Other RTIO clocks are not supported.")
+        return self.number("core", "ref_multiplier", 8)
+
+    def costs(self, core: CoreDevice) -> CpuCosts:
+        target = self.setting("core", "target", "rv32g")
+        if target not in CPU_COSTS:
+            raise InputError(f"'{target}' is not a CPU target", suggest(str(target), CPU_COSTS), core.location)
+        known = vars(CPU_COSTS[target])
+        for name in core.cpu_costs_ns:
+            if name not in known:
+                raise InputError(f"'{name}' is not a CPU cost", suggest(name, known), core.location)
+        return replace(CPU_COSTS[target], **core.cpu_costs_ns)
+
+    def dds_clock(self, name: str) -> DdsClock:
+        entries = (self.device_db[self.resolve(each)] for each in (name, self.part(name, "cpld_device", "CPLD")))
+        return DdsClock(self.driver(name), *(entry.get("arguments", {}) for entry in entries))
+
+    def dds_clock_hz(self, name: str) -> float:
+        return float(self.dds_clock(name).hz)
+
+    def revision(self, cpld: str) -> int:
+        revision = self.number(cpld, "proto_rev", 9)
+        if revision not in (8, 9):
+            raise InputError(f"'{cpld}' has protocol revision {revision}", "Revisions 8 and 9 are supported.")
+        return revision
+
+    def default_config(self, cpld: str, revision: int | None = None) -> int:
+        """An Urukul's configuration register as its driver first holds it: profile 7, and attenuators enabled."""
+        switches, clock, sync, divider = (
+            self.number(cpld, argument, 0) for argument in ("rf_sw", "clk_sel", "sync_sel", "clk_div")
+        )
+        clock_bits = clock & 1 | sync << 1 | (clock >> 1) << 4 | divider << 5
+        if (revision or self.revision(cpld)) == 8:
+            return switches | 7 << 8 | clock_bits << 17
+        return switches | 0o7777 << 8 | clock_bits << 40 | 0xF << 47

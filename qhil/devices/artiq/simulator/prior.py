@@ -1,0 +1,114 @@
+"""The state that a simulated crate is found in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from qhil.devices.artiq.simulator.layout import DDS_DRIVERS, Layout
+from qhil.devices.artiq.simulator.state import DAC_PINS
+from qhil.model.bench_state import Output
+
+_ASTRAY_LEVEL = Fraction(1, 100)
+_ASTRAY_RAMP_S = Fraction(1, 1000)
+_LEAST_ASTRAY_CODES = 3
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The state that earlier runs left, by device name. The cards are taken to have been initialised.
+
+    An attenuator that is not listed holds a setting that no program would choose, so that overwriting it shows.
+    """
+
+    on: frozenset[str] = frozenset()
+    """TTLs that are high, and DDS channels that the CPLD holds on. One with no entry is like `urukul0_cpld.3`."""
+    attenuation_db: Mapping[str, float] = field(default_factory=dict)
+    levels: Mapping[str, float] = field(default_factory=dict)
+    """Of a Zotino's outputs, such as `zotino0.3`. The others are at 0."""
+    unread: Mapping[str, int] = field(default_factory=dict)
+    """Events left in an input's FIFO."""
+    tones: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The frequency in hertz and the amplitude that a DDS is set to."""
+    revisions: Mapping[str, int] = field(default_factory=dict)
+    """Of the CPLDs that are not what the device database says."""
+    released: frozenset[str] = frozenset()
+    """TTLInOuts that are inputs, even if they are `on`. Others are outputs just where they are `on`."""
+
+    def over(self, other: Prior) -> Prior:
+        """This, and the other where this says nothing."""
+        return Prior(**{name: vars(other)[name] | own for name, own in vars(self).items()})
+
+
+def bench_prior(layout: Layout, outputs: Sequence[Output], astray: bool) -> Prior:
+    """The bench's idle state; or, if `astray`, a state in which anything that a kernel forgets or disturbs shows."""
+    found = _Found(layout)
+    for output in outputs:
+        found.idle(output)
+    if astray:
+        found.occupy_cards()
+        for output in outputs:
+            if output.is_driven:
+                found.lead_astray(output)
+    return Prior(
+        frozenset(found.on), found.attenuation_db, found.levels, tones=found.tones, released=frozenset(found.released)
+    )
+
+
+class _Found:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.on: set[str] = set()
+        self.released: set[str] = set()
+        self.attenuation_db: dict[str, float] = {}
+        self.levels: dict[str, float] = {}
+        self.tones: dict[str, tuple[float, float]] = {}
+
+    def idle(self, output: Output) -> None:
+        (device, pin), idle = self._layout.place_of(output.port.name), output.idle
+        if output.connector.kind == "level":
+            self.levels[f"{device}.{pin}"] = float(idle.level)
+        elif output.connector.kind == "digital":
+            self._switch(device, bool(idle.level) != output.inverted)
+        else:
+            self._switch(device, bool(idle.tones))
+            for tone in idle.tones:
+                self.tones[device] = float(tone.frequency_hz), float(abs(tone.amplitude))
+            if output.attenuation_db is not None:
+                self.attenuation_db[device] = float(output.attenuation_db)
+
+    def lead_astray(self, output: Output) -> None:
+        (device, pin), idle = self._layout.place_of(output.port.name), output.idle
+        if output.connector.kind == "level":
+            by = min(_ASTRAY_LEVEL, (output.slew_per_s or 1000) * _ASTRAY_RAMP_S)
+            by = max(by, _LEAST_ASTRAY_CODES * output.connector.amplitude_step) * (not idle.as_found)
+            self.levels[f"{device}.{pin}"] = float(idle.level - by if idle.level > 0 else idle.level + by)
+        elif output.connector.kind == "digital":
+            self._switch(device, bool(idle.level) == output.inverted)
+            self.released.add(self._layout.resolve(device))
+        else:
+            self._switch(device, not idle.tones)
+            if output.attenuation_db is not None:
+                self.attenuation_db[device] = float(output.attenuation_db + (1 if output.attenuation_db < 30 else -1))
+
+    def occupy_cards(self) -> None:
+        """Turn on every output of the cards that the kernel asks for."""
+        layout = self._layout
+        asked = [layout.resolve(name) for name in layout.devices or ()]
+        asked += [layout.part(name, "cpld_device", "CPLD") for name in asked if layout.driver(name) in DDS_DRIVERS]
+        for card in dict.fromkeys(asked):
+            if layout.driver(card) == "Zotino":
+                self.levels |= {f"{card}.{pin}": (2 * pin + 3) / 1024 for pin in range(DAC_PINS)}
+            elif layout.driver(card) == "CPLD":
+                chips = layout.chips_on(card)
+                self.on |= {f"{card}.{pin}" for pin in range(4) if pin not in chips}
+                for pin, chip in chips.items():
+                    self._switch(chip, True)
+                    self.tones[chip] = layout.dds_clock_hz(chip) * (0.0123 + 0.001 * pin), 0.0137 + 0.002 * pin
+                    self.attenuation_db[chip] = 27.375 + pin
+
+    def _switch(self, device: str, on: bool) -> None:
+        """A DDS is switched by its TTL, where it has one."""
+        switch = self._layout.setting(device, "sw_device")
+        (self.on.add if on else self.on.discard)(self._layout.resolve(switch or device))

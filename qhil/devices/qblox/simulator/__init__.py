@@ -1,0 +1,1 @@
+"""Executes a Cluster's programs from their text and settings."""

@@ -1,0 +1,121 @@
+"""Executes a Cluster's programs, instruction by instruction, from their text, waveforms and settings alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qhil.artefacts.data import BatchData
+from qhil.artefacts.faults import ProgramFault
+from qhil.artefacts.qblox import ClusterProgram
+from qhil.artefacts.trace import CLOSE, Events, Response, Source, Waves
+from qhil.devices.qblox.acquisitions import Acquisitions, decode
+from qhil.devices.qblox.simulator.cores import engine
+from qhil.devices.qblox.simulator.cores.state import BIN
+from qhil.devices.qblox.simulator.held import held_sources
+from qhil.devices.qblox.simulator.inputs import Inputs
+from qhil.devices.qblox.simulator.machine import Machine
+from qhil.devices.qblox.simulator.markers import Markers
+from qhil.devices.qblox.simulator.scope import Scope
+from qhil.targets.qblox.hardware import TRIGGER_SPACING_NS
+
+
+class ClusterSimulator:
+    """A `Simulator`. Its sources are the program's sequencers, in order, then what the host holds, then markers.
+
+    `stale_sync` names, by slot and index, other sequencers of the Cluster that have `sync_en` set. Readings go into
+    the bins as they are given, unless they are `at_connector`: they then pass the inputs' gains and delays first.
+    """
+
+    least_slack = None
+
+    def __init__(
+        self, program: ClusterProgram, stale_sync: Sequence[tuple[int, int]] = (), at_connector: bool = False
+    ) -> None:
+        self._program = program
+        self._machine = machine = Machine(program, stale_sync)
+        self._bins = np.zeros(sum(upload.bins for upload in machine.uploads), BIN)
+        self._scopes = {source: Scope(routing) for source, routing in enumerate(machine.routings) if routing.has_scope}
+        self._last_external_ns = -TRIGGER_SPACING_NS
+        self._inputs = Inputs(machine.routings) if at_connector else None
+        analog = [*(routing.source for routing in machine.routings), *held_sources(program)]
+        self._markers = Markers(program, machine, len(analog))
+        self.sources: Sequence[Source] = [*analog, *self._markers.sources]
+        self.waves: Waves = machine.waves
+        self.external_triggers = 0
+        """How many the trigger input has put on the network."""
+
+    @property
+    def horizon_ns(self) -> int:
+        return int(self._machine.cluster["horizon_ns"])
+
+    @property
+    def end_ns(self) -> int:
+        """When the last sequencer stopped, once all have."""
+        return int(self._machine.sequencers["time_ns"].max(initial=0))
+
+    def registers(self, source: int) -> list[int]:
+        return [int(value) for value in self._machine.sequencers[source]["registers"]]
+
+    def advance(self) -> Events:
+        return self._markers.apply(self._machine.run(), self.horizon_ns)
+
+    def supply(self, events: Events, response: Response) -> None:
+        machine = self._machine
+        response = self._inputs.apply(events, response) if self._inputs else response
+        events, readings = np.ascontiguousarray(events), np.ascontiguousarray(response.readings)
+        engine.take_readings(machine.clusters, machine.sequencers, machine.external, self._bins, events, readings)
+        machine.raise_fault()
+        for source, scope in self._scopes.items():
+            for index in np.flatnonzero((events["kind"] == CLOSE) & (events["source"] == source)):
+                scope.record(events[index], response.samples.get(int(index)))
+
+    def trigger(self, arrivals_ns: Sequence[int], known_until_ns: int) -> None:
+        machine = self._machine
+        machine.cluster["external_known_ns"] = known_until_ns
+        if not len(arrivals_ns) or not machine.cluster["external_address"]:
+            return
+        arrivals = np.asarray(arrivals_ns, np.int64)
+        gaps_ns = np.diff(arrivals, prepend=self._last_external_ns)
+        if gaps_ns.min() < TRIGGER_SPACING_NS:
+            raise ProgramFault(
+                f"{self._program.instrument} is triggered {gaps_ns.min()} ns apart (TRIGGER_NETWORK_CONFLICT)",
+                f"The network carries one trigger in {TRIGGER_SPACING_NS} ns. Lengthen the shot.",
+                time_ns=int(arrivals[gaps_ns.argmin()]),
+            )
+        passed = engine.forget_external(machine.clusters, machine.sequencers, machine.external)
+        machine.external = np.concatenate([machine.external[passed:], arrivals])
+        self._last_external_ns = int(arrivals[-1])
+        self.external_triggers += len(arrivals)
+
+    def acquisitions(self) -> Acquisitions:
+        """What the Cluster would return, with each module's scope stored in the acquisitions that want a trace."""
+        return {
+            (sequencer.slot, sequencer.index): self._acquisitions_of(source)
+            for source, sequencer in enumerate(self._program.sequencers)
+        }
+
+    def data(self) -> BatchData:
+        return decode(self._program, self.acquisitions())
+
+    def _acquisitions_of(self, source: int) -> dict[str, Any]:
+        traced = {bins.acquisition for bins in self._program.sequencers[source].bins if bins.trace}
+        found = {}
+        for index, acquisition in self._machine.uploads[source].acquisitions.items():
+            first = self._machine.sequencers[source]["acquisitions"][index, 0]
+            bins = self._bins[first : first + acquisition.bins]
+            count = np.where(bins["count"], bins["count"], np.nan)
+            integration = {"path0": bins["sum"].real / count, "path1": bins["sum"].imag / count}
+            stored = acquisition.name in traced and source in self._scopes
+            found[acquisition.name] = {
+                "index": index,
+                "acquisition": {
+                    "bins": {
+                        "integration": integration,
+                        "threshold": bins["ones"] / count,
+                        "avg_cnt": bins["count"].copy(),
+                    },
+                    "scope": self._scopes[source].read() if stored else {},
+                },
+            }
+        return found

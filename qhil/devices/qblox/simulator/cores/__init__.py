@@ -1,0 +1,1 @@
+"""The compiled loops that execute a sequencer's instructions."""

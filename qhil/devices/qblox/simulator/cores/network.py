@@ -1,0 +1,96 @@
+"""The trigger network: when triggers arrive, how long that is known for, and the conditions that count them."""
+
+from qhil.artefacts.trace import FOREVER
+from qhil.devices.qblox.simulator.cores.classical import fail
+from qhil.devices.qblox.simulator.cores.state import OWED_WINDOWS, RECENT_TRIGGERS, Fault, Record, Records, Times
+from qhil.support.jit import jit_inner
+from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_GRID_NS, TRIGGER_SPACING_NS, TRIGGER_TRAVEL_NS
+
+LEAST_LATENCY_NS = FEEDBACK_LATENCY_NS - TRIGGER_GRID_NS
+"""From a window's end to its trigger's arrival, when it need not wait for the grid."""
+
+
+@jit_inner
+def arrival_of(cluster: Record, close_ns: int) -> int:
+    ready_ns = close_ns + LEAST_LATENCY_NS - TRIGGER_TRAVEL_NS
+    return int(ready_ns + (cluster.released_ns - ready_ns) % TRIGGER_GRID_NS + TRIGGER_TRAVEL_NS)
+
+
+@jit_inner
+def known_until(cluster: Record, sequencers: Records, addresses: int) -> int:
+    """Every trigger that arrives on these addresses (bit N-1 for N) before the returned time is known."""
+    until = FOREVER
+    if addresses << 1 >> cluster.external_address & 1:
+        until = cluster.external_known_ns
+    for index in range(len(sequencers)):
+        sender: Record = sequencers[index]
+        if addresses << 1 >> sender.sends_to & 1:
+            if sender.owed_first < sender.owed_end:
+                until = min(until, sender.owed_arrival_ns[sender.owed_first % OWED_WINDOWS])
+            elif not sender.stopped:
+                until = min(until, sender.time_ns + LEAST_LATENCY_NS)
+    return until
+
+
+@jit_inner
+def count_triggers(cluster: Record, external: Times, sequencer: Record, until_ns: int) -> None:
+    """Take the triggers that have arrived by this time."""
+    while sequencer.network_cursor < cluster.triggers_sent:
+        place = sequencer.network_cursor % RECENT_TRIGGERS
+        if cluster.arrival_ns[place] > until_ns:
+            break
+        sequencer.counts[cluster.arrival_address[place]] += sequencer.counting
+        sequencer.network_cursor += 1
+    while sequencer.external_cursor < len(external) and external[sequencer.external_cursor] <= until_ns:
+        sequencer.counts[cluster.external_address] += sequencer.counting
+        sequencer.external_cursor += 1
+
+
+@jit_inner
+def catch_up(cluster: Record, sequencers: Records, external: Times) -> None:
+    """Let every sequencer take the triggers of its past, so that they can be forgotten."""
+    for index in range(len(sequencers)):
+        sequencer: Record = sequencers[index]
+        count_triggers(cluster, external, sequencer, FOREVER if sequencer.stopped else sequencer.time_ns - 1)
+
+
+@jit_inner
+def send(cluster: Record, sender: Record, arrival_ns: int) -> None:
+    if cluster.triggers_sent:
+        gap_ns = arrival_ns - cluster.arrival_ns[(cluster.triggers_sent - 1) % RECENT_TRIGGERS]
+        if gap_ns < TRIGGER_SPACING_NS:
+            fail(cluster, sender, Fault.TRIGGER_CONFLICT.value, gap_ns)
+    place = cluster.triggers_sent % RECENT_TRIGGERS
+    cluster.arrival_ns[place], cluster.arrival_address[place] = arrival_ns, sender.sends_to
+    cluster.triggers_sent += 1
+
+
+@jit_inner
+def next_arrival(cluster: Record, external: Times, sequencer: Record, address: int) -> int:
+    """The first known trigger on an address that has not passed the sequencer by."""
+    count_triggers(cluster, external, sequencer, sequencer.time_ns - 1)
+    first = FOREVER
+    if address and address == cluster.external_address and sequencer.external_cursor < len(external):
+        first = external[sequencer.external_cursor]
+    for sent in range(sequencer.network_cursor, cluster.triggers_sent):
+        if cluster.arrival_address[sent % RECENT_TRIGGERS] == address:
+            first = min(first, cluster.arrival_ns[sent % RECENT_TRIGGERS])
+    return first
+
+
+@jit_inner
+def condition_holds(sequencer: Record) -> bool:
+    """Operators 0 to 5 are OR, NOR, AND, NAND, XOR and XNOR."""
+    tested = met = 0
+    for address in range(1, 16):
+        if sequencer.mask >> (address - 1) & 1:
+            tested += 1
+            reached = sequencer.counts[address] >= sequencer.count_thresholds[address]
+            met += reached != sequencer.counts_inverted[address]
+    if sequencer.operator < 2:
+        holds = met > 0
+    elif sequencer.operator < 4:
+        holds = met == tested
+    else:
+        holds = met % 2 == 1
+    return holds != bool(sequencer.operator % 2)

@@ -1,0 +1,1 @@
+"""Units, expressions, and exact values that may vary over a sweep."""

@@ -1,0 +1,270 @@
+"""Exact numbers that vary over a sweep.
+
+A `Value` stays a straight line in the axes' indices for as long as it can, so that an even sweep costs the same at any
+size and can become a real-time loop. Whatever is not linear is held as a table over the axes that it depends on.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.model.limits import MAX_TABLE_POINTS
+from qhil.support.errors import InputError
+
+Exact = int | Fraction
+Box = tuple[range, ...]
+"""A block of sweep points: one range of indices for each axis. Its points are ordered with the last axis fastest."""
+
+Indices = tuple[NDArray[np.int64], ...]
+"""Some sweep points, as one array of indices for each axis."""
+
+_HASHED_POINTS = 64
+
+
+def round_half_up(number: Exact) -> int:
+    """The one rounding rule: ties go up, so that adding a whole number never changes the fraction's fate."""
+    return (2 * number.numerator + number.denominator) // (2 * number.denominator)
+
+
+def box_shape(box: Box) -> tuple[int, ...]:
+    return tuple(len(indices) for indices in box)
+
+
+def box_points(box: Box) -> int:
+    return math.prod(box_shape(box))
+
+
+@dataclass(eq=False)  # Its fields are `Final`. A frozen class is slower to make, and a long shot makes millions.
+class Value:
+    """`constant + sum(slopes[axis] * index[axis]) + table[index]`, exactly.
+
+    A constant has an empty `shape`. Otherwise `shape` is the sweep's, `slopes` has one entry for each axis, and `table`
+    holds `Exact` numbers, with length 1 along the axes that it does not depend on.
+    """
+
+    constant: Final[Exact] = 0
+    shape: Final[tuple[int, ...]] = ()
+    slopes: Final[tuple[Exact, ...]] = ()
+    table: Final[NDArray[Any] | None] = None
+
+    @staticmethod
+    def index(axis: int, shape: tuple[int, ...]) -> Value:
+        """The index along one axis."""
+        return _tidy(0, shape, tuple(int(other == axis) for other in range(len(shape))), None)
+
+    @staticmethod
+    def listed(numbers: Sequence[Exact], axis: int, shape: tuple[int, ...]) -> Value:
+        """One number for each index along an axis."""
+        table = np.array(numbers, dtype=object).reshape([-1 if other == axis else 1 for other in range(len(shape))])
+        return _tidy(0, shape, (0,) * len(shape), table)
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.shape
+
+    @property
+    def table_axes(self) -> tuple[int, ...]:
+        """The axes along which this is not a straight line."""
+        return () if self.table is None else tuple(axis for axis, size in enumerate(self.table.shape) if size > 1)
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Every axis that this depends on."""
+        return tuple(axis for axis, slope in enumerate(self.slopes) if slope or axis in self.table_axes)
+
+    def at(self, point: Sequence[int]) -> Exact:
+        number = self.constant + sum(slope * index for slope, index in zip(self.slopes, point, strict=False))
+        if self.table is not None:
+            number += self.table[tuple(i if size > 1 else 0 for i, size in zip(point, self.table.shape, strict=True))]
+        return number
+
+    def grid(self) -> NDArray[Any]:
+        """The exact number at every point, with length 1 along the axes that this does not depend on."""
+        _check_table_size([self.shape[axis] for axis in self.axes])
+        numbers = np.full((1,) * len(self.shape), self.constant, dtype=object)
+        for axis, slope in enumerate(self.slopes):
+            if slope:
+                ramp = np.arange(self.shape[axis]).astype(object) * slope
+                numbers = numbers + ramp.reshape([-1 if other == axis else 1 for other in range(len(self.shape))])
+        return numbers if self.table is None else numbers + self.table
+
+    def sample(self, indices: Indices, dtype: type[np.int64] | type[np.float64]) -> Any:
+        """The numbers at some points: an array, or a scalar for a constant. `np.int64` suits whole values only."""
+        numbers: Any = dtype(self.constant)
+        for slope, index in zip(self.slopes, indices, strict=False):
+            if slope:
+                numbers = numbers + dtype(slope) * index
+        if self.table is not None:
+            chosen = tuple(i if size > 1 else 0 for i, size in zip(indices, self.table.shape, strict=True))
+            numbers = numbers + (
+                self._table_floats[chosen] if dtype is np.float64 else self.table[chosen].astype(dtype)
+            )
+        return numbers
+
+    def within(self, box: Box) -> Value:
+        """This value on a block of points, indexed from the block's corner. A range of one index fixes that axis."""
+        if self.is_constant:
+            return self
+        constant = self.constant + sum(slope * part.start for slope, part in zip(self.slopes, box, strict=True))
+        table = self.table
+        if table is not None:
+            sizes = zip(box, table.shape, strict=True)
+            table = table[tuple(slice(part.start, part.stop) if size > 1 else slice(None) for part, size in sizes)]
+        return _tidy(constant, box_shape(box), self.slopes, table)
+
+    @cached_property
+    def _table_floats(self) -> NDArray[np.float64]:
+        assert self.table is not None
+        return self.table.astype(np.float64)
+
+    def lowest_point(self) -> tuple[int, ...]:
+        """A point at which this is least; empty for a constant."""
+        point = [size - 1 if slope < 0 else 0 for size, slope in zip(self.shape, self.slopes, strict=True)]
+        if self.table is not None:
+            for axis, index in enumerate(np.unravel_index(np.argmin(self.table), self.table.shape)):
+                point[axis] += int(index)
+        return tuple(point)
+
+    @property
+    def minimum(self) -> Exact:
+        return self.at(self.lowest_point()) if self.shape else self.constant
+
+    @property
+    def maximum(self) -> Exact:
+        return -(-self).minimum if self.shape else self.constant
+
+    @property
+    def mean(self) -> Exact:
+        if self.is_constant:
+            return self.constant
+        ramps = sum(Fraction(slope * (size - 1), 2) for slope, size in zip(self.slopes, self.shape, strict=True))
+        return self.constant + ramps + (0 if self.table is None else Fraction(self.table.sum(), self.table.size))
+
+    @property
+    def is_whole(self) -> bool:
+        if not self.shape:
+            return self.constant.denominator == 1
+        numbers = [self.constant, *self.slopes, *(() if self.table is None else self.table.flat)]
+        return all(number.denominator == 1 for number in numbers)
+
+    def rounded(self) -> Value:
+        if self.table is None and all(slope.denominator == 1 for slope in self.slopes):
+            return Value(round_half_up(self.constant), self.shape, tuple(int(slope) for slope in self.slopes))
+        return pointwise(round_half_up, self)
+
+    def __add__(self, other: Value | Exact) -> Value:
+        if not isinstance(other, Value):
+            return Value(self.constant + other, self.shape, self.slopes, self.table)
+        if not other.shape:
+            return Value(self.constant + other.constant, self.shape, self.slopes, self.table)
+        if self.is_constant:
+            return other + self.constant
+        tables = [table for table in (self.table, other.table) if table is not None]
+        _check_table_size(np.broadcast_shapes(*(table.shape for table in tables)))
+        slopes = tuple(map(operator.add, self.slopes, other.slopes))
+        return _tidy(self.constant + other.constant, self.shape, slopes, sum(tables[1:], tables[0]) if tables else None)
+
+    def __mul__(self, other: Value | Exact) -> Value:
+        if isinstance(other, Value):
+            if other.is_constant:
+                return self * other.constant
+            return other * self.constant if self.is_constant else pointwise(operator.mul, self, other)
+        if self.is_constant or other == 0:
+            return Value(self.constant * other)
+        table = None if self.table is None else self.table * other
+        return Value(self.constant * other, self.shape, tuple(slope * other for slope in self.slopes), table)
+
+    def __neg__(self) -> Value:
+        return self * -1
+
+    def __sub__(self, other: Value | Exact) -> Value:
+        if isinstance(other, Value) and other.shape:
+            return self + -other
+        number = other.constant if isinstance(other, Value) else other
+        return Value(self.constant - number, self.shape, self.slopes, self.table)
+
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        table = None if self.table is None else (self.table.shape, tuple(self.table.flat))
+        return self.constant, self.shape, self.slopes, table
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Value):
+            return False
+        if self is other:
+            return True
+        return self._key == other._key if self.shape or other.shape else self.constant == other.constant
+
+    def __hash__(self) -> int:
+        # A Fraction's own hash takes a modular inverse, so a table's is of a few of its numbers.
+        if self.table is not None:
+            return hash((self.constant, self.slopes, *self.table.flat[:: self.table.size // _HASHED_POINTS + 1]))
+        return hash(self._key if self.shape else self.constant.as_integer_ratio())
+
+
+ZERO = Value(0)
+
+
+def pointwise(function: Callable[..., Exact], *values: Value) -> Value:
+    """Apply any exact function at every point."""
+    shape = max((value.shape for value in values), key=len)
+    if not shape:
+        return Value(function(*(value.constant for value in values)))
+    _check_table_size([shape[axis] for axis in {axis for value in values for axis in value.axes}])
+    table = np.frompyfunc(function, len(values), 1)(*(value.grid() for value in values))
+    return _tidy(0, shape, (0,) * len(shape), table)
+
+
+def larger(first: Value, second: Value) -> Value:
+    """The larger of two at every point."""
+    difference = first - second
+    if difference.minimum >= 0:
+        return first
+    return second if difference.maximum <= 0 else pointwise(max, first, second)
+
+
+def _check_table_size(sizes: Sequence[int]) -> None:
+    if math.prod(sizes) > MAX_TABLE_POINTS:
+        raise InputError(
+            f"a value that is not linear in the axes needs a table of {math.prod(sizes):,} points; "
+            f"the limit is {MAX_TABLE_POINTS:,}",
+            "Use fewer points, or even axes with whole-nanosecond steps.",
+        )
+
+
+def _even_step(table: NDArray[Any], axis: int) -> Exact | None:
+    """The one difference between neighbours along an axis, if there is only one. It stops at the first other."""
+    along = np.moveaxis(table, axis, -1)
+    steps = map(operator.sub, along[..., 1:].flat, along[..., :-1].flat)
+    first: Exact = next(steps)
+    return first if all(step == first for step in steps) else None
+
+
+def _tidy(constant: Exact, shape: tuple[int, ...], slopes: tuple[Exact, ...], table: NDArray[Any] | None) -> Value:
+    """The one form of a value: linear parts in the slopes, a table that starts at 0, no slope along a table's axis."""
+    linear = [slope if size > 1 else 0 for slope, size in zip(slopes, shape, strict=True)]
+    if table is not None:
+        for axis, size in enumerate(table.shape):
+            if size == 1:
+                continue
+            if (slope := _even_step(table, axis)) is not None:
+                linear[axis] += slope
+                table = table.take([0], axis=axis)
+            elif linear[axis]:
+                ramp = np.arange(size).astype(object) * linear[axis]
+                table = table + ramp.reshape([-1 if other == axis else 1 for other in range(len(shape))])
+                linear[axis] = 0
+        constant += table.flat[0]
+        table = None if table.size == 1 else table - table.flat[0] if table.flat[0] else table
+    if table is None and not any(linear):
+        return Value(constant)
+    return Value(constant, shape, tuple(linear), table)

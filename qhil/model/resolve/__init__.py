@@ -1,0 +1,1 @@
+"""Looks up every name in what the user wrote, which gives a scan."""

@@ -1,0 +1,317 @@
+"""The results that a shot gives, and the formulas over them: `derive`, `fit`, `compute`, `expect` and the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from fractions import Fraction
+from itertools import zip_longest
+
+from qhil.model import steps
+from qhil.model.analysis import (
+    FIT_PARAMETERS,
+    Analysis,
+    ComputedSpec,
+    DerivedSpec,
+    ExpectationSpec,
+    FitSpec,
+    Formula,
+    Slots,
+)
+from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
+from qhil.model.quantities.dimensions import dimension_of
+from qhil.model.quantities.expressions import Apply, Literal, Name, Node, names_in, parse
+from qhil.model.quantities.numeric import is_reduction
+from qhil.model.quantities.scope import Scope, check_name, fixed
+from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER, PI, TIME, Dimension, describe_dimension
+from qhil.model.scan import Axis, ResultSpec
+from qhil.model.spec import experiment
+from qhil.model.yaml_text import location_of
+from qhil.support.errors import InputError, Location, located, suggest
+
+Dims = tuple[tuple[str, int], ...]
+
+
+def collect_results(shot: steps.Steps, scope: Scope) -> dict[str, ResultSpec]:
+    """Every result, with its names claimed in `scope`."""
+    results = {}
+    for spec in _results(shot, (), {}):
+        _claim_variable(spec.name, "a result", spec.location, scope)
+        results[spec.name] = spec
+    for dim, location in {dim: spec.location for spec in results.values() for dim, _ in spec.dims}.items():
+        scope.claim(dim, "a dimension of a result", location)
+    return results
+
+
+def _claim_variable(name: str, role: str, location: Location, scope: Scope) -> None:
+    scope.claim(name, role, location)
+    for suffix in ("stderr", "shots"):
+        scope.claim(f"{name}_{suffix}", f"the {suffix} of '{name}' in the result file", location)
+
+
+def _results(block: steps.Steps, repeats: tuple[steps.Repeat, ...], names: dict[int, str]) -> Iterator[ResultSpec]:
+    for step in block:
+        if isinstance(step, steps.Measure | steps.Count | steps.Sample):
+            yield from _results_of(step, tuple(_repeat_dim(repeat, names) for repeat in repeats))
+        for inner in steps.blocks_of(step):
+            yield from _results(inner, (*repeats, step) if isinstance(step, steps.Repeat) else repeats, names)
+
+
+def _repeat_dim(repeat: steps.Repeat, names: dict[int, str]) -> tuple[str, int]:
+    times = int(fixed("times", repeat.times, repeat.location))
+    if times == 0:
+        raise InputError("a `repeat` that gives results must play at least once", "Raise `times`.", repeat.location)
+    return names.setdefault(id(repeat), f"repeat_{len(names) + 1}" if names else "repeat"), times
+
+
+def _results_of(step: steps.Measure | steps.Count | steps.Sample, dims: Dims) -> Iterator[ResultSpec]:
+    name, location = step.name, step.location
+    if isinstance(step, steps.Sample):
+        yield ResultSpec(name, name, "sample", dims, location)
+    elif isinstance(step, steps.Count):
+        yield ResultSpec(name, name, "count", dims, location)
+        if step.timestamps:
+            yield ResultSpec(f"{name}_times", name, "times", (*dims, (f"{name}_arrival", step.timestamps)), location)
+    else:
+        if step.threshold is not None:
+            yield ResultSpec(name, name, "state", dims, location)
+        yield ResultSpec(f"{name}_i", name, "i", dims, location)
+        yield ResultSpec(f"{name}_q", name, "q", dims, location)
+        if step.trace:
+            samples = (*dims, (f"{name}_time", int(step.pulse.duration_ns.constant)))
+            yield ResultSpec(f"{name}_trace_i", name, "trace_i", samples, location)
+            yield ResultSpec(f"{name}_trace_q", name, "trace_q", samples, location)
+
+
+class AnalysisResolver:
+    def __init__(self, axes: tuple[Axis, ...], results: Mapping[str, ResultSpec], scope: Scope) -> None:
+        self._scope = scope
+        self._results = results
+        self._axes = {axis.name: axis.dimension for axis in axes}
+        self._data = {name: TIME if spec.kind == "times" else NUMBER for name, spec in results.items()}
+        self._dims = {name: spec.dims for name, spec in results.items()}
+        self._swept: Slots = tuple((axis.name, axis.size) for axis in axes)
+        self._slots: dict[str, Slots] = {axis.name: (*[None] * n, self._swept[n]) for n, axis in enumerate(axes)}
+        self._slots |= {name: (*self._swept, *spec.dims) for name, spec in results.items()}
+        self._computed: dict[str, Dimension] = {}
+        self._fitted: dict[str, Dimension] = {}
+        self._defined_later: set[str] = set()
+        self._nodes = 0
+
+    def analysis(self, written: experiment.Experiment) -> Analysis:
+        self._defined_later = {*written.derive, *written.compute}
+        derived = {str(name): self.derived(name, text, written.where(name)) for name, text in written.derive.items()}
+        known = self._axes | self._data
+        abort_if = None if written.abort_if is None else self._formula(written.abort_if, written.location, known)
+        fits, computed = self._fits_and_computed(written)
+        known |= self._computed | self._fitted
+        phases = {f"{name}.phase" for name in fits}
+        for name, spec in computed.items():
+            phases |= {name} if _is_cyclic(spec.formula.node, phases) else set()
+        expectations = tuple(self._expectation(text, bounds, known, phases) for text, bounds in written.expect.items())
+        calibrate = {str(entry): self._update(entry, text, known) for entry, text in written.calibrate.items()}
+        return Analysis(derived, fits, expectations, abort_if, calibrate, computed=computed)
+
+    def _fits_and_computed(self, written: experiment.Experiment) -> tuple[dict[str, FitSpec], dict[str, ComputedSpec]]:
+        """A fit is made just before the first computed value that uses it, and so may use those before that one."""
+        fits: dict[str, FitSpec] = {}
+        computed = {}
+
+        def resolve_fits(names: Iterable[str]) -> None:
+            fits.update({name: self._fit(name, fit) for name, fit in written.fit.items() if name in {*names} - {*fits}})
+
+        for name, text in written.compute.items():
+            with located(written.where(text)):
+                resolve_fits([used.rpartition(".")[0] for used in names_in(parse(text))])
+            computed[str(name)] = self._compute(name, text, written.where(name))
+        resolve_fits(written.fit)
+        return {str(name): fits[name] for name in written.fit}, computed
+
+    def _compute(self, name: str, text: str, location: Location) -> ComputedSpec:
+        check_name(name, "a computed value", location, dotted=True)
+        formula = self._formula(text, location, self._axes | self._data | self._computed | self._fitted)
+        if not formula.names - self._axes.keys():
+            raise InputError(f"'{name}' uses no result and no fit", "Put it under `params`.", formula.location)
+        _claim_variable(name, "a computed value", location, self._scope)
+        self._computed[str(name)], self._slots[str(name)] = formula.dimension, self._slots_of(formula)
+        return ComputedSpec(formula, self._slots[name])
+
+    def _slots_of(self, formula: Formula) -> Slots:
+        slots: Slots = ()
+        for name in _unreduced(formula.node):
+            pairs = list(zip_longest(slots, self._slots[name]))
+            for one, other in pairs:
+                if one and other and one != other:
+                    cause = f"'{name}' follows '{other[0]}', and the rest of `{formula.text}` follows '{one[0]}'"
+                    raise InputError(cause, "Combine results of the same `repeat`.", formula.location)
+            slots = tuple(one or other for one, other in pairs)
+        return slots
+
+    def _update(self, entry: str, text: str, known: Mapping[str, Dimension]) -> Formula:
+        formula = self._formula(text, Location("<python>"), known)
+        with located(formula.location):
+            wanted = self._scope.lookup(entry).dimension
+        if formula.dimension != wanted:
+            cause = (
+                f"`{text}` is {describe_dimension(formula.dimension)}, and '{entry}' is {describe_dimension(wanted)}"
+            )
+            raise InputError(cause, "Make them agree.", formula.location)
+        if many := [name for name in _unreduced(formula.node) if any(self._slots[name])]:
+            cause = f"'{many[0]}' has many values, and '{entry}' takes one"
+            raise InputError(cause, f"Use a fit's parameter, or mean({many[0]}).", formula.location)
+        return formula
+
+    def derived(self, name: str, text: str, location: Location) -> DerivedSpec:
+        check_name(name, "a result", location, dotted=True)
+        formula = self._formula(text, location, self._axes | self._data)
+        used = formula.names & self._data.keys()
+        if not used:
+            raise InputError(f"'{name}' uses no result", "Put it under `params`.", formula.location)
+        if _reduces(formula.node):
+            raise InputError("`derive` sees one shot at a time", "Take means under `compute`.", formula.location)
+        if any(self._results[each].kind.startswith("trace") for each in used & self._results.keys()):
+            raise InputError("a trace comes back averaged over its shots", "Use it under `compute`.", location)
+        _claim_variable(name, "a derived result", location, self._scope)
+        self._data[str(name)], self._dims[str(name)] = formula.dimension, self._common_dims(formula)
+        self._slots[str(name)] = (*self._swept, *self._dims[name])
+        return DerivedSpec(formula, self._dims[name])
+
+    def _common_dims(self, formula: Formula) -> Dims:
+        used = sorted((name for name in formula.names if name in self._dims), key=lambda name: len(self._dims[name]))
+        for name in used:
+            if self._dims[used[-1]][: len(self._dims[name])] != self._dims[name]:
+                cause = f"'{name}' and '{used[-1]}' have different dimensions"
+                raise InputError(cause, "Combine results of the same `repeat`.", formula.location)
+        return self._dims[used[-1]] if used else ()
+
+    def _fit(self, name: str, fit: experiment.Fit) -> FitSpec:
+        check_name(name, "a fit", fit.location)
+        y = self._formula(fit.y, fit.location, self._axes | self._data | self._computed)
+        slots = self._slots_of(y)
+        if not y.names & self._computed.keys():
+            slots = (*self._swept, *self._common_dims(y))
+        places = {slot[0]: place for place, slot in enumerate(slots) if slot}
+        along = self._axes | {dim: NUMBER for dim in places if dim not in self._axes}
+        x = self._formula(fit.x, fit.location, along)
+        if len(x.names) != 1 or not any(_unreduced(x.node)):
+            raise InputError(f"`x: {fit.x}` must follow exactly one axis", suggest(fit.x, along), x.location)
+        if not y.names - self._axes.keys():
+            raise InputError(f"`y: {fit.y}` uses no result", suggest(fit.y, self._data), y.location)
+        (follows,) = x.names
+        if follows not in places:
+            raise InputError(
+                f"`y: {fit.y}` does not follow '{follows}'", "Fit it along an axis that it has.", y.location
+            )
+        if fit.model == "rabi_line" and x.dimension != FREQUENCY:
+            raise InputError(f"`rabi_line` needs `x` to be {describe_dimension(FREQUENCY)}", "Change `x`.", x.location)
+        units = {"x": x.dimension, "1/x": x.dimension.power(-1), "y": y.dimension, "angle": ANGLE}
+        parameters = {parameter: units[unit] for parameter, unit in FIT_PARAMETERS[fit.model].items()}
+        for parameter, dimension in parameters.items():
+            self._scope.claim(f"{name}.{parameter}", "a fit's parameter", fit.where(name))
+            self._fitted[f"{name}.{parameter}"] = dimension
+            self._slots[f"{name}.{parameter}"] = tuple(None if slot and slot[0] == follows else slot for slot in slots)
+        known = self._fixed(fit, parameters)
+        return FitSpec(fit.model, x, y, parameters, fit.location, slots, places[follows], fit.required, known)
+
+    def _fixed(self, fit: experiment.Fit, parameters: Mapping[str, Dimension]) -> dict[str, float]:
+        fixable, values = parameters.keys() - {"amplitude", "phase"}, {}
+        for name, text in fit.fixed.items():
+            if name not in fixable:
+                raise InputError(f"'{name}' cannot be fixed in `{fit.model}`", suggest(name, fixable), fit.where(name))
+            values[str(name)] = float(self._scope.constant(name, text, fit.location, parameters[name]))
+            if name not in ("center", "offset") and values[name] <= 0:
+                raise InputError(f"`{name}: {text}` must be above 0", "Correct it.", fit.where(text))
+        if {"period", "frequency"} <= values.keys():
+            raise InputError("`period` and `frequency` are one parameter", "Fix one of them.", fit.where("period"))
+        return values
+
+    def _expectation(
+        self, text: str, bounds: experiment.Expectation, known: Mapping[str, Dimension], phases: Collection[str]
+    ) -> ExpectationSpec:
+        for key in ("min", "max") if bounds.near is None else ():
+            bounds.refuse_empty(key, "set no limit")
+        formula = self._formula(text, bounds.location, known)
+        texts = {key: bound for key, bound in bounds.__dict__.items() if bound is not None}
+        if set(texts) not in ({"min"}, {"max"}, {"min", "max"}, {"near", "within"}):
+            raise InputError(
+                "these keys do not make a bound", "Give `min`, `max`, or `near` with `within`.", bounds.location
+            )
+        if not formula.names - self._axes.keys():
+            raise InputError(
+                f"`{text}` uses no result and no fit", "Expect something that is measured.", formula.location
+            )
+        given = {
+            key: self._scope.constant(key, bound, bounds.location, formula.dimension) for key, bound in texts.items()
+        }
+        if "near" in given:
+            given = {"min": given["near"] - given["within"], "max": given["near"] + given["within"]}
+        if len(given) == 2 and given["min"] > given["max"]:
+            raise InputError("no value can lie within these bounds", "Correct them.", bounds.location)
+        words = {"near": "{}", "within": "within {}", "min": "at least {}", "max": "at most {}"}
+        wanted = (" " if "near" in texts else ", ").join(words[key].format(bound) for key, bound in texts.items())
+        minimum, maximum = (float(given[key]) if key in given else None for key in ("min", "max"))
+        return ExpectationSpec(formula, minimum, maximum, wanted, _is_cyclic(formula.node, phases))
+
+    def _formula(self, text: str, location: Location, known: Mapping[str, Dimension]) -> Formula:
+        location, self._nodes = location_of(text, location), 0
+        with located(location):
+            node, dimension = self._folded(parse(text), known)
+        formula = Formula(str(text), node, frozenset(names_in(node)), dimension, location)
+        self._common_dims(formula)
+        return formula
+
+    def _folded(self, node: Node, known: Mapping[str, Dimension]) -> tuple[Node, Dimension]:
+        """The expression with its params written out and its constants worked out."""
+        self._nodes += 1
+        if self._nodes > MAX_EXPRESSION_CHARACTERS:
+            raise InputError("with its params written out, this expression is too long", "Simplify it.")
+        if isinstance(node, Literal):
+            return node, node.dimension
+        if isinstance(node, Name):
+            return self._named(node, known)
+        operands, dimensions = zip(*(self._folded(operand, known) for operand in node.operands), strict=True)
+        constants = [operand.number if isinstance(operand, Literal) else None for operand in operands]
+        if None not in constants:
+            quantity = self._scope.evaluate(Apply(node.operator, operands))
+            return Literal(Fraction(quantity.value.constant), quantity.dimension), quantity.dimension
+        dimension = dimension_of(node.operator, dimensions, constants)
+        if node.operator in ("sin", "cos") and dimensions[0] == NUMBER:
+            operands = (Apply("/", (operands[0], Literal(2 * PI))),)
+        return Apply(node.operator, operands), dimension
+
+    def _named(self, node: Name, known: Mapping[str, Dimension]) -> tuple[Node, Dimension]:
+        if node.name in known:
+            return node, known[node.name]
+        if node.name not in self._scope.names:
+            if node.name in self._defined_later:
+                remedy = (
+                    "`derive` and `abort_if` cannot use `compute`. Otherwise define it above the first line that needs "
+                    "it, itself or through a fit."
+                )
+                raise InputError(f"'{node.name}' is not known yet here", remedy)
+            if unit := self._scope.unit_for(node):
+                return unit, unit.dimension
+            raise InputError(f"unknown name '{node.name}'", suggest(node.name, [*known, *self._scope.names]))
+        quantity = self._scope.lookup(node.name)
+        if quantity.axes:
+            return self._folded(parse(self._scope.definitions[node.name]), known)
+        return Literal(Fraction(quantity.value.constant), quantity.dimension), quantity.dimension
+
+
+def _is_cyclic(node: Node, phases: Collection[str]) -> bool:
+    """A fit's phase, an `atan2`, or a sum with one of them in it."""
+    if not isinstance(node, Apply):
+        return isinstance(node, Name) and node.name in phases
+    is_sum = node.operator in ("+", "-", "neg")
+    return node.operator == "atan2" or (is_sum and any(_is_cyclic(each, phases) for each in node.operands))
+
+
+def _reduces(node: Node) -> bool:
+    return isinstance(node, Apply) and (is_reduction(node) or any(map(_reduces, node.operands)))
+
+
+def _unreduced(node: Node) -> Iterator[str]:
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Apply) and not is_reduction(node):
+        for operand in node.operands:
+            yield from _unreduced(operand)

@@ -1,0 +1,126 @@
+"""From an experiment's `sweep` to exact axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from functools import partial
+
+from qhil.model.limits import MAX_AXES, MAX_LOG_POINTS, MAX_POINTS
+from qhil.model.quantities.exact import Quantity, nearest_decimal
+from qhil.model.quantities.scope import Scope, check_name, fixed, refuse_fraction_of_ns
+from qhil.model.quantities.units import NUMBER, TIME, Dimension, format_quantity
+from qhil.model.quantities.values import Exact, Value
+from qhil.model.scan import Axis
+from qhil.model.spec import experiment
+from qhil.model.spec.schema import is_reading_stored_inputs
+from qhil.model.yaml_text import location_of
+from qhil.support.errors import InputError, Location, located
+
+_FORMS = "Write {from, to, points}, {from, to, step} or {values: [...]}."
+
+
+def resolve_axes(sweep: Mapping[str, experiment.Axis], scope: Scope) -> tuple[Axis, ...]:
+    """Work out the axes, and define each in `scope`."""
+    axes: dict[str, Axis] = {}
+    for name, written in sweep.items():
+        location = location_of(name, written.location)
+        check_name(name, "an axis", location)
+        scope.define(name, "an axis", location, partial(_quantity, name, axes))
+        if len(sweep) > MAX_AXES:
+            raise InputError(f"{len(sweep)} axes are past the limit of {MAX_AXES}", "Use fewer.", location)
+    lines, points = {}, 1
+    for name, written in sweep.items():
+        with located(written.location):
+            lines[name] = _line(written, scope)
+            points *= lines[name][0]
+            if points > MAX_POINTS:
+                raise InputError(f"the sweep has more than the limit of {MAX_POINTS:,} points", "Use fewer points.")
+    shape = tuple(size for size, _, _ in lines.values())
+    for number, (name, (size, make_values, dimension)) in enumerate(lines.items()):
+        with located(sweep[name].location):
+            values = make_values()
+            if dimension == TIME:
+                values = (values * 10**9).rounded() * Fraction(1, 10**9)
+        axes[name] = Axis(name, size, _placed(values, number, shape), dimension, sweep[name].where(name))
+    return tuple(axes.values())
+
+
+def _quantity(name: str, axes: Mapping[str, Axis]) -> Quantity:
+    if name not in axes:
+        raise InputError(f"an axis cannot be defined by the axis '{name}'", "Combine the axes where they are used.")
+    return Quantity(axes[name].values, axes[name].dimension, axes=frozenset([name]))
+
+
+def _placed(values: Value, axis: int, shape: tuple[int, ...]) -> Value:
+    """A value over one axis alone, as a value over the whole sweep."""
+    if values.is_constant:
+        return values
+    if values.table is None:
+        return Value.index(axis, shape) * values.slopes[0] + values.constant
+    table = values.table.reshape([-1 if other == axis else 1 for other in range(len(shape))])
+    return Value(values.constant, shape, (0,) * len(shape), table)
+
+
+def _line(axis: experiment.Axis, scope: Scope) -> tuple[int, Callable[[], Value], Dimension]:
+    """The values are made later, once the whole sweep is known to be within the limit."""
+    given = {key for key in ("from_", "to", "points", "step", "values") if getattr(axis, key) is not None}
+    if given not in ({"from_", "to", "points"}, {"from_", "to", "step"}, {"values"}) or axis.values == ():
+        raise InputError("these keys do not make an axis", _FORMS)
+    if axis.scale == "log" and axis.points is None:
+        raise InputError("`scale: log` needs `from`, `to` and `points`", _FORMS)
+    ends = [("from", axis.from_), ("to", axis.to), ("step", axis.step)]
+    texts = [("values", text) for text in axis.values or ()] + [(key, text) for key, text in ends if text is not None]
+    numbers, dimension = _alike(texts, axis.location, scope)
+    if axis.values is not None:
+        return len(numbers), partial(Value.listed, numbers, 0, (len(numbers),)), dimension
+    if axis.points is None:
+        size = _steps(*numbers, dimension=dimension)
+    else:
+        size = scope.count("points", axis.points, axis.location, 1)
+    if size > (limit := MAX_LOG_POINTS if axis.scale == "log" and not is_reading_stored_inputs() else MAX_POINTS):
+        raise InputError(f"this axis has more than the limit of {limit:,} points", "Use fewer points.")
+    return size, partial(_spaced, numbers[0], numbers[1], size, axis.scale == "log"), dimension
+
+
+def _alike(texts: list[tuple[str, str]], location: Location, scope: Scope) -> tuple[list[Exact], Dimension]:
+    distinct = dict.fromkeys(texts)
+    dimensions = (scope.quantity(text, location).dimension for _, text in distinct)
+    dimension = next((found for found in dimensions if found != NUMBER), NUMBER)
+    numbers = {}
+    for key, text in distinct:
+        quantity = scope.field(key, text, location, dimension)
+        numbers[key, text] = fixed(key, quantity.value, location)
+        if dimension == TIME and quantity.typed:
+            with located(location_of(text, location)):
+                refuse_fraction_of_ns(numbers[key, text])
+    return [numbers[each] for each in texts], dimension
+
+
+def _steps(*numbers: Exact, dimension: Dimension) -> int:
+    first, last, step = numbers
+    if step == 0 or (step < 0 < last - first):
+        raise InputError("this `step` never gets from `from` to `to`", "Give a step above 0.")
+    steps = abs(Fraction(last - first) / step)
+    if steps.denominator != 1:
+        reached = first + math.floor(steps) * abs(Fraction(step)) * (1 if last > first else -1)
+        size, end = format_quantity(step, dimension), format_quantity(reached, dimension)
+        raise InputError(f"steps of {size} miss `to`; the last is at {end}", "Change `to` or `step`, or give `points`.")
+    return int(steps) + 1
+
+
+def _spaced(first: Exact, last: Exact, size: int, logarithmic: bool) -> Value:
+    if size == 1:
+        if first != last:
+            raise InputError("one point cannot be at both `from` and `to`", "Give more points, or `values`.")
+        return Value(first)
+    if not logarithmic:
+        return Value.index(0, (size,)) * Fraction(last - first, size - 1) + first
+    if first * last <= 0:
+        raise InputError("a log axis cannot reach or cross 0", "Give both ends the same sign.")
+    start = math.log10(math.fabs(first))
+    span = math.log10(math.fabs(last)) - start
+    sign = 1 if first > 0 else -1
+    between = (nearest_decimal(sign * 10 ** (start + span * k / (size - 1))) for k in range(1, size - 1))
+    return Value.listed([first, *between, last], 0, (size,))

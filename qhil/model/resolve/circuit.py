@@ -1,0 +1,54 @@
+"""How the loader hands an experiment's `circuit:` to the compiler, which the model may not import."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from qhil.model.analysis import Cast, Register
+from qhil.model.circuit_source import Source
+from qhil.model.quantities.scope import Scope
+from qhil.model.resolve.calibration import Calibration
+from qhil.model.resolve.circuit_calibration import GateCalibration
+from qhil.model.resolve.steps import StepResolver
+from qhil.model.spec.bench import Bench
+from qhil.model.spec.files import Files
+from qhil.model.steps import Steps
+from qhil.model.wiring import Wiring
+from qhil.support.errors import Location
+
+
+@dataclass(frozen=True)
+class CircuitRequest:
+    path: Path
+    location: Location
+    """Where the experiment names it."""
+    bench: Bench
+    bench_folder: Path
+    wiring: Wiring
+    calibration: Calibration
+    scope: Scope
+    """`scope.field` reads a param or an axis, and marks the axis as used."""
+    resolver: StepResolver
+    """Turns calibrated pulses and written steps into resolved ones."""
+    files: Files
+
+
+@dataclass(frozen=True)
+class CircuitRecord:
+    """What the check holds a circuit's steps to: the circuit as it was parsed, and what the bench's pulses do."""
+
+    source: Source
+    calibration: GateCalibration
+
+
+@dataclass(frozen=True)
+class CircuitShot:
+    steps: Steps
+    derived: Mapping[str, str] = field(default_factory=dict)
+    """Further results, as `derive` would give them."""
+    registers: tuple[Register, ...] = ()
+    casts: tuple[Cast, ...] = ()
+    record: CircuitRecord | None = None
+
+
+CircuitReader = Callable[[CircuitRequest], CircuitShot]

@@ -1,0 +1,131 @@
+"""What a bench's `circuits:` section says that its pulses do. The check reads it here, apart from the compiler."""
+
+from __future__ import annotations
+
+import math
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from qhil.model import steps
+from qhil.model.quantities.scope import Scope
+from qhil.model.quantities.units import ANGLE, FREQUENCY
+from qhil.model.quantities.values import Value
+from qhil.model.resolve.steps import StepResolver
+from qhil.model.spec import bench, experiment
+
+
+class Transmon(NamedTuple):
+    x90: steps.Pulse
+    x180: steps.Pulse | None
+    measure: steps.Measure
+
+
+class Cz(NamedTuple):
+    qubits: tuple[int, ...]
+    pulses: tuple[steps.Pulse, ...]
+    rz_turns: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class TransmonCalibration:
+    prepare: steps.Steps
+    qubits: tuple[Transmon, ...]
+    cz: tuple[Cz, ...]
+
+
+class Drive(NamedTuple):
+    """The frequencies of one tone, or of the blue and the red, and how fast they turn the state."""
+
+    tones_hz: tuple[float, ...]
+    rad_per_ns: float
+
+
+class Ion(NamedTuple):
+    """The pulses of `tones` and `detect` have no duration."""
+
+    tones: tuple[steps.Pulse, ...]
+    reset: tuple[steps.Pulse, ...]
+    detect: tuple[steps.Pulse, ...]
+    counter: str
+    threshold: int
+
+
+@dataclass(frozen=True)
+class IonCalibration:
+    prepare: steps.Steps
+    qubits: tuple[Ion, ...]
+    drives: Mapping[tuple[int, ...], Drive]
+    """Those of each ion, and of each pair with its lower ion first."""
+    raman_hz: float
+    detection_s: float
+    bright_bit: int
+
+
+GateCalibration = TransmonCalibration | IonCalibration
+
+
+def read_gate_calibration(
+    gates: bench.IonGates | bench.TransmonGates, resolver: StepResolver, scope: Scope, read: Callable[[str], str]
+) -> GateCalibration:
+    """The compiler has accepted this section already. `read` gives the text of a file that it names."""
+    if isinstance(gates, bench.IonGates):
+        return _ions(
+            gates, resolver, scope, tomllib.loads(read(gates.qubit_toml)), tomllib.loads(read(gates.gate_toml))
+        )
+    qubits = tuple(
+        Transmon(
+            resolver.pulses(each.x90, each.location)[0],
+            None if each.x180 is None else resolver.pulses(each.x180, each.location)[0],
+            resolver.measure(each.measure.model_copy(update={"as_": "measure"}), each.location, {}),
+        )
+        for each in gates.qubits
+    )
+    cz = tuple(
+        Cz(
+            tuple(scope.count("qubits", text, each.location) for text in each.qubits),
+            resolver.pulses(each.pulse, each.location),
+            tuple(scope.value("rz", text, each.location, ANGLE) for text in each.rz),
+        )
+        for each in gates.cz
+    )
+    return TransmonCalibration(resolver.block(gates.prepare, {}), qubits, cz)
+
+
+def _ions(
+    gates: bench.IonGates, resolver: StepResolver, scope: Scope, atoms: Mapping[str, Any], beams: Mapping[str, Any]
+) -> IonCalibration:
+    raman_hz = float(scope.constant("raman_reference", gates.raman_reference, gates.location, FREQUENCY))
+    (species,) = atoms["ions"].values()
+    energies = {level["label"]: float(level["energy"]) for level in species["levels"].values()}
+    addressed = species["transitions"]["upstate_estate"]
+    splitting = energies[addressed["level2"]] - energies[addressed["level1"]]
+
+    def drive(timing: Mapping[str, Any], *tones: Mapping[str, Any]) -> Drive:
+        tones_hz = tuple((splitting + float(tone["detuning"])) / math.tau - raman_hz for tone in tones)
+        detuning = float(timing["detuning"])
+        return Drive(tones_hz, float(timing["rabi"]) ** 2 / (2e9 * detuning) if detuning > 0 else 0.0)
+
+    def light(channels: tuple[str, ...]) -> tuple[steps.Pulse, ...]:
+        return resolver.pulses(experiment.Pulse(channel=channels, duration="0"), gates.location)
+
+    drives: dict[tuple[int, ...], Drive] = {(ion,): drive(beam, beam) for ion, beam in enumerate(beams["beams1"])}
+    listed = iter(beams.get("beams2", ()))
+    for pair, both, red, blue in zip(combinations(range(len(drives)), 2), listed, listed, listed, strict=False):
+        drives[pair] = drive(both, blue, red)
+    qubits = tuple(
+        Ion(
+            light(each.tones),
+            resolver.pulses(each.reset, each.location),
+            light(each.detect),
+            each.counter,
+            scope.count("threshold", each.threshold, each.location, 1),
+        )
+        for each in gates.qubits
+    )
+    lit = [species["transitions"][beam["transition"]]["level1"] for beam in beams.get("detection_beam", ())]
+    detection_s = float(beams.get("measurement_duration", 100e-6))
+    prepare = resolver.block(gates.prepare, {})
+    return IonCalibration(prepare, qubits, drives, raman_hz, detection_s, int(lit[:1] == ["upstate"]))

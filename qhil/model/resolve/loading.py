@@ -1,0 +1,294 @@
+"""From files or models to a scan."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from qhil.model import steps
+from qhil.model.limits import MAX_SHOTS
+from qhil.model.quantities.scope import Scope, check_name
+from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER
+from qhil.model.resolve.analysis import AnalysisResolver, collect_results
+from qhil.model.resolve.axes import resolve_axes
+from qhil.model.resolve.calibration import Calibration, entry_spans
+from qhil.model.resolve.circuit import CircuitReader, CircuitRequest, CircuitShot
+from qhil.model.resolve.devices import resolve_simulated
+from qhil.model.resolve.shot_checks import check_shot
+from qhil.model.resolve.steps import StepResolver
+from qhil.model.resolve.wiring import resolve_bench
+from qhil.model.scan import Scan
+from qhil.model.simulated import SimulatedDevice
+from qhil.model.spec.bench import Bench
+from qhil.model.spec.experiment import Experiment
+from qhil.model.spec.files import Files, display_name
+from qhil.model.spec.schema import Model, reading_stored_inputs
+from qhil.model.wiring import Channel, Wiring
+from qhil.model.yaml_text import location_of, parse_yaml, text_at
+from qhil.support.errors import InputError, Location, suggest
+from qhil.support.garbage import collecting_seldom
+
+Written = TypeVar("Written", bound=Model)
+
+# What a model that was built in Python is stored as. Its paths are relative to the current folder, as these are.
+_BUILT_EXPERIMENT, _BUILT_BENCH = Path("<experiment>"), Path("<bench>")
+_RESERVED = {
+    "qhil": "a group of the result file",
+    "shots_unconfirmed": "a variable of the result file",
+    "shots": "the number of shots",
+    "shot": "a dimension of the result file",
+    "shots_done": "a variable of the result file",
+}
+
+
+@dataclass(frozen=True)
+class LoadedBench:
+    path: Path
+    written: Bench
+    wiring: Wiring
+    simulated: Mapping[str, SimulatedDevice]
+    calibration: Calibration
+    calibration_file: str
+    scope: Scope
+
+
+@dataclass(frozen=True)
+class Request:
+    """With the stored text of its files, enough to load the same scan again."""
+
+    experiment: str
+    bench: str
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+
+def load(path: str | Path) -> Experiment:
+    """Read an experiment file. Its bench is read, and its names are looked up, when it is checked or run."""
+    return _read_experiment(Path(path), Files())
+
+
+def _read_experiment(path: Path, files: Files) -> Experiment:
+    experiment = _read(Experiment, path, files, None)
+    experiment._source = path, files.read(path)
+    return experiment
+
+
+def _read(kind: type[Written], path: Path, files: Files, named_at: Location | None) -> Written:
+    name = display_name(path)
+    data = parse_yaml(files.read(path, named_at), name)
+    if data is None:
+        raise InputError("the file is empty", "`qhil init DIR` writes files to start from.", Location(name, 1))
+    if kind is Experiment and isinstance(data, dict) and "instruments" in data:
+        raise InputError("this is a bench, not an experiment", "Name the experiment's file.", Location(name, 1))
+    return kind.model_validate(data)
+
+
+def _store(model: Model, path: Path, files: Files) -> None:
+    written = model.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    files.texts[display_name(path)] = json.dumps(written, ensure_ascii=False)
+
+
+def load_bench(bench: Bench | str | Path, files: Files | None = None, named_at: Location | None = None) -> LoadedBench:
+    files, scope = files or Files(), Scope()
+    if isinstance(bench, Bench):
+        path, written = _BUILT_BENCH, bench
+        _store(bench, path, files)
+    else:
+        path = Path(bench)
+        written = _read(Bench, path, files, named_at)
+    data, calibration_file = None, ""
+    if written.calibration is not None:
+        source = path.parent / Path(written.calibration).expanduser()
+        calibration_file = display_name(source)
+        data = parse_yaml(files.read(source, written.where(written.calibration)), calibration_file)
+    calibration = Calibration(data, written.location, scope)
+    wiring = resolve_bench(written, path.parent, scope, files)
+    simulated = resolve_simulated(written.simulate, wiring.channels, scope)
+    return LoadedBench(path, written, wiring, simulated, calibration, calibration_file, scope)
+
+
+@collecting_seldom()
+def load_scan(
+    experiment: Experiment | str | Path,
+    bench: Bench | str | Path | None = None,
+    settings: Mapping[str, str] | None = None,
+    read_circuit: CircuitReader | None = None,
+    files: Files | None = None,
+) -> Scan:
+    """`bench` replaces the experiment's own, and `settings` replace its params or its `shots`."""
+    files, settings = files or Files(), dict(settings or {})
+    if not isinstance(experiment, Experiment):
+        experiment = _read_experiment(Path(experiment), files)
+    path = _remember(experiment, files)
+    named_at = None
+    if bench is None:
+        if experiment.bench is None:
+            raise InputError(
+                "the experiment names no bench", "Add `bench: FILE`, or give --bench.", experiment.location
+            )
+        bench, named_at = path.parent / Path(experiment.bench).expanduser(), experiment.where(experiment.bench)
+    loaded = load_bench(bench, files, named_at)
+    _check_calibrated_entries(experiment, files.texts.get(loaded.calibration_file, ""))
+    scan = _sweep(experiment, loaded, settings)
+    scan = _with_shot(scan, experiment, loaded, _shot(experiment, path.parent, loaded, files, read_circuit))
+    request = Request(str(path), str(loaded.path), settings)
+    return replace(scan, inputs=dict(files.texts), request=json.dumps(vars(request)))
+
+
+@reading_stored_inputs()
+def reload_scan(
+    request: str,
+    inputs: Mapping[str, str],
+    read_circuit: CircuitReader | None = None,
+    device_dbs: Mapping[str, Mapping[str, object]] | None = None,
+) -> Scan:
+    """The scan whose `request` and `inputs` these are."""
+    stored = Request(**json.loads(request))
+    return load_scan(stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs))
+
+
+@reading_stored_inputs()
+def reload_bench(request: str, inputs: Mapping[str, str]) -> LoadedBench:
+    return load_bench(Request(**json.loads(request)).bench, Files(inputs))
+
+
+def _check_calibrated_entries(experiment: Experiment, calibration_text: str) -> None:
+    entries = entry_spans(calibration_text) if experiment.calibrate else {}
+    for entry in experiment.calibrate:
+        if entry not in entries:
+            cause = f"the calibration file has no entry '{entry}' with a value of its own"
+            remedy = f"{suggest(entry, entries)} An entry cannot be updated through `use`, an alias or a merge."
+            raise InputError(cause, remedy, experiment.where(entry))
+
+
+def _remember(experiment: Experiment, files: Files) -> Path:
+    if experiment._source is None:
+        _store(experiment, _BUILT_EXPERIMENT, files)
+        return _BUILT_EXPERIMENT
+    path, text = experiment._source
+    if text is None:
+        _store(experiment, path, files)
+    else:
+        files.texts[display_name(path)] = text
+    return path
+
+
+def _sweep(experiment: Experiment, bench: LoadedBench, settings: Mapping[str, str]) -> Scan:
+    """The scan without its steps."""
+    scope, location = bench.scope, experiment.location
+    given = {"shots": experiment.shots, **experiment.params}
+    for name, text in settings.items():
+        if name not in given:
+            raise InputError(f"there is no param '{name}' to set", suggest(name, given), location)
+        given[name] = text_at(text, Location(f"--set {name}"))
+    for name, role in _RESERVED.items():
+        scope.claim(name, role, None)
+    for name in experiment.params:
+        check_name(name, "a param", location, dotted=True)
+        scope.define_expression(name, "a param", given[name], experiment.where(name))
+    axes = resolve_axes(experiment.sweep, scope)
+    axes = tuple(replace(axis, is_sequential=experiment.sweep[axis.name].order == "sequential") for axis in axes)
+    for name in experiment.params:
+        scope.lookup(name)
+    scan = Scan(
+        location,
+        bench.wiring,
+        channels={},
+        axes=axes,
+        shots=scope.count("shots", given["shots"], location, 1),
+        steps=(),
+        results={},
+        period_ns=None if experiment.period is None else scope.constant_ns("period", experiment.period, location),
+        period_location=experiment.where(experiment.period),
+        keep_shots=experiment.keep == "shots",
+        idle_between_shots=experiment.between_shots == "idle",
+        allow_jitter=experiment.allow_jitter,
+        simulated=bench.simulated,
+        calibration_file=bench.calibration_file,
+    )
+    if scan.points * scan.shots > MAX_SHOTS:
+        cause = f"{scan.points:,} points times {float(scan.shots):g} shots is past the limit of {MAX_SHOTS:,}"
+        raise InputError(cause, "Use fewer points or shots.", experiment.where(given["shots"]))
+    scope.describe_point = scan.describe_point
+    return scan
+
+
+def _shot(
+    experiment: Experiment, folder: Path, bench: LoadedBench, files: Files, read_circuit: CircuitReader | None
+) -> CircuitShot:
+    if (experiment.sequence is None) == (experiment.circuit is None):
+        raise InputError(
+            "an experiment has either a `sequence` or a `circuit`", "Give one of them.", experiment.location
+        )
+    resolver = StepResolver(bench.wiring.channels, bench.calibration, bench.scope)
+    if experiment.circuit is None:
+        return CircuitShot(resolver.block(experiment.sequence or (), {}))
+    location = experiment.where(experiment.circuit)
+    if read_circuit is None:
+        raise InputError("circuits cannot be run here", "Write the experiment as a `sequence`.", location)
+    path = folder / Path(experiment.circuit).expanduser()
+    return read_circuit(
+        CircuitRequest(
+            path,
+            location,
+            bench.written,
+            bench.path.parent,
+            bench.wiring,
+            bench.calibration,
+            bench.scope,
+            resolver,
+            files,
+        )
+    )
+
+
+def _with_shot(scan: Scan, experiment: Experiment, bench: LoadedBench, shot: CircuitShot) -> Scan:
+    scope = bench.scope
+    channels = _named_channels(experiment, shot.steps, bench)
+    for name, channel in channels.items():
+        if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):
+            channels[name] = replace(channel, offset_is_sequential=True)
+    for axis in scan.axes:
+        if axis.name not in scope.used_axes:
+            cause = f"nothing that is played follows the axis '{axis.name}'"
+            raise InputError(cause, "Use it in a step or under `channels`, or remove it.", axis.location)
+    check_shot(shot.steps, channels, scan.describe_point)
+    results = collect_results(shot.steps, scope)
+    resolver = AnalysisResolver(scan.axes, results, scope)
+    derived = {
+        str(name): resolver.derived(name, text, location_of(name, scan.location)) for name, text in shot.derived.items()
+    }
+    analysis = resolver.analysis(experiment)
+    analysis = replace(analysis, derived={**derived, **analysis.derived}, registers=shot.registers, casts=shot.casts)
+    per_shot = {name for spec in analysis.derived.values() for name in spec.formula.names if name in results}
+    per_shot |= {bit for register in shot.registers for bit in register.bits if bit is not None and bit in results}
+    if scan.keep_shots:
+        per_shot = {name for name, spec in results.items() if not spec.kind.startswith("trace")}
+    scan = replace(scan, channels=channels, steps=shot.steps, circuit=shot.record)
+    return replace(scan, results=results, per_shot=frozenset(per_shot), analysis=analysis)
+
+
+def _named_channels(experiment: Experiment, shot: steps.Steps, bench: LoadedBench) -> dict[str, Channel]:
+    wired = bench.wiring.channels
+    used = {getattr(step, "channel", None) for step in steps.walk(shot)}
+    channels = {name: channel for name, channel in wired.items() if name in used or name in experiment.channels}
+    for name, settings in experiment.channels.items():
+        location = settings.where(name)
+        if name not in wired:
+            raise InputError(f"unknown channel '{name}'", suggest(name, wired), location)
+        if wired[name].output is None:
+            raise InputError(f"the channel '{name}' has no `output` to set", "Remove it from `channels`.", location)
+        fields = (("lo", "lo_hz", FREQUENCY), ("attenuation", "attenuation_db", DECIBEL), ("offset", "offset", NUMBER))
+        for key, attribute, dimension in fields:
+            if getattr(wired[name], attribute) is not None:
+                settings.refuse_empty(key, "replace the bench's")
+            if (text := getattr(settings, key)) is not None:
+                value = bench.scope.value(key, text, location, dimension)
+                channels[name] = replace(channels[name], location=location, **{attribute: value})  # type: ignore[arg-type]
+    if not channels:
+        raise InputError(
+            "the experiment uses no channel", "Add a `pulse`, a `measure` or a `count`.", experiment.location
+        )
+    return channels

@@ -1,0 +1,98 @@
+"""What must hold of a shot's steps on any instrument, at every point of the sweep."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+
+from qhil.model.limits import MAX_STEPS_PLAYED
+from qhil.model.quantities.values import ZERO, Value, pointwise
+from qhil.model.steps import Choose, Envelope, Pulse, Repeat, ShiftPhase, Steps, blocks_of, walk
+from qhil.model.wiring import Channel
+from qhil.support.errors import InputError, Location
+
+DescribePoint = Callable[[Sequence[int]], str]
+
+_FULL_SCALE = 1 + Fraction(1, 10**12)
+"""A function such as `exp` may miss 1 by its rounding, which no instrument resolves."""
+
+
+def check_shot(steps: Steps, channels: Mapping[str, Channel], describe_point: DescribePoint) -> None:
+    steps_played(steps)
+    for channel in channels.values():
+        if channel.offset is not None:
+            _check_level(channel.offset, "offset", channel, channel.location, describe_point)
+    pulses = [step for step in walk(steps) if isinstance(step, Pulse)]
+    distinct = {
+        (p.channel, p.amplitude, p.envelope, p.frequency_hz is None, p.phase_turns): p for p in reversed(pulses)
+    }
+    for pulse in reversed(distinct.values()):
+        _check_pulse(pulse, channels[pulse.channel], describe_point)
+    unmodulated = {pulse.channel for pulse in pulses} - {p.channel for p in pulses if p.frequency_hz is not None}
+    for step in walk(steps):
+        if isinstance(step, ShiftPhase) and step.channel in unmodulated:
+            cause = f"'{step.channel}' plays no frequency, so it has no phase to shift"
+            raise InputError(cause, "Give its pulses a `frequency`, or remove this step.", step.location)
+
+
+def steps_played(steps: Steps) -> int:
+    """The most steps that a shot can play, with every `repeat` written out."""
+    total = 0
+    for step in steps:
+        if not (blocks := blocks_of(step)):
+            total += 1
+        elif isinstance(step, Repeat):
+            total += int(step.times.maximum) * max(steps_played(step.body), 1)
+        else:
+            inner = map(steps_played, blocks)
+            total += max(inner) if isinstance(step, Choose) else max(sum(inner), 1)
+        if total > MAX_STEPS_PLAYED:
+            cause = f"by here a shot has played more than the limit of {MAX_STEPS_PLAYED:,} steps"
+            raise InputError(cause, "Repeat less within a shot, and take more `shots`.", step.location)
+    return total
+
+
+def _check_pulse(pulse: Pulse, channel: Channel, describe_point: DescribePoint) -> None:
+    offset = channel.offset or ZERO
+    if pulse.frequency_hz is not None:
+        if offset != ZERO:
+            cause = f"'{channel.name}' has an `offset`, so its pulses cannot have a `frequency`"
+            remedy = (
+                "On a single output of a QCM or a QRM, put the offset on a second channel of the same port. "
+                "No other output carries both, so there remove the `offset` or the `frequency`."
+            )
+            raise InputError(cause, remedy, pulse.location)
+        levels = [pulse.amplitude * _peak(pulse.envelope)]
+    else:
+        quadrature = pulse.envelope.kind == "drag" or any(sample.imag for sample in pulse.envelope.samples)
+        if pulse.phase_turns != ZERO or quadrature:
+            cause = f"this pulse on '{channel.name}' has no frequency, so it can have no phase and no second quadrature"
+            raise InputError(cause, "Give it a `frequency`.", pulse.location)
+        samples = [Fraction(repr(sample.real)) for sample in pulse.envelope.samples] or [Fraction(1)]
+        levels = [offset + pulse.amplitude * extreme for extreme in (min(samples), max(samples))]
+    for level in levels:
+        _check_level(
+            level, "amplitude" if offset == ZERO else "offset plus amplitude", channel, pulse.location, describe_point
+        )
+    if max(pulse.amplitude.maximum, -pulse.amplitude.minimum) > _FULL_SCALE:
+        raise InputError("`amplitude` is a fraction of full scale", "Keep it from -1 to 1.", pulse.location)
+
+
+def _peak(envelope: Envelope) -> Value:
+    if envelope.beta is not None:
+        return pointwise(_drag_peak, envelope.beta)
+    return Value(Fraction(repr(max(map(abs, envelope.samples), default=1.0))))
+
+
+def _drag_peak(beta: Fraction) -> Fraction:
+    """The largest modulus of `g - 1j * beta * x * g`, which leaves the centre once `beta` passes 1."""
+    return Fraction(1) if abs(beta) <= 1 else abs(beta) * Fraction(math.exp((1 / beta**2 - 1) / 2))
+
+
+def _check_level(level: Value, what: str, channel: Channel, location: Location, describe_point: DescribePoint) -> None:
+    for side in (level, -level):
+        if side.minimum < -_FULL_SCALE:
+            point = side.lowest_point()
+            cause = f"the {what} on '{channel.name}' reaches {float(level.at(point)):.10g}{describe_point(point)}"
+            raise InputError(f"{cause}, past full scale, 1", "Keep it within 1 of 0.", location)

@@ -1,0 +1,230 @@
+"""From steps as written to steps with every name looked up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from qhil.model import steps
+from qhil.model.quantities.scope import Scope, check_name, fixed
+from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER, format_ns
+from qhil.model.quantities.values import ZERO, Value
+from qhil.model.resolve.calibration import SHAPE_OF, Calibration
+from qhil.model.resolve.conditions import resolve_condition
+from qhil.model.spec import experiment
+from qhil.model.wiring import Channel
+from qhil.model.yaml_text import location_of
+from qhil.support.errors import InputError, Location, located, suggest
+
+Ready = dict[str, Literal["state", "count"]]
+"""The results that a condition may use at some place in the shot."""
+
+
+class StepResolver:
+    def __init__(self, channels: Mapping[str, Channel], calibration: Calibration, scope: Scope) -> None:
+        self._channels = channels
+        self._calibration = calibration
+        self._scope = scope
+        self._measured: set[str] = set()
+        # A long gate sequence repeats a few pulses.
+        self._pulses: dict[tuple[Any, ...], tuple[steps.Pulse, ...]] = {}
+
+    def block(self, written: Sequence[experiment.Step], ready: Ready) -> steps.Steps:
+        """Adds the block's results to `ready`."""
+        resolved: list[steps.Step] = []
+        pulses: dict[int, steps.Steps] = {}  # By identity: a sequence from Python shares its equal pulses.
+        for step in written:
+            if (found := pulses.get(id(step))) is None:
+                found = self._step(step, ready)
+                if step.pulse is not None:
+                    pulses[id(step)] = found
+            resolved += found
+        return tuple(resolved)
+
+    def _step(self, step: experiment.Step, ready: Ready) -> steps.Steps:
+        given = [(key, value) for key, value in step.__dict__.items() if value is not None]
+        if len(given) != 1:
+            keys = " and ".join(key.rstrip("_") for key, _ in given)
+            cause = f"this step has {keys}" if given else "this step is empty"
+            raise InputError(
+                cause, "Give each step one kind, after its own '- ', and indent its fields.", step.location
+            )
+        (key, written), location = given[0], step.location
+        if key == "pulse":
+            pulses = self.pulses(written, location)
+            return pulses if len(pulses) == 1 else (steps.Parallel(tuple((each,) for each in pulses), location),)
+        match written:
+            case experiment.Measure():
+                return (self.measure(written, location, ready),)
+            case experiment.ShiftPhase():
+                by = self._scope.value("by", written.by, location, ANGLE)
+                channels = self._outputs(written.channel, location)
+                return tuple(steps.ShiftPhase(channel.name, by, location) for channel in channels)
+            case experiment.Count():
+                return (self._count(written, location, ready),)
+            case experiment.Sample():
+                channel = self._channel(written.channel, "input", location).name
+                return (steps.Sample(channel, self._result(written.as_, location), location),)
+            case experiment.Repeat():
+                times = self._scope.whole("times", written.times, location)
+                return (steps.Repeat(times, self.block(written.do, dict(ready)), location),)
+            case experiment.If():
+                return (self._if(written, location, ready),)
+            case experiment.Choose():
+                return (self._choose(written, location, ready),)
+        if key == "wait":
+            return (steps.Wait(self._scope.time_ns("wait", written, location), location),)
+        return self.block(written, ready) if key == "sequence" else (self._parallel(written, location, ready),)
+
+    def pulses(self, written: experiment.Pulse, location: Location) -> tuple[steps.Pulse, ...]:
+        """One for each of its channels."""
+        key = (*written.__dict__.values(), frozenset(written.model_fields_set))
+        if (known := self._pulses.get(key)) is None:
+            fields = self._calibration.fields(written)
+            channels = self._outputs(_required(fields, "channel", location), location)
+            for channel in channels:
+                self._refuse_empty_defaults(written, channel)
+            known = self._pulses[key] = tuple(self._pulse(fields, channel, location) for channel in channels)
+        return tuple(
+            steps.Pulse(p.channel, p.duration_ns, p.amplitude, p.frequency_hz, p.phase_turns, p.envelope, location)
+            for p in known
+        )
+
+    def _refuse_empty_defaults(self, written: experiment.Pulse, channel: Channel) -> None:
+        own = f"stand in for that of the channel '{channel.name}'"
+        self._calibration.refuse_empty(written, "amplitude", "play full scale" if channel.amplitude is None else own)
+        if channel.frequency_hz is not None:
+            self._calibration.refuse_empty(written, "frequency", own)
+
+    def _pulse(self, fields: Mapping[str, Any], channel: Channel, location: Location) -> steps.Pulse:
+        scope, envelope = self._scope, self._envelope(fields, location)
+        if envelope.samples and "duration" not in fields:
+            duration = Value(len(envelope.samples))
+        else:
+            duration = scope.time_ns("duration", _required(fields, "duration", location), location)
+        if envelope.samples:
+            _check_length("samples", len(envelope.samples), duration, location)
+        amplitude = Value(1 if channel.amplitude is None else channel.amplitude)
+        if "amplitude" in fields:
+            amplitude = scope.value("amplitude", fields["amplitude"], location, NUMBER)
+        frequency = None if channel.frequency_hz is None else Value(channel.frequency_hz)
+        if "frequency" in fields:
+            frequency = scope.value("frequency", fields["frequency"], location, FREQUENCY)
+        phase = scope.value("phase", fields["phase"], location, ANGLE) if "phase" in fields else ZERO
+        return steps.Pulse(channel.name, duration, amplitude, frequency, phase, envelope, location)
+
+    def _envelope(self, fields: Mapping[str, Any], location: Location) -> steps.Envelope:
+        shape = fields.get("shape", "samples" if "samples" in fields else "square")
+        for key, owner in SHAPE_OF.items():
+            if key in fields and shape != owner:
+                remedy = f"Write `shape: {owner}`, or remove `{key}` (`{key}: null` drops a calibration entry's)."
+                raise InputError(f"a {shape} pulse has no `{key}`", remedy, location)
+        if shape == "drag":
+            return steps.Envelope(
+                shape, self._scope.value("beta", _required(fields, "beta", location), location, NUMBER)
+            )
+        if shape != "samples":
+            return steps.Envelope(shape)
+        real = self._fractions("samples", _required(fields, "samples", location), location)
+        imaginary = self._fractions("samples_q", fields.get("samples_q", ["0"] * len(real)), location)
+        _check_length("samples_q", len(imaginary), Value(len(real)), location)
+        return steps.Envelope(shape, samples=tuple(map(complex, real, imaginary)))
+
+    def _fractions(self, key: str, texts: Sequence[str], location: Location) -> tuple[float, ...]:
+        numbers = {text: self._scope.constant(key, text, location, NUMBER) for text in dict.fromkeys(texts)}
+        if not numbers or max(map(abs, numbers.values())) > 1:
+            raise InputError(f"`{key}` takes numbers from -1 to 1", "Scale them, and use `amplitude`.", location)
+        floats = {text: float(number) for text, number in numbers.items()}
+        return tuple(map(floats.__getitem__, texts))
+
+    def measure(self, written: experiment.Measure, location: Location, ready: Ready) -> steps.Measure:
+        fields, scope = self._calibration.fields(written), self._scope
+        pulse, *others = self.pulses(written, location)
+        if others:
+            raise InputError("a `measure` takes one channel", "Put one for each channel in a `parallel`.", location)
+        self._channel(pulse.channel, "input", location)
+        name = self._result(_required(fields, "as_", location), location)
+        weights = self._fractions("weights", fields["weights"], location) if "weights" in fields else ()
+        if weights:
+            _check_length("weights", len(weights), pulse.duration_ns, location)
+        if fields.get("trace"):
+            fixed("duration", pulse.duration_ns, location)
+        _refuse_empty_window(pulse.duration_ns, location, scope)
+        threshold = scope.value("threshold", fields["threshold"], location, NUMBER) if "threshold" in fields else None
+        if threshold is not None:
+            ready[name] = "state"
+        rotation = scope.value("rotation", fields.get("rotation", "0"), location, ANGLE)
+        return steps.Measure(pulse, name, rotation, threshold, weights, fields.get("trace", False), location)
+
+    def _count(self, written: experiment.Count, location: Location, ready: Ready) -> steps.Count:
+        channel = self._channel(written.channel, "input", location)
+        duration = self._scope.time_ns("duration", written.duration, location)
+        timestamps = self._scope.count("timestamps", written.timestamps or "0", location)
+        name = self._result(written.as_, location)
+        ready[name] = "count"
+        return steps.Count(channel.name, duration, name, timestamps, location)
+
+    def _parallel(self, written: Sequence[experiment.Step], location: Location, ready: Ready) -> steps.Parallel:
+        views = [dict(ready) for _ in written]
+        branches = tuple(self._step(step, view) for step, view in zip(written, views, strict=True))
+        for view in views:
+            ready.update(view)
+        return steps.Parallel(branches, location)
+
+    def _if(self, written: experiment.If, location: Location, ready: Ready) -> steps.If:
+        with located(written.where(written.condition)):
+            condition = resolve_condition(written.condition, ready, self._measured, self._scope)
+        if not written.then and not written.else_:
+            raise InputError("this `if` has no steps", "Give it `then`, `else` or both.", location)
+        return steps.If(
+            condition, self.block(written.then, dict(ready)), self.block(written.else_, dict(ready)), location
+        )
+
+    def _choose(self, written: experiment.Choose, location: Location, ready: Ready) -> steps.Choose:
+        index = self._scope.whole("index", written.index, location)
+        if index.maximum >= len(written.cases):
+            cause = f"`index` is {index.maximum}{self._scope.describe_point((-index).lowest_point())}"
+            raise InputError(f"{cause}, but there are {len(written.cases)} cases", "Cases count from 0.", location)
+        measured = len(self._measured)
+        cases = tuple(self.block(case, dict(ready)) for case in written.cases)
+        if len(self._measured) != measured:
+            raise InputError("a case of `choose` cannot give a result", "Measure after the `choose`.", location)
+        return steps.Choose(index, cases, location)
+
+    def _result(self, name: str, location: Location) -> str:
+        check_name(name, "a result", location, dotted=True)
+        self._measured.add(name)
+        return str(name)
+
+    def _outputs(self, names: Sequence[str], location: Location) -> list[Channel]:
+        if not names or len(set(names)) != len(names):
+            raise InputError("`channel` must list one channel or more, each once", "Correct the list.", location)
+        return [self._channel(name, "output", location) for name in names]
+
+    def _channel(self, name: str, side: Literal["output", "input"], location: Location) -> Channel:
+        location = location_of(name, location)
+        if name not in self._channels:
+            raise InputError(f"unknown channel '{name}'", suggest(name, self._channels), location)
+        channel = self._channels[name]
+        if getattr(channel, side) is None:
+            raise InputError(f"the channel '{name}' has no `{side}`", f"Give it one at {channel.location}.", location)
+        return channel
+
+
+def _required(fields: Mapping[str, Any], key: str, location: Location) -> Any:
+    if key not in fields:
+        raise InputError(f"the key '{key.rstrip('_')}' is missing", "Add it to this step.", location)
+    return fields[key]
+
+
+def _check_length(key: str, count: int, duration: Value, location: Location) -> None:
+    if duration != Value(count):
+        lasts = format_ns(duration.constant) if duration.is_constant else "a swept time"
+        cause = f"`{key}` has {count} numbers, one for each nanosecond, but the pulse lasts {lasts}"
+        raise InputError(cause, "Make them agree.", location)
+
+
+def _refuse_empty_window(duration: Value, location: Location, scope: Scope) -> None:
+    if duration.minimum == 0:
+        cause = f"this measurement lasts 0 ns{scope.describe_point(duration.lowest_point())}"
+        raise InputError(cause, "It needs some time to integrate over.", location)

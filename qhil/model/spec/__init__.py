@@ -1,0 +1,1 @@
+"""An experiment and a bench as the user wrote them."""

@@ -1,0 +1,252 @@
+"""An experiment as it is written. `docs/experiment.md` says what each key means at more length."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    model_validator,
+)
+
+from qhil.model.quantities.expressions import parse
+from qhil.model.spec.document import Document
+from qhil.model.spec.schema import Expression, Model, Name, Names
+from qhil.model.yaml_text import Table, Text, location_of, text_at
+from qhil.support.errors import InputError, Location, located
+from qhil.support.garbage import collecting_seldom
+
+_PLAIN_KINDS = frozenset({str, int, float})
+
+
+def _as_tuple(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+Numbers = Annotated[tuple[Expression, ...], BeforeValidator(_as_tuple)]
+
+
+class Axis(Model):
+    """`from`, `to` and either `points` or `step`; or `values`. Both ends count."""
+
+    from_: Expression | None = Field(None, alias="from")
+    to: Expression | None = None
+    points: Expression | None = None
+    step: Expression | None = None
+    scale: Literal["linear", "log"] = "linear"
+    values: Numbers | None = None
+    order: Literal["sequential"] | None = None
+    """With `sequential`, the axis is stepped through once, in its written order, as hysteresis needs."""
+
+    @classmethod
+    def expand_shorthand(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            with located(location_of(data, Location("<python>"))):
+                parse(data)  # `10:50:5` has a message of its own.
+        return data
+
+
+class Pulse(Model):
+    """A pulse on one channel or on several. A bare name is short for `{use: NAME}`."""
+
+    use: Name | None = None
+    """The calibration entry that gives whatever is left out here."""
+    channel: Names | None = None
+    duration: Expression | None = None
+    amplitude: Expression | None = None
+    """The envelope's fraction of full scale, -1 to 1. Default: the channel's, else 1."""
+    frequency: Expression | None = None
+    """At the device. Default: the channel's."""
+    phase: Expression | None = None
+    shape: Literal["square", "gaussian", "drag", "samples"] | None = None
+    beta: Expression | None = None
+    """Of a `drag` pulse: Q is beta times sigma times the slope of I."""
+    samples: Numbers | None = None
+    """The envelope, one number for each nanosecond."""
+    samples_q: Numbers | None = None
+    """The envelope's other quadrature."""
+
+    @classmethod
+    def expand_shorthand(cls, data: Any) -> Any:
+        if isinstance(data, Text):
+            return Table({text_at("use", data.location): data})
+        return {"use": data} if isinstance(data, str) else data
+
+    @classmethod
+    def _unknown_key(cls, key: object, location: Location) -> InputError:
+        if key not in ChannelSettings.written_keys():
+            return super()._unknown_key(key, location)
+        remedy = f"Set or sweep it in the experiment, with `channels: {{NAME: {{{key}: ...}}}}`."
+        return InputError(f"`{key}` belongs to a channel, not to a pulse", remedy, location)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        generated = handler(schema)
+        handler.resolve_ref_schema(generated)["type"] = ["object", "string"]
+        return generated
+
+
+class Measure(Pulse):
+    """A readout pulse and its integration."""
+
+    as_: Name | None = Field(None, alias="as")
+    rotation: Expression | None = None
+    threshold: Expression | None = None
+    """The state is 1 when I, after `rotation`, reaches this."""
+    weights: Numbers | None = None
+    """Integration weights, one for each nanosecond."""
+    trace: bool | None = None
+    """Also keep the input's samples, averaged over shots."""
+
+
+class ShiftPhase(Model):
+    channel: Names
+    by: Expression
+
+
+class Count(Model):
+    channel: Name
+    duration: Expression
+    as_: Name = Field(alias="as")
+    timestamps: Expression | None = None
+    """How many arrival times to keep."""
+
+
+class Sample(Model):
+    channel: Name
+    as_: Name = Field(alias="as")
+
+
+class Repeat(Model):
+    times: Expression
+    do: tuple[Step, ...]
+
+
+class If(Model):
+    condition: Expression
+    """On states or counts from earlier in this shot."""
+    then: tuple[Step, ...] = ()
+    else_: tuple[Step, ...] = Field((), alias="else")
+
+
+class Choose(Model):
+    index: Expression
+    """An expression over the axes that picks a case, counting from 0."""
+    cases: tuple[tuple[Step, ...], ...]
+
+
+class Step(Model):
+    """Exactly one of these."""
+
+    model_config = ConfigDict(json_schema_extra={"minProperties": 1, "maxProperties": 1})
+
+    pulse: Pulse | None = None
+    wait: Expression | None = None
+    shift_phase: ShiftPhase | None = None
+    measure: Measure | None = None
+    count: Count | None = None
+    sample: Sample | None = None
+    parallel: tuple[Step, ...] | None = None
+    sequence: tuple[Step, ...] | None = None
+    repeat: Repeat | None = None
+    if_: If | None = Field(None, alias="if")
+    choose: Choose | None = None
+
+
+def _sharing_equal_pulses(written: Any) -> Any:
+    """A long gate sequence from Python repeats a few pulses, all from one line, so each is read once."""
+    if type(written) not in (list, tuple):
+        return written
+    known: dict[tuple[object, ...], Step] = {}
+
+    def shared(step: Any) -> Any:
+        if type(step) is not dict or len(step) != 1 or type(pulse := step.get("pulse")) is not dict:
+            return step
+        kinds = tuple(map(type, pulse.values()))  # As 1, 1.0 and True are equal.
+        if not _PLAIN_KINDS.issuperset(kinds):
+            return step
+        key = kinds, *pulse.items()
+        return known.get(key) or known.setdefault(key, Step.model_validate(step))
+
+    return list(map(shared, written))
+
+
+class ChannelSettings(Model):
+    """In place of the bench's, for this experiment. They may follow the axes."""
+
+    lo: Expression | None = None
+    attenuation: Expression | None = None
+    offset: Expression | None = None
+
+
+class Fit(Model):
+    model: Literal["cosine", "damped_cosine", "exponential", "lorentzian", "rabi_line"]
+    x: Expression
+    y: Expression
+    required: bool = True
+    """With `false`, the fit is exploratory: its failure fails only what uses it."""
+    fixed: dict[Name, Expression] = Field(default_factory=dict)
+    """Parameters whose values are known, and so are not fitted."""
+
+
+class Expectation(Model):
+    """`min`, `max` or both; or `near` and `within`."""
+
+    min: Expression | None = None
+    max: Expression | None = None
+    near: Expression | None = None
+    within: Expression | None = None
+
+
+class Experiment(Document):
+    """An experiment. Build it with the keys of the YAML file; nested parts may be plain dicts and lists."""
+
+    bench: Name | None = None
+    """The bench file, relative to this file; from Python, relative to the current folder."""
+    params: dict[Name, Expression] = Field(default_factory=dict)
+    sweep: dict[Name, Axis] = Field(default_factory=dict)
+    """The first axis is the outermost."""
+    shots: Expression = "1"
+    period: Expression | None = None
+    """From the beginning of one shot to that of the next. Default: as short as the instruments allow."""
+    between_shots: Literal["off", "idle"] = "off"
+    """With `idle`, channels hold their idle state through set-up and a period's padding."""
+    keep: Literal["averages", "shots"] = "averages"
+    channels: dict[Name, ChannelSettings] = Field(default_factory=dict)
+    sequence: Annotated[tuple[Step, ...] | None, BeforeValidator(_sharing_equal_pulses)] = None
+    circuit: Name | None = None
+    derive: dict[Name, Expression] = Field(default_factory=dict)
+    """Computed for each shot, then averaged."""
+    fit: dict[Name, Fit] = Field(default_factory=dict)
+    compute: dict[Name, Expression] = Field(default_factory=dict)
+    """Computed from averages, fits and earlier computed names, with a propagated standard error."""
+    expect: dict[Name, Expectation] = Field(default_factory=dict)
+    calibrate: dict[Name, Expression] = Field(default_factory=dict)
+    """Calibration entries, each with its new value from the fits. They are written only on request."""
+    abort_if: Expression | None = None
+    """Stops the run when it is true of a batch's averages."""
+    allow_jitter: bool = False
+
+    _source: tuple[Path, str | None] | None = PrivateAttr(None)
+    """The file that it was loaded from, and that file's text for as long as it is still this experiment's."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_quickly(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        with collecting_seldom():
+            return handler(data)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy with some keys replaced. Unlike pydantic's own, it checks them."""
+        if not update:
+            return super().model_copy(deep=deep)
+        copy = self.model_validate({name: getattr(self, name) for name in self.model_fields_set} | dict(update))
+        copy._source = self._source and (self._source[0], None)
+        return copy

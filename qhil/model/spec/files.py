@@ -1,0 +1,73 @@
+"""Reads a run's input files, and remembers their text for the result file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from qhil.model.limits import MAX_FILE_BYTES
+from qhil.support.errors import InputError, Location, suggest
+
+
+class Files:
+    """With `stored` texts, those are read in place of the disk, as a resumed run does."""
+
+    def __init__(
+        self, stored: Mapping[str, str] | None = None, device_dbs: Mapping[str, Mapping[str, object]] | None = None
+    ) -> None:
+        self.texts = dict(stored or {})
+        self.device_dbs = device_dbs or {}
+        """By instrument, as the stored run resolved them."""
+
+    def read(self, path: Path, named_at: Location | None = None) -> str:
+        name = display_name(path)
+        if name not in self.texts:
+            self.texts[name] = _read_text(path, name, named_at)
+        return self.texts[name]
+
+
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        remedy = 'Go to one that exists. If it was made again, `cd "$PWD"` enters the new one.'
+        raise InputError("the current folder has been deleted", remedy) from None
+
+
+def display_name(path: Path) -> str:
+    return os.path.normpath(path)
+
+
+def unix_lines(text: str) -> str:
+    """So that a comment ends where an editor shows its line to end."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_text(path: Path, name: str, named_at: Location | None) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        raise InputError(f"there is no file {name}", _missing_remedy(path, named_at), named_at) from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{name} cannot be read: {reason}", "Name a file that you may read.", named_at) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(
+            f"the file is larger than the limit of {MAX_FILE_BYTES:,} bytes",
+            "Use loops in place of what is written out.",
+            Location(name),
+        )
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            "the file is not UTF-8 text", "Save it with the encoding UTF-8.", Location(name, line)
+        ) from None
+
+
+def _missing_remedy(path: Path, named_at: Location | None) -> str:
+    nearest = suggest(path.name, (other.name for other in path.parent.glob("*")))
+    if nearest.startswith("Did you mean"):
+        return nearest
+    return "Paths are relative to the file that names them." if named_at else "Check the path."

@@ -1,0 +1,190 @@
+"""The base of the models that YAML or Python fills: frozen, strict about keys, and aware of where each was written."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+
+from qhil.model.yaml_text import Items, Table, Text, location_of, missing_space
+from qhil.support.errors import InputError, Location, suggest
+
+FORMAT_VERSION = 1
+
+_UNPLACED = Location("<python>")
+_CALLER: ContextVar[Location | None] = ContextVar("caller", default=None)
+"""The line of Python that is building a model, found once for all the models inside it."""
+_HAS_RUN: ContextVar[bool] = ContextVar("has_run", default=False)
+_LIBRARIES = ("qhil.", "pydantic")
+_WANTED = {"list_type": "a list", "tuple_type": "a list", "dict_type": "keys and values", "bool_type": "true or false"}
+
+
+@contextmanager
+def reading_stored_inputs() -> Iterator[None]:
+    """A result's inputs say what was played, so an empty value in them keeps the meaning that it was played with."""
+    token = _HAS_RUN.set(True)
+    try:
+        yield
+    finally:
+        _HAS_RUN.reset(token)
+
+
+def is_reading_stored_inputs() -> bool:
+    return _HAS_RUN.get()
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if type(value) in (int, float) or isinstance(value, Path | Fraction):
+        return str(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        return str(int(value)) if isinstance(value, numbers.Integral) else repr(float(value))
+    raise ValueError("needs a value" if value is None else "takes one value, not a list or keys")
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _as_version(value: object) -> int:
+    if str(value) != str(FORMAT_VERSION):
+        raise ValueError(f"is the file's format version, and this qhil reads version {FORMAT_VERSION}, not '{value}'")
+    return FORMAT_VERSION
+
+
+# Text keeps its class, and so its location, which pydantic's own `str` would drop.
+_TEXT = PlainValidator(as_text), PlainSerializer(str, return_type=str)
+Name = Annotated[str, *_TEXT, WithJsonSchema({"type": ["string", "integer"]})]
+Expression = Annotated[str, *_TEXT, WithJsonSchema({"type": ["string", "number"]})]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list, json_schema_input_type=Name | list[Name])]
+Version = Annotated[int, PlainValidator(_as_version), WithJsonSchema({"const": FORMAT_VERSION})]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", populate_by_name=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @property
+    def location(self) -> Location:
+        """Its line in the YAML file, or in the Python that built it."""
+        return (self.__pydantic_private__ or {}).get("location", _UNPLACED)  # type: ignore[no-any-return]
+
+    def where(self, value: object) -> Location:
+        """The line of one of this model's values."""
+        return location_of(value, self.location)
+
+    def refuse_empty(self, name: str, meaning: str) -> None:
+        """Refuse a field that is given as `null`, None or nothing. `meaning` finishes "which would ..."."""
+        if name in self.model_fields_set and getattr(self, name) is None and not _HAS_RUN.get():
+            key = name.rstrip("_")
+            location = (self.__pydantic_private__ or {}).get("empty_at", {}).get(key, self.location)
+            remedy = f"Give it a value, or leave `{key}` out altogether."
+            raise InputError(f"`{key}` has no value, which would {meaning}", remedy, location)
+
+    @classmethod
+    def expand_shorthand(cls, data: Any) -> Any:
+        return data
+
+    @classmethod
+    @cache
+    def written_keys(cls) -> tuple[str, ...]:
+        return tuple(field.alias or name for name, field in cls.model_fields.items())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        if data is None:
+            raise ValueError("is empty")
+        if not isinstance(data, dict) and isinstance(data, Model):
+            if isinstance(data, cls):
+                return data
+            raise ValueError(f"takes a {cls.__name__}, not a {type(data).__name__}")
+        outer = _CALLER.get()
+        location = data.location if isinstance(data, (Text, Table, Items)) else outer or _caller()
+        data = cls.expand_shorthand(data)
+        cls._check_keys(data, location)
+        token = None if outer or isinstance(data, Table) else _CALLER.set(location)
+        try:
+            model = handler(data)
+        except ValidationError as error:
+            raise _explain(error.errors()[0], data, location) from None
+        finally:
+            if token:
+                _CALLER.reset(token)
+        # Among the private attributes, but not declared: pydantic sets those up as slowly as it validates a step.
+        private = {**(model.__pydantic_private__ or {}), "location": location}
+        if isinstance(data, Table) and None in data.values():
+            private["empty_at"] = {key: key.location for key, value in data.items() if value is None}
+        object.__setattr__(model, "__pydantic_private__", private)
+        return model
+
+    @classmethod
+    def _check_keys(cls, data: Any, location: Location) -> None:
+        if not isinstance(data, dict):
+            if isinstance(data, str) and data.partition(":")[0] in cls.written_keys() and ":" in data:
+                raise missing_space(data, location)
+            found = f"'{data}'" if isinstance(data, str) else "a list"
+            raise InputError(
+                f"keys and values belong here, not {found}", f"The keys: {', '.join(cls.written_keys())}.", location
+            )
+        written = cls.written_keys()
+        for key in data:
+            if key not in written and (isinstance(data, Table) or key not in cls.model_fields):
+                raise cls._unknown_key(key, location_of(key, location))
+
+    @classmethod
+    def _unknown_key(cls, key: object, location: Location) -> InputError:
+        return InputError(f"unknown key '{key}'", suggest(str(key), cls.written_keys()), location)
+
+
+def _caller() -> Location:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _explain(error: Any, data: Any, location: Location) -> InputError:
+    for part in error["loc"]:
+        if isinstance(data, dict) and part in data:
+            location = location_of(next(key for key in data if key == part), location)
+            data = data[part]
+        elif isinstance(data, list) and isinstance(part, int) and part < len(data):
+            data = data[part]
+            location = location_of(data, location)
+    key = next((part for part in reversed(error["loc"]) if isinstance(part, str)), "this")
+    if error["type"] == "missing" and isinstance(data, list):
+        return InputError(f"'{key}' has too few entries: {len(data)}", "Add the rest.", location)
+    if error["type"] == "missing":
+        return InputError(f"the key '{key}' is missing", "Add it here.", location)
+    if error["input"] is None:
+        return InputError(f"'{key}' has no value", "Give it one.", location)
+    if error["type"] == "literal_error":
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return InputError(f"'{key}' cannot be '{error['input']}'", suggest(str(error["input"]), choices), location)
+    if error["type"] == "value_error":
+        return InputError(f"'{key}' {error['ctx']['error']}", "Correct it.", location)
+    if wanted := _WANTED.get(error["type"]):
+        remedy = "Start each entry with '- ', or put them in [brackets]." if wanted == "a list" else "Correct it."
+        return InputError(f"'{key}' takes {wanted}", remedy, location)
+    return InputError(f"'{key}': {error['msg']}", "Correct it.", location)

@@ -1,0 +1,1 @@
+"""Works out averages, fits and verdicts from stored data."""

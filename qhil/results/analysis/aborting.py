@@ -1,0 +1,28 @@
+"""Applies an experiment's `abort_if` to the data of one batch."""
+
+import numpy as np
+
+from qhil.artefacts.data import BatchData
+from qhil.artefacts.plan import Batch
+from qhil.model.scan import Scan
+from qhil.results.analysis.averages import undefined_in_a_shot
+from qhil.results.analysis.judging import describe_place
+from qhil.results.store.layout import measured_of
+from qhil.results.tally import aligned, axis_arrays, tally_batch
+
+
+def abort_reason(scan: Scan, batch: Batch, data: BatchData) -> str | None:
+    if (formula := scan.analysis.abort_if) is None:
+        return None
+
+    def where(holds: np.ndarray) -> str:
+        return f" in batch {batch.index + 1}{describe_place(scan, batch.box, holds.shape, int(np.argmax(holds)))}"
+
+    tallies, _ = tally_batch(scan, measured_of(scan), batch, data)
+    condition = f"{formula.location}: `abort_if: {formula.text}`"
+    for name in sorted(formula.names & scan.analysis.derived.keys()):
+        if tallies[name].undetermined.any():
+            return f"{condition} cannot be judged: {undefined_in_a_shot(scan, name, where(tallies[name].undetermined))}"
+    arrays = {name: tally.mean for name, tally in tallies.items()} | axis_arrays(scan, batch.box, formula.names)
+    holds = np.asarray(np.abs(formula.evaluate(aligned(arrays, formula.names))) > 0)
+    return f"{condition} held{where(holds)}" if holds.any() else None

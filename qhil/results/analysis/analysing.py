@@ -1,0 +1,76 @@
+"""Works out all that an experiment asks of a complete run's averages, and what could not be worked out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from qhil.model.analysis import Formula
+from qhil.model.scan import Scan
+from qhil.results.analysis.averages import known_averages, missing_shots
+from qhil.results.analysis.fit_families import Family, fit_family
+from qhil.results.analysis.judging import Known, judge, unjudged
+from qhil.results.estimates import Estimate
+from qhil.results.findings import Verdict
+from qhil.results.store.stored import ResultFile
+
+
+@dataclass
+class Analysed:
+    verdicts: list[Verdict] = field(default_factory=list)
+    families: dict[str, Family] = field(default_factory=dict)
+    computed: dict[str, Estimate] = field(default_factory=dict)
+    calibrate: dict[str, float] = field(default_factory=dict)
+    """These are the new values that could be worked out, in base units."""
+    failures: list[str] = field(default_factory=list)
+    """Each of these fails the run, as a failed verdict does."""
+    notes: list[str] = field(default_factory=list)
+
+
+def unanalysed(scan: Scan) -> Analysed:
+    return Analysed([unjudged(spec) for spec in scan.analysis.expectations])
+
+
+def analyse(scan: Scan, file: ResultFile) -> Analysed:
+    analysis, known = scan.analysis, known_averages(scan, file)
+    found, families = Analysed(notes=list(known.causes.values())), dict[str, Family]()
+
+    def make_fits(names: Iterable[str]) -> None:
+        for name in (analysis.fits.keys() & names) - families.keys():
+            families[name] = fit_family(name, analysis.fits[name], known)
+
+    if shortfall := missing_shots(known, file):
+        found.failures.append(f"{scan.location}: {shortfall}")
+    for name, spec in analysis.computed.items():
+        make_fits(used.rpartition(".")[0] for used in spec.formula.names - known.values.keys())
+        found.computed[name] = _compute(name, spec.formula, known)
+        found.notes += [known.causes[name]] if name in known.causes and name not in known.failed else []
+    make_fits(analysis.fits)
+    for name, fit_spec in analysis.fits.items():
+        found.families[name] = family = families[name]
+        found.notes += family.notes
+        if family.fit.failure and fit_spec.required:
+            found.failures.append(f"{fit_spec.location}: the fit '{name}' failed: {family.fit.failure}")
+    found.verdicts = [judge(each, known) for each in analysis.expectations]
+    for entry, formula in analysis.calibrate.items():
+        if math.isfinite(number := known.evaluate(formula).value.item()):
+            found.calibrate[entry] = number
+        else:
+            cause = known.cause(formula) or f"`{formula.text}` has no finite value"
+            found.failures.append(f"{formula.location}: '{entry}' cannot be worked out: {cause}")
+    found.notes = list(dict.fromkeys(found.notes))
+    return found
+
+
+def _compute(name: str, formula: Formula, known: Known) -> Estimate:
+    found = known.evaluate(formula)
+    if found.undetermined.any():
+        own = f"'{name}' is undetermined{known.where(found.undetermined)}, as `{formula.text}` has no finite value"
+        known.causes[name] = known.cause(formula) or own
+    if formula.names & known.failed:
+        known.failed.add(name)
+    known.values[name] = replace(found, value=np.where(np.isfinite(found.value), found.value, np.nan))
+    return known.values[name]

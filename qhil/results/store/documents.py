@@ -1,0 +1,55 @@
+"""What a result file says of how it was made, as JSON documents under its group `qhil`."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.artefacts.artiq import KernelProgram
+from qhil.artefacts.plan import Plan
+from qhil.model.quantities.units import ANGLE
+from qhil.model.scan import Scan
+from qhil.model.steps import Measure, walk
+from qhil.results.store.layout import Variable
+from qhil.results.store.stored_plan import to_json
+
+
+def as_variable(name: str, document: Any) -> tuple[Variable, NDArray[Any]]:
+    text = to_json(document).encode()
+    variable = Variable(f"qhil/{name}", ((f"_{name}", len(text)),), "S1", {"crc32": str(zlib.crc32(text))})
+    return variable, np.frombuffer(text, "S1")
+
+
+def describe_scan(scan: Scan, plan: Plan) -> dict[str, Any]:
+    return {
+        "experiment": scan.location.file,
+        "bench": scan.wiring.name,
+        "axes": [axis.name for axis in scan.axes],
+        "shots": scan.shots,
+        "duration_ns": plan.duration_ns,
+        "sweeps": dict(plan.axes),
+        "usage": [asdict(usage) for usage in plan.usage],
+        "thresholds": dict(_thresholds(scan)),
+        "registers": [{"name": register.name, "size": len(register.bits)} for register in scan.analysis.registers],
+        "casts": [asdict(cast) for cast in scan.analysis.casts],
+    }
+
+
+def device_dbs(plan: Plan) -> dict[str, Mapping[str, Any]]:
+    programs = plan.batches[0].programs.items()
+    return {name: dict(program.device_db) for name, program in programs if isinstance(program, KernelProgram)}
+
+
+def _thresholds(scan: Scan) -> Iterator[tuple[str, dict[str, float]]]:
+    """Those that stay the same over the sweep."""
+    for step in walk(scan.steps):
+        if isinstance(step, Measure) and step.threshold is not None:
+            threshold, rotation = step.threshold, step.rotation_turns
+            if threshold.is_constant and rotation.is_constant:
+                rotation_rad = float(rotation.constant) * ANGLE.si_scale
+                yield step.name, {"threshold": float(threshold.constant), "rotation": rotation_rad}

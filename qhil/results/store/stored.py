@@ -1,0 +1,166 @@
+"""Reads a result file, whether its run ended, was killed or is still going."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.results.store import journal
+from qhil.results.store.layout import DETAILS, FORMAT_VERSION, JOURNAL, Variable
+from qhil.results.store.twin import Twin
+from qhil.support.errors import InputError
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    seed: int
+    runner: str
+    backends: Mapping[str, str]
+    """By instrument."""
+    versions: Mapping[str, str]
+    details: Mapping[str, str]
+    """What the instruments said of themselves."""
+    request: str
+    """With the inputs, what `loading.reload_scan` takes."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What it takes to resume a run."""
+
+    status: str
+    """`complete`, `aborted`, `fault`, `interrupted`, or `incomplete` where the run has not said how it ended."""
+    provenance: Provenance
+    inputs: Mapping[str, str]
+    device_dbs: Mapping[str, Mapping[str, Any]]
+
+
+def read_stored(path: Path) -> Stored:
+    with reading(path) as file:
+        return Stored(file.outcome["status"], file.provenance, file.document("inputs"), file.document("device_dbs"))
+
+
+@contextmanager
+def reading(path: Path | Twin) -> Iterator[ResultFile]:
+    """Whatever goes wrong inside is taken for damage to the file."""
+    try:
+        raw = path.open("rb")
+    except FileNotFoundError:
+        raise InputError(f"there is no file {path}", "Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}", "Name a result file that you may read.") from None
+    with raw:
+        try:
+            if raw.read(len(_HDF5_SIGNATURE)) != _HDF5_SIGNATURE:
+                raise _foreign(path)
+            # Given an open file, HDF5 takes no lock and shares no cache with other readers in this process.
+            with h5py.File(raw, "r") as file:
+                yield ResultFile(path, file)
+        except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError, OverflowError) as error:
+            raise InputError(f"{path} is damaged: {error}", "Restore it from a copy.") from None
+
+
+class ResultFile:
+    def __init__(self, path: Path | Twin, file: Any) -> None:
+        self._file = file
+        if "qhil_format" not in file.attrs or "qhil" not in file:
+            raise _foreign(path)
+        if (version := int(np.asarray(file.attrs["qhil_format"]).item())) > FORMAT_VERSION:
+            cause = f"{path} has format version {version}, and this qhil reads up to {FORMAT_VERSION}"
+            raise InputError(cause, "Upgrade qhil.")
+        self.run: dict[str, Any] = self.document("run")
+
+    @property
+    def identity(self) -> str:
+        """Every copy of one run's file has the same."""
+        return hashlib.sha256(json.dumps(self.run).encode()).hexdigest()[:32]
+
+    def has_document(self, name: str) -> bool:
+        return name in self._file["qhil"]
+
+    def document(self, name: str) -> Any:
+        text = self._file[f"qhil/{name}"][()].tobytes()
+        if zlib.crc32(text) != int(self._file[f"qhil/{name}"].attrs["crc32"]):
+            raise ValueError(f"'qhil/{name}' does not match its checksum")
+        return json.loads(text)
+
+    @cached_property
+    def endings(self) -> list[dict[str, Any]]:
+        """How the run ended, and then how each resumption did."""
+        count = sum(name.startswith("ending_") for name in self._file["qhil"])
+        return [self.document(f"ending_{number + 1}") for number in range(count)]
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        return self.endings[-1] if self.endings else {"status": "incomplete"}
+
+    @property
+    def provenance(self) -> Provenance:
+        # The first release kept the details in three places.
+        given = {each.name: self.run[each.name] for each in fields(Provenance)}
+        ended = {key: text for ending in self.endings for key, text in ending.get("details", {}).items()}
+        return Provenance(**given | {"details": given["details"] | ended | self.details})
+
+    @property
+    def details(self) -> dict[str, str]:
+        """What the instruments said of themselves at the latest batch."""
+        return dict(json.loads(self.array(DETAILS).tobytes())) if DETAILS in self.variables else {}
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """The coordinates, and all that batches change."""
+        return {
+            each["path"]: Variable(each["path"], tuple(map(tuple, each["dims"])), each["dtype"], each["attributes"])
+            for each in self.run["variables"]
+        }
+
+    def array(self, path: str) -> NDArray[Any]:
+        """A whole variable, with the changes that a killed run had committed and not yet made."""
+        values = np.array(self._file[path][()])
+        if path in self.variables and values.shape != self.variables[path].shape:
+            raise ValueError(f"'{path}' has the wrong shape")
+        for change in self._journal:
+            if change.path == path:
+                values[change.slices] = change.values
+        checksums = self.outcome.get("checksums", {})
+        if path in checksums and checksum(values) != checksums[path]:
+            raise ValueError(f"'{path}' has changed since the run")
+        return values
+
+    def units(self, path: str) -> str:
+        return str(self._file[path].attrs["units"])
+
+    def block(self, path: str, slices: tuple[slice, ...]) -> NDArray[Any]:
+        """Part of a variable that holds single shots."""
+        return np.asarray(self._file[path][slices])
+
+    def place(self, path: str) -> journal.Place | None:
+        """None once another tool has compressed or chunked the variable."""
+        dataset = self._file[path]
+        offset = dataset.id.get_offset()
+        return None if offset is None else journal.Place(offset, dataset.shape, dataset.dtype)
+
+    @cached_property
+    def _journal(self) -> list[journal.Change]:
+        return [] if self.outcome["status"] == "complete" else journal.decode(self._file[JOURNAL][()].tobytes())
+
+
+def checksum(values: NDArray[Any]) -> int:
+    return zlib.crc32(np.ascontiguousarray(values).data)
+
+
+def _foreign(path: Path | Twin) -> InputError:
+    return InputError(f"{path} is not a qhil result file", "Name a file that `qhil run` wrote.")

@@ -1,0 +1,112 @@
+"""What there is to plot in a result file, in units that suit it. The terminal and the report both draw from this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qhil.results.findings import Fit, shown_unit
+from qhil.results.store.computed import computed_variables
+from qhil.results.store.stored import ResultFile
+from qhil.results.tally import Floats
+
+_KINDS = ("computed", "derived", "state", "count", "sample", "trace_i", "trace_q", "i", "q", "times")
+"""The most telling first."""
+
+
+class Quantity(NamedTuple):
+    """`values` are in `unit`, which is `size` SI units."""
+
+    name: str
+    unit: str
+    size: float
+    values: Floats
+
+    @staticmethod
+    def of(name: str, values: Floats, si_unit: str) -> Quantity:
+        unit, size = shown_unit(values, si_unit)
+        return Quantity(name, unit, size, values / size)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+    @property
+    def is_logarithmic(self) -> bool:
+        if len(self.values) < 4 or not (self.values > 0).all():
+            return False
+        steps = np.diff(np.log(self.values))
+        return bool(abs(steps.sum()) > 2.5 and np.allclose(steps, steps.mean(), rtol=0.3))
+
+    def at(self, index: int) -> str:
+        return f"{self.name} = {self.values[index]:.9g} {self.unit}".rstrip()
+
+
+@dataclass(frozen=True)
+class Series:
+    """`y` has one dimension for each of `over`. A fit's `line` runs along the last."""
+
+    title: str
+    over: tuple[Quantity, ...]
+    y: Quantity
+    stderr: Floats
+    line: tuple[Floats, Floats] | None = None
+
+    def fixing(self, dim: int) -> Series:
+        """At the first point of one dimension."""
+        fixed, is_last = self.over[dim], dim == len(self.over) - 1
+        first: Any = (*[slice(None)] * dim, 0)
+        return Series(
+            f"{self.title}, {fixed.at(0)}" if len(fixed.values) > 1 else self.title,
+            (*self.over[:dim], *self.over[dim + 1 :]),
+            self.y._replace(values=self.y.values[first]),
+            self.stderr[first],
+            None if self.line is None or is_last else (self.line[0], self.line[1][first]),
+        )
+
+    def at_most(self, dims: int) -> Series:
+        for dim, each in enumerate(self.over):
+            if len(each.values) == 1:
+                return self.fixing(dim).at_most(dims)
+        return self if len(self.over) <= dims else self.fixing(0).at_most(dims)
+
+
+def all_series(file: ResultFile, fits: Mapping[str, Fit]) -> Iterator[Series]:
+    """The fits, and then the results that no fit shows. None has more than two dimensions."""
+    for name, fit in fits.items():
+        yield from (series.at_most(2) for series in _of_fit(file, name, fit))
+    variables = file.variables | computed_variables(file)
+    results = [each for each in variables.values() if "kind" in each.attributes]
+    for each in sorted(results, key=lambda each: _KINDS.index(each.attributes["kind"])):
+        if not any(fit.y == each.path for fit in fits.values()):
+            y = Quantity.of(each.path, file.array(each.path), each.attributes["units"])
+            has_stderr = f"{each.path}_stderr" in variables
+            stderr = file.array(f"{each.path}_stderr") / y.size if has_stderr else np.full(each.shape, np.nan)
+            yield Series(each.path, tuple(_coordinate(file, *dim) for dim in each.dims), y, stderr).at_most(2)
+
+
+def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:
+    def stored(part: str) -> Any:
+        return file.array(f"qhil/fits/{name}/{part}")
+
+    x, y = (
+        Quantity.of(text, stored(part), file.units(f"qhil/fits/{name}/{part}"))
+        for part, text in (("x", fit.x), ("y", fit.y))
+    )
+    others = tuple(_coordinate(file, dim, size) for dim, size in zip(fit.dims, y.values.shape, strict=False))
+    title = f"{name}: {fit.model}" + (", failed" if fit.failure else "")
+    series = Series(title, (*others, x), y, stored("y_stderr") / y.size)
+    yield replace(series, line=(stored("line_x") / x.size, stored("line_y") / y.size))
+    for parameter, each in fit.items() if y.values.size > len(x.values) else ():
+        if parameter not in ("amplitude", "offset", "phase", "period"):
+            found = Quantity.of(parameter, each.value, each.unit)
+            yield Series(f"{name}.{parameter}", others, found, each.stderr / found.size)
+
+
+def _coordinate(file: ResultFile, name: str, size: int) -> Quantity:
+    if name not in file.variables:
+        return Quantity.of(name, np.arange(size, dtype=np.float64), "1")
+    return Quantity.of(name, file.array(name), file.variables[name].attributes["units"])

@@ -1,0 +1,80 @@
+"""A pulse sheet in words, and as a value change dump."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
+
+from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span
+from qhil.model.quantities.units import FREQUENCY, format_ns, format_quantity
+
+
+def pulse_words(pulse: PlayedPulse) -> tuple[str, str, str]:
+    """Its amplitude, frequency and phase; empty where the channel has none."""
+    return (
+        "" if pulse.amplitude is None else f"{pulse.amplitude:.4g}",
+        "" if pulse.frequency_hz is None else format_quantity(round(pulse.frequency_hz), FREQUENCY, 10),
+        "" if pulse.phase_turns is None else f"{round(pulse.phase_turns * 360, 2) % 360:g} deg",
+    )
+
+
+def held_words(held: HeldSignal) -> tuple[str, str]:
+    """Its amplitude and frequency; empty where the channel has none."""
+    return pulse_words(PlayedPulse(held.channel, 0, 0, held.amplitude, held.frequency_hz, None))[:2]
+
+
+def sheet_rows(sheet: Sheet) -> Sequence[Sequence[str]]:
+    """A table, with its heading."""
+    rows = [("start", "duration", "channel", "what", "amplitude", "frequency", "phase")]
+    rows += [("", "", each.channel, "held", *held_words(each), "") for each in sheet.held]
+    entries: list[PlayedPulse | Span] = [*sheet.pulses, *sheet.spans]
+    for each in sorted(entries, key=lambda each: each.start_ns):
+        what = (f"{each.kind} {each.name}", "", "", "") if isinstance(each, Span) else (each.shape, *pulse_words(each))
+        duration = format_ns(each.duration_ns) if each.duration_ns else ""
+        rows.append((format_ns(each.start_ns), duration, each.channel, *what))
+    return rows
+
+
+def write_vcd(sheet: Sheet, file: TextIO) -> None:
+    """A VCD has no negative times, so it starts with the shot's set-up, and `shot.playing` marks the shot."""
+    from vcd.writer import VCDWriter
+
+    from qhil.results.views.vcd import new_scope, plain_text
+
+    changes: list[tuple[int, str, str, float]] = [
+        (0, "shot", "playing", True),
+        (sheet.duration_ns, "shot", "playing", False),
+    ]
+    scopes = {"shot"}
+    for lane in sheet.lanes:
+        scope = new_scope(lane.name, scopes)
+        changes += [(time_ns, scope, name, value) for time_ns, name, value in _changes(sheet, lane)]
+    changes += [(time_ns, "shot", "rtio_slack_ns", float(slack_ns)) for time_ns, slack_ns in sheet.slack]
+    first_ns = min(time_ns for time_ns, *_ in changes)
+    with VCDWriter(file, timescale="1 ns", date="", comment=plain_text(sheet.title)) as writer:
+        variables: dict[tuple[str, str], Any] = {}
+        for _, scope, name, value in changes:
+            if (scope, name) not in variables:
+                kind, size = ("wire", 1) if isinstance(value, bool) else ("real", None)
+                variables[scope, name] = writer.register_var(scope, name, kind, size=size, init=0)
+        for time_ns, scope, name, value in sorted(changes, key=lambda change: change[0]):
+            writer.change(variables[scope, name], time_ns - first_ns, value)
+
+
+def _changes(sheet: Sheet, lane: Lane) -> Iterator[tuple[int, str, float]]:
+    if lane.offset:
+        yield 0, "level", lane.offset
+    for held in sheet.held:
+        if held.channel == lane.name and held.frequency_hz is not None:
+            yield 0, "frequency_hz", held.frequency_hz
+    for pulse in sheet.on(lane.name):
+        yield from ((pulse.start_ns, "on", True), (pulse.end_ns, "on", False))
+        for name in ("frequency_hz", "phase_turns"):
+            if (value := getattr(pulse, name)) is not None:
+                yield pulse.start_ns, name, value
+        samples = [*enumerate(pulse.envelope, pulse.start_ns), (pulse.end_ns, 0j)]
+        for time_ns, sample in samples if pulse.amplitude is not None else ():
+            yield time_ns, "level", float(sample.real) + lane.offset
+            if pulse.shape in ("drag", "samples"):
+                yield time_ns, "level_q", float(sample.imag)
+    for span in sheet.spans:
+        if span.channel == lane.name:
+            yield from ((span.start_ns, span.kind, True), (max(span.end_ns, span.start_ns + 1), span.kind, False))

@@ -1,0 +1,1 @@
+"""Errors, files, signals and compilation to machine code. Nothing here knows of quantum control."""

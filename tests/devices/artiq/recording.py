@@ -1,0 +1,177 @@
+"""Plays one batch of a kernel on real ARTIQ and on our simulator, and keeps what ARTIQ's drivers submitted.
+
+`python -m tests.devices.artiq.recording BIN_OF_8 BIN_OF_9` records `traces/` again, for both versions of ARTIQ. A
+trace is kept with the kernel that it came from, so it stays true whatever the compiler goes on to emit.
+
+An event is its distance from the one before, its RTIO channel, its address and its data. Where the kernel has read the
+RTIO counter in between, the distance depends on assumed CPU costs, and is given as 0.
+"""
+
+import contextlib
+import hashlib
+import json
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from qhil.artefacts.artiq import KernelProgram, WordMap
+from qhil.artefacts.plan import Batch, Timing
+from qhil.artefacts.trace import CLOSE
+from qhil.compile.planner import compile_scan
+from qhil.devices.artiq.driver.commands import major_version
+from qhil.devices.artiq.driver.core_device import ArtiqDriver
+from qhil.devices.artiq.driver.host import devices_behind
+from qhil.devices.artiq.simulator.kernel import KernelSimulator
+from qhil.devices.artiq.virtual import site
+from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_urukuls
+from qhil.devices.cosimulator import Lab
+from qhil.model.wiring import CoreDevice
+from qhil.runners.preparing import load
+from qhil.support.errors import Location
+from tests.support import EXPERIMENTS, KASLI
+
+HERE = Path(__file__).parent
+TRACES = HERE / "traces"
+KEPT_EVENTS = 150
+"""From the start. The rest are kept as a digest."""
+CORE = CoreDevice("kasli", Location("bench.yaml"), KASLI)
+
+
+def experiments():
+    """The examples, and ours for the cards and steps that those leave out, where they use a core device."""
+    for path in sorted([*EXPERIMENTS.rglob("*.yaml"), *(HERE / "experiments").glob("*.yaml")]):
+        if any(isinstance(each, CoreDevice) for each in load(path).instruments):
+            yield path
+
+
+def last_batch(path):
+    """With its kernel alone."""
+    batch = compile_scan(load(path)).batches[-1]
+    (program,) = (each for each in batch.programs.values() if isinstance(each, KernelProgram))
+    return replace(batch, programs={CORE.name: program})
+
+
+class Readings:
+    """Each input sees its own fixed sequence, which takes both arms of a threshold."""
+
+    def __init__(self, sources):
+        self.steps, self.seen = [source.reading_step for source in sources], [0] * len(sources)
+
+    def respond(self, events, response):
+        for row in np.flatnonzero(events["kind"] == CLOSE):
+            source = events["source"][row]
+            self.seen[source] += 1
+            response.readings[row] = self.seen[source] * 7 % 23 * self.steps[source]
+
+
+def _play(simulator):
+    Lab({CORE.name: simulator}).run([Readings(simulator.sources)])
+
+
+def _events(parts, breaks):
+    times, targets, data = np.concatenate(parts).T
+    gaps = np.diff(times, prepend=0)
+    gaps[[index for index in breaks if index < len(gaps)]] = 0
+    return np.column_stack([gaps, targets >> 8, targets & 0xFF, data & 0xFFFF_FFFF])
+
+
+def _results(data):
+    return np.concatenate([np.zeros(0), *(np.nan_to_num(data[name].values, nan=-1).ravel() for name in sorted(data))])
+
+
+def on_artiq(batch, folder):
+    """The events and the results, with the indexes of the events that follow a reading of the counter."""
+    parts, breaks = [], {0}
+
+    class Tapped(LiveCrate):
+        submitted = 0
+
+        def submit(self, rows):
+            taken = super().submit(rows)
+            parts.append(rows[:taken, :3].copy())
+            self.submitted += taken
+            return taken
+
+        def counter(self):
+            breaks.add(self.submitted)
+            return super().counter()
+
+    core = replace(CORE, bin=Path(folder))
+    driver = ArtiqDriver(core, site.VirtualSite(core))
+    with mock.patch.object(site, "LiveCrate", Tapped), contextlib.closing(driver):
+        driver.connect()
+        driver.upload(batch)
+        driver.arm()
+        _play(driver.simulator())
+        driver.wait()
+        data = driver.fetch()
+        driver.idle()
+    return _events(parts, breaks), _results(data), sorted(breaks)
+
+
+def on_simulator(batch, version, breaks):
+    program, parts = batch.programs[CORE.name], []
+    if version == 8:
+        program = replace(program, device_db=with_old_urukuls(program.device_db))
+    simulator = KernelSimulator(program, CORE, batch, raw_events=parts)
+    _play(simulator)
+    return _events(parts, set(breaks)), _results(simulator.data())
+
+
+def digest(array):
+    return hashlib.sha256(array.astype(array.dtype.newbyteorder("<")).tobytes()).hexdigest()
+
+
+def version_in(folder):
+    return major_version(replace(CORE, bin=Path(folder)))
+
+
+def read_trace(path):
+    """The batch, and what was recorded of it."""
+    trace = json.loads(path.read_text(encoding="utf-8"))
+    source = path.with_name(trace["kernel"]).read_text(encoding="utf-8")
+    words = tuple(WordMap(**each | {"shape": tuple(each["shape"])}) for each in trace["words"])
+    program = KernelProgram(CORE.name, source, trace["device_db"], trace["ports"], trace["words_per_shot"], words)
+    box = (range(trace["points"]),)
+    shots = range(trace["shots"])
+    return Batch(trace["batch"], box, shots, Timing(0, 0), trace["duration_ns"], {CORE.name: program}), trace
+
+
+def record(path, batch, folder, version):
+    program = batch.programs[CORE.name]
+    events, results, breaks = on_artiq(batch, folder)
+    aliases = [name for name, entry in program.device_db.items() if isinstance(entry, str)]
+    trace = {
+        "artiq": version,
+        "kernel": f"{path.stem}.kernel",
+        "device_db": {name: program.device_db[name] for name in [*aliases, *devices_behind(program)]},
+        "ports": program.ports,
+        "words_per_shot": program.words_per_shot,
+        "words": [asdict(each) for each in program.words],
+        "batch": program.number_of(batch),
+        "points": batch.points,
+        "shots": len(batch.shots),
+        "duration_ns": batch.duration_ns,
+        "breaks": breaks,
+        "first_events": events[:KEPT_EVENTS].tolist(),
+        "events": len(events),
+        "events_sha256": digest(events),
+        "results_sha256": digest(results),
+    }
+    lines = (f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in trace.items())
+    (TRACES / f"{path.stem}.artiq{version}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    (TRACES / trace["kernel"]).write_text(program.source, encoding="utf-8")
+    print(f"{path.name}: {len(events):,} events on ARTIQ {version}")
+
+
+if __name__ == "__main__":
+    versions = {folder: version_in(folder) for folder in sys.argv[1:]}
+    if sorted(versions.values()) != [8, 9]:
+        sys.exit("Name the folders of ARTIQ 8 and 9: their traces share each kernel.")
+    for path in experiments():
+        batch = last_batch(path)
+        for folder, version in versions.items():
+            record(path, batch, folder, version)
