@@ -8,7 +8,7 @@ import numpy as np
 
 from qhil.artefacts.trace import EVENT, Response
 from qhil.compile.planner import compile_scan
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.runners import preparing
 from qhil.runners.checking import simulators_of
 from qhil.targets.outputs import outputs_of
@@ -71,8 +71,8 @@ class Recorder:
 
 
 def trace_of(scan, batch, reading=0):
-    """Execute one batch. Returns its events, and the `Lab` with their `.sources`, `.waves` and `.start_ns`."""
-    lab, recorder = Lab(simulators_of(scan, batch), scan.links, outputs=outputs_of(scan)), Recorder(reading)
+    """Execute one batch. Returns its events, and the `Cosimulator` with their `.sources`, `.waves` and `.start_ns`."""
+    lab, recorder = Cosimulator(simulators_of(scan, batch), scan.links, outputs=outputs_of(scan)), Recorder(reading)
     lab.run([recorder])
     return np.concatenate(recorder.parts), lab
 

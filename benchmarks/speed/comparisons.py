@@ -17,7 +17,7 @@ from qhil.compile import opt
 from qhil.compile.circuits.ions.convert_ion_to_rtio import ConvertIonToRtio
 from qhil.compile.circuits.ions.gates_to_pulses import GatesToPulses
 from qhil.compile.q1.passes.linearise import LineariseQ1CfToQ1Pass
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.qblox.simulator.cluster import ClusterSimulator
 from qhil.devices.qblox.simulator.foreign import check_sequence
 from qhil.runners import preparing
@@ -67,7 +67,7 @@ def _executed(plan: Plan) -> list[Any]:
     ends = []
     for batch in plan.batches:
         simulator = ClusterSimulator(batch.programs["cluster"])
-        Lab({"cluster": simulator}).run([])
+        Cosimulator({"cluster": simulator}).run([])
         for source, found in enumerate(simulator.acquisitions().values()):
             counts = [count for each in found.values() for count in each["acquisition"]["bins"]["avg_cnt"].tolist()]
             ends.append([simulator.registers(source), counts])

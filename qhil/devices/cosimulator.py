@@ -64,7 +64,7 @@ class _Cable:
         self._receiver.simulator.trigger(arrivals, known_until_ns)
 
 
-class Lab:
+class Cosimulator:
     """`links` are those in use. Without `jitter`, a random generator, triggers arrive exactly on time.
 
     Listeners hear `outputs` as their devices do: see `DigitalLines`. Those of an instrument that has no simulator

@@ -54,7 +54,7 @@ class Connector:
 
 
 @dataclass(frozen=True)
-class Tone:
+class IdleTone:
     channel: str
     amplitude: Fraction
     frequency_hz: Fraction
@@ -66,7 +66,7 @@ class Held:
 
     level: Fraction = Fraction(0)
     """A fraction of full scale. A digital line has 1 when it is active, whether that is high or low."""
-    tones: tuple[Tone, ...] = ()
+    tones: tuple[IdleTone, ...] = ()
     as_found: bool = False
     """True where the level is the one that was read back as the run began."""
 
@@ -170,7 +170,7 @@ class Output:
         if channel.frequency_hz is None:
             return Held(bias_of(channel) + (channel.amplitude or 0))
         amplitude = Fraction(1) if channel.amplitude is None else channel.amplitude
-        return Held(bias_of(channel), (Tone(channel.name, amplitude, channel.frequency_hz),))
+        return Held(bias_of(channel), (IdleTone(channel.name, amplitude, channel.frequency_hz),))
 
     def _sum(self, parts: Iterable[Held]) -> Held:
         total = sum(parts, Held())

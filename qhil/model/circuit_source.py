@@ -35,7 +35,7 @@ class Gate(NamedTuple):
     adjoint: bool = False
 
 
-class Tone(NamedTuple):
+class LaserTone(NamedTuple):
     """`place` says which of its ion's two tones this is. `light_hz` is the frequency of the light itself."""
 
     qubit: int
@@ -49,7 +49,7 @@ class Tones(NamedTuple):
     """The pulses of one protocol of the `ion` dialect, which start together."""
 
     location: Location
-    tones: tuple[Tone, ...]
+    tones: tuple[LaserTone, ...]
 
 
 class Measure(NamedTuple):
@@ -97,7 +97,7 @@ Statement = Gate | Tones | Measure | Assign | Report | For | If
 Statements = tuple[Statement, ...]
 
 
-class Source(NamedTuple):
+class SourceCircuit(NamedTuple):
     """`registers` gives each register's name and its bits, from bit 0. It is None where `Report` gives the bits."""
 
     location: Location

@@ -24,7 +24,7 @@ from qhil.checker.outcomes import forced_outcomes, patterns_of
 from qhil.checker.played import swept_fields
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Catalogue
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.protocol import Simulator
 from qhil.model.quantities.values import Box
 from qhil.model.scan import Scan
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Proof:
+class CheckReport:
     played: dict[Box, dict[str, Played]] = field(default_factory=dict)
     least_slack: Slack | None = None
 
@@ -76,7 +76,7 @@ def simulators_of(
     return simulators
 
 
-def prove(scan: Scan, plan: Plan, progress: Progress = quietly) -> Proof:
+def check_plan(scan: Scan, plan: Plan, progress: Progress = quietly) -> CheckReport:
     """Raises `InputError`, naming the step, at the first fault or difference."""
     check_coverage(scan, plan)
     check_circuit(scan)
@@ -105,7 +105,7 @@ class _UntilStarted:
 
 class _Prover:
     def __init__(self, scan: Scan, progress: Progress) -> None:
-        self.proof = Proof()
+        self.proof = CheckReport()
         self._scan, self._progress = scan, progress
         self._catalogue, self._swept, self._outcomes = Catalogue(scan), swept_fields(scan), forced_outcomes(scan)
 
@@ -119,7 +119,7 @@ class _Prover:
         if not leftovers.depend_on_the_last_batch_alone:
             raise MismatchError("its kernel can play a batch differently later in the run", self._scan.location)
 
-    def prove(self, batches: Sequence[tuple[Batch, Sequence[Batch]]], leftovers: Leftovers | None = None) -> None:
+    def check_plan(self, batches: Sequence[tuple[Batch, Sequence[Batch]]], leftovers: Leftovers | None = None) -> None:
         scan, carries = self._scan, bool(leftovers and leftovers.followed)
         for done, (batch, before) in enumerate(batches):
             self._progress("checking", done / len(batches))
@@ -134,7 +134,7 @@ class _Prover:
         """A crate that is astray hides a kernel that drives an output there as it starts."""
         scan, timeline, lab = self._scan, Timeline(self._catalogue, batch, self._outcomes[:1]), None
         try:
-            lab = Lab(simulators_of(scan, batch), scan.links, outputs=self._catalogue.outputs)
+            lab = Cosimulator(simulators_of(scan, batch), scan.links, outputs=self._catalogue.outputs)
             with suppress(_StartedError):
                 lab.run([Comparison(timeline, lab.sources, lab.waves, self._swept), _UntilStarted()])
         except ProgramFault as fault:
@@ -144,7 +144,7 @@ class _Prover:
         scan, batch, proof, lab = self._scan, timeline.batch, self.proof, None
         try:
             simulators = simulators_of(scan, batch, astray=True, before=before, leftovers=leftovers)
-            lab = Lab(simulators, scan.links, outputs=timeline.catalogue.outputs)
+            lab = Cosimulator(simulators, scan.links, outputs=timeline.catalogue.outputs)
             comparison = Comparison(timeline, lab.sources, lab.waves, self._swept)
             lab.run([comparison])
             data = {name: each for simulator in simulators.values() for name, each in simulator.data().items()}
@@ -177,7 +177,7 @@ def _distinct(batches: Sequence[Batch], in_pairs: bool = False) -> list[tuple[Ba
     return list(distinct.values())
 
 
-def refusal(fault: ProgramFault, timeline: Timeline, lab: Lab | None) -> InputError:
+def refusal(fault: ProgramFault, timeline: Timeline, lab: Cosimulator | None) -> InputError:
     near, start_ns = None, lab.start_ns if lab and fault.start_ns is None else fault.start_ns
     if fault.time_ns is not None and start_ns is not None:
         near = step_near(timeline, start_ns, fault.channel, fault.time_ns)

@@ -23,7 +23,7 @@ from qhil.checker.outcomes import forced_outcomes
 from qhil.checker.sheet import Shot
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Catalogue, Points, walk_shot
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.model.scan import Scan
 from qhil.results.store.stored import ResultFile
 from qhil.results.store.stored_plan import read_outline
@@ -101,7 +101,7 @@ def _lead_ns(timeline: Timeline) -> int:
     asked = Shot.at(timeline, 0, forced_outcomes(scan)[0]).asked
     ends_ns = asked["end_ns"][asked["kind"] == rows.WINDOW]
     with suppress(ProgramFault):  # The check meets it again, and names its step.
-        lab = Lab(simulators_of(scan, batch), scan.links, outputs=timeline.catalogue.outputs)
+        lab = Cosimulator(simulators_of(scan, batch), scan.links, outputs=timeline.catalogue.outputs)
         try:
             if len(ends_ns):
                 lab.run([_FirstWindow()])

@@ -12,7 +12,7 @@ from qhil.model.quantities.values import Value
 from qhil.model.scan import Scan
 from qhil.model.steps import Wait
 from qhil.model.wiring import Channel, Instrument, Wiring
-from qhil.runners.checking import prove
+from qhil.runners.checking import check_plan
 from qhil.support.errors import InputError
 from qhil.targets.outputs import bench_outputs
 
@@ -47,5 +47,5 @@ def _plans(wiring: Wiring, channels: Sequence[Channel]) -> Iterator[tuple[Scan, 
         yield from _plans(wiring, channels[: len(channels) // 2])
         yield from _plans(wiring, channels[len(channels) // 2 :])
     else:
-        prove(scan, plan)
+        check_plan(scan, plan)
         yield scan, plan

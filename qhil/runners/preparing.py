@@ -21,7 +21,7 @@ from qhil.support.errors import InputError, suggest
 if TYPE_CHECKING:
     from qhil.artefacts.plan import Plan
     from qhil.results.store.stored import Provenance
-    from qhil.runners.checking import Proof
+    from qhil.runners.checking import CheckReport
 
 Progress = Callable[[str, float], None]
 """Told a stage (`checking` or `running`) and the fraction of it that is done."""
@@ -35,7 +35,7 @@ def quietly(stage: str, done: float) -> None:
 class Prepared:
     scan: Scan
     plan: Plan
-    proof: Proof
+    proof: CheckReport
     runner: str
     backends: Mapping[str, BackendName]
 
@@ -88,9 +88,9 @@ def plan_for(scan: Scan, runner: str = "sim") -> Plan:
 
 def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly) -> Prepared:
     plan = plan_for(scan, runner)
-    from qhil.runners.checking import prove
+    from qhil.runners.checking import check_plan
 
-    return Prepared(scan, plan, prove(scan, plan, progress), runner, backends_of(scan, runner))
+    return Prepared(scan, plan, check_plan(scan, plan, progress), runner, backends_of(scan, runner))
 
 
 def runner_named(wiring: Wiring, name: str) -> Runner:

@@ -35,12 +35,12 @@ def is_of_first_release(path: Path) -> bool:
 
 def prepare_stored(path: Path, scan: Scan, provenance: Provenance, progress: Progress) -> Prepared:
     """The stored plan has to pass today's check."""
-    from qhil.runners.checking import prove
+    from qhil.runners.checking import check_plan
 
     try:
         _check_bench_state_is_known(path, scan)
         plan = stored_plan(path, scan)
-        proof = prove(scan, plan, progress)
+        proof = check_plan(scan, plan, progress)
     except InputError as error:
         version = provenance.versions.get("qhil")
         cause = error.cause.replace("the compiled program is wrong", "its stored programs fail today's check")

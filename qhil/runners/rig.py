@@ -10,7 +10,7 @@ import numpy as np
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.protocol import Backend
 from qhil.model.bench_state import bias_of
 from qhil.model.scan import Scan
@@ -156,7 +156,7 @@ class Rig:
 
             jitter = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(batch.index, _JITTER_STREAM)))
             lab, stream = (
-                Lab(simulators, self._scan.links, jitter, self._outputs),
+                Cosimulator(simulators, self._scan.links, jitter, self._outputs),
                 np.random.SeedSequence(seed, spawn_key=(batch.index,)),
             )
             lab.run(build_devices(self._scan.simulated, self._scan.wiring, lab.sources, lab.waves, stream))

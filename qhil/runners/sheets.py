@@ -18,7 +18,7 @@ from qhil.checker.outcomes import forced_outcomes
 from qhil.checker.sheet import Shot, recover
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Catalogue, Outcomes
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.model.quantities.values import Value, box_shape
 from qhil.model.resolve.points import choose_point
 from qhil.model.scan import Scan
@@ -45,7 +45,7 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     shot, outcomes = max(shots, key=lambda pair: len(pair[0].asked))
     lab = None
     try:
-        lab = Lab(simulators_of(scan, batch, slack_marks=True), scan.links, outputs=catalogue.outputs)
+        lab = Cosimulator(simulators_of(scan, batch, slack_marks=True), scan.links, outputs=catalogue.outputs)
         recorder = _Recorder(lab, shot.span_ns)
         with contextlib.suppress(_SeenEnoughError):
             lab.run([Comparison(shot.timeline, lab.sources, lab.waves, {}), recorder])
@@ -86,7 +86,7 @@ class _SeenEnoughError(Exception):
 class _Recorder:
     """Keeps a span of the trace, and each output's last row before it."""
 
-    def __init__(self, lab: Lab, span_ns: range) -> None:
+    def __init__(self, lab: Cosimulator, span_ns: range) -> None:
         self._lab, self._span_ns = lab, span_ns
         self._kept: Events = np.empty(0, EVENT)
 

@@ -27,7 +27,7 @@ from qhil.devices.artiq.virtual.core import VirtualCore, require_known
 from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_pll_n
 from qhil.devices.artiq.virtual.isolation import isolated
 from qhil.devices.artiq.virtual.session import Session
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.physics import build_devices
 from qhil.model.quantities.units import TIME, format_quantity
 from qhil.model.resolve.loading import LoadedBench, load_bench
@@ -99,7 +99,7 @@ def serve(request: CoreRequest) -> None:
         child = resources.enter_context(_artiq_run(core, copy, request.experiment)) if request.experiment else None
         is_over = (lambda: child.poll() is not None) if child else resources.enter_context(_until_signalled())
         session = Session(VirtualCore(host, crate, version, _say), is_over, findings.add)
-        lab = Lab({core.name: session}, outputs=outputs)
+        lab = Cosimulator({core.name: session}, outputs=outputs)
         listeners = _listeners(bench, lab, request, resources)
         if child is None:
             _say(f"{core.name} listens on {host.address}. Give ARTIQ this device database; Ctrl-C ends.")
@@ -166,7 +166,9 @@ def _ports(wiring: Wiring, core: CoreDevice) -> dict[str, str | None]:
     return {port.name: channel for port, channel in ends if port is not None and port.instrument == core.name}
 
 
-def _listeners(bench: LoadedBench, lab: Lab, request: CoreRequest, resources: contextlib.ExitStack) -> list[Listener]:
+def _listeners(
+    bench: LoadedBench, lab: Cosimulator, request: CoreRequest, resources: contextlib.ExitStack
+) -> list[Listener]:
     seed = np.random.SeedSequence(request.seed)
     listeners = build_devices(bench.simulated, bench.wiring, lab.sources, lab.waves, seed)
     if request.vcd is not None:

@@ -10,9 +10,9 @@ import pytest
 from qhil.artefacts.qblox import ClusterProgram
 from qhil.checker.errors import MismatchError
 from qhil.compile import planner
-from qhil.devices.qblox.simulator.scope import Scope
+from qhil.devices.qblox.simulator.scope import Oscilloscope
 from qhil.runners import preparing, rig
-from qhil.runners.checking import prove
+from qhil.runners.checking import check_plan
 from qhil.support.errors import InputError
 from tests.compile.artiq import crate
 from tests.support import EXPERIMENTS, checked, scan_of, with_programs
@@ -59,7 +59,7 @@ def plus(amount):
 def refusal(name, change):
     scan = preparing.load(EXPERIMENTS / f"{name}.yaml", overrides={"shots": 4})
     with pytest.raises(MismatchError) as caught:
-        prove(scan, with_programs(preparing.plan_for(scan), change))
+        check_plan(scan, with_programs(preparing.plan_for(scan), change))
     return caught.value
 
 
@@ -128,10 +128,10 @@ def test_a_state_that_is_left_over_from_the_turn_before_is_refused(tmp_path):
         """,
     )
     plan = preparing.plan_for(scan)
-    prove(scan, plan)
+    check_plan(scan, plan)
     forgetful = corrupt("q0.drive", r"(?s)set_cond 0.*?(latch_rst)", lambda _: "wait")
     with pytest.raises(MismatchError, match="where 0 was asked for"):
-        prove(scan, with_programs(plan, forgetful))
+        check_plan(scan, with_programs(plan, forgetful))
 
 
 @pytest.mark.parametrize("tick", [0, 63, 64, 3999, 7999])
@@ -140,7 +140,7 @@ def test_one_sample_of_a_long_drag_pulse_that_is_two_steps_off_is_refused(tmp_pa
         tmp_path, "sequence: [pulse: {use: q0.x180, shape: drag, beta: 0.7, duration: 8 us, amplitude: 0.9}]"
     )
     plan = preparing.plan_for(scan)
-    prove(scan, plan)
+    check_plan(scan, plan)
 
     def dented(sequencer):
         sequence = copy.deepcopy(sequencer.sequence)
@@ -148,7 +148,7 @@ def test_one_sample_of_a_long_drag_pulse_that_is_two_steps_off_is_refused(tmp_pa
         return replace(sequencer, sequence=sequence)
 
     with pytest.raises(MismatchError):
-        prove(scan, with_programs(plan, on_sequencer("q0.drive", dented)))
+        check_plan(scan, with_programs(plan, on_sequencer("q0.drive", dented)))
 
 
 @pytest.mark.parametrize("name", ["rabi", "mixed_rabi"])
@@ -198,7 +198,7 @@ def prove_with(prepared, *changes):
             source = source.replace(old, new, 1)
         return replace(kernel, source=source)
 
-    prove(prepared.scan, with_programs(prepared.plan, corrupted))
+    check_plan(prepared.scan, with_programs(prepared.plan, corrupted))
 
 
 def in_build(*statements):
@@ -296,7 +296,7 @@ def test_a_scope_that_keeps_only_its_last_trace_is_refused(tmp_path, module, por
 
     prepared = traced(tmp_path, module, ports, more)
     with pytest.raises(MismatchError, match="'m_trace_i' goes astray"):
-        prove(prepared.scan, with_programs(prepared.plan, forgetful))
+        check_plan(prepared.scan, with_programs(prepared.plan, forgetful))
 
 
 @pytest.mark.parametrize(
@@ -310,12 +310,12 @@ def test_a_scope_that_keeps_only_its_last_trace_is_refused(tmp_path, module, por
     ],
 )
 def test_a_trace_with_wrong_values_is_refused(tmp_path, monkeypatch, change):
-    def misread(scope, read=Scope.read):
+    def misread(scope, read=Oscilloscope.read):
         i, q = (paths := read(scope)).values()
         i["data"], q["data"] = change(i["data"], q["data"])
         return paths
 
-    monkeypatch.setattr(Scope, "read", misread)
+    monkeypatch.setattr(Oscilloscope, "read", misread)
     with pytest.raises(MismatchError, match=r"'m_trace_[iq]' goes astray"):
         traced(tmp_path)
 

@@ -6,7 +6,7 @@ import pytest
 
 from qhil.checker.cluster.settings import check_cluster_settings
 from qhil.checker.errors import MismatchError
-from qhil.runners.checking import prove
+from qhil.runners.checking import check_plan
 from qhil.targets.qblox.settings import Parameter
 from tests.support import checked, with_programs
 
@@ -113,4 +113,4 @@ def test_a_corrupted_setting_is_refused(prepared, corruption):
     with pytest.raises(MismatchError):
         check_cluster_settings(prepared.scan, plan)
     with pytest.raises(MismatchError):
-        prove(prepared.scan, plan)
+        check_plan(prepared.scan, plan)

@@ -12,7 +12,7 @@ from qhil.checker.errors import MismatchError
 from qhil.checker.outcomes import forced_outcomes, patterns_of
 from qhil.model import steps
 from qhil.runners import preparing
-from qhil.runners.checking import prove
+from qhil.runners.checking import check_plan
 from tests.support import KASLI, checked, scan_of, with_programs
 
 BENCH = """
@@ -55,9 +55,9 @@ def with_test(plan, comparison, wrong):
 def test_a_kernel_that_compares_otherwise_is_refused(tmp_path, counter, wrong):
     scan = counting(tmp_path, "n", branch("n < 7"), counter)
     plan = preparing.plan_for(scan)
-    prove(scan, with_test(plan, "< 7", "n <= 6"))
+    check_plan(scan, with_test(plan, "< 7", "n <= 6"))
     with pytest.raises(MismatchError):
-        prove(scan, with_test(plan, "< 7", wrong))
+        check_plan(scan, with_test(plan, "< 7", wrong))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_kernel_that_compares_otherwise_is_refused(tmp_path, counter, wrong):
 def test_counts_above_those_expected_are_tried(tmp_path, counter, wrong):
     scan = counting(tmp_path, "n", branch("n < 12"), counter)
     with pytest.raises(MismatchError):
-        prove(scan, with_test(preparing.plan_for(scan), "< 12", wrong))
+        check_plan(scan, with_test(preparing.plan_for(scan), "< 12", wrong))
 
 
 def test_a_narrow_counter_is_not_saturated(tmp_path):
@@ -85,7 +85,7 @@ def test_the_last_comparison_of_a_nested_sum_of_products_is_seen(tmp_path, wrong
     inner = branch("a < 11 and b < 12 or c < 13 and d < 14 or e >= 3 and f < 15")
     scan = counting(tmp_path, "abcdefg", branch("g == 2", f"[{inner}]"))
     with pytest.raises(MismatchError):
-        prove(scan, with_test(preparing.plan_for(scan), "< 15", wrong))
+        check_plan(scan, with_test(preparing.plan_for(scan), "< 15", wrong))
 
 
 @pytest.mark.parametrize(("shots", "points"), [(1, 1), (3, 1), (100, 1), (100, 20)])

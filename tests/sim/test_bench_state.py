@@ -8,7 +8,7 @@ import pytest
 from qhil import InputError
 from qhil.checker.errors import MismatchError
 from qhil.runners import preparing, rig
-from qhil.runners.checking import prove
+from qhil.runners.checking import check_plan
 from tests.sim import stand_ins
 from tests.support import BENCHES, KASLI, checked, run, scan_of, write
 
@@ -165,7 +165,7 @@ def test_programs_that_were_compiled_for_another_state_are_refused(tmp_path, exp
     assert old in experiment + bench
     plan = preparing.plan_for(scan_of(tmp_path, experiment.replace(old, new), bench.replace(old, new)))
     with pytest.raises(MismatchError):
-        prove(scan, plan)
+        check_plan(scan, plan)
 
 
 @pytest.mark.parametrize(

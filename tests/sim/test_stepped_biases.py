@@ -9,10 +9,10 @@ from qhil.artefacts.artiq import END, PAUSE
 from qhil.artefacts.trace import OUTPUT
 from qhil.checker.errors import MismatchError
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.qblox.driver.controls import Controls
 from qhil.runners import preparing
-from qhil.runners.checking import prove
+from qhil.runners.checking import check_plan
 from qhil.targets.outputs import outputs_of
 from tests.support import KASLI, Recorder, checked, run
 
@@ -45,7 +45,7 @@ def test_a_kernel_leaves_each_value_standing_until_the_run_ends(tmp_path, keys, 
     scan, (*before, last) = prepared.scan, prepared.plan.batches
     program, core = last.programs["kasli"], scan.wiring.instruments["kasli"]
     simulator = KernelSimulator(program, core, last, outputs=outputs_of(scan), before=before, ending=ending)
-    lab, recorder = Lab({"kasli": simulator}), Recorder()
+    lab, recorder = Cosimulator({"kasli": simulator}), Recorder()
     lab.run([recorder])
     events, coil = np.concatenate(recorder.parts), [source.channel for source in lab.sources].index("coil")
     levels = events[(events["source"] == coil) & (events["kind"] == OUTPUT)]["level"].real
@@ -61,7 +61,7 @@ def test_programs_that_return_to_the_bias_between_batches_are_refused(tmp_path, 
     scan = checked(tmp_path, HYSTERESIS, bench.replace("KEYS", "")).scan
     returning = {name: replace(each, offset_is_sequential=False) for name, each in scan.channels.items()}
     with pytest.raises(MismatchError):
-        prove(scan, preparing.plan_for(replace(scan, channels=returning)))
+        check_plan(scan, preparing.plan_for(replace(scan, channels=returning)))
 
 
 @pytest.mark.parametrize(("keys", "idle"), [("", 0.1), ("idle: disabled, slew: 2 / s", 0), ("idle: keep", 0)])

@@ -8,7 +8,7 @@ import pytest
 
 from qhil.checker.errors import MismatchError
 from qhil.runners import preparing, rig
-from qhil.runners.checking import prove
+from qhil.runners.checking import check_plan
 from tests.support import plan_of, run, scan_of, write
 
 SLOW = """
@@ -116,13 +116,13 @@ def test_a_plan_that_does_not_cover_the_scan_is_refused(tmp_path, change, words)
     scan = scan_of(tmp_path, SLOW, "ion")
     plan = preparing.plan_for(scan)
     with pytest.raises(MismatchError, match=words):
-        prove(scan, replace(plan, batches=tuple(change(plan.batches))))
+        check_plan(scan, replace(plan, batches=tuple(change(plan.batches))))
 
 
 def test_a_plan_that_forgets_the_period_or_the_order_is_refused(tmp_path):
     experiment = "period: 2 ms\n" + "\n".join(line.strip() for line in STEPPED.replace("SHOTS", "4").splitlines())
     scan = scan_of(tmp_path, experiment.replace("points: 10", "points: 3, order: sequential"))
     with pytest.raises(MismatchError, match="do not keep the `period`"):
-        prove(scan, preparing.plan_for(replace(scan, period_ns=None)))
+        check_plan(scan, preparing.plan_for(replace(scan, period_ns=None)))
     with pytest.raises(MismatchError, match="goes back along 'a'"):
-        prove(scan, preparing.plan_for(scan_of(tmp_path, experiment.replace("points: 10", "points: 3"))))
+        check_plan(scan, preparing.plan_for(scan_of(tmp_path, experiment.replace("points: 10", "points: 3"))))

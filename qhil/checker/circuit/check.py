@@ -25,7 +25,7 @@ from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
 from qhil.model import steps
 from qhil.model.resolve.circuit import CircuitRecord
-from qhil.model.resolve.circuit_calibration import IonCalibration
+from qhil.model.resolve.circuit_calibration import IonGateCalibration
 from qhil.model.resolve.shot_checks import steps_played
 from qhil.model.scan import Scan
 from qhil.support.garbage import collecting_seldom
@@ -95,7 +95,7 @@ class _Check:
 
     def _check(self, point: Point, shorten: Shortening) -> None:
         calibration, every = self._calibration, np.ones(self._count, bool)
-        ions = calibration if isinstance(calibration, IonCalibration) else None
+        ions = calibration if isinstance(calibration, IonGateCalibration) else None
         thresholds = {ion.counter: ion.threshold for ion in ions.qubits} if ions else {}
         flights_ns = {name: channel.time_of_flight_ns for name, channel in self._scan.wiring.channels.items()}
         layout = Layout(point, self._high, thresholds, flights_ns, shorten)

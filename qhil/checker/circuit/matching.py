@@ -19,7 +19,7 @@ from qhil.checker.circuit.residual import Residual
 from qhil.checker.circuit.source import Asked, is_named, qubits_of
 from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
-from qhil.model.resolve.circuit_calibration import GateCalibration, IonCalibration
+from qhil.model.resolve.circuit_calibration import GateCalibration, IonGateCalibration
 from qhil.support.errors import Location
 
 _MOST_ENTANGLED = 10
@@ -64,7 +64,7 @@ class Matcher:
 
     def __init__(self, calibration: GateCalibration, high: Mapping[str, bool], leeway: Leeway, where: str) -> None:
         self._calibration = calibration
-        self._has_ions = isinstance(calibration, IonCalibration)
+        self._has_ions = isinstance(calibration, IonGateCalibration)
         self._grain = grain_of(calibration)
         self._high = high
         self._leeway = leeway
@@ -297,7 +297,7 @@ class Matcher:
         action = self._reach(qubit, "measure")
         if action.result != asked.result:
             raise _DiffersError
-        if isinstance(self._calibration, IonCalibration):
+        if isinstance(self._calibration, IonGateCalibration):
             (seconds,) = asked.numbers or (self._calibration.detection_s,)
             if abs(action.end_ns - action.event.start_ns - seconds * 1e9) > HALF_NS:
                 raise _DiffersError
@@ -318,7 +318,7 @@ class Matcher:
 
     def _tones(self, statement: source.Tones, durations: Sequence[float]) -> None:
         """A protocol of the `ion` dialect gives its tones outright, so those are compared and not what they do."""
-        assert isinstance(self._calibration, IonCalibration)
+        assert isinstance(self._calibration, IonGateCalibration)
         raman_hz = self._calibration.raman_hz
         timed = zip(statement.tones, durations, strict=True)
         wanted = sorted((each for each in timed if _nanoseconds(each[1])), key=lambda each: each[0][:2])

@@ -14,7 +14,7 @@ from qhil.checker.circuit.steps import Event, at
 from qhil.checker.errors import MismatchError
 from qhil.model import steps
 from qhil.model.quantities.values import Value
-from qhil.model.resolve.circuit_calibration import GateCalibration, IonCalibration, TransmonCalibration
+from qhil.model.resolve.circuit_calibration import GateCalibration, IonGateCalibration, TransmonGateCalibration
 
 TONE_TOLERANCE_HZ = 2.0
 """A float holds an optical frequency to a fraction of a hertz."""
@@ -54,14 +54,18 @@ class Action:
 def grain_of(calibration: GateCalibration) -> float:
     """The finest angle that the bench can be asked for, in radians."""
     rates = (
-        [drive.rad_per_ns for drive in calibration.drives.values()] if isinstance(calibration, IonCalibration) else []
+        [drive.rad_per_ns for drive in calibration.drives.values()]
+        if isinstance(calibration, IonGateCalibration)
+        else []
     )
     return max([_PHASE_GRAIN, *rates])
 
 
 def read_actions(events: Sequence[Event], calibration: GateCalibration, point: Sequence[int]) -> list[Action]:
     """The actions are in the order in which they start."""
-    reader = _Ions(calibration, point) if isinstance(calibration, IonCalibration) else _Transmons(calibration, point)
+    reader = (
+        _Ions(calibration, point) if isinstance(calibration, IonGateCalibration) else _Transmons(calibration, point)
+    )
     actions: list[Action] = []
     ordered = sorted(events, key=lambda event: (event.start_ns, event.stretch))
     for _, together in groupby(ordered, lambda event: (event.start_ns, event.stretch, id(event.shots))):
@@ -102,7 +106,7 @@ def _radians(turns: Value, point: Sequence[int]) -> float:
 
 
 class _Transmons:
-    def __init__(self, calibration: TransmonCalibration, point: Sequence[int]) -> None:
+    def __init__(self, calibration: TransmonGateCalibration, point: Sequence[int]) -> None:
         self._qubits = calibration.qubits
         self._point = point
         self._driven = {qubit.x90.channel: number for number, qubit in enumerate(calibration.qubits)}
@@ -143,7 +147,7 @@ class _Transmons:
 
 
 class _Ions:
-    def __init__(self, calibration: IonCalibration, point: Sequence[int]) -> None:
+    def __init__(self, calibration: IonGateCalibration, point: Sequence[int]) -> None:
         self._calibration = calibration
         self._point = point
         self._lit: dict[str, set[int]] = defaultdict(set)

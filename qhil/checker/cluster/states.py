@@ -14,9 +14,9 @@ from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster, Port
 from qhil.support.errors import Location
 from qhil.targets.qblox import hardware
-from qhil.targets.qblox.hardware import Connector, ModuleType, Setting, Settings
+from qhil.targets.qblox.hardware import ModulePort, ModuleType, Setting, Settings
 from qhil.targets.qblox.homes import home_sequencers
-from qhil.targets.qblox.states import PortStates, Rest
+from qhil.targets.qblox.states import PortState, PortStates
 
 
 def same_settings(what: str, found: Settings, wanted: Settings, location: Location) -> None:
@@ -31,27 +31,27 @@ def same_settings(what: str, found: Settings, wanted: Settings, location: Locati
             raise MismatchError(f"it sets `{name}` of {what} to {one}, and not to {other}", location)
 
 
-def jack_of(cluster: Cluster, port: Port) -> tuple[ModuleType, Connector]:
+def jack_of(cluster: Cluster, port: Port) -> tuple[ModuleType, ModulePort]:
     connector = hardware.parse_port(port.name)
     assert connector is not None
     return hardware.MODULE_TYPES[cluster.modules[connector.slot]], connector
 
 
-def tuning(kind: ModuleType, port: Connector, lo_hz: Exact) -> dict[str, Setting]:
+def tuning(kind: ModuleType, port: ModulePort, lo_hz: Exact) -> dict[str, Setting]:
     if not kind.is_rf:
         return {}
     lo = kind.lo_names[port.numbers[0]]
     return {f"{lo}_freq": round_half_up(lo_hz), **({f"{lo}_en": True} if kind.lo_has_enable else {})}
 
 
-def attenuator(kind: ModuleType, port: Connector, decibels: Exact | None) -> dict[str, Setting]:
+def attenuator(kind: ModuleType, port: ModulePort, decibels: Exact | None) -> dict[str, Setting]:
     if decibels is None or kind.attenuation_range_db is None or port.direction != "out":
         return {}
     step = kind.attenuation_range_db.step
     return {f"out{port.numbers[0]}_att": float(round_half_up(Fraction(decibels) / step) * step)}
 
 
-def level(kind: ModuleType, port: Connector, output: Output, held: Held) -> dict[str, Setting]:
+def level(kind: ModuleType, port: ModulePort, output: Output, held: Held) -> dict[str, Setting]:
     volts = float(held.level) * (kind.full_scale_volts or 0)
     return {f"out{port.numbers[0]}_offset": volts} if output.connector.kind == "level" else {}
 
@@ -85,7 +85,7 @@ def _check_rest(
     cluster: Cluster,
     output: Output,
     homes: Mapping[str, tuple[int, int]],
-    rest: Rest,
+    rest: PortState,
     held: Held,
     is_played: bool,
 ) -> None:

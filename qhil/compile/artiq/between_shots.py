@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qhil.compile.artiq import outputs
-from qhil.compile.artiq.binding import Line, Rig
+from qhil.compile.artiq.binding import BoundChannel, CrateBinding
 from qhil.compile.artiq.outputs import Tone
 from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.pulse import dialect as pulse
@@ -22,7 +22,7 @@ class Rest:
     after_mu: int = 0
 
 
-def rests_of(plays: Sequence[pulse.PlayOp], rig: Rig, space: Space) -> dict[Line, Rest]:
+def rests_of(plays: Sequence[pulse.PlayOp], rig: CrateBinding, space: Space) -> dict[BoundChannel, Rest]:
     if not rig.scan.idle_between_shots:
         return {}
     tones = {line: outputs.idle_tone(line, space) for line in rig.outputs.values() if _is_on_when_idle(line)}
@@ -35,13 +35,13 @@ def rests_of(plays: Sequence[pulse.PlayOp], rig: Rig, space: Space) -> dict[Line
     }
 
 
-def _is_on_when_idle(line: Line) -> bool:
+def _is_on_when_idle(line: BoundChannel) -> bool:
     if isinstance(line.device, Dac):
         return line.channel.idle == "enabled" and bool(line.channel.amplitude)
     return line.stands_on
 
 
-def _retunes(line: Line, idle: Tone, plays: Sequence[pulse.PlayOp]) -> bool:
+def _retunes(line: BoundChannel, idle: Tone, plays: Sequence[pulse.PlayOp]) -> bool:
     dds = line.device
     assert isinstance(dds, Dds)
     played = {(op.frequency, op.amplitude.data) for op in plays if op.channel.data == line.channel.name}
@@ -55,7 +55,7 @@ def _retunes(line: Line, idle: Tone, plays: Sequence[pulse.PlayOp]) -> bool:
     )
 
 
-def _handover_mu(line: Line, changing: Sequence[Line], rig: Rig) -> tuple[int, int]:
+def _handover_mu(line: BoundChannel, changing: Sequence[BoundChannel], rig: CrateBinding) -> tuple[int, int]:
     """Room on the card's bus for every transfer that can be due at a shot's beginning, and at its end."""
     card = [other for other in rig.outputs.values() if other.card == line.card]
     if len({other.channel.latency_ns for other in card}) > 1:

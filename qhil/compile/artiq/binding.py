@@ -40,7 +40,7 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class BoundChannel:
     """One direction of a channel. `driver` and `card` are attributes of the kernel class, never the user's names."""
 
     channel: Channel
@@ -109,7 +109,7 @@ class Line:
         return InputError(f"'{self.channel.name}' is on {self.kind}, which {what}", remedy, location)
 
 
-class Rig:
+class CrateBinding:
     def __init__(self, scan: Scan, core: CoreDevice, triggers: Sequence[Trigger]) -> None:
         self.scan = scan
         self.core = core
@@ -118,8 +118,8 @@ class Rig:
         self.drivers: dict[str, str] = {}
         """A name in the device database to its attribute in the kernel class."""
         self.ports: dict[str, str | None] = {}
-        self.outputs: dict[str, Line] = {}
-        self.inputs: dict[str, Line] = {}
+        self.outputs: dict[str, BoundChannel] = {}
+        self.inputs: dict[str, BoundChannel] = {}
         self._numbers: Counter[str] = Counter()
         self._users: dict[object, str] = {}
         self._traits: dict[str, tuple[str, bool]] = {}
@@ -144,7 +144,7 @@ class Rig:
         return isinstance(entry, dict) and entry.get("class") == "CoreDMA"
 
     @property
-    def ad9910s(self) -> list[Line]:
+    def ad9910s(self) -> list[BoundChannel]:
         return [line for line in self.outputs.values() if isinstance(line.device, Dds) and line.device.chip == "AD9910"]
 
     def _add_channel(self, channel: Channel) -> None:
@@ -160,13 +160,13 @@ class Rig:
             if not (isinstance(device, EdgeCounter | Adc) or (isinstance(device, Ttl) and device.bidirectional)):
                 raise line.lacks("has no input", "Use a TTLInOut, an EdgeCounter or a Sampler.", channel.location)
 
-    def _bias_line(self, output: Output) -> Line:
+    def _bias_line(self, output: Output) -> BoundChannel:
         line = self._line(output.biased[0], output.port, output)
         self.ports[output.port.name] = None
         _check_output(line, self.scan)
         return line
 
-    def _trigger_line(self, trigger: Trigger) -> Line:
+    def _trigger_line(self, trigger: Trigger) -> BoundChannel:
         line = self._line(Channel(f"the trigger on {trigger.port}", trigger.location), trigger.port)
         if not isinstance(line.device, Ttl):
             raise line.lacks("cannot send a trigger", "Start the link from a TTL.", trigger.location)
@@ -182,7 +182,7 @@ class Rig:
         self.ports[trigger.port.name] = None
         return line
 
-    def _line(self, channel: Channel, port: Port, output: Output | None = None) -> Line:
+    def _line(self, channel: Channel, port: Port, output: Output | None = None) -> BoundChannel:
         device = find_device(self.device_db, port.name, channel.location)
         for resource in _resources(device):
             if resource in self._users:
@@ -195,13 +195,13 @@ class Rig:
         driver = self._driver(device)
         card = self._driver(device.card) if isinstance(device, Dds) else driver
         plain = Output(Connector((), "digital"), (Channel(channel.name, channel.location, port),), ())
-        line = Line(channel, output or plain, device, driver, card)
+        line = BoundChannel(channel, output or plain, device, driver, card)
         if isinstance(device, Dds):
             self._refuse_unlike_drivers(line, device)
             self.drivers |= {device.switch.name: line.switch} if device.switch else {}
         return line
 
-    def _refuse_unlike_drivers(self, line: Line, dds: Dds) -> None:
+    def _refuse_unlike_drivers(self, line: BoundChannel, dds: Dds) -> None:
         """ARTIQ's compiler wants an attribute to have one type in all drivers of a class, and these change it."""
         card = dds.card
         remedy = "Use cards of one revision in an experiment, or update the older card's CPLD."
@@ -247,7 +247,7 @@ def _resources(device: Device) -> list[object]:
     return [device.rtio_channel]
 
 
-def _check_idle(line: Line) -> None:
+def _check_idle(line: BoundChannel) -> None:
     """For each of an output's names, as all have a part in its states."""
     channel, output, where = line.channel, line.output, line.channel.location
     if channel.idle == "keep" and not isinstance(line.device, Dac):
@@ -265,7 +265,7 @@ def _check_idle(line: Line) -> None:
         raise line.lacks("has no level for `idle: enabled`", "Give the channel the `offset` to idle at.", where)
 
 
-def _check_output(line: Line, scan: Scan) -> None:
+def _check_output(line: BoundChannel, scan: Scan) -> None:
     channel, device = line.channel, line.device
     where = channel.location
     if isinstance(device, EdgeCounter | Adc):

@@ -7,13 +7,13 @@ from itertools import product
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.plan import Timing, Usage
 from qhil.compile.artiq import remedies, transitions
-from qhil.compile.artiq.binding import Rig
+from qhil.compile.artiq.binding import CrateBinding
 from qhil.compile.artiq.passes import bursts
 from qhil.compile.artiq.passes.reads import postpone_last_counts
 from qhil.compile.artiq.printer.kernel import Printer, Script
 from qhil.compile.artiq.refusals import GapError
 from qhil.compile.artiq.schedule import Scheduled, schedule
-from qhil.compile.artiq.shot_summary import survey_of
+from qhil.compile.artiq.shot_summary import summarise_shot
 from qhil.compile.artiq.slack import Pace, Shot, estimate_pace, too_late
 from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.backend import Block, Compiled, Needs, Trigger
@@ -54,7 +54,7 @@ class _Draft:
 
 class KernelCompiler:
     def __init__(self, scan: Scan, core: CoreDevice, triggers: Sequence[Trigger]) -> None:
-        self._rig = Rig(scan, core, triggers)
+        self._rig = CrateBinding(scan, core, triggers)
         self._space = Space(scan.box, scan.describe_point)
         self._draft: _Draft | None = None
         if self._rig.words_per_shot > MOST_WORDS_PER_SHOT:
@@ -107,7 +107,7 @@ class KernelCompiler:
 
     def _new_draft(self, shot: pulse.ShotOp) -> _Draft:
         """Without DMA if the CPU keeps up; else with bursts that are recorded once; else with any."""
-        rig, survey = self._rig, survey_of(shot, self._rig, self._space)
+        rig, survey = self._rig, summarise_shot(shot, self._rig, self._space)
         scheduled = schedule(shot, rig, survey)
         postpone_last_counts([(each.variant, each.length) for each in scheduled])
         script = Script(

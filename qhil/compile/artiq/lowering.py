@@ -16,10 +16,10 @@ from xdsl.ir import Region
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq import outputs
 from qhil.compile.artiq.between_shots import Rest
-from qhil.compile.artiq.binding import Level, Line, Rig
+from qhil.compile.artiq.binding import BoundChannel, CrateBinding, Level
 from qhil.compile.artiq.outputs import ONE, Tone, on_line
 from qhil.compile.artiq.refusals import GapError, Unroll, needs_gap
-from qhil.compile.artiq.shot_summary import Survey
+from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.pulse import dialect as pulse
@@ -66,7 +66,7 @@ class _Held(NamedTuple):
 
 @dataclass
 class _Block:
-    held: dict[Line, _Held] = field(default_factory=dict)
+    held: dict[BoundChannel, _Held] = field(default_factory=dict)
     ops: dict[kernel.KernelOp, None] = field(default_factory=dict)
     """In order; a dict, so that one can be taken back quickly."""
     shot_start: Value = ZERO
@@ -74,10 +74,10 @@ class _Block:
     arm_start: Value | None = None
     """Of the innermost `if` around it."""
 
-    def of(self, line: Line) -> _Held:
+    def of(self, line: BoundChannel) -> _Held:
         return self.held.get(line) or _Held()
 
-    def update(self, line: Line, **changes: object) -> None:
+    def update(self, line: BoundChannel, **changes: object) -> None:
         self.held[line] = self.of(line)._replace(**changes)  # type: ignore[arg-type]
 
     def add(self, *ops: kernel.KernelOp) -> None:
@@ -99,13 +99,13 @@ class _Gate(NamedTuple):
 
 
 class Lowering:
-    def __init__(self, rig: Rig, space: Space, survey: Survey, unrolling: Unrolling) -> None:
+    def __init__(self, rig: CrateBinding, space: Space, survey: ShotSummary, unrolling: Unrolling) -> None:
         self._rig = rig
         self._space = space
         self._survey = survey
         self._unrolling = unrolling
         self._values: dict[Value, Value] = {}
-        self._tones: dict[tuple[Line, Value | None, Value], Tone] = {}
+        self._tones: dict[tuple[BoundChannel, Value | None, Value], Tone] = {}
         self._latest: dict[str, _Gate] = {}
 
     def shot(self, shot: pulse.ShotOp) -> list[kernel.KernelOp]:
@@ -117,7 +117,7 @@ class Lowering:
             self._resume_rest(line, rest, self._time(shot.duration) - line.channel.latency_ns, block)
         return list(block.ops)
 
-    def _leave_rest(self, line: Line, rest: Rest, block: _Block) -> None:
+    def _leave_rest(self, line: BoundChannel, rest: Rest, block: _Block) -> None:
         """The time between shots is played as one pulse, which ends here, and so merges with one that touches it."""
         end, origin = Value(-line.channel.latency_ns - rest.before_mu), line.channel.location
         if isinstance(line.device, Dac):
@@ -130,7 +130,7 @@ class Lowering:
             done = end + rules.COARSE_MU + sharing * rules.ATTENUATOR_MU
             block.add(outputs.attenuate(line, self._value(attenuation), done, end))
 
-    def _resume_rest(self, line: Line, rest: Rest, start: Value, block: _Block) -> None:
+    def _resume_rest(self, line: BoundChannel, rest: Rest, start: Value, block: _Block) -> None:
         held, origin = block.of(line), self._rig.shot_end
         if isinstance(line.device, Dac):
             self._open_level(line, Value(line.channel.amplitude or 0), start, origin, block)
@@ -215,7 +215,7 @@ class Lowering:
         self._open(line, start, origin, block)
         self._close(line, start + duration, origin, block)
 
-    def _open(self, line: Line, start: Value, origin: Location, block: _Block) -> None:
+    def _open(self, line: BoundChannel, start: Value, origin: Location, block: _Block) -> None:
         held, (opening_ns, closing_ns) = block.of(line), line.lags_ns
         touches, least_mu = self._touches(held, start), rules.COARSE_MU + opening_ns
         if touches and held.closing:
@@ -233,12 +233,12 @@ class Lowering:
         # An edge at the very time of the closing one replaces it.
         block.add(outputs.edge(line, True, start, origin, closing_ns if touches else opening_ns))
 
-    def _close(self, line: Line, end: Value, origin: Location, block: _Block) -> None:
+    def _close(self, line: BoundChannel, end: Value, origin: Location, block: _Block) -> None:
         closing = outputs.edge(line, False, end, origin, line.lags_ns[1])
         block.add(closing)
         block.update(line, end=end, free=end, closing=closing, is_ragged=False)
 
-    def _open_level(self, line: Line, amplitude: Value, start: Value, origin: Location, block: _Block) -> None:
+    def _open_level(self, line: BoundChannel, amplitude: Value, start: Value, origin: Location, block: _Block) -> None:
         held, follows = block.of(line), None
         if self._touches(held, start) and held.closing and held.tone:
             del block.ops[held.closing]
@@ -249,20 +249,20 @@ class Lowering:
         write.follows = follows
         block.add(write)
 
-    def _close_level(self, line: Line, amplitude: Value, end: Value, origin: Location, block: _Block) -> None:
+    def _close_level(self, line: BoundChannel, amplitude: Value, end: Value, origin: Location, block: _Block) -> None:
         closing = self._write_level(line, ZERO, end, origin)
         closing.closes = IntAttr(1)
         block.add(closing)
         block.update(line, end=end, free=end, closing=closing, tone=Tone(ZERO, amplitude, ZERO))
 
-    def _write_level(self, line: Line, amplitude: Value, at: Value, origin: Location) -> kernel.DacWriteOp:
+    def _write_level(self, line: BoundChannel, amplitude: Value, at: Value, origin: Location) -> kernel.DacWriteOp:
         level = Level(self._value(line.level.value) + amplitude, line.level.kept)
         return outputs.dac_write(line, level, at, origin, self._space)
 
     def _touches(self, held: _Held, start: Value) -> bool:
         return held.end is not None and self._space.not_negative(held.end - start)
 
-    def _tune(self, line: Line, wanted: _Opening, block: _Block) -> None:
+    def _tune(self, line: BoundChannel, wanted: _Opening, block: _Block) -> None:
         held, dds, tone = block.of(line), line.device, wanted.tone
         assert isinstance(dds, Dds)
         if line in self._survey.presets:
@@ -468,7 +468,9 @@ class Lowering:
                 return steps.Not(self._condition(condition.term, origin))
         return replace(condition, terms=tuple(self._condition(term, origin) for term in condition.terms))
 
-    def _settle_shift(self, line: Line, before_turns: Value, start: Value, origin: Location, block: _Block) -> None:
+    def _settle_shift(
+        self, line: BoundChannel, before_turns: Value, start: Value, origin: Location, block: _Block
+    ) -> None:
         """Leave it to the kernel to add a block's shifts, as the steps after the block cannot know of them."""
         held = block.of(line)
         if not (by_turns := held.shift_turns - before_turns).is_whole:

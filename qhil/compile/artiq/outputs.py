@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.binding import Level, Line
+from qhil.compile.artiq.binding import BoundChannel, Level
 from qhil.compile.artiq.sweep_region import Space
 from qhil.model.quantities.units import FREQUENCY, format_quantity
 from qhil.model.quantities.values import ZERO, Value
@@ -31,13 +31,13 @@ class Tone:
         return (self.phase_turns - other.phase_turns).is_whole
 
 
-def on_line(kind: type[kernel.Op], line: Line, at: Value, origin: Location, **more: Any) -> kernel.Op:
+def on_line(kind: type[kernel.Op], line: BoundChannel, at: Value, origin: Location, **more: Any) -> kernel.Op:
     if issubclass(kind, kernel.BusOp):
         more["card"] = line.card
     return kernel.make(kind, at=at, origin=origin, **{"device": line.driver, **more}, label=line.channel.name)
 
 
-def edge(line: Line, on: bool, at: Value, origin: Location, lag_ns: int = 0) -> kernel.KernelOp:
+def edge(line: BoundChannel, on: bool, at: Value, origin: Location, lag_ns: int = 0) -> kernel.KernelOp:
     """Switch a TTL, or a DDS's RF switch. A shutter's edge is played `lag_ns` before `at`."""
     device, at = line.device, at - lag_ns if lag_ns else at
     if not isinstance(device, Dds):
@@ -48,7 +48,7 @@ def edge(line: Line, on: bool, at: Value, origin: Location, lag_ns: int = 0) -> 
     return on_line(kernel.SwitchOp, line, at, origin, span=span, on=bit * on, off=bit * (not on))
 
 
-def dac_write(line: Line, level: Level, at: Value, origin: Location, space: Space) -> kernel.DacWriteOp:
+def dac_write(line: BoundChannel, level: Level, at: Value, origin: Location, space: Space) -> kernel.DacWriteOp:
     assert isinstance(line.device, Dac)
     for margin in (level.value + 1, -level.value + 1):
         if margin.minimum < 0:
@@ -59,25 +59,29 @@ def dac_write(line: Line, level: Level, at: Value, origin: Location, space: Spac
     return on_line(kernel.DacWriteOp, line, at, origin, code=level.code, **more)
 
 
-def attenuate(line: Line, attenuation_db: Value | None, at: Value, free: Value | None = None) -> kernel.AttenuateOp:
+def attenuate(
+    line: BoundChannel, attenuation_db: Value | None, at: Value, free: Value | None = None
+) -> kernel.AttenuateOp:
     code = None if attenuation_db is None else rules.attenuation_word(attenuation_db)
     return on_line(kernel.AttenuateOp, line, at, line.channel.location, span=rules.ATTENUATOR_MU, code=code, free=free)
 
 
-def set_frequency(line: Line, tone: Tone, at: Value, origin: Location, free: Value | None = None) -> kernel.KernelOp:
+def set_frequency(
+    line: BoundChannel, tone: Tone, at: Value, origin: Location, free: Value | None = None
+) -> kernel.KernelOp:
     assert isinstance(line.device, Dds)
     asf, span = (tone.asf, rules.AD9910_SET_MU) if line.device.chip == "AD9910" else (None, rules.AD9912_SET_MU)
     return on_line(kernel.SetFrequencyOp, line, at, origin, span=span, ftw=tone.ftw, asf=asf, free=free)
 
 
-def idle_tone(line: Line, space: Space) -> Tone | None:
+def idle_tone(line: BoundChannel, space: Space) -> Tone | None:
     if not (tones := line.output.standing.tones):
         return None
     where = next(channel.location for channel in line.output.channels if channel.name == tones[0].channel)
     return tone_of(line, Value(tones[0].frequency_hz), Value(tones[0].amplitude), where, space)
 
 
-def tone_of(line: Line, frequency_hz: Value | None, amplitude: Value, origin: Location, space: Space) -> Tone:
+def tone_of(line: BoundChannel, frequency_hz: Value | None, amplitude: Value, origin: Location, space: Space) -> Tone:
     """Its phase is half a turn for a negative amplitude, and otherwise 0."""
     dds = line.device
     assert isinstance(dds, Dds)

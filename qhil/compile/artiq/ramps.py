@@ -6,7 +6,7 @@ The kernel keeps the code that each such output rests at, so a ramp is one call,
 from dataclasses import dataclass, replace
 from math import ceil, floor
 
-from qhil.compile.artiq.binding import Level, Line
+from qhil.compile.artiq.binding import BoundChannel, Level
 from qhil.compile.artiq.formulas import Tables, formula
 from qhil.model.bench_state import PROGRAM_STEP_NS
 from qhil.model.quantities.values import Box, round_half_up
@@ -22,7 +22,7 @@ _SETTLE_MU = rules.whole_cycles_mu(rules.DAC_SETTLE_MU)
 class Ramp:
     """To `goal`, in at most `steps` of `step_codes`. Each step ends a `step_mu`, and the call itself has `call_mu`."""
 
-    line: Line
+    line: BoundChannel
     goal: Level
     steps: int
     step_codes: int
@@ -47,7 +47,7 @@ class Ramp:
         return f"{line.resting_code} = self.ramp_{line.card}({arguments})"
 
 
-def ramp(line: Line, origin: Level | None, goal: Level, costs: CpuCosts) -> Ramp:
+def ramp(line: BoundChannel, origin: Level | None, goal: Level, costs: CpuCosts) -> Ramp:
     """From any point of `origin`, or from anywhere, to any point of `goal`."""
     slew_per_s = line.output.slew_per_s
     assert slew_per_s is not None and isinstance(line.device, Dac)
@@ -58,14 +58,14 @@ def ramp(line: Line, origin: Level | None, goal: Level, costs: CpuCosts) -> Ramp
     return Ramp(line, goal, ceil(_distance(origin, goal) / step_codes), step_codes, step_mu, _call_mu(costs))
 
 
-def ramp_into_sweep(line: Line, costs: CpuCosts) -> Ramp:
+def ramp_into_sweep(line: BoundChannel, costs: CpuCosts) -> Ramp:
     """From anywhere to the nearest level that the sweep spans. A kernel that goes on with a run thus moves nothing."""
     code = line.level.code
     within = round_half_up(code.minimum), min(round_half_up(code.maximum), rules.DAC_TOP_CODE)
     return replace(ramp(line, None, line.level, costs), within=within)
 
 
-def ramp_method(line: Line, costs: CpuCosts) -> str:
+def ramp_method(line: BoundChannel, costs: CpuCosts) -> str:
     assert isinstance(line.device, Dac)
     return f'''\
 @kernel

@@ -6,13 +6,13 @@ import numpy as np
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq import outputs
-from qhil.compile.artiq.binding import Line, Rig
+from qhil.compile.artiq.binding import BoundChannel, CrateBinding
 from qhil.compile.artiq.lowering import Lowering
 from qhil.compile.artiq.passes.buses import place_transfers
 from qhil.compile.artiq.passes.ordering import in_time_order, last_time, refuse_short_pulses
 from qhil.compile.artiq.passes.reads import delay_reads
 from qhil.compile.artiq.refusals import Unroll
-from qhil.compile.artiq.shot_summary import Survey
+from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import Space, Split
 from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.pulse import dialect as pulse
@@ -34,7 +34,7 @@ class Scheduled:
     overhang_mu: int
 
 
-def schedule(shot: pulse.ShotOp, rig: Rig, survey: Survey) -> list[Scheduled]:
+def schedule(shot: pulse.ShotOp, rig: CrateBinding, survey: ShotSummary) -> list[Scheduled]:
     done: list[Scheduled] = []
     waiting = [(rig.scan.box, Unrolling())]
     calls, is_sized = 0, False
@@ -69,7 +69,7 @@ def _least_orders(ops: list[kernel.KernelOp], box: Box) -> int:
     return len({order.tobytes() for order in np.argsort(times_mu, axis=1, kind="stable")})
 
 
-def _limit_calls(calls: int, rig: Rig) -> None:
+def _limit_calls(calls: int, rig: CrateBinding) -> None:
     if calls > MAX_KERNEL_CALLS:
         raise InputError(
             f"the order of events changes so often over the sweep that the kernel would list more than "
@@ -79,7 +79,7 @@ def _limit_calls(calls: int, rig: Rig) -> None:
         )
 
 
-def _arrange(ops: list[kernel.KernelOp], length: Value, rig: Rig, space: Space) -> Scheduled:
+def _arrange(ops: list[kernel.KernelOp], length: Value, rig: CrateBinding, space: Space) -> Scheduled:
     if any(line.lags_ns[1] for line in rig.outputs.values()):  # a shutter's edges could swap places
         refuse_short_pulses(ops, space, {})
     ops = in_time_order(place_transfers(ops, space, rig.core.lanes), space)
@@ -95,11 +95,11 @@ def _arrange(ops: list[kernel.KernelOp], length: Value, rig: Rig, space: Space) 
     return Scheduled(kernel.VariantOp.of(space.box, delay_reads(ops)), space, length, first_mu, overhang_mu)
 
 
-def _is_swept(line: Line) -> bool:
+def _is_swept(line: BoundChannel) -> bool:
     return any(value and not value.is_constant for value in (line.level.value, line.channel.attenuation_db))
 
 
-def _set_up(rig: Rig, survey: Survey, space: Space) -> list[kernel.KernelOp]:
+def _set_up(rig: CrateBinding, survey: ShotSummary, space: Space) -> list[kernel.KernelOp]:
     """What comes ahead of every shot: triggers, and swept attenuations, and swept offsets that need no ramp."""
     ops: list[kernel.KernelOp] = []
     for trigger, line in rig.triggers:

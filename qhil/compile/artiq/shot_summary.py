@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from qhil.compile.artiq import outputs
 from qhil.compile.artiq.between_shots import Rest, rests_of
-from qhil.compile.artiq.binding import Line, Rig
+from qhil.compile.artiq.binding import BoundChannel, CrateBinding
 from qhil.compile.artiq.outputs import Tone
 from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.pulse import dialect as pulse
@@ -23,8 +23,8 @@ _SHORT_REPEAT_TURNS = 1000
 
 
 @dataclass(frozen=True)
-class Survey:
-    presets: Mapping[Line, Tone]
+class ShotSummary:
+    presets: Mapping[BoundChannel, Tone]
     """An AD9912 has no phase to set, so with one frequency it is tuned once for the whole batch."""
     thresholds: Mapping[str, int]
     """A count that a condition looks for is taken to be possible, whatever `max_rate` says."""
@@ -32,10 +32,10 @@ class Survey:
     """A DDS's first retune costs twice as much as the others, so only a plain, short shot has it inside."""
     most_latency_ns: int
     short_repeats: frozenset[Location]
-    rests: Mapping[Line, Rest]
+    rests: Mapping[BoundChannel, Rest]
 
 
-def survey_of(shot: pulse.ShotOp, rig: Rig, space: Space) -> Survey:
+def summarise_shot(shot: pulse.ShotOp, rig: CrateBinding, space: Space) -> ShotSummary:
     ops = list(_ops_in(shot, 0))
     thresholds: dict[str, int] = {}
     for term in (term for op in ops if isinstance(op, pulse.IfOp) for term in comparisons(op.condition.data)):
@@ -43,7 +43,7 @@ def survey_of(shot: pulse.ShotOp, rig: Rig, space: Space) -> Survey:
     repeats = (op for op in ops if isinstance(op, pulse.RepeatOp))
     plays = [op for op in ops if isinstance(op, pulse.PlayOp)]
     rests = rests_of(plays, rig, space)
-    return Survey(
+    return ShotSummary(
         {line: tone for line, tone in _presets(plays, rig, space).items() if not rests.get(line, Rest()).before_mu},
         thresholds,
         len(ops) > _SHORT_SHOT_OPS or any(op.regions for op in ops),
@@ -63,8 +63,8 @@ def _ops_in(parent: Operation, depth: int) -> Iterator[pulse.TimedOp]:
         yield from _ops_in(op, inner_depth) if op.regions else ()
 
 
-def _presets(plays: list[pulse.PlayOp], rig: Rig, space: Space) -> dict[Line, Tone]:
-    frequencies: dict[Line, dict[Value | None, Location]] = {}
+def _presets(plays: list[pulse.PlayOp], rig: CrateBinding, space: Space) -> dict[BoundChannel, Tone]:
+    frequencies: dict[BoundChannel, dict[Value | None, Location]] = {}
     for op in plays:
         line = rig.outputs.get(op.channel.data)
         if line and isinstance(line.device, Dds) and line.device.chip == "AD9912":

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq import outputs
-from qhil.compile.artiq.binding import Level, Line, Rig
+from qhil.compile.artiq.binding import BoundChannel, CrateBinding, Level
 from qhil.compile.artiq.costs import work_of
 from qhil.compile.artiq.outputs import Tone, on_line
 from qhil.compile.artiq.ramps import Ramp, ramp, ramp_into_sweep
-from qhil.compile.artiq.shot_summary import Survey
+from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.pulse.dialect import ValueAttr
 from qhil.model.quantities.values import ZERO, Value
@@ -18,7 +18,7 @@ from qhil.targets.artiq.devices import Dac, Dds
 
 
 @dataclass
-class Procession:
+class StateChange:
     """Calls one after another, each with time for its bus and for the CPU, so that any number of them keep up.
 
     Its ramps come before its ops if `ramps_first`, and otherwise after them, so that idle beams stay on meanwhile.
@@ -42,14 +42,14 @@ class Procession:
         span_mu = op.span.data if isinstance(op, kernel.BusOp) else rules.DAC_LOAD_MU
         self.ops_mu += rules.whole_cycles_mu(max(span_mu + then_mu, cpu_ns))
 
-    def switch(self, line: Line, on: bool) -> None:
+    def switch(self, line: BoundChannel, on: bool) -> None:
         self.add(outputs.edge(line, on, ZERO, line.channel.location))
 
-    def tune(self, line: Line, tone: Tone) -> None:
+    def tune(self, line: BoundChannel, tone: Tone) -> None:
         assert isinstance(line.device, Dds)
         self.add(outputs.set_frequency(line, tone, ZERO, line.channel.location), rules.settle_mu(line.device))
 
-    def move(self, line: Line, origin: Level | None, goal: Level) -> None:
+    def move(self, line: BoundChannel, origin: Level | None, goal: Level) -> None:
         """An `origin` of None is not known."""
         where = line.channel.location
         write = outputs.dac_write(line, goal, ZERO, where, self.space)
@@ -63,7 +63,7 @@ class Procession:
         if origin is None or not line.is_slewed:
             self.add(on_line(kernel.DacLoadOp, line, ZERO, where))
 
-    def restore(self, line: Line, attenuates: bool, tunes_first: bool = False) -> None:
+    def restore(self, line: BoundChannel, attenuates: bool, tunes_first: bool = False) -> None:
         """Give a DDS its standing attenuation and words, and turn it or a TTL on if it stands so."""
         tone = outputs.idle_tone(line, self.space)
         if tone and tunes_first:
@@ -76,9 +76,9 @@ class Procession:
             self.switch(line, True)
 
 
-def standing(rig: Rig, space: Space) -> Procession:
+def standing(rig: CrateBinding, space: Space) -> StateChange:
     """From any state. What must be off goes off first."""
-    calls = Procession(rig.costs, space)
+    calls = StateChange(rig.costs, space)
     for line in rig.driven:
         if line.output.is_stepped:
             calls.ramps += [ramp_into_sweep(line, rig.costs)] if line.is_slewed else []
@@ -94,9 +94,9 @@ def standing(rig: Rig, space: Space) -> Procession:
     return calls
 
 
-def beginning_batch(rig: Rig, survey: Survey, space: Space) -> Procession:
+def beginning_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> StateChange:
     """Turns off what does not rest between shots, and sets what is the same in every shot."""
-    calls = Procession(rig.costs, space, ramps_first=True)
+    calls = StateChange(rig.costs, space, ramps_first=True)
     for line in _changed_for_a_batch(rig, survey):
         if isinstance(line.device, Dac):
             if line.level.value.is_constant or line.is_slewed:
@@ -111,17 +111,17 @@ def beginning_batch(rig: Rig, survey: Survey, space: Space) -> Procession:
     return calls
 
 
-def changing_point(rig: Rig, space: Space) -> Procession:
+def changing_point(rig: CrateBinding, space: Space) -> StateChange:
     """The ramps ahead of each shot, from the point before, which may be any."""
-    calls = Procession(rig.costs, space, ramps_first=True)
+    calls = StateChange(rig.costs, space, ramps_first=True)
     for line in rig.outputs.values():
         if line.is_slewed and not line.output.is_stepped:
             calls.move(line, line.level, line.level)
     return calls
 
 
-def ending_batch(rig: Rig, survey: Survey, space: Space) -> Procession:
-    calls = Procession(rig.costs, space)
+def ending_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> StateChange:
+    calls = StateChange(rig.costs, space)
     for line in _changed_for_a_batch(rig, survey):
         if not isinstance(line.device, Dac):
             calls.restore(line, line.changes_attenuation)
@@ -131,20 +131,20 @@ def ending_batch(rig: Rig, survey: Survey, space: Space) -> Procession:
     return calls
 
 
-def going_idle(rig: Rig, space: Space) -> Procession:
+def going_idle(rig: CrateBinding, space: Space) -> StateChange:
     """From standing, which differs only where a bias is held just for the run, or is stepped."""
-    calls = Procession(rig.costs, space)
+    calls = StateChange(rig.costs, space)
     for line in rig.driven:
         if isinstance(line.device, Dac):
             calls.move(line, _standing_level(line), Level.of(line.output.idle))
     return calls
 
 
-def _standing_level(line: Line) -> Level:
+def _standing_level(line: BoundChannel) -> Level:
     return line.level if line.output.is_stepped else Level.of(line.output.standing)
 
 
-def _attenuates_less(line: Line) -> bool | None:
+def _attenuates_less(line: BoundChannel) -> bool | None:
     """Whether a batch has at most the standing attenuation, or at least; None if it may have either."""
     in_batch, standing = line.channel.attenuation_db, line.standing_attenuation_db
     if in_batch is None or standing is None:
@@ -153,5 +153,5 @@ def _attenuates_less(line: Line) -> bool | None:
     return None if more_db.minimum < 0 < more_db.maximum else more_db.maximum <= 0
 
 
-def _changed_for_a_batch(rig: Rig, survey: Survey) -> list[Line]:
+def _changed_for_a_batch(rig: CrateBinding, survey: ShotSummary) -> list[BoundChannel]:
     return [line for line in rig.outputs.values() if line not in survey.rests]

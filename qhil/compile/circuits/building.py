@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.dialects import quantum
 from qhil.compile.circuits.ir import WRITTEN, Preamble, location_attribute
-from qhil.model.circuit_source import Source
+from qhil.model.circuit_source import SourceCircuit
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_STEPS_PLAYED
 from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError, Location
@@ -40,7 +40,7 @@ class Circuit:
 
     module: ModuleOp
     arguments: Sequence[Number]
-    source: Source
+    source: SourceCircuit
     registers: Sequence[DeclaredRegister] | None = None
     """None where the source names no registers."""
 
@@ -73,7 +73,7 @@ class Builder:
         self._fresh: dict[int, SSAValue] = {}
         self._arguments: dict[tuple[Value, Attribute], SSAValue] = {}
 
-    def finish(self, registers: Sequence[DeclaredRegister], source: Source) -> Circuit:
+    def finish(self, registers: Sequence[DeclaredRegister], source: SourceCircuit) -> Circuit:
         self._register.properties["nqubits_attr"] = IntegerAttr(max(self._fresh, default=-1) + 1, i64)
         bits = [self._read(self._frame, ("bit", place)) for register in registers for place in register.places]
         self._entry.add_op(func.ReturnOp(*bits))

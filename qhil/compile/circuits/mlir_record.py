@@ -31,7 +31,7 @@ _OPERATORS = {
 }
 
 
-def record_mlir(module: ModuleOp, arguments: Sequence[Number]) -> source.Source:
+def record_mlir(module: ModuleOp, arguments: Sequence[Number]) -> source.SourceCircuit:
     """The function's qubits have a `QubitMap`. What the compiler will go on to refuse is left out."""
     function = qnode_of(module)
     recorder = _Recorder(module, dict(zip(function.args, arguments, strict=True)))
@@ -41,7 +41,7 @@ def record_mlir(module: ModuleOp, arguments: Sequence[Number]) -> source.Source:
         qubits = [qubit for operand in basis.operands for qubit in recorder.wires.get(operand, ())]
         bits = [recorder.variable((basis, place)) for place in range(len(qubits))]
         statements += [Measure(location_of(basis), qubit, bit) for qubit, bit in zip(qubits, bits, strict=True)]
-    return source.Source(location_of(function), tuple(statements), (("c", tuple(bits)),) if bits else None)
+    return source.SourceCircuit(location_of(function), tuple(statements), (("c", tuple(bits)),) if bits else None)
 
 
 def _given(block: Block | None) -> Sequence[SSAValue]:
@@ -156,7 +156,7 @@ class _Recorder:
         self._pass_on(protocol.operands, block.args)
         self._pass_on(_given(block), protocol.results)
         arithmetic = self.block(block)
-        tones: list[source.Tone] = []
+        tones: list[source.LaserTone] = []
         lights: list[Statement] = []
         placed: Counter[int] = Counter()
         for op in block.ops:
@@ -174,7 +174,7 @@ class _Recorder:
                 elif op.beam.data.transition_index:
                     lower, upper = (self._energies.get(label, 0.0) for label in (levels.level_0, levels.level_1))
                     light_hz = (upper - lower + op.beam.data.detuning) / math.tau
-                    tones.append(source.Tone(qubit, placed[qubit], light_hz, op.phase.value.data, duration))
+                    tones.append(source.LaserTone(qubit, placed[qubit], light_hz, op.phase.value.data, duration))
                     placed[qubit] += 1
         played = [source.Tones(where, tuple(tones))] * bool(tones) + lights
         delays = [self._values([op.duration]) for op in block.ops if isinstance(op, ion.DelayOp)]

@@ -32,7 +32,7 @@ Operand = SSAValue | int
 
 
 @dataclass
-class Scope:
+class NestedBody:
     """The body of a loop, or an arm of an `if`."""
 
     block: Block
@@ -90,7 +90,7 @@ class Q1Builder:
         return value if isinstance(value, SSAValue) else self.compute("move", value)
 
     @contextmanager
-    def repeat(self, count: Operand, carried: Sequence[Operand] = ()) -> Iterator[Scope]:
+    def repeat(self, count: Operand, carried: Sequence[Operand] = ()) -> Iterator[NestedBody]:
         """A loop of `count` turns, which may be none. Carried values stay unless the body gives new ones."""
         if not isinstance(count, SSAValue) and not 0 <= count <= WORD_MASK:
             raise InputError(
@@ -101,14 +101,14 @@ class Q1Builder:
         place, operands = self._place(), [self.register(value) for value in (count, *carried)]
         types = (UNALLOCATED,) * len(carried)
         body = Block(arg_types=types)
-        scope = Scope(body, tuple(body.args))
+        scope = NestedBody(body, tuple(body.args))
         with self._inside(scope):
             yield scope
         scope.op = RepeatOp.create(operands=operands, result_types=types, regions=[Region(body)], location=place)
         self.block.add_op(scope.op)
 
     @contextmanager
-    def when(self, predicate: str, left: Register, right: Operand | None = None) -> Iterator[Scope]:
+    def when(self, predicate: str, left: Register, right: Operand | None = None) -> Iterator[NestedBody]:
         """The first arm of an `if`. If it gives results, `otherwise` must follow and give as many."""
         place, operands = self._place(), [left]
         properties = {"predicate": predicate_attribute(predicate)}
@@ -116,7 +116,7 @@ class Q1Builder:
             operands.append(right)
         elif right is not None:
             properties["imm"] = IMMEDIATES["su32"](int(right))
-        scope = Scope(Block())
+        scope = NestedBody(Block())
         with self._inside(scope):
             yield scope
         scope.op = IfOp.create(
@@ -129,8 +129,8 @@ class Q1Builder:
         self.block.add_op(scope.op)
 
     @contextmanager
-    def otherwise(self, first_arm: Scope) -> Iterator[Scope]:
-        scope = Scope(first_arm.op.regions[1].block)
+    def otherwise(self, first_arm: NestedBody) -> Iterator[NestedBody]:
+        scope = NestedBody(first_arm.op.regions[1].block)
         scope.op = first_arm.op
         scope.block.erase_op(yield_of(scope.block))
         with self._inside(scope):
@@ -142,7 +142,7 @@ class Q1Builder:
         return SequenceOp.around(self.block, name)
 
     @contextmanager
-    def _inside(self, scope: Scope) -> Iterator[None]:
+    def _inside(self, scope: NestedBody) -> Iterator[None]:
         outer, self.block = self.block, scope.block
         try:
             yield

@@ -42,7 +42,7 @@ class Split(Exception):
         self.cuts = cuts
 
 
-class Line:
+class Affine:
     """`constant + sum(slope * counter)`. It has at least one slope: a constant is a plain number."""
 
     __slots__ = ("constant", "slopes")
@@ -52,13 +52,13 @@ class Line:
         self.slopes = slopes
 
     def __add__(self, other: Number) -> Number:
-        if not isinstance(other, Line):
-            return Line(self.constant + other, self.slopes)
+        if not isinstance(other, Affine):
+            return Affine(self.constant + other, self.slopes)
         slopes = {key: self.slopes.get(key, 0) + other.slopes.get(key, 0) for key in {**self.slopes, **other.slopes}}
         return line(self.constant + other.constant, slopes)
 
     def __mul__(self, other: Number) -> Number:
-        if isinstance(other, Line):
+        if isinstance(other, Affine):
             counters = [*self.slopes, *other.slopes]
             cheapest = min(counters, key=lambda counter: (isinstance(counter.over, int), counter.size))
             raise Split(cheapest.over, "two swept values are multiplied")
@@ -74,22 +74,22 @@ class Line:
         return self * -1 + other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Line) and self.constant == other.constant and self.slopes == other.slopes
+        return isinstance(other, Affine) and self.constant == other.constant and self.slopes == other.slopes
 
     def __hash__(self) -> int:
         return hash((self.constant, frozenset(self.slopes.items())))
 
 
-Number = Exact | Line
+Number = Exact | Affine
 
 
 def line(constant: Exact, slopes: Mapping[Counter, Exact]) -> Number:
     kept = {counter: slope for counter, slope in slopes.items() if slope and counter.size > 1}
-    return Line(constant, kept) if kept else constant
+    return Affine(constant, kept) if kept else constant
 
 
 def lowest(number: Number) -> Exact:
-    if not isinstance(number, Line):
+    if not isinstance(number, Affine):
         return number
     return number.constant + sum(min(slope, 0) * (counter.size - 1) for counter, slope in number.slopes.items())
 
@@ -104,14 +104,14 @@ def later(first: Number, second: Number) -> Number:
 
 def fixed(number: Number, why: str) -> Exact:
     """The number, once it no longer varies."""
-    if isinstance(number, Line):
+    if isinstance(number, Affine):
         raise Split(min(number.slopes, key=lambda counter: counter.size).over, why)
     return number
 
 
 def below(number: Number, limit: Exact) -> bool:
     """Whether `number < limit`, once that is the same at every point. The number follows axes only."""
-    if not isinstance(number, Line):
+    if not isinstance(number, Affine):
         return number < limit
     least, most = lowest(number), highest(number)
     if most < limit or least >= limit:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from qhil.compile.qblox.affine import Counter, Line, Number, Split, below, fixed, highest, lowest
+from qhil.compile.qblox.affine import Affine, Counter, Number, Split, below, fixed, highest, lowest
 from qhil.compile.qblox.waves import Wave
 from qhil.model.quantities.values import Exact
 from qhil.support.errors import Location
@@ -153,7 +153,7 @@ def instructions(nodes: Sequence[Node]) -> Iterator[Instruction | Ending]:
             yield node
 
 
-def ramp(steps: Line, wraps_at: int | None = None) -> Ramp:
+def ramp(steps: Affine, wraps_at: int | None = None) -> Ramp:
     """The ramp that gives `round_half_up(steps)` at every point."""
     start = steps.constant + Fraction(1, 2)
     slopes = steps.slopes
@@ -200,12 +200,12 @@ def _floors_along(size: int, start: int, slope: int, denominator: int) -> int:
 
 
 def whole(number: Number) -> int | Ramp:
-    return ramp(number) if isinstance(number, Line) else int(number)
+    return ramp(number) if isinstance(number, Affine) else int(number)
 
 
 def settle_duration(duration_ns: Number) -> None:
     """Splits the patch until `lasting` can take this duration."""
-    if isinstance(duration_ns, Line) and (
+    if isinstance(duration_ns, Affine) and (
         below(duration_ns, 2 * MIN_DURATION_NS) or not below(duration_ns, LONGEST_SWEPT_NS)
     ):
         fixed(duration_ns, "a swept time is too short or too long for a register")
@@ -213,7 +213,7 @@ def settle_duration(duration_ns: Number) -> None:
 
 def lasting(duration_ns: Number, origin: Location | None) -> tuple[int, list[Node]]:
     """The duration to give an instruction, and the waits to follow it, so that they take this long together."""
-    if isinstance(duration_ns, Line):
+    if isinstance(duration_ns, Affine):
         return MIN_DURATION_NS, [_swept_wait(duration_ns - MIN_DURATION_NS, origin)]
     if duration_ns <= MAX_DURATION_NS:
         return int(duration_ns), []
@@ -233,8 +233,8 @@ def wait(duration_ns: int, origin: Location | None) -> Instruction:
 
 
 def _swept_wait(duration_ns: Number, origin: Location | None) -> Node:
-    assert isinstance(duration_ns, Line)
+    assert isinstance(duration_ns, Affine)
     least_ns = int(lowest(duration_ns))
     if highest(duration_ns) <= MAX_DURATION_NS:
         return Instruction("wait", (ramp(duration_ns),), origin, least_ns)
-    return LongWait(ramp(Line(duration_ns.constant - MIN_DURATION_NS, duration_ns.slopes)), origin, least_ns)
+    return LongWait(ramp(Affine(duration_ns.constant - MIN_DURATION_NS, duration_ns.slopes)), origin, least_ns)

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from qhil.compile.pulse.dialect import RepeatOp
 from qhil.compile.qblox import code
-from qhil.compile.qblox.affine import Line, Number, Split, below, fixed, highest
+from qhil.compile.qblox.affine import Affine, Number, Split, below, fixed, highest
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, Ramp
 from qhil.compile.qblox.events import Cycle, Event, too_close, too_late_to_idle
 from qhil.compile.qblox.feedback import FORK_NS, Act, Fork, free_from
@@ -181,7 +181,7 @@ class Encoder:
             steps = frequency_hz * words.FREQUENCY_STEPS_PER_HZ
             self._set("reset_ph", (), event.origin)
             self._set("set_freq", (frequency_word(frequency_hz),), event.origin)
-            time_ns = event.time_ns + sum(Line(0, {each.counter: 1}) * each.stride_ns for each in self._cycles)
+            time_ns = event.time_ns + sum(Affine(0, {each.counter: 1}) * each.stride_ns for each in self._cycles)
             self._frequency_hz, self._phase_turns = frequency_hz, 0
             self._reset_turns = _gathered_turns(steps, time_ns)
         turns = carrier.phase_turns if self._reset_turns == 0 else carrier.phase_turns + self._reset_turns
@@ -207,31 +207,31 @@ def set_level(route: Route, level: Number, origin: Location | None = None) -> In
 
 def frequency_word(frequency_hz: Number) -> int | Ramp:
     steps = frequency_hz * words.FREQUENCY_STEPS_PER_HZ
-    return code.ramp(steps) if isinstance(steps, Line) else round_half_up(steps)
+    return code.ramp(steps) if isinstance(steps, Affine) else round_half_up(steps)
 
 
 def level_word(level: Number) -> int | Ramp:
-    if not isinstance(level, Line):
+    if not isinstance(level, Affine):
         return words.level_word(level)
     steps = level * words.LEVEL_STEPS
-    assert isinstance(steps, Line)
+    assert isinstance(steps, Affine)
     return code.ramp(steps) if below(steps, words.TOP_LEVEL_WORD + Fraction(1, 2)) else words.TOP_LEVEL_WORD
 
 
 def _phase(turns: Number) -> int | Ramp:
-    if not isinstance(turns, Line):
+    if not isinstance(turns, Affine):
         return words.phase_word(turns)
     steps = turns * words.PHASE_STEPS_PER_TURN
-    assert isinstance(steps, Line)
+    assert isinstance(steps, Affine)
     return code.ramp(steps, words.PHASE_STEPS_PER_TURN)
 
 
 def _gathered_turns(steps: Number, time_ns: Number) -> Number:
     """The phase of the frequency that is really played, which is a whole number of steps."""
-    if not isinstance(steps, Line):
+    if not isinstance(steps, Affine):
         steps = round_half_up(steps)
     elif all(slope.denominator == 1 for slope in steps.slopes.values()):
-        steps = Line(round_half_up(steps.constant), steps.slopes)
+        steps = Affine(round_half_up(steps.constant), steps.slopes)
     elif highest(time_ns) > 0:  # In the 4 ns before a shot, the rounding adds up to less than a phase step.
         fixed(steps, "its frequency words are uneven, and the channel changes frequency within the shot")
     return steps * time_ns * Fraction(1, words.FREQUENCY_STEPS_PER_HZ * 10**9)

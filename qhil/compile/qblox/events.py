@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
-from qhil.compile.qblox.affine import Counter, Line, Number, below, fixed, highest, lowest
+from qhil.compile.qblox.affine import Affine, Counter, Number, below, fixed, highest, lowest
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, Tone, Window
 from qhil.compile.qblox.waves import Part, Shape, Wave
@@ -94,7 +94,7 @@ def too_late_to_idle(channel: str, missing_ns: Number, origin: Location | None) 
     return TooEarlyError(cause, highest(missing_ns), "at the end of the sequence", origin)
 
 
-class Spacer:
+class EventBuilder:
     """With `bakes`, a pulse's amplitude and phase go into its waveform, so that it takes one instruction."""
 
     def __init__(self, channel: str, bakes: bool) -> None:
@@ -165,7 +165,7 @@ class Spacer:
     def _is_level(self, tone: Tone) -> bool:
         if tone.envelope.kind != "square":
             return False
-        if isinstance(tone.duration_ns, Line):
+        if isinstance(tone.duration_ns, Affine):
             return not below(tone.duration_ns, _TAIL_NS + 2 * MIN_DURATION_NS)
         return tone.duration_ns > (_LONGEST_SQUARE_GATE_NS if self._bakes else _LONGEST_SQUARE_WAVE_NS)
 
@@ -186,11 +186,11 @@ class Spacer:
             if max(highest(gain), -lowest(gain)) > 1:
                 cause = "the I and Q parts of this pulse together pass full scale"
                 raise InputError(cause, "Lower its amplitude.", tone.origin)
-        if self._bakes and may_bake and not tone.measured and not isinstance(gain, Line):
+        if self._bakes and may_bake and not tone.measured and not isinstance(gain, Affine):
             turns: Exact = 0
             if carrier is not None:
                 phase = carrier.phase_turns
-                turns, swept = (phase.constant, Line(0, phase.slopes)) if isinstance(phase, Line) else (phase, 0)
+                turns, swept = (phase.constant, Affine(0, phase.slopes)) if isinstance(phase, Affine) else (phase, 0)
                 carrier = Carrier(carrier.frequency_hz, swept)
             wave, gain = _baked_wave(shape, float(lowest(tone.amplitude)), _fraction_of(turns)), _TOP
         return Event(tone.start_ns, "play", tone.origin, wave, 0, gain, carrier, sounds_ns=shape.length_ns)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from qhil.compile.qblox.affine import Number, below, fixed, lowest
-from qhil.compile.qblox.events import Cycle, Event, Spacer, Turn, too_late_to_idle
+from qhil.compile.qblox.events import Cycle, Event, EventBuilder, Turn, too_late_to_idle
 from qhil.compile.qblox.timeline import Item, Tone
 from qhil.model.quantities.units import format_ns
 from qhil.model.steps import Envelope
@@ -17,7 +17,7 @@ _OUTSIDE_NS = 10**15
 """The length of the pulses that stand for the time before and after a shot."""
 
 
-class MarkerSpacer(Spacer):
+class MarkerEventBuilder(EventBuilder):
     def __init__(self, channel: Channel) -> None:
         super().__init__(channel.name, bakes=False)
         self._location = channel.location

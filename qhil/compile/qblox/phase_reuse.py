@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 
-from qhil.compile.qblox.affine import Line
-from qhil.compile.qblox.events import Event, Spacer
+from qhil.compile.qblox.affine import Affine
+from qhil.compile.qblox.events import Event, EventBuilder
 from qhil.compile.qblox.timeline import Tone
 from qhil.compile.qblox.waves import Wave
 from qhil.model.quantities.values import Exact
@@ -29,7 +29,7 @@ def phases_that_fit(waves: Iterable[Wave]) -> int:
     return min(WAVEFORM_SAMPLES // samples, WAVEFORMS // len(pulses)) // _PATHS
 
 
-class RebasingSpacer(Spacer):
+class PhaseReusingEventBuilder(EventBuilder):
     """Moves the NCO's phase whenever the waveforms have had `most_phases` within a quarter turn since it last did."""
 
     def __init__(self, channel: str, most_phases: int) -> None:
@@ -42,7 +42,7 @@ class RebasingSpacer(Spacer):
         if tone.carrier is None or tone.measured or not may_bake:
             return super()._play(tone, may_bake)
         phase = tone.carrier.phase_turns
-        self._seen.add(rest := (phase.constant if isinstance(phase, Line) else phase) % _QUARTER)
+        self._seen.add(rest := (phase.constant if isinstance(phase, Affine) else phase) % _QUARTER)
         if len(self._seen) > self._most_phases:
             self._base_turns, self._seen = rest, {rest}
         event = super()._play(replace(tone, carrier=tone.carrier._replace(phase_turns=phase - self._base_turns)))

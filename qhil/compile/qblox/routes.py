@@ -17,14 +17,14 @@ from qhil.model.wiring import Channel, Cluster, Port
 from qhil.support.errors import InputError, Location, suggest
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import hardware
-from qhil.targets.qblox.hardware import Connector, ModuleType
+from qhil.targets.qblox.hardware import ModulePort, ModuleType
 from qhil.targets.qblox.states import marker_port
 
 
 @dataclass(frozen=True)
-class Jack:
+class WiredPort:
     kind: ModuleType
-    connector: Connector
+    connector: ModulePort
 
     @property
     def slot(self) -> int:
@@ -38,8 +38,8 @@ class Jack:
 @dataclass(frozen=True)
 class Route:
     channel: Channel
-    output: Jack | None
-    input: Jack | None
+    output: WiredPort | None
+    input: WiredPort | None
     modulated: bool
     """Whether its pulses have a frequency."""
     lo_hz: Value
@@ -127,7 +127,7 @@ def _marker_route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output
                 cause, "Give the pulse no `frequency` or `shape`, and no `amplitude` but 0 or 1.", pulse.location
             )
     between = shared.standing if scan.idle_between_shots and shared.standing.level else None
-    jack = Jack(hardware.MODULE_TYPES[cluster.modules[port.slot]], port)
+    jack = WiredPort(hardware.MODULE_TYPES[cluster.modules[port.slot]], port)
     return Route(channel, jack, None, False, ZERO, ZERO, None, shared.standing, between)
 
 
@@ -173,11 +173,11 @@ def _check_reach(scan: Scan, route: Route, wired: Channel, pulses: list[steps.Pu
             )
 
 
-def _jack(cluster: Cluster, port: Port | None, direction: Literal["out", "in"], location: Location) -> Jack | None:
+def _jack(cluster: Cluster, port: Port | None, direction: Literal["out", "in"], location: Location) -> WiredPort | None:
     if port is None:
         return None
     jacks = {
-        f"{cluster.name}.{connector}": Jack(hardware.MODULE_TYPES[kind], connector)
+        f"{cluster.name}.{connector}": WiredPort(hardware.MODULE_TYPES[kind], connector)
         for slot, kind in cluster.modules.items()
         for connector in hardware.connectors(hardware.MODULE_TYPES[kind], slot, direction)
     }
@@ -188,7 +188,7 @@ def _jack(cluster: Cluster, port: Port | None, direction: Literal["out", "in"], 
     return jacks[str(port)]
 
 
-def _check_lo(scan: Scan, channel: Channel, jack: Jack, needed: bool) -> None:
+def _check_lo(scan: Scan, channel: Channel, jack: WiredPort, needed: bool) -> None:
     allowed, lo_hz, name = jack.kind.lo_range_hz, channel.lo_hz, channel.name
     if lo_hz is None:
         if allowed and needed:
@@ -211,7 +211,7 @@ def _check_lo(scan: Scan, channel: Channel, jack: Jack, needed: bool) -> None:
             )
 
 
-def _check_attenuation(scan: Scan, channel: Channel, output: Jack | None) -> None:
+def _check_attenuation(scan: Scan, channel: Channel, output: WiredPort | None) -> None:
     if channel.attenuation_db is None:
         return
     allowed = output.kind.attenuation_range_db if output else None
@@ -222,7 +222,7 @@ def _check_attenuation(scan: Scan, channel: Channel, output: Jack | None) -> Non
     _check_range(scan, channel.attenuation_db, allowed.lowest, allowed.highest, DECIBEL, what, channel.location)
 
 
-def _check_offset(channel: Channel, offset: Value, output: Jack | None, modulated: bool) -> None:
+def _check_offset(channel: Channel, offset: Value, output: WiredPort | None, modulated: bool) -> None:
     if offset != ZERO and (modulated or output is None or output.kind.is_rf):
         raise InputError(
             f"'{channel.name}' has an offset, which needs a QCM or QRM output whose pulses have no frequency",
@@ -231,13 +231,13 @@ def _check_offset(channel: Channel, offset: Value, output: Jack | None, modulate
         )
 
 
-def _tuned_outputs(channel: Channel, source: Jack | None) -> list[str]:
+def _tuned_outputs(channel: Channel, source: WiredPort | None) -> list[str]:
     """Its own, and the one that shares the LO of its input."""
     beside = [f"{channel.instrument}.{source.slot}.out{source.number}"] if source and source.kind.is_rf else []
     return [str(channel.output), *beside] if channel.output else beside
 
 
-def _check_idle_tones(scan: Scan, channel: Channel, source: Jack | None) -> None:
+def _check_idle_tones(scan: Scan, channel: Channel, source: WiredPort | None) -> None:
     """The tone of a channel that the experiment does not name plays on, and would move with its port's settings."""
     for other in scan.wiring.channels.values():
         if other.name in scan.channels or str(other.output) not in _tuned_outputs(channel, source):

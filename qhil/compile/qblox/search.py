@@ -11,13 +11,13 @@ from qhil.artefacts.plan import Usage
 from qhil.compile.backend import TooLargeError
 from qhil.compile.pulse.dialect import RepeatOp, ShotOp
 from qhil.compile.qblox import code, feedback, timeline
-from qhil.compile.qblox.affine import SHOTS, Line, Number, Patch, Split, below, fixed, highest, line, lowest
+from qhil.compile.qblox.affine import SHOTS, Affine, Number, Patch, Split, below, fixed, highest, line, lowest
 from qhil.compile.qblox.code import Beside, Ending, Loop, Node, Operand
 from qhil.compile.qblox.conditions import Polarities
 from qhil.compile.qblox.encoding import Encoder, events_in, level_word
-from qhil.compile.qblox.events import Cycle, Event, Spacer, Turn, tones
-from qhil.compile.qblox.markers import MarkerSpacer
-from qhil.compile.qblox.phase_reuse import RebasingSpacer, phases_that_fit
+from qhil.compile.qblox.events import Cycle, Event, EventBuilder, Turn, tones
+from qhil.compile.qblox.markers import MarkerEventBuilder
+from qhil.compile.qblox.phase_reuse import PhaseReusingEventBuilder, phases_that_fit
 from qhil.compile.qblox.queue_budget import Underflow, pace
 from qhil.compile.qblox.sequencers import Role, Sender
 from qhil.compile.qblox.slewing import Slewing
@@ -234,9 +234,9 @@ class _Attempt:
         name, most_phases = self._channel.name, self._style.most_phases
         idle = None if self._between is None else self._idle(patch.number(self._part.shot.duration.data))
         if self._role.route.marker is not None:
-            marker = MarkerSpacer(self._channel)
+            marker = MarkerEventBuilder(self._channel)
             return marker.events(items) if idle is None else marker.events_between_idles(items, idle.time_ns)
-        spacer = RebasingSpacer(name, most_phases) if bakes and most_phases else Spacer(name, bakes)
+        spacer = PhaseReusingEventBuilder(name, most_phases) if bakes and most_phases else EventBuilder(name, bakes)
         return spacer.events(items) + ([] if idle is None else [idle])
 
     def _with_head(self, acts: list[feedback.Act]) -> list[feedback.Act]:
@@ -254,7 +254,7 @@ class _Attempt:
 
     def _least_extra(self, ending: Node, played: timeline.Timeline, length_ns: Number) -> int:
         assert isinstance(ending, Ending)
-        needed = [MIN_DURATION_NS * (1 + isinstance(ending.rest_ns, Line)) - lowest(ending.rest_ns)]
+        needed = [MIN_DURATION_NS * (1 + isinstance(ending.rest_ns, Affine)) - lowest(ending.rest_ns)]
         needed += [highest(each.time_ns - length_ns) + hardware.FEEDBACK_LATENCY_NS for each in played.sendings]
         return int(max(needed))
 
@@ -265,8 +265,8 @@ class _Attempt:
         if is_per_shot(scan, measure.name):
             number += line(0, {SHOTS: box_points(self._block) * turns})
         index: Operand = int(lowest(number))
-        if isinstance(number, Line):
-            index = Beside(code.ramp(Line(0, number.slopes)), int(number.constant))
+        if isinstance(number, Affine):
+            index = Beside(code.ramp(Affine(0, number.slopes)), int(number.constant))
         if not measure.weights:
             return "acquire", (window.acquisition, index)
         weights = self._drafter.weights.index(measure.weights)

@@ -12,7 +12,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from qhil.compile.qblox.conditions import uses
-from qhil.compile.qblox.routes import Jack, Route
+from qhil.compile.qblox.routes import Route, WiredPort
 from qhil.model import steps
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
@@ -26,7 +26,7 @@ from qhil.targets.qblox.states import PortStates
 @dataclass(eq=False)
 class Role:
     route: Route
-    jack: Jack
+    jack: WiredPort
     """The output that it plays, or else the input that it acquires."""
     plays: bool
     measures: list[steps.Measure] = field(default_factory=list)

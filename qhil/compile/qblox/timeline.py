@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, Region
 
 from qhil.compile.pulse import dialect as pulse
-from qhil.compile.qblox.affine import Counter, Line, Number, Patch, below, fixed, highest
+from qhil.compile.qblox.affine import Affine, Counter, Number, Patch, below, fixed, highest
 from qhil.compile.qblox.conditions import Truth, truth_of
 from qhil.compile.qblox.sequencers import Role, Sender
 from qhil.model import steps
@@ -249,9 +249,9 @@ class Timeline:
         """False if its body plays nothing here."""
         counter = Counter(op, int(highest(turns)))
         before, each = self._shift_turns, self._net_shift(op.body) * copies
-        self._shift_turns = before + Line(0, {counter: 1}) * (each if isinstance(each, Line) else each % 1)
+        self._shift_turns = before + Affine(0, {counter: 1}) * (each if isinstance(each, Affine) else each % 1)
         body: list[Item] = []
-        self._write_out(op, start_ns, Line(0, {counter: copies}), copies, body)
+        self._write_out(op, start_ns, Affine(0, {counter: copies}), copies, body)
         self._shift_turns = before + each * turns
         if body:
             items.append(Repeated(counter, turns, self._number(op.body_duration.data) * copies, body, op.origin.data))
@@ -283,7 +283,7 @@ class Timeline:
         first = self._arm(op, op.then, condition, start_ns)
         self._shift_turns = before
         second = self._arm(op, op.otherwise, steps.Not(condition), start_ns)
-        items.append(Branch(start_ns, (first, second), turn if isinstance(turn, Line) else turn % 1))
+        items.append(Branch(start_ns, (first, second), turn if isinstance(turn, Affine) else turn % 1))
 
     def _arm(
         self, op: pulse.IfOp, region: Region, condition: steps.Condition, start_ns: Number

@@ -10,7 +10,7 @@ from qhil.artefacts.trace import Source
 from qhil.devices.qblox.simulator.parser import SequenceError
 from qhil.targets.qblox.hardware import (
     MODULE_TYPES,
-    Connector,
+    ModulePort,
     ModuleType,
     neutral_module_settings,
     neutral_sequencer_settings,
@@ -53,7 +53,7 @@ class Routing:
         return {**neutral_module_settings(self.kind), **self.program.settings_of_module(self.sequencer.slot)}
 
     @cached_property
-    def output(self) -> Connector | None:
+    def output(self) -> ModulePort | None:
         paths = ((number, self.settings.get(f"connect_out{number}", "off")) for number in range(self.kind.outputs))
         routes = sorted((str(path), number) for number, path in paths if path not in ("off", False))
         if not routes:
@@ -61,15 +61,17 @@ class Routing:
         if len(routes) > 1 if self.kind.is_rf else [path for path, _ in routes] not in (["I"], ["I", "Q"]):
             listed = ", ".join(f"{path} to out{number}" for path, number in routes)
             raise SequenceError(f"it routes {listed}; qhil simulates one output or one I/Q pair for each sequencer")
-        return Connector(self.sequencer.slot, "out", tuple(number for _, number in routes))
+        return ModulePort(self.sequencer.slot, "out", tuple(number for _, number in routes))
 
     @cached_property
-    def input(self) -> Connector | None:
+    def input(self) -> ModulePort | None:
         names = ["connect_acq"] if self.kind.is_rf else ["connect_acq_I", "connect_acq_Q"]
         routes = [str(self.settings.get(name, "off")) for name in names]
         if not routes[0].startswith("in"):
             return None
-        return Connector(self.sequencer.slot, "in", tuple(int(route[2:]) for route in routes if route.startswith("in")))
+        return ModulePort(
+            self.sequencer.slot, "in", tuple(int(route[2:]) for route in routes if route.startswith("in"))
+        )
 
     @property
     def scope_paths(self) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qhil.model.analysis import Cast, Register
-from qhil.model.circuit_source import Source
+from qhil.model.circuit_source import SourceCircuit
 from qhil.model.quantities.scope import Scope
 from qhil.model.resolve.calibration import Calibration
 from qhil.model.resolve.circuit_calibration import GateCalibration
@@ -37,7 +37,7 @@ class CircuitRequest:
 class CircuitRecord:
     """What the check holds a circuit's steps to: the circuit as it was parsed, and what the bench's pulses do."""
 
-    source: Source
+    source: SourceCircuit
     calibration: GateCalibration
 
 

@@ -17,7 +17,7 @@ from qhil.model.resolve.steps import StepResolver
 from qhil.model.spec import bench, experiment
 
 
-class Transmon(NamedTuple):
+class CalibratedTransmon(NamedTuple):
     x90: steps.Pulse
     x180: steps.Pulse | None
     measure: steps.Measure
@@ -30,9 +30,9 @@ class Cz(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TransmonCalibration:
+class TransmonGateCalibration:
     prepare: steps.Steps
-    qubits: tuple[Transmon, ...]
+    qubits: tuple[CalibratedTransmon, ...]
     cz: tuple[Cz, ...]
 
 
@@ -43,7 +43,7 @@ class Drive(NamedTuple):
     rad_per_ns: float
 
 
-class Ion(NamedTuple):
+class CalibratedIon(NamedTuple):
     """The pulses of `tones` and `detect` have no duration."""
 
     tones: tuple[steps.Pulse, ...]
@@ -54,9 +54,9 @@ class Ion(NamedTuple):
 
 
 @dataclass(frozen=True)
-class IonCalibration:
+class IonGateCalibration:
     prepare: steps.Steps
-    qubits: tuple[Ion, ...]
+    qubits: tuple[CalibratedIon, ...]
     drives: Mapping[tuple[int, ...], Drive]
     """Those of each ion, and of each pair with its lower ion first."""
     raman_hz: float
@@ -64,7 +64,7 @@ class IonCalibration:
     bright_bit: int
 
 
-GateCalibration = TransmonCalibration | IonCalibration
+GateCalibration = TransmonGateCalibration | IonGateCalibration
 
 
 def read_gate_calibration(
@@ -76,7 +76,7 @@ def read_gate_calibration(
             gates, resolver, scope, tomllib.loads(read(gates.qubit_toml)), tomllib.loads(read(gates.gate_toml))
         )
     qubits = tuple(
-        Transmon(
+        CalibratedTransmon(
             resolver.pulses(each.x90, each.location)[0],
             None if each.x180 is None else resolver.pulses(each.x180, each.location)[0],
             resolver.measure(each.measure.model_copy(update={"as_": "measure"}), each.location, {}),
@@ -91,12 +91,12 @@ def read_gate_calibration(
         )
         for each in gates.cz
     )
-    return TransmonCalibration(resolver.block(gates.prepare, {}), qubits, cz)
+    return TransmonGateCalibration(resolver.block(gates.prepare, {}), qubits, cz)
 
 
 def _ions(
     gates: bench.IonGates, resolver: StepResolver, scope: Scope, atoms: Mapping[str, Any], beams: Mapping[str, Any]
-) -> IonCalibration:
+) -> IonGateCalibration:
     raman_hz = float(scope.constant("raman_reference", gates.raman_reference, gates.location, FREQUENCY))
     (species,) = atoms["ions"].values()
     energies = {level["label"]: float(level["energy"]) for level in species["levels"].values()}
@@ -116,7 +116,7 @@ def _ions(
     for pair, both, red, blue in zip(combinations(range(len(drives)), 2), listed, listed, listed, strict=False):
         drives[pair] = drive(both, blue, red)
     qubits = tuple(
-        Ion(
+        CalibratedIon(
             light(each.tones),
             resolver.pulses(each.reset, each.location),
             light(each.detect),
@@ -128,4 +128,4 @@ def _ions(
     lit = [species["transitions"][beam["transition"]]["level1"] for beam in beams.get("detection_beam", ())]
     detection_s = float(beams.get("measurement_duration", 100e-6))
     prepare = resolver.block(gates.prepare, {})
-    return IonCalibration(prepare, qubits, drives, raman_hz, detection_s, int(lit[:1] == ["upstate"]))
+    return IonGateCalibration(prepare, qubits, drives, raman_hz, detection_s, int(lit[:1] == ["upstate"]))

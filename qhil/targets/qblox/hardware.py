@@ -173,7 +173,7 @@ def acquisition_interval_ns(acquiring_sequencers: int) -> int:
 
 
 @dataclass(frozen=True)
-class Connector:
+class ModulePort:
     """A port of a module: one number, or those of an I/Q pair."""
 
     slot: int
@@ -184,25 +184,25 @@ class Connector:
         return f"{self.slot}.{self.direction}{'_'.join(map(str, self.numbers))}"
 
 
-def parse_port(name: str) -> Connector | None:
+def parse_port(name: str) -> ModulePort | None:
     """`4.out0`, `6.in0`, `2.out0_1` or `2.marker0`; None for anything else."""
     match = re.fullmatch(r"([1-9][0-9]?)\.(out|in|marker)([0-9])(?:_([0-9]))?", name)
     if match is None:
         return None
     numbers = tuple(int(number) for number in match.groups()[2:] if number is not None)
-    return Connector(int(match[1]), cast(Direction, match[2]), numbers)
+    return ModulePort(int(match[1]), cast(Direction, match[2]), numbers)
 
 
-def connectors(kind: ModuleType, slot: int, direction: Direction) -> list[Connector]:
+def connectors(kind: ModuleType, slot: int, direction: Direction) -> list[ModulePort]:
     """Every port that a module has in one direction."""
     if direction == "marker":
-        return [Connector(slot, direction, (bit,)) for bit in kind.marker_bits]
+        return [ModulePort(slot, direction, (bit,)) for bit in kind.marker_bits]
     count = kind.outputs if direction == "out" else kind.inputs
     pairs = [] if kind.is_rf else [(number, number + 1) for number in range(0, count, 2)]
-    return [Connector(slot, direction, numbers) for numbers in [*((number,) for number in range(count)), *pairs]]
+    return [ModulePort(slot, direction, numbers) for numbers in [*((number,) for number in range(count)), *pairs]]
 
 
-def route_settings(kind: ModuleType, port: Connector) -> dict[str, Setting]:
+def route_settings(kind: ModuleType, port: ModulePort) -> dict[str, Setting]:
     """The sequencer settings that connect it to a port, and close that port's RF switch."""
     first = port.numbers[0]
     if port.direction == "marker":

@@ -4,10 +4,10 @@ Mixer corrections are settings of a sequencer. So a channel must have the same o
 """
 
 from qhil.model.wiring import Cluster, Wiring
-from qhil.targets.qblox.hardware import MODULE_TYPES, Connector, ModuleType, parse_port
+from qhil.targets.qblox.hardware import MODULE_TYPES, ModulePort, ModuleType, parse_port
 
 
-def suited_sequencers(kind: ModuleType, port: Connector, acquires: bool) -> list[int]:
+def suited_sequencers(kind: ModuleType, port: ModulePort, acquires: bool) -> list[int]:
     """Those that could serve, with those that cannot acquire first."""
     readers = list(range(kind.readout_sequencers))
     indices = readers if acquires else [*range(kind.readout_sequencers, kind.sequencers), *readers]
@@ -23,7 +23,7 @@ def home_sequencers(wiring: Wiring, cluster: Cluster) -> dict[str, tuple[int, in
     ports = [(each, parse_port(each.output.name)) for each in wired if each.output]
     known = [(channel, port) for channel, port in ports if port is not None and port.slot in cluster.modules]
     homes: dict[str, tuple[int, int]] = {}
-    markers: dict[Connector, tuple[int, int]] = {}
+    markers: dict[ModulePort, tuple[int, int]] = {}
     for channel, port in sorted(known, key=lambda pair: pair[1].direction == "marker"):
         source = parse_port(channel.input.name) if channel.input else None
         acquires = source is not None and source.slot == port.slot

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 from fractions import Fraction
 
-from qhil.model.bench_state import Held, Output, Tone
+from qhil.model.bench_state import Held, IdleTone, Output
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, Dimension, format_quantity
 from qhil.model.quantities.values import Box, Exact
 from qhil.model.scan import Scan
@@ -16,13 +16,13 @@ from qhil.model.wiring import Channel, Cluster
 from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import hardware
-from qhil.targets.qblox.hardware import Connector, ModuleType, Range, Setting, Settings
+from qhil.targets.qblox.hardware import ModulePort, ModuleType, Range, Setting, Settings
 from qhil.targets.qblox.homes import home_sequencers
 from qhil.targets.qblox.words import nearest_setting
 
 
 @dataclass(frozen=True)
-class Holder:
+class HoldingSequencer:
     """A stopped sequencer that plays a channel's idle tone, or keeps its marker high."""
 
     channel: str
@@ -32,11 +32,11 @@ class Holder:
 
 
 @dataclass(frozen=True)
-class Rest:
+class PortState:
     """What stands on one port while no pulse plays."""
 
     module_settings: Settings = field(default_factory=dict)
-    holders: tuple[Holder, ...] = ()
+    holders: tuple[HoldingSequencer, ...] = ()
     as_found: bool = False
     """True where `outN_offset` adds to the level that the driver found on connecting."""
 
@@ -48,13 +48,13 @@ class PortStates:
     port: str
     """As in `2.out0`."""
     is_driven: bool
-    idle: Rest
-    standing: Rest
-    in_batch: Rest
+    idle: PortState
+    standing: PortState
+    in_batch: PortState
     slew_volts_per_s: float | None = None
 
     @property
-    def connector(self) -> Connector:
+    def connector(self) -> ModulePort:
         connector = hardware.parse_port(self.port)
         assert connector is not None
         return connector
@@ -84,7 +84,7 @@ def tone_offset_hz(channel: Channel, lo_hz: Exact) -> Fraction:
     return nco_hz
 
 
-def marker_port(cluster: Cluster, channel: Channel) -> Connector:
+def marker_port(cluster: Cluster, channel: Channel) -> ModulePort:
     """Raises `InputError` unless the channel's output is a marker that reaches the front panel."""
     assert channel.output is not None
     port = hardware.parse_port(channel.output.name)
@@ -124,13 +124,13 @@ class _Port:
         rests = self._rest(idle), self._rest(standing), self._rest(in_batch, bool(output.named))
         return PortStates(str(self._port), output.is_driven, *rests, slew)
 
-    def _rest(self, held: Held, is_played: bool = False) -> Rest:
+    def _rest(self, held: Held, is_played: bool = False) -> PortState:
         output, kind, number = self._output, self._kind, self._port.numbers[0]
         if output.connector.kind == "digital":
             if is_played or bool(held.level) == output.inverted:
-                return Rest()
+                return PortState()
             name = output.channels[0].name
-            return Rest({}, (Holder(name, self._home(name), hardware.marker_settings(1 << number)),))
+            return PortState({}, (HoldingSequencer(name, self._home(name), hardware.marker_settings(1 << number)),))
         settings: dict[str, Setting] = {}
         if output.connector.kind == "level":
             settings[f"out{number}_offset"] = float(held.level) * (kind.full_scale_volts or 0.0)
@@ -143,7 +143,9 @@ class _Port:
             decibels = nearest_setting(output.attenuation_db, kind.attenuation_range_db)
             _check_setting(channel, "an attenuation", Fraction(decibels), kind.attenuation_range_db, DECIBEL)
             settings[f"out{number}_att"] = decibels
-        return Rest(settings, tuple(map(self._holder, held.tones)), held.as_found and output.connector.kind == "level")
+        return PortState(
+            settings, tuple(map(self._holder, held.tones)), held.as_found and output.connector.kind == "level"
+        )
 
     def _refuse_level(self) -> None:
         channel = next(each for each in self._output.channels if each.idle == "enabled" and each.frequency_hz is None)
@@ -163,14 +165,14 @@ class _Port:
             )
         return self._homes[name][1]
 
-    def _holder(self, tone: Tone) -> Holder:
+    def _holder(self, tone: IdleTone) -> HoldingSequencer:
         channel, kind = self._channels[tone.channel], self._kind
         lo_hz = _lo_hz(channel, kind)
         settings: dict[str, Setting] = {"nco_freq": float(tone_offset_hz(channel, lo_hz))}
         settings |= {"offset_awg_path0": float(tone.amplitude), **hardware.route_settings(kind, self._port)}
         if not kind.always_modulates:
             settings["mod_en_awg"] = True
-        return Holder(channel.name, self._home(channel.name), settings, 0.0 if kind.is_rf else float(lo_hz))
+        return HoldingSequencer(channel.name, self._home(channel.name), settings, 0.0 if kind.is_rf else float(lo_hz))
 
     def _tune(self, settings: dict[str, Setting], channel: Channel) -> None:
         kind = self._kind

@@ -15,8 +15,8 @@ from qhil.checker.errors import MismatchError
 from qhil.compile.planner import compile_scan
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
 from qhil.devices.artiq.simulator.prior import Prior
-from qhil.devices.cosimulator import Lab
-from qhil.runners.checking import prove
+from qhil.devices.cosimulator import Cosimulator
+from qhil.runners.checking import check_plan
 from qhil.support.errors import InputError
 from qhil.targets.artiq.device_db import read_device_db
 from qhil.targets.outputs import outputs_of
@@ -89,7 +89,7 @@ class Playback:
         core, recorder = scan.wiring.instruments["kasli"], support.Recorder(reading)
         more = {"outputs": () if prior else outputs_of(scan), "astray": astray, "before": before, "ending": ending}
         self.simulator = KernelSimulator(batch.programs["kasli"], core, batch, Prior(**prior), True, raw, **more)
-        lab = Lab({"kasli": self.simulator})
+        lab = Cosimulator({"kasli": self.simulator})
         lab.run([recorder])
         self.sources, origin_ns = lab.sources, lab.start_ns + batch.timing.lead_ns
         self.trace, self.raw = np.concatenate(recorder.parts), np.concatenate(raw)
@@ -163,5 +163,5 @@ def changed(prepared, old, new):
     assert old in source_of(prepared)
     plan = support.with_programs(prepared.plan, lambda kernel: replace(kernel, source=kernel.source.replace(old, new)))
     with pytest.raises(InputError) as caught:
-        prove(prepared.scan, plan)
+        check_plan(prepared.scan, plan)
     return caught.value

@@ -13,7 +13,7 @@ from qhil.compile.planner import compile_scan
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
 from qhil.devices.artiq.simulator.layout import Layout
 from qhil.devices.artiq.simulator.prior import Prior
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.model.bench_state import HANDOVER_NS
 from qhil.support.errors import InputError
 from tests import support
@@ -232,7 +232,7 @@ def test_an_urukul_of_the_other_revision_is_left_as_it_was(tmp_path, database, c
     batch, prior = prepared.plan.batches[0], Prior(frozenset({"urukul3_ch1"}), revisions={"urukul3_cpld": card})
     simulator = KernelSimulator(batch.programs["kasli"], prepared.scan.instruments[0], batch, prior)
     with pytest.raises(ProgramFault, match="proto_rev"):
-        Lab({"kasli": simulator}).run([])
+        Cosimulator({"kasli": simulator}).run([])
     while not simulator.crate.finish():
         simulator.crate.take()
     assert (

@@ -15,7 +15,7 @@ from qhil.artefacts.artiq import END, PAUSE
 from qhil.artefacts.trace import MARK, OUTPUT, START, WAITING
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
 from qhil.devices.artiq.simulator.prior import Prior
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.targets.outputs import outputs_of
 from tests import support
 from tests.compile.artiq.crate import compiled, pulse, steps
@@ -118,7 +118,7 @@ class Run:
         while len(rows := rows[crate.submit(rows) :]) or not crate.finish():
             earlier.append(crate.take())
         earlier.append(crate.take())
-        lab = Lab({"kasli": simulator})
+        lab = Cosimulator({"kasli": simulator})
         lab.run([recorder])
         own = np.concatenate(recorder.parts)
         self.sources = {source.output: number for number, source in enumerate(lab.sources)}

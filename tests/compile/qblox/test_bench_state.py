@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from qhil.artefacts.trace import OUTPUT
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.runners.checking import simulators_of
 from qhil.support.errors import InputError
 from tests.compile.qblox.playing import compare_with_q1simulator, instructions, pulses, sequencers
@@ -30,7 +30,7 @@ def linked(*channels):
 def levels(prepared, port):
     """When the level at a connector changes, counted from the first shot, and to what. First comes how it is found."""
     batch = prepared.plan.batches[0]
-    lab, recorder = Lab(simulators_of(prepared.scan, batch), prepared.scan.links), Recorder()
+    lab, recorder = Cosimulator(simulators_of(prepared.scan, batch), prepared.scan.links), Recorder()
     lab.run([recorder])
     trace = np.concatenate(recorder.parts)
     sources = [n for n, source in enumerate(lab.sources) if source.output == f"cluster.{port}"]

@@ -27,7 +27,7 @@ from qhil.devices.artiq.driver.host import devices_behind
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
 from qhil.devices.artiq.virtual import site
 from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_urukuls
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.model.wiring import CoreDevice
 from qhil.runners.preparing import load
 from qhil.support.errors import Location
@@ -68,7 +68,7 @@ class Readings:
 
 
 def _play(simulator):
-    Lab({CORE.name: simulator}).run([Readings(simulator.sources)])
+    Cosimulator({CORE.name: simulator}).run([Readings(simulator.sources)])
 
 
 def _events(parts, breaks):

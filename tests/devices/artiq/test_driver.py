@@ -13,7 +13,7 @@ import pytest
 from qhil.artefacts.artiq import KernelProgram, WordMap, batch_key
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch, Timing
-from qhil.devices.artiq.driver.core_device import ArtiqDriver, LabSite, Patience
+from qhil.devices.artiq.driver.core_device import ArtiqDriver, LabSite, Timeouts
 from qhil.devices.artiq.driver.links import master_address
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError, InstrumentError, Location
@@ -72,7 +72,7 @@ def test_one_kernel_streams_every_batch_and_its_end_confirms_them(lab, connect):
 
 
 def test_a_long_run_confirms_as_it_goes_without_compiling_again(lab, connect):
-    driver, play = connect(Patience(confirm_every_s=0))
+    driver, play = connect(Timeouts(confirm_every_s=0))
     play(0)
     lab.will(["compile", "error"], [2, "collision(s)"])
     play(1)
@@ -87,7 +87,7 @@ def test_a_long_run_confirms_as_it_goes_without_compiling_again(lab, connect):
 
 @directly
 def test_a_kernel_that_initialises_cards_is_not_restarted(lab, connect):
-    _, play = connect(Patience(confirm_every_s=0), initialise=True)
+    _, play = connect(Timeouts(confirm_every_s=0), initialise=True)
     play(0), play(1)
     assert lab.played == "stand 0 1"
 
@@ -118,7 +118,7 @@ def test_after_an_interrupt_the_batch_is_played_out_and_those_before_it_are_conf
     before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, before))
     lab.will([1, "interrupt"])
-    driver, play = connect(Patience(reply_s=5))
+    driver, play = connect(Timeouts(reply_s=5))
     play(0)
     with pytest.raises(KeyboardInterrupt):
         play(1)
@@ -164,7 +164,7 @@ def test_an_underflow_after_dropped_events_is_not_retried(lab, connect):
 @pytest.mark.parametrize(("fault", "cause"), [("lost", "no connection to kasli: Core device"), ("hang", "kasli hangs")])
 def test_a_kernel_that_is_never_heard_to_end_confirms_nothing_and_another_restores_idle(lab, connect, fault, cause):
     lab.will([1, fault])
-    driver, play = connect(Patience(reply_s=1.5))
+    driver, play = connect(Timeouts(reply_s=1.5))
     play(0)
     with pytest.raises(InstrumentError, match=cause):
         play(1)
@@ -251,7 +251,7 @@ def test_a_kernel_that_changed_nothing_is_followed_by_no_other(lab, connect, whe
 @directly
 def test_a_slow_bias_is_no_hang(lab, connect, device_db):
     lab.will(["end", "slow"])
-    driver, _ = connect(Patience(reply_s=1))
+    driver, _ = connect(Timeouts(reply_s=1))
     program = KernelProgram("kasli", SOURCE, device_db, {}, ramps_ns=10**10)
     driver.upload(Batch(0, (), range(1), Timing(0, 0), 0, {"kasli": program}))
     driver.idle()

@@ -13,7 +13,7 @@ from qhil.artefacts.trace import CLOSE, OPEN
 from qhil.devices.artiq.driver.core_device import ArtiqDriver
 from qhil.devices.artiq.virtual import tether
 from qhil.devices.artiq.virtual.site import VirtualSite
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.support.errors import InputError, InstrumentError
 from tests.devices.artiq.programs import build, main, needs_linker
 from tests.devices.artiq.test_driver import CORE, SOURCE, directly
@@ -68,7 +68,7 @@ def play(driver, device_db, index, listener):
     program = KernelProgram("kasli", SOURCE, device_db, {"ttl4": "cool", "pmt": "pmt"}, 1, (WordMap("counts", 0),))
     driver.upload(Batch(index, (), range(1), Timing(0, 0), 0, {"kasli": program}))
     driver.arm()
-    lab = Lab({"kasli": driver.simulator()})
+    lab = Cosimulator({"kasli": driver.simulator()})
     lab.run([listener])
     driver.start()
     driver.wait()

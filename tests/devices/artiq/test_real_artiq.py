@@ -18,11 +18,11 @@ from qhil.artefacts.plan import Batch, Timing
 from qhil.artefacts.trace import OUTPUT
 from qhil.cli.app import main
 from qhil.devices.artiq.driver import host, links
-from qhil.devices.artiq.driver.core_device import ArtiqDriver, Patience
+from qhil.devices.artiq.driver.core_device import ArtiqDriver, Timeouts
 from qhil.devices.artiq.virtual import site
 from qhil.devices.artiq.virtual.crate import LiveCrate
 from qhil.devices.artiq.virtual.site import VirtualSite
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.results.store.stored import read_stored
 from qhil.runners import preparing
 from qhil.runners.running import run_prepared
@@ -132,7 +132,7 @@ def test_artiq_reports_faults_as_its_stand_in_does(
         driver.connect()
         with pytest.raises(kind, match=cause) as caught:
             driver.upload(Batch(0, (), range(1), Timing(0, 0), 0, {"kasli": program}))
-            Lab({"kasli": driver.simulator()}).run([])
+            Cosimulator({"kasli": driver.simulator()}).run([])
             driver.wait()
             driver.fetch()
             driver.idle()
@@ -147,7 +147,7 @@ def play_one_pulse(artiq_bin, device_db):
     with contextlib.closing(ArtiqDriver(core, VirtualSite(core))) as driver:
         driver.connect()
         driver.upload(Batch(0, (), range(1), Timing(0, 0), 0, {"kasli": program}))
-        Lab({"kasli": driver.simulator()}).run([])
+        Cosimulator({"kasli": driver.simulator()}).run([])
         driver.wait()
         driver.fetch()
         driver.idle()
@@ -238,12 +238,12 @@ def test_biases_stay_while_the_kernel_is_started_again(artiq_bin, monkeypatch):
     monkeypatch.setattr(site, "LiveCrate", Watched)
     core, batch = replace(recording.CORE, bin=artiq_bin), recording.last_batch(path)
     virtual = VirtualSite(core, outputs_of(preparing.load(path)))
-    with contextlib.closing(ArtiqDriver(core, virtual, Patience(confirm_every_s=0))) as driver:
+    with contextlib.closing(ArtiqDriver(core, virtual, Timeouts(confirm_every_s=0))) as driver:
         driver.connect()
         for _ in range(2):
             driver.upload(batch)
             assert driver.unconfirmed() == set()
-            Lab({"kasli": driver.simulator()}).run([])
+            Cosimulator({"kasli": driver.simulator()}).run([])
             driver.wait()
             driver.fetch()
         driver.idle()

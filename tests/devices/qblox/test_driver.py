@@ -10,7 +10,7 @@ import pytest
 from qblox_instruments import SequencerStatusFlags
 
 from qhil.artefacts.qblox import BinMap
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.physics import build_devices
 from qhil.devices.qblox.driver import cluster as driver
 from qhil.devices.qblox.driver.controls import Controls
@@ -56,7 +56,7 @@ def dummy(_shared):
 def measure_transmon(scan, backend, program):
     backend.upload(batch_of(program))
     backend.arm()
-    lab = Lab({"cluster": backend.simulator()})
+    lab = Cosimulator({"cluster": backend.simulator()})
     lab.run(build_devices(scan.simulated, scan.wiring, lab.sources, lab.waves, np.random.SeedSequence(1)))
     backend.start()
     backend.wait()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.binding import Line
+from qhil.compile.artiq.binding import BoundChannel
 from qhil.model.quantities.values import Value
 from qhil.targets.artiq import rules
 from qhil.targets.artiq.devices import Dds
@@ -97,14 +97,14 @@ def _read(op: kernel.ReadOp) -> Call:
     return Call((f"words[word + {{0:32}}] = {device}.fetch_count()",), (word,), is_timed=False)
 
 
-def phase_state(line: Line) -> Iterator[str]:
+def phase_state(line: BoundChannel) -> Iterator[str]:
     """The attributes with which the kernel follows an AD9910's phase."""
     yield f"self.{line.driver}_ftw = int32(0)"
     yield f"self.{line.driver}_lag = int64(0)"
     yield f"self.{line.driver}_shift = int64(0)"
 
 
-def tuning_methods(line: Line) -> str:
+def tuning_methods(line: BoundChannel) -> str:
     assert isinstance(line.device, Dds)
     name, device, clock = line.driver, f"self.{line.driver}", line.device.sysclk_hz / 10**9
 
@@ -137,7 +137,7 @@ def retune_{name}({parameters}):
 '''
 
 
-def switch_method(line: Line) -> str:
+def switch_method(line: BoundChannel) -> str:
     assert isinstance(line.device, Dds)
     card = f"self.{line.card}"
     pad = f"delay_mu({card}_pad_mu)\n    " if line.device.card.revision is None else ""
@@ -148,7 +148,7 @@ def switch_{line.card}(self, on: TInt32, off: TInt32):
 """
 
 
-def stamp_method(line: Line) -> str:
+def stamp_method(line: BoundChannel) -> str:
     return f'''\
 @kernel
 def stamp_{line.driver}(self, words: TList(TInt32), first: TInt32, room: TInt32, gate_mu: TInt64) -> TInt32:

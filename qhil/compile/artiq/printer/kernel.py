@@ -9,12 +9,12 @@ from qhil.artefacts.artiq import END, MISSING, KernelProgram, batch_key
 from qhil.artefacts.plan import Timing
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq import ramps
-from qhil.compile.artiq.binding import Rig
+from qhil.compile.artiq.binding import CrateBinding
 from qhil.compile.artiq.formulas import Tables, formula
 from qhil.compile.artiq.passes.bursts import Recording
 from qhil.compile.artiq.printer import calls, startup
 from qhil.compile.artiq.printer.bodies import Body, Statement, Variant, indented, plain, print_body, quoted
-from qhil.compile.artiq.transitions import Procession
+from qhil.compile.artiq.transitions import StateChange
 from qhil.compile.backend import Block
 from qhil.model.quantities.values import Value, box_points
 from qhil.targets.artiq import rules
@@ -77,15 +77,15 @@ class Script:
     recordings: Sequence[Recording]
     length: Value
     overhang_mu: int
-    standing: Procession
-    beginning_batch: Procession
-    changing_point: Procession
-    ending_batch: Procession
-    going_idle: Procession
+    standing: StateChange
+    beginning_batch: StateChange
+    changing_point: StateChange
+    ending_batch: StateChange
+    going_idle: StateChange
 
 
 class Printer:
-    def __init__(self, rig: Rig, script: Script) -> None:
+    def __init__(self, rig: CrateBinding, script: Script) -> None:
         self._rig, self._script, self.tables = rig, script, Tables()
         self._indices = [f"i{axis}" for axis in range(len(rig.scan.axes))]
         self._handles = [f"burst_{index}" for index in range(len(script.recordings))]
@@ -238,7 +238,7 @@ class Printer:
             methods.append(self._procession("go_idle", script.going_idle))
         return methods
 
-    def _procession(self, name: str, each: Procession, indices: Sequence[str] = ()) -> list[Statement]:
+    def _procession(self, name: str, each: StateChange, indices: Sequence[str] = ()) -> list[Statement]:
         """It leaves the cursor at its end."""
         ramping = [Statement(ramp.statement(self._rig.scan.box, self.tables)) for ramp in each.ramps]
         statements = [*(self._everywhere(name, each.ops).statements if each.ops else [])]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from qhil.compile.artiq.binding import Line, Rig
+from qhil.compile.artiq.binding import BoundChannel, CrateBinding
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.steps import Pulse, walk
 from qhil.targets.artiq import rules
@@ -21,15 +21,15 @@ _ATTENUATOR_ENABLE_BIT = 47
 """Set by the driver of revision 9. That of revision 8 has a register of 24 bits."""
 
 
-def cards_of(rig: Rig, kind: type[Dds | Dac | Adc]) -> dict[str, list[Line]]:
-    cards: dict[str, list[Line]] = {}
+def cards_of(rig: CrateBinding, kind: type[Dds | Dac | Adc]) -> dict[str, list[BoundChannel]]:
+    cards: dict[str, list[BoundChannel]] = {}
     for line in [*rig.driven, *rig.inputs.values()]:
         if isinstance(line.device, kind):
             cards.setdefault(line.card, []).append(line)
     return cards
 
 
-def startup_state(rig: Rig) -> Iterator[str]:
+def startup_state(rig: CrateBinding) -> Iterator[str]:
     for card, lines in cards_of(rig, Dds).items():
         yield from (f"self.{line.driver}_found_att = int32(0)" for line in lines if _restores_attenuation(line))
         if _needs_pad(lines):
@@ -38,7 +38,7 @@ def startup_state(rig: Rig) -> Iterator[str]:
     yield from (f"{line.resting_code} = int32(0)" for line in rig.driven if line.is_slewed)
 
 
-def startup_methods(rig: Rig) -> Iterator[str]:
+def startup_methods(rig: CrateBinding) -> Iterator[str]:
     """One for each card, and then `take_over`, which calls them."""
     methods = {card: list(_urukul(card, lines, rig)) for card, lines in cards_of(rig, Dds).items()}
     methods |= {card: list(_sampler(card, lines)) for card, lines in cards_of(rig, Adc).items()}
@@ -60,15 +60,15 @@ def _method(name: str, statements: Sequence[str]) -> str:
     return "\n    ".join([f"@kernel\ndef {name}(self):", *statements]) + "\n"
 
 
-def _restores_attenuation(line: Line) -> bool:
+def _restores_attenuation(line: BoundChannel) -> bool:
     return line.changes_attenuation and line.standing_attenuation_db is None
 
 
-def _needs_pad(lines: Sequence[Line]) -> bool:
+def _needs_pad(lines: Sequence[BoundChannel]) -> bool:
     return any(isinstance(d := line.device, Dds) and d.switch is None and d.card.revision is None for line in lines)
 
 
-def _urukul(card: str, lines: Sequence[Line], rig: Rig) -> Iterator[str]:
+def _urukul(card: str, lines: Sequence[BoundChannel], rig: CrateBinding) -> Iterator[str]:
     """The CPLD's register cannot be read, but its status shows the switches. Asking the driver would rewrite them."""
     cpld, chips = f"self.{card}", [line.device for line in lines if isinstance(line.device, Dds)]
     stay_on = sum(1 << dds.index for dds, line in zip(chips, lines, strict=True) if line.stands_on)
@@ -133,11 +133,11 @@ def _release(cpld: str, switches: int) -> Iterator[str]:
     yield "self.core.wait_until_mu(now_mu())"
 
 
-def _first_found(line: Line, word: str, rig: Rig) -> str:
+def _first_found(line: BoundChannel, word: str, rig: CrateBinding) -> str:
     return f"self.first_found({rig.driven.index(line)}, {word})"
 
 
-def _zotino(card: str, lines: Sequence[Line], rig: Rig) -> Iterator[str]:
+def _zotino(card: str, lines: Sequence[BoundChannel], rig: CrateBinding) -> Iterator[str]:
     """Until a Zotino is initialised its bus is offline, and every write is lost with no error."""
     if rig.core.initialise:
         yield f"self.{card}.init()"
@@ -155,7 +155,7 @@ def _zotino(card: str, lines: Sequence[Line], rig: Rig) -> Iterator[str]:
             yield from _guard_kept_level(line, rig)
 
 
-def _guard_kept_level(line: Line, rig: Rig) -> Iterator[str]:
+def _guard_kept_level(line: BoundChannel, rig: CrateBinding) -> Iterator[str]:
     """Only the kernel knows a kept level, so it checks that all on top of it stays within the output's limit."""
     assert isinstance(line.device, Dac)
     offset, found = line.level.value, line.found_code
@@ -175,7 +175,7 @@ def _code(level: Value) -> int:
     return int(rules.dac_word(level).constant)
 
 
-def _sampler(card: str, lines: Sequence[Line]) -> Iterator[str]:
+def _sampler(card: str, lines: Sequence[BoundChannel]) -> Iterator[str]:
     yield '"""Set the gain of the inputs in use to 1, and keep the others."""'
     yield f"self.{card}.cnv.off()  # a fault can leave it high, and the next conversion would be lost"
     yield from (f"self.{card}.init()  # configures its SPI buses and nothing else", f"self.{card}.get_gains_mu()")

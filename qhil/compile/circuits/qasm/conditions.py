@@ -8,7 +8,7 @@ from functools import reduce
 from qhil.compile.circuits.building import Builder, Truth
 from qhil.compile.circuits.classical import Number, calculate, plain
 from qhil.compile.circuits.qasm import tree
-from qhil.compile.circuits.qasm.expressions import Scope
+from qhil.compile.circuits.qasm.expressions import QasmNames
 from qhil.compile.circuits.qasm.registers import Registers
 from qhil.model.limits import MAX_CIRCUIT_BITS
 from qhil.model.quantities.values import Value, pointwise
@@ -34,7 +34,7 @@ def _digit(number: int | Value, place: int) -> Number:
 
 
 class Conditions:
-    def __init__(self, scope: Scope, registers: Registers, builder: Builder) -> None:
+    def __init__(self, scope: QasmNames, registers: Registers, builder: Builder) -> None:
         self._scope = scope
         self._registers = registers
         self._builder = builder

@@ -93,7 +93,7 @@ _BARE: Mapping[str, Callable[..., Any]] = {
 
 
 @dataclass(frozen=True)
-class Scope:
+class QasmNames:
     names: Mapping[str, Amount]
     version: int
 

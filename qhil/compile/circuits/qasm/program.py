@@ -16,7 +16,7 @@ from qhil.compile.circuits.classical import Number, calculate, exact
 from qhil.compile.circuits.gates import Platform
 from qhil.compile.circuits.qasm import tree
 from qhil.compile.circuits.qasm.conditions import Conditions
-from qhil.compile.circuits.qasm.expressions import CONSTANTS, Amount, Scope
+from qhil.compile.circuits.qasm.expressions import CONSTANTS, Amount, QasmNames
 from qhil.compile.circuits.qasm.gates import LIBRARY_FILES, Gate, built_in_gates, define, find_gate, library_gates
 from qhil.compile.circuits.qasm.parser import parse_qasm, too_many_statements
 from qhil.compile.circuits.qasm.record import Recorder
@@ -45,7 +45,7 @@ def build_qasm(
     program.block(statements, outermost=True)
     registers = program.registers.classical()
     bits = tuple((name, tuple(map(source.Variable, places))) for name, places, _ in registers)
-    return program.builder.finish(registers, source.Source(locate(0), tuple(program.record.statements), bits))
+    return program.builder.finish(registers, source.SourceCircuit(locate(0), tuple(program.record.statements), bits))
 
 
 class _Inputs(dict[str, Amount]):
@@ -71,7 +71,7 @@ class _Program:
         self._inputs = _Inputs(self._input)
         constants = {"pi": CONSTANTS["pi"]} if version == 2 else dict(CONSTANTS)
         self._names: ChainMap[str, Amount] = ChainMap(constants, self._inputs)
-        self._scope = Scope(self._names, version)
+        self._scope = QasmNames(self._names, version)
         self.registers = Registers(self._scope)
         self.record = Recorder(self._scope, self.registers)
         self._conditions = Conditions(self._scope, self.registers, self.builder)
@@ -183,7 +183,7 @@ class _Program:
             self.builder.gate(gate.native, parameters, qubits, call.name, call.location)
             return
         names = ChainMap(dict(zip(gate.parameters, map(Amount, map(_real, parameters)), strict=True)), *self._globals)
-        scope = Scope(names, self._scope.version)
+        scope = QasmNames(names, self._scope.version)
         for inner, expressions, places in gate.body:
             with located(call.location):
                 values = [scope.number(expression) for expression in expressions]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from qhil.compile.circuits.qasm import tree
-from qhil.compile.circuits.qasm.expressions import Scope
+from qhil.compile.circuits.qasm.expressions import QasmNames
 from qhil.compile.circuits.qasm.registers import Registers
 from qhil.model.circuit_source import Expression, Operation, Statement, Variable
 from qhil.model.quantities.values import Value
@@ -16,7 +16,7 @@ _RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "g
 
 
 class Recorder:
-    def __init__(self, scope: Scope, registers: Registers) -> None:
+    def __init__(self, scope: QasmNames, registers: Registers) -> None:
         self.statements: list[Statement] = []
         self._scope = scope
         self._registers = registers

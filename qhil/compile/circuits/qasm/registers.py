@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from qhil.compile.circuits.building import DeclaredRegister
 from qhil.compile.circuits.qasm import tree
-from qhil.compile.circuits.qasm.expressions import Scope
+from qhil.compile.circuits.qasm.expressions import QasmNames
 from qhil.model.limits import MAX_CIRCUIT_BITS, MAX_QUBITS
 from qhil.support.errors import InputError, Location, suggest
 
@@ -19,7 +19,7 @@ class Operand(NamedTuple):
     is_register: bool
 
 
-def indices_of(span: tree.Span, scope: Scope, size: int | None = None) -> range:
+def indices_of(span: tree.Span, scope: QasmNames, size: int | None = None) -> range:
     """Within a register of `size`, ends may be left out, and negative ones count from its end."""
     step = scope.step(span)
     defaults = (0, -1) if step > 0 else (-1, 0)
@@ -35,7 +35,7 @@ def _within(index: int, size: int) -> int:
 
 
 class Registers:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: QasmNames) -> None:
         self._scope = scope
         self._declared: Mapping[str, dict[str, Operand]] = {"qubit": {}, "bit": {}}
         self._sizes = {"qubit": 0, "bit": 0}

@@ -22,12 +22,12 @@ from qhil.artefacts.plan import Batch
 from qhil.devices.artiq.driver.commands import find_command
 from qhil.devices.artiq.driver.host import GO, LEAVE
 from qhil.devices.artiq.driver.links import (
+    DirectSubmission,
     EndedEarlyError,
-    Link,
-    MasterLink,
+    MasterSubmission,
     MasterTarget,
     Message,
-    ProcessLink,
+    Submission,
     master_address,
 )
 from qhil.devices.artiq.driver.releases import refused_dds, remedy_for_keys, require_clock, require_supported
@@ -41,7 +41,7 @@ log = logging.getLogger("qhil")
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeouts:
     """All in seconds."""
 
     compile_s: float = 600
@@ -57,9 +57,9 @@ class Site(Protocol):
 
     def connect(self) -> None: ...
 
-    def launch(self, program: KernelProgram) -> Link: ...
+    def launch(self, program: KernelProgram) -> Submission: ...
 
-    def receive(self, link: Link) -> Message | None:
+    def receive(self, link: Submission) -> Message | None:
         """Wait a moment for a message."""
 
     def simulator(self) -> Simulator | None: ...
@@ -79,12 +79,12 @@ class LabSite:
         else:
             find_command(self._core, "artiq_run")
 
-    def launch(self, program: KernelProgram) -> Link:
+    def launch(self, program: KernelProgram) -> Submission:
         if self._core.master:
-            return MasterLink(master_address(self._core), program, has_management=True)
-        return ProcessLink(self._core, self._core.device_db, program, has_management=True)
+            return MasterSubmission(master_address(self._core), program, has_management=True)
+        return DirectSubmission(self._core, self._core.device_db, program, has_management=True)
 
-    def receive(self, link: Link) -> Message | None:
+    def receive(self, link: Submission) -> Message | None:
         return link.receive(0.1)
 
     def simulator(self) -> None:
@@ -103,11 +103,11 @@ class _RefusedError(InstrumentError):
 
 
 class ArtiqDriver:
-    def __init__(self, core: CoreDevice, site: Site, patience: Patience | None = None) -> None:
+    def __init__(self, core: CoreDevice, site: Site, patience: Timeouts | None = None) -> None:
         self._core = core
         self._site = site
-        self._patience = patience or Patience()
-        self._link: Link | None = None
+        self._patience = patience or Timeouts()
+        self._link: Submission | None = None
         self._batch: Batch | None = None
         self._version = "unknown"
         self._revisions: dict[str, int] = {}

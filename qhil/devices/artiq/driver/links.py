@@ -37,7 +37,7 @@ class EndedEarlyError(InstrumentError):
     """The experiment is over, and did not say why."""
 
 
-class Link(Protocol):
+class Submission(Protocol):
     """One experiment in ARTIQ."""
 
     may_queue: bool
@@ -52,7 +52,7 @@ class Link(Protocol):
         """Let the experiment end by itself for this long, and then kill it."""
 
 
-class ProcessLink:
+class DirectSubmission:
     may_queue = False
 
     def __init__(self, core: CoreDevice, device_db: Path, program: KernelProgram, has_management: bool) -> None:
@@ -199,7 +199,7 @@ class MasterTarget:
             self._stream.close()
 
 
-class MasterLink:
+class MasterSubmission:
     """Submits the source itself and talks through datasets, so the master may be on another machine.
 
     A thread does the talking, as an interrupt in the middle of a call would leave its reply for the next.

@@ -17,7 +17,7 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import Slack
 from qhil.artefacts.trace import EVENT, FOREVER, OUTPUT, Events, Response, Source, Waves
 from qhil.devices.artiq.driver.commands import environment, find_command, major_version
-from qhil.devices.artiq.driver.links import Link, MasterLink, Message, ProcessLink, write_device_db
+from qhil.devices.artiq.driver.links import DirectSubmission, MasterSubmission, Message, Submission, write_device_db
 from qhil.devices.artiq.driver.releases import remedy_for_keys
 from qhil.devices.artiq.simulator.state import Kind
 from qhil.devices.artiq.virtual.connection import Connection
@@ -137,7 +137,7 @@ class VirtualSite:
         self._host = self._resources.enter_context(contextlib.closing(Connection(None)))
         self._folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory(prefix="qhil-")))
 
-    def launch(self, program: KernelProgram) -> Link:
+    def launch(self, program: KernelProgram) -> Submission:
         devices = isolated(program.device_db, self._host.address)
         if self._core is None:
             self._program = program
@@ -147,8 +147,8 @@ class VirtualSite:
                 self._master = self._start_master()
         program = replace(program, device_db=devices)
         if self._master is not None:
-            return MasterLink(self._master, program, has_management=False)
-        return ProcessLink(self._settings, self._device_db, program, has_management=False)
+            return MasterSubmission(self._master, program, has_management=False)
+        return DirectSubmission(self._settings, self._device_db, program, has_management=False)
 
     def _switch_on(self) -> None:
         crate = LiveCrate(
@@ -184,7 +184,7 @@ class VirtualSite:
         cause = f"artiq_master did not start: {log.read_text(errors='replace')[-800:]}"
         raise InstrumentError(cause, remedy_for_keys(self._program.device_db) if "identifiers" in cause else "")
 
-    def receive(self, link: Link) -> Message | None:
+    def receive(self, link: Submission) -> Message | None:
         """Outside a batch, nothing is wired to the inputs."""
         assert self._core is not None
         if self._core.is_broken or (self._batch is not None and self._batch.horizon_ns != FOREVER):

@@ -10,7 +10,7 @@ from qhil.artefacts.qblox import Settings
 from qhil.support.errors import InstrumentError, QhilError
 from qhil.targets.qblox.hardware import (
     MODULE_TYPES,
-    Connector,
+    ModulePort,
     ModuleType,
     Setting,
     marker_settings,
@@ -144,7 +144,7 @@ class Controls:
         sequencer.start_sequencer()
         sequencer.get_sequencer_status(timeout=_SILENCE_TIMEOUT_MINUTES)
 
-    def disconnect(self, port: Connector, kind: ModuleType, spared: Collection[int]) -> None:
+    def disconnect(self, port: ModulePort, kind: ModuleType, spared: Collection[int]) -> None:
         """Take sequencers off an output, and open its RF switch. Their other outputs play on."""
         for index in (index for index in range(kind.sequencers) if index not in spared):
             sequencer = self.sequencer(port.slot, index)

@@ -11,7 +11,7 @@ from qhil.model.steps import Measure, Pulse, walk
 from qhil.model.wiring import Channel, Cluster
 from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
-from qhil.targets.qblox.hardware import MODULE_TYPES, Connector, parse_port
+from qhil.targets.qblox.hardware import MODULE_TYPES, ModulePort, parse_port
 from qhil.targets.qblox.homes import home_sequencers
 from qhil.targets.qblox.settings import FILTER, Parameter, is_simulated, neutral_value
 
@@ -92,14 +92,14 @@ class FoundSettings:
                 if is_trim or is_filtering or _LEFT_ON_PORT.fullmatch(name):
                     yield port.slot, name
 
-    def _names(self, controls: Controls, port: Connector) -> list[str]:
+    def _names(self, controls: Controls, port: ModulePort) -> list[str]:
         prefixes = [f"{port.direction}{number}_" for number in port.numbers]
         if port.direction == "marker" and MODULE_TYPES[self._cluster.modules[port.slot]].reserved_bits:
             prefixes += ["marker0_inv", "marker1_inv"]  # The driver numbers an RF module's two from 0.
         return [name for name in controls.modules[port.slot].parameters if name.startswith(tuple(prefixes))]
 
 
-def _ports_in_use(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, Connector]]:
+def _ports_in_use(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, ModulePort]]:
     """Those whose signal changes in a shot."""
     steps = list(walk(scan.steps))
     playing = {step.channel for step in steps if isinstance(step, Pulse)}
@@ -112,7 +112,7 @@ def _ports_in_use(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, Conne
                 yield channel, port
 
 
-def _named_markers(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, Connector]]:
+def _named_markers(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, ModulePort]]:
     for output in outputs_of(scan, cluster):
         if output.named and (port := parse_port(output.port.name)) and port.direction == "marker":
             yield scan.wiring.channels[output.named[0].name], port

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from qhil.devices.qblox.driver.controls import Controls
 from qhil.model.bench_state import HOST_STEP_NS
 from qhil.targets.qblox.hardware import MODULE_TYPES, ModuleType, Setting
-from qhil.targets.qblox.states import PortStates, Rest
+from qhil.targets.qblox.states import PortState, PortStates
 
-State = Callable[[PortStates], Rest]
+State = Callable[[PortStates], PortState]
 _STEP_S = HOST_STEP_NS / 1e9
 
 
@@ -53,7 +53,7 @@ class Ports:
         while ramps := [ramp for ramp in ramps if next(ramp, False)]:
             self._sleep(_STEP_S)
 
-    def _ramp(self, controls: Controls, port: PortStates, rest: Rest) -> Iterator[bool]:
+    def _ramp(self, controls: Controls, port: PortStates, rest: PortState) -> Iterator[bool]:
         """Yields before each step, as the step before it may have been just now."""
         slot, name = port.connector.slot, str(port.offset_setting)
         module = controls.modules[slot]

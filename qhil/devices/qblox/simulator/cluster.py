@@ -16,7 +16,7 @@ from qhil.devices.qblox.simulator.held import held_sources
 from qhil.devices.qblox.simulator.inputs import Inputs
 from qhil.devices.qblox.simulator.machine import Machine
 from qhil.devices.qblox.simulator.markers import Markers
-from qhil.devices.qblox.simulator.scope import Scope
+from qhil.devices.qblox.simulator.scope import Oscilloscope
 from qhil.targets.qblox.hardware import TRIGGER_SPACING_NS
 
 
@@ -35,7 +35,9 @@ class ClusterSimulator:
         self._program = program
         self._machine = machine = Machine(program, stale_sync)
         self._bins = np.zeros(sum(upload.bins for upload in machine.uploads), BIN)
-        self._scopes = {source: Scope(routing) for source, routing in enumerate(machine.routings) if routing.has_scope}
+        self._scopes = {
+            source: Oscilloscope(routing) for source, routing in enumerate(machine.routings) if routing.has_scope
+        }
         self._last_external_ns = -TRIGGER_SPACING_NS
         self._inputs = Inputs(machine.routings) if at_connector else None
         analog = [*(routing.source for routing in machine.routings), *held_sources(program)]

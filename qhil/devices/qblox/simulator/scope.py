@@ -10,7 +10,7 @@ from qhil.devices.qblox.simulator.cores.state import LENGTH_BITS, Record
 from qhil.targets.qblox.hardware import SCOPE_SAMPLES
 
 
-class Scope:
+class Oscilloscope:
     """Only the window itself is simulated: the samples after it are 0."""
 
     def __init__(self, routing: Routing) -> None:

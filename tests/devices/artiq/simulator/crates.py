@@ -13,7 +13,7 @@ from qhil.artefacts.plan import Batch, Timing
 from qhil.artefacts.trace import EVENT, OUTPUT
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
 from qhil.devices.artiq.simulator.prior import Prior
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import Location
 
@@ -107,7 +107,7 @@ class Answers:
 @dataclass
 class Played:
     simulator: KernelSimulator
-    lab: Lab
+    lab: Cosimulator
     trace: np.ndarray
     raw: np.ndarray
     """Rows of time, RTIO channel, address and data, as submitted. Times count from the first reset, as all do here."""
@@ -140,7 +140,7 @@ def play_source(source, *ports, reading=0, arrivals=None, prior=None, slack_mark
     raw, answers = [], Answers(reading, arrivals)
     options = {"prior": prior or Prior(), "slack_marks": slack_marks, "raw_events": raw}
     simulator = simulator_of(source, ports, options=options, **settings)
-    lab = Lab({"kasli": simulator})
+    lab = Cosimulator({"kasli": simulator})
     lab.run([answers])
     trace, (time, target, data) = np.concatenate(answers.parts), np.concatenate(raw).T
     trace["time_ns"] -= lab.start_ns or 0

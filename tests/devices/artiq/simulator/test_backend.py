@@ -7,7 +7,7 @@ from qhil.compile.planner import compile_scan
 from qhil.devices.artiq import backends
 from qhil.devices.artiq.simulator.crate import Crate
 from qhil.devices.artiq.simulator.layout import Layout
-from qhil.devices.cosimulator import Lab
+from qhil.devices.cosimulator import Cosimulator
 from qhil.runners.preparing import load
 from qhil.support.errors import InputError, InstrumentError
 from tests.devices.artiq.simulator.crates import device_db
@@ -26,7 +26,7 @@ def test_sim_gives_a_batchs_data_only_once_it_has_been_played(scan):
     backend.arm()
     with pytest.raises(InstrumentError, match="has not run to its end"):
         backend.fetch()
-    Lab({"kasli": backend.simulator()}).run([Recorder(reading=12)])
+    Cosimulator({"kasli": backend.simulator()}).run([Recorder(reading=12)])
     backend.wait()
     assert backend.fetch()["counts"].values.tolist() == [[12] * 101] * 2
     assert not backend.unconfirmed()
