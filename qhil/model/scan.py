@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from qhil.model.analysis import Analysis
+from qhil.model.circuit import CircuitRecord
 from qhil.model.quantities.units import Dimension, format_quantity
 from qhil.model.quantities.values import Box, Value
-from qhil.model.resolve.circuit import CircuitRecord
 from qhil.model.simulated import SimulatedDevice
 from qhil.model.steps import Steps
 from qhil.model.wiring import Channel, Cluster, CoreDevice, Instrument, Link, Wiring
 from qhil.support.errors import InputError, Location
+from qhil.support.plugins import Plugin
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Scan:
     """For the device models alone."""
     inputs: Mapping[str, str] = field(default_factory=dict)
     """The text of every file that was read, by its path."""
+    plugins: tuple[Plugin, ...] = ()
+    """Every one that the experiment, its bench or its calibration names."""
     request: str = ""
     """With `inputs`, what `loading.reload_scan` needs to make this scan again."""
     period_location: Location | None = None

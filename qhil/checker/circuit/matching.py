@@ -19,7 +19,7 @@ from qhil.checker.circuit.residual import Residual
 from qhil.checker.circuit.source import Asked, is_named, qubits_of
 from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
-from qhil.model.resolve.circuit_calibration import GateCalibration, IonGateCalibration
+from qhil.model.circuit import GateCalibration, IonGateCalibration
 from qhil.support.errors import Location
 
 _MOST_ENTANGLED = 10

@@ -13,8 +13,8 @@ from qhil.checker.circuit.gates import CZ, Matrix, ms_matrix
 from qhil.checker.circuit.steps import Event, at
 from qhil.checker.errors import MismatchError
 from qhil.model import steps
+from qhil.model.circuit import GateCalibration, IonGateCalibration, TransmonGateCalibration
 from qhil.model.quantities.values import Value
-from qhil.model.resolve.circuit_calibration import GateCalibration, IonGateCalibration, TransmonGateCalibration
 
 TONE_TOLERANCE_HZ = 2.0
 """A float holds an optical frequency to a fraction of a hertz."""

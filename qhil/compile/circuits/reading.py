@@ -24,11 +24,12 @@ from qhil.compile.circuits.read_out import measure_read_out
 from qhil.compile.circuits.unfolding import Unfolded
 from qhil.model import steps
 from qhil.model.analysis import Register
+from qhil.model.circuit import CircuitRecord
 from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
 from qhil.model.quantities.scope import Scope, check_name
 from qhil.model.quantities.units import ANGLE, NUMBER, PI, TIME, describe_dimension
 from qhil.model.quantities.values import Value
-from qhil.model.resolve.circuit import CircuitRecord, CircuitRequest, CircuitShot
+from qhil.model.resolve.circuit import CircuitRequest, CircuitShot
 from qhil.model.resolve.circuit_calibration import read_gate_calibration
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.spec import bench

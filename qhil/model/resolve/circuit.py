@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qhil.model.analysis import Cast, Register
-from qhil.model.circuit_source import SourceCircuit
+from qhil.model.circuit import CircuitRecord
 from qhil.model.quantities.scope import Scope
 from qhil.model.resolve.calibration import Calibration
-from qhil.model.resolve.circuit_calibration import GateCalibration
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.files import Files
@@ -31,14 +30,6 @@ class CircuitRequest:
     resolver: StepResolver
     """Turns calibrated pulses and written steps into resolved ones."""
     files: Files
-
-
-@dataclass(frozen=True)
-class CircuitRecord:
-    """What the check holds a circuit's steps to: the circuit as it was parsed, and what the bench's pulses do."""
-
-    source: SourceCircuit
-    calibration: GateCalibration
 
 
 @dataclass(frozen=True)

@@ -5,66 +5,23 @@ from __future__ import annotations
 import math
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 from qhil.model import steps
+from qhil.model.circuit import (
+    CalibratedIon,
+    CalibratedTransmon,
+    Cz,
+    Drive,
+    GateCalibration,
+    IonGateCalibration,
+    TransmonGateCalibration,
+)
 from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import ANGLE, FREQUENCY
-from qhil.model.quantities.values import Value
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.spec import bench, experiment
-
-
-class CalibratedTransmon(NamedTuple):
-    x90: steps.Pulse
-    x180: steps.Pulse | None
-    measure: steps.Measure
-
-
-class Cz(NamedTuple):
-    qubits: tuple[int, ...]
-    pulses: tuple[steps.Pulse, ...]
-    rz_turns: tuple[Value, ...]
-
-
-@dataclass(frozen=True)
-class TransmonGateCalibration:
-    prepare: steps.Steps
-    qubits: tuple[CalibratedTransmon, ...]
-    cz: tuple[Cz, ...]
-
-
-class Drive(NamedTuple):
-    """The frequencies of one tone, or of the blue and the red, and how fast they turn the state."""
-
-    tones_hz: tuple[float, ...]
-    rad_per_ns: float
-
-
-class CalibratedIon(NamedTuple):
-    """The pulses of `tones` and `detect` have no duration."""
-
-    tones: tuple[steps.Pulse, ...]
-    reset: tuple[steps.Pulse, ...]
-    detect: tuple[steps.Pulse, ...]
-    counter: str
-    threshold: int
-
-
-@dataclass(frozen=True)
-class IonGateCalibration:
-    prepare: steps.Steps
-    qubits: tuple[CalibratedIon, ...]
-    drives: Mapping[tuple[int, ...], Drive]
-    """Those of each ion, and of each pair with its lower ion first."""
-    raman_hz: float
-    detection_s: float
-    bright_bit: int
-
-
-GateCalibration = TransmonGateCalibration | IonGateCalibration
 
 
 def read_gate_calibration(

@@ -134,7 +134,7 @@ def load_scan(
     scan = _sweep(experiment, loaded, settings)
     scan = _with_shot(scan, experiment, loaded, _shot(experiment, path.parent, loaded, files, read_circuit))
     request = Request(str(path), str(loaded.path), settings)
-    return replace(scan, inputs=dict(files.texts), request=json.dumps(vars(request)))
+    return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=json.dumps(vars(request)))
 
 
 @reading_stored_inputs()
@@ -143,10 +143,13 @@ def reload_scan(
     inputs: Mapping[str, str],
     read_circuit: CircuitReader | None = None,
     device_dbs: Mapping[str, Mapping[str, object]] | None = None,
+    imports_plugins: bool = False,
 ) -> Scan:
     """The scan whose `request` and `inputs` these are."""
     stored = Request(**json.loads(request))
-    return load_scan(stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs))
+    return load_scan(
+        stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs, imports_plugins)
+    )
 
 
 @reading_stored_inputs()

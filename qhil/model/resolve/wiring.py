@@ -11,7 +11,7 @@ from qhil.model import wiring
 from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, Dimension
 from qhil.model.quantities.values import Value
-from qhil.model.settings import resolve_settings
+from qhil.model.resolve.settings import resolve_settings
 from qhil.model.spec import bench
 from qhil.model.spec.files import Files
 from qhil.model.yaml_text import location_of

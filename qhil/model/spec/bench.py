@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
-from qhil.model.settings import Settings
 from qhil.model.spec.document import Document
 from qhil.model.spec.experiment import Measure, Pulse, Step
 from qhil.model.spec.schema import Expression, Model, Name, Names, as_text
+from qhil.model.spec.settings import Settings
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, Location, suggest
 

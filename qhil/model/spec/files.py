@@ -6,17 +6,29 @@ from pathlib import Path
 
 from qhil.model.limits import MAX_FILE_BYTES
 from qhil.support.errors import InputError, Location, suggest
+from qhil.support.plugins import Plugin
 
 
 class Files:
     """With `stored` texts, those are read in place of the disk, as a resumed run does."""
 
     def __init__(
-        self, stored: Mapping[str, str] | None = None, device_dbs: Mapping[str, Mapping[str, object]] | None = None
+        self,
+        stored: Mapping[str, str] | None = None,
+        device_dbs: Mapping[str, Mapping[str, object]] | None = None,
+        imports_plugins: bool | None = None,
     ) -> None:
+        """By default, the plugins that stored texts name are not imported."""
+        self._imports_plugins = stored is None if imports_plugins is None else imports_plugins
+        self.plugins: dict[Plugin, Plugin] = {}
         self.texts = dict(stored or {})
         self.device_dbs = device_dbs or {}
         """By instrument, as the stored run resolved them."""
+
+    def plugin(self, name: str, folder: Path, named_at: Location) -> Plugin:
+        """`folder` is that of the file that names it."""
+        plugin = Plugin(str(name), folder, named_at, self._imports_plugins)
+        return self.plugins.setdefault(plugin, plugin)
 
     def read(self, path: Path, named_at: Location | None = None) -> str:
         name = display_name(path)

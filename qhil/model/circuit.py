@@ -1,0 +1,67 @@
+"""What a circuit means: its statements, and what a bench's `circuits:` section says that its pulses do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qhil.model import steps
+from qhil.model.circuit_source import SourceCircuit
+from qhil.model.quantities.values import Value
+
+
+class CalibratedTransmon(NamedTuple):
+    x90: steps.Pulse
+    x180: steps.Pulse | None
+    measure: steps.Measure
+
+
+class Cz(NamedTuple):
+    qubits: tuple[int, ...]
+    pulses: tuple[steps.Pulse, ...]
+    rz_turns: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class TransmonGateCalibration:
+    prepare: steps.Steps
+    qubits: tuple[CalibratedTransmon, ...]
+    cz: tuple[Cz, ...]
+
+
+class Drive(NamedTuple):
+    """The frequencies of one tone, or of the blue and the red, and how fast they turn the state."""
+
+    tones_hz: tuple[float, ...]
+    rad_per_ns: float
+
+
+class CalibratedIon(NamedTuple):
+    """The pulses of `tones` and `detect` have no duration."""
+
+    tones: tuple[steps.Pulse, ...]
+    reset: tuple[steps.Pulse, ...]
+    detect: tuple[steps.Pulse, ...]
+    counter: str
+    threshold: int
+
+
+@dataclass(frozen=True)
+class IonGateCalibration:
+    prepare: steps.Steps
+    qubits: tuple[CalibratedIon, ...]
+    drives: Mapping[tuple[int, ...], Drive]
+    """Those of each ion, and of each pair with its lower ion first."""
+    raman_hz: float
+    detection_s: float
+    bright_bit: int
+
+
+GateCalibration = TransmonGateCalibration | IonGateCalibration
+
+
+@dataclass(frozen=True)
+class CircuitRecord:
+    """What the check holds a circuit's steps to: the circuit as it was parsed, and what the bench's pulses do."""
+
+    source: SourceCircuit
+    calibration: GateCalibration
