@@ -119,7 +119,7 @@ class _Prover:
         if not leftovers.depend_on_the_last_batch_alone:
             raise MismatchError("its kernel can play a batch differently later in the run", self._scan.location)
 
-    def check_plan(self, batches: Sequence[tuple[Batch, Sequence[Batch]]], leftovers: Leftovers | None = None) -> None:
+    def prove(self, batches: Sequence[tuple[Batch, Sequence[Batch]]], leftovers: Leftovers | None = None) -> None:
         scan, carries = self._scan, bool(leftovers and leftovers.followed)
         for done, (batch, before) in enumerate(batches):
             self._progress("checking", done / len(batches))

@@ -81,13 +81,14 @@ def test_an_earlier_copy_that_is_put_back_is_brought_up_to_date(run, path, is_in
 
 @pytest.mark.parametrize(("moment", "is_in_place"), [("after_2", False), ("after_2", True), ("after_6", False)])
 def test_a_file_of_another_run_is_never_written_to(run, path, tmp_path, unbroken, moment, is_in_place):
-    with create(tmp_path / "other.nc", *unbroken[:2]):
+    # A file stores the way from its folder to the run's, so only one that lies as deep has the same size.
+    with create(elsewhere := tmp_path / "far" / "other.nc", *unbroken[:2]):
         pass
-    other = (tmp_path / "other.nc").read_bytes()
+    other = elsewhere.read_bytes()
 
     def replace():
         assert len(other) == path.stat().st_size
-        path.write_bytes(other) if is_in_place else (tmp_path / "other.nc").replace(path)
+        path.write_bytes(other) if is_in_place else elsewhere.replace(path)
 
     found = run(**{moment: replace})
     assert (path.read_bytes() == other, names_in(path.parent)) == (True, {"run.nc", found.name})

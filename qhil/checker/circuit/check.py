@@ -24,8 +24,7 @@ from qhil.checker.circuit.steps import Layout, Shortening, Shots, made_up_shots
 from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
 from qhil.model import steps
-from qhil.model.circuit import IonGateCalibration
-from qhil.model.resolve.circuit import CircuitRecord
+from qhil.model.circuit import CircuitRecord, IonGateCalibration
 from qhil.model.resolve.shot_checks import steps_played
 from qhil.model.scan import Scan
 from qhil.support.garbage import collecting_seldom
