@@ -17,11 +17,15 @@ from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w+) (run|title=\S+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def page_name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=page_name)
 def test_examples(page, qhil, run_pytest):
     for folder in ("configs", "device_db"):
         shutil.copytree(ROOT / folder, folder)
@@ -42,7 +46,7 @@ def test_examples(page, qhil, run_pytest):
                 {"cd": os.chdir, "cp": lambda flag, *paths: shutil.copytree(*paths)}[command](*arguments)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
         linked = page.parent / (target or page.name)
@@ -61,7 +65,7 @@ def test_every_key_is_in_the_manual():
 
 
 def test_every_limit_is_in_the_manual():
-    page = (ROOT / "docs" / "limits.md").read_text()
+    page = (ROOT / "docs" / "reference" / "limits.md").read_text()
     numbers = {name: value for name, value in vars(limits).items() if name.startswith("MAX_")}
     numbers["MAX_SHOT_NS"] //= 10**9
     assert [name for name, value in numbers.items() if f" {value:,}" not in page] == []
