@@ -2,8 +2,8 @@
 
     python benchmarks/fit_coverage.py [--sweeps N] [--first SEED] [--kind KIND] [CASE ...]
 
-`docs/fits.md` has the figures. A sweep is well-posed, or else hard: beside the feature, at its edge, too short, too
-coarse or too noisy.
+`docs/reference/fits.md` has the figures. A sweep is well-posed, or else hard: beside the feature, at its edge, too
+short, too coarse or too noisy.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""Times qhil beside its peers, and prints the tables of docs/performance.md: `python benchmarks/speed --envs DIR`."""
+"""Times qhil beside its peers: `python benchmarks/speed --envs DIR`.
+
+It prints the tables of `docs/reference/performance.md`.
+"""
 
 import argparse
 import os

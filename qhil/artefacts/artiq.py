@@ -1,13 +1,13 @@
 """What an ARTIQ core device is given: one kernel for the whole scan.
 
-The kernel is the `run` method of the one experiment class in `source`, in the subset of `docs/kernels.md`. It talks to
-the host through its methods. Whenever it calls `next_batch()`, the outputs stand as they do between batches. That
-returns the `number_of` the batch to play; or `END`, on which the kernel makes the outputs idle and ends; or `PAUSE`, on
-which it ends and leaves them standing for the run's next kernel.
-`report(words)`, an asynchronous RPC, sends a list of 32-bit words. A batch's words, end to end,
-are `words_per_shot` for each point of each shot in the order played, and then padding, which is ignored.
-`first_found(slot, word)` is told a setting that the kernel has read from a card and will put back. It returns what the
-run first found there, as a kernel that starts after a fault finds the settings of the batch that failed.
+The kernel is the `run` method of the one experiment class in `source`, in the subset of `docs/contributing/kernels.md`.
+It talks to the host through its methods. Whenever it calls `next_batch()`, the outputs stand as they do between
+batches. That returns the `number_of` the batch to play; or `END`, on which the kernel makes the outputs idle and ends;
+or `PAUSE`, on which it ends and leaves them standing for the run's next kernel. `report(words)`, an asynchronous RPC,
+sends a list of 32-bit words. A batch's words, end to end, are `words_per_shot` for each point of each shot in the order
+played, and then padding, which is ignored. `first_found(slot, word)` is told a setting that the kernel has read from a
+card and will put back. It returns what the run first found there, as a kernel that starts after a fault finds the
+settings of the batch that failed.
 """
 
 from __future__ import annotations

@@ -133,7 +133,9 @@ def parse_module(context: Context, text: str, file: str) -> ModuleOp:
         span = error.refs[0][0] if isinstance(error, MultipleSpansParseError) and error.refs else error.span
         unknown = "is not registered" in error.msg
         remedy = (
-            "docs/circuits.md lists the operations that a circuit may hold." if unknown else "Check the syntax here."
+            "docs/reference/circuits.md lists the operations that a circuit may hold."
+            if unknown
+            else "Check the syntax here."
         )
         raise InputError(error.msg, remedy, parser.locate(span.start)) from None
     except KeyError as error:

@@ -1,4 +1,4 @@
-"""Limits on input, each far above real use. Past one, qhil refuses at once. `docs/limits.md` lists them."""
+"""Limits on input, each far above real use. Past one, qhil refuses at once. `docs/reference/limits.md` lists them."""
 
 MAX_FILE_BYTES = 4_000_000
 MAX_NESTING = 60

@@ -1,7 +1,7 @@
 """The steps of one shot, with every name looked up and every unit checked.
 
 Times are whole nanoseconds, never negative; frequencies are in hertz at the device; phases are in turns; amplitudes are
-fractions of full scale. A step lasts as `docs/experiment.md` says, and the next one starts as it ends.
+fractions of full scale. A step lasts as `docs/reference/experiment.md` says, and the next one starts as it ends.
 """
 
 from __future__ import annotations

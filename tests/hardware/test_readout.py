@@ -1,4 +1,7 @@
-"""Commissioning: a QRM's output cabled to its input. `docs/hardware.md` says how to cable and run these."""
+"""Commissioning: a QRM's output cabled to its input.
+
+`docs/how-to/go-to-real-instruments.md` says how to cable and run these.
+"""
 
 import numpy as np
 import pytest

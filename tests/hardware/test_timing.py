@@ -1,4 +1,7 @@
-"""Commissioning: edges that come back to an ARTIQ input. `docs/hardware.md` says how to cable and run these."""
+"""Commissioning: edges that come back to an ARTIQ input.
+
+`docs/how-to/go-to-real-instruments.md` says how to cable and run these.
+"""
 
 import numpy as np
 

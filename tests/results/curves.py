@@ -1,4 +1,4 @@
-"""The models as `docs/fits.md` states them, and random cases of each over wide ranges and units."""
+"""The models as `docs/reference/fits.md` states them, and random cases of each over wide ranges and units."""
 
 import numpy as np
 

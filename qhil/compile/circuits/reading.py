@@ -143,7 +143,9 @@ def _input(scope: Scope, name: str, kind: str) -> Number:
 def gates_of(request: CircuitRequest) -> bench.IonGates | bench.TransmonGates:
     if request.bench.circuits is None:
         cause = f"the bench '{request.wiring.name}' does not say how to play a circuit"
-        raise InputError(cause, "Give it a `circuits` section, as docs/circuits.md describes.", request.location)
+        raise InputError(
+            cause, "Give it a `circuits` section, as docs/reference/circuits.md describes.", request.location
+        )
     return request.bench.circuits
 
 

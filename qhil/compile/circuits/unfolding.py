@@ -123,7 +123,9 @@ class _Walk:
             elif isinstance(op, scf.YieldOp | func.ReturnOp):
                 return operands
             elif not isinstance(op, _BOOKKEEPING):
-                raise refusal(op, f"'{op.name}' cannot be played on this bench", "docs/circuits.md lists what can.")
+                raise refusal(
+                    op, f"'{op.name}' cannot be played on this bench", "docs/reference/circuits.md lists what can."
+                )
         return []
 
     def _measure(self, task: Task) -> None:

@@ -1,4 +1,4 @@
-"""A bench as it is written: wiring and limits. `docs/bench.md` says what each key means at more length."""
+"""A bench as it is written: wiring and limits. `docs/reference/bench.md` says what each key means at more length."""
 
 from __future__ import annotations
 

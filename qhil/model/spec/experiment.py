@@ -1,4 +1,4 @@
-"""An experiment as it is written. `docs/experiment.md` says what each key means at more length."""
+"""An experiment as it is written. `docs/reference/experiment.md` says what each key means at more length."""
 
 from __future__ import annotations
 

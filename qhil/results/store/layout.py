@@ -1,4 +1,7 @@
-"""The variables of a result file, format version 1. `docs/results.md` describes them, and every release reads them."""
+"""The variables of a result file, format version 1.
+
+`docs/reference/results.md` describes them, and every release reads them.
+"""
 
 from __future__ import annotations
 

@@ -68,7 +68,7 @@ _UNSUPPORTED_SIGNS = {
     "#": "traits",
     "&": "references",
 }
-SUPPORTED = "docs/heather.md lists the Heather that qhil runs."
+SUPPORTED = "docs/reference/heather.md lists the Heather that qhil runs."
 
 
 @dataclass(frozen=True)

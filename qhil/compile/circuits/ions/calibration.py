@@ -139,4 +139,4 @@ def _validate(model: type[Model], content: dict[str, object], file: str) -> Mode
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"`{'.'.join(map(str, first['loc']))}`: {first['msg']}"
-        raise InputError(cause, "docs/circuits.md describes this file.", Location(file)) from None
+        raise InputError(cause, "docs/reference/circuits.md describes this file.", Location(file)) from None

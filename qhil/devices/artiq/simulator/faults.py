@@ -133,7 +133,10 @@ class Wording:
                     "Shorten the gate, or lower `max_rate`.",
                 )
             case Kind.UNSUPPORTED if figure >= 0:
-                return f"{lost} asks for something that the simulator does not model", "See docs/kernels.md."
+                return (
+                    f"{lost} asks for something that the simulator does not model",
+                    "See docs/reference/artiq-simulator.md.",
+                )
         return self._input_error(kind, event, figure)
 
     def _input_error(self, kind: Kind, event: Record, unread: int) -> tuple[str, str]:
@@ -164,7 +167,10 @@ class Wording:
             )
         if kind == Kind.HANG:
             return f"the kernel would wait for ever to read {device}", "Open and close a gate before reading it."
-        return f"the kernel reads {device}, which is no input that the simulator knows", "See docs/kernels.md."
+        return (
+            f"the kernel reads {device}, which is no input that the simulator knows",
+            "See docs/reference/artiq-simulator.md.",
+        )
 
     def _underflow(self, event: Record, certain: bool) -> tuple[str, str]:
         crate, missing = self.crate, -int(event["slack"])

@@ -9,7 +9,7 @@ from tests.support import KASLI, ROOT
 
 
 def test_the_kernel_in_the_manual_plays_its_scan():
-    source = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "kernels.md").read_text(), re.DOTALL)[1]
+    source = re.search(r"```python\n(.*?)```", (ROOT / "docs/contributing/kernels.md").read_text(), re.DOTALL)[1]
     played = play_source(source, "urukul0_ch2", "pmt", words=200, reading=7, devices=read_device_db(KASLI))
 
     probe = played.rows("urukul0_ch2")

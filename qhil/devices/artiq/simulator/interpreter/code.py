@@ -84,7 +84,9 @@ class Builder:
         self._constants: dict[int, int] = {}
         self._texts: dict[str, int] = {}
 
-    def refuse(self, cause: str, remedy: str = "docs/kernels.md lists what the simulator runs.") -> InputError:
+    def refuse(
+        self, cause: str, remedy: str = "docs/contributing/kernels.md lists what the simulator runs."
+    ) -> InputError:
         return InputError(cause, remedy, Location(self._file, self.line))
 
     def variable(self, kind: Type, initial: int = 0) -> Value:
