@@ -46,7 +46,7 @@ def plan_of(folder, experiment, bench="transmon", calibration=None):
 
 
 def checked(folder, experiment, bench="transmon", calibration=None):
-    """Compiled, executed and compared with what was asked. Returns `.scan`, `.plan` and `.proof`."""
+    """Compiled, executed and compared with what was asked. Returns `.scan`, `.plan` and `.report`."""
     return preparing.prepare(scan_of(folder, experiment, bench, calibration))
 
 

@@ -14,13 +14,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
+from qhil.artefacts.share import Share
 from qhil.model.quantities.values import Box
 from qhil.support.errors import Location
-
-if TYPE_CHECKING:
-    from qhil.artefacts.plan import Batch
 
 END, PAUSE = -1, -2
 
@@ -40,6 +38,9 @@ class WordMap:
 
 @dataclass(frozen=True)
 class KernelProgram:
+    kind: ClassVar[str] = "artiq"
+    plays_every_batch: ClassVar[bool] = True
+
     instrument: str
     source: str
     device_db: Mapping[str, Any]
@@ -55,7 +56,7 @@ class KernelProgram:
     ramps_ns: int = 0
     """The most that `slew` can add to the kernel's start, to the end of a batch, or to going idle."""
 
-    def number_of(self, batch: Batch) -> int:
+    def number_of(self, batch: Share) -> int:
         """What `next_batch()` must return for the kernel to play this batch."""
         return self.batch_numbers[batch_key(batch.box, len(batch.shots))] if self.batch_numbers else batch.index
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.qblox import ClusterProgram
-from qhil.model.quantities.values import Box, box_points
+from qhil.artefacts.share import Share
 
 Program = ClusterProgram | KernelProgram
+"""Shared code may use a program's `instrument`, `kind`, `plays_every_batch`, `number_of` and `device_db`."""
 
 
 @dataclass(frozen=True)
@@ -31,20 +32,13 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Passes through the points of `box` once for each shot. Equal batches share their program objects."""
+class Batch(Share):
+    """Equal batches share their program objects."""
 
-    index: int
-    box: Box
-    shots: range
     timing: Timing
     duration_ns: int
     programs: Mapping[str, Program]
-    """By instrument."""
-
-    @property
-    def points(self) -> int:
-        return box_points(self.box)
+    """Each instrument's program stands under its name."""
 
 
 @dataclass(frozen=True)
@@ -82,10 +76,10 @@ class Plan:
         count = 0
         for batch in self.batches:
             for name, program in batch.programs.items():
-                count += isinstance(program, ClusterProgram) and loaded.get(name) is not program
+                count += not program.plays_every_batch and loaded.get(name) is not program
                 loaded[name] = program
         return count
 
     @property
     def kernels(self) -> int:
-        return len({id(p) for batch in self.batches for p in batch.programs.values() if isinstance(p, KernelProgram)})
+        return len({id(p) for batch in self.batches for p in batch.programs.values() if p.plays_every_batch})

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
+from qhil.artefacts.share import Share
 from qhil.support.errors import Location
 from qhil.targets.qblox.hardware import Settings as Settings
 from qhil.targets.qblox.settings import Parameter
@@ -50,6 +51,10 @@ class SequencerProgram:
 
 @dataclass(frozen=True)
 class ClusterProgram:
+    kind: ClassVar[str] = "qblox"
+    plays_every_batch: ClassVar[bool] = False
+    device_db: ClassVar[None] = None
+
     instrument: str
     isa: int
     modules: Mapping[int, str]
@@ -69,3 +74,7 @@ class ClusterProgram:
         """Those in force through the batch."""
         held = [port.in_batch.module_settings for port in self.ports if port.connector.slot == slot]
         return {name: value for each in (*held, self.module_settings.get(slot, {})) for name, value in each.items()}
+
+    def number_of(self, batch: Share) -> int:
+        """It plays one kind of batch, and needs no number to tell it from others."""
+        return 0

@@ -55,7 +55,7 @@ def _sequence_lines(file: Path, module: str | None, isa: int | None) -> Iterator
 
 
 def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
-    scan, plan, slack = prepared.scan, prepared.plan, prepared.proof.least_slack
+    scan, plan, slack = prepared.scan, prepared.plan, prepared.report.least_slack
     yield f"{file}: ok; executed, the programs play what was asked"
     loads = [counted(count, thing) for count, thing in ((plan.uploads, "upload"), (plan.kernels, "kernel")) if count]
     batches = counted(len(plan.batches), "batch", "batches")

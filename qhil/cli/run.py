@@ -18,7 +18,7 @@ from qhil.support.commands import command_line
 
 if TYPE_CHECKING:
     from qhil.results.result import Result
-    from qhil.runners.preparing import Progress
+    from qhil.runners.progress import Progress
 
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for a busy bench.")]
 

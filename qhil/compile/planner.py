@@ -72,11 +72,10 @@ class _Planner:
         self._cluster_needs: dict[Box, dict[str, Needs]] = {}
         self._links = {link.target.instrument: link for link in scan.links}
         self._clusters: dict[str, ClusterCompiler] = {}
-        for instrument in scan.instruments:
-            if isinstance(instrument, Cluster):
-                from qhil.compile.qblox.compiler import ClusterCompiler
+        for cluster in scan.used_of_kind(Cluster):
+            from qhil.compile.qblox.compiler import ClusterCompiler
 
-                self._clusters[instrument.name] = ClusterCompiler(scan, instrument, self._links.get(instrument.name))
+            self._clusters[cluster.name] = ClusterCompiler(scan, cluster, self._links.get(cluster.name))
 
     def plan(self) -> Plan:
         stepped = [each for compiler in self._clusters.values() for each in compiler.host_axes().items()]
@@ -144,7 +143,7 @@ class _Planner:
         return fitted
 
     def _kernel_compiler(self, needs: Mapping[str, Needs]) -> KernelCompiler | None:
-        core = next((each for each in self._scan.instruments if isinstance(each, CoreDevice)), None)
+        core = next(iter(self._scan.used_of_kind(CoreDevice)), None)
         if core is None:
             return None
         from qhil.compile.artiq.compiler import KernelCompiler

@@ -1,12 +1,15 @@
-"""The two things that an instrument's code provides: a simulator of one batch, and a backend that runs batches."""
+"""What the code of each kind of instrument provides: a simulator of one batch, and backends that run batches."""
 
 from collections.abc import Mapping, Sequence, Set
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import Slack
 from qhil.artefacts.plan import Batch
 from qhil.artefacts.trace import Events, Response, Source, Waves
+from qhil.model.scan import Scan
+from qhil.model.wiring import BackendName, Instrument
 
 
 class Simulator(Protocol):
@@ -80,3 +83,25 @@ class Backend(Protocol):
 
     def describe(self) -> Mapping[str, str]:
         """Versions and the like, for the result file."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How the check or the sheet wants a batch simulated. An instrument ignores what does not apply to it."""
+
+    slack_marks: bool = False
+    astray: bool = False
+    """The program finds its instrument in another state than idle."""
+    before: Sequence[Batch] = ()
+    """A program that plays every batch plays these first."""
+    leftovers: Any = None
+    """This notes what such a program carries from one batch to the next."""
+
+
+class Vendor(Protocol):
+    """The module `devices/KIND/backends.py` provides these for its own kind of instrument."""
+
+    def open_backend(self, scan: Scan, instrument: Instrument, name: BackendName, /) -> Backend:
+        """Nothing is connected until `connect`."""
+
+    def simulator_of(self, scan: Scan, instrument: Instrument, batch: Batch, trial: Trial, /) -> Simulator: ...

@@ -18,7 +18,7 @@ from fractions import Fraction
 from typing import Literal, TypeVar
 
 from qhil.model.quantities.values import ZERO, Exact, Value, round_half_up
-from qhil.model.wiring import Channel, Port
+from qhil.model.wiring import Channel, Port, Wiring
 from qhil.support.errors import InputError
 
 PROGRAM_STEP_NS = 10_000
@@ -190,10 +190,22 @@ def bias_of(channel: Channel) -> Fraction:
     return Fraction(0) if channel.offset is None else Fraction(channel.offset.constant)
 
 
-def group_outputs(wired: Iterable[tuple[Channel, Connector]], named: Mapping[str, Channel]) -> tuple[Output, ...]:
+def group_outputs(
+    wiring: Wiring,
+    instrument: str,
+    named: Mapping[str, Channel],
+    connector_of: Callable[[Channel, str], Connector | None],
+) -> tuple[Output, ...]:
+    """`connector_of` is given a channel and its port's name, and returns None for an output that does not exist."""
     by_connector: dict[Connector, list[Channel]] = {}
-    for channel, connector in wired:
-        by_connector.setdefault(connector, []).append(channel)
+    for channel in wiring.channels.values():
+        if channel.output is None or channel.instrument != instrument:
+            continue
+        if connector := connector_of(channel, channel.output.name):
+            by_connector.setdefault(connector, []).append(channel)
+        elif channel.offset is not None and channel.name not in named:  # The compiler explains a named one.
+            cause = f"'{channel.name}' has an `offset`, and '{instrument}' has no output '{channel.output.name}'"
+            raise InputError(cause, "Correct the `output`, or remove the `offset`.", channel.location)
     outputs = tuple(
         Output(connector, tuple(channels), tuple(named[each.name] for each in channels if each.name in named))
         for connector, channels in by_connector.items()

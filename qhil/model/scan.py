@@ -13,7 +13,7 @@ from qhil.model.quantities.units import Dimension, format_quantity
 from qhil.model.quantities.values import Box, Value
 from qhil.model.simulated import SimulatedDevice
 from qhil.model.steps import Steps
-from qhil.model.wiring import Channel, Cluster, CoreDevice, Instrument, Link, Wiring
+from qhil.model.wiring import Channel, Instrument, Link, OfKind, Wiring
 from qhil.support.errors import InputError, Location
 from qhil.support.plugins import Plugin
 
@@ -99,13 +99,17 @@ class Scan:
         """Those that play, Clusters first. Two Clusters need a core device to trigger both."""
         names = {channel.instrument for channel in self.channels.values()} | {k.source.instrument for k in self.links}
         used = [instrument for name, instrument in self.wiring.instruments.items() if name in names]
-        return sorted(used, key=lambda instrument: isinstance(instrument, CoreDevice))
+        return sorted(used, key=lambda instrument: instrument.sends_triggers)
+
+    def used_of_kind(self, kind: type[OfKind]) -> list[OfKind]:
+        of_kind = self.wiring.of_kind(kind)
+        return [of_kind[each.name] for each in self.instruments if each.name in of_kind]
 
     @property
     def links(self) -> list[Link]:
         """Those that keep the instruments on one timeline; none when one instrument plays everything."""
         used = list(dict.fromkeys(channel.instrument for channel in self.channels.values()))
-        clusters = [name for name in used if isinstance(self.wiring.instruments[name], Cluster)]
+        clusters = [name for name in used if not self.wiring.instruments[name].sends_triggers]
         for core in self.wiring.instruments if len(used) > 1 else ():
             links = {link.target.instrument: link for link in self.wiring.links if link.source.instrument == core}
             if set(used) <= {core, *links}:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 from qhil.model.quantities.values import Value
 from qhil.model.settings import GivenSetting
@@ -67,6 +67,9 @@ class Channel:
 
 @dataclass(frozen=True)
 class Cluster:
+    kind: ClassVar[str] = "qblox"
+    sends_triggers: ClassVar[bool] = False
+
     name: str
     location: Location
     modules: Mapping[int, str]
@@ -75,9 +78,23 @@ class Cluster:
     isa: int = 2
     settings: Mapping[str, GivenSetting] = field(default_factory=dict)
 
+    @property
+    def input_files(self) -> tuple[Path, ...]:
+        return ()
+
+    @property
+    def executes_a_file(self) -> bool:
+        return False
+
+    def with_stored(self, database: Mapping[str, Any] | None) -> Cluster:
+        return self
+
 
 @dataclass(frozen=True)
 class CoreDevice:
+    kind: ClassVar[str] = "artiq"
+    sends_triggers: ClassVar[bool] = True
+
     name: str
     location: Location
     device_db: Path
@@ -96,8 +113,44 @@ class CoreDevice:
     loaded_db: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """Filled on first use, so that the compiler, the lock and the driver all see one execution of the file."""
 
+    @property
+    def input_files(self) -> tuple[Path, ...]:
+        return (self.device_db,)
 
-Instrument = Cluster | CoreDevice
+    @property
+    def executes_a_file(self) -> bool:
+        return self.stored_db is None
+
+    def with_stored(self, database: Mapping[str, Any] | None) -> CoreDevice:
+        return replace(self, stored_db=database)
+
+
+class Instrument(Protocol):
+    """Shared code knows this much of an instrument. Its `kind` names the folders that hold the rest."""
+
+    kind: ClassVar[str]
+    sends_triggers: ClassVar[bool]
+    """Such an instrument keeps the others on its timeline, so it is started last and stopped first."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def location(self) -> Location: ...
+
+    @property
+    def input_files(self) -> tuple[Path, ...]:
+        """These describe it, beside the bench's file."""
+
+    @property
+    def executes_a_file(self) -> bool:
+        """Whether looking up its ports would load one of the lab's files, which may be Python."""
+
+    def with_stored(self, database: Mapping[str, Any] | None) -> Instrument:
+        """Return it with the database that a result file stores for it, in place of its own files."""
+
+
+OfKind = TypeVar("OfKind", bound=Instrument)
 
 
 @dataclass(frozen=True)
@@ -126,3 +179,7 @@ class Wiring:
     channels: Mapping[str, Channel]
     links: tuple[Link, ...] = ()
     runners: Mapping[str, Runner] = field(default_factory=dict)
+
+    def of_kind(self, kind: type[OfKind]) -> dict[str, OfKind]:
+        """This is how one vendor's code finds its own instruments."""
+        return {name: each for name, each in self.instruments.items() if isinstance(each, kind)}

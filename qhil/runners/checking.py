@@ -11,7 +11,6 @@ import numpy as np
 
 from qhil.artefacts.faults import ProgramFault, Slack
 from qhil.artefacts.plan import Batch, Plan
-from qhil.artefacts.qblox import ClusterProgram
 from qhil.artefacts.trace import START, Events, Played, Response
 from qhil.checker.circuit.check import check_circuit
 from qhil.checker.cluster.settings import check_cluster_settings
@@ -25,13 +24,12 @@ from qhil.checker.played import swept_fields
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Catalogue
 from qhil.devices.cosimulator import Cosimulator
-from qhil.devices.protocol import Simulator
+from qhil.devices.protocol import Simulator, Trial
+from qhil.devices.vendors import vendor_of
 from qhil.model.quantities.values import Box
 from qhil.model.scan import Scan
-from qhil.model.wiring import CoreDevice
-from qhil.runners.preparing import Progress, quietly
+from qhil.runners.progress import Progress, quietly
 from qhil.support.errors import InputError
-from qhil.targets.outputs import outputs_of
 
 if TYPE_CHECKING:
     from qhil.devices.artiq.simulator.interpreter.leftovers import Leftovers
@@ -43,52 +41,24 @@ class CheckReport:
     least_slack: Slack | None = None
 
 
-def simulators_of(
-    scan: Scan,
-    batch: Batch,
-    slack_marks: bool = False,
-    astray: bool = False,
-    before: Sequence[Batch] = (),
-    leftovers: Leftovers | None = None,
-) -> dict[str, Simulator]:
-    """A kernel first plays the batches `before`. With `astray`, it finds its crate in another state than idle."""
-    simulators: dict[str, Simulator] = {}
-    for name, program in batch.programs.items():
-        if isinstance(program, ClusterProgram):
-            from qhil.devices.qblox.simulator.cluster import ClusterSimulator
-
-            simulators[name] = ClusterSimulator(program)
-        else:
-            from qhil.devices.artiq.simulator.kernel import KernelSimulator
-
-            core = scan.wiring.instruments[name]
-            assert isinstance(core, CoreDevice)
-            simulators[name] = KernelSimulator(
-                program,
-                core,
-                batch,
-                slack_marks=slack_marks,
-                outputs=outputs_of(scan),
-                astray=astray,
-                before=before,
-                leftovers=leftovers,
-            )
-    return simulators
+def simulators_of(scan: Scan, batch: Batch, trial: Trial | None = None) -> dict[str, Simulator]:
+    instruments = (scan.wiring.instruments[name] for name in batch.programs)
+    return {each.name: vendor_of(each).simulator_of(scan, each, batch, trial or Trial()) for each in instruments}
 
 
 def check_plan(scan: Scan, plan: Plan, progress: Progress = quietly) -> CheckReport:
     """Raises `InputError`, naming the step, at the first fault or difference."""
     check_coverage(scan, plan)
     check_circuit(scan)
-    prover = _Prover(scan, progress)
+    checker = _Checker(scan, progress)
     if plan.kernels and len(plan.batches) > 1:
-        prover.prove_in_succession(plan)
+        checker.check_in_succession(plan)
     else:
-        prover.prove(_distinct(plan.batches))
+        checker.check(_distinct(plan.batches))
     if plan.kernels:
-        prover.prove_start_from_idle(plan.batches[0])
+        checker.check_start_from_idle(plan.batches[0])
     check_cluster_settings(scan, plan)
-    return prover.proof
+    return checker.report
 
 
 class _StartedError(Exception):
@@ -103,23 +73,23 @@ class _UntilStarted:
             raise _StartedError
 
 
-class _Prover:
+class _Checker:
     def __init__(self, scan: Scan, progress: Progress) -> None:
-        self.proof = CheckReport()
+        self.report = CheckReport()
         self._scan, self._progress = scan, progress
         self._catalogue, self._swept, self._outcomes = Catalogue(scan), swept_fields(scan), forced_outcomes(scan)
 
-    def prove_in_succession(self, plan: Plan) -> None:
+    def check_in_succession(self, plan: Plan) -> None:
         """A kernel may carry words to its next batch, such as where a ramp ended, if one batch alone decides them."""
         from qhil.devices.artiq.simulator.interpreter.leftovers import Leftovers
 
-        self.prove(_distinct(plan.batches), leftovers := Leftovers())
+        self.check(_distinct(plan.batches), leftovers := Leftovers())
         if leftovers.carried:
-            self.prove(_distinct(plan.batches, in_pairs=True), leftovers := Leftovers(leftovers.carried))
+            self.check(_distinct(plan.batches, in_pairs=True), leftovers := Leftovers(leftovers.carried))
         if not leftovers.depend_on_the_last_batch_alone:
             raise MismatchError("its kernel can play a batch differently later in the run", self._scan.location)
 
-    def prove(self, batches: Sequence[tuple[Batch, Sequence[Batch]]], leftovers: Leftovers | None = None) -> None:
+    def check(self, batches: Sequence[tuple[Batch, Sequence[Batch]]], leftovers: Leftovers | None = None) -> None:
         scan, carries = self._scan, bool(leftovers and leftovers.followed)
         for done, (batch, before) in enumerate(batches):
             self._progress("checking", done / len(batches))
@@ -130,46 +100,52 @@ class _Prover:
                     check_jitter(timeline, link)
                 self._execute(timeline, before if carries or pattern is patterns[-1] else (), leftovers)
 
-    def prove_start_from_idle(self, batch: Batch) -> None:
+    def check_start_from_idle(self, batch: Batch) -> None:
         """A crate that is astray hides a kernel that drives an output there as it starts."""
-        scan, timeline, lab = self._scan, Timeline(self._catalogue, batch, self._outcomes[:1]), None
+        scan, timeline, cosimulator = self._scan, Timeline(self._catalogue, batch, self._outcomes[:1]), None
         try:
-            lab = Cosimulator(simulators_of(scan, batch), scan.links, outputs=self._catalogue.outputs)
+            cosimulator = Cosimulator(simulators_of(scan, batch), scan.links, outputs=self._catalogue.outputs)
             with suppress(_StartedError):
-                lab.run([Comparison(timeline, lab.sources, lab.waves, self._swept), _UntilStarted()])
+                cosimulator.run(
+                    [Comparison(timeline, cosimulator.sources, cosimulator.waves, self._swept), _UntilStarted()]
+                )
         except ProgramFault as fault:
-            raise refusal(fault, timeline, lab) from None
+            raise refusal(fault, timeline, cosimulator) from None
 
     def _execute(self, timeline: Timeline, before: Sequence[Batch], leftovers: Leftovers | None) -> None:
-        scan, batch, proof, lab = self._scan, timeline.batch, self.proof, None
+        scan, batch, report, cosimulator = self._scan, timeline.batch, self.report, None
         try:
-            simulators = simulators_of(scan, batch, astray=True, before=before, leftovers=leftovers)
-            lab = Cosimulator(simulators, scan.links, outputs=timeline.catalogue.outputs)
-            comparison = Comparison(timeline, lab.sources, lab.waves, self._swept)
-            lab.run([comparison])
+            simulators = simulators_of(scan, batch, Trial(astray=True, before=before, leftovers=leftovers))
+            cosimulator = Cosimulator(simulators, scan.links, outputs=timeline.catalogue.outputs)
+            comparison = Comparison(timeline, cosimulator.sources, cosimulator.waves, self._swept)
+            cosimulator.run([comparison])
             data = {name: each for simulator in simulators.values() for name, each in simulator.data().items()}
         except ProgramFault as fault:
-            raise refusal(fault, timeline, lab) from None
+            raise refusal(fault, timeline, cosimulator) from None
         comparison.finish(data)
         for name, played in comparison.played().items():
-            known = proof.played.setdefault(batch.box, {}).setdefault(name, played).values
+            known = report.played.setdefault(batch.box, {}).setdefault(name, played).values
             np.copyto(known, played.values, where=np.isnan(known))
         for simulator in simulators.values():
             slack = simulator.least_slack
-            if slack is not None and (proof.least_slack is None or slack.slack_ns < proof.least_slack.slack_ns):
-                near = None if slack.location else step_near(timeline, lab.start_ns or 0, slack.channel, slack.time_ns)
-                proof.least_slack = Slack(slack.slack_ns, slack.time_ns, slack.channel, (near or slack).location)
+            if slack is not None and (report.least_slack is None or slack.slack_ns < report.least_slack.slack_ns):
+                near = (
+                    None
+                    if slack.location
+                    else step_near(timeline, cosimulator.start_ns or 0, slack.channel, slack.time_ns)
+                )
+                report.least_slack = Slack(slack.slack_ns, slack.time_ns, slack.channel, (near or slack).location)
 
 
 def _distinct(batches: Sequence[Batch], in_pairs: bool = False) -> list[tuple[Batch, Sequence[Batch]]]:
     """One batch of each kind, with those to play before it. Batches of a kind are given the very same programs.
 
-    One kernel plays batch after batch, so it is proved on each kind after the first batch that precedes it in the run,
+    One kernel plays batch after batch, so it is checked on each kind after the first batch that precedes it in the run,
     or, `in_pairs`, after each kind that does.
     """
     distinct: dict[object, tuple[Batch, Sequence[Batch]]] = {}
     for place, batch in enumerate(batches):
-        kernels = [program for program in batch.programs.values() if not isinstance(program, ClusterProgram)]
+        kernels = [program for program in batch.programs.values() if program.plays_every_batch]
         before = batches[place - 1 : place] if kernels else ()
         kind = batch.box, len(batch.shots), batch.timing, bool(before), *map(id, batch.programs.values())
         numbers = [kernel.number_of(each) for kernel in kernels for each in (batch, *(before if in_pairs else ()))]
@@ -177,8 +153,8 @@ def _distinct(batches: Sequence[Batch], in_pairs: bool = False) -> list[tuple[Ba
     return list(distinct.values())
 
 
-def refusal(fault: ProgramFault, timeline: Timeline, lab: Cosimulator | None) -> InputError:
-    near, start_ns = None, lab.start_ns if lab and fault.start_ns is None else fault.start_ns
+def refusal(fault: ProgramFault, timeline: Timeline, cosimulator: Cosimulator | None) -> InputError:
+    near, start_ns = None, cosimulator.start_ns if cosimulator and fault.start_ns is None else fault.start_ns
     if fault.time_ns is not None and start_ns is not None:
         near = step_near(timeline, start_ns, fault.channel, fault.time_ns)
     if near is None:

@@ -18,10 +18,10 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from qhil.model.wiring import Cluster, Instrument
+from qhil.model.wiring import Instrument
 from qhil.support.errors import BenchBusyError, InputError
 from qhil.support.writing import lock_folder, make_lock_folder
-from qhil.targets.artiq.device_db import load_device_db, resolve_alias
+from qhil.targets.outputs import target_of
 
 log = logging.getLogger("qhil")
 
@@ -40,12 +40,7 @@ class Holder:
 
 def address_of(instrument: Instrument) -> str:
     """What tells this instrument from others. A host's name and its number give the same."""
-    if isinstance(instrument, Cluster):
-        host = instrument.address
-    else:
-        devices = load_device_db(instrument)
-        host = devices[resolve_alias(devices, "core", instrument.location)].get("arguments", {}).get("host")
-    if not host:
+    if not (host := target_of(instrument).address_of(instrument)):
         remedy = "Give a Cluster its `address`, and a core device its `host` in the device database."
         raise InputError(f"'{instrument.name}' has no address", remedy, instrument.location)
     try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +16,7 @@ from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
 from qhil.model.spec.files import current_folder
 from qhil.model.wiring import BackendName, Runner, Wiring
+from qhil.runners.progress import Progress, quietly
 from qhil.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -23,19 +24,12 @@ if TYPE_CHECKING:
     from qhil.results.store.stored import Provenance
     from qhil.runners.checking import CheckReport
 
-Progress = Callable[[str, float], None]
-"""Told a stage (`checking` or `running`) and the fraction of it that is done."""
-
-
-def quietly(stage: str, done: float) -> None:
-    pass
-
 
 @dataclass(frozen=True)
 class Prepared:
     scan: Scan
     plan: Plan
-    proof: CheckReport
+    report: CheckReport
     runner: str
     backends: Mapping[str, BackendName]
 

@@ -10,7 +10,8 @@ from qhil.artefacts.plan import Plan
 from qhil.model.scan import Scan
 from qhil.results.store.stored import Provenance, reading
 from qhil.results.store.stored_plan import read_plan
-from qhil.runners.preparing import Prepared, Progress, backends_of
+from qhil.runners.preparing import Prepared, backends_of
+from qhil.runners.progress import Progress
 from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
 

@@ -12,9 +12,10 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.protocol import Backend
+from qhil.devices.vendors import vendor_of
 from qhil.model.bench_state import bias_of
 from qhil.model.scan import Scan
-from qhil.model.wiring import BackendName, Cluster, Instrument, Wiring
+from qhil.model.wiring import BackendName, Instrument, Wiring
 from qhil.runners.idling import idling_plans
 from qhil.runners.locks import InstrumentLock
 from qhil.support.closed_console import is_closing
@@ -29,13 +30,7 @@ _JITTER_STREAM = 256
 
 
 def open_backend(scan: Scan, instrument: Instrument, name: BackendName) -> Backend:
-    if isinstance(instrument, Cluster):
-        from qhil.devices.qblox.backends import open_cluster
-
-        return open_cluster(scan, instrument, name)
-    from qhil.devices.artiq.backends import open_core
-
-    return open_core(scan, instrument, name)
+    return vendor_of(instrument).open_backend(scan, instrument, name)
 
 
 class Rig:
@@ -140,7 +135,7 @@ class Rig:
         for backend in backends:
             backend.arm()
         # As on a real core device, the batch is played out: only a kernel that ends confirms the batches before it.
-        cores = [self._names[each.name] for each in self._scan.instruments if not isinstance(each, Cluster)]
+        cores = [self._names[each.name] for each in self._scan.instruments if each.sends_triggers]
         with uninterrupted() if "dummy" in cores else nullcontext():
             self._simulate(batch, seed)
         for backend in backends:
@@ -155,11 +150,13 @@ class Rig:
             from qhil.devices.physics import build_devices
 
             jitter = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(batch.index, _JITTER_STREAM)))
-            lab, stream = (
+            cosimulator, stream = (
                 Cosimulator(simulators, self._scan.links, jitter, self._outputs),
                 np.random.SeedSequence(seed, spawn_key=(batch.index,)),
             )
-            lab.run(build_devices(self._scan.simulated, self._scan.wiring, lab.sources, lab.waves, stream))
+            cosimulator.run(
+                build_devices(self._scan.simulated, self._scan.wiring, cosimulator.sources, cosimulator.waves, stream)
+            )
 
     def stand(self) -> list[QhilError]:
         """Bring every instrument to its state between batches."""

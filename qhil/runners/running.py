@@ -20,7 +20,8 @@ from qhil.results.store.stored import Provenance, reading
 from qhil.results.store.stored_plan import read_outline
 from qhil.results.writer import ResultWriter
 from qhil.runners.bench_changes import bench_change
-from qhil.runners.preparing import Prepared, Progress, backends_of, load_stored, quietly
+from qhil.runners.preparing import Prepared, backends_of, load_stored
+from qhil.runners.progress import Progress, quietly
 from qhil.runners.resuming import prepare_stored
 from qhil.runners.rig import Rig
 from qhil.support.errors import InputError, QhilError
@@ -36,7 +37,7 @@ def run_prepared(
     prepared: Prepared, path: Path, seed: int = 0, wait: bool = False, progress: Progress = quietly
 ) -> Result:
     """A fault or an interrupt is raised once the bench is idle and the file is whole, with the file as its `result`."""
-    scan, proof = prepared.scan, prepared.proof
+    scan, proof = prepared.scan, prepared.report
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"the seed cannot be {seed!r}", "Give a whole number, 0 or more.")
     seed = int(seed)  # One of numpy's cannot be stored as JSON.
@@ -134,7 +135,7 @@ class _Run:
             with uninterrupted():
                 reason = abort_reason(self._prepared.scan, batch, data)
                 is_confirmed = index not in self._rig.unconfirmed()
-                played = self._prepared.proof.played.get(batch.box, {})
+                played = self._prepared.report.played.get(batch.box, {})
                 self._writer.describe(self._rig.describe())
                 # A batch that aborts the run is kept but never confirmed, so that a resumed run replaces it.
                 self._writer.add(batch, data, played, confirmed=is_confirmed and not reason)

@@ -19,6 +19,7 @@ from qhil.checker.sheet import Shot, recover
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Catalogue, Outcomes
 from qhil.devices.cosimulator import Cosimulator
+from qhil.devices.protocol import Trial
 from qhil.model.quantities.values import Value, box_shape
 from qhil.model.resolve.points import choose_point
 from qhil.model.scan import Scan
@@ -45,7 +46,7 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     shot, outcomes = max(shots, key=lambda pair: len(pair[0].asked))
     lab = None
     try:
-        lab = Cosimulator(simulators_of(scan, batch, slack_marks=True), scan.links, outputs=catalogue.outputs)
+        lab = Cosimulator(simulators_of(scan, batch, Trial(slack_marks=True)), scan.links, outputs=catalogue.outputs)
         recorder = _Recorder(lab, shot.span_ns)
         with contextlib.suppress(_SeenEnoughError):
             lab.run([Comparison(shot.timeline, lab.sources, lab.waves, {}), recorder])

@@ -52,7 +52,7 @@ def test_a_kernel_leaves_each_value_standing_until_the_run_ends(tmp_path, keys, 
     assert (np.diff(levels[: levels.argmax() + 1]) >= 0).all()
     assert levels.max() == pytest.approx(0.2, abs=2**-16)
     assert levels[-1] == pytest.approx(0.2 if ending == PAUSE else 0 if "idle" in keys else 0.1, abs=2**-16)
-    played = [each["played_coil_offset"].values[0] for each in prepared.proof.played.values()]
+    played = [each["played_coil_offset"].values[0] for each in prepared.report.played.values()]
     assert played == pytest.approx(FIELDS, abs=2**-16)
 
 

@@ -2,14 +2,16 @@
 
 from importlib.util import find_spec
 
-from qhil.devices.protocol import Backend
+from qhil.artefacts.artiq import KernelProgram
+from qhil.artefacts.plan import Batch
+from qhil.devices.protocol import Backend, Simulator, Trial
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, CoreDevice
 from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
 
 
-def open_core(scan: Scan, core: CoreDevice, backend_name: BackendName) -> Backend:
+def open_backend(scan: Scan, core: CoreDevice, backend_name: BackendName) -> Backend:
     """Nothing is connected until `connect`. Each backend imports only what it needs."""
     if backend_name == "sim":
         from qhil.devices.artiq.simulator.backend import SimulatedCore
@@ -23,6 +25,14 @@ def open_core(scan: Scan, core: CoreDevice, backend_name: BackendName) -> Backen
     from qhil.devices.artiq.virtual.site import VirtualSite
 
     return ArtiqDriver(core, VirtualSite(core, outputs_of(scan, core)))
+
+
+def simulator_of(scan: Scan, core: CoreDevice, batch: Batch, trial: Trial) -> Simulator:
+    from qhil.devices.artiq.simulator.kernel import KernelSimulator
+
+    program = batch.programs[core.name]
+    assert isinstance(program, KernelProgram)
+    return KernelSimulator(program, core, batch, outputs=outputs_of(scan), **vars(trial))
 
 
 def require_emulator() -> None:

@@ -1,12 +1,15 @@
 """Makes the backend of a Cluster."""
 
-from qhil.devices.protocol import Backend
+from qhil.artefacts.plan import Batch
+from qhil.artefacts.qblox import ClusterProgram
+from qhil.devices.protocol import Backend, Simulator, Trial
 from qhil.devices.qblox.simulator.backend import SimulatedCluster
+from qhil.devices.qblox.simulator.cluster import ClusterSimulator
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, Cluster
 
 
-def open_cluster(scan: Scan, cluster: Cluster, backend_name: BackendName) -> Backend:
+def open_backend(scan: Scan, cluster: Cluster, backend_name: BackendName) -> Backend:
     """Nothing is connected until `connect`. Only `dummy` and `hardware` import QCoDeS, which is slow."""
     if backend_name == "sim":
         return SimulatedCluster(scan, cluster)
@@ -14,3 +17,9 @@ def open_cluster(scan: Scan, cluster: Cluster, backend_name: BackendName) -> Bac
     from qhil.devices.qblox.dummy import DummyCluster
 
     return {"dummy": DummyCluster, "hardware": ClusterDriver}[backend_name](scan, cluster)
+
+
+def simulator_of(scan: Scan, cluster: Cluster, batch: Batch, trial: Trial) -> Simulator:
+    program = batch.programs[cluster.name]
+    assert isinstance(program, ClusterProgram)
+    return ClusterSimulator(program)

@@ -47,7 +47,7 @@ def _instrument(name: str, written: bench.Instrument, folder: Path, scope: Scope
         raise InputError(
             f"'{name}' cannot name an instrument", "Use another name, of letters, digits, '_' and '-'.", location
         )
-    if isinstance(written, bench.QbloxInstrument):
+    if written.type == "qblox":
         for slot in written.modules:
             if slot not in _SLOTS:
                 raise InputError(f"a Cluster has no slot '{slot}'", "Slots are 1 to 20.", written.where(slot))
@@ -172,8 +172,8 @@ def _check_limits(channel: wiring.Channel) -> None:
 def _link(written: bench.Link, instruments: Mapping[str, wiring.Instrument], scope: Scope) -> wiring.Link:
     location = written.location
     source, target = _port(written.from_, instruments, location), _port(written.to, instruments, location)
-    kinds = type(instruments[source.instrument]), type(instruments[target.instrument])
-    if kinds != (wiring.CoreDevice, wiring.Cluster) or target.name != "trigger_in":
+    senders = instruments[source.instrument].sends_triggers, instruments[target.instrument].sends_triggers
+    if senders != (True, False) or target.name != "trigger_in":
         remedy = "Write {from: kasli.ttl7, to: cluster.trigger_in, ...}."
         raise InputError("a link runs from an ARTIQ TTL to a Cluster's `trigger_in`", remedy, location)
     latency_ns = scope.constant_ns("latency", written.latency, location)

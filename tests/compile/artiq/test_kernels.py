@@ -191,10 +191,10 @@ def test_underflow_can_be_a_warning(tmp_path):
     text = steps(count(), "wait: 1 us", when("c > 1", pulse("t0", "1 us")))
     assert "underflow" in refused(tmp_path, text).cause
     prepared = checked(tmp_path, text, instrument="underflow: warn")
-    assert prepared.proof.least_slack.slack_ns < 0
+    assert prepared.report.least_slack.slack_ns < 0
     assert "feedback gap" in prepared.plan.notes[0]
     fast = checked(tmp_path, text, instrument="cpu_costs: {input: 100 ns, event: 100 ns}")
-    assert fast.proof.least_slack.slack_ns >= 0
+    assert fast.report.least_slack.slack_ns >= 0
 
 
 XY = f"{pulse('d0', '1 us')}, {{wait: 2 us}}, {pulse('d0', '1 us', 'phase: 90 deg')}"

@@ -76,7 +76,7 @@ def test_a3_two_edges_3_ns_apart_are_a_collision(tmp_path, sequence, line):
 
 def test_a4_ten_thousand_pulses_use_integers_and_report_their_slack(tmp_path):
     prepared = checked(tmp_path, steps(train("t0", 10000, "35 us", "1 us"), shots=1))
-    assert prepared.proof.least_slack.slack_ns > 0
+    assert prepared.report.least_slack.slack_ns > 0
     assert not re.search(r"\d\.\d|\de-?\d|\bdelay\(", source_of(prepared))
     assert Playback(prepared).levels("t0")[-1] == (9999 * 36000 + 35000, 0)
 
@@ -88,7 +88,7 @@ def test_a5_feedback_states_the_gap_that_it_needs_and_where(tmp_path):
     assert "rising edge of 't0'" in error.cause
     assert "feedback gap" in error.cause
     (wait,) = re.findall(r"Add `(wait: \d+ ns)` between the step at line 2 and this one", error.remedy)
-    assert 0 <= checked(tmp_path, steps(count(), wait, react)).proof.least_slack.slack_ns < 500
+    assert 0 <= checked(tmp_path, steps(count(), wait, react)).report.least_slack.slack_ns < 500
 
 
 def test_a5_a_pulse_that_does_not_depend_on_the_count_needs_no_gap(tmp_path):

@@ -49,9 +49,9 @@ def follow_remedies(folder, experiment):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_an_experiment_with_room_is_played_exactly(tmp_path, seed):
-    assert checked(tmp_path, Experiment(seed, roomy=True).text(), **SETTINGS).proof.least_slack.slack_ns >= 0
+    assert checked(tmp_path, Experiment(seed, roomy=True).text(), **SETTINGS).report.least_slack.slack_ns >= 0
 
 
 @pytest.mark.parametrize("seed", range(1000, 1050))
 def test_a_tight_experiment_is_played_exactly_once_its_remedies_are_followed(tmp_path, seed):
-    assert follow_remedies(tmp_path, Experiment(seed)).proof.least_slack.slack_ns >= 0
+    assert follow_remedies(tmp_path, Experiment(seed)).report.least_slack.slack_ns >= 0

@@ -80,7 +80,7 @@ def followed(sequence, error):
 def test_a_remedy_works_at_once(tmp_path, sequence):
     error = refused(tmp_path, steps(*sequence, more="between_shots: idle"), **SETTINGS)
     mended = checked(tmp_path, steps(*followed(sequence, error), more="between_shots: idle"), **SETTINGS)
-    assert mended.proof.least_slack.slack_ns >= 0
+    assert mended.report.least_slack.slack_ns >= 0
 
 
 def test_a_level_that_is_too_short_between_two_others_is_the_one_to_lengthen(tmp_path):

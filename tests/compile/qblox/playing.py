@@ -72,7 +72,7 @@ def windows(prepared, channel, reading=0):
 
 def played(prepared, name):
     """A swept field at each point of the first batch, as the check decoded it from the trace."""
-    return prepared.proof.played[prepared.plan.batches[0].box][name].values
+    return prepared.report.played[prepared.plan.batches[0].box][name].values
 
 
 def compare_with_q1simulator(program, state):

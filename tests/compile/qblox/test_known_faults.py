@@ -25,7 +25,7 @@ def test_q1_a_sweep_past_the_nco_names_its_first_point_unless_the_lo_is_stepped(
     with pytest.raises(InputError, match=r"yaml:4.* 600 MHz from its LO of 6.5 GHz at f = 7.1 GHz"):
         check(sweep)
     stepped = check(sweep + "channels: {d0: {lo: f - 100 MHz}}")
-    found = [each["played_d0_frequency"].values[0] for each in stepped.proof.played.values()]
+    found = [each["played_d0_frequency"].values[0] for each in stepped.report.played.values()]
     assert found == pytest.approx(np.linspace(6e9, 7.2e9, 13), abs=0.1)
     assert stepped.plan.axes["f"] == "stepped by the host: the LO of 'd0' is a static setting"
 

@@ -9,7 +9,7 @@ from qblox_instruments.types import ClusterType, DebugLevel
 from qhil.artefacts.plan import Batch, Timing
 from qhil.artefacts.qblox import BinMap
 from qhil.artefacts.trace import FOREVER
-from qhil.devices.qblox.backends import open_cluster
+from qhil.devices.qblox.backends import open_backend
 from qhil.devices.qblox.dummy import bypass_filters
 from qhil.targets.qblox.hardware import MODULE_TYPES, parse_port, route_settings
 from tests.devices.qblox.oracle import cluster, drive, sequencer
@@ -64,7 +64,7 @@ def flip_and_measure(shots=200):
 
 @contextlib.contextmanager
 def connected(scan, name="dummy"):
-    backend = open_cluster(scan, scan.wiring.instruments["cluster"], name)
+    backend = open_backend(scan, scan.wiring.instruments["cluster"], name)
     try:
         backend.connect()
         yield backend

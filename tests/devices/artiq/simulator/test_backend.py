@@ -20,7 +20,7 @@ def scan():
 
 
 def test_sim_gives_a_batchs_data_only_once_it_has_been_played(scan):
-    backend = backends.open_core(scan, scan.wiring.instruments["kasli"], "sim")
+    backend = backends.open_backend(scan, scan.wiring.instruments["kasli"], "sim")
     backend.connect()
     backend.upload(compile_scan(scan).batches[0])
     backend.arm()
@@ -35,7 +35,7 @@ def test_sim_gives_a_batchs_data_only_once_it_has_been_played(scan):
 def test_dummy_without_the_emulator_names_the_extra(scan, monkeypatch):
     monkeypatch.setattr(backends, "find_spec", lambda name: None if name == "unicorn" else find_spec(name))
     with pytest.raises(InputError, match=r"(?s)needs unicorn.*pip install '\.\[core\]'"):
-        backends.open_core(scan, scan.wiring.instruments["kasli"], "dummy")
+        backends.open_backend(scan, scan.wiring.instruments["kasli"], "dummy")
 
 
 def test_a_destination_with_no_device_is_unreachable(scan):
