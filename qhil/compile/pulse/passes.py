@@ -1,5 +1,6 @@
 """Passes that remove what need not be played separately."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -7,8 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
+from qhil.compile import stages
 from qhil.compile.pulse import dialect as pulse
-from qhil.model.quantities.values import ZERO
+from qhil.model.quantities.values import ZERO, Box
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,19 @@ class MergeTouchingPulsesPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in [block for inner in op.walk() for region in inner.regions for block in region.blocks]:
             _merge_in(block)
+
+
+PULSE_PASSES = {each.name: each for each in (DropEmptyPulsesPass, MergeTouchingPulsesPass)}
+"""A runner that lists no `passes` gets all of these, in this order."""
+
+
+def run_passes(shot: pulse.ShotOp, box: Box, names: Iterable[str]) -> None:
+    module = ModuleOp([shot])
+    with stages.attempt("pulse", lambda: box):
+        stages.record("built", shot)
+        for name in names:
+            PULSE_PASSES[name]().apply(Context(), module)
+            stages.record(name, shot)
 
 
 def _merge_in(block: Block) -> None:

@@ -1,5 +1,6 @@
 """The way from a structured sequence to the text that a sequencer is given."""
 
+from qhil.compile import stages
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
 from qhil.compile.q1.passes.allocate import allocate_registers
 from qhil.compile.q1.passes.hazards import pad_hazards
@@ -17,6 +18,17 @@ _REWRITES = {1: rewrite_for_isa1, 2: rewrite_for_isa2}
 def compile_sequence(sequence: SequenceOp, isa: int) -> Q1Program:
     """Lowers the sequence in place, and prints it."""
     sequence.verify()
-    for stage in (allocate_registers, lower_structure, linearise, _REWRITES[isa], pad_hazards):
-        stage(sequence)
-    return print_q1asm(sequence)
+    passes = {
+        "allocated": allocate_registers,
+        "graph": lower_structure,
+        "flat": linearise,
+        f"isa{isa}": _REWRITES[isa],
+        "padded": pad_hazards,
+    }
+    with stages.attempt("q1", lambda: program.text):
+        stages.record("structured", sequence)
+        for name, apply in passes.items():
+            apply(sequence)
+            stages.record(name, sequence)
+        program: Q1Program = print_q1asm(sequence)
+    return program
