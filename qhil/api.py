@@ -23,7 +23,7 @@ def check(
     bench: Bench | str | Path | None = None,
     overrides: Mapping[str, object] | None = None,
 ) -> None:
-    """Compile an experiment and prove its programs. Raises `InputError` if it cannot be played as written."""
+    """Compile an experiment and check its programs. Raises `InputError` if it cannot be played as written."""
     preparing.prepare(preparing.load(experiment, bench, overrides))
 
 
@@ -66,7 +66,7 @@ def show(
     bench: Bench | str | Path | None = None,
     overrides: Mapping[str, object] | None = None,
 ) -> Sheet:
-    """One shot's pulses, recovered by executing the emitted programs. No instrument is touched.
+    """Return one shot's pulses, recovered by executing the emitted programs. No instrument is touched.
 
     `at` picks the point by its axes' values, and an `if`'s arm by the value of its result.
     """

@@ -23,12 +23,12 @@ from qhil.support.errors import Location
 END, PAUSE = -1, -2
 
 MISSING = -(2**31)
-"""The word of a result whose step did not run, or of an arrival that did not happen."""
+"""This word stands for a result whose step did not run, or for an arrival that did not happen."""
 
 
 @dataclass(frozen=True)
 class WordMap:
-    """One result: `prod(shape)` words from `offset` in each shot's words, each times `scale`."""
+    """A result takes `prod(shape)` words from `offset` in each shot's words, and each is multiplied by `scale`."""
 
     name: str
     offset: int
@@ -44,20 +44,21 @@ class KernelProgram:
     instrument: str
     source: str
     device_db: Mapping[str, Any]
-    """As JSON data, with the bench's `acts_as` applied to each entry's `class`."""
+    """The database is JSON data here, with the bench's `acts_as` applied to each entry's `class`."""
     ports: Mapping[str, str | None]
-    """Each port that the kernel uses (`urukul0_ch0`, `pmt`, `zotino0.3`) to its channel; None for the others."""
+    """This maps each port that the kernel uses (`urukul0_ch0`, `zotino0.3`) to its channel, or to None if it has none.
+    """
     words_per_shot: int = 0
     words: tuple[WordMap, ...] = ()
     origins: Mapping[int, Location] = field(default_factory=dict)
-    """A line of the source, counted from 1, to the step that it plays."""
+    """This maps a line of the source, counted from 1, to the step that it plays."""
     batch_numbers: Mapping[str, int] = field(default_factory=dict)
-    """By `batch_key`, so equal batches have one number. A kernel that lists none takes a batch's index."""
+    """Equal batches have one `batch_key`, and so one number. A kernel that lists none takes a batch's index."""
     ramps_ns: int = 0
-    """The most that `slew` can add to the kernel's start, to the end of a batch, or to going idle."""
+    """`slew` adds at most this to the kernel's start, to the end of a batch, or to going idle."""
 
     def number_of(self, batch: Share) -> int:
-        """What `next_batch()` must return for the kernel to play this batch."""
+        """`next_batch()` must return this for the kernel to play the batch."""
         return self.batch_numbers[batch_key(batch.box, len(batch.shots))] if self.batch_numbers else batch.index
 
 

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Shots:
-    """Shape `(shots, points, *result shape)`; NaN where the step did not run."""
+    """The values have the shape `(shots, points, *result shape)`, and are NaN where the step did not run."""
 
     values: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Averages:
-    """Shape `(points, *result shape)`: the mean, and how many shots went into it. The mean of none is NaN."""
+    """The mean, and the count of its shots, have the shape `(points, *result shape)`. The mean of no shots is NaN."""
 
     mean: NDArray[np.float64]
     count: NDArray[np.int64]
 
 
 BatchData = Mapping[str, Shots | Averages]
-"""By result name. Points are in the order of the batch's box."""
+"""The keys are the results' names. Points are in the order of the batch's box."""

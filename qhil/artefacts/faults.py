@@ -7,7 +7,7 @@ from qhil.support.errors import InstrumentError, Location
 
 
 class ProgramFault(InstrumentError):
-    """An error flag that the instrument would raise. Found by the check, it becomes a refusal before the run.
+    """The instrument would raise an error flag. When the check finds one, it becomes a refusal before the run.
 
     `location` is the user's step where the program's source map has it. Otherwise the check finds the step from
     `channel` and `time_ns`.
@@ -25,9 +25,9 @@ class ProgramFault(InstrumentError):
         self.channel = channel
         self.time_ns = time_ns
         self.start_ns: int | None = None
-        """The time of `START`, from a simulator that fails before it has handed that over."""
+        """A simulator that fails before it has handed over `START` gives that row's time here."""
         self.timed_from: Callable[[int], tuple[str, str]] | None = None
-        """Given when its shot begins, the cause and the remedy with their times counted from there."""
+        """Given when its shot begins, this returns the cause and the remedy with their times counted from there."""
 
 
 class UnderflowError(InstrumentError):
@@ -36,7 +36,7 @@ class UnderflowError(InstrumentError):
 
 @dataclass(frozen=True)
 class Slack:
-    """How far ahead of the clock an RTIO event was submitted: an estimate, from assumed CPU costs."""
+    """This estimates, from assumed CPU costs, how far ahead of the clock an RTIO event was submitted."""
 
     slack_ns: int
     time_ns: int

@@ -10,7 +10,7 @@ from qhil.model.bench_state import Output
 
 
 def rows_as_found(sources: Sequence[Source], outputs: Sequence[Output]) -> Events:
-    """A row at time 0 for each source, in which an inverted line has level 1 when it is active."""
+    """Return a row at time 0 for each source, in which an inverted line has level 1 when it is active."""
     inverted = {name for output in outputs if output.inverted for name in output.port_names}
     rows = np.zeros(len(sources), EVENT)
     rows["source"], rows["kind"] = np.arange(len(rows)), OUTPUT
@@ -22,7 +22,7 @@ def rows_as_found(sources: Sequence[Source], outputs: Sequence[Output]) -> Event
 
 
 def idle_sources(output: Output) -> list[Source]:
-    """What stands on an output of an instrument that takes no part in the run."""
+    """Return what stands on an output of an instrument that takes no part in the run."""
     idle, port = output.idle, str(output.port)
     attenuation_db = math.nan if output.attenuation_db is None else float(output.attenuation_db)
     level = 1 - idle.level if output.inverted else idle.level

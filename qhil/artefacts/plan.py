@@ -14,7 +14,7 @@ Program = ClusterProgram | KernelProgram
 
 @dataclass(frozen=True)
 class Timing:
-    """When the compiler says that shots begin. The check holds the programs to it.
+    """The compiler says here when shots begin, and the check holds the programs to it.
 
     The first shot begins `lead_ns` after the trace's `START`: the core device's, where that triggers a Cluster.
     """
@@ -25,7 +25,7 @@ class Timing:
     period_ns: int | None = None
 
     def stride_ns(self, length_ns: Any) -> Any:
-        """From the beginning of a shot of this length (a number or an array) to the beginning of the next."""
+        """Return the time from the beginning of a shot of this length (a number or an array) to that of the next."""
         if self.period_ns is not None:
             return length_ns * 0 + self.period_ns
         return -(-(length_ns + self.setup_ns) // self.grid_ns) * self.grid_ns
@@ -43,7 +43,7 @@ class Batch(Share):
 
 @dataclass(frozen=True)
 class Usage:
-    """The most that any batch uses of something limited, such as `cluster.4 sequencer 0 instructions`."""
+    """No batch uses more than `used` of something limited, such as `cluster.4 sequencer 0 instructions`."""
 
     what: str
     used: int
@@ -54,11 +54,11 @@ class Usage:
 class Plan:
     batches: tuple[Batch, ...]
     axes: Mapping[str, str] = field(default_factory=dict)
-    """How each axis is swept, and why."""
+    """This says how each axis is swept, and why."""
     usage: tuple[Usage, ...] = ()
     notes: tuple[str, ...] = ()
     order: str = ""
-    """How the batches spread each point's shots over the run."""
+    """This says how the batches spread each point's shots over the run."""
 
     @property
     def duration_ns(self) -> int:
@@ -66,12 +66,12 @@ class Plan:
 
     @property
     def setup_ns(self) -> int:
-        """The part of `duration_ns` that the compiler adds before shots, without what pads them to a period."""
+        """The compiler adds this much of `duration_ns` before shots. What pads them to a period does not count."""
         return sum(b.timing.lead_ns + b.timing.setup_ns * b.points * len(b.shots) for b in self.batches)
 
     @property
     def uploads(self) -> int:
-        """How often a Cluster is given new programs."""
+        """A Cluster is given new programs this many times."""
         loaded: dict[str, Program] = {}
         count = 0
         for batch in self.batches:

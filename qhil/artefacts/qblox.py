@@ -13,7 +13,7 @@ from qhil.targets.qblox.states import PortStates
 
 @dataclass(frozen=True)
 class BinMap:
-    """Where the results of one `measure` are.
+    """This says where the results of one `measure` are.
 
     The acquisition's bins run over (shot, point, *repeats) when `per_shot`, else over (point, *repeats), last fastest.
     They give `NAME_i` and `NAME_q`, divided by `length_ns`; `NAME` when `state`; and, when `trace`, the first
@@ -37,16 +37,16 @@ class SequencerProgram:
     slot: int
     index: int
     sequence: Mapping[str, Any]
-    """`program`, `waveforms`, `weights` and `acquisitions`, as they are uploaded."""
+    """It has `program`, `waveforms`, `weights` and `acquisitions`, as they are uploaded."""
     settings: Settings
-    """Those that differ from `targets.qblox`'s neutral ones, which the driver sets too."""
+    """Only settings that differ from the neutral ones stand here. The driver sets both kinds."""
     bins: tuple[BinMap, ...] = ()
     origins: Mapping[int, Location] = field(default_factory=dict)
-    """A line of the program, counted from 1, to the step that it plays."""
+    """This maps a line of the program, counted from 1, to the step that it plays."""
     external_lo_hz: float = 0.0
-    """The LO of a mixer that is wired to a baseband port. No setting carries it."""
+    """A mixer that is wired to a baseband port has this LO, which no setting carries."""
     marker: int | None = None
-    """The marker bit that is its channel's output."""
+    """This marker bit is its channel's output."""
 
 
 @dataclass(frozen=True)
@@ -62,16 +62,16 @@ class ClusterProgram:
     module_settings: Mapping[int, Settings] = field(default_factory=dict)
     cluster_settings: Settings = field(default_factory=dict)
     triggers: int = 0
-    """How many external triggers the batch waits for."""
+    """The batch waits for this many external triggers."""
     points: int = 1
-    """How many points the batch has, which the shape of its results needs."""
+    """The number of the batch's points gives its results their shape."""
     ports: tuple[PortStates, ...] = ()
-    """What the host holds on each output of the bench: outside the run, between its batches, and through this one."""
+    """The host holds these on the bench's outputs: outside the run, between its batches, and through this one."""
     given: tuple[Parameter, ...] = ()
-    """The bench's own `settings`, which the driver writes too."""
+    """These are the bench's own `settings`, which the driver writes too."""
 
     def settings_of_module(self, slot: int) -> Settings:
-        """Those in force through the batch."""
+        """Return the module's settings that are in force through the batch."""
         held = [port.in_batch.module_settings for port in self.ports if port.connector.slot == slot]
         return {name: value for each in (*held, self.module_settings.get(slot, {})) for name, value in each.items()}
 

@@ -12,7 +12,7 @@ from qhil.support.errors import InputError, suggest
 
 @dataclass(frozen=True)
 class PlayedPulse:
-    """None for what the channel lacks. The phase is the pulse's own plus the shifts before it."""
+    """A field that the channel lacks is None. The phase is the pulse's own plus the shifts before it."""
 
     channel: str
     start_ns: int
@@ -24,7 +24,7 @@ class PlayedPulse:
     envelope: NDArray[np.complex128] = field(
         default_factory=lambda: np.ones(1, np.complex128), repr=False, compare=False
     )
-    """Above the offset, without the phase. One sample for each nanosecond, or a single one for a square pulse."""
+    """This has a sample for each nanosecond, or one for a square pulse, with neither the offset nor the phase."""
 
     @property
     def end_ns(self) -> int:
@@ -33,7 +33,7 @@ class PlayedPulse:
 
 @dataclass(frozen=True)
 class HeldSignal:
-    """A bias, a tone or an active line that stands through the shot with no pulse. None for what the channel lacks."""
+    """A bias, a tone or an active line stands through the shot with no pulse. A field that it lacks is None."""
 
     channel: str
     amplitude: float | None
@@ -57,7 +57,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Lane:
-    """A channel, or a link's cable."""
+    """A lane shows a channel, or a link's cable."""
 
     name: str
     port: str
@@ -67,16 +67,16 @@ class Lane:
 @dataclass(frozen=True)
 class Sheet:
     title: str
-    """The experiment, the point, and the results that were assumed for its conditions."""
+    """It names the experiment, the point, and the results that were assumed for its conditions."""
     duration_ns: int
     lanes: Sequence[Lane]
     pulses: Sequence[PlayedPulse]
     spans: Sequence[Span]
     slack: Sequence[tuple[int, int]]
-    """Each RTIO event's time, and an estimate of how far ahead it was submitted."""
+    """Each RTIO event has its time here, with an estimate of how far ahead it was submitted."""
     held: Sequence[HeldSignal] = ()
     _channels: Sequence[str] = field(default=(), repr=False)
-    """All that the bench has."""
+    """These are all the channels that the bench has."""
 
     def on(self, channel: str) -> list[PlayedPulse]:
         """A misspelt channel is an error, as a test that nothing plays on it would always pass."""

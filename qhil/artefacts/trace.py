@@ -13,7 +13,7 @@ past its end, and so is wave -1. A TTL has level 0 or 1; a DDS whose switch is o
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,13 @@ OUTPUT = 1
 OPEN = 2
 """An input window begins. `frequency` and `phase` are the demodulator's; waves, where not -1, weight I and Q."""
 OPEN_RAW = 3
-"""As `OPEN`, and the window's samples are wanted too."""
+"""An input window begins as with `OPEN`, and its samples are wanted too."""
 START = 4
-"""The instant that `Timing.lead_ns` counts from: the release of `wait_sync`, or the cursor after the first
-`core.break_realtime()` or `core.reset()` of the batch. Its source is -1."""
+"""`Timing.lead_ns` counts from this instant: the release of `wait_sync`, or the cursor after the first
+`core.break_realtime()` or `core.reset()` of the batch. Its source is -1.
+"""
 MARK = 5
-"""Something that no device hears. `tag` says what."""
+"""No device hears such a row. Its `tag` says what it marks."""
 
 # Tags of MARK rows.
 PROGRAMMING = 0
@@ -67,7 +68,7 @@ FOREVER = np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class Source:
-    """One sequencer, marker or module's offset, or one TTL, DDS, counter or converter channel.
+    """A source is one sequencer, marker or module's offset, or one TTL, DDS, counter or converter channel.
 
     A step of 0 means that it lacks that control.
 
@@ -84,20 +85,24 @@ class Source:
     twos_complement: bool = False
     frequency_step_hz: float = 0.0
     phase_step_turns: float = 0.0
-    """0 where the phase runs free, as on an AD9912."""
+    """This is 0 where the phase runs free, as on an AD9912."""
     attenuation_step_db: float = 0.0
     reading_step: float = 0.0
     host_sets_idle: bool = False
-    """True where the program ends silent and the driver restores the idle state."""
+    """This is True where the program ends silent and the driver restores the idle state."""
     found_level: float = 0.0
-    """What it plays as the simulation begins. The `Lab` turns this, with the next two, into a row at time 0."""
+    """It plays this as the simulation begins. The `Cosimulator` turns the three `found` fields into a row at time 0."""
     found_frequency_hz: float = 0.0
     found_attenuation_db: float = math.nan
+    reads: Literal["iq", "counts", "level"] | None = None
+    """Its input gives a demodulated signal, a number of edges or a converter's sample for each window."""
+    converter: str | None = None
+    """Inputs that one ADC converts at the same instant have the same name here."""
 
 
 @dataclass(frozen=True)
 class Waves:
-    """Waveforms end to end: wave `k` is `samples[starts[k] : starts[k + 1]]`."""
+    """The waveforms lie end to end, and wave `k` is `samples[starts[k] : starts[k + 1]]`."""
 
     samples: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     starts: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
@@ -110,7 +115,7 @@ class Waves:
 
 @dataclass
 class Response:
-    """What the inputs saw: one reading for each row of a trace, used on `CLOSE` rows only.
+    """The inputs have one reading for each row of a trace, which is used on `CLOSE` rows only.
 
     A reading is a count, or an ADC's level, or `I + iQ`: the weighted, demodulated signal summed over the window and
     divided by its length. `samples` holds, by the `CLOSE` row's index, a raw window's demodulated samples, or a
@@ -122,7 +127,7 @@ class Response:
 
 
 class Listener(Protocol):
-    """What is wired to the simulated instruments: a device model, the check, or a recorder."""
+    """A device model, the check or a recorder listens to the simulated instruments."""
 
     def respond(self, events: Events, response: Response) -> None:
         """Take the next part of the trace, and add to the readings of the windows that close in it."""
@@ -130,8 +135,8 @@ class Listener(Protocol):
 
 @dataclass(frozen=True)
 class Played:
-    """What a swept field really was at each point of a batch, decoded from the trace, in SI units."""
+    """This is what a swept field really was at each point of a batch, decoded from the trace, in SI units."""
 
     values: NDArray[np.float64]
     attributes: Mapping[str, str]
-    """`units`, `channel`, `field` and `step`."""
+    """The keys are `units`, `channel`, `field` and `step`."""

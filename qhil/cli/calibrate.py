@@ -32,7 +32,7 @@ def calibrate(file: ResultFile, allow_simulated: AllowSimulated = False) -> None
 
 
 def print_changes(scan: Scan, result: Result, write: bool, allow_simulated: bool) -> None:
-    """At the end of a run, and to stderr, as stdout may hold JSON."""
+    """A run prints these to stderr as it ends, since stdout may hold JSON."""
     from qhil.results.analysis.calibrating import UnfitError
     from qhil.runners.calibration.writing import proposed_changes, write_calibration
 

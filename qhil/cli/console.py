@@ -46,7 +46,7 @@ def messages() -> Iterator[None]:
 
 
 class ProgressDisplay:
-    """A bar on a terminal; elsewhere, as in a CI log, a line now and then."""
+    """A terminal gets a bar, and anything else, such as a CI log, gets a line now and then."""
 
     def __init__(self) -> None:
         self._shown_at = time.monotonic()
@@ -85,7 +85,7 @@ class ProgressDisplay:
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> str:
-    """Aligned columns that are never wrapped or cut, so that a log can be searched."""
+    """The columns are aligned and never wrapped or cut, so that a log can be searched."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
 

@@ -68,7 +68,7 @@ def _templates() -> dict[str, str]:
 
 
 def _drafts(device_db: Path, folder: Path) -> tuple[dict[str, str], list[str]]:
-    """The files, and what the bench leaves out. No output is picked: any might be an oven's, or active low."""
+    """Return the files, and what the bench leaves out. No output is picked: any might be an oven, or active low."""
     from qhil.targets.artiq.draft_bench import draft_bench
 
     named_as = device_db if device_db.is_absolute() else os.path.relpath(device_db.resolve(), folder.resolve())

@@ -32,7 +32,7 @@ def report(
 
 
 def check_report_beside(result_path: Path) -> None:
-    """Before the run, so that a name that is taken is not found out after it."""
+    """Call this before the run, so that a name that is taken is not found out after it."""
     from qhil.results.views.report import check_report_path
 
     if result_path.suffix.lower() == ".html":

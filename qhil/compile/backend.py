@@ -25,7 +25,7 @@ class TooLargeError(InputError):
 
 @dataclass(frozen=True)
 class Needs:
-    """The least that a back end needs of `Timing`, and the most shots that one batch of this block can hold.
+    """A back end needs at least this much of `Timing`, and one batch of the block holds at most `max_shots`.
 
     On a triggered Cluster `lead_ns` is from each trigger's arrival to its shot's beginning, and `setup_ns` includes it.
     """
@@ -38,7 +38,7 @@ class Needs:
 
 @dataclass(frozen=True)
 class Block:
-    """Points that are played together, in batches of `batch_shots` shots, and a last one for those that remain."""
+    """A block's points are played together, in batches of `batch_shots` shots, and a last one for those that remain."""
 
     box: Box
     batch_shots: int
@@ -46,7 +46,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Trigger:
-    """A TTL that rises `before_ns` ahead of every shot."""
+    """This TTL rises `before_ns` ahead of every shot."""
 
     port: Port
     before_ns: int
@@ -58,5 +58,5 @@ class Compiled(Generic[Program]):
     program: Program
     usage: tuple[Usage, ...] = ()
     axes: Mapping[int, str] = field(default_factory=dict)
-    """How each axis that this instrument follows is swept, and why."""
+    """This says how each axis that the instrument follows is swept, and why."""
     notes: tuple[str, ...] = ()

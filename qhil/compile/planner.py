@@ -34,15 +34,15 @@ if TYPE_CHECKING:
     from qhil.compile.qblox.settings import HostAxis
 
 BATCH_NS = 10 * 10**9
-"""About how much instrument time a kill can cost."""
+"""A kill can cost about this much of the instruments' time."""
 
 PULSE_PASSES = {each.name: each for each in (DropEmptyPulsesPass, MergeTouchingPulsesPass)}
 
 _MOST_VALUES = 1 << 24
-"""Of the results of one batch that come back shot by shot, to bound the host's memory."""
+"""A batch brings back at most this many values shot by shot, which bounds the host's memory."""
 
 _MOST_EXTRA_BATCHES = 8
-"""That are worth taking so that all of a block's batches are equal, and share one upload."""
+"""This many more batches are worth taking if all of a block's are then equal, and share one upload."""
 
 Fitted = TypeVar("Fitted")
 
@@ -57,7 +57,7 @@ def compile_scan(scan: Scan, passes: Sequence[str] | None = None) -> Plan:
 
 @dataclass(frozen=True)
 class _Piece:
-    """A block, compiled for the Clusters: for each number of shots that its batches have, a program for each."""
+    """`compiled` has each Cluster's program for each number of shots that the block's batches have."""
 
     block: Block
     pass_ns: int
@@ -175,7 +175,7 @@ class _Planner:
         return replace(timing, period_ns=period_ns)
 
     def _bounded_pass(self, box: Box, timing: Timing, most_shots: int) -> tuple[int, int]:
-        """How long one pass through a block's points lasts, and how many passes a batch can hold."""
+        """Return how long one pass through a block's points lasts, and how many passes a batch can hold."""
         scan, points, axes = self._scan, box_points(box), tuple(range(len(box)))
         pass_ns = _pass_ns(self._shot(scan.box if not self._clusters else box), box, timing, bool(self._clusters))
         values = sum(math.prod(scan.results[name].shape) for name in scan.per_shot) * points
@@ -253,7 +253,7 @@ def _most(needs: Sequence[Needs]) -> Needs:
 
 
 def _pass_ns(shot: ShotOp, box: Box, timing: Timing, is_of_box: bool) -> int:
-    """How long one pass through the points lasts."""
+    """Return how long one pass through the points lasts."""
     length: Value = shot.duration.data if is_of_box else shot.duration.data.within(box)
     if timing.period_ns is not None or length.is_constant:
         return int(timing.stride_ns(int(length.constant))) * box_points(box)
@@ -265,7 +265,7 @@ def _pass_ns(shot: ShotOp, box: Box, timing: Timing, is_of_box: bool) -> int:
 
 
 def _cut_at(stepped: Sequence[tuple[int, HostAxis]], scan: Scan) -> list[Box]:
-    """The parts of the sweep in which every static setting, and every sequential axis, stands still."""
+    """Return the parts of the sweep in which every static setting, and every sequential axis, stands still."""
     _limit_batches(math.prod(axis.size for axis in scan.axes if axis.is_sequential), scan)
     edges = [set(range(axis.size + 1)) if axis.is_sequential else {0, axis.size} for axis in scan.axes]
     for axis, host in stepped:

@@ -12,10 +12,10 @@ from qhil.model.quantities.values import Box
 from qhil.model.scan import Scan
 
 UPLOAD_NS = 250_000_000
-"""An estimate of what it takes to give a Cluster new programs and settings."""
+"""Giving a Cluster new programs and settings is estimated to take this long."""
 
 HANDSHAKE_NS = 20_000_000
-"""An estimate of what it takes to start any batch, and to fetch and store its data."""
+"""Starting any batch, and fetching and storing its data, is estimated to take this long."""
 
 MOST_TURNS = 100
 """With this many, what is left of a steady drift is a hundredth of it. Long runs take more, to keep batches short."""
@@ -25,13 +25,13 @@ MOST_TURNS = 100
 class Turns:
     count: int
     change_ns: int
-    """What it costs to go from one block to the next."""
+    """Going from one block to the next takes this long."""
     blocks: int
-    """The most that take turns with one another."""
+    """At most this many blocks take turns with one another."""
 
 
 def take_turns(scan: Scan, boxes: Sequence[Box], played_ns: int, change_ns: int) -> Turns:
-    """As many as keep the changes of block under a tenth of the run."""
+    """Take as many turns as keep the changes of block under a tenth of the run."""
     together: dict[tuple[int, ...], int] = {}
     for box in boxes:
         together[_sequential_place(scan, box)] = together.get(_sequential_place(scan, box), 0) + 1
@@ -41,7 +41,7 @@ def take_turns(scan: Scan, boxes: Sequence[Box], played_ns: int, change_ns: int)
 
 
 def in_playing_order(scan: Scan, blocks: Sequence[Block], turns: Turns) -> list[tuple[int, range]]:
-    """Each batch, as its block's number and its shots."""
+    """Return each batch as its block's number and its shots."""
     batches = [
         (number, range(first, min(first + block.batch_shots, scan.shots)))
         for number, block in enumerate(blocks)

@@ -25,7 +25,7 @@ _Numbers = NDArray[np.int64]
 
 
 class _Member:
-    """A simulator, and where its sources and waves stand among everyone's."""
+    """This knows where one simulator's sources and waves stand among everyone's."""
 
     def __init__(self, simulator: Simulator, first_source: int, first_wave: int) -> None:
         self.simulator = simulator
@@ -80,7 +80,7 @@ class Cosimulator:
     ) -> None:
         self.sources: list[Source] = []
         self.start_ns: int | None = None
-        """The time of `START`, as soon as a simulator has given it."""
+        """This is the time of `START`, as soon as a simulator has given it."""
         waveforms: list[NDArray[np.float64]] = []
         members = {}
         for name, simulator in simulators.items():
@@ -182,7 +182,7 @@ def _ready(events: Events, horizon_ns: int) -> tuple[int, int]:
 
 
 def _merged(held: Events, new: Events) -> Events:
-    """Both, ordered by time and then by kind. Rows that tie keep their order."""
+    """Return the rows of both, ordered by time and then by kind. Rows that tie keep their order."""
     merged = np.empty(len(held) + len(new), EVENT)
     _merge(held, new, merged, np.empty((4, len(merged) + 1), np.int64))
     return merged

@@ -23,7 +23,7 @@ class Simulator(Protocol):
 
     @property
     def horizon_ns(self) -> int:
-        """Every event before this time has been handed over; `FOREVER` once the program has ended."""
+        """Every event before this time has been handed over. It is `FOREVER` once the program has ended."""
 
     @property
     def least_slack(self) -> Slack | None: ...
@@ -44,11 +44,11 @@ class Simulator(Protocol):
         """
 
     def data(self) -> BatchData:
-        """What was measured, once the program has ended and every reading is supplied."""
+        """Return what was measured, once the program has ended and every reading is supplied."""
 
 
 class Backend(Protocol):
-    """One instrument for the length of a run. Faults are `InstrumentError`s.
+    """A backend drives one instrument for the length of a run. Its faults are `InstrumentError`s.
 
     For each batch the runner calls `upload` and `arm`, runs every backend's `simulator` together, and then calls
     `start`, `wait` and `fetch`. It calls `stand` before the first batch and before it takes one again, and `idle`
@@ -62,7 +62,7 @@ class Backend(Protocol):
     def arm(self) -> None: ...
 
     def simulator(self) -> Simulator | None:
-        """What stands in for the instrument in this batch; None for real hardware."""
+        """Return what stands in for the instrument in this batch, or None for real hardware."""
 
     def start(self) -> None: ...
 
@@ -71,7 +71,7 @@ class Backend(Protocol):
     def fetch(self) -> BatchData: ...
 
     def unconfirmed(self) -> Set[int]:
-        """The batches whose data was fetched but may yet prove wrong, or has. `idle` settles all that it can."""
+        """The data of these batches was fetched but may yet prove wrong, or has. `idle` settles all that it can."""
 
     def stand(self) -> None:
         """From any state, bring the outputs that the run drives to their state between batches."""
@@ -82,12 +82,12 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
     def describe(self) -> Mapping[str, str]:
-        """Versions and the like, for the result file."""
+        """Return versions, settings and the like, for the result file."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """How the check or the sheet wants a batch simulated. An instrument ignores what does not apply to it."""
+    """The check or the sheet says here how a batch is to be simulated. An instrument ignores what does not apply."""
 
     slack_marks: bool = False
     astray: bool = False

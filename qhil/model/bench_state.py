@@ -25,17 +25,17 @@ PROGRAM_STEP_NS = 10_000
 """Under `slew`, a program moves a bias in steps no larger than this much time allows, or of one code."""
 
 HOST_STEP_NS = 10_000_000
-"""The same, where the host moves it."""
+"""The host moves a bias in steps no larger than its `slew` allows in this much time."""
 
 HANDOVER_NS = 20_000
-"""Under `between_shots: idle`, how long an output may be off after and before a shot that plays another tone on it."""
+"""Under `between_shots: idle`, an output may be off this long around a shot that plays another tone on it."""
 
 Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True)
 class Connector:
-    """What lies behind a port, whichever alias names it."""
+    """A connector is what lies behind a port, whichever alias names it."""
 
     pins: tuple[str, ...]
     """It has one, or the two of an I/Q pair."""
@@ -44,10 +44,10 @@ class Connector:
     amplitude_step: Fraction = Fraction(1)
     attenuation_step_db: Fraction | None = None
     adds_channels: bool = False
-    """True where each channel has a sequencer, whose signal adds to the others' and to a level that the port holds."""
+    """If so, each channel has a sequencer, whose signal adds to the others' and to a level that the port holds."""
 
     host_holds: bool = False
-    """True where the host sets the output's state between batches, and False where the program does."""
+    """If so, the host sets the output's state between batches. Otherwise the program does."""
 
     def word(self, amplitude: Exact) -> int:
         return round_half_up(amplitude / self.amplitude_step)
@@ -62,13 +62,13 @@ class IdleTone:
 
 @dataclass(frozen=True)
 class Held:
-    """What stands on an output while no pulse plays."""
+    """This stands on an output while no pulse plays."""
 
     level: Fraction = Fraction(0)
-    """A fraction of full scale. A digital line has 1 when it is active, whether that is high or low."""
+    """This is a fraction of full scale. A digital line has 1 when it is active, whether that is high or low."""
     tones: tuple[IdleTone, ...] = ()
     as_found: bool = False
-    """True where the level is the one that was read back as the run began."""
+    """If so, the level is the one that was read back as the run began."""
 
     def __add__(self, other: Held) -> Held:
         return Held(self.level + other.level, self.tones + other.tones, self.as_found or other.as_found)
@@ -76,7 +76,7 @@ class Held:
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """One connector of the bench, with every channel that is wired to it."""
+    """An output is one connector of the bench, with every channel that is wired to it."""
 
     connector: Connector
     channels: tuple[Channel, ...]
@@ -122,13 +122,13 @@ class Output:
 
     @property
     def offset(self) -> Value:
-        """The DC level beneath the pulses at each point of the sweep, apart from one that is kept as found."""
+        """This DC level lies beneath the pulses at each point of the sweep, apart from one that is kept as found."""
         biases = {channel.name: bias_of(channel) for channel in self.channels}
         return sum(((c.offset or ZERO) - biases[c.name] for c in self.named), Value(self.in_batch.level))
 
     @property
     def is_stepped(self) -> bool:
-        """Whether the level stays at each batch's `offset` until the next batch, in place of `standing`'s."""
+        """If so, the level stays at each batch's `offset` until the next batch, in place of `standing`'s."""
         swept = [each for each in self.named if each.offset is not None and not each.offset.is_constant]
         is_level = self.connector.kind == "level" and self.standing.level == self.in_batch.level
         return is_level and bool(swept) and all(each.offset_is_sequential for each in swept)
@@ -143,12 +143,12 @@ class Output:
 
     @property
     def lags_ns(self) -> tuple[int, int]:
-        """How much longer than its `latency_ns` a shutter takes to open, and to close."""
+        """A shutter takes this much longer than its `latency_ns` to open, and to close."""
         return self._shared("a shutter's `latency`", lambda channel: (channel.opening_lag_ns, channel.closing_lag_ns))
 
     @property
     def attenuation_db(self) -> Fraction | None:
-        """The bench's: that of the idle tone, or else the highest. None where the attenuator is left as it is found."""
+        """The bench gives the idle tone's, or else the highest. With None, the attenuator is left as it is found."""
         given = [
             (each.idle == "enabled", Fraction(each.attenuation_db.constant))
             for each in self.channels
@@ -157,7 +157,7 @@ class Output:
         return max(given)[1] if given else None
 
     def standing_of(self, channel: Channel) -> Held:
-        """One channel's part of `standing`."""
+        """Return one channel's part of `standing`."""
         if channel.offset is not None and channel.idle != "enabled":
             return Held(bias_of(channel))
         return self._idle(channel)
@@ -186,7 +186,7 @@ class Output:
 
 
 def bias_of(channel: Channel) -> Fraction:
-    """The `offset` of a channel as the bench gives it."""
+    """Return the `offset` of a channel as the bench gives it."""
     return Fraction(0) if channel.offset is None else Fraction(channel.offset.constant)
 
 

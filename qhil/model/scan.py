@@ -28,12 +28,12 @@ class Axis:
     dimension: Dimension
     location: Location
     is_sequential: bool = False
-    """Whether each value gets all its shots before the next, so that the run never goes back along this axis."""
+    """If so, each value gets all its shots before the next, and the run never goes back along this axis."""
 
 
 @dataclass(frozen=True)
 class ResultSpec:
-    """One result of a shot. `dims` names and sizes its own dimensions: enclosing repeats first, outermost first.
+    """`dims` names and sizes a result's own dimensions, with the enclosing repeats first, from the outermost.
 
     Times are in seconds. `step` is the `as:` name of the step that gives it.
     """
@@ -53,9 +53,9 @@ class ResultSpec:
 class Scan:
     location: Location
     wiring: Wiring
-    """The bench as its own files give it."""
+    """This is the bench as its own files give it."""
     channels: Mapping[str, Channel]
-    """The channels that the experiment names, with its overrides."""
+    """These are the channels that the experiment names, with its overrides."""
     axes: tuple[Axis, ...]
     shots: int
     steps: Steps
@@ -63,24 +63,24 @@ class Scan:
     period_ns: int | None = None
     keep_shots: bool = False
     per_shot: frozenset[str] = frozenset()
-    """The results that must come back shot by shot. The instrument may average the others."""
+    """These results must come back shot by shot. The instrument may average the others."""
     allow_jitter: bool = False
     analysis: Analysis = field(default_factory=Analysis)
     simulated: Mapping[str, SimulatedDevice] = field(default_factory=dict)
-    """For the device models alone."""
+    """Only the device models read this."""
     inputs: Mapping[str, str] = field(default_factory=dict)
-    """The text of every file that was read, by its path."""
+    """Every file that was read has its text here, under its path."""
     plugins: tuple[Plugin, ...] = ()
-    """Every one that the experiment, its bench or its calibration names."""
+    """The experiment, its bench or its calibration names each of these."""
     request: str = ""
-    """With `inputs`, what `loading.reload_scan` needs to make this scan again."""
+    """`loading.reload_scan` makes this scan again from this and `inputs`."""
     period_location: Location | None = None
     calibration_file: str = ""
-    """Its name among `inputs`."""
+    """The calibration has this name among `inputs`."""
     idle_between_shots: bool = False
-    """Whether a named channel with `idle: enabled` is on from each shot's end to the next one's beginning."""
+    """If so, a named channel with `idle: enabled` is on from each shot's end to the next one's beginning."""
     circuit: CircuitRecord | None = None
-    """The circuit as it was parsed, which the check holds the steps to."""
+    """The check holds the steps to this record of the circuit as it was parsed."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -96,7 +96,7 @@ class Scan:
 
     @property
     def instruments(self) -> list[Instrument]:
-        """Those that play, Clusters first. Two Clusters need a core device to trigger both."""
+        """These instruments play, and Clusters come first. Two Clusters need a core device to trigger both."""
         names = {channel.instrument for channel in self.channels.values()} | {k.source.instrument for k in self.links}
         used = [instrument for name, instrument in self.wiring.instruments.items() if name in names]
         return sorted(used, key=lambda instrument: instrument.sends_triggers)
@@ -107,7 +107,7 @@ class Scan:
 
     @property
     def links(self) -> list[Link]:
-        """Those that keep the instruments on one timeline; none when one instrument plays everything."""
+        """These links keep the instruments on one timeline. There are none when one instrument plays everything."""
         used = list(dict.fromkeys(channel.instrument for channel in self.channels.values()))
         clusters = [name for name in used if not self.wiring.instruments[name].sends_triggers]
         for core in self.wiring.instruments if len(used) > 1 else ():
@@ -123,7 +123,7 @@ class Scan:
         return []
 
     def describe_point(self, point: Sequence[int]) -> str:
-        """` at tau = 20 ns, amp = 0.5` to append to a message; empty for an empty point."""
+        """Return ` at tau = 20 ns, amp = 0.5` to append to a message, or nothing for an empty point."""
         settings = [
             f"{axis.name} = {format_quantity(axis.values.at(point), axis.dimension)}"
             for axis in (self.axes if point else ())

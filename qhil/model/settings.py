@@ -16,7 +16,7 @@ class GivenSetting:
 
 
 def as_written(value: GivenValue) -> str:
-    """As a bench would give it."""
+    """Return the value as a bench would give it."""
     if isinstance(value, tuple):
         return f"[{', '.join(map(as_written, value))}]"
     if isinstance(value, float):

@@ -28,7 +28,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Channel:
-    """One line of the bench. An experiment may override or sweep `lo_hz`, `attenuation_db` and `offset`.
+    """A channel is a bench's name for a port. An experiment may set or sweep `lo_hz`, `attenuation_db` and `offset`.
 
     Outputs are played `latency_ns` early, and a measurement's window moves with its pulse. A `count` or a `sample`
     happens `latency_ns` late. Channels on one port share its attenuation and its LO. A shutter's `latency_ns` is the
@@ -52,7 +52,7 @@ class Channel:
     """A channel is `biased` when the bench gives it an `offset` and no `idle`."""
     slew_per_s: Fraction | None = None
     offset_is_sequential: bool = False
-    """Whether the experiment sweeps `offset`, and only along axes whose `order` is sequential."""
+    """If so, the experiment sweeps `offset`, and only along axes whose `order` is sequential."""
     inverted: bool = False
     opening_lag_ns: int = 0
     closing_lag_ns: int = 0
@@ -73,7 +73,7 @@ class Cluster:
     name: str
     location: Location
     modules: Mapping[int, str]
-    """Slot to `QCM`, `QCM-RF`, `QRM`, `QRM-RF` or `QRC`."""
+    """Each slot holds a `QCM`, `QCM-RF`, `QRM`, `QRM-RF` or `QRC`."""
     address: str | None = None
     isa: int = 2
     settings: Mapping[str, GivenSetting] = field(default_factory=dict)
@@ -99,19 +99,19 @@ class CoreDevice:
     location: Location
     device_db: Path
     acts_as: Mapping[str, str] = field(default_factory=dict)
-    """A device's or a class's name, to the ARTIQ class that it behaves as."""
+    """This maps a device's or a class's name to the ARTIQ class that it behaves as."""
     cpu_costs_ns: Mapping[str, int] = field(default_factory=dict)
     underflow: Literal["refuse", "warn"] = "refuse"
     lanes: int = 8
     initialise: bool = False
-    """Whether a run starts by initialising the cards that it uses."""
+    """If so, a run starts by initialising the cards that it uses."""
     bin: Path | None = None
     master: str | None = None
-    """`host` or `host:port` of the `artiq_master` that owns the core device."""
+    """The `artiq_master` that owns the core device is at this `host` or `host:port`."""
     stored_db: Mapping[str, Any] | None = None
-    """The device database as an earlier run resolved it, which a resumed run uses in place of the file."""
+    """A resumed run uses this database, as the earlier run resolved it, in place of the file."""
     loaded_db: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
-    """Filled on first use, so that the compiler, the lock and the driver all see one execution of the file."""
+    """This is filled on first use, so that the compiler, the lock and the driver all see one execution of the file."""
 
     @property
     def input_files(self) -> tuple[Path, ...]:
@@ -144,7 +144,7 @@ class Instrument(Protocol):
 
     @property
     def executes_a_file(self) -> bool:
-        """Whether looking up its ports would load one of the lab's files, which may be Python."""
+        """If so, looking up its ports loads one of the lab's files, which may be Python."""
 
     def with_stored(self, database: Mapping[str, Any] | None) -> Instrument:
         """Return it with the database that a result file stores for it, in place of its own files."""
@@ -155,7 +155,7 @@ OfKind = TypeVar("OfKind", bound=Instrument)
 
 @dataclass(frozen=True)
 class Link:
-    """A cable from an ARTIQ TTL to a Cluster's trigger input."""
+    """A link is a cable from an ARTIQ TTL to a Cluster's trigger input."""
 
     source: Port
     target: Port
@@ -168,7 +168,7 @@ class Link:
 class Runner:
     backends: Mapping[str, BackendName]
     passes: tuple[str, ...] | None = None
-    """The passes run on the pulse IR; None for the default ones."""
+    """These passes run on the pulse IR. None stands for the default ones."""
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class _StartedError(Exception):
 
 
 class _UntilStarted:
-    """A `Listener` that ends a simulation once the listeners before it have heard the batch start."""
+    """This listener ends a simulation once the listeners before it have heard the batch start."""
 
     def respond(self, events: Events, response: Response) -> None:
         if (events["kind"] == START).any():
@@ -138,7 +138,7 @@ class _Checker:
 
 
 def _distinct(batches: Sequence[Batch], in_pairs: bool = False) -> list[tuple[Batch, Sequence[Batch]]]:
-    """One batch of each kind, with those to play before it. Batches of a kind are given the very same programs.
+    """Return one batch of each kind, with those to play before it. Batches of a kind get the very same programs.
 
     One kernel plays batch after batch, so it is checked on each kind after the first batch that precedes it in the run,
     or, `in_pairs`, after each kind that does.

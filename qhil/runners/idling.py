@@ -18,7 +18,7 @@ from qhil.targets.outputs import bench_outputs
 
 
 def idling_plans(wiring: Wiring, instrument: Instrument, channels: Sequence[Channel]) -> list[tuple[Scan, Plan]]:
-    """Proved programs whose ending leaves these channels idle, and every bias of their instrument."""
+    """Return checked programs whose ending leaves these channels idle, and every bias of their instrument."""
     # A bias that is held only for a run must not come on while the programs start.
     resting = {
         name: replace(each, offset=None) if each.idle in ("disabled", "keep") else each
@@ -35,7 +35,7 @@ def idling_plans(wiring: Wiring, instrument: Instrument, channels: Sequence[Chan
 
 
 def _plans(wiring: Wiring, channels: Sequence[Channel]) -> Iterator[tuple[Scan, Plan]]:
-    """In several parts where they do not fit one program, as with Urukuls of both revisions."""
+    """Channels that do not fit one program, as on Urukuls of both revisions, are split over several."""
     steps = (Wait(Value(1000), wiring.location),)
     scan = Scan(wiring.location, wiring, {each.name: each for each in channels}, (), 1, steps, {})
     try:

@@ -39,7 +39,7 @@ class Holder:
 
 
 def address_of(instrument: Instrument) -> str:
-    """What tells this instrument from others. A host's name and its number give the same."""
+    """The address tells this instrument from others. A host's name and its number give the same one."""
     if not (host := target_of(instrument).address_of(instrument)):
         remedy = "Give a Cluster its `address`, and a core device its `host` in the device database."
         raise InputError(f"'{instrument.name}' has no address", remedy, instrument.location)
@@ -54,7 +54,7 @@ class InstrumentLock:
         self.instrument = instrument
         self.address = address_of(instrument)
         self.abandoned_by: Holder | None = None
-        """The run that last held this lock, if it did not leave its ports idle."""
+        """This run last held the lock, and did not leave its ports idle."""
         self._note = lock_folder() / f"{quote(self.address, safe='')}.json"
         self._lock = FileLock(self._note.with_suffix(".lock"), mode=0o666)
 

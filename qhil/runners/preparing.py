@@ -1,4 +1,4 @@
-"""From an experiment to programs that have been proved: everything short of running."""
+"""From an experiment to programs that have been checked: everything short of running."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def load(
 
 
 def load_stored(path: Path) -> tuple[Scan, Provenance]:
-    """The scan of a result file's run, from the inputs stored in it alone."""
+    """Load the scan of a result file's run from the inputs stored in it alone."""
     from qhil.results.store.stored import read_stored
 
     stored = read_stored(path)
@@ -59,7 +59,7 @@ def load_stored(path: Path) -> tuple[Scan, Provenance]:
 
 
 def result_path(scan: Scan, named: str | Path | None = None, folder: Path = Path("results")) -> Path:
-    """Where a run's result goes: a file that does not exist yet."""
+    """Return the name of a file that does not exist yet, for a run's result."""
     if named is None:
         name = Path(scan.location.file).stem.strip("<>")
         return folder / f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.nc"
@@ -94,7 +94,7 @@ def runner_named(wiring: Wiring, name: str) -> Runner:
 
 
 def backends_of(scan: Scan, runner: str) -> dict[str, BackendName]:
-    """For each instrument that the scan uses."""
+    """Return the backend of each instrument that the scan uses."""
     given = runner_named(scan.wiring, runner).backends
     backends = {instrument.name: given[instrument.name] for instrument in scan.instruments}
     if len({backend == "hardware" for backend in backends.values()}) > 1:

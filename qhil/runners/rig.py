@@ -26,7 +26,7 @@ from qhil.targets.outputs import outputs_of, unused_outputs
 log = logging.getLogger("qhil")
 
 _JITTER_STREAM = 256
-"""Beyond any byte of a device's name, which picks that device's stream."""
+"""A device's name picks its stream of random numbers, and this lies beyond any byte of a name."""
 
 
 def open_backend(scan: Scan, instrument: Instrument, name: BackendName) -> Backend:
@@ -44,9 +44,9 @@ class Rig:
         self._names = backends
         self._outputs = outputs_of(scan) + unused_outputs(scan)
         self._backends: dict[str, Backend] = {}
-        """Those that are connected, Clusters first."""
+        """These backends are connected, and Clusters come first."""
         self._maybe_busy: set[str] = set()
-        """Instruments whose outputs may not be idle."""
+        """The outputs of these instruments may not be idle."""
 
     @contextmanager
     def held(self, wait: bool = False) -> Iterator[None]:
@@ -212,7 +212,7 @@ def idle_bench(wiring: Wiring, backends: Mapping[str, BackendName], wait: bool =
 
 
 def _unverified_biases(scan: Scan) -> dict[str, str]:
-    """By instrument, those that the run neither sets nor reads."""
+    """Return, for each instrument, the biases that the run neither sets nor reads."""
     biases: dict[str, list[str]] = {}
     for output in unused_outputs(scan):
         for channel in output.biased:

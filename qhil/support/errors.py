@@ -9,7 +9,7 @@ from typing import ClassVar
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """A place in a user's file. Lines and columns count from 1; 0 means unknown."""
+    """Lines and columns of a user's file count from 1, and 0 means that they are unknown."""
 
     file: str
     line: int = 0
@@ -20,7 +20,7 @@ class Location:
 
 
 class QhilError(Exception):
-    """Base of every error that qhil reports without a traceback."""
+    """Every error that qhil reports without a traceback derives from this."""
 
     exit_code: ClassVar[int]
 
@@ -54,7 +54,7 @@ class BenchBusyError(QhilError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The remedy for an unknown name: its nearest match, or else the choices."""
+    """Return the remedy for an unknown name: its nearest match, or else the choices."""
     choices = sorted(set(known))
     by_folded = {choice.casefold(): choice for choice in choices}
     if close := difflib.get_close_matches(name.casefold(), by_folded, n=1):

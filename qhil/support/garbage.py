@@ -9,7 +9,7 @@ _ALLOCATIONS_PER_COLLECTION = 500_000
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """Otherwise the collector spends longer walking a model or an IR than qhil spends building it."""
+    """The cycle collector would otherwise spend longer walking a model or an IR than qhil spends building it."""
     before = gc.get_threshold()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:

@@ -3,7 +3,7 @@
 import logging
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,12 @@ from qhil.support.garbage import collecting_seldom
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _IMPORT = re.compile(r"^from (qhil\.(?!model|support\.(?!jit))[\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORTED_BY_NAME: dict[str, list[str]] = {}
+
+
+def note_imports(module: str, others: Iterable[str]) -> None:
+    """Say that a module imports others by name, so that an edit to one of them is compiled too."""
+    _IMPORTED_BY_NAME[module] = list(others)
 
 
 def jit(function: Function) -> Function:
@@ -49,16 +55,16 @@ class _QuickCache(FunctionCache):
 
 @cache
 def _fingerprint(module: str) -> int:
-    """Of a module's source, and that of all that it imports from qhil."""
+    """Return a checksum of a module's source, and of all that it imports from qhil."""
     reached = [module]
     for each in reached:
-        reached += [name for name in _source(each)[1] if name not in reached]
+        reached += [name for name in (*_source(each)[1], *_IMPORTED_BY_NAME.get(each, ())) if name not in reached]
     return zlib.crc32(b"".join(_source(each)[0] for each in reached))
 
 
 @cache
 def _source(module: str) -> tuple[bytes, tuple[str, ...]]:
-    """Its text, and the names that it imports at its top, any of which may be a module."""
+    """Return a module's text, and the names that it imports at its top, any of which may be a module."""
     path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
     text = path.read_bytes() if path.is_file() else b""
     imports = _IMPORT.findall(text.decode())
@@ -67,7 +73,7 @@ def _source(module: str) -> tuple[bytes, tuple[str, ...]]:
 
 
 def jit_inner(function: Function) -> Function:
-    """For a function that compiled code calls, and that allocates nothing. A call from Python runs it uncompiled.
+    """Compile a function that compiled code calls, and that allocates nothing. A call from Python runs it uncompiled.
 
     It needs no wrapper for Python and counts no references to its arrays, so it compiles and runs faster.
     """
@@ -76,7 +82,7 @@ def jit_inner(function: Function) -> Function:
 
 
 def jit_inline(function: Function) -> Function:
-    """As `jit_inner`, and always inlined: for the path that every instruction takes, where calls cost half the time."""
+    """Compile as `jit_inner` does, and always inline, as calls cost half the time on the path of every instruction."""
     register = register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, forceinline=True)
     return register(function)
 

@@ -35,7 +35,7 @@ class Plugin:
     """The module is looked for here first, and then among the installed packages."""
     location: Location = field(compare=False)
     may_import: bool = field(default=True, compare=False)
-    """False while a result is opened, reported or calibrated from."""
+    """This is False while a result is opened, reported or calibrated from."""
 
     @cached_property
     def target(self) -> Any:
@@ -47,7 +47,7 @@ class Plugin:
 
     @cached_property
     def source_hash(self) -> str:
-        """The SHA-256 of its module's file, or of its own source where a notebook or a script defines it."""
+        """Return the SHA-256 of its module's file, or of its own source where a notebook or a script defines it."""
         target = self.target
         try:
             is_main = self._module.__name__ == "__main__"

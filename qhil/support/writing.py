@@ -11,7 +11,7 @@ from qhil.support.errors import InputError
 
 
 def write_whole(files: Mapping[Path, bytes]) -> None:
-    """None takes its name until all are on the disk. Raises `OSError`."""
+    """No file takes its name until all of them are on the disk. Raises `OSError`."""
     with ExitStack() as stack:
         drafts: dict[Path, Path] = {}
         for path, content in files.items():
@@ -34,7 +34,7 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
 
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
-    """A free name beside the file, which is free again afterwards."""
+    """Give a free name beside the file, which is free again afterwards."""
     draft = path.with_name(f".{path.name}.draft")
     # One that a kill left behind may be a second name of the file itself, so it is never written into.
     draft.unlink(missing_ok=True)

@@ -28,13 +28,13 @@ def bench_outputs(wiring: Wiring, instrument: Instrument, named: Mapping[str, Ch
 
 
 def outputs_of(scan: Scan, instrument: Instrument | None = None) -> tuple[Output, ...]:
-    """The bench's outputs on one instrument, or on all that the scan uses."""
+    """Return the bench's outputs on one instrument, or on all that the scan uses."""
     instruments = scan.instruments if instrument is None else [instrument]
     return tuple(output for each in instruments for output in bench_outputs(scan.wiring, each, scan.channels))
 
 
 def unused_outputs(scan: Scan) -> tuple[Output, ...]:
-    """Those of the other instruments, as far as the bench alone tells, since their databases need not even load."""
+    """The other instruments' outputs come from the bench alone, since their databases need not even load."""
     used = {instrument.name for instrument in scan.instruments}
     ports: dict[str, list[Channel]] = {}
     for channel in scan.wiring.channels.values():

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -17,7 +17,6 @@ from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
 from qhil.runners import preparing
 from qhil.support.errors import QhilError
-from qhil.testing.plugin import TIMEOUT
 
 if TYPE_CHECKING:
     from qhil.artefacts.sheet import Sheet
@@ -29,13 +28,14 @@ _TIMES_COMPILED_DURATION = 2
 class Lab:
     """Paths are relative to the test's file. Bad input and faults fail the test, with their message."""
 
-    def __init__(self, item: pytest.Item) -> None:
-        self._item = item
+    def __init__(self, item: pytest.Item, timeout: Any) -> None:
+        """`timeout` is pytest-timeout's settings for this test, or None."""
+        self._item, self._timeout = item, timeout
         self._options = options = item.config.option
         self._started_in = item.config.invocation_params.dir
         self.runner: str = options.qhil_runner
         self.bench: Path | None = options.qhil_bench and self._started_in / Path(options.qhil_bench).expanduser()
-        """That of `--qhil-bench`, which takes the place of any other."""
+        """The bench that `--qhil-bench` names takes the place of any other."""
 
     @property
     def is_hardware(self) -> bool:
@@ -58,7 +58,7 @@ class Lab:
         from qhil.runners.running import run_prepared
 
         wait = self._options.qhil_wait or hasattr(self._item.config, "workerinput")
-        with self._failing(), _Timer(self._item) as timer:
+        with self._failing(), _Timer(self._item, self._timeout) as timer:
             scan = preparing.load(self._found(experiment), self._bench(bench), overrides)
             path = preparing.result_path(scan, folder=self._started_in / self._options.qhil_results)
             prepared = preparing.prepare(scan, self.runner)
@@ -84,8 +84,8 @@ class Lab:
         bench: Bench | str | Path | None = None,
         overrides: Mapping[str, object] | None = None,
     ) -> Sheet:
-        """The pulses of one shot, as `qhil.show` gives them."""
-        with self._failing(), _Timer(self._item):
+        """Return the pulses of one shot, as `qhil.show` gives them."""
+        with self._failing(), _Timer(self._item, self._timeout):
             return api.show(
                 self._found(experiment), at, runner=self.runner, bench=self._bench(bench), overrides=overrides
             )
@@ -122,8 +122,8 @@ class Lab:
 class _Timer:
     """Holds pytest-timeout's timer while qhil compiles, and lengthens it for the run. Afterwards it starts afresh."""
 
-    def __init__(self, item: pytest.Item) -> None:
-        self._item, self._settings, self._started = item, item.stash.get(TIMEOUT, None), False
+    def __init__(self, item: pytest.Item, settings: Any) -> None:
+        self._item, self._settings, self._started = item, settings, False
 
     def __enter__(self) -> _Timer:
         self._set(None)

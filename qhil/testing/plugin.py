@@ -13,8 +13,8 @@ import pytest
 if TYPE_CHECKING:
     from qhil.testing.lab import Lab
 
-TIMEOUT = pytest.StashKey[Any]()
-"""The settings that pytest-timeout has for a test."""
+_TIMEOUT = pytest.StashKey[Any]()
+"""A test's stash keeps pytest-timeout's settings under this key."""
 
 _BLOCK_KEY = re.compile(rb"""^( *)["']?(\w+)["']?[ \t]*:""", re.MULTILINE)
 _FLOW_KEY = re.compile(rb"""[{,]\s*["']?(\w+)["']?\s*:""")
@@ -45,7 +45,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Fil
 
 
 def _is_experiment(path: Path) -> bool:
-    """Told by its top keys alone, so that a broken experiment fails and is not passed over."""
+    """The top keys alone tell, so that a broken experiment fails and is not passed over."""
     try:
         with path.open("rb") as file:
             keys = _top_keys(file.read(_MOST_BYTES))
@@ -56,7 +56,7 @@ def _is_experiment(path: Path) -> bool:
 
 
 def _top_keys(content: bytes) -> set[bytes]:
-    """However the file was saved: in any encoding, with any line ends, indented, or as JSON."""
+    """The file may be in any encoding, have any line ends, be indented, or be JSON."""
     lines = content.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff").splitlines()
     text = b"\n".join(line for line in lines if not line.lstrip().startswith((b"#", b"---")))
     if text.lstrip().startswith(b"{"):
@@ -78,9 +78,7 @@ class ExperimentFile(pytest.File):
 
 class ExperimentItem(pytest.Item):
     def runtest(self) -> None:
-        from qhil.testing.lab import Lab
-
-        Lab(self).run(self.path)
+        _lab_of(self).run(self.path)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         is_explained = isinstance(excinfo.value, pytest.fail.Exception)
@@ -91,21 +89,22 @@ class ExperimentItem(pytest.Item):
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if item.get_closest_marker("qhil_hardware"):
-        from qhil.testing.lab import Lab
-
-        if not Lab(item).is_hardware:
-            pytest.skip("needs real instruments: give --qhil-runner hardware")
+    if item.get_closest_marker("qhil_hardware") and not _lab_of(item).is_hardware:
+        pytest.skip("needs real instruments: give --qhil-runner hardware")
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> None:
-    item.stash.setdefault(TIMEOUT, settings)
+    item.stash.setdefault(_TIMEOUT, settings)
 
 
 @pytest.fixture
 def qhil_lab(request: pytest.FixtureRequest) -> Lab:
     """Runs experiments where --qhil-runner and --qhil-bench say, and shows the pulses that they play."""
+    return _lab_of(request.node)
+
+
+def _lab_of(item: pytest.Item) -> Lab:
     from qhil.testing.lab import Lab
 
-    return Lab(request.node)
+    return Lab(item, item.stash.get(_TIMEOUT, None))

@@ -143,7 +143,7 @@ def _channel(
 
 
 def _latencies_ns(written: bench.ShutterLatency | str | None, location: Location, scope: Scope) -> tuple[int, int]:
-    """The delays of a pulse's beginning and of its end."""
+    """Return the delays of a pulse's beginning and of its end."""
     if isinstance(written, bench.ShutterLatency):
         return scope.constant_ns("open", written.open, location), scope.constant_ns("close", written.close, location)
     latency_ns = scope.constant_ns("latency", written or "0", location)

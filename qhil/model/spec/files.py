@@ -23,7 +23,7 @@ class Files:
         self.plugins: dict[Plugin, Plugin] = {}
         self.texts = dict(stored or {})
         self.device_dbs = device_dbs or {}
-        """By instrument, as the stored run resolved them."""
+        """Each instrument's database stands under its name, as the stored run resolved it."""
 
     def plugin(self, name: str, folder: Path, named_at: Location) -> Plugin:
         """`folder` is that of the file that names it."""
@@ -50,7 +50,7 @@ def display_name(path: Path) -> str:
 
 
 def unix_lines(text: str) -> str:
-    """So that a comment ends where an editor shows its line to end."""
+    """Every line end becomes one kind, so that a comment ends where an editor shows its line to end."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
