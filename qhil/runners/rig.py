@@ -147,7 +147,7 @@ class Rig:
     def _simulate(self, batch: Batch, seed: int) -> None:
         simulators = {name: each for name, backend in self._backends.items() if (each := backend.simulator())}
         if simulators:
-            from qhil.devices.physics import build_devices
+            from qhil.devices.physics.building import build_devices
 
             jitter = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(batch.index, _JITTER_STREAM)))
             cosimulator, stream = (

@@ -28,7 +28,7 @@ from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_pll_n
 from qhil.devices.artiq.virtual.isolation import isolated
 from qhil.devices.artiq.virtual.session import Session
 from qhil.devices.cosimulator import Cosimulator
-from qhil.devices.physics import build_devices
+from qhil.devices.physics.building import build_devices
 from qhil.model.quantities.units import TIME, format_quantity
 from qhil.model.resolve.loading import LoadedBench, load_bench
 from qhil.model.spec.bench import Bench

@@ -10,6 +10,7 @@ from qhil.model import simulated
 from qhil.model.limits import MAX_SIMULATED_QUBITS
 from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER, TIME, Dimension
+from qhil.model.resolve.qubit_pairs import qubit_pair
 from qhil.model.spec import bench
 from qhil.model.spec.schema import Model
 from qhil.model.wiring import Channel
@@ -109,13 +110,6 @@ def _transmon(device: bench.Transmon, fields: _Fields) -> simulated.Transmon:
         t2_s=t2_s,
         resonator=resonator,
     )
-
-
-def qubit_pair(key: str, texts: tuple[str, str], qubits: int, location: Location, scope: Scope) -> tuple[int, int]:
-    first, second = (scope.count(key, text, location) for text in texts)
-    if first == second or max(first, second) >= qubits:
-        raise InputError(f"`{key}` must name two different qubits", f"Count them from 0 to {qubits - 1}.", location)
-    return first, second
 
 
 def _check_size(key: str, qubits: int, location: Location) -> None:

@@ -7,7 +7,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from qhil.artefacts.trace import CLOSE, EVENT, OPEN, OPEN_RAW, OUTPUT, Response, Source, Waves
-from qhil.devices.physics import build_devices
+from qhil.devices.physics.building import build_devices
 from qhil.model.resolve.loading import load_bench
 from tests.support import BENCHES, EXPERIMENTS, KASLI, ROOT, run
 

@@ -11,7 +11,7 @@ from qblox_instruments import SequencerStatusFlags
 
 from qhil.artefacts.qblox import BinMap
 from qhil.devices.cosimulator import Cosimulator
-from qhil.devices.physics import build_devices
+from qhil.devices.physics.building import build_devices
 from qhil.devices.qblox.driver import cluster as driver
 from qhil.devices.qblox.driver.controls import Controls
 from qhil.runners.preparing import load

@@ -27,7 +27,7 @@ from qhil.model import steps
 from qhil.model.quantities.units import ANGLE, PI
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.circuit import CircuitRequest
-from qhil.model.resolve.devices import qubit_pair
+from qhil.model.resolve.qubit_pairs import qubit_pair
 from qhil.model.spec import bench, experiment
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location

@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics.device import Device, Surroundings
-from qhil.devices.physics.ion import shine
-from qhil.devices.physics.register import Amplitudes, collapse, dephase, driven, ground_state, lose, rotate
-from qhil.devices.physics.timeline import (
+from qhil.devices.physics.compiled.listener import CompiledListener, Connections
+from qhil.devices.physics.compiled.spans import (
     DONE,
     QUEUE_FULL,
     SPAN,
@@ -27,7 +25,9 @@ from qhil.devices.physics.timeline import (
     phasor,
     sinc,
 )
-from qhil.devices.physics.windows import Kept
+from qhil.devices.physics.compiled.state_vector import Amplitudes, collapse, dephase, driven, ground_state, lose, rotate
+from qhil.devices.physics.compiled.windows import Kept
+from qhil.devices.physics.models.ion import shine
 from qhil.model.simulated import IonChain
 from qhil.support.jit import jit, jit_inner
 
@@ -50,14 +50,14 @@ _State = tuple[Amplitudes, Records, Records, Records, NDArray[np.int64]]
 """The amplitudes, the chain, its ions and pairs, and the ion of each tap."""
 
 
-def build(model: IonChain, around: Surroundings) -> Device | None:
-    taps, owners, counted = around.outputs(model.cool, _COOL), [], False
+def build(model: IonChain, connections: Connections) -> CompiledListener | None:
+    taps, owners, counted = connections.outputs(model.cool, _COOL), [], False
     owners += [0] * len(taps)
     for number, ion in enumerate(model.ions):
-        own = around.inputs(ion.counter, around.wiring.channels[ion.counter].latency_ns)
+        own = connections.inputs(ion.counter, connections.wiring.channels[ion.counter].latency_ns)
         counted |= bool(own)
-        own += [*around.outputs(ion.reset, _RESET), *around.outputs(ion.detect, _DETECT)]
-        own += [tap for tone in ion.tones for tap in around.outputs(tone, _TONE)]
+        own += [*connections.outputs(ion.reset, _RESET), *connections.outputs(ion.detect, _DETECT)]
+        own += [tap for tone in ion.tones for tap in connections.outputs(tone, _TONE)]
         taps, owners = taps + own, owners + [number] * len(own)
     if not counted:
         return None
@@ -69,23 +69,23 @@ def build(model: IonChain, around: Surroundings) -> Device | None:
     ions["rabi_rad_per_ns"] = [ion.rabi_rate_hz * 2e-9 * math.pi for ion in model.ions]
     pairs = np.array([(*pair.ions, pair.detuning_hz * 1e-9, pair.rate_hz * 1e-9) for pair in model.pairs], _PAIR)
     state = ground_state(len(ions)), chain, ions, pairs, np.array(owners, np.int64)
-    return Device(_respond, state, taps, around, model.location, counts=True)
+    return CompiledListener(_respond, state, taps, connections, model.location, counts=True)
 
 
 @jit_inner
-def _sort_light(chain: Record, ions: Records, owners: NDArray[np.int64], held: Records, now_ns: int) -> None:
+def _sort_light(chain: Record, ions: Records, owners: NDArray[np.int64], latest: Records, now_ns: int) -> None:
     for number in range(len(ions)):
         ions[number].tones = ions[number].pumped = ions[number].lit = 0
     cooled = 0
-    for tap in range(len(held)):
-        beam, ion = held[tap], ions[owners[tap]]
+    for tap in range(len(latest)):
+        beam, ion = latest[tap], ions[owners[tap]]
         if beam.role < _COOL or not is_playing(beam, beam.role, now_ns):
             continue
         cooled |= beam.role == _COOL
         ion.pumped |= beam.role == _RESET
         ion.lit |= beam.role == _DETECT
         if beam.role == _TONE:
-            if ion.tones == 0 or beam.turns_per_ns > held[ion.blue].turns_per_ns:
+            if ion.tones == 0 or beam.turns_per_ns > latest[ion.blue].turns_per_ns:
                 ion.blue, ion.red = tap, ion.blue
             else:
                 ion.red = tap
@@ -96,9 +96,9 @@ def _sort_light(chain: Record, ions: Records, owners: NDArray[np.int64], held: R
 
 
 @jit_inner
-def _force(chain: Record, pair: Record, ion: Record, held: Records, time_ns: int) -> tuple[float, float, float]:
+def _force(chain: Record, pair: Record, ion: Record, latest: Records, time_ns: int) -> tuple[float, float, float]:
     """Of two tones on one ion: the strength, the axis of the spin and the phase of the motion, both in turns."""
-    blue, red = held[ion.blue], held[ion.red]
+    blue, red = latest[ion.blue], latest[ion.red]
     upper = carrier_turns(blue, time_ns) + math.atan2(blue.level.imag, blue.level.real) / (2 * math.pi)
     lower = carrier_turns(red, time_ns) + math.atan2(red.level.imag, red.level.real) / (2 * math.pi)
     mistuning = ((blue.turns_per_ns - red.turns_per_ns) / 2 - pair.detuning) / pair.rate
@@ -107,18 +107,20 @@ def _force(chain: Record, pair: Record, ion: Record, held: Records, time_ns: int
 
 
 @jit_inner
-def _entangle(amplitudes: Amplitudes, chain: Record, pair: Record, ions: Records, held: Records, clock: Record) -> None:
+def _entangle(
+    amplitudes: Amplitudes, chain: Record, pair: Record, ions: Records, latest: Records, clock: Record
+) -> None:
     """In pieces, during each of which the axes of tones that are off centre move little."""
     first, second, length_ns = ions[pair.first], ions[pair.second], clock.until_ns - clock.now_ns
     drift = 0.0
     for ion in (first, second):
-        centre = (held[ion.blue].turns_per_ns + held[ion.red].turns_per_ns) / 2
+        centre = (latest[ion.blue].turns_per_ns + latest[ion.red].turns_per_ns) / 2
         drift = max(drift, abs(centre - chain.ms_frequency) * length_ns)
     pieces = min(_MOST_PIECES, 1 + int(drift / _TURNS_PER_PIECE))
     first_bit, second_bit = 1 << pair.first, 1 << pair.second
     for piece in range(pieces):
         time_ns = clock.now_ns + (2 * piece + 1) * length_ns // (2 * pieces)
-        one, other = _force(chain, pair, first, held, time_ns), _force(chain, pair, second, held, time_ns)
+        one, other = _force(chain, pair, first, latest, time_ns), _force(chain, pair, second, latest, time_ns)
         turns = pair.rate * length_ns / pieces * one[0] * other[0] * phasor(one[2] - other[2]).real
         turn = phasor(turns * sinc(2 * drift / pieces) / 2)
         raising = phasor(one[1] + other[1]), phasor(one[1] - other[1])
@@ -131,10 +133,10 @@ def _entangle(amplitudes: Amplitudes, chain: Record, pair: Record, ions: Records
 
 
 @jit_inner
-def _span(state: _State, held: Records, clock: Record, kept: Kept, waves: NDArray[np.float64]) -> None:
+def _span(state: _State, latest: Records, clock: Record, kept: Kept, waves: NDArray[np.float64]) -> None:
     amplitudes, chains, ions, pairs, owners = state
     chain, start_ns, end_ns = chains[0], clock.now_ns, clock.until_ns
-    _sort_light(chain, ions, owners, held, start_ns)
+    _sort_light(chain, ions, owners, latest, start_ns)
     for number in range(len(ions)):
         ion = ions[number]
         ion.counts_per_ns = chain.dark
@@ -145,15 +147,15 @@ def _span(state: _State, held: Records, clock: Record, kept: Kept, waves: NDArra
                 ion.counts_per_ns = chain.bright
         elif ion.tones == 1:
             frame_turns = ion.frequency * (start_ns - chain.origin_ns)
-            turn = driven(held[ion.blue], waves, ion.rabi_rad_per_ns, start_ns, end_ns, frame_turns, ion.frequency)
+            turn = driven(latest[ion.blue], waves, ion.rabi_rad_per_ns, start_ns, end_ns, frame_turns, ion.frequency)
             rotate(amplitudes, number, turn)
         dephase(amplitudes, number, chain.dephasing * (end_ns - start_ns), clock)
     for number in range(len(pairs)):
         if ions[pairs[number].first].tones == 2 and ions[pairs[number].second].tones == 2:
-            _entangle(amplitudes, chain, pairs[number], ions, held, clock)
-    for tap in range(len(held)):
-        if is_open(held[tap]):
-            shine(held[tap], ions[owners[tap]].counts_per_ns, kept, clock)
+            _entangle(amplitudes, chain, pairs[number], ions, latest, clock)
+    for tap in range(len(latest)):
+        if is_open(latest[tap]):
+            shine(latest[tap], ions[owners[tap]].counts_per_ns, kept, clock)
 
 
 @jit
@@ -163,7 +165,7 @@ def _respond(
     queue: Records,
     state: _State,
     taps: Records,
-    held: Records,
+    latest: Records,
     clocks: Records,
     kept: Kept,
     waves: NDArray[np.float64],
@@ -173,13 +175,13 @@ def _respond(
     if not admit(events, taps, queue, clock, starts):
         return QUEUE_FULL
     while True:
-        step = next_step(queue, held, clock)
+        step = next_step(queue, latest, clock)
         if step == DONE:
             return DONE
         if step == SPAN:
-            _span(state, held, clock, kept, waves)
-        elif is_open(held[step]):
-            window = held[step]
+            _span(state, latest, clock, kept, waves)
+        elif is_open(latest[step]):
+            window = latest[step]
             readings[window.row] += window.total
             window.kind = CLOSE
             if window.kept:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import OPEN_RAW
-from qhil.devices.physics.chance import complex_normal
-from qhil.devices.physics.timeline import Record, carrier_turns, envelope, is_open, phasor, sinc
+from qhil.devices.physics.compiled.random_numbers import complex_normal
+from qhil.devices.physics.compiled.spans import Record, carrier_turns, envelope, is_open, phasor, sinc
 from qhil.support.jit import jit_inner
 
 Kept = NDArray[np.complex128]

@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.devices.physics.chance import uniform
-from qhil.devices.physics.timeline import Record, Records, carrier_turns, envelope, is_playing, phasor, sinc
+from qhil.devices.physics.compiled.random_numbers import uniform
+from qhil.devices.physics.compiled.spans import Record, Records, carrier_turns, envelope, is_playing, phasor, sinc
 from qhil.support.jit import jit_inner
 
 QUBIT_FIELDS = [
@@ -148,14 +148,16 @@ def _one_tone(qubit: Record, tone: Record, waves: NDArray[np.float64], start_ns:
 
 @jit_inner
 def _many_tones(
-    qubit: Record, held: Records, role: int, waves: NDArray[np.float64], start_ns: int, end_ns: int
+    qubit: Record, latest: Records, role: int, waves: NDArray[np.float64], start_ns: int, end_ns: int
 ) -> Vector:
     """In steps that are short beside every detuning and the Rabi period, each under the drive's mean."""
     turns_per_ns, longest_ns = qubit.decoherence_per_ns + 1e-12, end_ns - start_ns
-    for tap in range(len(held)):
-        if is_playing(held[tap], role, start_ns):
-            turns_per_ns += abs(held[tap].turns_per_ns) + abs(held[tap].level) * qubit.rabi_rad_per_ns / (2 * math.pi)
-            if start_ns < held[tap].wave_end_ns:
+    for tap in range(len(latest)):
+        if is_playing(latest[tap], role, start_ns):
+            turns_per_ns += abs(latest[tap].turns_per_ns) + abs(latest[tap].level) * qubit.rabi_rad_per_ns / (
+                2 * math.pi
+            )
+            if start_ns < latest[tap].wave_end_ns:
                 longest_ns = 1
     stride_ns = max(1, min(longest_ns, int(_TURNS_PER_STEP / turns_per_ns)))
     parts = min(_MOST_STEPS_PER_NS, 1 + int(turns_per_ns / _TURNS_PER_STEP))
@@ -165,8 +167,8 @@ def _many_tones(
         half = _survival(qubit, step_ns / 2)
         for part in range(parts):
             drive = 0j
-            for tap in range(len(held)):
-                tone = held[tap]
+            for tap in range(len(latest)):
+                tone = latest[tap]
                 if is_playing(tone, role, start_ns):
                     turns = tone.turns_per_ns * step_ns
                     mean = phasor(carrier_turns(tone, time_ns) + (part + 0.5) * turns) * sinc(turns)
@@ -176,16 +178,16 @@ def _many_tones(
 
 
 @jit_inner
-def evolve(qubit: Record, held: Records, role: int, waves: NDArray[np.float64], start_ns: int, end_ns: int) -> None:
+def evolve(qubit: Record, latest: Records, role: int, waves: NDArray[np.float64], start_ns: int, end_ns: int) -> None:
     """Take the qubit through one span, under the tones of this role."""
     playing, last = 0, 0
-    for tap in range(len(held)):
-        if is_playing(held[tap], role, start_ns):
+    for tap in range(len(latest)):
+        if is_playing(latest[tap], role, start_ns):
             playing, last = playing + 1, tap
     if playing == 0:
         vector = _relaxed((qubit.x, qubit.y, qubit.z), _survival(qubit, float(end_ns - start_ns)))
     elif playing == 1:
-        vector = _one_tone(qubit, held[last], waves, start_ns, end_ns)
+        vector = _one_tone(qubit, latest[last], waves, start_ns, end_ns)
     else:
-        vector = _many_tones(qubit, held, role, waves, start_ns, end_ns)
+        vector = _many_tones(qubit, latest, role, waves, start_ns, end_ns)
     qubit.x, qubit.y, qubit.z = vector

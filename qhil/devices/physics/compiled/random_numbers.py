@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from qhil.devices.physics.timeline import Record, phasor
+from qhil.devices.physics.compiled.spans import Record, phasor
 from qhil.support.jit import jit_inner
 
 

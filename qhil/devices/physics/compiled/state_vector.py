@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.devices.physics.chance import uniform
-from qhil.devices.physics.timeline import Record, carrier_turns, envelope, phasor
+from qhil.devices.physics.compiled.random_numbers import uniform
+from qhil.devices.physics.compiled.spans import Record, carrier_turns, envelope, phasor
 from qhil.support.jit import jit_inner
 
 Amplitudes = NDArray[np.complex128]

@@ -138,28 +138,28 @@ def admit(events: Events, taps: Records, queue: Records, clock: Record, starts: 
 
 
 @jit_inner
-def next_step(queue: Records, held: Records, clock: Record) -> int:
+def next_step(queue: Records, latest: Records, clock: Record) -> int:
     """Move on to the next `SPAN`, from `now_ns` to `until_ns`, or to the closing of a window, whose tap is returned.
 
-    `held` has each tap's last row. A window that closes keeps what it gathered, and gets the `CLOSE` row's index.
+    `latest` has each tap's last row. A window that closes keeps what it gathered, and gets the `CLOSE` row's index.
     """
     now = clock.now_ns = clock.until_ns
     while clock.cursor < clock.released:
         heard = queue[clock.cursor]
         if heard.time_ns > now:
             until = heard.time_ns
-            for tap in range(len(held)):
-                if now < held[tap].wave_end_ns < until:
-                    until = held[tap].wave_end_ns
+            for tap in range(len(latest)):
+                if now < latest[tap].wave_end_ns < until:
+                    until = latest[tap].wave_end_ns
             clock.until_ns = until
             return SPAN
         clock.cursor += 1
         if heard.time_ns < now:
             clock.missed_ns = min(clock.missed_ns, heard.time_ns)
         if heard.kind == CLOSE:
-            held[heard.tap].row = heard.row
+            latest[heard.tap].row = heard.row
             return int(heard.tap)
-        held[heard.tap] = heard
+        latest[heard.tap] = heard
     return DONE
 
 
@@ -174,10 +174,10 @@ def is_playing(tone: Record, role: int, now_ns: int) -> bool:
 
 
 @jit_inner
-def any_playing(held: Records, role: int, now_ns: int) -> bool:
+def any_playing(latest: Records, role: int, now_ns: int) -> bool:
     playing = False
-    for tap in range(len(held)):
-        playing |= is_playing(held[tap], role, now_ns)
+    for tap in range(len(latest)):
+        playing |= is_playing(latest[tap], role, now_ns)
     return playing
 
 

@@ -11,19 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics.device import Device, Surroundings, Tap
-from qhil.devices.physics.register import (
-    Amplitudes,
-    after,
-    collapse,
-    dephase,
-    driven,
-    ground_state,
-    lose,
-    rotate,
-    rotation,
-)
-from qhil.devices.physics.timeline import (
+from qhil.devices.physics.compiled.listener import CompiledListener, Connections, Tap
+from qhil.devices.physics.compiled.spans import (
     ACAUSAL,
     DONE,
     INPUT,
@@ -39,8 +28,19 @@ from qhil.devices.physics.timeline import (
     next_step,
     phasor,
 )
-from qhil.devices.physics.transmon import DRIVE, READOUT, in_band, wire
-from qhil.devices.physics.windows import Kept, demodulate, integrated
+from qhil.devices.physics.compiled.state_vector import (
+    Amplitudes,
+    after,
+    collapse,
+    dephase,
+    driven,
+    ground_state,
+    lose,
+    rotate,
+    rotation,
+)
+from qhil.devices.physics.compiled.windows import Kept, demodulate, integrated
+from qhil.devices.physics.models.transmon import DRIVE, READOUT, in_band, wire
 from qhil.model.simulated import CoupledTransmons, SimulatedDevice
 from qhil.support.jit import jit, jit_inner
 
@@ -65,10 +65,12 @@ _State = tuple[Amplitudes, Records, Records, NDArray[np.int64]]
 """The amplitudes, the qubits, the couplings, and the qubit or the coupling of each tap."""
 
 
-def build(model: CoupledTransmons, around: Surroundings, everything: Iterable[SimulatedDevice]) -> Device | None:
-    wired = [wire(qubit, around, everything) for qubit in model.qubits]
+def build(
+    model: CoupledTransmons, connections: Connections, everything: Iterable[SimulatedDevice]
+) -> CompiledListener | None:
+    wired = [wire(qubit, connections, everything) for qubit in model.qubits]
     groups: list[tuple[int, list[Tap]]] = [(number, taps) for number, (_, taps) in enumerate(wired)]
-    groups += [(number, around.outputs(each.flux, _FLUX)) for number, each in enumerate(model.couplings)]
+    groups += [(number, connections.outputs(each.flux, _FLUX)) for number, each in enumerate(model.couplings)]
     taps = [tap for _, own in groups for tap in own]
     if all(tap.role != INPUT for tap in taps):
         return None
@@ -79,7 +81,7 @@ def build(model: CoupledTransmons, around: Surroundings, everything: Iterable[Si
         np.array(couplings, _COUPLING),
         np.array([number for number, own in groups for _ in own], np.int64),
     )
-    return Device(_respond, state, taps, around, model.location)
+    return CompiledListener(_respond, state, taps, connections, model.location)
 
 
 @jit_inner
@@ -93,13 +95,13 @@ def _tune(amplitudes: Amplitudes, coupling: Record, level: float, length_ns: int
 
 
 @jit_inner
-def _couple(state: _State, number: int, held: Records, clock: Record, waves: NDArray[np.float64]) -> None:
+def _couple(state: _State, number: int, latest: Records, clock: Record, waves: NDArray[np.float64]) -> None:
     """The exchange with 02 is settled as the pulse ends, or as either qubit is driven or read."""
     amplitudes, qubits, couplings, owners = state
     coupling, now_ns = couplings[number], clock.now_ns
     pulsed = disturbed = shaped = False
-    for tap in range(len(held)):
-        heard, owner = held[tap], owners[tap]
+    for tap in range(len(latest)):
+        heard, owner = latest[tap], owners[tap]
         if heard.role == _FLUX and owner == number and is_playing(heard, heard.role, now_ns):
             pulsed, shaped = True, shaped or now_ns < heard.wave_end_ns
         elif heard.role in (DRIVE, READOUT) and owner in (coupling.first, coupling.second):
@@ -113,20 +115,20 @@ def _couple(state: _State, number: int, held: Records, clock: Record, waves: NDA
         stride_ns = 1 if shaped else clock.until_ns - now_ns
         for time_ns in range(now_ns, clock.until_ns, stride_ns):
             level = 0.0
-            for tap in range(len(held)):
-                if held[tap].role == _FLUX and owners[tap] == number:
-                    level += envelope(held[tap], waves, time_ns).real
+            for tap in range(len(latest)):
+                if latest[tap].role == _FLUX and owners[tap] == number:
+                    level += envelope(latest[tap], waves, time_ns).real
             _tune(amplitudes, coupling, level, stride_ns)
 
 
 @jit_inner
-def _read_out(state: _State, tap: int, held: Records, clock: Record, waves: NDArray[np.float64], kept: Kept) -> None:
+def _read_out(state: _State, tap: int, latest: Records, clock: Record, waves: NDArray[np.float64], kept: Kept) -> None:
     amplitudes, qubits, _, owners = state
-    tone, number = held[tap], owners[tap]
+    tone, number = latest[tap], owners[tap]
     qubit = qubits[number]
     fresh = qubit.probed_until_ns < clock.now_ns
-    for other in range(len(held)):
-        window = held[other]
+    for other in range(len(latest)):
+        window = latest[other]
         fresh |= (
             owners[other] == number and is_open(window) and window.time_ns == clock.now_ns and in_band(qubit, window)
         )
@@ -134,25 +136,27 @@ def _read_out(state: _State, tap: int, held: Records, clock: Record, waves: NDAr
         qubit.outcome, qubit.projected_ns = collapse(amplitudes, number, clock), clock.now_ns
     qubit.probed_until_ns = clock.until_ns
     gain = qubit.lo_turn / complex(1, 2 * (tone.turns_per_ns - qubit.outcome * qubit.shift) / qubit.linewidth)
-    for other in range(len(held)):
-        if owners[other] == number and is_open(held[other]):
-            demodulate(held[other], tone, gain, waves, kept, clock)
+    for other in range(len(latest)):
+        if owners[other] == number and is_open(latest[other]):
+            demodulate(latest[other], tone, gain, waves, kept, clock)
 
 
 @jit_inner
-def _evolve(state: _State, number: int, held: Records, clock: Record, waves: NDArray[np.float64]) -> None:
+def _evolve(state: _State, number: int, latest: Records, clock: Record, waves: NDArray[np.float64]) -> None:
     """Several tones on one qubit take turns, a nanosecond each."""
     amplitudes, qubits, _, owners = state
     qubit, tones = qubits[number], 0
-    for tap in range(len(held)):
+    for tap in range(len(latest)):
         tones += (
-            owners[tap] == number and held[tap].role == DRIVE and is_playing(held[tap], held[tap].role, clock.now_ns)
+            owners[tap] == number
+            and latest[tap].role == DRIVE
+            and is_playing(latest[tap], latest[tap].role, clock.now_ns)
         )
     stride_ns = clock.until_ns - clock.now_ns if tones == 0 else _NOISE_STEP_NS if tones == 1 else 1
     for start_ns in range(clock.now_ns, clock.until_ns, stride_ns):
         end_ns = min(start_ns + stride_ns, clock.until_ns)
-        for tap in range(len(held) if tones else 0):
-            tone = held[tap]
+        for tap in range(len(latest) if tones else 0):
+            tone = latest[tap]
             if owners[tap] == number and tone.role == DRIVE and is_playing(tone, tone.role, clock.now_ns):
                 rotate(amplitudes, number, driven(tone, waves, qubit.rabi_rad_per_ns, start_ns, end_ns, 0.0, 0.0))
         relaxing = qubit.relaxation_per_ns * (end_ns - start_ns)
@@ -168,7 +172,7 @@ def _respond(
     queue: Records,
     state: _State,
     taps: Records,
-    held: Records,
+    latest: Records,
     clocks: Records,
     kept: Kept,
     waves: NDArray[np.float64],
@@ -179,7 +183,7 @@ def _respond(
     if not admit(events, taps, queue, clock, starts):
         return QUEUE_FULL
     while True:
-        step = next_step(queue, held, clock)
+        step = next_step(queue, latest, clock)
         for number in range(len(qubits)):
             if clock.missed_ns < qubits[number].projected_ns:
                 return ACAUSAL
@@ -188,19 +192,19 @@ def _respond(
             return DONE
         if step == SPAN:
             for number in range(len(couplings)):
-                _couple(state, number, held, clock, waves)
-            for tap in range(len(held)):
-                tone = held[tap]
+                _couple(state, number, latest, clock, waves)
+            for tap in range(len(latest)):
+                tone = latest[tap]
                 if (
                     tone.role == READOUT
                     and is_playing(tone, tone.role, clock.now_ns)
                     and in_band(qubits[owners[tap]], tone)
                 ):
-                    _read_out(state, tap, held, clock, waves, kept)
+                    _read_out(state, tap, latest, clock, waves, kept)
             for number in range(len(qubits)):
-                _evolve(state, number, held, clock, waves)
+                _evolve(state, number, latest, clock, waves)
             continue
-        window, qubit = held[step], qubits[owners[step]]
+        window, qubit = latest[step], qubits[owners[step]]
         readings[window.row] += integrated(window, qubit.noise if in_band(qubit, window) else 0.0, waves, kept, clock)
         window.kind = CLOSE
         if window.kept:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics import bloch
-from qhil.devices.physics.bloch import evolve, project
-from qhil.devices.physics.device import Device, Surroundings, Tap
-from qhil.devices.physics.timeline import (
+from qhil.devices.physics.compiled import bloch
+from qhil.devices.physics.compiled.bloch import evolve, project
+from qhil.devices.physics.compiled.listener import CompiledListener, Connections, Tap
+from qhil.devices.physics.compiled.spans import (
     ACAUSAL,
     DONE,
     INPUT,
@@ -28,7 +28,7 @@ from qhil.devices.physics.timeline import (
     is_playing,
     next_step,
 )
-from qhil.devices.physics.windows import Kept, demodulate, integrated
+from qhil.devices.physics.compiled.windows import Kept, demodulate, integrated
 from qhil.model.simulated import CoupledTransmons, SimulatedDevice, Transmon
 from qhil.support.jit import jit, jit_inner
 
@@ -52,23 +52,27 @@ _TRANSMON = np.dtype(
 )
 
 
-def build(model: Transmon, around: Surroundings, everything: Iterable[SimulatedDevice]) -> Device | None:
-    state, taps = wire(model, around, everything)
-    return Device(_respond, state, taps, around, model.location) if any(tap.role == INPUT for tap in taps) else None
+def build(model: Transmon, connections: Connections, everything: Iterable[SimulatedDevice]) -> CompiledListener | None:
+    state, taps = wire(model, connections, everything)
+    return (
+        CompiledListener(_respond, state, taps, connections, model.location)
+        if any(tap.role == INPUT for tap in taps)
+        else None
+    )
 
 
-def wire(model: Transmon, around: Surroundings, everything: Iterable[SimulatedDevice]) -> tuple[Records, list[Tap]]:
+def wire(model: Transmon, connections: Connections, everything: Iterable[SimulatedDevice]) -> tuple[Records, list[Tap]]:
     """One qubit's record, and its taps."""
     state = np.zeros(1, _TRANSMON)
     bloch.prepare(state, model.rabi_rate_hz, model.t1_s, model.t2_s)
     state["projected_ns"] = state["probed_until_ns"] = LONG_AGO_NS
-    drives = around.outputs(model.drive, DRIVE, model.frequency_hz)
+    drives = connections.outputs(model.drive, DRIVE, model.frequency_hz)
     if model.readout is None or (resonator := model.resonator) is None:
         return state, drives
-    channels = around.wiring.channels
+    channels = connections.wiring.channels
     line = channels[model.readout]
-    windows = around.inputs(model.readout, line.time_of_flight_ns - line.latency_ns, resonator.frequency_hz)
-    tones = around.outputs(model.readout, READOUT, resonator.frequency_hz)
+    windows = connections.inputs(model.readout, line.time_of_flight_ns - line.latency_ns, resonator.frequency_hz)
+    tones = connections.outputs(model.readout, READOUT, resonator.frequency_hz)
     # The flight turns a tone by its distance from the LO. The LO's own turn is the same for all, and is left out.
     state["lo_turn"] = np.exp(2j * np.pi * (windows[0].lo_hz if windows else 0) * line.time_of_flight_ns * 1e-9)
     # Resonators on one line share out the spectrum, so that a window gets one answer and one helping of noise.
@@ -93,19 +97,19 @@ def in_band(qubit: Record, heard: Record) -> bool:
 
 @jit_inner
 def _read_out(
-    qubit: Record, tone: Record, held: Records, clock: Record, waves: NDArray[np.float64], kept: Kept
+    qubit: Record, tone: Record, latest: Records, clock: Record, waves: NDArray[np.float64], kept: Kept
 ) -> None:
     fresh = qubit.probed_until_ns < clock.now_ns
-    for tap in range(len(held)):
-        fresh |= is_open(held[tap]) and held[tap].time_ns == clock.now_ns and in_band(qubit, held[tap])
+    for tap in range(len(latest)):
+        fresh |= is_open(latest[tap]) and latest[tap].time_ns == clock.now_ns and in_band(qubit, latest[tap])
     if fresh:
         qubit.outcome, qubit.projected_ns = project(qubit, clock), clock.now_ns
     qubit.probed_until_ns = clock.until_ns
     detuning = 2 * (tone.turns_per_ns - qubit.outcome * qubit.shift) / qubit.linewidth
     gain = qubit.lo_turn * complex(1, -detuning) * (1 / (1 + detuning * detuning))
-    for tap in range(len(held)):
-        if is_open(held[tap]):
-            demodulate(held[tap], tone, gain, waves, kept, clock)
+    for tap in range(len(latest)):
+        if is_open(latest[tap]):
+            demodulate(latest[tap], tone, gain, waves, kept, clock)
 
 
 @jit
@@ -115,7 +119,7 @@ def _respond(
     queue: Records,
     state: Records,
     taps: Records,
-    held: Records,
+    latest: Records,
     clocks: Records,
     kept: Kept,
     waves: NDArray[np.float64],
@@ -125,19 +129,19 @@ def _respond(
     if not admit(events, taps, queue, clock, starts):
         return QUEUE_FULL
     while True:
-        step = next_step(queue, held, clock)
+        step = next_step(queue, latest, clock)
         if step == DONE:
             break
         if clock.missed_ns < qubit.projected_ns:
             return ACAUSAL
         clock.missed_ns = -LONG_AGO_NS
         if step == SPAN:
-            for tap in range(len(held)):
-                if is_playing(held[tap], READOUT, clock.now_ns) and in_band(qubit, held[tap]):
-                    _read_out(qubit, held[tap], held, clock, waves, kept)
-            evolve(qubit, held, DRIVE, waves, clock.now_ns, clock.until_ns)
+            for tap in range(len(latest)):
+                if is_playing(latest[tap], READOUT, clock.now_ns) and in_band(qubit, latest[tap]):
+                    _read_out(qubit, latest[tap], latest, clock, waves, kept)
+            evolve(qubit, latest, DRIVE, waves, clock.now_ns, clock.until_ns)
             continue
-        window = held[step]
+        window = latest[step]
         readings[window.row] += integrated(window, qubit.noise if in_band(qubit, window) else 0.0, waves, kept, clock)
         window.kind = CLOSE
         if window.kept:

@@ -8,8 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, Events, Response, Source, Waves
-from qhil.devices.physics.timeline import ACAUSAL, CLOCK, DONE, HEARD, INPUT, LONG_AGO_NS, QUEUE_FULL, TAP, Records
-from qhil.devices.physics.windows import MOST_KEPT
+from qhil.devices.physics.compiled.spans import (
+    ACAUSAL,
+    CLOCK,
+    DONE,
+    HEARD,
+    INPUT,
+    LONG_AGO_NS,
+    QUEUE_FULL,
+    TAP,
+    Records,
+)
+from qhil.devices.physics.compiled.windows import MOST_KEPT
 from qhil.model.wiring import Wiring
 from qhil.support.errors import InputError, Location
 
@@ -17,7 +27,7 @@ _NO_EVENTS = np.zeros(0, EVENT)
 
 
 class Tap(NamedTuple):
-    """The fields of `timeline.TAP`."""
+    """The fields of `spans.TAP`."""
 
     source: int
     role: int
@@ -28,7 +38,7 @@ class Tap(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Connections:
     wiring: Wiring
     sources: Sequence[Source]
     waves: Waves
@@ -59,7 +69,7 @@ class Surroundings:
         ]
 
 
-class Device:
+class CompiledListener:
     """Holds a model's state between the parts of a trace.
 
     `loop` returns `DONE`, or pauses with the tap of a closed window that has samples or arrival times to hand over.
@@ -70,21 +80,29 @@ class Device:
         loop: Callable[..., int],
         state: Records | tuple[object, ...],
         taps: Sequence[Tap],
-        around: Surroundings,
+        connections: Connections,
         location: Location,
         counts: bool = False,
     ) -> None:
         self._loop, self._location, self._counts = loop, location, counts
         self._queue = np.empty(256, HEARD)
-        self._held = np.zeros(len(taps), HEARD)
-        self._held["kind"], self._held["wave_end_ns"] = CLOSE, LONG_AGO_NS
+        self._latest = np.zeros(len(taps), HEARD)
+        self._latest["kind"], self._latest["wave_end_ns"] = CLOSE, LONG_AGO_NS
         self._kept = np.zeros((len(taps), MOST_KEPT), np.complex128)
         clock = np.zeros(1, CLOCK)
-        clock["until_ns"], clock["missed_ns"], clock["random"] = LONG_AGO_NS, FOREVER, around.seed
+        clock["until_ns"], clock["missed_ns"], clock["random"] = LONG_AGO_NS, FOREVER, connections.seed
         clock["least_delay_ns"] = min(tap.delay_ns for tap in taps)
         clock["taps_per_row"] = max(Counter((tap.source, tap.role == INPUT) for tap in taps).values())
         tapped = np.array([tuple(tap) for tap in taps], TAP)
-        self._arrays = (state, tapped, self._held, clock, self._kept, around.waves.samples, around.waves.starts)
+        self._arrays = (
+            state,
+            tapped,
+            self._latest,
+            clock,
+            self._kept,
+            connections.waves.samples,
+            connections.waves.starts,
+        )
 
     def respond(self, events: Events, response: Response) -> None:
         while (outcome := self._loop(events, response.readings, self._queue, *self._arrays)) != DONE:
@@ -101,11 +119,11 @@ class Device:
                 events = _NO_EVENTS
 
     def _hand_over(self, tap: int, response: Response) -> None:
-        row = int(self._held["row"][tap])
-        kept = self._kept[tap, : self._held["kept"][tap]]
+        row = int(self._latest["row"][tap])
+        kept = self._kept[tap, : self._latest["kept"][tap]]
         if (others := response.samples.get(row)) is None:
             response.samples[row] = kept.copy()
         else:
             response.samples[row] = np.sort(np.concatenate([others, kept])) if self._counts else others + kept
         kept[:] = 0
-        self._held["kept"][tap] = 0
+        self._latest["kept"][tap] = 0
