@@ -26,6 +26,9 @@ MAX_STEPS_PLAYED = 2_000_000
 MAX_KERNEL_CALLS = 2_000_000
 """Rows of a kernel's table, over all the orders that its events take in a sweep."""
 
+MAX_SHAPE_NS = 100_000
+"""A lab's own shape is asked for no more samples than this, which is more than any instrument holds."""
+
 MAX_SHOT_NS = 3_600 * 10**9
 
 MAX_QUBITS = 256

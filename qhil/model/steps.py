@@ -8,23 +8,68 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-from qhil.model.quantities.values import Value
+import numpy as np
+
+from qhil.model.quantities.values import Box, Value
+from qhil.model.shapes.built_in.square import SHAPE as SQUARE
+from qhil.model.shapes.built_in.square import Square
+from qhil.model.shapes.shape import Bounds, Shape
 from qhil.support.errors import Location
 
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
-    """A pulse's shape. Sample `k` of `n` stands at `x = (k + 1/2 - n/2) / sigma`, with `sigma = n / 4`.
+    """A pulse's shape, with the values of that shape's parameters in SI units or radians."""
 
-    `square` is 1, `gaussian` is `g = exp(-x**2 / 2)`, `drag` is `g - 1j * beta * x * g`, and `samples` are as listed,
-    one for each nanosecond.
-    """
-
-    kind: Literal["square", "gaussian", "drag", "samples"] = "square"
+    shape: Shape = SQUARE
+    parameters: tuple[tuple[str, Value], ...] = ()
     beta: Value | None = None
-    samples: tuple[complex, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return self.shape.name
+
+    @property
+    def samples(self) -> tuple[complex, ...]:
+        return getattr(self.shape, "samples", ())
+
+    @property
+    def is_square(self) -> bool:
+        return type(self.shape) is Square
+
+    @property
+    def is_swept(self) -> bool:
+        return not all(value.is_constant for _, value in self.parameters)
+
+    @property
+    def rough_bounds(self) -> Bounds:
+        """These hold at every length and sweep point, and cost no sampling."""
+        return self.shape.bounds(dict(self.parameters)) or Bounds()
+
+    def within(self, box: Box) -> Envelope:
+        """Return this envelope on a block of points, as `Value.within` does."""
+        if not self.is_swept:
+            return self
+        return Envelope(
+            self.shape,
+            tuple((name, value.within(box)) for name, value in self.parameters),
+            self.beta and self.beta.within(box),
+        )
+
+    def bounds(self, duration_ns: Value) -> Bounds:
+        """Return bounds for the whole sweep. A shape that states none is sampled wherever its samples differ."""
+        if stated := self.shape.bounds(dict(self.parameters)):
+            return stated
+        names = [name for name, _ in self.parameters]
+        grids = np.broadcast_arrays(duration_ns.grid(), *(value.grid() for _, value in self.parameters))
+        found = [
+            Bounds.of(self.shape.sample(int(length_ns), dict(zip(names, map(float, numbers), strict=True))))
+            for length_ns, *numbers in dict.fromkeys(zip(*(grid.flat for grid in grids), strict=True))
+            if length_ns
+        ]
+        least, most, peak, has_q = zip(*found or [Bounds(0, 0, 0, False)], strict=True)
+        return Bounds(min(least), max(most), max(peak), any(has_q))
 
 
 @dataclass(frozen=True, slots=True)

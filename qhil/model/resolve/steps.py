@@ -11,6 +11,8 @@ from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER, format_ns
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.calibration import SHAPE_OF, Calibration
 from qhil.model.resolve.conditions import resolve_condition
+from qhil.model.shapes.listed import ListedShape
+from qhil.model.shapes.registry import BUILT_IN
 from qhil.model.spec import experiment
 from qhil.model.wiring import Channel
 from qhil.model.yaml_text import location_of
@@ -120,15 +122,14 @@ class StepResolver:
                 remedy = f"Write `shape: {owner}`, or remove `{key}` (`{key}: null` drops a calibration entry's)."
                 raise InputError(f"a {shape} pulse has no `{key}`", remedy, location)
         if shape == "drag":
-            return steps.Envelope(
-                shape, self._scope.value("beta", _required(fields, "beta", location), location, NUMBER)
-            )
+            beta = self._scope.value("beta", _required(fields, "beta", location), location, NUMBER)
+            return steps.Envelope(BUILT_IN[shape], (("beta", beta),), beta)
         if shape != "samples":
-            return steps.Envelope(shape)
+            return steps.Envelope(BUILT_IN[shape])
         real = self._fractions("samples", _required(fields, "samples", location), location)
         imaginary = self._fractions("samples_q", fields.get("samples_q", ["0"] * len(real)), location)
         _check_length("samples_q", len(imaginary), Value(len(real)), location)
-        return steps.Envelope(shape, samples=tuple(map(complex, real, imaginary)))
+        return steps.Envelope(ListedShape(tuple(map(complex, real, imaginary))))
 
     def _fractions(self, key: str, texts: Sequence[str], location: Location) -> tuple[float, ...]:
         numbers = {text: self._scope.constant(key, text, location, NUMBER) for text in dict.fromkeys(texts)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +13,7 @@ from pydantic import (
     GetJsonSchemaHandler,
     ModelWrapValidatorHandler,
     PrivateAttr,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -22,6 +23,7 @@ from qhil.model.spec.schema import Expression, Model, Name, Names
 from qhil.model.yaml_text import Table, Text, location_of, text_at
 from qhil.support.errors import InputError, Location, located
 from qhil.support.garbage import collecting_seldom
+from qhil.support.plugins import PLUGIN_PATTERN
 
 _PLAIN_KINDS = frozenset({str, int, float})
 
@@ -31,6 +33,11 @@ def _as_tuple(value: Any) -> Any:
 
 
 Numbers = Annotated[tuple[Expression, ...], BeforeValidator(_as_tuple)]
+
+
+def _offering(built_in: Sequence[str]) -> WithJsonSchema:
+    """Return the schema of a key that takes a built-in's name or a plugin's."""
+    return WithJsonSchema({"anyOf": [{"enum": list(built_in)}, {"type": "string", "pattern": f"^{PLUGIN_PATTERN}$"}]})
 
 
 class Axis(Model):
@@ -187,13 +194,16 @@ class ChannelSettings(Model):
 
 
 class Fit(Model):
-    model: Literal["cosine", "damped_cosine", "exponential", "lorentzian", "rabi_line"]
+    model: Annotated[Name, _offering(["cosine", "damped_cosine", "exponential", "lorentzian", "rabi_line"])]
+    """This names a built-in model, or a lab's own function as `package.module:name`."""
     x: Expression
     y: Expression
     required: bool = True
     """With `false`, the fit is exploratory: its failure fails only what uses it."""
     fixed: dict[Name, Expression] = Field(default_factory=dict)
     """Parameters whose values are known, and so are not fitted."""
+    guess: dict[Name, Expression] = Field(default_factory=dict)
+    """The search for these parameters starts from these values."""
 
 
 class Expectation(Model):

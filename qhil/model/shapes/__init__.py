@@ -1,0 +1,1 @@
+"""Pulse shapes: the protocol, the built-ins, and a lab's own."""

@@ -1,0 +1,68 @@
+"""What every pulse shape provides. The compiler, the check, the limits and the schema know shapes only by this."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil.model.quantities.units import Dimension
+from qhil.model.quantities.values import Value
+
+Samples = NDArray[np.complex128]
+
+
+class Key(NamedTuple):
+    """A key of a pulse that gives a built-in shape one of its parameters."""
+
+    name: str
+    dimension: Dimension
+    description: str
+    """Editors show this, from the JSON schema."""
+    default: str | None = None
+    """Without a default, the key is required."""
+
+
+class Bounds(NamedTuple):
+    """No sample's real part lies outside `least` to `most`, and no sample's magnitude is above `peak`."""
+
+    least: float = -1.0
+    most: float = 1.0
+    peak: float = 1.0
+    has_q: bool = True
+
+    @staticmethod
+    def of(samples: Samples) -> Bounds:
+        real = samples.real
+        return Bounds(float(real.min()), float(real.max()), float(np.abs(samples).max()), bool(samples.imag.any()))
+
+
+class Shape(ABC):
+    """Subclasses are frozen dataclasses, so that equal shapes compare equal. Parameters are in SI units or radians."""
+
+    name: str
+    keys: ClassVar[tuple[Key, ...]] = ()
+
+    @abstractmethod
+    def sample(self, length_ns: int, parameters: Mapping[str, float]) -> Samples:
+        """Return one sample, I + iQ, for each nanosecond of a pulse of amplitude 1."""
+
+    def bounds(self, parameters: Mapping[str, Value]) -> Bounds | None:
+        """Return bounds that hold at every length and sweep point, which spares the limits from sampling each.
+
+        A shape that returns None must stay within magnitude 1.
+        """
+        return None
+
+    @property
+    def can_be_sampled(self) -> bool:
+        """This is false for a plugin of a stored result, which is never imported."""
+        return True
+
+
+def sample_centres(length_ns: int) -> NDArray[np.float64]:
+    """Return the middle of each nanosecond, on a scale where the pulse lasts from -1/2 to 1/2."""
+    return (np.arange(length_ns) + (0.5 - length_ns / 2)) / length_ns
