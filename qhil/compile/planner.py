@@ -10,14 +10,12 @@ from itertools import pairwise, product
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 
 from qhil.artefacts.plan import Batch, Plan, Program, Timing, Usage
 from qhil.compile.backend import Block, Compiled, Needs, TooLargeError, Trigger
 from qhil.compile.pulse.builder import build_shot
 from qhil.compile.pulse.dialect import ShotOp
-from qhil.compile.pulse.passes import DropEmptyPulsesPass, MergeTouchingPulsesPass
+from qhil.compile.pulse.passes import PULSE_PASSES, run_passes
 from qhil.compile.turns import HANDSHAKE_NS, MOST_TURNS, UPLOAD_NS, Turns, describe_order, in_playing_order, take_turns
 from qhil.model.limits import MAX_BATCHES, MAX_SHOT_NS
 from qhil.model.quantities.units import format_ns
@@ -35,8 +33,6 @@ if TYPE_CHECKING:
 
 BATCH_NS = 10 * 10**9
 """A kill can cost about this much of the instruments' time."""
-
-PULSE_PASSES = {each.name: each for each in (DropEmptyPulsesPass, MergeTouchingPulsesPass)}
 
 _MOST_VALUES = 1 << 24
 """A batch brings back at most this many values shot by shot, which bounds the host's memory."""
@@ -116,9 +112,7 @@ class _Planner:
                     f"a shot lasts {format_ns(shot.duration.data.maximum)}, past the limit of {format_ns(MAX_SHOT_NS)}"
                 )
                 raise InputError(cause, "Check the units of its times.", self._scan.location)
-            module = ModuleOp([shot])
-            for name in self._passes:
-                PULSE_PASSES[name]().apply(Context(), module)
+            run_passes(shot, box, self._passes)
         return self._shots[box]
 
     def _needs(self, box: Box) -> dict[str, Needs]:

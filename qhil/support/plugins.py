@@ -66,8 +66,9 @@ class Plugin:
             raise
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
-            own = (each for each in frames if not each.filename.startswith((_QHIL, "<frozen", *_STANDARD)))
-            where = next((f" at {each.filename}:{each.lineno}" for each in own), "")
+            stem = self.name.partition(":")[0].rpartition(".")[2]
+            own = [each for each in frames if stem in (Path(each.filename).stem, Path(each.filename).parent.name)]
+            where = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
             raise self.error(f"{doing}{where}: {type(error).__name__}: {error}", "Correct it.") from None
 
     def error(self, what: str, remedy: str) -> InputError:
@@ -87,10 +88,6 @@ class Plugin:
                     raise
                 remedy = f"Put {beside.relative_to(self.folder.absolute())} in {self.folder}, or install its package."
                 raise self.error("has no module", remedy) from None
-
-
-_QHIL = str(Path(__file__).parents[1])
-_STANDARD = inspect.getfile(contextmanager), inspect.getfile(import_module)
 
 
 def _hash_of(source: bytes) -> str:
