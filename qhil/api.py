@@ -13,8 +13,8 @@ from qhil.support.interrupts import termination_as_interrupt
 
 if TYPE_CHECKING:
     from qhil.artefacts.sheet import Sheet
-    from qhil.results.analysis.calibrating import CalibrationChange
     from qhil.results.result import Result
+    from qhil.runners.calibration.changes import CalibrationChange
 
 
 def check(

@@ -13,8 +13,8 @@ from qhil.support.commands import command_line
 
 if TYPE_CHECKING:
     from qhil.model.scan import Scan
-    from qhil.results.analysis.calibrating import CalibrationChange
     from qhil.results.result import Result
+    from qhil.runners.calibration.changes import CalibrationChange
 
 AllowSimulated = Annotated[bool, typer.Option("--allow-simulated", help="Let simulated data change the calibration.")]
 
@@ -33,7 +33,7 @@ def calibrate(file: ResultFile, allow_simulated: AllowSimulated = False) -> None
 
 def print_changes(scan: Scan, result: Result, write: bool, allow_simulated: bool) -> None:
     """A run prints these to stderr as it ends, since stdout may hold JSON."""
-    from qhil.results.analysis.calibrating import UnfitError
+    from qhil.runners.calibration.changes import UnfitError
     from qhil.runners.calibration.writing import proposed_changes, write_calibration
 
     try:

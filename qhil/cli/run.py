@@ -48,7 +48,7 @@ def run(
     if report:
         check_report_beside(path)
     if calibrate:
-        from qhil.results.analysis.calibrating import check_updatable
+        from qhil.runners.calibration.changes import check_updatable
 
         check_updatable(scan, "hardware" not in preparing.backends_of(scan, runner).values(), allow_simulated)
 

@@ -7,14 +7,14 @@ from datetime import datetime
 
 from qhil.model.analysis import FitSpec
 from qhil.model.scan import Scan
-from qhil.results.analysis.analysing import analyse, unanalysed
-from qhil.results.analysis.fit_families import Family
-from qhil.results.findings import run_status
-from qhil.results.store import documents, drafts
+from qhil.results.analysis.complete_run import analyse, unanalysed
+from qhil.results.analysis.fits.families import Family
+from qhil.results.store import documents, netcdf
 from qhil.results.store.computed import variables_of
+from qhil.results.store.findings import run_status
+from qhil.results.store.guarded_file import Twin
 from qhil.results.store.layout import Variable
-from qhil.results.store.stored import checksum, reading
-from qhil.results.store.twin import Twin
+from qhil.results.store.reader import checksum, reading
 
 
 def add_ending(path: Twin, scan: Scan, status: str, notes: Sequence[str], details: Mapping[str, str]) -> None:
@@ -42,7 +42,7 @@ def add_ending(path: Twin, scan: Scan, status: str, notes: Sequence[str], detail
         "computed": [asdict(variable) for variable, _ in computed],
         "checksums": checksums | {variable.path: checksum(values) for variable, values in computed},
     }
-    with drafts.amended_file(path) as draft:
+    with netcdf.amended_file(path) as draft:
         draft.set(
             {
                 "status": run_status(status, verdicts, found.failures),
@@ -57,7 +57,7 @@ def add_ending(path: Twin, scan: Scan, status: str, notes: Sequence[str], detail
             _add_curves(draft, f"qhil/fits/{name}", scan.analysis.fits[name], family)
 
 
-def _add_curves(draft: drafts.Draft, group: str, spec: FitSpec, family: Family) -> None:
+def _add_curves(draft: netcdf.Draft, group: str, spec: FitSpec, family: Family) -> None:
     curve, line = family.curves, family.lines
     others, point, fine = curve.dims, ("_point", len(curve.x)), ("_line", len(line.x))
     for name, dims, values, dimension in (

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.results.analysis.counts import TypedValue, count_outcomes, count_values
-from qhil.results.findings import Fit, Parameter, Verdict, run_status
 from qhil.results.store.computed import computed_values, computed_variables
+from qhil.results.store.counts import TypedValue, count_outcomes, count_values
+from qhil.results.store.findings import Fit, Parameter, Verdict, run_status
 from qhil.results.store.layout import RETRIES, STATES, Variable
-from qhil.results.store.stored import ResultFile, reading
+from qhil.results.store.reader import ResultFile, reading
 
 if TYPE_CHECKING:
     import xarray

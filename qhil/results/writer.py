@@ -28,10 +28,12 @@ from qhil.artefacts.trace import Played
 from qhil.model.quantities.values import Box, box_shape
 from qhil.model.scan import Scan
 from qhil.model.spec.files import current_folder
+from qhil.results.analysis.tally import Floats, Tally, tally_batch
 from qhil.results.ending import add_ending
 from qhil.results.result import Result, open_result
-from qhil.results.store import documents, drafts, journal, layout
+from qhil.results.store import documents, journal, layout, netcdf
 from qhil.results.store.details import UNKNOWN, change_notes, check_same_settings, is_setting, updated
+from qhil.results.store.guarded_file import Twin, unnamed_file
 from qhil.results.store.journal import Change
 from qhil.results.store.layout import (
     BITS,
@@ -44,10 +46,8 @@ from qhil.results.store.layout import (
     BatchState,
     Variable,
 )
-from qhil.results.store.stored import Provenance, reading
+from qhil.results.store.reader import Provenance, reading
 from qhil.results.store.stored_plan import plan_documents, read_outline
-from qhil.results.store.twin import Twin, unnamed_file
-from qhil.results.tally import Floats, Tally, tally_batch
 from qhil.support.commands import command_line
 from qhil.support.errors import InputError
 from qhil.support.writing import writing_to
@@ -76,7 +76,7 @@ class ResultWriter:
             with writing_to(path, "Free some space, or name another place with -o.", when_full=None):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 real = path.parent.resolve() / path.name
-                stack.enter_context(drafts.sole_writer(real))
+                stack.enter_context(netcdf.sole_writer(real))
                 _allocate(real, scan, plan, provenance, played)
                 writer = ResultWriter(path, scan, plan, stack)
             yield writer
@@ -86,7 +86,7 @@ class ResultWriter:
     def reopen(path: Path, scan: Scan, plan: Plan) -> Iterator[ResultWriter]:
         with ExitStack() as stack:
             with writing_to(path, "Resume a copy of it, in a folder that you may write to.", when_full=None):
-                stack.enter_context(drafts.sole_writer(path.resolve()))
+                stack.enter_context(netcdf.sole_writer(path.resolve()))
                 writer = ResultWriter(path, scan, plan, stack)
                 writer._check_same_run()
             yield writer
@@ -97,7 +97,7 @@ class ResultWriter:
         self._notes: list[str] = []
         with reading(path) as file:
             identity = file.identity
-        stack.enter_context(drafts.sole_run(identity, path))
+        stack.enter_context(netcdf.sole_run(identity, path))
         self._twin = Twin(self._real_path, stack)
         with reading(self._twin) as file:
             self._variables, self._was_complete = file.variables, file.outcome["status"] == "complete"
@@ -362,7 +362,7 @@ def _allocate(
         "device_dbs": documents.device_dbs(plan),
         **plan_documents(plan),
     }
-    with drafts.new_file(path) as draft:
+    with netcdf.new_file(path) as draft:
         draft.set(
             {
                 "qhil_format": layout.FORMAT_VERSION,

@@ -25,7 +25,7 @@ from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Catalogue, Points, walk_shot
 from qhil.devices.cosimulator import Cosimulator
 from qhil.model.scan import Scan
-from qhil.results.store.stored import ResultFile
+from qhil.results.store.reader import ResultFile
 from qhil.results.store.stored_plan import read_outline
 from qhil.runners.checking import simulators_of
 from qhil.runners.preparing import plan_for

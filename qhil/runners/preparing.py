@@ -21,7 +21,7 @@ from qhil.support.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from qhil.artefacts.plan import Plan
-    from qhil.results.store.stored import Provenance
+    from qhil.results.store.reader import Provenance
     from qhil.runners.checking import CheckReport
 
 
@@ -52,7 +52,7 @@ def load(
 
 def load_stored(path: Path) -> tuple[Scan, Provenance]:
     """Load the scan of a result file's run from the inputs stored in it alone."""
-    from qhil.results.store.stored import read_stored
+    from qhil.results.store.reader import read_stored
 
     stored = read_stored(path)
     return reload_scan(stored.provenance.request, stored.inputs, read_circuit, stored.device_dbs), stored.provenance

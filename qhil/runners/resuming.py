@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from qhil.artefacts.plan import Plan
 from qhil.model.scan import Scan
-from qhil.results.store.stored import Provenance, reading
+from qhil.results.store.reader import Provenance, reading
 from qhil.results.store.stored_plan import read_plan
 from qhil.runners.preparing import Prepared, backends_of
 from qhil.runners.progress import Progress

@@ -13,10 +13,10 @@ from pathlib import Path
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
-from qhil.results.analysis.aborting import abort_reason
+from qhil.results.analysis.abort_if import abort_reason
 from qhil.results.result import Result, open_result
 from qhil.results.store.layout import STATES, BatchState
-from qhil.results.store.stored import Provenance, reading
+from qhil.results.store.reader import Provenance, reading
 from qhil.results.store.stored_plan import read_outline
 from qhil.results.writer import ResultWriter
 from qhil.runners.bench_changes import bench_change

@@ -6,7 +6,7 @@ from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.data import Averages, Shots
 from qhil.artefacts.plan import Batch, Plan, Timing
 from qhil.artefacts.trace import Played
-from qhil.results.store.stored import Provenance
+from qhil.results.store.reader import Provenance
 from qhil.results.writer import ResultWriter
 
 GRID = """

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from qhil.results.analysis.fitting import fit_curve
+from qhil.results.analysis.fits.curve import fit_curve
 from tests.results.curves import CURVES, MODELS, pulls_of
 
 CASES = [*MODELS, "played_rabi_line"]

@@ -10,7 +10,7 @@ from scipy.optimize import curve_fit
 from qhil.artefacts.data import Shots
 from qhil.model.quantities.expressions import parse
 from qhil.model.quantities.numeric import OPERATIONS, evaluate_arrays
-from qhil.results.estimates import Estimate, Source, estimate
+from qhil.results.analysis.estimates import Estimate, Source, estimate
 from qhil.results.views.plots import plots_of
 from qhil.support.errors import InputError
 from tests.results.made_up import plan_for, run_giving, whole_run

@@ -13,7 +13,7 @@ from qhil.model.resolve.loading import reload_scan
 from qhil.results import result as result_module
 from qhil.results.result import open_result
 from qhil.results.store import layout
-from qhil.results.store.stored import read_stored
+from qhil.results.store.reader import read_stored
 from qhil.results.writer import ResultWriter
 from qhil.support.errors import BenchBusyError, InputError, InstrumentError
 from tests.results.made_up import (

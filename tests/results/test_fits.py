@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import curve_fit
 
 from qhil.model.analysis import FIT_PARAMETERS
-from qhil.results.analysis.fitting import fit_curve
+from qhil.results.analysis.fits.curve import fit_curve
 from tests.results.curves import CURVES, MODELS, draw, pulls_of
 from tests.results.sweeps import CASES, WRONG_ERRORS, trial
 

@@ -7,10 +7,10 @@ import pytest
 import xarray
 
 from qhil.artefacts.data import Shots
-from qhil.results.analysis.aborting import abort_reason
-from qhil.results.findings import format_value
+from qhil.results.analysis.abort_if import abort_reason
 from qhil.results.result import open_result
-from qhil.results.store.stored import read_stored
+from qhil.results.store.findings import format_value
+from qhil.results.store.reader import read_stored
 from qhil.support.errors import InputError
 from tests.results.curves import rabi_line
 from tests.results.made_up import plan_for, random_data, run_giving, whole_run

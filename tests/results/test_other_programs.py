@@ -11,7 +11,7 @@ import xarray
 
 from qhil.results import writer as writer_module
 from qhil.results.result import open_result
-from qhil.results.store import twin
+from qhil.results.store import guarded_file
 from qhil.results.writer import ResultWriter
 from qhil.support import commands
 from qhil.support.errors import BenchBusyError
@@ -123,7 +123,7 @@ def test_no_other_name_gets_round_the_lock(path, tmp_path, unbroken, name):
 @pytest.fixture
 def hold(path, monkeypatch):
     """As a reader does on Windows, it keeps the file from being replaced, and from every write but a mapped one."""
-    write_at, replace = twin._write_at, Path.replace
+    write_at, replace = guarded_file._write_at, Path.replace
 
     def denied(is_held, action, *arguments):
         if is_held:
@@ -131,7 +131,9 @@ def hold(path, monkeypatch):
         return action(*arguments)
 
     def hold():
-        monkeypatch.setattr(twin, "_write_at", lambda file, *rest: denied(file.name == path, write_at, file, *rest))
+        monkeypatch.setattr(
+            guarded_file, "_write_at", lambda file, *rest: denied(file.name == path, write_at, file, *rest)
+        )
         monkeypatch.setattr(Path, "replace", lambda draft, target: denied(target == path, replace, draft, target))
 
     return hold

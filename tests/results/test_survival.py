@@ -15,7 +15,7 @@ import xarray
 from qhil.results.result import open_result
 from qhil.results.store.journal import JournalledFile
 from qhil.results.store.layout import STATES, BatchState
-from qhil.results.store.stored import read_stored, reading
+from qhil.results.store.reader import read_stored, reading
 from qhil.results.writer import ResultWriter
 from qhil.support.errors import InputError
 from tests.results import children

@@ -203,14 +203,14 @@ def test_a_result_moved_to_another_benchs_folder_is_refused(qhil, rabi_run, cali
 
 def test_a_result_that_passed_by_a_releases_rules_is_judged_again(qhil, calibration, monkeypatch):
     """Such a file has no `calibrate` in its ending, and a misfit did not fail it."""
-    from qhil.results.analysis import fit_families, fitting
+    from qhil.results.analysis.fits import curve, families
     from qhil.results.store import documents
 
     as_variable = documents.as_variable
     edit("1_spectroscopy.yaml", "expect:\n  line.amplitude: {min: 0.3}\n  line.width: {max: 5 MHz}\n", "")
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "MOST_MISFIT", 100)
-        patch.setattr(fit_families, "MOST_MISFIT", 100)
+        patch.setattr(curve, "MOST_MISFIT", 100)
+        patch.setattr(families, "MOST_MISFIT", 100)
         patch.setattr(
             documents,
             "as_variable",

@@ -14,7 +14,7 @@ import xarray
 
 import qhil as api
 from qhil.compile import planner
-from qhil.results.store.stored import read_stored
+from qhil.results.store.reader import read_stored
 from qhil.runners import rig
 from tests.sim.stand_ins import loopback_bench, posing
 from tests.support import BENCHES, ROOT, write

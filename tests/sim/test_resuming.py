@@ -15,7 +15,7 @@ import xarray
 import qhil as api
 from qhil.compile import planner
 from qhil.results import writer
-from qhil.results.store.stored import read_stored, reading
+from qhil.results.store.reader import read_stored, reading
 from qhil.runners import preparing, rig, running
 from qhil.runners.resuming import stored_plan
 from qhil.runners.sheets import stored_sheet

@@ -9,11 +9,11 @@ import numpy as np
 
 from qhil.model import steps
 from qhil.model.scan import Scan
-from qhil.results.analysis.judging import Known
-from qhil.results.estimates import Estimate, Source
+from qhil.results.analysis.estimates import Estimate, Source
+from qhil.results.analysis.tally import axis_arrays
+from qhil.results.analysis.verdicts import Known
 from qhil.results.store.layout import SHOTS_DONE, Measured, measured_of
-from qhil.results.store.stored import ResultFile
-from qhil.results.tally import axis_arrays
+from qhil.results.store.reader import ResultFile
 
 MOST_CORRELATED_READINGS = 10_000_000
 """Kept shots give the correlations between results, up to this many readings of those that are used."""

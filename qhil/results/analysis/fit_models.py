@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qhil.results.tally import Floats
+from qhil.results.analysis.tally import Floats
 
 _TURN = 2 * math.pi
 _RATES = (0.0, 1.0, 3.0, 10.0, 30.0)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from qhil.model.analysis import ComputedSpec
-from qhil.results.estimates import Estimate
-from qhil.results.findings import Parameter
+from qhil.results.analysis.estimates import Estimate
+from qhil.results.store.findings import Parameter
 from qhil.results.store.layout import Variable
-from qhil.results.store.stored import ResultFile
+from qhil.results.store.reader import ResultFile
 
 
 def variables_of(name: str, spec: ComputedSpec, found: Estimate) -> Iterator[tuple[Variable, Any]]:

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from qhil.results.store.guarded_file import Twin
 from qhil.results.store.layout import JOURNAL, Variable
-from qhil.results.store.twin import Twin
 
 _PREFIX = struct.Struct("<IQQ")
 """The CRC-32 of all that follows it; the length of the JSON list of changes; the length of their values."""

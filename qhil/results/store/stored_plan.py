@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.plan import Batch, Plan, Program, Timing
 from qhil.artefacts.qblox import ClusterProgram
-from qhil.results.store.stored import ResultFile
+from qhil.results.store.reader import ResultFile
 
 Document = dict[str, Any]
 

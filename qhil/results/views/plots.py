@@ -16,9 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
+from qhil.results.analysis.tally import Floats
 from qhil.results.store.layout import Variable
-from qhil.results.store.stored import ResultFile
-from qhil.results.tally import Floats
+from qhil.results.store.reader import ResultFile
 from qhil.results.views.series import Quantity, Series, all_series
 
 if TYPE_CHECKING:

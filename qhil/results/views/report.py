@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qhil.model.quantities.units import format_ns
-from qhil.results.findings import format_value
+from qhil.results.store.findings import format_value
 from qhil.results.store.layout import SHOTS_DONE
-from qhil.results.store.stored import ResultFile
+from qhil.results.store.reader import ResultFile
 from qhil.results.views.plots import Plot, plots_of, png
 from qhil.results.views.series import Series
 from qhil.support.errors import InputError

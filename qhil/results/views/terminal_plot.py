@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qhil.results.tally import Floats
+from qhil.results.analysis.tally import Floats
 from qhil.results.views.series import Series, all_series
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from qhil.model.scan import Scan
 from qhil.model.spec import experiment
 from qhil.model.spec.schema import Model
 from qhil.model.wiring import CoreDevice, Wiring
-from qhil.results.analysis.calibrating import CalibrationChange, unfit, with_changes
+from qhil.runners.calibration.changes import CalibrationChange, unfit, with_changes
 from qhil.runners.calibration.stored_run import StoredRun, entries_of
 from qhil.support.errors import InputError, QhilError
 

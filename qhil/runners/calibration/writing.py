@@ -8,9 +8,9 @@ from pathlib import Path
 from qhil.model.resolve.calibration import entry_spans
 from qhil.model.scan import Scan
 from qhil.model.spec.files import current_folder
-from qhil.results.analysis.calibrating import CalibrationChange, check_updatable, found_changes, with_changes
 from qhil.results.result import Result
-from qhil.results.store import drafts
+from qhil.results.store import netcdf
+from qhil.runners.calibration.changes import CalibrationChange, check_updatable, found_changes, with_changes
 from qhil.runners.calibration.limits import check_new_values
 from qhil.runners.calibration.staleness import check_unchanged
 from qhil.runners.calibration.stored_run import StoredRun
@@ -31,7 +31,7 @@ def write_calibration(scan: Scan, result: Result, allow_simulated: bool) -> list
     changes, run, folder = found_changes(scan, result), StoredRun.of(scan, result), _folder_of(scan, result)
     name = calibration_of(scan, result)
     path = Path(name).resolve()
-    with writing_to(name, "Put that right, then run `qhil calibrate`.", when_full=None), drafts.sole_writer(path):
+    with writing_to(name, "Put that right, then run `qhil calibrate`.", when_full=None), netcdf.sole_writer(path):
         text = _text_of(path, name)
         _check_entries(text, changes, name)
         # An entry that has its new value already was written from this result, and doing so again does no harm.

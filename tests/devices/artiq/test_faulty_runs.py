@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from qhil.artefacts.artiq import KernelProgram
-from qhil.results.store.stored import read_stored
+from qhil.results.store.reader import read_stored
 from qhil.results.writer import ResultWriter
 from qhil.runners.running import RETRIES, resume
 from qhil.support.errors import InstrumentError

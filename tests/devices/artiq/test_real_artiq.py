@@ -23,7 +23,7 @@ from qhil.devices.artiq.virtual import site
 from qhil.devices.artiq.virtual.crate import LiveCrate
 from qhil.devices.artiq.virtual.site import VirtualSite
 from qhil.devices.cosimulator import Cosimulator
-from qhil.results.store.stored import read_stored
+from qhil.results.store.reader import read_stored
 from qhil.runners import preparing
 from qhil.runners.running import run_prepared
 from qhil.support.errors import InstrumentError, Location

@@ -11,7 +11,7 @@ import pytest
 
 from qhil.devices.qblox import assembler
 from qhil.devices.qblox.assembler import SETTING, find_assembler
-from qhil.results.store.stored import read_stored
+from qhil.results.store.reader import read_stored
 from qhil.support.errors import InputError, InstrumentError
 from tests.devices.qblox.clusters import STOP, batch_of, connected, play
 from tests.devices.qblox.oracle import cluster, sequencer

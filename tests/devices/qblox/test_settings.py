@@ -10,7 +10,7 @@ import pytest
 from qhil.devices.qblox.driver import found_settings
 from qhil.devices.qblox.dummy import DummyCluster
 from qhil.model.resolve.loading import load_bench
-from qhil.results.store.stored import read_stored
+from qhil.results.store.reader import read_stored
 from qhil.runners.rig import idle_bench
 from qhil.support.errors import InputError, InstrumentError
 from qhil.targets.qblox.hardware import MODULE_TYPES

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qhil.results.analysis.fit_models import Model, Pinned
-from qhil.results.tally import Floats
+from qhil.results.analysis.tally import Floats
 
 LEAST_NOISE = 1e-9
 """No noise is taken to be less than this share of the data's spread, or rounding errors would be resolved."""

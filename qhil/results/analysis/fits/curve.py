@@ -14,9 +14,9 @@ import numpy as np
 
 from qhil.model.analysis import FIT_PARAMETERS
 from qhil.results.analysis.fit_models import MODELS, Span
-from qhil.results.analysis.fit_residuals import Residuals
-from qhil.results.analysis.fit_search import Problem
-from qhil.results.tally import Floats
+from qhil.results.analysis.fits.builtin_search import Problem
+from qhil.results.analysis.fits.residuals import Residuals
+from qhil.results.analysis.tally import Floats
 
 MOST_MISFIT = 0.1
 """A significant misfit may be this share of the feature's height."""

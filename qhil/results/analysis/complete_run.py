@@ -11,11 +11,11 @@ import numpy as np
 from qhil.model.analysis import Formula
 from qhil.model.scan import Scan
 from qhil.results.analysis.averages import known_averages, missing_shots
-from qhil.results.analysis.fit_families import Family, fit_family
-from qhil.results.analysis.judging import Known, judge, unjudged
-from qhil.results.estimates import Estimate
-from qhil.results.findings import Verdict
-from qhil.results.store.stored import ResultFile
+from qhil.results.analysis.estimates import Estimate
+from qhil.results.analysis.fits.families import Family, fit_family
+from qhil.results.analysis.verdicts import Known, judge, unjudged
+from qhil.results.store.findings import Verdict
+from qhil.results.store.reader import ResultFile
 
 
 @dataclass

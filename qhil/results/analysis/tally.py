@@ -12,7 +12,7 @@ from qhil.artefacts.data import Averages, BatchData, Shots
 from qhil.artefacts.plan import Batch
 from qhil.model.quantities.values import Box, box_shape
 from qhil.model.scan import Scan
-from qhil.results.estimates import Estimate, estimate
+from qhil.results.analysis.estimates import Estimate, estimate
 from qhil.results.store.layout import Measured, axis_values
 from qhil.support.errors import InstrumentError
 

@@ -12,8 +12,8 @@ import numpy as np
 from qhil.model.analysis import ExpectationSpec, Formula
 from qhil.model.quantities.values import Box
 from qhil.model.scan import Scan
-from qhil.results.estimates import Estimate, estimate
-from qhil.results.findings import Verdict
+from qhil.results.analysis.estimates import Estimate, estimate
+from qhil.results.store.findings import Verdict
 
 
 @dataclass

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.results.store import journal
+from qhil.results.store.guarded_file import Twin
 from qhil.results.store.layout import DETAILS, FORMAT_VERSION, JOURNAL, Variable
-from qhil.results.store.twin import Twin
 from qhil.support.errors import InputError
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"

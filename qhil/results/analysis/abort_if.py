@@ -6,9 +6,9 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
 from qhil.model.scan import Scan
 from qhil.results.analysis.averages import undefined_in_a_shot
-from qhil.results.analysis.judging import describe_place
+from qhil.results.analysis.tally import aligned, axis_arrays, tally_batch
+from qhil.results.analysis.verdicts import describe_place
 from qhil.results.store.layout import measured_of
-from qhil.results.tally import aligned, axis_arrays, tally_batch
 
 
 def abort_reason(scan: Scan, batch: Batch, data: BatchData) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qhil.results.store.layout import BITS, STATES, BatchState
-from qhil.results.store.stored import ResultFile
+from qhil.results.store.reader import ResultFile
 
 TypedValue = bool | int | str
 

@@ -9,7 +9,7 @@ from qhil.model.analysis import Formula
 from qhil.model.quantities.units import FREQUENCY, TIME, format_ns, format_quantity
 from qhil.model.resolve.calibration import entry_spans
 from qhil.model.scan import Scan
-from qhil.results.analysis.analysing import analyse
+from qhil.results.analysis.complete_run import analyse
 from qhil.results.result import Result
 from qhil.support.errors import InputError
 

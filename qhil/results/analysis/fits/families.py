@@ -13,13 +13,13 @@ from qhil.model import steps
 from qhil.model.analysis import FitSpec
 from qhil.model.scan import Scan
 from qhil.results.analysis.averages import padded
+from qhil.results.analysis.estimates import Estimate, Source
 from qhil.results.analysis.fit_models import MODELS
-from qhil.results.analysis.fitting import MOST_MISFIT, Fitted, failed_fit, fit_curve
-from qhil.results.analysis.judging import Known
-from qhil.results.estimates import Estimate, Source
-from qhil.results.findings import Fit, Parameter
+from qhil.results.analysis.fits.curve import MOST_MISFIT, Fitted, failed_fit, fit_curve
+from qhil.results.analysis.tally import Floats, axis_arrays
+from qhil.results.analysis.verdicts import Known
+from qhil.results.store.findings import Fit, Parameter
 from qhil.results.store.layout import Dims
-from qhil.results.tally import Floats, axis_arrays
 
 _MOST_LINE_VALUES = 100_000
 

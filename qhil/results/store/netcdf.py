@@ -14,8 +14,8 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
+from qhil.results.store.guarded_file import Twin
 from qhil.results.store.layout import Variable
-from qhil.results.store.twin import Twin
 from qhil.support.errors import BenchBusyError, InputError
 from qhil.support.writing import draft_of, lock_folder, make_lock_folder, name_without_replacing
 
