@@ -12,12 +12,12 @@ from qhil.results.analysis.fits.families import Family
 from qhil.results.store import documents, netcdf
 from qhil.results.store.computed import variables_of
 from qhil.results.store.findings import run_status
-from qhil.results.store.guarded_file import Twin
+from qhil.results.store.guarded_file import GuardedFile
 from qhil.results.store.layout import Variable
 from qhil.results.store.reader import checksum, reading
 
 
-def add_ending(path: Twin, scan: Scan, status: str, notes: Sequence[str], details: Mapping[str, str]) -> None:
+def add_ending(path: GuardedFile, scan: Scan, status: str, notes: Sequence[str], details: Mapping[str, str]) -> None:
     is_complete = status == "complete"
     with reading(path) as file:
         number = len(file.endings) + 1

@@ -33,7 +33,7 @@ from qhil.results.ending import add_ending
 from qhil.results.result import Result, open_result
 from qhil.results.store import documents, journal, layout, netcdf
 from qhil.results.store.details import UNKNOWN, change_notes, check_same_settings, is_setting, updated
-from qhil.results.store.guarded_file import Twin, unnamed_file
+from qhil.results.store.guarded_file import GuardedFile, unnamed_file
 from qhil.results.store.journal import Change
 from qhil.results.store.layout import (
     BITS,
@@ -98,7 +98,7 @@ class ResultWriter:
         with reading(path) as file:
             identity = file.identity
         stack.enter_context(netcdf.sole_run(identity, path))
-        self._twin = Twin(self._real_path, stack)
+        self._twin = GuardedFile(self._real_path, stack)
         with reading(self._twin) as file:
             self._variables, self._was_complete = file.variables, file.outcome["status"] == "complete"
             self._provenance = file.provenance

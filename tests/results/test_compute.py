@@ -10,7 +10,7 @@ from scipy.optimize import curve_fit
 from qhil.artefacts.data import Shots
 from qhil.model.quantities.expressions import parse
 from qhil.model.quantities.numeric import OPERATIONS, evaluate_arrays
-from qhil.results.analysis.estimates import Estimate, Source, estimate
+from qhil.results.analysis.estimates import Estimate, NoiseSource, estimate
 from qhil.results.views.plots import plots_of
 from qhil.support.errors import InputError
 from tests.results.made_up import plan_for, run_giving, whole_run
@@ -62,7 +62,7 @@ def test_errors_agree_with_moving_each_input_in_turn(text):
             moved = each.copy()
             moved[at] += 1e-6 * errors[name][at]
             variance += ((evaluate_arrays(node, values | {name: moved}) - evaluate_arrays(node, values)) / 1e-6) ** 2
-    known = {name: Estimate(x, slopes={Source(x.shape): errors[name][..., None]}) for name, x in values.items()}
+    known = {name: Estimate(x, slopes={NoiseSource(x.shape): errors[name][..., None]}) for name, x in values.items()}
     found = estimate(node, known)
     np.testing.assert_allclose(found.value, evaluate_arrays(node, values))
     np.testing.assert_allclose(found.stderr, np.sqrt(variance), rtol=1e-4)

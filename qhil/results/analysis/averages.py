@@ -9,9 +9,9 @@ import numpy as np
 
 from qhil.model import steps
 from qhil.model.scan import Scan
-from qhil.results.analysis.estimates import Estimate, Source
+from qhil.results.analysis.estimates import Estimate, NoiseSource
 from qhil.results.analysis.tally import axis_arrays
-from qhil.results.analysis.verdicts import Known
+from qhil.results.analysis.verdicts import Namespace
 from qhil.results.store.layout import SHOTS_DONE, Measured, measured_of
 from qhil.results.store.reader import ResultFile
 
@@ -25,14 +25,18 @@ def padded(scan: Scan, values: Any) -> Any:
     return np.reshape(values, np.shape(values) + (1,) * (rank - np.ndim(values)))
 
 
-def known_averages(scan: Scan, file: ResultFile) -> Known:
+def known_averages(scan: Scan, file: ResultFile) -> Namespace:
     """The axes and the averages that the analysis uses, and the cause of each derived result that is undetermined."""
     names, measured, always = scan.analysis.used_names, measured_of(scan), _in_every_shot(scan)
-    known = Known(scan, {name: Estimate(padded(scan, x)) for name, x in axis_arrays(scan, scan.box, names).items()})
+    known = Namespace(scan, {name: Estimate(padded(scan, x)) for name, x in axis_arrays(scan, scan.box, names).items()})
     readings = sum(
         file.variables[each.shots].nbytes // 8 for each in measured.values() if each.name in names and each.has_shots
     )
-    shots = Source(padded(scan, np.broadcast_to(0, scan.shape)).shape) if readings <= MOST_CORRELATED_READINGS else None
+    shots = (
+        NoiseSource(padded(scan, np.broadcast_to(0, scan.shape)).shape)
+        if readings <= MOST_CORRELATED_READINGS
+        else None
+    )
     for name, each in measured.items():
         if name not in names and each.kind != "derived":
             continue
@@ -60,19 +64,19 @@ def undefined_in_a_shot(scan: Scan, name: str, where: str) -> str:
 
 
 def _noise(
-    scan: Scan, file: ResultFile, result: Measured, mean: Any, count: Any, shots: Source | None
-) -> dict[Source, Any]:
+    scan: Scan, file: ResultFile, result: Measured, mean: Any, count: Any, shots: NoiseSource | None
+) -> dict[NoiseSource, Any]:
     scale = result.dimension.si_scale
     if shots is None or not result.has_shots:
         stderr = padded(scan, file.array(result.stderr)) / scale if result.has_stderr else np.full(mean.shape, np.nan)
-        return {Source(mean.shape): stderr[..., np.newaxis]}
+        return {NoiseSource(mean.shape): stderr[..., np.newaxis]}
     kept = file.array(result.shots).reshape(*mean.shape, -1) / scale
     with np.errstate(all="ignore"):
         apart = np.where(np.isnan(kept), 0.0, kept - mean[..., np.newaxis])
         return {shots: apart / np.sqrt(count * (count - 1.0))[..., np.newaxis]}
 
 
-def missing_shots(known: Known, file: ResultFile) -> str | None:
+def missing_shots(known: Namespace, file: ResultFile) -> str | None:
     """This goes by the scan and the data alone, whatever the plan and the instruments held to be complete."""
     scan, measured, always = known.scan, measured_of(known.scan), _in_every_shot(known.scan)
     counts = {"the run": SHOTS_DONE} | {f"'{name}'": measured[name].tally[0] for name in scan.results if name in always}

@@ -13,13 +13,13 @@ from qhil.model.scan import Scan
 from qhil.results.analysis.averages import known_averages, missing_shots
 from qhil.results.analysis.estimates import Estimate
 from qhil.results.analysis.fits.families import Family, fit_family
-from qhil.results.analysis.verdicts import Known, judge, unjudged
+from qhil.results.analysis.verdicts import Namespace, judge, unjudged
 from qhil.results.store.findings import Verdict
 from qhil.results.store.reader import ResultFile
 
 
 @dataclass
-class Analysed:
+class Findings:
     verdicts: list[Verdict] = field(default_factory=list)
     families: dict[str, Family] = field(default_factory=dict)
     computed: dict[str, Estimate] = field(default_factory=dict)
@@ -30,13 +30,13 @@ class Analysed:
     notes: list[str] = field(default_factory=list)
 
 
-def unanalysed(scan: Scan) -> Analysed:
-    return Analysed([unjudged(spec) for spec in scan.analysis.expectations])
+def unanalysed(scan: Scan) -> Findings:
+    return Findings([unjudged(spec) for spec in scan.analysis.expectations])
 
 
-def analyse(scan: Scan, file: ResultFile) -> Analysed:
+def analyse(scan: Scan, file: ResultFile) -> Findings:
     analysis, known = scan.analysis, known_averages(scan, file)
-    found, families = Analysed(notes=list(known.causes.values())), dict[str, Family]()
+    found, families = Findings(notes=list(known.causes.values())), dict[str, Family]()
 
     def make_fits(names: Iterable[str]) -> None:
         for name in (analysis.fits.keys() & names) - families.keys():
@@ -65,7 +65,7 @@ def analyse(scan: Scan, file: ResultFile) -> Analysed:
     return found
 
 
-def _compute(name: str, formula: Formula, known: Known) -> Estimate:
+def _compute(name: str, formula: Formula, known: Namespace) -> Estimate:
     found = known.evaluate(formula)
     if found.undetermined.any():
         own = f"'{name}' is undetermined{known.where(found.undetermined)}, as `{formula.text}` has no finite value"

@@ -20,7 +20,7 @@ _TURN = 2 * np.pi
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class NoiseSource:
     """Noise of size 1 that is independent at each place of `shape`, and in each component at a place."""
 
     shape: tuple[int, ...]
@@ -30,7 +30,7 @@ class Source:
 class _Pool:
     """The noise of one number that was drawn from many places, as a mean is. It is kept once for all that use it."""
 
-    slopes: Mapping[Source, Any]
+    slopes: Mapping[NoiseSource, Any]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Estimate:
     value: Any
     missing: Any = np.False_
     """This holds where there are no data, as in an arm not taken. Any other NaN is undetermined."""
-    slopes: Mapping[Source, Any] = field(default_factory=dict)
+    slopes: Mapping[NoiseSource, Any] = field(default_factory=dict)
     """Each element moves this far with the noise at its own place. The last dimension is the noise's component."""
     pools: Mapping[_Pool, Any] = field(default_factory=dict)
 
@@ -58,7 +58,7 @@ class Estimate:
             return np.where(np.isfinite(self.value), np.sqrt(np.maximum(variance, 0)), np.nan)
 
 
-def _overlap(first: Mapping[Source, Any], second: Mapping[Source, Any]) -> Any:
+def _overlap(first: Mapping[NoiseSource, Any], second: Mapping[NoiseSource, Any]) -> Any:
     return sum(np.sum(slopes * second[source], axis=-1) for source, slopes in first.items() if source in second)
 
 
@@ -105,7 +105,7 @@ def _applied(operator: str, operands: Sequence[Estimate]) -> Estimate:
     values = [each.value for each in operands]
     result = OPERATIONS[operator](*values)
     missing = np.False_ if operator == "or_zero" else reduce(np.logical_or, (each.missing for each in operands))
-    slopes: dict[Source, Any] = {}
+    slopes: dict[NoiseSource, Any] = {}
     pools: dict[_Pool, Any] = {}
     if operator in _DERIVATIVES and any(each.slopes or each.pools for each in operands):
         for operand, derivative in zip(operands, _DERIVATIVES[operator](result, *values), strict=True):
@@ -129,7 +129,7 @@ def _reduced(operator: str, operand: Estimate) -> Estimate:
     else:
         place = np.argmin(values) if operator == "min" else np.argmax(values)
         weights, result = (np.arange(values.size) == place).reshape(values.shape), values.flat[place]
-    slopes: dict[Source, Any] = {}
+    slopes: dict[NoiseSource, Any] = {}
     for source, each in operand.slopes.items():
         shared = tuple(dim for dim, size in enumerate(source.shape) if size == 1)
         slopes[source] = _times(weights[..., np.newaxis], each).sum(axis=shared, keepdims=True)

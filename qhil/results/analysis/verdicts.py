@@ -17,7 +17,7 @@ from qhil.results.store.findings import Verdict
 
 
 @dataclass
-class Known:
+class Namespace:
     scan: Scan
     values: dict[str, Estimate] = field(default_factory=dict)
     causes: dict[str, str] = field(default_factory=dict)
@@ -43,7 +43,7 @@ def unjudged(spec: ExpectationSpec) -> Verdict:
     return _without_value(spec, "skipped", "the run is not complete")
 
 
-def judge(spec: ExpectationSpec, known: Known) -> Verdict:
+def judge(spec: ExpectationSpec, known: Namespace) -> Verdict:
     scan, formula = known.scan, spec.formula
     try:
         values = known.evaluate(formula).value

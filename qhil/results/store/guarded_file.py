@@ -29,7 +29,7 @@ _ATTEMPTS = 5
 _PAUSE_S = 0.05
 
 
-class Twin:
+class GuardedFile:
     """Its methods raise `OSError`."""
 
     def __init__(self, path: Path, stack: ExitStack) -> None:

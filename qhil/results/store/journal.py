@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.results.store.guarded_file import Twin
+from qhil.results.store.guarded_file import GuardedFile
 from qhil.results.store.layout import JOURNAL, Variable
 
 _PREFIX = struct.Struct("<IQQ")
@@ -89,7 +89,7 @@ def decode(journal: bytes) -> list[Change]:
 class JournalledFile:
     """Raises `OSError`. Opening it finishes what a killed writer left half done."""
 
-    def __init__(self, twin: Twin, places: Mapping[str, Place]) -> None:
+    def __init__(self, twin: GuardedFile, places: Mapping[str, Place]) -> None:
         self._twin, self._places = twin, places
         self.recover()
 

@@ -14,7 +14,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from qhil.results.store.guarded_file import Twin
+from qhil.results.store.guarded_file import GuardedFile
 from qhil.results.store.layout import Variable
 from qhil.support.errors import BenchBusyError, InputError
 from qhil.support.writing import draft_of, lock_folder, make_lock_folder, name_without_replacing
@@ -63,7 +63,7 @@ def new_file(path: Path) -> Iterator[Draft]:
 
 
 @contextmanager
-def amended_file(twin: Twin) -> Iterator[Draft]:
+def amended_file(twin: GuardedFile) -> Iterator[Draft]:
     """Nothing can be written to the file afterwards."""
     with twin.all_at_once(is_last=True), _drafting(twin.fileno(), "r+") as draft:
         yield draft

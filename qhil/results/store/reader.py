@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.results.store import journal
-from qhil.results.store.guarded_file import Twin
+from qhil.results.store.guarded_file import GuardedFile
 from qhil.results.store.layout import DETAILS, FORMAT_VERSION, JOURNAL, Variable
 from qhil.support.errors import InputError
 
@@ -38,7 +38,7 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredInputs:
     """What it takes to resume a run."""
 
     status: str
@@ -48,13 +48,15 @@ class Stored:
     device_dbs: Mapping[str, Mapping[str, Any]]
 
 
-def read_stored(path: Path) -> Stored:
+def read_stored(path: Path) -> StoredInputs:
     with reading(path) as file:
-        return Stored(file.outcome["status"], file.provenance, file.document("inputs"), file.document("device_dbs"))
+        return StoredInputs(
+            file.outcome["status"], file.provenance, file.document("inputs"), file.document("device_dbs")
+        )
 
 
 @contextmanager
-def reading(path: Path | Twin) -> Iterator[ResultFile]:
+def reading(path: Path | GuardedFile) -> Iterator[ResultFile]:
     """Whatever goes wrong inside is taken for damage to the file."""
     try:
         raw = path.open("rb")
@@ -74,7 +76,7 @@ def reading(path: Path | Twin) -> Iterator[ResultFile]:
 
 
 class ResultFile:
-    def __init__(self, path: Path | Twin, file: Any) -> None:
+    def __init__(self, path: Path | GuardedFile, file: Any) -> None:
         self._file = file
         if "qhil_format" not in file.attrs or "qhil" not in file:
             raise _foreign(path)
@@ -162,5 +164,5 @@ def checksum(values: NDArray[Any]) -> int:
     return zlib.crc32(np.ascontiguousarray(values).data)
 
 
-def _foreign(path: Path | Twin) -> InputError:
+def _foreign(path: Path | GuardedFile) -> InputError:
     return InputError(f"{path} is not a qhil result file", "Name a file that `qhil run` wrote.")

@@ -19,7 +19,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 from qhil.results.analysis.tally import Floats
 from qhil.results.store.layout import Variable
 from qhil.results.store.reader import ResultFile
-from qhil.results.views.series import Quantity, Series, all_series
+from qhil.results.views.series import Series, ShownValues, all_series
 
 if TYPE_CHECKING:
     from qhil.results.result import Result
@@ -118,14 +118,14 @@ def _draw_series(series: Series, axes: Axes) -> None:
     _label(axes, "x", x)
 
 
-def _edges(along: Quantity) -> Any:
+def _edges(along: ShownValues) -> Any:
     places = np.sort(np.log(along.values) if along.is_logarithmic else along.values)
     padded = np.pad(places, 1, "reflect", reflect_type="odd")
     edges = (padded[1:] + padded[:-1]) / 2
     return np.exp(edges) if along.is_logarithmic else edges
 
 
-def _label(axes: Axes, side: str, along: Quantity) -> None:
+def _label(axes: Axes, side: str, along: ShownValues) -> None:
     axes.set(**{f"{side}label": _short(along.label)})
     axis = axes.xaxis if side == "x" else axes.yaxis
     if along.is_logarithmic:

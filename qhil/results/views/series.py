@@ -17,7 +17,7 @@ _KINDS = ("computed", "derived", "state", "count", "sample", "trace_i", "trace_q
 """The most telling first."""
 
 
-class Quantity(NamedTuple):
+class ShownValues(NamedTuple):
     """`values` are in `unit`, which is `size` SI units."""
 
     name: str
@@ -26,9 +26,9 @@ class Quantity(NamedTuple):
     values: Floats
 
     @staticmethod
-    def of(name: str, values: Floats, si_unit: str) -> Quantity:
+    def of(name: str, values: Floats, si_unit: str) -> ShownValues:
         unit, size = shown_unit(values, si_unit)
-        return Quantity(name, unit, size, values / size)
+        return ShownValues(name, unit, size, values / size)
 
     @property
     def label(self) -> str:
@@ -50,8 +50,8 @@ class Series:
     """`y` has one dimension for each of `over`. A fit's `line` runs along the last."""
 
     title: str
-    over: tuple[Quantity, ...]
-    y: Quantity
+    over: tuple[ShownValues, ...]
+    y: ShownValues
     stderr: Floats
     line: tuple[Floats, Floats] | None = None
 
@@ -82,7 +82,7 @@ def all_series(file: ResultFile, fits: Mapping[str, Fit]) -> Iterator[Series]:
     results = [each for each in variables.values() if "kind" in each.attributes]
     for each in sorted(results, key=lambda each: _KINDS.index(each.attributes["kind"])):
         if not any(fit.y == each.path for fit in fits.values()):
-            y = Quantity.of(each.path, file.array(each.path), each.attributes["units"])
+            y = ShownValues.of(each.path, file.array(each.path), each.attributes["units"])
             has_stderr = f"{each.path}_stderr" in variables
             stderr = file.array(f"{each.path}_stderr") / y.size if has_stderr else np.full(each.shape, np.nan)
             yield Series(each.path, tuple(_coordinate(file, *dim) for dim in each.dims), y, stderr).at_most(2)
@@ -93,7 +93,7 @@ def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:
         return file.array(f"qhil/fits/{name}/{part}")
 
     x, y = (
-        Quantity.of(text, stored(part), file.units(f"qhil/fits/{name}/{part}"))
+        ShownValues.of(text, stored(part), file.units(f"qhil/fits/{name}/{part}"))
         for part, text in (("x", fit.x), ("y", fit.y))
     )
     others = tuple(_coordinate(file, dim, size) for dim, size in zip(fit.dims, y.values.shape, strict=False))
@@ -102,11 +102,11 @@ def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:
     yield replace(series, line=(stored("line_x") / x.size, stored("line_y") / y.size))
     for parameter, each in fit.items() if y.values.size > len(x.values) else ():
         if parameter not in ("amplitude", "offset", "phase", "period"):
-            found = Quantity.of(parameter, each.value, each.unit)
+            found = ShownValues.of(parameter, each.value, each.unit)
             yield Series(f"{name}.{parameter}", others, found, each.stderr / found.size)
 
 
-def _coordinate(file: ResultFile, name: str, size: int) -> Quantity:
+def _coordinate(file: ResultFile, name: str, size: int) -> ShownValues:
     if name not in file.variables:
-        return Quantity.of(name, np.arange(size, dtype=np.float64), "1")
-    return Quantity.of(name, file.array(name), file.variables[name].attributes["units"])
+        return ShownValues.of(name, np.arange(size, dtype=np.float64), "1")
+    return ShownValues.of(name, file.array(name), file.variables[name].attributes["units"])

@@ -35,7 +35,7 @@ _UNDETERMINED = math.nan, math.nan
 
 
 @dataclass(frozen=True)
-class Fitted:
+class CurveFit:
     parameters: Mapping[str, tuple[float, float]]
     """Each one's value and standard error, in the units of `x` and `y`, and in turns. NaN where undetermined."""
     curve: Callable[[Floats], Floats]
@@ -65,7 +65,7 @@ def fit_curve(
     y_stderr: Floats | None = None,
     fixed: Mapping[str, float] | None = None,
     curves: int = 1,
-) -> Fitted:
+) -> CurveFit:
     """Points with no data are left out. `curves` is the size of the family that this curve belongs to."""
     known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     order = known[np.argsort(x[known], kind="stable")]
@@ -79,8 +79,8 @@ def fit_curve(
         return failed_fit(model, "the data do not determine its parameters")
 
 
-def failed_fit(model: str, failure: str) -> Fitted:
-    return Fitted(dict.fromkeys(FIT_PARAMETERS[model], _UNDETERMINED), lambda x: x * np.nan, failure)
+def failed_fit(model: str, failure: str) -> CurveFit:
+    return CurveFit(dict.fromkeys(FIT_PARAMETERS[model], _UNDETERMINED), lambda x: x * np.nan, failure)
 
 
 class _Fit:
@@ -104,7 +104,7 @@ class _Fit:
         self._numbers = np.concatenate([self._shape[self._free], factors])
         self._residuals = Residuals(u, v, left, stderr / self._spread, unknowns)
 
-    def judged(self, curves: int) -> Fitted:
+    def judged(self, curves: int) -> CurveFit:
         misfit, height = self._residuals.misfit(curves), self._residuals.height
         sizes = height * self._spread, misfit * self._spread
 
@@ -114,11 +114,11 @@ class _Fit:
         if misfit > MOST_MISFIT * height:
             share = f"{misfit / height:.0%} of" if misfit < height else "more than"
             failure = f"it misses the data by {share} the feature's height, which noise does not explain"
-            return Fitted(dict.fromkeys(FIT_PARAMETERS[self._name], _UNDETERMINED), line, failure, {}, *sizes)
+            return CurveFit(dict.fromkeys(FIT_PARAMETERS[self._name], _UNDETERMINED), line, failure, {}, *sizes)
         if not self._residuals.show_a_feature():
             raise _Failure("it explains no more of the data than it would of noise")
         parameters, directions = self._with_errors(is_misfit=misfit > 0)
-        return Fitted(parameters, line, None, directions, *sizes)
+        return CurveFit(parameters, line, None, directions, *sizes)
 
     def _with_errors(self, is_misfit: bool) -> tuple[dict[str, tuple[float, float]], dict[str, Floats]]:
         residuals, best = self._residuals, self._parameters(*self._split(self._numbers))

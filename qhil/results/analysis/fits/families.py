@@ -13,11 +13,11 @@ from qhil.model import steps
 from qhil.model.analysis import FitSpec
 from qhil.model.scan import Scan
 from qhil.results.analysis.averages import padded
-from qhil.results.analysis.estimates import Estimate, Source
+from qhil.results.analysis.estimates import Estimate, NoiseSource
 from qhil.results.analysis.fit_models import MODELS
-from qhil.results.analysis.fits.curve import MOST_MISFIT, Fitted, failed_fit, fit_curve
+from qhil.results.analysis.fits.curve import MOST_MISFIT, CurveFit, failed_fit, fit_curve
 from qhil.results.analysis.tally import Floats, axis_arrays
-from qhil.results.analysis.verdicts import Known
+from qhil.results.analysis.verdicts import Namespace
 from qhil.results.store.findings import Fit, Parameter
 from qhil.results.store.layout import Dims
 
@@ -48,7 +48,7 @@ class Family:
     notes: tuple[str, ...]
 
 
-def fit_family(name: str, spec: FitSpec, known: Known) -> Family:
+def fit_family(name: str, spec: FitSpec, known: Namespace) -> Family:
     """This also adds the fit's parameters to what is known."""
     scan, y = known.scan, known.evaluate(spec.y)
     x = _x_of(scan, spec)
@@ -76,7 +76,7 @@ def fit_family(name: str, spec: FitSpec, known: Known) -> Family:
     return Family(fit, curves, lines, tuple(notes))
 
 
-def _fitted(name: str, spec: FitSpec, scan: Scan, curves: Curves) -> tuple[list[Fitted], str | None]:
+def _fitted(name: str, spec: FitSpec, scan: Scan, curves: Curves) -> tuple[list[CurveFit], str | None]:
     """Each curve's fit, and why the family as a whole fails, if it does."""
     length, lengths = MODELS[spec.model].pulse_length, None
     # A length that the experiment judges or uses must come from the data.
@@ -104,11 +104,11 @@ def _fitted(name: str, spec: FitSpec, scan: Scan, curves: Curves) -> tuple[list[
 
 
 def _publish(
-    name: str, spec: FitSpec, fitted: Sequence[Fitted], known: Known, cause: str | None
+    name: str, spec: FitSpec, fitted: Sequence[CurveFit], known: Namespace, cause: str | None
 ) -> dict[str, Parameter]:
     """This adds the parameters to what is known, with their correlations, and returns them in SI units."""
     scan, parameters = known.scan, {}
-    source = Source(_by_slot(scan, spec, np.zeros(len(fitted))).shape)
+    source = NoiseSource(_by_slot(scan, spec, np.zeros(len(fitted))).shape)
     shape = [slot[1] for place, slot in enumerate(spec.slots) if slot and place != spec.along]
     for parameter, dimension in spec.parameters.items():
         numbers = np.array([each.parameters[parameter] for each in fitted])
