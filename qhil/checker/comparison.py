@@ -135,6 +135,7 @@ class Comparison:
     def _extend(self) -> None:
         assert self._chunks is not None
         asked, self._complete_until_ns = next(self._chunks, (np.empty(0, ASKED), FOREVER))
+        self._state = self._state._replace(samples=self._timeline.table.samples)
         self._readings.fill(asked)
         is_empty_gate = (asked["kind"] == rows.WINDOW) & (asked["end_ns"] == asked["time_ns"])
         self._asked = rows.joined([self._asked, rows.picked(asked, ~is_empty_gate) if is_empty_gate.any() else asked])
@@ -206,8 +207,7 @@ class Comparison:
             measured=np.full((len(self._records), self._timeline.batch.points, len(_MEASURED) - 1), np.nan),
             waves=waves.samples,
             wave_starts=waves.starts,
-            samples=catalogue.samples,
-            sample_starts=catalogue.sample_starts,
+            samples=self._timeline.table.samples,
         )
 
     def _describe_source(self, line: Any, channel: Channel, source: Source) -> None:

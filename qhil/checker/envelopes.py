@@ -1,33 +1,81 @@
-"""The envelopes of the pulses that were asked for."""
+"""Samples the envelopes that were asked for, each distinct one once."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.checker.rows import FLAT, GAUSSIAN, Asked
+from qhil.checker.rows import FLAT, UNKNOWN, Asked
+from qhil.model import steps
+from qhil.model.quantities.values import Indices, Value
+from qhil.model.shapes.listed import ListedShape
+from qhil.model.shapes.shape import Samples
+
+Point = Sequence[int]
 
 
-def envelope_of(
-    row: Any, samples: NDArray[np.complex128], starts: NDArray[np.int64], begin_ns: int, end_ns: int
-) -> NDArray[np.complex128]:
-    """One sample for each nanosecond of a stretch within the pulse, or a single one where it is flat."""
-    if row["shape"] == FLAT:
-        return np.ones(1, np.complex128)
-    ticks = np.arange(begin_ns, end_ns) - row["time_ns"]
-    if row["shape"] != GAUSSIAN:
-        return np.asarray(samples[starts[row["shape"]] + ticks])
-    x = 4 * (ticks + 0.5) / (row["end_ns"] - row["time_ns"]) - 2
-    return np.asarray(np.exp(-x * x / 2) * (1 - 1j * row["beta"] * x))
+class Envelopes:
+    """Numbers each distinct pair of an envelope and a duration. A window's weights count as its envelope."""
+
+    def __init__(self, leaves: Sequence[steps.Step], sweep: tuple[int, ...], skips_unimported: bool) -> None:
+        numbers: dict[tuple[steps.Envelope, Value], int] = {}
+
+        def number_of(step: steps.Step) -> int:
+            if isinstance(step, steps.Pulse) and not step.envelope.is_square:
+                if skips_unimported and not step.envelope.shape.can_be_sampled:
+                    return UNKNOWN
+                return numbers.setdefault((step.envelope, step.duration_ns), len(numbers))
+            if isinstance(step, steps.Measure) and step.weights:
+                weights = steps.Envelope(ListedShape(step.weights))
+                return numbers.setdefault((weights, step.pulse.duration_ns), len(numbers))
+            return FLAT
+
+        self.of_step = np.array(list(map(number_of, leaves)), np.int32)
+        self.numbered = list(numbers)
+        self._sweep = sweep
+        self._follows = np.zeros((len(numbers), len(sweep)), bool)
+        for follows, (envelope, duration_ns) in zip(self._follows, numbers, strict=True):
+            for value in (duration_ns, *dict(envelope.parameters).values()):
+                follows[list(value.axes)] = True
+
+    def sample(self, number: int, point: Point) -> Samples:
+        """Parameters are worked out exactly, as a shape with an edge could take a rounding error for a whole sample."""
+        envelope, duration_ns = self.numbered[number]
+        parameters = {name: float(value.at(point)) for name, value in envelope.parameters}
+        return envelope.shape.sample(int(duration_ns.at(point)), parameters)
+
+    def distinct(self, numbers: NDArray[np.int32], indices: Indices) -> tuple[list[tuple[int, Point]], Any]:
+        """Return the pairs of a number and a point that may differ in their samples, and which of them each row is."""
+        followed = [index * self._follows[numbers, axis] for axis, index in enumerate(indices)]
+        sizes = len(self.numbered), *self._sweep
+        keys, which = np.unique(np.ravel_multi_index((numbers, *followed), sizes), return_inverse=True)
+        pairs = zip(*(each.tolist() for each in np.unravel_index(keys, sizes)), strict=True)
+        return [(number, tuple(point)) for number, *point in pairs], which
 
 
-def extremes_of(asked: Asked, samples: NDArray[np.complex128], starts: NDArray[np.int64]) -> tuple[Any, Any]:
-    """Bounds on the least and the most that each pulse adds to its port."""
-    is_tone, is_listed = ~np.isnan(asked["frequency_hz"]), asked["shape"] >= 0
-    least, most = (asked["shape"] == FLAT).astype(float), np.maximum(1.0, np.abs(asked["beta"]))
-    if is_listed.any():
-        shapes = asked["shape"][is_listed]
-        least[is_listed] = np.minimum.reduceat(samples.real, starts[:-1])[shapes]
-        most[is_listed] = np.maximum.reduceat(np.abs(samples), starts[:-1])[shapes]
-    ends = np.where(is_tone, -most, least) * asked["amplitude"], most * asked["amplitude"]
-    return np.minimum(*ends), np.maximum(*ends)
+class SampleTable:
+    """The samples of one batch's envelopes, end to end, for the comparison's inner loop."""
+
+    def __init__(self, envelopes: Envelopes) -> None:
+        self.samples: Samples = np.zeros(0, np.complex128)
+        self._envelopes = envelopes
+        self._starts: dict[tuple[int, Point], int] = {}
+
+    def enter(self, asked: Asked, indices: Indices, first_place: int) -> None:
+        """Give each shaped row its `first_sample`. `indices` are those of the places from `first_place` on."""
+        shaped = np.flatnonzero(asked["envelope"] >= 0)
+        if not len(shaped):
+            return
+        places = asked["point"][shaped] - first_place
+        pairs, which = self._envelopes.distinct(asked["envelope"][shaped], tuple(index[places] for index in indices))
+        parts, size = [self.samples], len(self.samples)
+        for pair in pairs:
+            if pair not in self._starts:
+                parts.append(self._envelopes.sample(*pair))
+                self._starts[pair], size = size, size + len(parts[-1])
+        if len(parts) > 1:
+            self.samples = np.concatenate(parts)
+        asked["first_sample"][shaped] = np.array([self._starts[pair] for pair in pairs])[which]

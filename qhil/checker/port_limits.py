@@ -13,15 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.checker import rows
-from qhil.checker.envelopes import envelope_of, extremes_of
 from qhil.checker.rows import Asked
 from qhil.checker.walk import Catalogue, Outcomes, Points, walk_shot
 from qhil.model import steps
 from qhil.model.bench_state import Connector, Held, Output
+from qhil.model.limits import MAX_SHAPE_NS
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.shot_checks import steps_played
 from qhil.model.scan import Scan
+from qhil.model.shapes.shape import Bounds
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location
 
@@ -35,7 +36,7 @@ _NOISE = 1e-9
 
 def check_limits(scan: Scan) -> None:
     """Raises `InputError` for a port that would pass a limit, and for a pulse that is too weak to be played at all."""
-    catalogue = Catalogue(scan)
+    catalogue = Catalogue(scan, skips_unimported=True)
     pulses: dict[str, list[steps.Pulse]] = {name: [] for name in scan.channels}
     for step in catalogue.steps:
         if isinstance(step, steps.Pulse):
@@ -166,29 +167,56 @@ class _Port:
                 raise InputError(cause, "Lower the offset, or raise the attenuation.", self.named[0].location)
 
     def _check_pulses(self, asked: Asked, points: Points) -> None:
-        lowest, highest = extremes_of(asked, self._catalogue.samples, self._catalogue.sample_starts)
         times_ns = np.concatenate([asked["end_ns"], asked["time_ns"]])
         order = np.lexsort((times_ns, np.tile(asked["point"], 2)))
         times_ns, places = times_ns[order], np.tile(asked["point"], 2)[order]
         offsets = np.broadcast_to(points.real(self._offset), points.places.shape)[places]
-        below, above = (offsets + np.cumsum(np.concatenate([-side, side])[order]) for side in (lowest, highest))
-        sizes = np.maximum(above, -below) + self._swing(self._beneath)
-        # Only the last of the edges at one instant leaves a state that lasts.
-        sizes[np.flatnonzero((np.diff(times_ns) == 0) & (np.diff(places) == 0))] = 0
         attenuations_db = self._attenuations_db(points)[places]
-        for edge in np.flatnonzero(np.any([self._exceeds(each, sizes, attenuations_db) for each in self._limits], 0)):
+
+        def suspects(bounds: NDArray[np.float64]) -> NDArray[np.intp]:
+            sides = _extremes(asked, bounds)
+            below, above = (offsets + np.cumsum(np.concatenate([-side, side])[order]) for side in sides)
+            sizes = np.maximum(above, -below) + self._swing(self._beneath)
+            # Only the last of the edges at one instant leaves a state that lasts.
+            sizes[np.flatnonzero((np.diff(times_ns) == 0) & (np.diff(places) == 0))] = 0
+            return np.flatnonzero(np.any([self._exceeds(each, sizes, attenuations_db) for each in self._limits], 0))
+
+        if not len(suspects(bounds := self._stated_bounds(asked))):
+            return
+        for edge in suspects(self._narrowed(bounds, asked, points)):
             begin_ns = times_ns[edge]
             is_on = (asked["point"] == places[edge]) & (asked["time_ns"] <= begin_ns) & (begin_ns < asked["end_ns"])
             playing = rows.picked(asked, is_on)
-            size = self._sampled(playing, begin_ns, times_ns[edge + 1], offsets[edge]) if is_on.any() else np.zeros(1)
+            size = (
+                self._sampled(playing, begin_ns, times_ns[edge + 1], offsets[edge], points)
+                if is_on.any()
+                else np.zeros(1)
+            )
             if found := self._first_excess(size, attenuations_db[edge]):
                 raise self._refusal(playing, found, begin_ns + found.place, points, offsets[edge])
 
-    def _sampled(self, playing: Asked, begin_ns: int, end_ns: int, offset: float) -> Any:
+    def _stated_bounds(self, asked: Asked) -> NDArray[np.float64]:
+        """Return the fields of `Bounds` for each pulse. An unknown shape counts as a square one."""
+        stated = [envelope.stated_bounds or Bounds() for envelope, _ in self._catalogue.envelopes.numbered]
+        return np.array([*stated, Bounds(least=1.0)], float)[asked["envelope"].clip(-1)]
+
+    def _narrowed(self, bounds: NDArray[np.float64], asked: Asked, points: Points) -> NDArray[np.float64]:
+        """Replace each pulse's stated bounds by those of its own samples."""
+        envelopes, sampled = self._catalogue.envelopes, np.flatnonzero(_is_sampled(asked))
+        if len(sampled):
+            indices = tuple(index[asked["point"][sampled]] for index in points.indices)
+            pairs, which = envelopes.distinct(asked["envelope"][sampled], indices)
+            bounds[sampled] = np.array([Bounds.of(envelopes.sample(*pair)) for pair in pairs], float)[which]
+        return bounds
+
+    def _sampled(self, playing: Asked, begin_ns: int, end_ns: int, offset: float, points: Points) -> Any:
         """How far from 0 the port can be in each nanosecond of a stretch. Tones count as if they were in phase."""
         level, swing = np.array([offset]), np.array([self._swing(self._beneath)])
         for row in playing:
-            envelope = envelope_of(row, self._catalogue.samples, self._catalogue.sample_starts, begin_ns, end_ns)
+            envelope = np.ones(1, np.complex128)
+            if _is_sampled(row):
+                whole = self._catalogue.envelopes.sample(row["envelope"], points.point(row["point"]))
+                envelope = whole[begin_ns - row["time_ns"] : end_ns - row["time_ns"]]
             if math.isnan(row["frequency_hz"]):
                 level = level + row["amplitude"] * envelope.real
             else:
@@ -212,7 +240,7 @@ class _Port:
         return InputError(cause, remedy, location)
 
     def _describe(self, points: Points, place: int) -> str:
-        return self._scan.describe_point([int(index[place]) for index in points.indices])
+        return self._scan.describe_point(points.point(place))
 
     def _first_excess(self, sizes: NDArray[np.float64], attenuations_db: Any) -> _Excess | None:
         """The largest size that passes the lowest limit that any does."""
@@ -283,4 +311,16 @@ def _largest(value: Value) -> float:
 
 
 def _peak(envelope: steps.Envelope) -> float:
-    return max(1.0, _largest(envelope.beta or ZERO), *map(abs, envelope.samples))
+    return (envelope.stated_bounds or Bounds()).peak
+
+
+def _is_sampled(asked: Any) -> Any:
+    """A shaped pulse that is too long for any instrument counts as a square one here. The compiler refuses it."""
+    return (asked["envelope"] >= 0) & (asked["end_ns"] - asked["time_ns"] <= MAX_SHAPE_NS)
+
+
+def _extremes(asked: Asked, bounds: NDArray[np.float64]) -> tuple[Any, Any]:
+    """Return the least and the most that each pulse may add to its port."""
+    least, most, peak, _ = bounds.T
+    ends = np.where(np.isnan(asked["frequency_hz"]), [least, most], [-peak, peak]) * asked["amplitude"]
+    return ends.min(axis=0), ends.max(axis=0)

@@ -15,7 +15,8 @@ STANDING = 4
 """From here the channel plays what it does between batches."""
 
 FLAT = -1
-GAUSSIAN = -2
+UNKNOWN = -2
+"""The pulse has a plugin's shape, which is not imported for a stored result."""
 
 ASKED = np.dtype(
     [
@@ -28,10 +29,10 @@ ASKED = np.dtype(
         ("point", "i4"),
         ("shot", "i4"),
         ("turn", "i4"),  # counts through the enclosing repeats
-        ("shape", "i4"),  # FLAT, GAUSSIAN, or the index of the listed samples or weights
+        ("envelope", "i4"),  # FLAT, UNKNOWN, or its number in the `Envelopes`
         ("phase_terms", "i4"),  # how many separately rounded phases add up here
         ("amplitude", "f8"),
-        ("beta", "f8"),
+        ("first_sample", "i8"),  # in the timeline's `SampleTable`
         ("frequency_hz", "f8"),  # NaN for none
         ("phase_turns", "f8"),
         ("offset", "f8"),

@@ -1,7 +1,8 @@
 """Reads one shot's pulses back from a trace that the comparison has passed.
 
 The comparison has shown that the trace changes where the steps say, so the steps tell one pulse from the next. Every
-amplitude, frequency and phase here is the trace's.
+amplitude, frequency and phase here is the trace's, with one exception. A stored result's plugin shape is unknown, and
+without it samples cannot be split into a shape and an amplitude and a phase, so those two are the ones asked for.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from qhil.checker.walk import Outcomes, Points, walk_shot
 from qhil.model import steps
 from qhil.model.bench_state import Held
 from qhil.model.quantities.values import ZERO, Value, round_half_up
+from qhil.model.shapes.shape import Samples
 from qhil.targets.outputs import unused_outputs
 
 _ONE_UPDATE_GAP_NS = 64
@@ -52,6 +54,12 @@ class Shot:
     def number(self, value: Value) -> float:
         return float(np.ravel(self.points.real(value))[0])
 
+    def envelope(self, row: Any) -> Samples | None:
+        """Return a pulse's samples, a single one if it is flat, or None if its shape is unknown."""
+        if row["envelope"] < 0:
+            return np.ones(1, np.complex128) if row["envelope"] == rows.FLAT else None
+        return self.timeline.catalogue.envelopes.sample(row["envelope"], self.points.point(0))
+
     @property
     def span_ns(self) -> range:
         """Where the trace can hold something of this shot, its set-up included."""
@@ -72,7 +80,7 @@ def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], w
                 own = events[(events["source"] == index) & (events["kind"] == OUTPUT)]
                 asked = shot.asked[(shot.asked["channel"] == number) & (shot.asked["kind"] == rows.PULSE)]
                 output = _Output(source, own, waves, offset)
-                pulses += _merged(output.pulse(row, catalogue.steps[row["step"]]) for row in asked)
+                pulses += _merged(output.pulse(row, catalogue.steps[row["step"]], shot.envelope(row)) for row in asked)
     held = list(_held(shot))
     for each in held:
         if all(lane.name != each.channel for lane in lanes):
@@ -126,20 +134,22 @@ class _Output:
         self._source, self._events, self._waves, self._offset = source, events, waves, offset
         self._times_ns = np.ascontiguousarray(events["time_ns"])
 
-    def pulse(self, asked: Any, step: steps.Step) -> PlayedPulse:
+    def pulse(self, asked: Any, step: steps.Step, shape: Samples | None) -> PlayedPulse:
         assert isinstance(step, steps.Pulse)
         source, start_ns, length_ns = self._source, int(asked["time_ns"]), int(asked["end_ns"] - asked["time_ns"])
-        shape = _shape(step.envelope, float(asked["beta"]), length_ns)
-        times_ns = start_ns + np.arange(len(shape))
+        times_ns = start_ns + np.arange(length_ns if shape is None else len(shape))
         places = np.searchsorted(self._times_ns, times_ns, side="right") - 1
-        signal, frequency_hz = np.zeros(len(shape), np.complex128), None
+        signal, frequency_hz = np.zeros(len(times_ns), np.complex128), None
         for place in np.unique(places[places >= 0]):
             event, during = self._events[place], places == place
             gathered = event["frequency_hz"] * (event["time_ns"] - asked["origin_ns"]) / 1e9
             turns = event["phase_turns"] - gathered % 1 if source.phase_step_turns else 0.0
             signal[during] = self._signal(event, times_ns[during]) * cmath.exp(2j * math.pi * turns) - self._offset
             frequency_hz = float(source.lo_hz + event["frequency_hz"])
-        gain = np.vdot(shape, signal) / max(np.vdot(shape, shape).real, np.finfo(float).tiny)
+        if shape is None:
+            gain = asked["amplitude"] * cmath.exp(2j * math.pi * asked["phase_turns"])
+        else:
+            gain = np.vdot(shape, signal) / max(np.vdot(shape, shape).real, np.finfo(float).tiny)
         is_tone = step.frequency_hz is not None
         amplitude = math.copysign(abs(gain), asked["amplitude"]) if is_tone else float(gain.real)
         turn = gain / amplitude if amplitude else 1
@@ -168,13 +178,6 @@ def _turns(phasor: complex, step_turns: float) -> float:
     """From 0 to below 1. What the instrument cannot tell from 0 is 0, and not nearly a whole turn."""
     turns = cmath.phase(phasor) / (2 * math.pi)
     return 0.0 if abs(turns) <= step_turns / 2 else round(turns, 10) % 1
-
-
-def _shape(envelope: steps.Envelope, beta: float, length_ns: int) -> Any:
-    if envelope.kind in ("square", "samples"):
-        return np.array(envelope.samples or [1], np.complex128)
-    x = 4 * (np.arange(length_ns) + 0.5) / length_ns - 2
-    return np.exp(-x * x / 2) * (1 - 1j * beta * x)
 
 
 def _merged(pulses: Iterator[PlayedPulse]) -> list[PlayedPulse]:

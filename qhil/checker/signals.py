@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, MARK, OPEN, OPEN_RAW, OUTPUT, WAITING, Events
-from qhil.checker.rows import FLAT, GAUSSIAN, LEVEL, OUTSIDE, PULSE, STANDING, WINDOW, Asked
+from qhil.checker.rows import FLAT, LEVEL, OUTSIDE, PULSE, STANDING, UNKNOWN, WINDOW, Asked
 from qhil.support.jit import jit, jit_inline, jit_inner
 
 # What a `Finding` can be.
@@ -58,8 +58,6 @@ LINE = np.dtype(
 )
 
 _NOISE = 1e-9
-_EXACT_EVERY = 64
-"""Between these samples a Gaussian goes on by products, which stray by less than 1e-12."""
 _NONE, _DUE, _OPENED, _ALONGSIDE = range(4)
 _TURN = 2 * math.pi
 _index: Any = np.int64
@@ -86,7 +84,6 @@ class State(NamedTuple):
     waves: NDArray[np.float64]
     wave_starts: NDArray[np.int64]
     samples: NDArray[np.complex128]
-    sample_starts: NDArray[np.int64]
 
 
 @jit
@@ -238,9 +235,9 @@ def _opens_rightly(state: State, channel: int, event: Any) -> bool:
         error = _phase_error(event, window)
         if abs(error) > _phase_tolerance(line, event, window) + 1e-6:
             return _found(state, PHASE, channel, time_ns, window["phase_turns"], window["phase_turns"] + error)
-    weighted = window["shape"] != FLAT or event["wave_i"] >= 0 or event["wave_q"] >= 0
+    weighted = window["envelope"] != FLAT or event["wave_i"] >= 0 or event["wave_q"] >= 0
     for tick in range(window["end_ns"] - time_ns if weighted else 0):
-        wanted = _listed(state, window, tick).real
+        wanted = _envelope(state, window, tick).real
         for wave in (event["wave_i"], event["wave_q"]):
             weight = _sample(state, _index(wave), tick) if wave >= 0 else 1.0
             if abs(weight - wanted) > line["amplitude_step"] / 2 + _NOISE:
@@ -274,8 +271,8 @@ def _sample(state: State, wave: int, tick: int) -> float:
 
 
 @jit_inline
-def _listed(state: State, asked: Any, tick: int) -> complex:
-    return 1 + 0j if asked["shape"] == FLAT else complex(state.samples[state.sample_starts[asked["shape"]] + tick])
+def _envelope(state: State, asked: Any, tick: int) -> complex:
+    return 1 + 0j if asked["envelope"] == FLAT else complex(state.samples[asked["first_sample"] + tick])
 
 
 @jit_inline
@@ -308,6 +305,8 @@ def catch_up(state: State, channel: int, time_ns: int) -> bool:
 @jit_inner
 def _plays_pulse(state: State, channel: int, begin_ns: int, end_ns: int) -> bool:
     line, event, pulse = state.lines[channel], state.played[channel], state.pulses[channel]
+    if pulse["envelope"] == UNKNOWN:
+        return True
     amplitude, offset, step = pulse["amplitude"], state.levels[channel]["offset"], line["amplitude_step"]
     is_tone = not math.isnan(pulse["frequency_hz"])
     error = _phase_error(event, pulse) if is_tone and line["phase_step_turns"] > 0 else 0.0
@@ -315,19 +314,10 @@ def _plays_pulse(state: State, channel: int, begin_ns: int, end_ns: int) -> bool
     clipped = max(0.0, abs(amplitude) - line["top"], abs(amplitude + offset) - line["top"])
     tolerance = max(step / 2, clipped) + (step / 2 if offset else 0.0) + _NOISE
     swing = _TURN * _phase_tolerance(line, event, pulse)
-    shaped_until_ns = end_ns if pulse["shape"] != FLAT else min(end_ns, _shaped_until(state, event))
+    shaped_until_ns = end_ns if pulse["envelope"] != FLAT else min(end_ns, _shaped_until(state, event))
     overlap, weight, is_silent = 0j, 0.0, True
-    dx = 4 / (pulse["end_ns"] - pulse["time_ns"])
-    bell = ratio = narrowing = 1.0
     for time_ns in range(begin_ns, min(end_ns, max(begin_ns, shaped_until_ns) + 1)):
-        if pulse["shape"] == GAUSSIAN:
-            x = (time_ns - pulse["time_ns"] + 0.5) * dx - 2
-            if (time_ns - begin_ns) % _EXACT_EVERY == 0:
-                bell, ratio, narrowing = math.exp(-x * x / 2), math.exp(-(x + dx / 2) * dx), math.exp(-dx * dx)
-            envelope = complex(bell, -pulse["beta"] * x * bell)
-            bell, ratio = bell * ratio, ratio * narrowing
-        else:
-            envelope = _listed(state, pulse, time_ns - pulse["time_ns"])
+        envelope = _envelope(state, pulse, time_ns - pulse["time_ns"])
         wanted, played = amplitude * envelope + offset, _signal(state, event, time_ns) * turn
         if is_silent and played != 0:
             is_silent, frequency_hz = False, pulse["frequency_hz"] if is_tone else 0.0

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from qhil.artefacts.plan import Batch
 from qhil.checker import rows
+from qhil.checker.envelopes import SampleTable
 from qhil.checker.rows import ASKED, Asked
 from qhil.checker.walk import Catalogue, Outcomes, Points, walk_shot
 from qhil.model.quantities.units import format_ns
@@ -38,6 +39,7 @@ class Timeline:
     def __init__(self, catalogue: Catalogue, batch: Batch, outcomes: Sequence[Outcomes]) -> None:
         self.catalogue = catalogue
         self.batch = batch
+        self.table = SampleTable(catalogue.envelopes)
         self._outcomes = outcomes
         scan_steps = catalogue.scan.steps
         # Points that choose different cases share no rows, so many of them are as cheap as one.
@@ -93,6 +95,7 @@ class Timeline:
             if (chosen := (places + turn) % len(self._outcomes) == number).any():
                 following = self._outcomes[(number + 1) % len(self._outcomes)]
                 asked, lengths[chosen] = walk_shot(self.catalogue, points.only(chosen), outcomes, following)
+                self.table.enter(asked, points.indices, part.start)
                 found.append(asked)
         strides = self.batch.timing.stride_ns(lengths)
         if (strides < lengths).any():

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.checker import rows
+from qhil.checker.envelopes import Envelopes
 from qhil.checker.resting import rests_of
 from qhil.checker.rows import ASKED, Asked
 from qhil.model import steps
@@ -26,9 +27,10 @@ Leaf = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPha
 
 
 class Catalogue:
-    """Numbers a scan's channels, steps and listed samples, so that rows can refer to them."""
+    """Numbers a scan's channels, steps and envelopes, so that rows can refer to them."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: Scan, skips_unimported: bool = False) -> None:
+        """With `skips_unimported`, a stored result's plugin shapes are `UNKNOWN`; without it, they are refused."""
         self.scan = scan
         self.outputs = outputs_of(scan)
         self.rests = rests_of(scan, self.outputs)
@@ -36,17 +38,7 @@ class Catalogue:
         self.channel_numbers = {channel.name: number for number, channel in enumerate(self.channels)}
         self.steps: list[Leaf] = list({id(s): s for s in steps.walk(scan.steps) if isinstance(s, Leaf)}.values())
         self.step_numbers = {id(step): number for number, step in enumerate(self.steps)}
-        lists: dict[tuple[complex, ...], int] = {}
-        self.shapes = np.array([_shape(step, lists) for step in self.steps], np.int32)
-        self.samples = np.array([sample for listed in lists for sample in listed], np.complex128)
-        self.sample_starts = np.cumsum([0, *map(len, lists)], dtype=np.int64)
-
-
-def _shape(step: Leaf, lists: dict[tuple[complex, ...], int]) -> int:
-    if isinstance(step, steps.Pulse) and step.envelope.kind in ("gaussian", "drag"):
-        return rows.GAUSSIAN
-    listed = step.envelope.samples if isinstance(step, steps.Pulse) else getattr(step, "weights", ())
-    return lists.setdefault(listed, len(lists)) if listed else rows.FLAT
+        self.envelopes = Envelopes(self.steps, scan.shape, skips_unimported)
 
 
 @dataclass(frozen=True)
@@ -58,6 +50,9 @@ class Points:
 
     def only(self, chosen: NDArray[np.bool_]) -> Points:
         return Points(tuple(index[chosen] for index in self.indices), self.places[chosen])
+
+    def point(self, position: int) -> tuple[int, ...]:
+        return tuple(int(index[position]) for index in self.indices)
 
     def whole(self, value: Value) -> Any:
         return value.sample(self.indices, np.int64)
@@ -136,7 +131,6 @@ class _Walk:
             row = self._row(step, step.channel, rows.PULSE, points, now, now + points.whole(step.duration_ns))
             row["amplitude"], row["frequency_hz"] = points.real(step.amplitude), points.real(step.frequency_hz)
             row["phase_turns"] = points.real(step.phase_turns) % 1
-            row["beta"] = 0 if step.envelope.beta is None else points.real(step.envelope.beta)
             row["attenuation_db"] = points.real(self._catalogue.scan.channels[step.channel].attenuation_db)
         else:
             gate_ns = points.whole(step.duration_ns) if isinstance(step, steps.Count) else 1
@@ -151,7 +145,7 @@ class _Walk:
         row, number = np.zeros(len(start), ASKED), self._catalogue.step_numbers[id(step)]
         row["time_ns"], row["end_ns"], row["kind"], row["point"] = start, end, kind, points.places
         row["channel"], row["step"] = self._catalogue.channel_numbers[channel], number
-        row["shape"] = self._catalogue.shapes[number]
+        row["envelope"] = self._catalogue.envelopes.of_step[number]
         return row
 
     def _repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[Asked]) -> Any:

@@ -6,29 +6,33 @@ fractions of full scale. A step lasts as `docs/reference/experiment.md` says, an
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
-from qhil.model.quantities.values import Box, Value
+from qhil.model.quantities.values import Box, Exact, Value, pointwise
 from qhil.model.shapes.built_in.square import SHAPE as SQUARE
-from qhil.model.shapes.built_in.square import Square
 from qhil.model.shapes.shape import Bounds, Shape
 from qhil.support.errors import Location
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Envelope:
-    """A pulse's shape, with the values of that shape's parameters in SI units or radians."""
+    """An envelope is a pulse's shape, with the values of that shape's parameters in SI units or radians."""
 
     shape: Shape = SQUARE
     parameters: tuple[tuple[str, Value], ...] = ()
-    beta: Value | None = None
 
     @property
     def kind(self) -> str:
         return self.shape.name
+
+    @property
+    def beta(self) -> Value | None:
+        return dict(self.parameters).get("beta")
 
     @property
     def samples(self) -> tuple[complex, ...]:
@@ -36,40 +40,49 @@ class Envelope:
 
     @property
     def is_square(self) -> bool:
-        return type(self.shape) is Square
+        return type(self.shape) is type(SQUARE)
 
     @property
     def is_swept(self) -> bool:
         return not all(value.is_constant for _, value in self.parameters)
 
-    @property
-    def rough_bounds(self) -> Bounds:
-        """These hold at every length and sweep point, and cost no sampling."""
-        return self.shape.bounds(dict(self.parameters)) or Bounds()
-
     def within(self, box: Box) -> Envelope:
         """Return this envelope on a block of points, as `Value.within` does."""
         if not self.is_swept:
             return self
-        return Envelope(
-            self.shape,
-            tuple((name, value.within(box)) for name, value in self.parameters),
-            self.beta and self.beta.within(box),
-        )
+        return Envelope(self.shape, tuple((name, value.within(box)) for name, value in self.parameters))
+
+    @cached_property
+    def stated_bounds(self) -> Bounds | None:
+        """These hold for the whole sweep and cost no sampling. A shape that states none stays within `Bounds()`."""
+        corner = self._named(value.constant for _, value in self.parameters)
+        if self.shape.bounds(corner) is None:
+            return None
+        return Bounds.over(self.shape.bounds(self._named(case)) or Bounds() for case in self._cases())
+
+    def stated_peak(self) -> Value:
+        """Return the `peak` of the stated bounds at each sweep point."""
+
+        def peak(*numbers: Exact) -> Exact:
+            return Fraction(repr((self.shape.bounds(self._named(numbers)) or Bounds()).peak))
+
+        return pointwise(peak, *dict(self.parameters).values()) if self.parameters else Value(peak())
 
     def bounds(self, duration_ns: Value) -> Bounds:
-        """Return bounds for the whole sweep. A shape that states none is sampled wherever its samples differ."""
-        if stated := self.shape.bounds(dict(self.parameters)):
-            return stated
-        names = [name for name, _ in self.parameters]
-        grids = np.broadcast_arrays(duration_ns.grid(), *(value.grid() for _, value in self.parameters))
-        found = [
-            Bounds.of(self.shape.sample(int(length_ns), dict(zip(names, map(float, numbers), strict=True))))
-            for length_ns, *numbers in dict.fromkeys(zip(*(grid.flat for grid in grids), strict=True))
+        """Return bounds for the whole sweep. A shape that states none is sampled wherever its samples may differ."""
+        return self.stated_bounds or Bounds.over(
+            Bounds.of(self.shape.sample(int(length_ns), self._named(numbers)))
+            for length_ns, *numbers in self._cases(duration_ns)
             if length_ns
-        ]
-        least, most, peak, has_q = zip(*found or [Bounds(0, 0, 0, False)], strict=True)
-        return Bounds(min(least), max(most), max(peak), any(has_q))
+        )
+
+    def _cases(self, *first: Value) -> Iterable[tuple[Exact, ...]]:
+        """Return each combination that these values, and then the parameters, take in the sweep."""
+        grids = np.broadcast_arrays(*(value.grid() for value in (*first, *dict(self.parameters).values())))
+        return dict.fromkeys(zip(*(grid.flat for grid in grids), strict=True)) or [()]
+
+    def _named(self, numbers: Iterable[Exact]) -> dict[str, float]:
+        return {name: float(number) for (name, _), number in zip(self.parameters, numbers, strict=True)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -127,14 +127,11 @@ class _Builder:
         return pulse.PlayOp.create(properties={**timing, **tone, "origin": pulse.OriginAttr(step.location)})
 
     def _tone(self, step: steps.Pulse) -> dict[str, Attribute]:
-        envelope = step.envelope
-        if envelope.beta is not None:
-            envelope = replace(envelope, beta=self._value(envelope.beta).data)
         return {
             "amplitude": self._value(step.amplitude),
             **({} if step.frequency_hz is None else {"frequency": self._value(step.frequency_hz)}),
             "phase": self._value(step.phase_turns),
-            "envelope": pulse.EnvelopeAttr(envelope),
+            "envelope": pulse.EnvelopeAttr(step.envelope.within(self._box)),
             "channel": self._channels[step.channel],
         }
 

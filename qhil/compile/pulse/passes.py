@@ -56,7 +56,7 @@ def run_passes(shot: pulse.ShotOp, box: Box, names: Iterable[str]) -> None:
 def _merge_in(block: Block) -> None:
     latest: dict[str, pulse.PlayOp] = {}
     for op in list(block.ops):
-        if not isinstance(op, pulse.PlayOp) or op.envelope.data.kind != "square" or _is_readout(op):
+        if not isinstance(op, pulse.PlayOp) or not op.envelope.data.is_square or _is_readout(op):
             for channel in pulse.channels_of(op) if latest else ():
                 latest.pop(channel, None)
         elif (before := latest.get(op.channel.data)) is not None and _continues(before, op):

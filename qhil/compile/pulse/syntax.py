@@ -8,6 +8,8 @@ import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
 from qhil.model.quantities.values import Value
+from qhil.model.shapes.listed import ListedShape
+from qhil.model.shapes.registry import shape_named
 from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Envelope, Not
 
 
@@ -37,13 +39,15 @@ def _read_value(data: Any) -> Value:
 
 
 def _write_envelope(envelope: Envelope) -> Any:
-    beta = None if envelope.beta is None else _write_value(envelope.beta)
-    return [envelope.kind, beta, [str(sample) for sample in envelope.samples]]
+    shape = envelope.shape
+    samples = shape.samples if isinstance(shape, ListedShape) else ()
+    return [shape.name, {name: _write_value(value) for name, value in envelope.parameters}, list(map(str, samples))]
 
 
 def _read_envelope(data: Any) -> Envelope:
-    kind, beta, samples = data
-    return Envelope(kind, None if beta is None else _read_value(beta), tuple(map(complex, samples)))
+    name, parameters, samples = data
+    shape = ListedShape(tuple(map(complex, samples))) if samples else shape_named(name)
+    return Envelope(shape, tuple((key, _read_value(value)) for key, value in parameters.items()))
 
 
 def _write_condition(condition: Condition) -> Any:

@@ -15,7 +15,7 @@ from functools import lru_cache
 from qhil.compile.qblox.affine import Affine, Counter, Number, below, fixed, highest, lowest
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, Tone, Window
-from qhil.compile.qblox.waves import Part, Shape, Wave
+from qhil.compile.qblox.waves import FixedEnvelope, Part, Wave
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Exact
 from qhil.support.errors import InputError, Location
@@ -163,7 +163,7 @@ class EventBuilder:
         return events
 
     def _is_level(self, tone: Tone) -> bool:
-        if tone.envelope.kind != "square":
+        if not tone.envelope.is_square:
             return False
         if isinstance(tone.duration_ns, Affine):
             return not below(tone.duration_ns, _TAIL_NS + 2 * MIN_DURATION_NS)
@@ -179,8 +179,8 @@ class EventBuilder:
         return [head, self._play(replace(tone, start_ns=end_ns - tail_ns, duration_ns=tail_ns), may_bake=False)]
 
     def _play(self, tone: Tone, may_bake: bool = True) -> Event:
-        shape, gain, carrier = _shape(tone), tone.amplitude, tone.carrier
-        wave, headroom = _unit_wave(shape)
+        envelope, gain, carrier = _fixed_envelope(tone), tone.amplitude, tone.carrier
+        wave, headroom = _unit_wave(envelope, id(envelope.shape))
         if headroom != 1:
             gain = gain * headroom
             if max(highest(gain), -lowest(gain)) > 1:
@@ -192,8 +192,9 @@ class EventBuilder:
                 phase = carrier.phase_turns
                 turns, swept = (phase.constant, Affine(0, phase.slopes)) if isinstance(phase, Affine) else (phase, 0)
                 carrier = Carrier(carrier.frequency_hz, swept)
-            wave, gain = _baked_wave(shape, float(lowest(tone.amplitude)), _fraction_of(turns)), _TOP
-        return Event(tone.start_ns, "play", tone.origin, wave, 0, gain, carrier, sounds_ns=shape.length_ns)
+            wave = _baked_wave(envelope, id(envelope.shape), float(lowest(tone.amplitude)), _fraction_of(turns))
+            gain = _TOP
+        return Event(tone.start_ns, "play", tone.origin, wave, 0, gain, carrier, sounds_ns=envelope.length_ns)
 
     def _together(self, group: Sequence[Tone]) -> Event:
         first, carrier, parts = group[0], group[-1].carrier, []
@@ -206,7 +207,7 @@ class EventBuilder:
                     raise too_close(self._channel, missing_ns, why, group[-1].origin)
                 turns = tone.carrier.phase_turns - carrier.phase_turns
             factor = _factor(float(fixed(tone.amplitude, _SHORT)), _fraction_of(fixed(turns, _SHORT)))
-            parts.append(Part(int(fixed(tone.start_ns - first.start_ns, _SHORT)), _shape(tone), factor))
+            parts.append(Part(int(fixed(tone.start_ns - first.start_ns, _SHORT)), _fixed_envelope(tone), factor))
         wave = Wave(tuple(parts))
         return Event(first.start_ns, "play", first.origin, wave, 0, _TOP, carrier, sounds_ns=wave.length_ns)
 
@@ -223,21 +224,26 @@ def _listening(window: Window) -> list[Event]:
     return [tuning, _acquire(window)]
 
 
-def _shape(tone: Tone) -> Shape:
-    why = _SHORT if tone.envelope.kind == "square" else "it changes a waveform"
-    length_ns, beta = fixed(tone.duration_ns, why), fixed(tone.beta, why)
-    return Shape(tone.envelope.kind, int(length_ns), float(beta), tone.envelope.samples)
+def _fixed_envelope(tone: Tone) -> FixedEnvelope:
+    why = _SHORT if tone.envelope.is_square else "it changes a waveform"
+    length_ns = int(fixed(tone.duration_ns, why))
+    if not tone.parameters:  # As in most gates of a long shot.
+        return FixedEnvelope(tone.envelope.shape, length_ns)
+    parameters = tuple((name, float(fixed(number, why))) for name, number in tone.parameters)
+    return FixedEnvelope(tone.envelope.shape, length_ns, parameters)
+
+
+# These two caches outlive a compilation. A plugin that was edited and loaded again gives an equal shape with other
+# samples, so the shape's identity is part of the key.
+@lru_cache(maxsize=1024)
+def _unit_wave(envelope: FixedEnvelope, shape_id: int) -> tuple[Wave, Exact]:
+    headroom = envelope.headroom()
+    return Wave((Part(0, envelope, 1 / float(headroom)),)), headroom
 
 
 @lru_cache(maxsize=1024)
-def _unit_wave(shape: Shape) -> tuple[Wave, Exact]:
-    headroom = shape.headroom()
-    return Wave((Part(0, shape, 1 / float(headroom)),)), headroom
-
-
-@lru_cache(maxsize=1024)
-def _baked_wave(shape: Shape, amplitude: float, turns: float) -> Wave:
-    return Wave((Part(0, shape, _factor(amplitude, turns)),))
+def _baked_wave(envelope: FixedEnvelope, shape_id: int, amplitude: float, turns: float) -> Wave:
+    return Wave((Part(0, envelope, _factor(amplitude, turns)),))
 
 
 def _fraction_of(turns: Exact) -> float:

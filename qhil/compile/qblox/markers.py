@@ -27,7 +27,7 @@ class MarkerEventBuilder(EventBuilder):
     def events_between_idles(self, items: Sequence[Item], length_ns: Number) -> list[Event | Cycle | Turn]:
         """For a marker that is active until the shot begins, and again from its end."""
         before, self._after = (
-            Tone(start_ns, _OUTSIDE_NS, 1, None, Envelope(), 0, False, self._location)
+            Tone(start_ns, _OUTSIDE_NS, 1, None, Envelope(), (), False, self._location)
             for start_ns in (-_OUTSIDE_NS, length_ns)
         )
         return self.events([before, *items, self._after])[1:-1]

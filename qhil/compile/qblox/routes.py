@@ -12,6 +12,7 @@ from qhil.model import steps
 from qhil.model.bench_state import Held, Output, bias_of
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, Dimension, format_ns, format_quantity
 from qhil.model.quantities.values import ZERO, Exact, Value, pointwise
+from qhil.model.resolve.shot_checks import needs_frequency
 from qhil.model.scan import Scan
 from qhil.model.wiring import Channel, Cluster, Port
 from qhil.support.errors import InputError, Location, suggest
@@ -105,13 +106,18 @@ def _route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output | None
     route = Route(
         channel, output, source, modulated, lo_hz, ZERO if is_stepped else offset, slew_per_s, standing, between
     )
-    for pulse in {(pulse.frequency_hz, pulse.envelope): pulse for pulse in reversed(pulses)}.values():
+    for pulse in {(pulse.frequency_hz, _outline(pulse)): pulse for pulse in reversed(pulses)}.values():
         _check_pulse(scan, route, pulse)
     if between is not None:
         _check_between(scan, route, wired, pulses)
     if bias_of(wired):
         _check_reach(scan, route, wired, pulses)
     return route
+
+
+def _outline(pulse: steps.Pulse) -> object:
+    """Return what a pulse's bounds depend on. That includes its duration only where its shape states none."""
+    return pulse.envelope if pulse.envelope.stated_bounds else (pulse.envelope, pulse.duration_ns)
 
 
 def _marker_route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output, pulses: list[steps.Pulse]) -> Route:
@@ -121,7 +127,7 @@ def _marker_route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output
             raise InputError(f"'{channel.name}' is a marker, which has no `{key}`", "Remove it.", channel.location)
     for pulse in pulses:
         is_switched = pulse.amplitude.is_whole and 0 <= pulse.amplitude.minimum <= pulse.amplitude.maximum <= 1
-        if pulse.frequency_hz is not None or pulse.envelope.kind != "square" or not is_switched:
+        if pulse.frequency_hz is not None or not pulse.envelope.is_square or not is_switched:
             cause = f"'{channel.name}' is a marker, which is only on or off"
             raise InputError(
                 cause, "Give the pulse no `frequency` or `shape`, and no `amplitude` but 0 or 1.", pulse.location
@@ -160,9 +166,10 @@ def _check_between(scan: Scan, route: Route, wired: Channel, pulses: list[steps.
 def _check_reach(scan: Scan, route: Route, wired: Channel, pulses: list[steps.Pulse]) -> None:
     """The module holds the bias, and the sequencer can add no more than full scale to it."""
     levels = [(route.offset, route.channel.location)]
-    for pulse in {(pulse.amplitude, pulse.envelope): pulse for pulse in reversed(pulses)}.values():
-        shape = [Fraction(repr(sample.real)) for sample in pulse.envelope.samples] or [Fraction(1)]
-        levels += [(route.offset + pulse.amplitude * extreme, pulse.location) for extreme in (min(shape), max(shape))]
+    for pulse in {(pulse.amplitude, _outline(pulse)): pulse for pulse in reversed(pulses)}.values():
+        bounds = pulse.envelope.bounds(pulse.duration_ns)
+        extremes = Fraction(repr(bounds.least)), Fraction(repr(bounds.most))
+        levels += [(route.offset + pulse.amplitude * extreme, pulse.location) for extreme in extremes]
     for level, location in levels:
         if (point := _first_outside(scan, level, -1, 1)) is not None:
             raise InputError(
@@ -253,7 +260,7 @@ def _check_idle_tones(scan: Scan, channel: Channel, source: WiredPort | None) ->
 
 
 def _check_pulse(scan: Scan, route: Route, pulse: steps.Pulse) -> None:
-    name, envelope = pulse.channel, pulse.envelope
+    name = pulse.channel
     if route.output is None:
         raise InputError(f"'{name}' has no output to play this on", "Give the channel an 'output'.", pulse.location)
     if pulse.frequency_hz is not None:
@@ -264,14 +271,8 @@ def _check_pulse(scan: Scan, route: Route, pulse: steps.Pulse) -> None:
             "Give it a 'frequency', or play it on a baseband channel of its own.",
             pulse.location,
         )
-    elif len(route.output.connector.numbers) == 1 and (
-        envelope.kind == "drag" or any(sample.imag for sample in envelope.samples)
-    ):
-        raise InputError(
-            f"this shape has a Q part, which the single output of '{name}' cannot play without a frequency",
-            "Give the pulse a frequency, or wire the channel to an I/Q pair such as 'out0_1'.",
-            pulse.location,
-        )
+    elif pulse.envelope.bounds(pulse.duration_ns).has_q:
+        raise needs_frequency(pulse)
 
 
 def _check_frequency(scan: Scan, route: Route, frequency_hz: Value, location: Location) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Tone:
     amplitude: Number
     carrier: Carrier | None
     envelope: steps.Envelope
-    beta: Number
+    parameters: Sequence[tuple[str, Number]]
     measured: bool
     origin: Location
 
@@ -196,10 +196,14 @@ class Timeline:
         duration_ns = self._number(op.duration.data)
         if not below(duration_ns, 1):
             envelope = op.envelope.data
-            beta = 0 if envelope.beta is None else self._number(envelope.beta)
+            parameters = (
+                [(name, self._number(value)) for name, value in envelope.parameters] if envelope.parameters else ()
+            )
             amplitude, measured = self._number(op.amplitude.data), isinstance(op.next_op, pulse.AcquireOp)
             carrier = self._carrier(op)
-            items.append(Tone(start_ns, duration_ns, amplitude, carrier, envelope, beta, measured, op.origin.data))
+            items.append(
+                Tone(start_ns, duration_ns, amplitude, carrier, envelope, parameters, measured, op.origin.data)
+            )
 
     def _carrier(self, op: pulse.PlayOp) -> Carrier | None:
         if op.frequency is None:

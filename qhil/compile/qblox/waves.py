@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.plan import Usage
+from qhil.model.shapes.shape import Shape
 from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
@@ -20,25 +21,20 @@ _DECIMALS = 12
 """Far finer than a converter's step, and coarse enough that a quarter turn swaps I and Q exactly."""
 
 
-class Shape(NamedTuple):
-    """An envelope with every number known."""
+class FixedEnvelope(NamedTuple):
+    """This is an envelope with its length and every parameter known."""
 
-    kind: str
+    shape: Shape
     length_ns: int
-    beta: float = 0.0
-    samples: tuple[complex, ...] = ()
+    parameters: tuple[tuple[str, float], ...] = ()
 
     def computed(self) -> NDArray[np.complex128]:
-        if self.kind == "square":
-            return np.ones(self.length_ns, np.complex128)
-        if self.kind == "samples":
-            return np.array(self.samples, np.complex128)
-        x = (np.arange(self.length_ns) + 0.5 - self.length_ns / 2) / (self.length_ns / 4)
-        return np.asarray(np.exp(-(x**2) / 2) * (1 - 1j * self.beta * x), np.complex128)
+        return self.shape.sample(self.length_ns, dict(self.parameters))
 
     def headroom(self) -> Fraction | int:
-        """What it is divided by to stay within full scale: 1, unless I and Q together rise higher."""
-        if (abs(self.beta) <= 1 and not self.samples) or self.length_ns > WAVEFORM_SAMPLES:
+        """Return what it is divided by to stay within full scale: 1, unless I and Q together rise higher."""
+        bounds = self.shape.bounds(dict(self.parameters))
+        if bounds is None or bounds.peak <= 1 or self.length_ns > WAVEFORM_SAMPLES:
             return 1
         peak = round(float(np.abs(self.computed()).max()), _DECIMALS)
         return 1 if peak <= 1 else Fraction(math.ceil(peak * 2**20), 2**20)
@@ -46,7 +42,7 @@ class Shape(NamedTuple):
 
 class Part(NamedTuple):
     start_ns: int
-    shape: Shape
+    envelope: FixedEnvelope
     factor: complex
 
 
@@ -66,12 +62,12 @@ class Wave:
 
     @property
     def length_ns(self) -> int:
-        return self.parts[-1].start_ns + self.parts[-1].shape.length_ns
+        return self.parts[-1].start_ns + self.parts[-1].envelope.length_ns
 
     def computed(self) -> NDArray[np.complex128]:
         samples = np.zeros(max(self.length_ns, MIN_DURATION_NS), np.complex128)
-        for start_ns, shape, factor in self.parts:
-            samples[start_ns : start_ns + shape.length_ns] = shape.computed() * factor
+        for start_ns, envelope, factor in self.parts:
+            samples[start_ns : start_ns + envelope.length_ns] = envelope.computed() * factor
         return samples
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,13 +11,11 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode
 from ruamel.yaml.error import YAMLError
 
 from qhil.model.quantities.scope import Scope
+from qhil.model.shapes.registry import KEYS_OF_ANY_SHAPE, keys_of
 from qhil.model.spec.experiment import Measure, Pulse
 from qhil.model.spec.schema import Model, Version
 from qhil.model.yaml_text import Table, Text, location_of
 from qhil.support.errors import InputError, Location, suggest
-
-SHAPE_OF = {"beta": "drag", "samples": "samples", "samples_q": "samples"}
-"""The fields of a pulse that belong to one shape."""
 
 
 class _Header(Model):
@@ -59,8 +57,14 @@ class Calibration:
         layers = self._layers(step)
         setters = {name: layer for layer in reversed(layers) for name in layer.model_fields_set}
         fields = {name: value for name, layer in setters.items() if (value := getattr(layer, name)) is not None}
+        if "parameters" in setters:
+            inherited = _parameters_of(layers)
+            if "parameters" not in fields and not inherited:
+                del setters["parameters"]
+            elif "parameters" in fields:
+                fields["parameters"] = inherited
         for name in sorted(setters.keys() - fields.keys() - {"use"}):
-            if name in SHAPE_OF and fields.get("shape", SHAPE_OF[name]) != SHAPE_OF[name]:
+            if name in KEYS_OF_ANY_SHAPE and "shape" in fields and name not in keys_of(fields["shape"]):
                 continue  # It drops what the new shape has no use for.
             for user, entry in pairwise(layers):
                 if getattr(entry, name) is not None:
@@ -89,6 +93,16 @@ class Calibration:
         if name not in self._models:
             self._models[name] = Measure.model_validate(self._entries[name])
         return self._models[name]
+
+
+def _parameters_of(layers: Sequence[Pulse]) -> dict[str, str]:
+    """Merge the layers' `parameters` name by name. A layer that changes the shape inherits none."""
+    shape, parameters = None, dict[str, str]()
+    for layer in reversed(layers):
+        if shape and layer.shape and layer.shape != shape:
+            parameters = {}
+        shape, parameters = layer.shape or shape, parameters | (layer.parameters or {})
+    return parameters
 
 
 def entry_spans(text: str) -> dict[str, slice]:

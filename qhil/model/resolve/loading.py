@@ -53,6 +53,7 @@ class LoadedBench:
     calibration: Calibration
     calibration_file: str
     scope: Scope
+    files: Files
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def load_bench(bench: Bench | str | Path, files: Files | None = None, named_at: 
     calibration = Calibration(data, written.location, scope)
     wiring = resolve_bench(written, path.parent, scope, files)
     simulated = resolve_simulated(written.simulate, wiring.channels, scope)
-    return LoadedBench(path, written, wiring, simulated, calibration, calibration_file, scope)
+    return LoadedBench(path, written, wiring, simulated, calibration, calibration_file, scope, files)
 
 
 @collecting_seldom()
@@ -225,7 +226,7 @@ def _shot(
         raise InputError(
             "an experiment has either a `sequence` or a `circuit`", "Give one of them.", experiment.location
         )
-    resolver = StepResolver(bench.wiring.channels, bench.calibration, bench.scope)
+    resolver = StepResolver(bench.wiring.channels, bench.calibration, bench.scope, files)
     if experiment.circuit is None:
         return CircuitShot(resolver.block(experiment.sequence or (), {}))
     location = experiment.where(experiment.circuit)

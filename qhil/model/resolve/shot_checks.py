@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
 from qhil.model.limits import MAX_STEPS_PLAYED
-from qhil.model.quantities.values import ZERO, Value, pointwise
-from qhil.model.steps import Choose, Envelope, Pulse, Repeat, ShiftPhase, Steps, blocks_of, walk
+from qhil.model.quantities.values import ZERO, Value
+from qhil.model.steps import Choose, Pulse, Repeat, ShiftPhase, Steps, blocks_of, walk
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location
 
@@ -63,14 +62,14 @@ def _check_pulse(pulse: Pulse, channel: Channel, describe_point: DescribePoint) 
                 "No other output carries both, so there remove the `offset` or the `frequency`."
             )
             raise InputError(cause, remedy, pulse.location)
-        levels = [pulse.amplitude * _peak(pulse.envelope)]
+        levels = [pulse.amplitude * pulse.envelope.stated_peak()]
     else:
-        quadrature = pulse.envelope.kind == "drag" or any(sample.imag for sample in pulse.envelope.samples)
-        if pulse.phase_turns != ZERO or quadrature:
-            cause = f"this pulse on '{channel.name}' has no frequency, so it can have no phase and no second quadrature"
-            raise InputError(cause, "Give it a `frequency`.", pulse.location)
-        samples = [Fraction(repr(sample.real)) for sample in pulse.envelope.samples] or [Fraction(1)]
-        levels = [offset + pulse.amplitude * extreme for extreme in (min(samples), max(samples))]
+        # Only samples tell the rest of a lab's own shape, so the port's limits and the compiler see to that.
+        bounds = pulse.envelope.stated_bounds
+        if pulse.phase_turns != ZERO or (bounds and bounds.has_q):
+            raise needs_frequency(pulse)
+        extremes = (bounds.least, bounds.most) if bounds else ()
+        levels = [offset + pulse.amplitude * Fraction(repr(extreme)) for extreme in extremes]
     for level in levels:
         _check_level(
             level, "amplitude" if offset == ZERO else "offset plus amplitude", channel, pulse.location, describe_point
@@ -79,15 +78,9 @@ def _check_pulse(pulse: Pulse, channel: Channel, describe_point: DescribePoint) 
         raise InputError("`amplitude` is a fraction of full scale", "Keep it from -1 to 1.", pulse.location)
 
 
-def _peak(envelope: Envelope) -> Value:
-    if envelope.beta is not None:
-        return pointwise(_drag_peak, envelope.beta)
-    return Value(Fraction(repr(max(map(abs, envelope.samples), default=1.0))))
-
-
-def _drag_peak(beta: Fraction) -> Fraction:
-    """The largest modulus of `g - 1j * beta * x * g`, which leaves the centre once `beta` passes 1."""
-    return Fraction(1) if abs(beta) <= 1 else abs(beta) * Fraction(math.exp((1 / beta**2 - 1) / 2))
+def needs_frequency(pulse: Pulse) -> InputError:
+    cause = f"this pulse on '{pulse.channel}' has no frequency, so it can have no phase and no second quadrature"
+    return InputError(cause, "Give it a `frequency`.", pulse.location)
 
 
 def _check_level(level: Value, what: str, channel: Channel, location: Location, describe_point: DescribePoint) -> None:

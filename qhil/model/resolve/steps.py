@@ -7,13 +7,14 @@ from typing import Any, Literal
 
 from qhil.model import steps
 from qhil.model.quantities.scope import Scope, check_name, fixed
-from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER, format_ns
+from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER
 from qhil.model.quantities.values import ZERO, Value
-from qhil.model.resolve.calibration import SHAPE_OF, Calibration
+from qhil.model.resolve.calibration import Calibration
 from qhil.model.resolve.conditions import resolve_condition
+from qhil.model.resolve.envelopes import EnvelopeResolver, check_length, plugin_folder, required
 from qhil.model.shapes.listed import ListedShape
-from qhil.model.shapes.registry import BUILT_IN
 from qhil.model.spec import experiment
+from qhil.model.spec.files import Files
 from qhil.model.wiring import Channel
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, Location, located, suggest
@@ -23,7 +24,10 @@ Ready = dict[str, Literal["state", "count"]]
 
 
 class StepResolver:
-    def __init__(self, channels: Mapping[str, Channel], calibration: Calibration, scope: Scope) -> None:
+    def __init__(
+        self, channels: Mapping[str, Channel], calibration: Calibration, scope: Scope, files: Files | None = None
+    ) -> None:
+        self._envelopes = EnvelopeResolver(scope, files or Files())
         self._channels = channels
         self._calibration = calibration
         self._scope = scope
@@ -80,10 +84,10 @@ class StepResolver:
 
     def pulses(self, written: experiment.Pulse, location: Location) -> tuple[steps.Pulse, ...]:
         """One for each of its channels."""
-        key = (*written.__dict__.values(), frozenset(written.model_fields_set))
+        key = _key_of(written)
         if (known := self._pulses.get(key)) is None:
             fields = self._calibration.fields(written)
-            channels = self._outputs(_required(fields, "channel", location), location)
+            channels = self._outputs(required(fields, "channel", location), location)
             for channel in channels:
                 self._refuse_empty_defaults(written, channel)
             known = self._pulses[key] = tuple(self._pulse(fields, channel, location) for channel in channels)
@@ -99,13 +103,14 @@ class StepResolver:
             self._calibration.refuse_empty(written, "frequency", own)
 
     def _pulse(self, fields: Mapping[str, Any], channel: Channel, location: Location) -> steps.Pulse:
-        scope, envelope = self._scope, self._envelope(fields, location)
-        if envelope.samples and "duration" not in fields:
-            duration = Value(len(envelope.samples))
+        scope, envelope = self._scope, self._envelopes.envelope(fields, location)
+        listed = envelope.shape.samples if isinstance(envelope.shape, ListedShape) else ()
+        if listed and "duration" not in fields:
+            duration = Value(len(listed))
         else:
-            duration = scope.time_ns("duration", _required(fields, "duration", location), location)
-        if envelope.samples:
-            _check_length("samples", len(envelope.samples), duration, location)
+            duration = scope.time_ns("duration", required(fields, "duration", location), location)
+        if listed:
+            check_length("samples", len(listed), duration, location)
         amplitude = Value(1 if channel.amplitude is None else channel.amplitude)
         if "amplitude" in fields:
             amplitude = scope.value("amplitude", fields["amplitude"], location, NUMBER)
@@ -115,39 +120,16 @@ class StepResolver:
         phase = scope.value("phase", fields["phase"], location, ANGLE) if "phase" in fields else ZERO
         return steps.Pulse(channel.name, duration, amplitude, frequency, phase, envelope, location)
 
-    def _envelope(self, fields: Mapping[str, Any], location: Location) -> steps.Envelope:
-        shape = fields.get("shape", "samples" if "samples" in fields else "square")
-        for key, owner in SHAPE_OF.items():
-            if key in fields and shape != owner:
-                remedy = f"Write `shape: {owner}`, or remove `{key}` (`{key}: null` drops a calibration entry's)."
-                raise InputError(f"a {shape} pulse has no `{key}`", remedy, location)
-        if shape == "drag":
-            beta = self._scope.value("beta", _required(fields, "beta", location), location, NUMBER)
-            return steps.Envelope(BUILT_IN[shape], (("beta", beta),), beta)
-        if shape != "samples":
-            return steps.Envelope(BUILT_IN[shape])
-        real = self._fractions("samples", _required(fields, "samples", location), location)
-        imaginary = self._fractions("samples_q", fields.get("samples_q", ["0"] * len(real)), location)
-        _check_length("samples_q", len(imaginary), Value(len(real)), location)
-        return steps.Envelope(ListedShape(tuple(map(complex, real, imaginary))))
-
-    def _fractions(self, key: str, texts: Sequence[str], location: Location) -> tuple[float, ...]:
-        numbers = {text: self._scope.constant(key, text, location, NUMBER) for text in dict.fromkeys(texts)}
-        if not numbers or max(map(abs, numbers.values())) > 1:
-            raise InputError(f"`{key}` takes numbers from -1 to 1", "Scale them, and use `amplitude`.", location)
-        floats = {text: float(number) for text, number in numbers.items()}
-        return tuple(map(floats.__getitem__, texts))
-
     def measure(self, written: experiment.Measure, location: Location, ready: Ready) -> steps.Measure:
         fields, scope = self._calibration.fields(written), self._scope
         pulse, *others = self.pulses(written, location)
         if others:
             raise InputError("a `measure` takes one channel", "Put one for each channel in a `parallel`.", location)
         self._channel(pulse.channel, "input", location)
-        name = self._result(_required(fields, "as_", location), location)
-        weights = self._fractions("weights", fields["weights"], location) if "weights" in fields else ()
+        name = self._result(required(fields, "as_", location), location)
+        weights = self._envelopes.fractions("weights", fields["weights"], location) if "weights" in fields else ()
         if weights:
-            _check_length("weights", len(weights), pulse.duration_ns, location)
+            check_length("weights", len(weights), pulse.duration_ns, location)
         if fields.get("trace"):
             fixed("duration", pulse.duration_ns, location)
         _refuse_empty_window(pulse.duration_ns, location, scope)
@@ -212,17 +194,13 @@ class StepResolver:
         return channel
 
 
-def _required(fields: Mapping[str, Any], key: str, location: Location) -> Any:
-    if key not in fields:
-        raise InputError(f"the key '{key.rstrip('_')}' is missing", "Add it to this step.", location)
-    return fields[key]
-
-
-def _check_length(key: str, count: int, duration: Value, location: Location) -> None:
-    if duration != Value(count):
-        lasts = format_ns(duration.constant) if duration.is_constant else "a swept time"
-        cause = f"`{key}` has {count} numbers, one for each nanosecond, but the pulse lasts {lasts}"
-        raise InputError(cause, "Make them agree.", location)
+def _key_of(written: experiment.Pulse) -> tuple[Any, ...]:
+    fields = written.__dict__
+    if written.parameters is not None:
+        fields = {**fields, "parameters": tuple(written.parameters.items())}
+    # Two files may each have a module of one name beside them.
+    folder = plugin_folder(written.shape) if written.shape and ":" in written.shape else None
+    return *fields.values(), frozenset(written.model_fields_set), folder
 
 
 def _refuse_empty_window(duration: Value, location: Location, scope: Scope) -> None:

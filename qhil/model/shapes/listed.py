@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from qhil.model.quantities.values import Value
 from qhil.model.shapes.shape import Bounds, Samples, Shape
 
 
@@ -21,7 +20,7 @@ class ListedShape(Shape):
     def sample(self, length_ns: int, parameters: Mapping[str, float]) -> Samples:
         return np.array(self.samples, np.complex128)
 
-    def bounds(self, parameters: Mapping[str, Value]) -> Bounds:
+    def bounds(self, parameters: Mapping[str, float]) -> Bounds:
         return self._bounds
 
     def __hash__(self) -> int:

@@ -17,6 +17,17 @@ BUILT_IN: dict[str, Shape] = {
 }
 SHAPE_NAMES = (*BUILT_IN, ListedShape.name)
 SHAPE_KEYS = {key.name: key for shape in BUILT_IN.values() for key in shape.keys}
+"""These are the keys of a pulse that the built-ins declare."""
+
+_LISTED_KEYS, _PLUGIN_KEYS = ("samples", "samples_q"), ("parameters",)
+KEYS_OF_ANY_SHAPE = (*SHAPE_KEYS, *_LISTED_KEYS, *_PLUGIN_KEYS)
+
+
+def keys_of(name: str) -> tuple[str, ...]:
+    """Return the keys of a pulse that belong to the shape of this name."""
+    if name in BUILT_IN:
+        return tuple(key.name for key in BUILT_IN[name].keys)
+    return _LISTED_KEYS if name == ListedShape.name else _PLUGIN_KEYS
 
 
 def shape_named(name: str) -> Shape:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qhil.model.quantities.units import Dimension
-from qhil.model.quantities.values import Value
 
 Samples = NDArray[np.complex128]
 
@@ -35,6 +34,12 @@ class Bounds(NamedTuple):
     has_q: bool = True
 
     @staticmethod
+    def over(several: Iterable[Bounds]) -> Bounds:
+        """Return the narrowest bounds that hold wherever one of these does."""
+        least, most, peak, has_q = zip(*set(several) or [Bounds(0.0, 0.0, 0.0, False)], strict=True)
+        return Bounds(min(least), max(most), max(peak), any(has_q))
+
+    @staticmethod
     def of(samples: Samples) -> Bounds:
         real = samples.real
         return Bounds(float(real.min()), float(real.max()), float(np.abs(samples).max()), bool(samples.imag.any()))
@@ -50,8 +55,8 @@ class Shape(ABC):
     def sample(self, length_ns: int, parameters: Mapping[str, float]) -> Samples:
         """Return one sample, I + iQ, for each nanosecond of a pulse of amplitude 1."""
 
-    def bounds(self, parameters: Mapping[str, Value]) -> Bounds | None:
-        """Return bounds that hold at every length and sweep point, which spares the limits from sampling each.
+    def bounds(self, parameters: Mapping[str, float]) -> Bounds | None:
+        """Return bounds that hold at every length, so that the limits need not sample the shape.
 
         A shape that returns None must stay within magnitude 1.
         """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -14,16 +14,18 @@ from pydantic import (
     ModelWrapValidatorHandler,
     PrivateAttr,
     WithJsonSchema,
+    create_model,
     model_validator,
 )
 
 from qhil.model.quantities.expressions import parse
+from qhil.model.shapes.registry import SHAPE_KEYS, SHAPE_NAMES
 from qhil.model.spec.document import Document
 from qhil.model.spec.schema import Expression, Model, Name, Names
 from qhil.model.yaml_text import Table, Text, location_of, text_at
-from qhil.support.errors import InputError, Location, located
+from qhil.support.errors import InputError, Location, located, suggest
 from qhil.support.garbage import collecting_seldom
-from qhil.support.plugins import PLUGIN_PATTERN
+from qhil.support.plugins import PLUGIN_PATTERN, is_plugin_name
 
 _PLAIN_KINDS = frozenset({str, int, float})
 
@@ -60,7 +62,16 @@ class Axis(Model):
         return data
 
 
-class Pulse(Model):
+_KEY_FIELDS: dict[str, Any] = {
+    key.name: (Expression | None, Field(None, description=key.description)) for key in SHAPE_KEYS.values()
+}
+if TYPE_CHECKING:
+    _WithShapeKeys = Model
+else:
+    _WithShapeKeys = create_model("_WithShapeKeys", __base__=Model, **_KEY_FIELDS)
+
+
+class Pulse(_WithShapeKeys):
     """A pulse on one channel or on several. A bare name is short for `{use: NAME}`."""
 
     use: Name | None = None
@@ -72,9 +83,10 @@ class Pulse(Model):
     frequency: Expression | None = None
     """At the device. Default: the channel's."""
     phase: Expression | None = None
-    shape: Literal["square", "gaussian", "drag", "samples"] | None = None
-    beta: Expression | None = None
-    """Of a `drag` pulse: Q is beta times sigma times the slope of I."""
+    shape: Annotated[Name, _offering(SHAPE_NAMES)] | None = None
+    """This names a built-in shape, or a lab's own function as `package.module:name`."""
+    parameters: dict[Name, Expression] | None = None
+    """A lab's own shape gets these, in SI units or radians."""
     samples: Numbers | None = None
     """The envelope, one number for each nanosecond."""
     samples_q: Numbers | None = None
@@ -85,6 +97,13 @@ class Pulse(Model):
         if isinstance(data, Text):
             return Table({text_at("use", data.location): data})
         return {"use": data} if isinstance(data, str) else data
+
+    @classmethod
+    def _check_keys(cls, data: Any, location: Location) -> None:
+        super()._check_keys(data, location)
+        if (shape := data.get("shape")) is not None and shape not in SHAPE_NAMES and not is_plugin_name(str(shape)):
+            remedy = f"{suggest(str(shape), SHAPE_NAMES)} Name a function of your own as text: `package.module:name`."
+            raise InputError(f"'shape' cannot be '{shape}'", remedy, location_of(shape, location))
 
     @classmethod
     def _unknown_key(cls, key: object, location: Location) -> InputError:

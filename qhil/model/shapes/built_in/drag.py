@@ -1,10 +1,10 @@
 """The shape `drag`."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from qhil.model.quantities.units import NUMBER
-from qhil.model.quantities.values import Value
 from qhil.model.shapes.built_in import gaussian
 from qhil.model.shapes.shape import Bounds, Key, Samples, Shape, sample_centres
 
@@ -20,9 +20,10 @@ class Drag(Shape):
         u = gaussian.SIGMAS * sample_centres(length_ns)
         return gaussian.SHAPE.sample(length_ns, {}) * (1 - 1j * parameters["beta"] * u)
 
-    def bounds(self, parameters: Mapping[str, Value]) -> Bounds:
-        beta = parameters["beta"]
-        return Bounds(least=0.0, peak=float(max(1, beta.maximum, -beta.minimum)))
+    def bounds(self, parameters: Mapping[str, float]) -> Bounds:
+        """The largest magnitude leaves the centre once `beta` passes 1."""
+        beta = abs(parameters["beta"])
+        return Bounds(least=0.0, peak=1.0 if beta <= 1 else beta * math.exp((1 / beta**2 - 1) / 2))
 
 
 SHAPE = Drag()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qhil.model.quantities.values import Value
 from qhil.model.shapes.shape import Bounds, Samples, Shape, sample_centres
 
 SIGMAS = 4
@@ -22,7 +21,7 @@ class Gaussian(Shape):
         u = SIGMAS * sample_centres(length_ns)
         return np.exp(-(u**2) / 2).astype(np.complex128)
 
-    def bounds(self, parameters: Mapping[str, Value]) -> Bounds:
+    def bounds(self, parameters: Mapping[str, float]) -> Bounds:
         return Bounds(least=0.0, has_q=False)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qhil.model.quantities.values import Value
 from qhil.model.shapes.shape import Bounds, Samples, Shape
 
 
@@ -18,7 +17,7 @@ class Square(Shape):
     def sample(self, length_ns: int, parameters: Mapping[str, float]) -> Samples:
         return np.ones(length_ns, np.complex128)
 
-    def bounds(self, parameters: Mapping[str, Value]) -> Bounds:
+    def bounds(self, parameters: Mapping[str, float]) -> Bounds:
         return Bounds(least=1.0, has_q=False)
 
 
