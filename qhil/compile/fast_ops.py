@@ -1,4 +1,4 @@
-"""For the ops that a long shot has tens of thousands of. Their properties can have no defaults.
+"""Quick ways to make and walk ops, of which a long shot has tens of thousands. Their properties can have no defaults.
 
 This is the one module that uses xDSL's private fields, which is why xDSL is held to one minor version.
 """
@@ -7,9 +7,10 @@ from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.dialects.builtin import FloatAttr, FloatData, LocationAttr, UnknownLoc, f64
+from xdsl.ir import Attribute, Block, Data, Operation, OpResult, Region, SSAValue, SSAValues
 
+Content = TypeVar("Content")
 Op = TypeVar("Op", bound=Operation)
 
 _NOWHERE = UnknownLoc()
@@ -26,7 +27,7 @@ def create(
     successors: Sequence[Block] = (),
     regions: Sequence[Region] = (),
 ) -> Op:
-    """As `Operation.create`, but what is not given stays the empty default of xDSL's class."""
+    """Work as `Operation.create` does, but what is not given stays the empty default of xDSL's class."""
     op = kind.__new__(kind)
     op.properties, op.attributes = dict(properties), dict(attributes)
     op.location = _NOWHERE if location is None else location
@@ -41,8 +42,22 @@ def create(
     return op
 
 
+def set_data(attribute: Data[Content], data: Content) -> None:
+    """Initialise an attribute without xDSL's slow way of finding that it has nothing to verify."""
+    object.__setattr__(attribute, "data", data)
+
+
+def float_attribute(number: float) -> Attribute:
+    """Make `FloatAttr(number, f64)` without rounding it to the double that it is already, or verifying that."""
+    data, attribute = object.__new__(FloatData), object.__new__(FloatAttr)
+    set_data(data, float(number))
+    object.__setattr__(attribute, "value", data)
+    object.__setattr__(attribute, "type", f64)
+    return attribute
+
+
 def block_of(ops: Iterable[Operation]) -> Block:
-    """As `Block(ops)`, for ops that are in no block, without asking of each whether it holds the new block."""
+    """Make `Block(ops)` of ops that are in no block, without asking of each whether it holds the new block."""
     block = Block()
     for op in ops:
         append(block, op)
@@ -68,12 +83,12 @@ def detach_all(block: Block) -> list[Operation]:
 
 
 def operands_of(op: Operation) -> Sequence[SSAValue]:
-    """As `op.operands`, which makes a view that can be assigned to."""
+    """Return `op.operands` without making the view that can be assigned to."""
     return op._operands
 
 
 def retype(value: SSAValue, kind: Attribute) -> None:
-    """In place, where xDSL would make a new value and move each use to it."""
+    """Change the type in place, where xDSL would make a new value and move each use to it."""
     value._type = kind
 
 
@@ -86,7 +101,7 @@ def ops_of(block: Block) -> list[Operation]:
 
 
 def walk(op: Operation) -> list[Operation]:
-    """As `list(op.walk())`, without a generator for each op."""
+    """Return `list(op.walk())` without a generator for each op."""
     found = [op]
     for region in op.regions:
         for block in region.blocks:
@@ -103,7 +118,7 @@ class _WithoutVirtualSubclasses(ABCMeta):
 
 
 class QuickOp(Operation, metaclass=_WithoutVirtualSubclasses):
-    """Several times quicker to create, to walk, and to test for with `isinstance`."""
+    """Such an op is several times quicker to create, to walk, and to test for with `isinstance`."""
 
     if not TYPE_CHECKING:
         create = classmethod(create)

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from io import StringIO
 from typing import Literal, NamedTuple
 
 from xdsl.ir import Operation
-from xdsl.printer import Printer
+
+from qhil.compile.ir_text import mlir_text
 
 Pipeline = Literal["circuit", "pulse", "q1", "kernel"]
 
@@ -61,9 +61,3 @@ def record(name: str, *ops: Operation | Callable[[], Operation]) -> None:
     """Prints the ops at once, as the next stage changes them. Pass a function where an op must be made for this."""
     if (stages := _stages.get()) is not None:
         stages.append(Stage(name, "".join(mlir_text(op if isinstance(op, Operation) else op()) for op in ops)))
-
-
-def mlir_text(op: Operation, generic: bool = False) -> str:
-    stream = StringIO()
-    Printer(stream, print_generic_format=generic).print_op(op)
-    return stream.getvalue() + "\n"

@@ -14,7 +14,8 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.dialects import quantum
-from qhil.compile.circuits.ir import WRITTEN, Preamble, location_attribute
+from qhil.compile.circuits.ir import WRITTEN, Preamble
+from qhil.compile.locations import location_attribute
 from qhil.model.circuit_source import SourceCircuit
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_STEPS_PLAYED
 from qhil.model.quantities.values import Value

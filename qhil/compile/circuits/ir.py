@@ -9,9 +9,7 @@ from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import (
     FileLineColLoc,
     FloatAttr,
-    FloatData,
     IndexType,
-    IntAttr,
     IntegerAttr,
     IntegerType,
     ModuleOp,
@@ -21,21 +19,18 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
-from qhil.compile.fast_ops import create
+from qhil.compile.fast_ops import create, float_attribute
+from qhil.compile.locations import origin_of
 from qhil.support.errors import InputError, Location
 
 WRITTEN = "qhil.written"
 """The attribute that holds what the source calls the statement that a gate comes from."""
 
 
-def location_attribute(location: Location) -> FileLineColLoc:
-    return FileLineColLoc(StringAttr(location.file), IntAttr(location.line), IntAttr(location.column))
-
-
 def location_of(op: Operation) -> Location:
     """Where an op, or else the nearest op around it, came from."""
-    if isinstance(op.location, FileLineColLoc):
-        return Location(op.location.filename.data, op.location.line.data, op.location.column.data)
+    if (origin := origin_of(op)) is not None:
+        return origin
     if (parent := op.parent_op()) is not None:
         return location_of(parent)
     inside = (inner.location for inner in op.walk() if isinstance(inner.location, FileLineColLoc))
@@ -77,15 +72,6 @@ def constant_of(value: SSAValue) -> float | None:
     return None
 
 
-def _float(number: float) -> Attribute:
-    """As `FloatAttr(number, f64)`, without rounding it to the double that it is already, or verifying that."""
-    data, attribute = object.__new__(FloatData), object.__new__(FloatAttr)
-    object.__setattr__(data, "data", float(number))
-    object.__setattr__(attribute, "value", data)
-    object.__setattr__(attribute, "type", f64)
-    return attribute
-
-
 class Preamble:
     """The start of a function, where each distinct constant is made once."""
 
@@ -108,7 +94,7 @@ class Preamble:
         key = number if kind is f64 or kind == f64 else (number, kind)
         if (known := self._constants.get(key)) is None:
             is_whole = kind is not f64 and isinstance(kind, IntegerType | IndexType)
-            attribute = IntegerAttr(int(number), cast(IntegerType, kind)) if is_whole else _float(number)
+            attribute = IntegerAttr(int(number), cast(IntegerType, kind)) if is_whole else float_attribute(number)
             op = create(arith.ConstantOp, result_types=[kind], properties={"value": attribute})
             known = self._constants[key] = self.add(op).results[0]
         return known

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import IndexType, IntegerType, f64, i1
 
+from qhil.compile import stages
 from qhil.compile.circuits.bits import CONDITIONS, Bit
 from qhil.compile.circuits.building import Circuit, DeclaredRegister
 from qhil.compile.circuits.classical import Number, plain
@@ -48,7 +49,9 @@ def read_circuit(request: CircuitRequest) -> CircuitShot:
     if (suffix := request.path.suffix.lower()) not in FRONT_ENDS:
         cause = f"a circuit's file cannot end in '{suffix}'"
         raise InputError(cause, suggest(suffix, FRONT_ENDS), request.location)
-    return FRONT_ENDS[suffix](request, request.files.read(request.path, request.location), display_name(request.path))
+    text = request.files.read(request.path, request.location)
+    with stages.attempt("circuit"):
+        return FRONT_ENDS[suffix](request, text, display_name(request.path))
 
 
 def read_qasm(
@@ -60,13 +63,13 @@ def read_qasm(
         return Location(file, line) if lines is None else lines.get(line, Location(file))
 
     with _compiling(file):
-        gates = gates_of(request)
+        gates = _gates_of(request)
         return _shot(request, build_qasm(text, locate, partial(_input, request.scope), len(gates.qubits), gates.type))
 
 
 def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
     """The function's arguments are the params and axes of the same names."""
-    from qhil.compile.opt import parse_verified
+    from qhil.compile.circuits.dialects.parsing import parse_verified
 
     with _compiling(file):
         module = parse_verified(text, file)
@@ -92,9 +95,10 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
 
 
 def _read_heather(request: CircuitRequest, text: str, file: str) -> CircuitShot:
-    from qhil.compile.circuits.heather.running import read_heather_circuit
+    from qhil.compile.circuits.heather.running import qasm_to_play, with_casts
 
-    return read_heather_circuit(request)
+    qasm = qasm_to_play(request, file, lambda: len(_gates_of(request).qubits))
+    return with_casts(read_qasm(request, qasm.text, file, qasm.origins), qasm)
 
 
 FRONT_ENDS: Mapping[str, Callable[[CircuitRequest, str, str], CircuitShot]] = {
@@ -140,7 +144,7 @@ def _input(scope: Scope, name: str, kind: str) -> Number:
     return value.rounded() if value.shape else (bool if kind == "bool" else int)(value.constant)
 
 
-def gates_of(request: CircuitRequest) -> bench.IonGates | bench.TransmonGates:
+def _gates_of(request: CircuitRequest) -> bench.IonGates | bench.TransmonGates:
     if request.bench.circuits is None:
         cause = f"the bench '{request.wiring.name}' does not say how to play a circuit"
         raise InputError(
@@ -150,10 +154,11 @@ def gates_of(request: CircuitRequest) -> bench.IonGates | bench.TransmonGates:
 
 
 def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
-    gates, location = gates_of(request), location_of(qnode_of(circuit.module))
+    gates, location = _gates_of(request), location_of(qnode_of(circuit.module))
     if not any(isinstance(op, _PLAYED) for op in qnode_of(circuit.module).walk()):
         raise InputError("the circuit has no gate and no measurement", "Add what it should play.", location)
-    if isinstance(gates, bench.IonGates):
+    stages.record("quantum", circuit.module)
+    if gates.type == "ions":
         from qhil.compile.circuits.ions.bench import IonBench
         from qhil.compile.circuits.ions.schedule import schedule_ions
 
@@ -174,7 +179,7 @@ def _record(request: CircuitRequest, circuit: Circuit) -> CircuitRecord:
         return request.files.read(request.bench_folder / Path(name).expanduser())
 
     resolver = StepResolver(request.wiring.channels, request.calibration, request.scope)
-    return CircuitRecord(circuit.source, read_gate_calibration(gates_of(request), resolver, request.scope, read))
+    return CircuitRecord(circuit.source, read_gate_calibration(_gates_of(request), resolver, request.scope, read))
 
 
 def _with_results(

@@ -20,7 +20,8 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from qhil.compile.fast_ops import append
-from qhil.compile.q1.dialects.attributes import IMMEDIATES, UNALLOCATED, WORD_MASK, located
+from qhil.compile.locations import location_attribute
+from qhil.compile.q1.dialects.attributes import IMMEDIATES, UNALLOCATED, WORD_MASK
 from qhil.compile.q1.dialects.q1 import Instruction, select
 from qhil.compile.q1.dialects.q1_cf import predicate_attribute
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, YieldOp, yield_of
@@ -153,7 +154,7 @@ class Q1Builder:
 
     def _place(self) -> LocationAttr | None:
         if self.origin is not None and self.origin not in self._places:
-            self._places[self.origin] = located(self.origin)
+            self._places[self.origin] = location_attribute(self.origin)
         return self._places[self.origin]
 
     def _select(self, mnemonic: str, arguments: Sequence[Operand]) -> tuple[type[Instruction], dict[str, Attribute]]:

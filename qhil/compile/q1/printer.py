@@ -10,7 +10,8 @@ from typing import cast
 from xdsl.ir import Block
 
 from qhil.compile.fast_ops import ops_of
-from qhil.compile.q1.dialects.attributes import Immediate, LabelAttr, origin_of, refusal, register_of
+from qhil.compile.locations import origin_of, refusal
+from qhil.compile.q1.dialects.attributes import Immediate, LabelAttr, register_of
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
 from qhil.compile.q1.passes.flat import flat_block, used_registers

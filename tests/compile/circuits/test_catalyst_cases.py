@@ -7,8 +7,9 @@ import pytest
 from xdsl.dialects import scf
 
 from qhil.compile.circuits.dialects import rtio
+from qhil.compile.circuits.dialects.parsing import parse_verified
 from qhil.compile.circuits.ir import constant_of, qnode_of
-from qhil.compile.opt import optimise, parse_verified
+from qhil.compile.opt import optimise
 from qhil.support.errors import InputError
 from tests import support
 from tests.compile.circuits.benches import ion_bench, transmon_bench

@@ -8,7 +8,8 @@ import pytest
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
-from qhil.compile.opt import new_context, parse_module
+from qhil.compile.ir_text import new_context, parse_module
+from qhil.compile.opt import DIALECTS
 from qhil.compile.q1 import costs
 from qhil.compile.q1.dialects.q1 import Instruction
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp
@@ -23,7 +24,7 @@ from qhil.support.errors import InputError
 from tests.compile.q1.random_programs import RandomGraph, random_structured
 from tests.compile.q1.running import ARITHMETIC, Interpreter, TooLongError, assemble, run_on_q1simulator, run_on_qhil
 
-CONTEXT = new_context()
+CONTEXT = new_context(DIALECTS)
 
 
 def parse(text):

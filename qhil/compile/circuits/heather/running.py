@@ -1,28 +1,29 @@
 """A Heather program as an experiment's `circuit`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from qhil.compile.circuits.heather.casts import result_names
 from qhil.compile.circuits.heather.module import compile_heather
 from qhil.compile.circuits.heather.qasm import Qasm
-from qhil.compile.circuits.reading import gates_of, read_qasm
 from qhil.model.analysis import Cast
 from qhil.model.quantities.scope import is_name
 from qhil.model.resolve.circuit import CircuitRequest, CircuitShot
-from qhil.model.spec.files import display_name
 from qhil.model.yaml_text import text_at
 from qhil.support.errors import InputError, Location
 
 
-def read_heather_circuit(request: CircuitRequest) -> CircuitShot:
-    """Each cast's value comes back by its type, and as a number for `fit` and `expect`."""
-    file = display_name(request.path)
+def qasm_to_play(request: CircuitRequest, file: str, bench_qubits: Callable[[], int]) -> Qasm:
     _, qasm = compile_heather(request.path, request.files, request.location)
     if not qasm.casts:
         remedy = "In `main`, bind a cast to a variable: `res:bool = @v * bool`."
         raise InputError("no cast's value is used, so there is nothing to measure", remedy, Location(file))
-    _refuse_too_wide(qasm, len(gates_of(request).qubits))
-    shot = read_qasm(request, qasm.text, file, qasm.origins)
+    _refuse_too_wide(qasm, bench_qubits())
+    return qasm
+
+
+def with_casts(shot: CircuitShot, qasm: Qasm) -> CircuitShot:
+    """Each cast's value comes back by its type, and as a number for `fit` and `expect`."""
     bits = [bit for register in shot.registers for bit in register.bits]
     names = result_names([value for value, _ in qasm.casts])
     numbers: dict[str, str] = {

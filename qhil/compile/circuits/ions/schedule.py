@@ -17,6 +17,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Operation
 
+from qhil.compile import stages
 from qhil.compile.circuits.building import Circuit
 from qhil.compile.circuits.dialects import ion, quantum, rtio
 from qhil.compile.circuits.gaps import Block, Delay, Joiner
@@ -43,7 +44,9 @@ def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Unfol
             _refuse_lost_phase(op)
     if any(isinstance(op, quantum.CustomOp | quantum.MeasureOp) for op in ops):
         lower_gates(circuit.module, bench.calibration, shortest=True)
+    stages.record("ion", circuit.module)
     kernel = convert_to_rtio(circuit.module, bench.raman_hz)
+    stages.record("rtio", circuit.module)
     scheduler = _Scheduler(bench)
     unfolded = unfold(kernel, circuit.arguments, lambda op: scheduler.ion_of(op)[0].threshold)
     return (*bench.prepare, *scheduler.shot(kernel, unfolded.items)), unfolded

@@ -1,17 +1,18 @@
-"""Registers, immediates and labels of the Q1 dialects, and the origin that each op carries."""
+"""Registers, immediates and labels of the Q1 dialects."""
 
 from __future__ import annotations
 
 from typing import ClassVar, cast
 
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Data, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.support.errors import InputError, Location
+from qhil.compile.fast_ops import set_data
+from qhil.compile.locations import refusal
 from qhil.targets.qblox.q1_isa import REGISTERS
 
 WORD_MASK = 2**32 - 1
@@ -53,7 +54,7 @@ class Immediate(Data[int]):
     highest: ClassVar[int]
 
     def __init__(self, data: int) -> None:
-        object.__setattr__(self, "data", data)  # xDSL's own way to `verify` is slow.
+        set_data(self, data)
         self.verify()
 
     @classmethod
@@ -109,25 +110,6 @@ class ProvenanceAttr(ParametrizedAttribute):
 
     source_op: StringAttr
     port: StringAttr
-
-
-def located(origin: Location) -> FileLineColLoc:
-    return FileLineColLoc(StringAttr(origin.file), IntAttr(origin.line), IntAttr(origin.column))
-
-
-def origin_of(op: Operation) -> Location | None:
-    place = op.location
-    if isinstance(place, FileLineColLoc):
-        return Location(place.filename.data, place.line.data, place.column.data)
-    return None
-
-
-def refusal(op: Operation, cause: str, remedy: str = "") -> InputError:
-    """An error at the op's origin, or else at that of the nearest op around it that has one."""
-    around: Operation | None = op
-    while around is not None and origin_of(around) is None:
-        around = around.parent_op()
-    return InputError(cause, remedy, None if around is None else origin_of(around))
 
 
 def register_of(value: SSAValue) -> int:

@@ -10,7 +10,8 @@ from xdsl.ir import Attribute, Block, Dialect, Operation, ParametrizedAttribute,
 from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.traits import IsolatedFromAbove
 
-from qhil.compile.q1.dialects.attributes import immediate_kind, refusal
+from qhil.compile.locations import refusal
+from qhil.compile.q1.dialects.attributes import immediate_kind
 from qhil.compile.q1.dialects.verifier import verify_body
 
 _TABLES = ("waveforms", "weights", "acquisitions")

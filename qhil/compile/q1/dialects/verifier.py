@@ -9,7 +9,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from qhil.compile.fast_ops import operands_of, ops_of
-from qhil.compile.q1.dialects.attributes import RegisterType, refusal
+from qhil.compile.locations import refusal
+from qhil.compile.q1.dialects.attributes import RegisterType
 from qhil.compile.q1.dialects.q1 import Halt, LabelOp, Q1Op
 from qhil.compile.q1.dialects.q1_cf import Branch
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, YieldOp

@@ -12,7 +12,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qhil.compile.fast_ops import operands_of, ops_of, retype, walk
-from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, UNALLOCATED, refusal
+from qhil.compile.locations import refusal
+from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, UNALLOCATED
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, instruction
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, YieldOp, yield_of, yielded
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences

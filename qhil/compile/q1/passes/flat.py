@@ -3,7 +3,8 @@
 from xdsl.ir import Block
 
 from qhil.compile.fast_ops import ops_of
-from qhil.compile.q1.dialects.attributes import refusal, register_of
+from qhil.compile.locations import refusal
+from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
 

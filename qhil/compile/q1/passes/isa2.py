@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from qhil.compile.fast_ops import ops_of
-from qhil.compile.q1.dialects.attributes import refusal
+from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.q1 import Instruction, instruction
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
 from qhil.compile.q1.passes.flat import flat_block

@@ -12,7 +12,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qhil.compile.fast_ops import block_of, detach_all, ops_of
-from qhil.compile.q1.dialects.attributes import origin_of, refusal, register_of
+from qhil.compile.locations import origin_of, refusal
+from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1 import Halt, Instruction, LabelOp, instruction
 from qhil.compile.q1.dialects.q1_cf import Branch, LoopBranchOp, PredicateBranch, UnaryBranchOp, predicate_of
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences

@@ -12,7 +12,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from qhil.compile.fast_ops import walk
-from qhil.compile.q1.dialects.attributes import refusal, register_of
+from qhil.compile.locations import refusal
+from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1_cf import (
     JumpOp,
     LoopBranchOp,

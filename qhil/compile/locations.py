@@ -1,0 +1,25 @@
+"""Carries the place in a user's file on an op, so that an error about the op can name it."""
+
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
+from xdsl.ir import Operation
+
+from qhil.support.errors import InputError, Location
+
+
+def location_attribute(origin: Location) -> FileLineColLoc:
+    return FileLineColLoc(StringAttr(origin.file), IntAttr(origin.line), IntAttr(origin.column))
+
+
+def origin_of(op: Operation) -> Location | None:
+    place = op.location
+    if isinstance(place, FileLineColLoc):
+        return Location(place.filename.data, place.line.data, place.column.data)
+    return None
+
+
+def refusal(op: Operation, cause: str, remedy: str = "") -> InputError:
+    """Return an error at the op's origin, or else at that of the nearest op around it that has one."""
+    around: Operation | None = op
+    while around is not None and origin_of(around) is None:
+        around = around.parent_op()
+    return InputError(cause, remedy, None if around is None else origin_of(around))
