@@ -12,14 +12,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from tests.results.sweeps import CASES, WRONG_ERRORS, trial
+from tests.results.sweeps import CASES, PLUGIN_CASES, WRONG_ERRORS, trial
 
 KINDS = ("well-posed", "hard")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES), metavar="CASE", help=", ".join(CASES))
+    cases = [*CASES, *PLUGIN_CASES]
+    parser.add_argument("cases", nargs="*", default=cases, metavar="CASE", help=", ".join(cases))
     parser.add_argument("--sweeps", type=int, default=1000, help="how many of each kind, for each case")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--kind", choices=KINDS, help="only sweeps of this kind")

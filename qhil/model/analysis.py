@@ -10,26 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from qhil.model.fits.plugin import PluginModel
 from qhil.model.quantities.expressions import Node
 from qhil.model.quantities.numeric import evaluate_arrays
 from qhil.model.quantities.units import Dimension
 from qhil.support.errors import Location
-
-FIT_PARAMETERS: Mapping[str, Mapping[str, str]] = {
-    "cosine": {"period": "x", "frequency": "1/x", "phase": "angle", "amplitude": "y", "offset": "y"},
-    "damped_cosine": {
-        "period": "x",
-        "frequency": "1/x",
-        "phase": "angle",
-        "decay": "x",
-        "amplitude": "y",
-        "offset": "y",
-    },
-    "exponential": {"decay": "x", "amplitude": "y", "offset": "y"},
-    "lorentzian": {"center": "x", "width": "x", "amplitude": "y", "offset": "y"},
-    "rabi_line": {"center": "x", "rabi_rate": "x", "duration": "1/x", "amplitude": "y", "offset": "y"},
-}
-"""Each model's parameters, and what each is measured in."""
 
 Slots = tuple[tuple[str, int] | None, ...]
 """A value has a slot for each axis, and then for each dimension of its results. Those that it follows are named."""
@@ -75,6 +60,9 @@ class FitSpec:
     """`x` follows this one of the `slots`. There is a curve for each point of the others."""
     required: bool
     fixed: Mapping[str, float]
+    guess: Mapping[str, float]
+    plugin: PluginModel | None
+    """With None, `model` names a built-in one."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from qhil.artefacts.trace import Played
 from qhil.model.quantities.values import Box, box_shape
 from qhil.model.scan import Scan
 from qhil.model.spec.files import current_folder
-from qhil.results.analysis.tally import Floats, Tally, tally_batch
+from qhil.results.analysis.tally import Tally, tally_batch
 from qhil.results.ending import add_ending
 from qhil.results.result import Result, open_result
 from qhil.results.store import documents, journal, layout, netcdf
@@ -48,6 +48,7 @@ from qhil.results.store.layout import (
 )
 from qhil.results.store.reader import Provenance, reading
 from qhil.results.store.stored_plan import plan_documents, read_outline
+from qhil.support.arrays import Floats
 from qhil.support.commands import command_line
 from qhil.support.errors import InputError
 from qhil.support.writing import writing_to

@@ -1,6 +1,13 @@
 """The models as `docs/reference/fits.md` states them, and random cases of each over wide ranges and units."""
 
+from pathlib import Path
+
 import numpy as np
+
+from qhil.model.fits.plugin import PluginModel
+from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER, TIME
+from qhil.support.errors import Location
+from qhil.support.plugins import Plugin
 
 
 def rabi_line(x, center, rabi_rate, duration, amplitude, offset):
@@ -22,6 +29,23 @@ CURVES = {
     "rabi_line": rabi_line,
 }
 MODELS = list(CURVES)
+CURVES["gaussian"] = lambda x, center, width, amplitude, offset: (
+    offset + amplitude * np.exp(-4 * np.log(2) * ((x - center) / width) ** 2)
+)
+exponential, lorentzian, gaussian = (CURVES[name] for name in ("exponential", "lorentzian", "gaussian"))
+
+
+def damped_cosine(x, phase, **others):
+    """A plugin is given its phase in radians."""
+    return cosine(x, phase=phase / (2 * np.pi), **others)
+
+
+def as_plugin(model, parameters):
+    """Here `x` is a time."""
+    name = f"tests.results.curves:{'damped_cosine' if model == 'cosine' else model}"
+    units = {"frequency": FREQUENCY, "phase": ANGLE, "amplitude": NUMBER, "offset": NUMBER}
+    plugin = Plugin(name, Path(__file__).parent, Location("<python>"))
+    return PluginModel(plugin, {each: units.get(each, TIME) for each in parameters}, TIME, NUMBER)
 
 
 def draw(model, rng):

@@ -5,21 +5,35 @@ import zlib
 import numpy as np
 
 from qhil.results.analysis.fits.curve import fit_curve
-from tests.results.curves import CURVES, MODELS, pulls_of
+from tests.results.curves import CURVES, MODELS, as_plugin, pulls_of
 
 CASES = [*MODELS, "played_rabi_line"]
 """In the last, the fit is given the pulse's length, as it is in a run."""
+
+PLUGIN_CASES = [f"own_{model}" for model in ("cosine", "damped_cosine", "exponential", "lorentzian", "gaussian")]
+"""These are fitted as a lab's own functions, from a rough guess, with none of what the built-in models know."""
 
 WRONG_ERRORS = 5
 
 
 def trial(case, kind, seed):
     """How many standard errors the worst value is from the truth, or None if the fit fails."""
-    model, x, y, stderr, truth, fixed = sweep(case, kind, seed)
-    fitted = fit_curve(model, x, y, stderr, fixed)
+    model, x, y, stderr, truth, fixed = sweep(case.removeprefix("own_"), kind, seed)
+    if case in PLUGIN_CASES:
+        fitted = fit_curve(as_plugin(model, truth), x, y, stderr, guess=rough_guess(truth, seed))
+    else:
+        fitted = fit_curve(model, x, y, stderr, fixed)
     if fitted.failure:
         return None
     return np.nanmax(np.abs(list(pulls_of(fitted, {k: v for k, v in truth.items() if k not in fixed}).values())))
+
+
+def rough_guess(truth, seed):
+    """Each size is off by up to a factor of 2, a centre by up to 0.3 of the sweep, and the phase is not known."""
+    rng = np.random.default_rng(seed)
+    guess = {name: value * 2 ** rng.uniform(-1, 1) for name, value in truth.items()}
+    guess |= {"center": truth["center"] + rng.uniform(-0.3, 0.3)} if "center" in truth else {}
+    return guess | ({"phase": 0} if "phase" in truth else {})
 
 
 def sweep(case, kind, seed):
@@ -50,7 +64,7 @@ def sweep(case, kind, seed):
         if is_hard:
             beside = rng.choice([-1, 1]) * (0.5 + width * rng.uniform(-0.5, 4))
             truth["center"] = rng.choice([0.5 + beside, rng.uniform(0, 1)], p=[0.7, 0.3])
-        if model == "lorentzian":
+        if model in ("lorentzian", "gaussian"):
             truth["width"] = width
         else:
             turns = between(0.15, 3) if is_hard else rng.uniform(0.35, min(1.5, 0.25 / width))

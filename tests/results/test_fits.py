@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.optimize import curve_fit
 
-from qhil.model.analysis import FIT_PARAMETERS
+from qhil.model.fits.lookup import builtin_model
+from qhil.model.fits.protocol import parameters_of
 from qhil.results.analysis.fits.curve import fit_curve
 from tests.results.curves import CURVES, MODELS, draw, pulls_of
 from tests.results.sweeps import CASES, WRONG_ERRORS, trial
@@ -22,7 +23,7 @@ def test_random_curves_are_found_with_errors_of_the_right_size(model):
         x, truth = draw(model, rng)
         scatter = abs(truth["amplitude"]) * rng.choice([1e-3, 0.02, 0.06])
         fitted = fit_curve(model, x, CURVES[model](x, **truth) + rng.normal(0, scatter, len(x)))
-        assert (fitted.failure, fitted.parameters.keys()) == (None, FIT_PARAMETERS[model].keys())
+        assert (fitted.failure, fitted.parameters.keys()) == (None, parameters_of(builtin_model(model)).keys())
         found = {name: pull for name, pull in pulls_of(fitted, truth).items() if not np.isnan(pull)}
         # In this much noise, a pi pulse's line cannot be told from that of a pulse four times weaker.
         is_open = model == "rabi_line" and scatter > 0.05 * abs(truth["amplitude"])

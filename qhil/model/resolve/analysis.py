@@ -8,7 +8,6 @@ from itertools import zip_longest
 
 from qhil.model import steps
 from qhil.model.analysis import (
-    FIT_PARAMETERS,
     Analysis,
     ComputedSpec,
     DerivedSpec,
@@ -22,7 +21,8 @@ from qhil.model.quantities.dimensions import dimension_of
 from qhil.model.quantities.expressions import Apply, Literal, Name, Node, names_in, parse
 from qhil.model.quantities.numeric import is_reduction
 from qhil.model.quantities.scope import Scope, check_name, fixed
-from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER, PI, TIME, Dimension, describe_dimension
+from qhil.model.quantities.units import ANGLE, NUMBER, PI, TIME, Dimension, describe_dimension
+from qhil.model.resolve.fit_models import FindPlugin, resolve_model
 from qhil.model.scan import Axis, ResultSpec
 from qhil.model.spec import experiment
 from qhil.model.yaml_text import location_of
@@ -83,8 +83,11 @@ def _results_of(step: steps.Measure | steps.Count | steps.Sample, dims: Dims) ->
 
 
 class AnalysisResolver:
-    def __init__(self, axes: tuple[Axis, ...], results: Mapping[str, ResultSpec], scope: Scope) -> None:
+    def __init__(
+        self, axes: tuple[Axis, ...], results: Mapping[str, ResultSpec], scope: Scope, find_plugin: FindPlugin
+    ) -> None:
         self._scope = scope
+        self._find_plugin = find_plugin
         self._results = results
         self._axes = {axis.name: axis.dimension for axis in axes}
         self._data = {name: TIME if spec.kind == "times" else NUMBER for name, spec in results.items()}
@@ -104,7 +107,7 @@ class AnalysisResolver:
         abort_if = None if written.abort_if is None else self._formula(written.abort_if, written.location, known)
         fits, computed = self._fits_and_computed(written)
         known |= self._computed | self._fitted
-        phases = {f"{name}.phase" for name in fits}
+        phases = {f"{name}.phase" for name, fit in fits.items() if fit.parameters.get("phase") == ANGLE}
         for name, spec in computed.items():
             phases |= {name} if _is_cyclic(spec.formula.node, phases) else set()
         expectations = tuple(self._expectation(text, bounds, known, phases) for text, bounds in written.expect.items())
@@ -201,28 +204,14 @@ class AnalysisResolver:
             raise InputError(
                 f"`y: {fit.y}` does not follow '{follows}'", "Fit it along an axis that it has.", y.location
             )
-        if fit.model == "rabi_line" and x.dimension != FREQUENCY:
-            raise InputError(f"`rabi_line` needs `x` to be {describe_dimension(FREQUENCY)}", "Change `x`.", x.location)
-        units = {"x": x.dimension, "1/x": x.dimension.power(-1), "y": y.dimension, "angle": ANGLE}
-        parameters = {parameter: units[unit] for parameter, unit in FIT_PARAMETERS[fit.model].items()}
+        parameters, known, guess, plugin = resolve_model(fit, x, y, self._scope, self._find_plugin)
         for parameter, dimension in parameters.items():
             self._scope.claim(f"{name}.{parameter}", "a fit's parameter", fit.where(name))
             self._fitted[f"{name}.{parameter}"] = dimension
             self._slots[f"{name}.{parameter}"] = tuple(None if slot and slot[0] == follows else slot for slot in slots)
-        known = self._fixed(fit, parameters)
-        return FitSpec(fit.model, x, y, parameters, fit.location, slots, places[follows], fit.required, known)
-
-    def _fixed(self, fit: experiment.Fit, parameters: Mapping[str, Dimension]) -> dict[str, float]:
-        fixable, values = parameters.keys() - {"amplitude", "phase"}, {}
-        for name, text in fit.fixed.items():
-            if name not in fixable:
-                raise InputError(f"'{name}' cannot be fixed in `{fit.model}`", suggest(name, fixable), fit.where(name))
-            values[str(name)] = float(self._scope.constant(name, text, fit.location, parameters[name]))
-            if name not in ("center", "offset") and values[name] <= 0:
-                raise InputError(f"`{name}: {text}` must be above 0", "Correct it.", fit.where(text))
-        if {"period", "frequency"} <= values.keys():
-            raise InputError("`period` and `frequency` are one parameter", "Fix one of them.", fit.where("period"))
-        return values
+        return FitSpec(
+            fit.model, x, y, parameters, fit.location, slots, places[follows], fit.required, known, guess, plugin
+        )
 
     def _expectation(
         self, text: str, bounds: experiment.Expectation, known: Mapping[str, Dimension], phases: Collection[str]

@@ -17,6 +17,7 @@ from qhil.model.resolve.axes import resolve_axes
 from qhil.model.resolve.calibration import Calibration, entry_spans
 from qhil.model.resolve.circuit import CircuitReader, CircuitRequest, CircuitShot
 from qhil.model.resolve.devices import resolve_simulated
+from qhil.model.resolve.fit_models import FindPlugin
 from qhil.model.resolve.shot_checks import check_shot
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.resolve.wiring import resolve_bench
@@ -133,7 +134,8 @@ def load_scan(
     loaded = load_bench(bench, files, named_at)
     _check_calibrated_entries(experiment, files.texts.get(loaded.calibration_file, ""))
     scan = _sweep(experiment, loaded, settings)
-    scan = _with_shot(scan, experiment, loaded, _shot(experiment, path.parent, loaded, files, read_circuit))
+    shot = _shot(experiment, path.parent, loaded, files, read_circuit)
+    scan = _with_shot(scan, experiment, loaded, shot, lambda name, at: files.plugin(name, path.parent, at))
     request = Request(str(path), str(loaded.path), settings)
     return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=json.dumps(vars(request)))
 
@@ -248,7 +250,9 @@ def _shot(
     )
 
 
-def _with_shot(scan: Scan, experiment: Experiment, bench: LoadedBench, shot: CircuitShot) -> Scan:
+def _with_shot(
+    scan: Scan, experiment: Experiment, bench: LoadedBench, shot: CircuitShot, find_plugin: FindPlugin
+) -> Scan:
     scope = bench.scope
     channels = _named_channels(experiment, shot.steps, bench)
     for name, channel in channels.items():
@@ -260,7 +264,7 @@ def _with_shot(scan: Scan, experiment: Experiment, bench: LoadedBench, shot: Cir
             raise InputError(cause, "Use it in a step or under `channels`, or remove it.", axis.location)
     check_shot(shot.steps, channels, scan.describe_point)
     results = collect_results(shot.steps, scope)
-    resolver = AnalysisResolver(scan.axes, results, scope)
+    resolver = AnalysisResolver(scan.axes, results, scope, find_plugin)
     derived = {
         str(name): resolver.derived(name, text, location_of(name, scan.location)) for name, text in shot.derived.items()
     }

@@ -14,9 +14,8 @@ from qhil.model.quantities.values import Box, box_shape
 from qhil.model.scan import Scan
 from qhil.results.analysis.estimates import Estimate, estimate
 from qhil.results.store.layout import Measured, axis_values
+from qhil.support.arrays import Floats
 from qhil.support.errors import InstrumentError
-
-Floats = NDArray[np.float64]
 
 
 class Tally(NamedTuple):

@@ -16,10 +16,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from qhil.results.analysis.tally import Floats
 from qhil.results.store.layout import Variable
 from qhil.results.store.reader import ResultFile
 from qhil.results.views.series import Series, ShownValues, all_series
+from qhil.support.arrays import Floats
 
 if TYPE_CHECKING:
     from qhil.results.result import Result

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qhil.results.analysis.tally import Floats
 from qhil.results.store.computed import computed_variables
 from qhil.results.store.findings import Fit, shown_unit
 from qhil.results.store.reader import ResultFile
+from qhil.support.arrays import Floats
 
 _KINDS = ("computed", "derived", "state", "count", "sample", "trace_i", "trace_q", "i", "q", "times")
 """The most telling first."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qhil.results.analysis.tally import Floats
 from qhil.results.views.series import Series, all_series
+from qhil.support.arrays import Floats
 
 if TYPE_CHECKING:
     from qhil.results.result import Result

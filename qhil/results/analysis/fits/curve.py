@@ -1,4 +1,4 @@
-"""Fits one curve by least squares, with no help from the user, and says when the data cannot support the fit.
+"""Fits one curve by least squares, and says when the data cannot support the fit.
 
 Points are not weighted: the standard error of a probability vanishes at 0 and 1, and would pin the curve there.
 """
@@ -6,38 +6,44 @@ Points are not weighted: the standard error of a probability vanishes at 0 and 1
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qhil.model.analysis import FIT_PARAMETERS
-from qhil.results.analysis.fit_models import MODELS, Span
-from qhil.results.analysis.fits.builtin_search import Problem
+from qhil.model.fits.lookup import builtin_model
+from qhil.model.fits.plugin import PluginModel
+from qhil.model.fits.protocol import XRange, parameters_of
+from qhil.results.analysis.fits.builtin_search import BuiltinProblem
+from qhil.results.analysis.fits.plugin_search import PluginProblem
+from qhil.results.analysis.fits.problem import (
+    MOST_RATIO,
+    PLAUSIBLE_SIGMAS,
+    FitError,
+    Points,
+    Problem,
+    Uncertainty,
+    wrapped,
+)
 from qhil.results.analysis.fits.residuals import Residuals
-from qhil.results.analysis.tally import Floats
+from qhil.support.arrays import Floats
 
 MOST_MISFIT = 0.1
 """A significant misfit may be this share of the feature's height."""
 
-_PLAUSIBLE_SIGMAS = 3.8
-"""A curve is plausible unless the data prefer the best one by more than this many standard deviations."""
-
 _COVERING_ERRORS = 5
 """Every plausible curve's parameters lie within this many standard errors."""
 
-_MOST_RATIO = 4
-"""A parameter that must be above 0 is determined if no plausible curve has it this many times larger or smaller."""
-
 _MOST_PROFILE_STEPS = 8
+_NEAR_THE_EDGE = 0.9
 _UNDETERMINED = math.nan, math.nan
 
 
 @dataclass(frozen=True)
 class CurveFit:
     parameters: Mapping[str, tuple[float, float]]
-    """Each one's value and standard error, in the units of `x` and `y`, and in turns. NaN where undetermined."""
+    """Each has a value and a standard error, in the units of `x` and `y` and in turns. They are NaN if undetermined."""
     curve: Callable[[Floats], Floats]
     failure: str | None = None
     directions: Mapping[str, Floats] = field(default_factory=dict)
@@ -47,93 +53,112 @@ class CurveFit:
     """This is how far the curve misses the data beyond their noise, or 0 where that is not significant."""
 
 
-class _Failure(Exception):
-    pass
-
-
 class _Rival(NamedTuple):
-    """Another curve, and by how many standard deviations the data prefer the best one."""
+    """The data prefer the best curve to this one by `sigmas` standard deviations."""
 
     parameters: dict[str, float]
     sigmas: float
 
 
 def fit_curve(
-    model: str,
+    model: str | PluginModel,
     x: Floats,
     y: Floats,
     y_stderr: Floats | None = None,
     fixed: Mapping[str, float] | None = None,
+    guess: Mapping[str, float] | None = None,
     curves: int = 1,
 ) -> CurveFit:
-    """Points with no data are left out. `curves` is the size of the family that this curve belongs to."""
+    """Points with no data are left out. `curves` is the size of the family that this curve belongs to.
+
+    A plugin that is broken raises `InputError`.
+    """
     known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     order = known[np.argsort(x[known], kind="stable")]
     stderr = np.full(len(order), np.nan) if y_stderr is None else y_stderr[order]
+    fixed, guess, (names, unknowns) = fixed or {}, guess or {}, _parameters(model)
     try:
         with np.errstate(all="ignore"):
-            return _Fit(model, x[order], y[order], stderr, fixed or {}).judged(curves)
-    except _Failure as error:
-        return failed_fit(model, str(error))
+            # A lab's `offset` may mean anything.
+            middle = fixed.get("offset") if isinstance(model, str) else None
+            points = _scaled(x[order], y[order], unknowns - len(fixed), middle)
+            problem: Problem = (
+                BuiltinProblem(builtin_model(model), points, fixed, guess)
+                if isinstance(model, str)
+                else PluginProblem(model, points, fixed, guess)
+            )
+            return _BestCurve(problem, points, stderr).judged(names, curves)
+    except FitError as error:
+        return failed_fit(names, str(error))
     except np.linalg.LinAlgError:
-        return failed_fit(model, "the data do not determine its parameters")
+        return failed_fit(names, "the data do not determine its parameters")
 
 
-def failed_fit(model: str, failure: str) -> CurveFit:
-    return CurveFit(dict.fromkeys(FIT_PARAMETERS[model], _UNDETERMINED), lambda x: x * np.nan, failure)
+def failed_fit(parameters: Iterable[str], failure: str) -> CurveFit:
+    return CurveFit(dict.fromkeys(parameters, _UNDETERMINED), lambda x: x * np.nan, failure)
 
 
-class _Fit:
-    """The best curve through some data. Its `numbers` are the free shape numbers and then the factors."""
+def _parameters(model: str | PluginModel) -> tuple[list[str], int]:
+    """Give their names, and the number of unknowns among them."""
+    if not isinstance(model, str):
+        return list(model.parameters), len(model.parameters)
+    declared = parameters_of(builtin_model(model))
+    return list(declared), len({each.pin.place if each.pin else name for name, each in declared.items()})
 
-    def __init__(self, name: str, x: Floats, y: Floats, stderr: Floats, fixed: Mapping[str, float]) -> None:
-        self._name, self._model = name, MODELS[name]
-        unknowns = len(FIT_PARAMETERS[name].keys() - {"period"}) - len(fixed)
-        if (points := len(np.unique(x))) <= unknowns or points < 2:
-            raise _Failure(f"it needs at least {max(unknowns + 1, 2)} points with data, and has {points}")
-        self._span, self._middle, self._spread = Span(x[0], x[-1] - x[0]), fixed.get("offset", y.mean()), y.std()
-        if not self._spread > 1e-13 * np.abs(y).max():
-            raise _Failure("the data are the same at every point")
-        u, v = (x - x[0]) / self._span.length, (y - self._middle) / self._spread
-        pins = [pin(self._span, fixed[name]) for name, pin in self._model.pins.items() if name in fixed]
-        pinned = {place: number for pin in pins for place, number in pin.items()}
-        self._problem = Problem(self._model, u, v, pinned, has_offset="offset" not in fixed)
-        self._shape, self._other_minima = self._problem.minima()
-        self._free = self._problem.free(self._shape)
-        factors, left = self._problem.solve(self._shape)
-        self._numbers = np.concatenate([self._shape[self._free], factors])
-        self._residuals = Residuals(u, v, left, stderr / self._spread, unknowns)
 
-    def judged(self, curves: int) -> CurveFit:
+def _scaled(x: Floats, y: Floats, unknowns: int, middle: float | None) -> Points:
+    if (count := len(np.unique(x))) <= unknowns or count < 2:
+        raise FitError(f"it needs at least {max(unknowns + 1, 2)} points with data, and has {count}")
+    x_range, middle, spread = XRange(x[0], x[-1] - x[0]), y.mean() if middle is None else middle, y.std()
+    if not spread > 1e-13 * np.abs(y).max():
+        raise FitError("the data are the same at every point")
+    return Points(x, (x - x[0]) / x_range.length, (y - middle) / spread, x_range, middle, spread)
+
+
+class _BestCurve:
+    """Its `numbers` are the free coordinates and then the factors."""
+
+    def __init__(self, problem: Problem, points: Points, stderr: Floats) -> None:
+        self._problem, self._points = problem, points
+        self._coordinates, self._other_minima = problem.minima()
+        self._free = problem.free(self._coordinates)
+        factors, left = problem.solve(self._coordinates)
+        self._numbers = np.concatenate([self._coordinates[self._free], factors])
+        self._residuals = Residuals(points.u, points.v, left, stderr / points.spread, len(self._numbers))
+
+    def judged(self, names: Iterable[str], curves: int) -> CurveFit:
         misfit, height = self._residuals.misfit(curves), self._residuals.height
-        sizes = height * self._spread, misfit * self._spread
+        sizes = height * self._points.spread, misfit * self._points.spread
 
         def line(x: Floats) -> Any:
-            return self._middle + self._spread * self._curve(self._numbers, (x - self._span.first) / self._span.length)
+            return self._points.middle + self._points.spread * self._curve(self._numbers, x)
 
         if misfit > MOST_MISFIT * height:
             share = f"{misfit / height:.0%} of" if misfit < height else "more than"
             failure = f"it misses the data by {share} the feature's height, which noise does not explain"
-            return CurveFit(dict.fromkeys(FIT_PARAMETERS[self._name], _UNDETERMINED), line, failure, {}, *sizes)
+            return CurveFit(dict.fromkeys(names, _UNDETERMINED), line, failure, {}, *sizes)
         if not self._residuals.show_a_feature():
-            raise _Failure("it explains no more of the data than it would of noise")
+            raise FitError("it explains no more of the data than it would of noise")
         parameters, directions = self._with_errors(is_misfit=misfit > 0)
         return CurveFit(parameters, line, None, directions, *sizes)
 
     def _with_errors(self, is_misfit: bool) -> tuple[dict[str, tuple[float, float]], dict[str, Floats]]:
         residuals, best = self._residuals, self._parameters(*self._split(self._numbers))
-        influence, leverage = _influence(_slopes(lambda numbers: self._curve(numbers, residuals.u), self._numbers))
+        influence, leverage = _influence(self._slopes(lambda numbers: self._curve(numbers, self._points.x)))
         # The last estimate, known as HC2, allows for uneven noise where there are no error bars.
         variances = [*residuals.variances, np.square(residuals.values) / np.maximum(1 - leverage, 1e-6)]
-        slopes = _slopes(lambda numbers: _apart(self._parameters(*self._split(numbers)), best), self._numbers)
+        slopes = self._slopes(lambda numbers: self._apart(self._parameters(*self._split(numbers)), best))
         moves = np.square(slopes @ influence)
-        errors = np.sqrt(np.max([moves @ each for each in variances], axis=0))
-        rivals = [*map(self._rival, self._other_minima), *self._profiles(influence @ influence.T * variances[0][0])]
-        rivals = [each for each in rivals if each.sigmas < 1.1 * _PLAUSIBLE_SIGMAS]
+        errors = local_errors = np.sqrt(np.max([moves @ each for each in variances], axis=0))
+        profiles, open_places = self._profiles(influence @ influence.T * variances[0][0])
+        rivals = [*map(self._rival, self._other_minima), *profiles]
+        rivals = [each for each in rivals if each.sigmas < 1.1 * PLAUSIBLE_SIGMAS]
         for rival in rivals:
-            reach = max(rival.sigmas, 1) * _COVERING_ERRORS / _PLAUSIBLE_SIGMAS
-            errors = np.fmax(errors, np.abs(_apart(rival.parameters, best)) / reach)
-        lost = self._undetermined([best, *(each.parameters for each in rivals)], dict(zip(best, errors, strict=True)))
+            reach = max(rival.sigmas, 1) * _COVERING_ERRORS / PLAUSIBLE_SIGMAS
+            errors = np.fmax(errors, np.abs(self._apart(rival.parameters, best)) / reach)
+        plausible = [best, *(each.parameters for each in rivals)]
+        widened, local = (dict(zip(best, each, strict=True)) for each in (errors, local_errors))
+        lost = self._problem.undetermined(Uncertainty(plausible, widened, local, open_places))
         if is_misfit:
             # As much of the misfit as is seen may have gone unseen into the parameters.
             errors = np.sqrt(errors**2 + moves.sum(axis=1) * residuals.smooth_squares / len(self._numbers))
@@ -146,94 +171,76 @@ class _Fit:
         }
         return found, dict(zip(best, roots, strict=True))
 
-    def _undetermined(self, plausible: list[dict[str, float]], errors: Mapping[str, float]) -> set[str]:
-        """The optional parameters that the data leave open. Any other that they do fails the fit."""
-        model, best = self._model, plausible[0]
+    def _profiles(self, covariance: Floats) -> tuple[list[_Rival], set[int]]:
+        """Find curves up to the edge of the plausible, on both sides of each coordinate, with the rest fitted again.
 
-        def is_bounded(name: str) -> bool:
-            is_near = all(best[name] / _MOST_RATIO < each[name] < best[name] * _MOST_RATIO for each in plausible)
-            return is_near and best[name] > 2 * errors[name]
-
-        if all(each[model.essential] < 0 for each in plausible):
-            raise _Failure("the data run away from a level, and do not decay")
-        if not is_bounded(model.essential):
-            raise _Failure(f"the data do not determine its {model.essential}")
-        if objection := model.objection(self._span, plausible):
-            raise _Failure(objection)
-        return {name for each, others in model.optional.items() if not is_bounded(each) for name in (each, *others)}
-
-    def _profiles(self, covariance: Floats) -> Iterator[_Rival]:
-        """Curves up to the edge of the plausible, on both sides of each shape number, with the rest fitted again.
-
-        Where the data are poor, that edge lies much further out than the curvature at the minimum says.
+        Where the data are poor, that edge lies much further out than the curvature at the minimum says. The set has the
+        places of the coordinates for which it was not reached.
         """
+        rivals, open_places = [], set()
         for index, place in enumerate(self._free):
-            step = np.zeros(len(self._shape))
+            step = np.zeros(len(self._coordinates))
             step[self._free] = covariance[index, : len(self._free)] / np.sqrt(covariance[index, index])
-            for distance in (-_PLAUSIBLE_SIGMAS, _PLAUSIBLE_SIGMAS):
-                inner, inner_distance, outer_distance = self._shape, 0.0, math.inf
-                for _ in range(_MOST_PROFILE_STEPS):
-                    guess = self._shape + distance * step
-                    if inner_distance:
-                        guess = self._shape + (inner - self._shape) * distance / inner_distance
-                    shape = self._profiled(place, guess)
-                    yield (rival := self._rival(shape))
-                    if shape[place] * self._shape[place] < 0:
-                        # A width or a frequency gives the same curve with either sign, so 0 must not be leapt over.
-                        guess[place] = self._shape[place] / (2 * _MOST_RATIO**2)
-                        yield self._rival(self._profiled(place, guess))
-                    shortfall = _PLAUSIBLE_SIGMAS / max(rival.sigmas, 1e-3)
-                    if 0.92 < shortfall < 1.05:
-                        break
-                    if shortfall > 1:
-                        inner, inner_distance = shape, distance
-                    else:
-                        outer_distance = distance
-                    distance *= min(shortfall**1.5 if shortfall > 1 else shortfall, 3)
-                    if not abs(inner_distance) < abs(distance) < abs(outer_distance):
-                        distance = (inner_distance + outer_distance) / 2
+            for distance in (-PLAUSIBLE_SIGMAS, PLAUSIBLE_SIGMAS):
+                rivals += (side := list(self._profile(place, step, distance)))
+                if not any(each.sigmas > _NEAR_THE_EDGE * PLAUSIBLE_SIGMAS for each in side):
+                    open_places.add(place)
+        return rivals, open_places
 
-    def _profiled(self, place: int, guess: Floats) -> Floats:
-        return self._problem.holding(place, guess[place]).descend(guess, tolerance=1e-4).shape
+    def _profile(self, place: int, step: Floats, distance: float) -> Iterator[_Rival]:
+        best = self._coordinates
+        inner, inner_distance, outer_distance = best, 0.0, math.inf
+        for _ in range(_MOST_PROFILE_STEPS):
+            start = best + ((inner - best) * distance / inner_distance if inner_distance else distance * step)
+            found = self._problem.profiled(place, start)
+            yield (rival := self._rival(found))
+            if found[place] * best[place] < 0:
+                # A width or a frequency gives the same curve with either sign, so 0 must not be leapt over.
+                start[place] = best[place] / (2 * MOST_RATIO**2)
+                yield self._rival(self._problem.profiled(place, start))
+            shortfall = PLAUSIBLE_SIGMAS / max(rival.sigmas, 1e-3)
+            if 0.92 < shortfall < 1.05:
+                return
+            if shortfall > 1:
+                inner, inner_distance = found, distance
+            else:
+                outer_distance = distance
+            distance *= min(shortfall**1.5 if shortfall > 1 else shortfall, 3)
+            if not abs(inner_distance) < abs(distance) < abs(outer_distance):
+                distance = (inner_distance + outer_distance) / 2
 
-    def _rival(self, shape: Floats) -> _Rival:
-        factors, left = self._problem.solve(shape)
+    def _rival(self, coordinates: Floats) -> _Rival:
+        factors, left = self._problem.solve(coordinates)
         worse = max(float(left @ left) - self._residuals.squares, 0)
         variance = self._residuals.variance_along(left - self._residuals.values)
-        return _Rival(self._parameters(shape, factors), math.sqrt(worse / variance))
+        return _Rival(self._parameters(coordinates, factors), math.sqrt(worse / variance))
 
     def _split(self, numbers: Floats) -> tuple[Floats, Floats]:
-        shape = self._shape.copy()
-        shape[self._free] = numbers[: len(self._free)]
-        return shape, numbers[len(self._free) :]
+        coordinates = self._coordinates.copy()
+        coordinates[self._free] = numbers[: len(self._free)]
+        return coordinates, numbers[len(self._free) :]
 
-    def _curve(self, numbers: Floats, u: Floats) -> Any:
-        shape, factors = self._split(numbers)
-        return self._problem.design(shape, u) @ factors
+    def _curve(self, numbers: Floats, x: Floats) -> Any:
+        return self._problem.curve(*self._split(numbers), x)
 
-    def _parameters(self, shape: Floats, factors: Floats) -> dict[str, float]:
-        *scaled, offset = np.append(factors, [] if self._problem.has_offset else [0]) * self._spread
-        found = self._model.parameters(self._span, *shape, *scaled) | {"offset": self._middle + offset}
-        return {name: float(_wrapped(value) if name == "phase" else value) for name, value in found.items()}
+    def _parameters(self, coordinates: Floats, factors: Floats) -> dict[str, float]:
+        return self._within_a_turn(self._problem.values(coordinates, factors))
 
+    def _apart(self, other: Mapping[str, float], best: Mapping[str, float]) -> Floats:
+        return np.array([*self._within_a_turn({name: other[name] - value for name, value in best.items()}).values()])
 
-def _slopes(function: Callable[[Floats], Any], numbers: Floats) -> Floats:
-    """The derivatives of each of a function's values, by each number."""
-    steps = np.diag(1e-7 * np.maximum(np.abs(numbers), 1e-2))
-    return np.stack([(function(numbers + s) - function(numbers - s)) / (2 * s.max()) for s in steps], axis=-1)
+    def _within_a_turn(self, values: Mapping[str, float]) -> dict[str, float]:
+        cyclic = "phase" if self._problem.has_phase else None
+        return {name: float(wrapped(value) if name == cyclic else value) for name, value in values.items()}
+
+    def _slopes(self, function: Callable[[Floats], Any]) -> Floats:
+        """Give the derivatives of each of a function's values, by each of the numbers."""
+        numbers, steps = self._numbers, np.diag(self._problem.steps(self._numbers))
+        return np.stack([(function(numbers + s) - function(numbers - s)) / (2 * s.max()) for s in steps], axis=-1)
 
 
 def _influence(slopes: Floats) -> tuple[Floats, Floats]:
-    """How far each point moves each number, and how far it moves the curve at its own place."""
+    """Give how far each point moves each number, and how far it moves the curve at its own place."""
     sizes = np.linalg.norm(slopes, axis=0)
     left, singular, right = np.linalg.svd(slopes / sizes, full_matrices=False)
     return (right.T / singular) @ left.T / sizes[:, np.newaxis], np.square(left).sum(axis=1)
-
-
-def _apart(other: Mapping[str, float], best: Mapping[str, float]) -> Floats:
-    changes = {name: other[name] - value for name, value in best.items()}
-    return np.array([_wrapped(change) if name == "phase" else change for name, change in changes.items()])
-
-
-def _wrapped(turns: Any) -> Any:
-    return turns - np.ceil(turns - 0.5)

@@ -11,15 +11,17 @@ import numpy as np
 
 from qhil.model import steps
 from qhil.model.analysis import FitSpec
+from qhil.model.fits.lookup import builtin_model
 from qhil.model.scan import Scan
 from qhil.results.analysis.averages import padded
 from qhil.results.analysis.estimates import Estimate, NoiseSource
-from qhil.results.analysis.fit_models import MODELS
 from qhil.results.analysis.fits.curve import MOST_MISFIT, CurveFit, failed_fit, fit_curve
-from qhil.results.analysis.tally import Floats, axis_arrays
+from qhil.results.analysis.tally import axis_arrays
 from qhil.results.analysis.verdicts import Namespace
 from qhil.results.store.findings import Fit, Parameter
 from qhil.results.store.layout import Dims
+from qhil.support.arrays import Floats
+from qhil.support.errors import QhilError
 
 _MOST_LINE_VALUES = 100_000
 
@@ -51,16 +53,24 @@ class Family:
 def fit_family(name: str, spec: FitSpec, known: Namespace) -> Family:
     """This also adds the fit's parameters to what is known."""
     scan, y = known.scan, known.evaluate(spec.y)
-    x = _x_of(scan, spec)
+    x = x_of(scan, spec)
     dims = tuple(slot for place, slot in enumerate(spec.slots) if slot and place != spec.along)
     curves = Curves(dims, x, _by_curve(scan, spec, y.value), _by_curve(scan, spec, y.stderr))
     shape, gap, notes = curves.y.shape[:-1], None, []
-    failure: str | None
+    fine, failure = _finer(x, curves.y.size), None
+    fitted = []
     if (_by_curve(scan, spec, y.undetermined) & np.isfinite(x)).any():
         failure = known.cause(spec.y) or f"`y: {spec.y.text}` has no finite value{known.where(y.undetermined)}"
-        fitted = [failed_fit(spec.model, failure)] * math.prod(shape)
     else:
-        fitted, failure = _fitted(name, spec, scan, curves)
+        try:
+            fitted, failure = _fitted(name, spec, scan, curves)
+            with np.errstate(all="ignore"):
+                drawn = np.array([each.curve(fine) for each in fitted]).reshape(*shape, -1)
+        except QhilError as error:  # A plugin that is broken fails its fit, and the run is stored all the same.
+            fitted, failure = [], error.cause
+    if not fitted:
+        fitted = [failed_fit(spec.parameters, failure or "")] * math.prod(shape)
+        drawn = np.full((*shape, len(fine)), np.nan)
     if not failure and (gaps := [each.failure for each in fitted if each.failure]):
         where = known.where(_by_slot(scan, spec, [bool(each.failure) for each in fitted]))
         gap = f"the fit '{name}' has no value for {len(gaps)} of its {len(fitted)} curves, first{where}: {gaps[0]}"
@@ -70,15 +80,12 @@ def fit_family(name: str, spec: FitSpec, known: Namespace) -> Family:
     parameters = _publish(name, spec, fitted, known, f"the fit '{name}' failed: {failure}" if failure else gap)
     known.failed |= {f"{name}.{parameter}" for parameter in parameters if failure}
     fit = Fit(spec.model, spec.x.text, spec.y.text, parameters, tuple(dim for dim, _ in dims), failure, spec.required)
-    fine = _finer(x, curves.y.size)
-    with np.errstate(all="ignore"):
-        lines = Lines(fine, np.array([each.curve(fine) for each in fitted]).reshape(*shape, -1))
-    return Family(fit, curves, lines, tuple(notes))
+    return Family(fit, curves, Lines(fine, drawn), tuple(notes))
 
 
 def _fitted(name: str, spec: FitSpec, scan: Scan, curves: Curves) -> tuple[list[CurveFit], str | None]:
     """Each curve's fit, and why the family as a whole fails, if it does."""
-    length, lengths = MODELS[spec.model].pulse_length, None
+    length, lengths = None if spec.plugin else builtin_model(spec.model).pulse_length, None
     # A length that the experiment judges or uses must come from the data.
     if length and length not in spec.fixed and f"{name}.{length}" not in scan.analysis.used_names:
         lengths = _played_lengths(scan, spec, curves.x)
@@ -88,7 +95,8 @@ def _fitted(name: str, spec: FitSpec, scan: Scan, curves: Curves) -> tuple[list[
         fixed = dict(spec.fixed)
         if length and lengths is not None and lengths[at] > 0:
             fixed[length] = float(lengths[at])
-        fitted.append(fit_curve(spec.model, curves.x, curves.y[at], curves.y_stderr[at], fixed, len(points)))
+        y, y_stderr = curves.y[at], curves.y_stderr[at]
+        fitted.append(fit_curve(spec.plugin or spec.model, curves.x, y, y_stderr, fixed, spec.guess, len(points)))
     # A faint curve is held to the family's feature, so that its background does not fail the run once shots resolve it.
     height = max(each.height for each in fitted)
     failed = [each for each in fitted if each.misfit > MOST_MISFIT * height]
@@ -97,6 +105,8 @@ def _fitted(name: str, spec: FitSpec, scan: Scan, curves: Curves) -> tuple[list[
         if failed and lengths is not None
         else ""
     )
+    if failed and spec.plugin:
+        hint = f"; check '{spec.model}' and its `guess`"
     if not (failed := failed or (fitted if all(each.failure for each in fitted) else [])):
         return fitted, None
     share = f" (in {len(failed)} of {len(fitted)} curves)" if len(fitted) > 1 else ""
@@ -126,7 +136,7 @@ def _publish(
     return parameters
 
 
-def _x_of(scan: Scan, spec: FitSpec) -> Floats:
+def x_of(scan: Scan, spec: FitSpec) -> Floats:
     follows, size = spec.slots[spec.along] or ("", 0)
     return np.ravel(spec.x.evaluate({follows: np.arange(size)} | axis_arrays(scan, scan.box, spec.x.names)))
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from qhil.results.analysis.fits.builtin_search import LEAST_NOISE
-from qhil.results.analysis.tally import Floats
+from qhil.results.analysis.fits.problem import LEAST_NOISE
+from qhil.support.arrays import Floats
 
 FALSE_ALARMS = 1e-4
 """Pure noise may pass for a feature, or for a misfit, about this often."""

@@ -1,0 +1,1 @@
+"""The built-in fit models. Each module here is the model of its name, and holds it as `MODEL`."""
