@@ -81,6 +81,10 @@ def plan_for(scan: Scan, runner: str = "sim") -> Plan:
 
 
 def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly) -> Prepared:
+    if any(fit.plugin for fit in scan.analysis.fits.values()):
+        from qhil.results.analysis.fits.trial import try_plugin_models
+
+        try_plugin_models(scan)
     plan = plan_for(scan, runner)
     from qhil.runners.checking import check_plan
 
