@@ -24,7 +24,7 @@ _PATHS = 4
 
 def phases_that_fit(waves: Iterable[Wave]) -> int:
     """How many phases within a quarter turn each of these pulses could have."""
-    pulses = {tuple((part.shape, round(abs(part.factor), 9)) for part in wave.parts): wave for wave in waves}
+    pulses = {tuple((part.envelope, round(abs(part.factor), 9)) for part in wave.parts): wave for wave in waves}
     samples = sum(wave.length_ns for wave in pulses.values())
     return min(WAVEFORM_SAMPLES // samples, WAVEFORMS // len(pulses)) // _PATHS
 
