@@ -11,7 +11,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import typer
 
+from qhil.cli.commands import app
 from qhil.model import limits
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
@@ -53,6 +55,20 @@ def test_links_lead_somewhere(page):
         assert linked.exists(), target
         headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_page_is_in_the_index():
+    docs = ROOT / "docs"
+    index = (docs / "README.md").read_text()
+    assert [page.name for page in docs.glob("*/*.md") if f"({page.relative_to(docs).as_posix()})" not in index] == []
+
+
+def test_every_option_is_in_the_manual():
+    commands = typer.main.get_command(app).commands
+    options = [(name, each.opts) for name, command in commands.items() for each in command.params]
+    manual = "\n".join(page.read_text() for page in PAGES)
+    flags = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", manual))
+    assert [(name, forms) for name, forms in options if forms[0].startswith("-") and flags.isdisjoint(forms)] == []
 
 
 def test_every_key_is_in_the_manual():
