@@ -18,8 +18,11 @@ def schema(kind: Annotated[Kind, typer.Argument(help="Which kind of file.")]) ->
 
 
 def schema_text(kind: Kind) -> str:
+    from qhil.devices.physics.catalogue import with_built_in_models
     from qhil.model.spec.bench import Bench
     from qhil.model.spec.experiment import Experiment
 
-    generated = (Experiment if kind is Kind.experiment else Bench).model_json_schema()
+    generated = (
+        Experiment.model_json_schema() if kind is Kind.experiment else with_built_in_models(Bench.model_json_schema())
+    )
     return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **generated}, indent=1) + "\n"

@@ -1,100 +1,40 @@
-"""What a bench's `simulate:` section says is wired to the instruments. Channels are given by their bench names."""
+"""What a bench's `simulate:` section wires to the instruments. Each model reads its own keys, in `devices/physics`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
+from qhil.model.quantities.scope import Scope
+from qhil.model.wiring import Channel
+from qhil.model.yaml_text import Table
 from qhil.support.errors import Location
+from qhil.support.plugins import Plugin
 
 
 @dataclass(frozen=True)
-class Resonator:
-    frequency_hz: float
-    linewidth_hz: float
-    shift_hz: float
-    noise: float
+class BenchNames:
+    """What a device's keys may refer to: the bench's channels and its calibration entries, but no param or axis."""
+
+    channels: Mapping[str, Channel]
+    entries: Mapping[str, str]
+    empty_entries: Mapping[str, Location]
+
+    def scope(self, location: Location) -> Scope:
+        scope = Scope()
+        scope.empty_entries.update(self.empty_entries)
+        for name, text in self.entries.items():
+            scope.define_expression(name, "a calibration entry", text, location)
+        return scope
 
 
 @dataclass(frozen=True)
-class Transmon:
+class SimulatedDevice:
     location: Location
-    drive: str | None
-    readout: str | None
-    frequency_hz: float
-    rabi_rate_hz: float
-    t1_s: float
-    t2_s: float
-    """Both are infinite where the bench leaves them out."""
-    resonator: Resonator | None
-
-
-@dataclass(frozen=True)
-class Ion:
-    location: Location
-    drive: str | None
-    reset: str | None
-    detect: str
-    counter: str
-    frequency_hz: float
-    rabi_rate_hz: float
-    bright_hz: float
-    dark_hz: float
-
-
-@dataclass(frozen=True)
-class Cable:
-    """An output looped back to an input. The signal arrives `delay_ns` later, times `gain`, turned by `phase_turns`."""
-
-    location: Location
-    source: str
-    target: str
-    delay_ns: int
-    gain: float
-    phase_turns: float
-    noise: float
-
-
-@dataclass(frozen=True)
-class ChainedIon:
-    tones: tuple[str, ...]
-    reset: str
-    detect: str
-    counter: str
-    frequency_hz: float
-    rabi_rate_hz: float
-
-
-@dataclass(frozen=True)
-class IonPair:
-    ions: tuple[int, int]
-    detuning_hz: float
-    rate_hz: float
-
-
-@dataclass(frozen=True)
-class IonChain:
-    location: Location
-    cool: str
-    ions: tuple[ChainedIon, ...]
-    ms_frequency_hz: float
-    pairs: tuple[IonPair, ...]
-    bright_hz: float
-    dark_hz: float
-    t2_s: float
-
-
-@dataclass(frozen=True)
-class FluxCoupling:
-    qubits: tuple[int, int]
-    flux: str
-    amplitude: float
-    detuning_hz: float
-    rate_hz: float
-
-
-@dataclass(frozen=True)
-class CoupledTransmons:
-    location: Location
-    qubits: tuple[Transmon, ...]
-    couplings: tuple[FluxCoupling, ...]
-
-
-SimulatedDevice = Transmon | Ion | Cable | IonChain | CoupledTransmons
+    model: str
+    keys: Table
+    """Every key but `model` is here as it was written."""
+    plugin: Plugin | None = field(compare=False)
+    """A built-in model has none."""
+    names: BenchNames = field(compare=False, repr=False)
+    read: list[Any] = field(default_factory=list, init=False, compare=False, repr=False)
+    """The model is kept here once its keys have been read, so that each batch need only copy it."""

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qhil.devices.physics.building import check_devices
 from qhil.model.resolve.circuit import CircuitRequest, CircuitShot
 from qhil.model.resolve.loading import load_scan, reload_scan
 from qhil.model.scan import Scan
@@ -47,7 +48,9 @@ def load(
     overrides: Mapping[str, object] | None = None,
 ) -> Scan:
     current_folder()
-    return load_scan(experiment, bench, {name: str(value) for name, value in (overrides or {}).items()}, read_circuit)
+    scan = load_scan(experiment, bench, {name: str(value) for name, value in (overrides or {}).items()}, read_circuit)
+    check_devices(scan.simulated, imports_plugins=False)
+    return scan
 
 
 def load_stored(path: Path) -> tuple[Scan, Provenance]:
@@ -85,10 +88,12 @@ def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly) -> Pr
         from qhil.results.analysis.fits.trial import try_plugin_models
 
         try_plugin_models(scan)
+    backends = backends_of(scan, runner)
+    check_devices(scan.simulated, imports_plugins="hardware" not in backends.values())
     plan = plan_for(scan, runner)
     from qhil.runners.checking import check_plan
 
-    return Prepared(scan, plan, check_plan(scan, plan, progress), runner, backends_of(scan, runner))
+    return Prepared(scan, plan, check_plan(scan, plan, progress), runner, backends)
 
 
 def runner_named(wiring: Wiring, name: str) -> Runner:

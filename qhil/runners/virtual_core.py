@@ -28,7 +28,7 @@ from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_pll_n
 from qhil.devices.artiq.virtual.isolation import isolated
 from qhil.devices.artiq.virtual.session import Session
 from qhil.devices.cosimulator import Cosimulator
-from qhil.devices.physics.building import build_devices
+from qhil.devices.physics.building import build_devices, check_devices
 from qhil.model.quantities.units import TIME, format_quantity
 from qhil.model.resolve.loading import LoadedBench, load_bench
 from qhil.model.spec.bench import Bench
@@ -83,6 +83,7 @@ def serve(request: CoreRequest) -> None:
     bench = load_bench(_bench_around(request.bench) if request.bench.suffix == ".py" else request.bench)
     core = _choose_core(bench.wiring, request.instrument)
     _check_files(request)
+    check_devices(bench.simulated)
     version = request.artiq_version or major_version(core)
     require_known(version)
     device_db = load_device_db(core)

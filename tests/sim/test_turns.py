@@ -50,7 +50,8 @@ def test_a_drifting_device_leaves_no_step_between_blocks(tmp_path, monkeypatch):
 
     def drifting(self, batch, seed):
         ion = self._scan.simulated["ion"]
-        self._scan = replace(self._scan, simulated={"ion": replace(ion, bright_hz=100_000 * (1 - batch.index / 120))})
+        keys = {**ion.keys, "bright": f"100 kHz * (1 - {batch.index} / 120)"}
+        self._scan = replace(self._scan, simulated={"ion": replace(ion, keys=keys)})
         simulate(self, batch, seed)
 
     monkeypatch.setattr(rig.Rig, "_simulate", drifting)

@@ -1,17 +1,28 @@
-"""Models of what a bench's `simulate:` section wires to the instruments. They hear ports, and see only the trace.
+"""From a bench's `simulate:` section to the listeners of one batch. No numba is imported before one is built."""
 
-A model is one module: a `build` function that lays `Tap`s on ports, and one jitted loop over `spans.next_step`.
-"""
-
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 
-from qhil.artefacts.trace import Listener, Source, Waves
-from qhil.devices.physics.compiled.listener import Connections
-from qhil.devices.physics.models import cable, coupled_transmons, ion, ion_chain, transmon
-from qhil.model.simulated import Cable, CoupledTransmons, Ion, IonChain, SimulatedDevice, Transmon
+from qhil.artefacts.trace import Events, Listener, Response, Source, Waves
+from qhil.devices.physics.catalogue import model_class
+from qhil.devices.physics.connections import Connections
+from qhil.devices.physics.device_model import DeviceModel, overrides
+from qhil.devices.physics.keys import Keys, channels_named, read_keys
+from qhil.devices.physics.numpy_listener import AnswerError
+from qhil.model.simulated import SimulatedDevice
 from qhil.model.wiring import Wiring
+from qhil.support.errors import InputError, located
+
+
+def check_devices(simulated: Mapping[str, SimulatedDevice], imports_plugins: bool = True) -> None:
+    """Raise `InputError` at the first mistake in a device's keys. A lab's model must be imported to tell."""
+    for device in simulated.values():
+        if imports_plugins or device.plugin is None:
+            _groups_of_keys(device)
 
 
 def build_devices(
@@ -21,25 +32,50 @@ def build_devices(
     waves: Waves,
     seed: np.random.SeedSequence,
 ) -> list[Listener]:
-    """Fresh devices for one batch, without those that no input listens to.
+    """Make fresh devices for one batch, leaving out those that no input listens to.
 
     Each draws from a stream of its own, picked by its name, so adding a device leaves the others' data as it was.
     """
-    devices: list[Listener] = []
-    for name, model in simulated.items():
+    bench_keys = [group for device in simulated.values() for group in _groups_of_keys(device)]
+    listeners: list[Listener] = []
+    for name, device in simulated.items():
         stream = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *name.encode()))
-        connections = Connections(wiring, sources, waves, int(stream.generate_state(1, np.uint64)[0]))
-        match model:
-            case Transmon():
-                device = transmon.build(model, connections, simulated.values())
-            case Ion():
-                device = ion.build(model, connections)
-            case IonChain():
-                device = ion_chain.build(model, connections)
-            case CoupledTransmons():
-                device = coupled_transmons.build(model, connections, simulated.values())
-            case Cable():
-                device = cable.build(model, connections)
-        if device is not None:
-            devices.append(device)
-    return devices
+        connections = Connections(wiring, sources, waves, int(stream.generate_state(1, np.uint64)[0]), bench_keys)
+        with _blamed(device):
+            model = copy.deepcopy(_groups_of_keys(device)[-1])
+            assert isinstance(model, DeviceModel)
+            listener = model.connect(connections)
+        if listener is not None:
+            is_compiled = device.plugin is None and overrides(type(model), "connect")
+            listeners.append(listener if is_compiled else _BlamedListener(listener, device))
+    return listeners
+
+
+def _groups_of_keys(device: SimulatedDevice) -> list[Keys]:
+    if not device.read:
+        kind = model_class(device)
+        with _blamed(device):
+            groups = read_keys(kind, device)
+            if not overrides(kind, "connect") and not channels_named(groups[-1], "input"):
+                raise AnswerError("is wired to no input", "Give it a key of type `Input`, and the key a channel.")
+        device.read.extend(groups)
+    return device.read
+
+
+@contextmanager
+def _blamed(device: SimulatedDevice) -> Iterator[None]:
+    try:
+        with located(device.location), device.plugin.blamed() if device.plugin else nullcontext():
+            yield
+    except AnswerError as error:
+        raise InputError(f"the device model '{device.model}' {error.cause}", error.remedy, device.location) from None
+
+
+@dataclass(frozen=True)
+class _BlamedListener:
+    listener: Listener
+    device: SimulatedDevice
+
+    def respond(self, events: Events, response: Response) -> None:
+        with _blamed(self.device):
+            self.listener.respond(events, response)

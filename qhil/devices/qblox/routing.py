@@ -141,6 +141,7 @@ class Routing:
             output=f"{instrument}.{self.output}" if self.output else None,
             input=f"{instrument}.{self.input}" if self.input else None,
             lo_hz=self.lo_hz,
+            reads="iq" if self.input else None,
             amplitude_step=2**-15,
             twos_complement=True,
             frequency_step_hz=0.25,

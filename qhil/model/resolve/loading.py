@@ -107,7 +107,7 @@ def load_bench(bench: Bench | str | Path, files: Files | None = None, named_at: 
         data = parse_yaml(files.read(source, written.where(written.calibration)), calibration_file)
     calibration = Calibration(data, written.location, scope)
     wiring = resolve_bench(written, path.parent, scope, files)
-    simulated = resolve_simulated(written.simulate, wiring.channels, scope)
+    simulated = resolve_simulated(written, path.parent, wiring.channels, scope, files)
     return LoadedBench(path, written, wiring, simulated, calibration, calibration_file, scope, files)
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from qhil.model.spec.document import Document
 from qhil.model.spec.experiment import Measure, Pulse, Step
 from qhil.model.spec.schema import Expression, Model, Name, Names, as_text
 from qhil.model.spec.settings import Settings
-from qhil.model.yaml_text import location_of
+from qhil.model.yaml_text import Items, Table, Text, location_of
 from qhil.support.errors import InputError, Location, suggest
 
 
@@ -34,30 +34,30 @@ def _picked_by(key: str, kinds: Mapping[str, type[Model]]) -> BeforeValidator:
 class QbloxInstrument(Model):
     type: Literal["qblox"]
     modules: dict[Name, Literal["QCM", "QCM-RF", "QRM", "QRM-RF", "QRC"]]
-    """By slot."""
+    """Each slot's number maps to the type of its module."""
     address: Name | None = None
-    """Used by the `hardware` backend alone."""
+    """Only the `hardware` backend uses the address."""
     isa: Expression = "2"
     settings: Settings = Field(default_factory=dict)
-    """The Cluster's own parameters, by the vendor's names. `keep` accepts one as it is found."""
+    """These are the Cluster's own parameters, by the vendor's names. `keep` accepts one as it is found."""
 
 
 class ArtiqInstrument(Model):
     type: Literal["artiq"]
     device_db: Name
-    """A `.py` file, which is executed, or JSON."""
+    """The device database is a `.py` file, which is executed, or a JSON file."""
     acts_as: dict[Name, Name] = Field(default_factory=dict)
-    """A device's or a class's name, to the ARTIQ class that it behaves as."""
+    """The name of a device or a class maps to the ARTIQ class that it behaves as."""
     cpu_costs: dict[Name, Expression] = Field(default_factory=dict)
     underflow: Literal["refuse", "warn"] = "refuse"
     lanes: Expression = "8"
-    """The gateware's `sed_lanes`."""
+    """This must equal the gateware's `sed_lanes`."""
     initialise: bool = False
     """Start each run by initialising the cards that it uses."""
     bin: Name | None = None
-    """The folder with the lab's `artiq_run`. Default: on the PATH."""
+    """This folder holds the lab's `artiq_run`. By default it is looked for on the PATH."""
     master: Name | None = None
-    """`host` or `host:port` of the `artiq_master` that owns the core device."""
+    """The `artiq_master` that owns the core device is at this `host` or `host:port`."""
 
 
 class ShutterLatency(Model):
@@ -89,21 +89,21 @@ class Channel(Model):
     attenuation: Expression | None = None
     time_of_flight: Expression | None = None
     latency: Latency | None = None
-    """The delay from the connector to the device. A shutter has one to `open` and one to `close`."""
+    """This is the delay from the connector to the device. A shutter has one to `open` and one to `close`."""
     inverted: bool = False
     """The line is active when it is low."""
     offset: Expression | None = None
-    """A bias, which every run on this instrument applies."""
+    """Every run on this instrument applies this bias."""
     slew: Expression | None = None
-    """The fastest that the bias may change outside a shot, in full scales for each unit of time: `0.1 / ms`."""
+    """Outside a shot the bias changes no faster than this, in full scales for each unit of time: `0.1 / ms`."""
     max_amplitude: Expression | None = None
-    """The limit on all that this channel's port carries at one time, at the bench's attenuation."""
+    """This limits all that the channel's port carries at one time, at the bench's attenuation."""
     max_rate: Expression | None = None
-    """The most counts a second, for the check of input buffers."""
+    """The check of input buffers assumes at most this many counts a second."""
     idle: Literal["disabled", "enabled", "keep"] | None = None
-    """What the output does outside a run. By default it holds its `offset`, and is off if it has none."""
+    """This says what the output does outside a run. By default it holds its `offset`, and is off if it has none."""
     settings: Settings = Field(default_factory=dict)
-    """Parameters of this channel's sequencer or module, by the vendor's names. `keep` accepts one as it is found."""
+    """These are its sequencer's or module's parameters, by the vendor's names. `keep` accepts one as it is found."""
 
 
 class Link(Model):
@@ -113,115 +113,24 @@ class Link(Model):
     jitter: Expression = "0 ns"
 
 
-class Resonator(Model):
-    frequency: Expression
-    linewidth: Expression
-    shift: Expression = "0 Hz"
-    noise: Expression = "0"
-
-
-class Transmon(Model):
-    model: Literal["transmon"]
-    drive: Name | None = None
-    readout: Name | None = None
-    frequency: Expression
-    rabi_rate: Expression
-    t1: Expression | None = None
-    t2: Expression | None = None
-    resonator: Resonator | None = None
-
-
-class Ion(Model):
-    model: Literal["ion"]
-    drive: Name | None = None
-    reset: Name | None = None
-    detect: Name
-    counter: Name
-    frequency: Expression
-    rabi_rate: Expression
-    bright: Expression
-    dark: Expression = "0 Hz"
-
-
-class Cable(Model):
-    model: Literal["cable"]
-    from_: Name = Field(alias="from")
-    to: Name
-    delay: Expression = "0 ns"
-    gain: Expression = "1"
-    phase: Expression = "0 deg"
-    noise: Expression = "0"
-
-
-class ChainedIon(Model):
-    tones: Names
-    reset: Name
-    detect: Name
-    counter: Name
-    frequency: Expression
-    rabi_rate: Expression
-
-
-class IonPair(Model):
-    ions: tuple[Expression, Expression]
-    detuning: Expression
-    """Of each tone, from the chain's `ms_frequency`."""
-    rate: Expression
-    """Turns of the MS angle in a second."""
-
-
-class IonChain(Model):
-    model: Literal["ion_chain"]
-    cool: Name
-    """The spins' phases count from the instant at which this comes on."""
-    ions: tuple[ChainedIon, ...]
-    ms_frequency: Expression = "0 Hz"
-    pairs: tuple[IonPair, ...] = ()
-    bright: Expression
-    dark: Expression = "0 Hz"
-    t2: Expression | None = None
-
-
-class ChipQubit(Transmon):
-    model: Literal["transmon"] = "transmon"
-
-
-class FluxCoupling(Model):
-    qubits: tuple[Expression, Expression]
-    """The second is the one that `flux` tunes."""
-    flux: Name
-    amplitude: Expression
-    """The level at which the states 11 and 02 meet."""
-    detuning: Expression
-    """How far the second qubit's frequency has fallen at that level."""
-    rate: Expression
-    """Round trips from 11 to 02 in a second, at that level."""
-
-
-class CoupledTransmons(Model):
-    model: Literal["coupled_transmons"]
-    qubits: tuple[ChipQubit, ...]
-    couplings: tuple[FluxCoupling, ...] = ()
-
-
 class IonQubit(Model):
     tones: tuple[Name, Name]
-    """The DDS channel for a lone tone and for the blue one, and that for the red one."""
+    """The first DDS channel plays a lone tone or the blue one, and the second plays the red one."""
     reset: Pulse
     detect: Names
     counter: Name
     threshold: Expression
-    """The least count of a bright ion."""
+    """An ion is bright from this count up."""
 
 
 class IonGates(Model):
     type: Literal["ions"]
     prepare: tuple[Step, ...] = ()
-    """Played as each shot begins."""
+    """These steps are played as each shot begins."""
     qubit_toml: Name
     gate_toml: Name
     raman_reference: Expression
-    """The light's frequency with the DDS at 0."""
+    """The light has this frequency with the DDS at 0."""
     qubits: tuple[IonQubit, ...]
 
 
@@ -235,13 +144,13 @@ class CzGate(Model):
     qubits: tuple[Expression, Expression]
     pulse: Pulse
     rz: tuple[Expression, Expression] = ("0", "0")
-    """The Z rotation of each qubit that makes the pulse a CZ gate."""
+    """These Z rotations, one for each qubit, make the pulse a CZ gate."""
 
 
 class TransmonGates(Model):
     type: Literal["transmons"]
     prepare: tuple[Step, ...]
-    """Played as each shot begins. It must leave every qubit in state 0."""
+    """These steps are played as each shot begins. They must leave every qubit in state 0."""
     qubits: tuple[TransmonQubit, ...]
     cz: tuple[CzGate, ...] = ()
 
@@ -249,19 +158,37 @@ class TransmonGates(Model):
 Instrument = Annotated[
     QbloxInstrument | ArtiqInstrument, _picked_by("type", {"qblox": QbloxInstrument, "artiq": ArtiqInstrument})
 ]
-_MODELS: Mapping[str, type[Model]] = {
-    "transmon": Transmon,
-    "ion": Ion,
-    "cable": Cable,
-    "ion_chain": IonChain,
-    "coupled_transmons": CoupledTransmons,
-}
-Device = Annotated[Transmon | Ion | Cable | IonChain | CoupledTransmons, _picked_by("model", _MODELS)]
 Gates = Annotated[IonGates | TransmonGates, _picked_by("type", {"ions": IonGates, "transmons": TransmonGates})]
 
 
+def _as_written(data: Any) -> Any:
+    """Python's values become the text, lists and tables that YAML would have given."""
+    if data is None or isinstance(data, Text | Table | Items):
+        return data
+    if isinstance(data, Mapping):
+        return {as_text(key): _as_written(each) for key, each in data.items()}
+    if isinstance(data, Iterable) and not isinstance(data, str):
+        return [_as_written(each) for each in data]
+    return str(data).lower() if isinstance(data, bool) else as_text(data)
+
+
+def _as_device(data: Any) -> Any:
+    keys = _as_written(data)
+    if not isinstance(keys, dict) or not isinstance(keys.get("model"), str):
+        raise ValueError("needs a `model`: a built-in's name, such as transmon, or a lab's own as module:Class")
+    return keys
+
+
+Device = Annotated[
+    dict[str, Any],
+    PlainValidator(_as_device),
+    WithJsonSchema({"type": "object", "properties": {"model": {"type": "string"}}, "required": ["model"]}),
+]
+"""The model that a device names reads its other keys, in `devices/physics`."""
+
+
 class Bench(Document):
-    """A bench. Build it with the keys of the YAML file; nested parts may be plain dicts and lists."""
+    """Build a bench with the keys of the YAML file; nested parts may be plain dicts and lists."""
 
     name: Name = "bench"
     calibration: Name | None = None
@@ -269,8 +196,8 @@ class Bench(Document):
     channels: dict[Name, Channel]
     links: tuple[Link, ...] = ()
     runners: dict[Name, dict[Name, Names]] = Field(default_factory=dict)
-    """Each instrument's backend, and optionally `passes`."""
+    """A runner gives each instrument's backend, and optionally `passes`."""
     circuits: Gates | None = None
-    """How a circuit's gates are played."""
+    """This says how a circuit's gates are played."""
     simulate: dict[Name, Device] = Field(default_factory=dict)
-    """What the simulated instruments are wired to. The compiler never reads this."""
+    """The simulated instruments are wired to these devices. The compiler never reads them."""

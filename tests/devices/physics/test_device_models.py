@@ -15,7 +15,7 @@ DRIVE, SECOND_DRIVE, READOUT = range(3)
 TRANSMON = [
     Source("q0.drive", "cluster.4.out0", lo_hz=5e9),
     Source("q0.drive", "cluster.4.out0", lo_hz=5e9),
-    Source("q0.readout", "cluster.6.out0", "cluster.6.in0", lo_hz=7.1e9),
+    Source("q0.readout", "cluster.6.out0", "cluster.6.in0", lo_hz=7.1e9, reads="iq"),
 ]
 GAUSSIAN = np.exp(-0.5 * ((np.arange(40) - 19.5) / 10) ** 2)
 LOOPBACK = f"""
@@ -158,7 +158,9 @@ def test_the_ion_follows_rabis_formula_and_counts_are_poisson(detuning_hz, level
         *window(70_000, 300_000, 3),
         *window(400_000, 500_000, 3),
     ]
-    readings, *_ = play(BENCHES / "ion.yaml", [*outputs, Source("pmt", input="kasli.pmt")], rows, shots=6000)
+    readings, *_ = play(
+        BENCHES / "ion.yaml", [*outputs, Source("pmt", input="kasli.pmt", reads="counts")], rows, shots=6000
+    )
     lit, unlit = readings.real.reshape(-1, 2).T
     rate = 125e3 * level * 10 ** ((6 - attenuation_db) / 20)
     excited = (rate / np.hypot(rate, detuning_hz) * np.sin(np.pi * np.hypot(rate, detuning_hz) * 50e-6)) ** 2
@@ -176,7 +178,7 @@ def test_a_cable_delays_scales_and_turns_a_tone(tmp_path):
         *pulse(1000, 200, 0, level=0.4, frequency_hz=52.5e6),
         *window(1100, 200, 0, frequency_hz=50e6),
     ]
-    sources = [Source("line", "cluster.6.out0", "cluster.6.in0", lo_hz=7e9)]
+    sources = [Source("line", "cluster.6.out0", "cluster.6.in0", lo_hz=7e9, reads="iq")]
     (aligned, detuned), (trace,), _ = play(tmp_path / "bench.yaml", sources, rows)
     np.testing.assert_allclose(trace, 0.2j * (np.arange(400) // 100 % 3 > 0), atol=1e-9)
     assert (aligned, abs(detuned)) == pytest.approx((0.1j, 0.2 * np.sinc(0.5)))
@@ -185,7 +187,7 @@ def test_a_cable_delays_scales_and_turns_a_tone(tmp_path):
 def test_a_cable_brings_rising_edges_to_a_counter(tmp_path):
     (tmp_path / "bench.yaml").write_text(LOOPBACK)
     flashes = [each for start_ns in (0, 100, 200, 480) for each in pulse(start_ns, 40, 0, level=1)]
-    sources = [Source("flash", "kasli.ttl4"), Source("pmt", input="kasli.pmt")]
+    sources = [Source("flash", "kasli.ttl4"), Source("pmt", input="kasli.pmt", reads="counts")]
     (count,), (arrivals,), _ = play(tmp_path / "bench.yaml", sources, flashes + window(50, 450, 1))
     assert (count, list(arrivals)) == (2, [80, 180])
 
@@ -213,7 +215,7 @@ def test_the_examples_fits_follow_the_simulated_device(tmp_path, example, bench,
 def test_a_cable_brings_a_level_to_an_adc(tmp_path):
     bench = LOOPBACK.replace("kasli.ttl4", "kasli.zotino0.3").replace("kasli.pmt", "kasli.sampler0.1")
     (tmp_path / "bench.yaml").write_text(bench.replace("delay: 30 ns", "delay: 30 ns, gain: 0.5, noise: 0.01"))
-    sources = [Source("flash", "kasli.zotino0.3"), Source("pmt", input="kasli.sampler0.1")]
+    sources = [Source("flash", "kasli.zotino0.3"), Source("pmt", input="kasli.sampler0.1", reads="level")]
     rows = [*pulse(100, 1000, 0, level=-0.6), row(120, 1, CLOSE), row(140, 1, CLOSE)]
     readings = play(tmp_path / "bench.yaml", sources, rows, shots=2000)[0].real.reshape(-1, 2)
     np.testing.assert_allclose([readings.mean(axis=0), readings.std(axis=0)], [[0, -0.3], [0.01, 0.01]], atol=0.001)

@@ -147,7 +147,7 @@ class Assembly:
             return
         drives, reads = bool(channel["kind"] == state.TTL), bool(channel["fifo"] >= 0)
         shown = channel["level"] & channel["driven"]
-        steps = Source(None, reading_step=reads * 1.0, found_level=float(shown))
+        steps = Source(None, reading_step=reads * 1.0, reads="counts" if reads else None, found_level=float(shown))
         source = channel["source"] = self._add_source(name, None, steps, drives, reads)
         channel["shown"] = shown if named else -1  # any write at all to what the program does not name must show
         self._crate["inputs"][source]["slot"] = self._slots[name]
@@ -241,6 +241,6 @@ class Assembly:
         # Every conversion takes all eight pins, which disturbs none of them: only those named need a reading.
         pins = [pin for pin in range(state.ADC_PINS) if (name, pin) in layout.named]
         for pin in pins or range(state.ADC_PINS):
-            source = self._add_source(name, pin, Source(None, reading_step=1 / HALF_SCALE), False, True)
+            source = self._add_source(name, pin, Source(None, reading_step=1 / HALF_SCALE, reads="level"), False, True)
             card["sources"][pin] = source
             self._crate["inputs"][source] = (self._slots[trigger], pin)

@@ -8,9 +8,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import Record, Records, carrier_turns, envelope, is_playing, phasor, sinc
-from qhil.support.jit import jit_inner
 
 QUBIT_FIELDS = [
     ("x", "f8"),
@@ -24,7 +24,7 @@ QUBIT_FIELDS = [
 
 Vector = tuple[float, float, float]
 Affine = tuple[Vector, Vector, Vector, Vector]
-"""Where a map sends the three unit vectors, less where it sends 0; and where it sends 0."""
+"""An affine map is the three columns of its matrix, and then its shift."""
 
 _TURNS_PER_STEP = 0.01
 _MOST_STEPS_PER_NS = 32
@@ -46,7 +46,7 @@ def project(qubit: Record, clock: Record) -> int:
 
 @jit_inner
 def _rotated(vector: Vector, about_x: float, about_y: float, about_z: float) -> Vector:
-    """Rodrigues' formula. The small turn of one sample takes a series, which is several times faster than a sine."""
+    """Apply Rodrigues' formula. One sample's small turn takes a series, which is several times faster than a sine."""
     x, y, z = vector
     square = about_x * about_x + about_y * about_y + about_z * about_z
     if square < 0.04:
@@ -86,7 +86,7 @@ def _mapped(affine: Affine, vector: Vector, shift: float) -> Vector:
 
 @jit_inner
 def _series(rates: Affine, start: Vector, shift: float, duration_ns: float) -> Vector:
-    """The solution of `dv/dt = rates(v)` after a short time, by Horner's rule on the exponential's series."""
+    """Solve `dv/dt = rates(v)` over a short time, by Horner's rule on the exponential's series."""
     vector = start
     for order in range(8, 0, -1):
         x, y, z = _mapped(rates, vector, shift)
@@ -97,7 +97,7 @@ def _series(rates: Affine, start: Vector, shift: float, duration_ns: float) -> V
 
 @jit_inner
 def _flat(qubit: Record, vector: Vector, drive: complex, about_z: float, duration_ns: int) -> Vector:
-    """A constant drive: a rotation or, with relaxation, the equations' exponential by scaling and squaring."""
+    """A constant drive is a rotation or, with relaxation, the equations' exponential by scaling and squaring."""
     across, down = qubit.decoherence_per_ns, qubit.relaxation_per_ns
     if across == 0:
         return _rotated(vector, drive.real * duration_ns, drive.imag * duration_ns, about_z * duration_ns)
@@ -128,7 +128,7 @@ def _flat(qubit: Record, vector: Vector, drive: complex, about_z: float, duratio
 
 @jit_inner
 def _one_tone(qubit: Record, tone: Record, waves: NDArray[np.float64], start_ns: int, end_ns: int) -> Vector:
-    """In the tone's own frame, where its detuning is a steady turn about z and each sample is one exact rotation."""
+    """In the tone's own frame, its detuning is a steady turn about z and each sample is one exact rotation."""
     coherence = complex(qubit.x, qubit.y) * phasor(-carrier_turns(tone, start_ns))
     vector = coherence.real, coherence.imag, qubit.z
     about_z, rabi = -2 * math.pi * tone.turns_per_ns, qubit.rabi_rad_per_ns
@@ -150,7 +150,7 @@ def _one_tone(qubit: Record, tone: Record, waves: NDArray[np.float64], start_ns:
 def _many_tones(
     qubit: Record, latest: Records, role: int, waves: NDArray[np.float64], start_ns: int, end_ns: int
 ) -> Vector:
-    """In steps that are short beside every detuning and the Rabi period, each under the drive's mean."""
+    """The steps are short beside every detuning and the Rabi period, and each is taken under the drive's mean."""
     turns_per_ns, longest_ns = qubit.decoherence_per_ns + 1e-12, end_ns - start_ns
     for tap in range(len(latest)):
         if is_playing(latest[tap], role, start_ns):

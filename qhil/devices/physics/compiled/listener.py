@@ -1,76 +1,30 @@
-"""What every model shares: finding the sources on its ports, and the `Listener` around its jitted loop."""
+"""The `Listener` around a model's compiled loop."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, Events, Response, Source, Waves
+from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, Events, Response
+from qhil.devices.physics.compiled.deferred_jit import compiled
 from qhil.devices.physics.compiled.spans import (
     ACAUSAL,
     CLOCK,
     DONE,
     HEARD,
-    INPUT,
     LONG_AGO_NS,
     QUEUE_FULL,
     TAP,
     Records,
 )
-from qhil.devices.physics.compiled.windows import MOST_KEPT
-from qhil.model.wiring import Wiring
+from qhil.devices.physics.connections import INPUT, MOST_KEPT, Connections, Tap, add_samples
 from qhil.support.errors import InputError, Location
 
 _NO_EVENTS = np.zeros(0, EVENT)
 
 
-class Tap(NamedTuple):
-    """The fields of `spans.TAP`."""
-
-    source: int
-    role: int
-    delay_ns: int
-    phaseless_ns: int
-    lo_hz: float
-    attenuation_db: float
-
-
-@dataclass(frozen=True)
-class Connections:
-    wiring: Wiring
-    sources: Sequence[Source]
-    waves: Waves
-    seed: int
-
-    def outputs(
-        self, name: str | None, role: int, frame_hz: float = 0.0, delay_ns: int = 0, phaseless_ns: int = 0
-    ) -> list[Tap]:
-        """Taps on whatever plays into a bench channel's port, heard its latency and `delay_ns` later."""
-        if name is None or (port := self.wiring.channels[name].output) is None:
-            return []
-        channel = self.wiring.channels[name]
-        settings = (other.attenuation_db for other in self.wiring.channels.values() if other.output == port)
-        attenuation_db = next((float(setting.constant) for setting in settings if setting is not None), 0.0)
-        return [
-            Tap(index, role, channel.latency_ns + delay_ns, phaseless_ns, source.lo_hz - frame_hz, attenuation_db)
-            for index, source in enumerate(self.sources)
-            if source.output == str(port)
-        ]
-
-    def inputs(self, name: str, delay_ns: int, frame_hz: float = 0.0) -> list[Tap]:
-        """Taps on whatever listens at a bench channel's port, and sees the device as it was `delay_ns` before."""
-        port = self.wiring.channels[name].input
-        return [
-            Tap(index, INPUT, -delay_ns, 0, source.lo_hz - frame_hz, 0.0)
-            for index, source in enumerate(self.sources)
-            if port is not None and source.input == str(port)
-        ]
-
-
 class CompiledListener:
-    """Holds a model's state between the parts of a trace.
+    """This holds a model's state between the parts of a trace.
 
     `loop` returns `DONE`, or pauses with the tap of a closed window that has samples or arrival times to hand over.
     """
@@ -84,7 +38,7 @@ class CompiledListener:
         location: Location,
         counts: bool = False,
     ) -> None:
-        self._loop, self._location, self._counts = loop, location, counts
+        self._loop, self._location, self._counts = compiled(loop), location, counts
         self._queue = np.empty(256, HEARD)
         self._latest = np.zeros(len(taps), HEARD)
         self._latest["kind"], self._latest["wave_end_ns"] = CLOSE, LONG_AGO_NS
@@ -121,9 +75,6 @@ class CompiledListener:
     def _hand_over(self, tap: int, response: Response) -> None:
         row = int(self._latest["row"][tap])
         kept = self._kept[tap, : self._latest["kept"][tap]]
-        if (others := response.samples.get(row)) is None:
-            response.samples[row] = kept.copy()
-        else:
-            response.samples[row] = np.sort(np.concatenate([others, kept])) if self._counts else others + kept
+        add_samples(response, row, kept, self._counts)
         kept[:] = 0
         self._latest["kept"][tap] = 0

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.spans import Record, phasor
-from qhil.support.jit import jit_inner
 
 
 @jit_inner
 def uniform(clock: Record) -> float:
-    """Above 0, and at most 1."""
+    """The number is above 0, and at most 1."""
     clock.random += np.uint64(0x9E3779B97F4A7C15)
     bits = clock.random
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -12,13 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, OPEN, OPEN_RAW, OUTPUT, Events
-from qhil.support.jit import jit_inner
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
+from qhil.devices.physics.connections import INPUT
 
 Records = NDArray[np.void]
 Record = Any
-
-INPUT = 0
-"""The role of a tap on an input. A model numbers its outputs' roles from 1."""
 
 LONG_AGO_NS = -(2**60)
 
@@ -73,7 +71,7 @@ CLOCK = np.dtype(
     align=True,
 )
 
-# What `next_step` and a model's loop return, besides the tap of a window that has closed.
+# `next_step` and a model's loop return one of these, or else the tap of a window that has closed.
 DONE = -1
 SPAN = -2
 QUEUE_FULL = -3
@@ -107,7 +105,7 @@ def _hear(heard: Record, event: Record, tap: Record, starts: NDArray[np.int64]) 
 
 @jit_inner
 def admit(events: Events, taps: Records, queue: Records, clock: Record, starts: NDArray[np.int64]) -> bool:
-    """Queue a part of the trace. False, with nothing taken, if the queue may be too short for it."""
+    """Queue a part of the trace. Return False, with nothing taken, if the queue may be too short for it."""
     if len(events) == 0:
         return True
     queued, released = clock.queued - clock.cursor, clock.released - clock.cursor
@@ -202,5 +200,5 @@ def phasor(turns: float) -> complex:
 
 @jit_inner
 def sinc(turns: float) -> float:
-    """What is left of a phasor that is averaged while it makes this many turns."""
+    """Return what is left of a phasor that is averaged while it makes this many turns."""
     return 1.0 if abs(turns) < 1e-9 else math.sin(math.pi * turns) / (math.pi * turns)

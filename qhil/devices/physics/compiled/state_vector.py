@@ -8,13 +8,20 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import Record, carrier_turns, envelope, phasor
-from qhil.support.jit import jit_inner
+from qhil.devices.physics.keys import Keys
+from qhil.model.limits import MAX_SIMULATED_QUBITS
 
 Amplitudes = NDArray[np.complex128]
 Turn = tuple[complex, complex]
-"""The first column of a rotation's matrix, which fixes the rest."""
+"""A rotation is given by the first column of its matrix, which fixes the rest."""
+
+
+def check_size(keys: Keys, key: str, qubits: int) -> None:
+    if not 1 <= qubits <= MAX_SIMULATED_QUBITS:
+        keys.refuse(key, f"`{key}` lists {qubits}", f"This model takes 1 to {MAX_SIMULATED_QUBITS}.")
 
 
 def ground_state(qubits: int) -> Amplitudes:
@@ -56,7 +63,7 @@ def driven(
     frame_turns: float,
     frame_turns_per_ns: float,
 ) -> Turn:
-    """What one tone does to a qubit whose own phase is `frame_turns` at `start_ns`. Each sample is exact."""
+    """Return what one tone does to a qubit whose own phase is `frame_turns` at `start_ns`. Each sample is exact."""
     beat = tone.turns_per_ns - frame_turns_per_ns
     ahead = carrier_turns(tone, start_ns) - frame_turns
     turn = phasor(ahead / 2), 0j
@@ -69,7 +76,7 @@ def driven(
 
 @jit_inner
 def population(amplitudes: Amplitudes, mask: int) -> float:
-    """Of the states in which all these qubits are 1."""
+    """Sum the populations of the states in which all the qubits of `mask` are 1."""
     total = 0.0
     for index in range(len(amplitudes)):
         if index & mask == mask:
@@ -81,9 +88,9 @@ def population(amplitudes: Amplitudes, mask: int) -> float:
 def lose(amplitudes: Amplitudes, mask: int, lost: int, kept: complex, clock: Record) -> None:
     """States in which the qubits of `mask` are all 1 keep the amplitude `kept`, or else lose the bit `lost`."""
     exposed = population(amplitudes, mask)
-    chance = exposed * (1 - kept.real**2 - kept.imag**2)
-    jumps = uniform(clock) <= chance
-    scale = 1 / math.sqrt(exposed if jumps else 1 - chance)
+    probability = exposed * (1 - kept.real**2 - kept.imag**2)
+    jumps = uniform(clock) <= probability
+    scale = 1 / math.sqrt(exposed if jumps else 1 - probability)
     for index in range(len(amplitudes)):
         if index & mask != mask:
             amplitudes[index] *= 0.0 if jumps else scale
@@ -108,6 +115,6 @@ def collapse(amplitudes: Amplitudes, qubit: int, clock: Record) -> int:
 
 @jit_inner
 def dephase(amplitudes: Amplitudes, qubit: int, decay: float, clock: Record) -> None:
-    """On average, leaves `exp(-decay)` of the qubit's coherence."""
+    """On average, this leaves `exp(-decay)` of the qubit's coherence."""
     if decay > 0 and uniform(clock) <= -math.expm1(-decay) / 2:
         rotate(amplitudes, qubit, (1j, 0j))

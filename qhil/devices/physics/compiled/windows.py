@@ -6,18 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import OPEN_RAW
-from qhil.devices.physics.compiled.random_numbers import complex_normal
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
+from qhil.devices.physics.compiled.random_numbers import complex_normal, uniform
 from qhil.devices.physics.compiled.spans import Record, carrier_turns, envelope, is_open, phasor, sinc
-from qhil.support.jit import jit_inner
+from qhil.devices.physics.connections import MOST_KEPT
 
 Kept = NDArray[np.complex128]
-"""For each tap, its window's samples or arrival times."""
-
-MOST_KEPT = 2**16
-"""Four times a Qblox scope, and far more than an RTIO input holds. The reading covers the whole window regardless."""
+"""Each tap has a row for its window's samples or arrival times."""
 
 _NOISE_NS = 1000
-"""The length of window that a bench's `noise` is given for."""
+"""A bench's `noise` is given for a window of this length."""
 
 
 @jit_inner
@@ -54,7 +52,7 @@ def demodulate(
 
 @jit_inner
 def integrated(window: Record, noise: float, waves: NDArray[np.float64], kept: Kept, clock: Record) -> complex:
-    """The reading of a window that closes now, with white noise."""
+    """Return the reading of a window that closes now, with white noise."""
     length_ns = clock.now_ns - window.time_ns
     if not is_open(window) or length_ns <= 0:
         return 0j
@@ -84,3 +82,14 @@ def arrive(window: Record, kept: Kept, time_ns: int, timed: bool) -> None:
     if timed and window.kept < MOST_KEPT:
         kept[window.tap, window.kept] = time_ns - window.time_ns
         window.kept += 1
+
+
+@jit_inner
+def shine(window: Record, rate_per_ns: float, kept: Kept, clock: Record) -> None:
+    """Add Poisson arrivals to an open counter over the current span."""
+    if rate_per_ns <= 0:
+        return
+    elapsed_ns = -math.log(uniform(clock)) / rate_per_ns
+    while elapsed_ns < clock.until_ns - clock.now_ns:
+        arrive(window, kept, clock.now_ns + int(elapsed_ns), window.kind == OPEN_RAW)
+        elapsed_ns -= math.log(uniform(clock)) / rate_per_ns

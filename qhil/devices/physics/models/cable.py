@@ -1,13 +1,14 @@
-"""An output looped back to an input: to a Qblox input, to a counter, or to an ADC."""
+"""An output looped back to an input: to a demodulator, to a counter, or to an ADC."""
 
 import cmath
-import math
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics.compiled.listener import CompiledListener, Connections
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
+from qhil.devices.physics.compiled.listener import CompiledListener
 from qhil.devices.physics.compiled.random_numbers import complex_normal
 from qhil.devices.physics.compiled.spans import (
     DONE,
@@ -25,37 +26,50 @@ from qhil.devices.physics.compiled.spans import (
     phasor,
 )
 from qhil.devices.physics.compiled.windows import Kept, arrive, demodulate, integrated
-from qhil.model.simulated import Cable
-from qhil.model.wiring import Cluster
-from qhil.support.jit import jit, jit_inner
+from qhil.devices.physics.connections import Connections
+from qhil.devices.physics.device_model import DeviceModel
+from qhil.devices.physics.keys import (
+    Angle,
+    Input,
+    Nanoseconds,
+    NotNegative,
+    Number,
+    Output,
+)
 
 _SIGNAL = 1
 _DEMODULATOR, _COUNTER, _ADC = range(3)
+_ENDS: dict[str | None, int] = {"iq": _DEMODULATOR, "counts": _COUNTER, "level": _ADC}
 
 _CABLE = np.dtype([("ends_at", "i8"), ("gain", "c16"), ("noise", "f8"), ("high", "?")], align=True)
 
 
-def build(model: Cable, connections: Connections) -> CompiledListener | None:
-    target = connections.wiring.channels[model.target]
-    if target.input is None:
-        return None
-    if isinstance(connections.wiring.instruments[target.input.instrument], Cluster):
-        ends_at, latency_ns = _DEMODULATOR, 0
-    else:  # of ARTIQ's inputs, only an ADC's is one of a card's several
-        ends_at, latency_ns = (_ADC if "." in target.input.name else _COUNTER), target.latency_ns
-    if not (inputs := connections.inputs(model.target, latency_ns)):
-        return None
-    frame_hz = inputs[0].lo_hz
-    whole_way_ns = connections.wiring.channels[model.source].latency_ns + model.delay_ns + latency_ns
-    phaseless_ns = 0 if ends_at == _DEMODULATOR else whole_way_ns  # A Cluster must compensate the delay itself.
-    taps = [
-        *connections.inputs(model.target, latency_ns, frame_hz),
-        *connections.outputs(model.source, _SIGNAL, frame_hz, model.delay_ns, phaseless_ns),
-    ]
-    state = np.zeros(1, _CABLE)
-    state["ends_at"], state["noise"] = ends_at, model.noise
-    state["gain"] = cmath.rect(model.gain, 2 * math.pi * model.phase_turns)
-    return CompiledListener(_respond, state, taps, connections, model.location, counts=ends_at == _COUNTER)
+class Cable(DeviceModel):
+    """The signal arrives `delay` later, times `gain`, turned by `phase`."""
+
+    from_: Output = Field(alias="from")
+    to: Input
+    delay: Nanoseconds = 0
+    gain: Number = 1.0
+    phase: Angle = 0.0
+    noise: NotNegative[Number] = 0.0
+
+    def connect(self, connections: Connections) -> CompiledListener | None:
+        if not (inputs := connections.inputs(self.to)):
+            return None
+        channels, frame_hz = connections.wiring.channels, inputs[0].lo_hz
+        ends_at = _ENDS[connections.sources[inputs[0].source].reads]
+        latency_ns = phaseless_ns = 0  # A demodulator must compensate the delay itself.
+        if ends_at != _DEMODULATOR:
+            latency_ns = channels[self.to].latency_ns
+            phaseless_ns = channels[self.from_].latency_ns + self.delay + latency_ns
+        taps = [
+            *connections.inputs(self.to, latency_ns, frame_hz),
+            *connections.outputs(self.from_, _SIGNAL, frame_hz, self.delay, phaseless_ns),
+        ]
+        state = np.zeros(1, _CABLE)
+        state["ends_at"], state["noise"], state["gain"] = ends_at, self.noise, cmath.rect(self.gain, self.phase)
+        return CompiledListener(_respond, state, taps, connections, self.location, counts=ends_at == _COUNTER)
 
 
 @jit_inner
@@ -82,7 +96,6 @@ def _level(cable: Record, latest: Records, clock: Record, waves: NDArray[np.floa
     return float((cable.gain * level + cable.noise * complex_normal(clock)).real)
 
 
-@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],

@@ -5,17 +5,17 @@ when the pulse ends is taken to be 01.
 """
 
 import math
-from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics.compiled.listener import CompiledListener, Connections, Tap
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
+from qhil.devices.physics.compiled.listener import CompiledListener
 from qhil.devices.physics.compiled.spans import (
     ACAUSAL,
     DONE,
-    INPUT,
     LONG_AGO_NS,
     QUEUE_FULL,
     SPAN,
@@ -31,6 +31,7 @@ from qhil.devices.physics.compiled.spans import (
 from qhil.devices.physics.compiled.state_vector import (
     Amplitudes,
     after,
+    check_size,
     collapse,
     dephase,
     driven,
@@ -40,9 +41,19 @@ from qhil.devices.physics.compiled.state_vector import (
     rotation,
 )
 from qhil.devices.physics.compiled.windows import Kept, demodulate, integrated
-from qhil.devices.physics.models.transmon import DRIVE, READOUT, in_band, wire
-from qhil.model.simulated import CoupledTransmons, SimulatedDevice
-from qhil.support.jit import jit, jit_inner
+from qhil.devices.physics.connections import INPUT, Connections, Tap
+from qhil.devices.physics.device_model import DeviceModel
+from qhil.devices.physics.keys import (
+    Frequency,
+    Keys,
+    NotNegative,
+    Number,
+    Output,
+    Positive,
+    WholeNumber,
+)
+from qhil.devices.physics.models.transmon import DRIVE, READOUT, Transmon, in_band
+from qhil.model.resolve.qubit_pairs import check_qubit_pair
 
 _FLUX = 3
 _NOISE_STEP_NS = 200
@@ -62,26 +73,53 @@ _COUPLING = np.dtype(
 )
 
 _State = tuple[Amplitudes, Records, Records, NDArray[np.int64]]
-"""The amplitudes, the qubits, the couplings, and the qubit or the coupling of each tap."""
+"""The state is the amplitudes, the qubits, the couplings, and the qubit or the coupling of each tap."""
 
 
-def build(
-    model: CoupledTransmons, connections: Connections, everything: Iterable[SimulatedDevice]
-) -> CompiledListener | None:
-    wired = [wire(qubit, connections, everything) for qubit in model.qubits]
-    groups: list[tuple[int, list[Tap]]] = [(number, taps) for number, (_, taps) in enumerate(wired)]
-    groups += [(number, connections.outputs(each.flux, _FLUX)) for number, each in enumerate(model.couplings)]
-    taps = [tap for _, own in groups for tap in own]
-    if all(tap.role != INPUT for tap in taps):
-        return None
-    couplings = [(*c.qubits, c.amplitude, c.detuning_hz * 1e-9, c.rate_hz * 1e-9, 1, 0) for c in model.couplings]
-    state = (
-        ground_state(len(wired)),
-        np.concatenate([record for record, _ in wired], dtype=wired[0][0].dtype),
-        np.array(couplings, _COUPLING),
-        np.array([number for number, own in groups for _ in own], np.int64),
-    )
-    return CompiledListener(_respond, state, taps, connections, model.location)
+class ChipQubit(Transmon):
+    """A chip's qubit has a transmon's keys, and may repeat its `model`."""
+
+    model: Literal["transmon"] = "transmon"
+
+
+class FluxCoupling(Keys):
+    qubits: tuple[WholeNumber, WholeNumber]
+    """The second is the one that `flux` tunes."""
+    flux: Output
+    amplitude: Positive[Number]
+    """The states 11 and 02 meet at this level."""
+    detuning: NotNegative[Frequency]
+    """The second qubit's frequency has fallen this far at that level."""
+    rate: NotNegative[Frequency]
+    """The state makes this many round trips from 11 to 02 in a second, at that level."""
+
+
+class CoupledTransmons(DeviceModel):
+    """Transmons share one state, and flux pulses entangle them."""
+
+    qubits: tuple[ChipQubit, ...]
+    couplings: tuple[FluxCoupling, ...] = ()
+
+    def check_keys(self) -> None:
+        check_size(self, "qubits", len(self.qubits))
+        for coupling in self.couplings:
+            check_qubit_pair("qubits", coupling.qubits, len(self.qubits), coupling.location)
+
+    def connect(self, connections: Connections) -> CompiledListener | None:
+        wired = [qubit.record_and_taps(connections) for qubit in self.qubits]
+        groups: list[tuple[int, list[Tap]]] = [(number, taps) for number, (_, taps) in enumerate(wired)]
+        groups += [(number, connections.outputs(each.flux, _FLUX)) for number, each in enumerate(self.couplings)]
+        taps = [tap for _, own in groups for tap in own]
+        if all(tap.role != INPUT for tap in taps):
+            return None
+        couplings = [(*c.qubits, c.amplitude, c.detuning * 1e-9, c.rate * 1e-9, 1, 0) for c in self.couplings]
+        state = (
+            ground_state(len(wired)),
+            np.concatenate([record for record, _ in wired], dtype=wired[0][0].dtype),
+            np.array(couplings, _COUPLING),
+            np.array([number for number, own in groups for _ in own], np.int64),
+        )
+        return CompiledListener(_respond, state, taps, connections, self.location)
 
 
 @jit_inner
@@ -165,7 +203,6 @@ def _evolve(state: _State, number: int, latest: Records, clock: Record, waves: N
         dephase(amplitudes, number, qubit.decoherence_per_ns * (end_ns - start_ns) - relaxing / 2, clock)
 
 
-@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],

@@ -1,62 +1,63 @@
 """A trapped ion: pumped to state 0 by one beam, driven by a tone, and seen by its fluorescence under another beam."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.trace import CLOSE, OPEN_RAW, Events
+from qhil.artefacts.trace import CLOSE, Events
 from qhil.devices.physics.compiled import bloch
 from qhil.devices.physics.compiled.bloch import evolve, project
-from qhil.devices.physics.compiled.listener import CompiledListener, Connections
-from qhil.devices.physics.compiled.random_numbers import uniform
+from qhil.devices.physics.compiled.listener import CompiledListener
 from qhil.devices.physics.compiled.spans import (
     DONE,
     QUEUE_FULL,
     SPAN,
-    Record,
     Records,
     admit,
     any_playing,
     is_open,
     next_step,
 )
-from qhil.devices.physics.compiled.windows import Kept, arrive
-from qhil.model.simulated import Ion
-from qhil.support.jit import jit, jit_inner
+from qhil.devices.physics.compiled.windows import Kept, shine
+from qhil.devices.physics.connections import Connections
+from qhil.devices.physics.device_model import DeviceModel
+from qhil.devices.physics.keys import (
+    Frequency,
+    Input,
+    NotNegative,
+    Output,
+)
 
 _DRIVE, _RESET, _DETECT = 1, 2, 3
 
 _ION = np.dtype([*bloch.QUBIT_FIELDS, ("bright_per_ns", "f8"), ("dark_per_ns", "f8")], align=True)
 
 
-def build(model: Ion, connections: Connections) -> CompiledListener | None:
-    counters = connections.inputs(model.counter, connections.wiring.channels[model.counter].latency_ns)
-    if not counters:
-        return None
-    beams = [
-        *connections.outputs(model.drive, _DRIVE, model.frequency_hz),
-        *connections.outputs(model.reset, _RESET),
-        *connections.outputs(model.detect, _DETECT),
-    ]
-    state = np.zeros(1, _ION)
-    bloch.prepare(state, model.rabi_rate_hz)
-    state["bright_per_ns"], state["dark_per_ns"] = model.bright_hz * 1e-9, model.dark_hz * 1e-9
-    return CompiledListener(_respond, state, [*counters, *beams], connections, model.location, counts=True)
+class Ion(DeviceModel):
+    """An ion is bright in state 0."""
+
+    drive: Output | None = None
+    reset: Output | None = None
+    detect: Output
+    counter: Input
+    frequency: NotNegative[Frequency]
+    rabi_rate: NotNegative[Frequency]
+    bright: NotNegative[Frequency]
+    dark: NotNegative[Frequency] = 0.0
+
+    def connect(self, connections: Connections) -> CompiledListener | None:
+        if not (counters := connections.inputs(self.counter)):
+            return None
+        beams = [
+            *connections.outputs(self.drive, _DRIVE, self.frequency),
+            *connections.outputs(self.reset, _RESET),
+            *connections.outputs(self.detect, _DETECT),
+        ]
+        state = np.zeros(1, _ION)
+        bloch.prepare(state, self.rabi_rate)
+        state["bright_per_ns"], state["dark_per_ns"] = self.bright * 1e-9, self.dark * 1e-9
+        return CompiledListener(_respond, state, [*counters, *beams], connections, self.location, counts=True)
 
 
-@jit_inner
-def shine(window: Record, rate_per_ns: float, kept: Kept, clock: Record) -> None:
-    """Add Poisson arrivals to an open counter over the current span."""
-    if rate_per_ns <= 0:
-        return
-    elapsed_ns = -math.log(uniform(clock)) / rate_per_ns
-    while elapsed_ns < clock.until_ns - clock.now_ns:
-        arrive(window, kept, clock.now_ns + int(elapsed_ns), window.kind == OPEN_RAW)
-        elapsed_ns -= math.log(uniform(clock)) / rate_per_ns
-
-
-@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],

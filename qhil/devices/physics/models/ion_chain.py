@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics.compiled.listener import CompiledListener, Connections
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
+from qhil.devices.physics.compiled.listener import CompiledListener
 from qhil.devices.physics.compiled.spans import (
     DONE,
     QUEUE_FULL,
@@ -25,11 +26,31 @@ from qhil.devices.physics.compiled.spans import (
     phasor,
     sinc,
 )
-from qhil.devices.physics.compiled.state_vector import Amplitudes, collapse, dephase, driven, ground_state, lose, rotate
-from qhil.devices.physics.compiled.windows import Kept
-from qhil.devices.physics.models.ion import shine
-from qhil.model.simulated import IonChain
-from qhil.support.jit import jit, jit_inner
+from qhil.devices.physics.compiled.state_vector import (
+    Amplitudes,
+    check_size,
+    collapse,
+    dephase,
+    driven,
+    ground_state,
+    lose,
+    rotate,
+)
+from qhil.devices.physics.compiled.windows import Kept, shine
+from qhil.devices.physics.connections import INPUT, Connections
+from qhil.devices.physics.device_model import DeviceModel
+from qhil.devices.physics.keys import (
+    Frequency,
+    Input,
+    Keys,
+    NotNegative,
+    Output,
+    Outputs,
+    Positive,
+    Time,
+    WholeNumber,
+)
+from qhil.model.resolve.qubit_pairs import check_qubit_pair
 
 _COOL, _RESET, _DETECT, _TONE = 1, 2, 3, 4
 
@@ -47,29 +68,62 @@ _ION = np.dtype(
 _PAIR = np.dtype([("first", "i8"), ("second", "i8"), ("detuning", "f8"), ("rate", "f8")])
 
 _State = tuple[Amplitudes, Records, Records, Records, NDArray[np.int64]]
-"""The amplitudes, the chain, its ions and pairs, and the ion of each tap."""
+"""The state is the amplitudes, the chain, its ions and pairs, and the ion of each tap."""
 
 
-def build(model: IonChain, connections: Connections) -> CompiledListener | None:
-    taps, owners, counted = connections.outputs(model.cool, _COOL), [], False
-    owners += [0] * len(taps)
-    for number, ion in enumerate(model.ions):
-        own = connections.inputs(ion.counter, connections.wiring.channels[ion.counter].latency_ns)
-        counted |= bool(own)
-        own += [*connections.outputs(ion.reset, _RESET), *connections.outputs(ion.detect, _DETECT)]
-        own += [tap for tone in ion.tones for tap in connections.outputs(tone, _TONE)]
-        taps, owners = taps + own, owners + [number] * len(own)
-    if not counted:
-        return None
-    chain = np.zeros(1, _CHAIN)
-    chain["ms_frequency"], chain["dephasing"] = model.ms_frequency_hz * 1e-9, 1e-9 / model.t2_s
-    chain["bright"], chain["dark"] = model.bright_hz * 1e-9, model.dark_hz * 1e-9
-    ions = np.zeros(len(model.ions), _ION)
-    ions["frequency"] = [ion.frequency_hz * 1e-9 for ion in model.ions]
-    ions["rabi_rad_per_ns"] = [ion.rabi_rate_hz * 2e-9 * math.pi for ion in model.ions]
-    pairs = np.array([(*pair.ions, pair.detuning_hz * 1e-9, pair.rate_hz * 1e-9) for pair in model.pairs], _PAIR)
-    state = ground_state(len(ions)), chain, ions, pairs, np.array(owners, np.int64)
-    return CompiledListener(_respond, state, taps, connections, model.location, counts=True)
+class ChainedIon(Keys):
+    tones: Outputs
+    reset: Output
+    detect: Output
+    counter: Input
+    frequency: NotNegative[Frequency]
+    rabi_rate: NotNegative[Frequency]
+
+
+class IonPair(Keys):
+    ions: tuple[WholeNumber, WholeNumber]
+    detuning: NotNegative[Frequency]
+    """Each tone lies this far from the chain's `ms_frequency`."""
+    rate: Positive[Frequency]
+    """The MS angle makes this many turns in a second."""
+
+
+class IonChain(DeviceModel):
+    """An ion of a chain is bright in state 1."""
+
+    cool: Output
+    """The spins' phases count from the instant at which this comes on."""
+    ions: tuple[ChainedIon, ...]
+    ms_frequency: NotNegative[Frequency] = 0.0
+    pairs: tuple[IonPair, ...] = ()
+    bright: NotNegative[Frequency]
+    dark: NotNegative[Frequency] = 0.0
+    t2: Positive[Time] | None = None
+
+    def check_keys(self) -> None:
+        check_size(self, "ions", len(self.ions))
+        for pair in self.pairs:
+            check_qubit_pair("ions", pair.ions, len(self.ions), pair.location)
+
+    def connect(self, connections: Connections) -> CompiledListener | None:
+        taps = connections.outputs(self.cool, _COOL)
+        owners = [0] * len(taps)
+        for number, ion in enumerate(self.ions):
+            own = connections.inputs(ion.counter)
+            own += [*connections.outputs(ion.reset, _RESET), *connections.outputs(ion.detect, _DETECT)]
+            own += [tap for tone in ion.tones for tap in connections.outputs(tone, _TONE)]
+            taps, owners = taps + own, owners + [number] * len(own)
+        if all(tap.role != INPUT for tap in taps):
+            return None
+        chain = np.zeros(1, _CHAIN)
+        chain["ms_frequency"], chain["dephasing"] = self.ms_frequency * 1e-9, 1e-9 / (self.t2 or math.inf)
+        chain["bright"], chain["dark"] = self.bright * 1e-9, self.dark * 1e-9
+        ions = np.zeros(len(self.ions), _ION)
+        ions["frequency"] = [ion.frequency * 1e-9 for ion in self.ions]
+        ions["rabi_rad_per_ns"] = [ion.rabi_rate * 2e-9 * math.pi for ion in self.ions]
+        pairs = np.array([(*pair.ions, pair.detuning * 1e-9, pair.rate * 1e-9) for pair in self.pairs], _PAIR)
+        state = ground_state(len(ions)), chain, ions, pairs, np.array(owners, np.int64)
+        return CompiledListener(_respond, state, taps, connections, self.location, counts=True)
 
 
 @jit_inner
@@ -97,7 +151,7 @@ def _sort_light(chain: Record, ions: Records, owners: NDArray[np.int64], latest:
 
 @jit_inner
 def _force(chain: Record, pair: Record, ion: Record, latest: Records, time_ns: int) -> tuple[float, float, float]:
-    """Of two tones on one ion: the strength, the axis of the spin and the phase of the motion, both in turns."""
+    """Return the strength of one ion's two tones, and then the spin's axis and the motion's phase in turns."""
     blue, red = latest[ion.blue], latest[ion.red]
     upper = carrier_turns(blue, time_ns) + math.atan2(blue.level.imag, blue.level.real) / (2 * math.pi)
     lower = carrier_turns(red, time_ns) + math.atan2(red.level.imag, red.level.real) / (2 * math.pi)
@@ -110,7 +164,7 @@ def _force(chain: Record, pair: Record, ion: Record, latest: Records, time_ns: i
 def _entangle(
     amplitudes: Amplitudes, chain: Record, pair: Record, ions: Records, latest: Records, clock: Record
 ) -> None:
-    """In pieces, during each of which the axes of tones that are off centre move little."""
+    """The span is cut into pieces, during each of which the axes of tones that are off centre move little."""
     first, second, length_ns = ions[pair.first], ions[pair.second], clock.until_ns - clock.now_ns
     drift = 0.0
     for ion in (first, second):
@@ -158,7 +212,6 @@ def _span(state: _State, latest: Records, clock: Record, kept: Kept, waves: NDAr
             shine(latest[tap], ions[owners[tap]].counts_per_ns, kept, clock)
 
 
-@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],

@@ -5,7 +5,6 @@ outcome while the qubit goes on relaxing.
 """
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +12,11 @@ from numpy.typing import NDArray
 from qhil.artefacts.trace import CLOSE, Events
 from qhil.devices.physics.compiled import bloch
 from qhil.devices.physics.compiled.bloch import evolve, project
-from qhil.devices.physics.compiled.listener import CompiledListener, Connections, Tap
+from qhil.devices.physics.compiled.deferred_jit import jit_inner
+from qhil.devices.physics.compiled.listener import CompiledListener
 from qhil.devices.physics.compiled.spans import (
     ACAUSAL,
     DONE,
-    INPUT,
     LONG_AGO_NS,
     QUEUE_FULL,
     SPAN,
@@ -29,8 +28,18 @@ from qhil.devices.physics.compiled.spans import (
     next_step,
 )
 from qhil.devices.physics.compiled.windows import Kept, demodulate, integrated
-from qhil.model.simulated import CoupledTransmons, SimulatedDevice, Transmon
-from qhil.support.jit import jit, jit_inner
+from qhil.devices.physics.connections import INPUT, Connections, Tap
+from qhil.devices.physics.device_model import DeviceModel
+from qhil.devices.physics.keys import (
+    Frequency,
+    Keys,
+    NotNegative,
+    Number,
+    Output,
+    OutputAndInput,
+    Positive,
+    Time,
+)
 
 DRIVE, READOUT = 1, 2
 
@@ -52,42 +61,64 @@ _TRANSMON = np.dtype(
 )
 
 
-def build(model: Transmon, connections: Connections, everything: Iterable[SimulatedDevice]) -> CompiledListener | None:
-    state, taps = wire(model, connections, everything)
-    return (
-        CompiledListener(_respond, state, taps, connections, model.location)
-        if any(tap.role == INPUT for tap in taps)
-        else None
-    )
+class Resonator(Keys):
+    frequency: NotNegative[Frequency]
+    linewidth: Positive[Frequency]
+    shift: Frequency = 0.0
+    """The resonator moves this far when the qubit is in state 1."""
+    noise: NotNegative[Number] = 0.0
 
 
-def wire(model: Transmon, connections: Connections, everything: Iterable[SimulatedDevice]) -> tuple[Records, list[Tap]]:
-    """One qubit's record, and its taps."""
-    state = np.zeros(1, _TRANSMON)
-    bloch.prepare(state, model.rabi_rate_hz, model.t1_s, model.t2_s)
-    state["projected_ns"] = state["probed_until_ns"] = LONG_AGO_NS
-    drives = connections.outputs(model.drive, DRIVE, model.frequency_hz)
-    if model.readout is None or (resonator := model.resonator) is None:
-        return state, drives
-    channels = connections.wiring.channels
-    line = channels[model.readout]
-    windows = connections.inputs(model.readout, line.time_of_flight_ns - line.latency_ns, resonator.frequency_hz)
-    tones = connections.outputs(model.readout, READOUT, resonator.frequency_hz)
-    # The flight turns a tone by its distance from the LO. The LO's own turn is the same for all, and is left out.
-    state["lo_turn"] = np.exp(2j * np.pi * (windows[0].lo_hz if windows else 0) * line.time_of_flight_ns * 1e-9)
-    # Resonators on one line share out the spectrum, so that a window gets one answer and one helping of noise.
-    halfway = [
-        (other.resonator.frequency_hz - resonator.frequency_hz) * 0.5e-9
-        for device in everything
-        for other in (device.qubits if isinstance(device, CoupledTransmons) else (device,))
-        if isinstance(other, Transmon) and other.readout and other.resonator
-        if channels[other.readout].input == line.input
-    ]
-    state["linewidth"], state["shift"] = resonator.linewidth_hz * 1e-9, resonator.shift_hz * 1e-9
-    state["band_low"] = max((edge for edge in halfway if edge < 0), default=-math.inf)
-    state["band_high"] = min((edge for edge in halfway if edge > 0), default=math.inf)
-    state["noise"] = resonator.noise
-    return state, [*windows, *drives, *tones]
+class Transmon(DeviceModel):
+    """A transmon is two levels, with a resonator to read them."""
+
+    drive: Output | None = None
+    readout: OutputAndInput | None = None
+    frequency: NotNegative[Frequency]
+    rabi_rate: NotNegative[Frequency]
+    t1: Positive[Time] | None = None
+    t2: Positive[Time] | None = None
+    resonator: Resonator | None = None
+
+    def check_keys(self) -> None:
+        if self.t1 and self.t2 and self.t2 > 2 * self.t1:
+            self.refuse("t2", "`t2` cannot be more than twice `t1`", "Lower `t2`, or raise `t1`.")
+        if (self.readout is None) != (self.resonator is None):
+            given = "readout" if self.resonator is None else "resonator"
+            self.refuse(given, "`readout` and `resonator` go together", "Give both, or neither.")
+
+    def connect(self, connections: Connections) -> CompiledListener | None:
+        state, taps = self.record_and_taps(connections)
+        if all(tap.role != INPUT for tap in taps):
+            return None
+        return CompiledListener(_respond, state, taps, connections, self.location)
+
+    def record_and_taps(self, connections: Connections) -> tuple[Records, list[Tap]]:
+        state = np.zeros(1, _TRANSMON)
+        bloch.prepare(state, self.rabi_rate, self.t1 or math.inf, self.t2 or math.inf)
+        state["projected_ns"] = state["probed_until_ns"] = LONG_AGO_NS
+        drives = connections.outputs(self.drive, DRIVE, self.frequency)
+        if self.readout is None or (resonator := self.resonator) is None:
+            return state, drives
+        channels = connections.wiring.channels
+        readout = channels[self.readout]
+        windows = connections.inputs(self.readout, readout.time_of_flight_ns - readout.latency_ns, resonator.frequency)
+        tones = connections.outputs(self.readout, READOUT, resonator.frequency)
+        # The flight turns a tone by its distance from the LO. The LO's own turn is the same for all, and is left out.
+        lo_hz = windows[0].lo_hz if windows else 0
+        state["lo_turn"] = np.exp(2j * np.pi * lo_hz * readout.time_of_flight_ns * 1e-9)
+        # Resonators on one line share out the spectrum, so that a window gets one answer and one helping of noise.
+        halfway = [
+            (other.resonator.frequency - resonator.frequency) * 0.5e-9
+            for other in connections.bench_keys
+            if isinstance(other, Transmon) and other.readout and other.resonator
+            if channels[other.readout].input == readout.input
+        ]
+        state["linewidth"], state["shift"] = resonator.linewidth * 1e-9, resonator.shift * 1e-9
+        state["band_low"] = max((edge for edge in halfway if edge < 0), default=-math.inf)
+        state["band_high"] = min((edge for edge in halfway if edge > 0), default=math.inf)
+        state["noise"] = resonator.noise
+        return state, [*windows, *drives, *tones]
 
 
 @jit_inner
@@ -112,7 +143,6 @@ def _read_out(
             demodulate(latest[tap], tone, gain, waves, kept, clock)
 
 
-@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],

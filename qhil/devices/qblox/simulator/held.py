@@ -50,6 +50,7 @@ def _tones(program: ClusterProgram) -> Iterator[Source]:
                 routing.source,
                 channel=None,
                 input=None,
+                reads=None,
                 found_level=routing.static_offset.real if routing.audible and not routing.switch_mask else 0.0,
                 found_frequency_hz=round(4 * float(routing.settings["nco_freq"])) / 4 * routing.modulates,
                 found_attenuation_db=routing.attenuation_db,
