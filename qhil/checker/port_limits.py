@@ -198,7 +198,7 @@ class _Port:
     def _stated_bounds(self, asked: Asked) -> NDArray[np.float64]:
         """Return the fields of `Bounds` for each pulse. An unknown shape counts as a square one."""
         stated = [envelope.stated_bounds or Bounds() for envelope, _ in self._catalogue.envelopes.numbered]
-        return np.array([*stated, Bounds(least=1.0)], float)[asked["envelope"].clip(-1)]
+        return np.take(np.array([*stated, Bounds(least=1.0)], float), asked["envelope"].clip(-1), axis=0)
 
     def _narrowed(self, bounds: NDArray[np.float64], asked: Asked, points: Points) -> NDArray[np.float64]:
         """Replace each pulse's stated bounds by those of its own samples."""

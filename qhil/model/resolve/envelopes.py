@@ -56,7 +56,7 @@ class EnvelopeResolver:
         return Envelope(ListedShape(tuple(map(complex, real, imaginary))))
 
     def _plugin(self, name: str, texts: Mapping[str, str], location: Location) -> Envelope:
-        plugin = self._files.plugin(name, plugin_folder(name), location_of(name, location))
+        plugin = self._files.plugin(name, _folder_of(name), location_of(name, location))
         parameters = []
         for key, text in sorted(texts.items()):
             quantity = self._scope.quantity(text, location)
@@ -65,7 +65,7 @@ class EnvelopeResolver:
         return Envelope(self._plugin_shapes.setdefault(plugin, PluginShape(plugin)), tuple(parameters))
 
 
-def plugin_folder(name: str) -> Path:
+def _folder_of(name: str) -> Path:
     """Return the folder of the file in which a name is written, or the current one for a name from Python."""
     return Path(location_of(name, Location("")).file).parent
 

@@ -11,7 +11,7 @@ from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.calibration import Calibration
 from qhil.model.resolve.conditions import resolve_condition
-from qhil.model.resolve.envelopes import EnvelopeResolver, check_length, plugin_folder, required
+from qhil.model.resolve.envelopes import EnvelopeResolver, check_length, required
 from qhil.model.shapes.listed import ListedShape
 from qhil.model.spec import experiment
 from qhil.model.spec.files import Files
@@ -25,29 +25,24 @@ Ready = dict[str, Literal["state", "count"]]
 
 class StepResolver:
     def __init__(
-        self, channels: Mapping[str, Channel], calibration: Calibration, scope: Scope, files: Files | None = None
+        self, channels: Mapping[str, Channel], calibration: Calibration, scope: Scope, files: Files
     ) -> None:
-        self._envelopes = EnvelopeResolver(scope, files or Files())
+        self._envelopes = EnvelopeResolver(scope, files)
         self._channels = channels
         self._calibration = calibration
         self._scope = scope
         self._measured: set[str] = set()
-        # A long gate sequence repeats a few pulses.
-        self._pulses: dict[tuple[Any, ...], tuple[steps.Pulse, ...]] = {}
+        self._has_swept_shift = False
+        self._pulses: dict[int, tuple[experiment.Pulse, tuple[steps.Pulse, ...]]] = {}
+        """Equal written pulses are one object, so each is found by its identity, and kept alive for that."""
 
     def block(self, written: Sequence[experiment.Step], ready: Ready) -> steps.Steps:
-        """Adds the block's results to `ready`."""
-        resolved: list[steps.Step] = []
-        pulses: dict[int, steps.Steps] = {}  # By identity: a sequence from Python shares its equal pulses.
-        for step in written:
-            if (found := pulses.get(id(step))) is None:
-                found = self._step(step, ready)
-                if step.pulse is not None:
-                    pulses[id(step)] = found
-            resolved += found
-        return tuple(resolved)
+        """Resolve a list of steps, and add its results to `ready`."""
+        return tuple([resolved for step in written for resolved in self._step(step, ready)])
 
     def _step(self, step: experiment.Step, ready: Ready) -> steps.Steps:
+        if step.pulse is not None and len(step.__pydantic_fields_set__) == 1:  # As nearly every step of a long shot is.
+            return self._played(step.pulse, step.location)
         given = [(key, value) for key, value in step.__dict__.items() if value is not None]
         if len(given) != 1:
             keys = " and ".join(key.rstrip("_") for key, _ in given)
@@ -57,13 +52,13 @@ class StepResolver:
             )
         (key, written), location = given[0], step.location
         if key == "pulse":
-            pulses = self.pulses(written, location)
-            return pulses if len(pulses) == 1 else (steps.Parallel(tuple((each,) for each in pulses), location),)
+            return self._played(written, location)
         match written:
             case experiment.Measure():
                 return (self.measure(written, location, ready),)
             case experiment.ShiftPhase():
                 by = self._scope.value("by", written.by, location, ANGLE)
+                self._has_swept_shift |= not by.is_constant
                 channels = self._outputs(written.channel, location)
                 return tuple(steps.ShiftPhase(channel.name, by, location) for channel in channels)
             case experiment.Count():
@@ -82,15 +77,22 @@ class StepResolver:
             return (steps.Wait(self._scope.time_ns("wait", written, location), location),)
         return self.block(written, ready) if key == "sequence" else (self._parallel(written, location, ready),)
 
+    def _played(self, written: experiment.Pulse, location: Location) -> steps.Steps:
+        pulses = self.pulses(written, location)
+        return pulses if len(pulses) == 1 else (steps.Parallel(tuple((each,) for each in pulses), location),)
+
     def pulses(self, written: experiment.Pulse, location: Location) -> tuple[steps.Pulse, ...]:
-        """One for each of its channels."""
-        key = _key_of(written)
-        if (known := self._pulses.get(key)) is None:
+        """Return one pulse for each of the written one's channels."""
+        if id(written) not in self._pulses:
             fields = self._calibration.fields(written)
             channels = self._outputs(required(fields, "channel", location), location)
             for channel in channels:
                 self._refuse_empty_defaults(written, channel)
-            known = self._pulses[key] = tuple(self._pulse(fields, channel, location) for channel in channels)
+            self._pulses[id(written)] = written, tuple(self._pulse(fields, channel, location) for channel in channels)
+        _, known = self._pulses[id(written)]
+        # A played phase is recorded for each step object, so where phases are swept each play needs its own.
+        if known[0].location is location and not self._has_swept_shift and known[0].phase_turns.is_constant:
+            return known
         return tuple(
             steps.Pulse(p.channel, p.duration_ns, p.amplitude, p.frequency_hz, p.phase_turns, p.envelope, location)
             for p in known
@@ -192,15 +194,6 @@ class StepResolver:
         if getattr(channel, side) is None:
             raise InputError(f"the channel '{name}' has no `{side}`", f"Give it one at {channel.location}.", location)
         return channel
-
-
-def _key_of(written: experiment.Pulse) -> tuple[Any, ...]:
-    fields = written.__dict__
-    if written.parameters is not None:
-        fields = {**fields, "parameters": tuple(written.parameters.items())}
-    # Two files may each have a module of one name beside them.
-    folder = plugin_folder(written.shape) if written.shape and ":" in written.shape else None
-    return *fields.values(), frozenset(written.model_fields_set), folder
 
 
 def _refuse_empty_window(duration: Value, location: Location, scope: Scope) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -18,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from qhil.model.fits.lookup import builtin_names
 from qhil.model.quantities.expressions import parse
 from qhil.model.shapes.registry import SHAPE_KEYS, SHAPE_NAMES
 from qhil.model.spec.document import Document
@@ -27,7 +29,9 @@ from qhil.support.errors import InputError, Location, located, suggest
 from qhil.support.garbage import collecting_seldom
 from qhil.support.plugins import PLUGIN_PATTERN, is_plugin_name
 
-_PLAIN_KINDS = frozenset({str, int, float})
+_PLAIN_KINDS = frozenset({str, Text, int, float, type(None)})
+_KNOWN_PULSES: ContextVar[dict[Hashable, Step] | None] = ContextVar("known_pulses", default=None)
+"""While an experiment is read, this holds the first step that played each distinct pulse."""
 
 
 def _as_tuple(value: Any) -> Any:
@@ -150,22 +154,60 @@ class Sample(Model):
     as_: Name = Field(alias="as")
 
 
+def _sharing_equal_pulses(written: Any) -> Any:
+    """Read each distinct pulse of an experiment once, so that equal pulses are one object from here on.
+
+    A long gate sequence repeats a few pulses, and this is the only place that compares them.
+    """
+    if not isinstance(written, list | tuple) or (known := _KNOWN_PULSES.get()) is None:
+        return written
+
+    def shared(step: Any) -> Any:
+        if not isinstance(step, dict) or len(step) != 1 or not isinstance(pulse := step.get("pulse"), dict | str):
+            return step
+        key = _key_of(pulse)
+        if (first := known.get(key)) is None:
+            first = known[key] = Step.model_validate(step)
+        elif isinstance(step, Table):  # It has a line of its own, whereas all steps from Python have one.
+            again = Table(dict.fromkeys(step, first.pulse))
+            again.location = step.location
+            return again
+        return first
+
+    return list(map(shared, written))
+
+
+def _key_of(data: Any) -> Hashable:
+    """Types are part of the key, because 1, 1.0 and True are equal."""
+    if isinstance(data, dict):
+        kinds = tuple(map(type, data.values()))
+        if _PLAIN_KINDS.issuperset(kinds):
+            return kinds, *data.items()
+        return dict, *((key, _key_of(value)) for key, value in data.items())
+    if isinstance(data := _as_tuple(data), list | tuple):
+        return tuple(map(type, data)), *(data if _PLAIN_KINDS.issuperset(map(type, data)) else map(_key_of, data))
+    return (type(data), data) if type(data) in _PLAIN_KINDS else object()
+
+
+Steps = Annotated[tuple["Step", ...], BeforeValidator(_sharing_equal_pulses)]
+
+
 class Repeat(Model):
     times: Expression
-    do: tuple[Step, ...]
+    do: Steps
 
 
 class If(Model):
     condition: Expression
     """On states or counts from earlier in this shot."""
-    then: tuple[Step, ...] = ()
-    else_: tuple[Step, ...] = Field((), alias="else")
+    then: Steps = ()
+    else_: Steps = Field((), alias="else")
 
 
 class Choose(Model):
     index: Expression
     """An expression over the axes that picks a case, counting from 0."""
-    cases: tuple[tuple[Step, ...], ...]
+    cases: tuple[Steps, ...]
 
 
 class Step(Model):
@@ -179,29 +221,11 @@ class Step(Model):
     measure: Measure | None = None
     count: Count | None = None
     sample: Sample | None = None
-    parallel: tuple[Step, ...] | None = None
-    sequence: tuple[Step, ...] | None = None
+    parallel: Steps | None = None
+    sequence: Steps | None = None
     repeat: Repeat | None = None
     if_: If | None = Field(None, alias="if")
     choose: Choose | None = None
-
-
-def _sharing_equal_pulses(written: Any) -> Any:
-    """A long gate sequence from Python repeats a few pulses, all from one line, so each is read once."""
-    if type(written) not in (list, tuple):
-        return written
-    known: dict[tuple[object, ...], Step] = {}
-
-    def shared(step: Any) -> Any:
-        if type(step) is not dict or len(step) != 1 or type(pulse := step.get("pulse")) is not dict:
-            return step
-        kinds = tuple(map(type, pulse.values()))  # As 1, 1.0 and True are equal.
-        if not _PLAIN_KINDS.issuperset(kinds):
-            return step
-        key = kinds, *pulse.items()
-        return known.get(key) or known.setdefault(key, Step.model_validate(step))
-
-    return list(map(shared, written))
 
 
 class ChannelSettings(Model):
@@ -213,7 +237,7 @@ class ChannelSettings(Model):
 
 
 class Fit(Model):
-    model: Annotated[Name, _offering(["cosine", "damped_cosine", "exponential", "lorentzian", "rabi_line"])]
+    model: Annotated[Name, _offering(builtin_names())]
     """This names a built-in model, or a lab's own function as `package.module:name`."""
     x: Expression
     y: Expression
@@ -249,7 +273,7 @@ class Experiment(Document):
     """With `idle`, channels hold their idle state through set-up and a period's padding."""
     keep: Literal["averages", "shots"] = "averages"
     channels: dict[Name, ChannelSettings] = Field(default_factory=dict)
-    sequence: Annotated[tuple[Step, ...] | None, BeforeValidator(_sharing_equal_pulses)] = None
+    sequence: Steps | None = None
     circuit: Name | None = None
     derive: dict[Name, Expression] = Field(default_factory=dict)
     """Computed for each shot, then averaged."""
@@ -269,8 +293,12 @@ class Experiment(Document):
     @model_validator(mode="wrap")
     @classmethod
     def _read_quickly(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
-        with collecting_seldom():
-            return handler(data)
+        token = _KNOWN_PULSES.set({})
+        try:
+            with collecting_seldom():
+                return handler(data)
+        finally:
+            _KNOWN_PULSES.reset(token)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """A copy with some keys replaced. Unlike pydantic's own, it checks them."""
