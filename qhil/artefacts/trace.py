@@ -88,8 +88,6 @@ class Source:
     """This is 0 where the phase runs free, as on an AD9912."""
     attenuation_step_db: float = 0.0
     reading_step: float = 0.0
-    host_sets_idle: bool = False
-    """This is True where the program ends silent and the driver restores the idle state."""
     found_level: float = 0.0
     """It plays this as the simulation begins. The `Cosimulator` turns the three `found` fields into a row at time 0."""
     found_frequency_hz: float = 0.0
@@ -98,6 +96,10 @@ class Source:
     """Its input gives a demodulated signal, a number of edges or a converter's sample for each window."""
     converter: str | None = None
     """Inputs that one ADC converts at the same instant have the same name here."""
+    reads_q: bool = False
+    """This is True where its input has both I and Q."""
+    is_bidirectional: bool = False
+    """This is True for one pin that can either drive or read, of which a channel may use a single direction."""
 
 
 @dataclass(frozen=True)

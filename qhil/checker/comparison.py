@@ -57,9 +57,8 @@ class Comparison:
         self._cards = {channel.name: str(channel.input).rpartition(".")[0] for channel in sampled}
         self._state = self._initial_state(waves)
         self._compare_levels_beneath()
-        resolutions = dict.fromkeys(catalogue.channel_numbers, 0.0)
-        resolutions |= {s.channel: s.reading_step for s in sources if s.channel and s.input}
-        self._readings = Readings(timeline, resolutions)
+        inputs = {source.channel: source for source in sources if source.channel and source.input}
+        self._readings = Readings(timeline, {name: Source(name) for name in catalogue.channel_numbers} | inputs)
         self._wants_samples = np.array([*(_wants_samples(step) for step in catalogue.steps), False])
         self._before_start: list[Events] = []
         self._chunks: Iterator[tuple[Asked, int]] | None = None
@@ -99,7 +98,7 @@ class Comparison:
         for number, (rest, source) in enumerate(zip(self._catalogue.rests, self._main_sources, strict=True)):
             if not (signals.window_is_done(self._state, number) and signals.catch_up(self._state, number, end_ns)):
                 raise self._error()
-            ends = [_amplitude_of(rest.idle), *([0.0] if source.host_sets_idle else [])]
+            ends = [_amplitude_of(rest.idle), *([0.0] if rest.output and rest.output.connector.ends_silent else [])]
             if source.output and not any(signals.holds(self._state, number, end_ns, each) for each in ends):
                 raise MismatchError(f"it does not leave '{rest.channel.name}' idle", rest.channel.location)
         self._readings.compare(data)
@@ -233,7 +232,7 @@ def _describe_rest(line: Any, rest: Rest, source: Source, found_level: float) ->
     line["stands_at_marks"] = not output.connector.host_holds and output.lags_ns == (0, 0)
     line["stands_outside"] = rest.handover_ns == 0
     if output.connector.kind == "level" or output.connector.adds_channels:
-        levels = [float(rest.idle.level), float(rest.standing.level), *([0.0] if source.host_sets_idle else [])]
+        levels = [float(rest.idle.level), float(rest.standing.level), *([0.0] if output.connector.ends_silent else [])]
         line["lowest"], line["highest"] = min(levels), max(levels)
     if output.is_stepped and not output.connector.host_holds:
         line["is_stepped"], line["idle_level"] = True, _amplitude_of(rest.idle)

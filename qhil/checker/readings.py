@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.data import BatchData, Shots
+from qhil.artefacts.trace import Source
 from qhil.checker import rows
 from qhil.checker.errors import MismatchError
 from qhil.checker.outcomes import most_counts
@@ -21,8 +22,6 @@ from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Points
 from qhil.model import steps
 from qhil.model.scan import ResultSpec
-from qhil.model.wiring import Cluster
-from qhil.targets.qblox import hardware
 
 _SPREAD = 0.1
 _FLOAT_NOISE = 1e-9
@@ -49,11 +48,11 @@ class _Expected:
 
 
 class Readings:
-    def __init__(self, timeline: Timeline, reading_steps: dict[str, float]) -> None:
+    def __init__(self, timeline: Timeline, inputs: dict[str, Source]) -> None:
         """`reading_steps` is the resolution of each channel's input."""
         self._timeline = timeline
         self._scan = scan = timeline.catalogue.scan
-        self._reading_steps = reading_steps
+        self._inputs = inputs
         self._random = np.random.default_rng(0)
         batch = timeline.batch
         self._expected = {
@@ -98,7 +97,7 @@ class Readings:
         reading = _SPREAD * (along + 1j * across)
         if step.threshold is not None:
             state = np.where(np.isnan(window["reading"].real), along > 0, window["reading"].real > 0)
-            margin = 1e-6 + 2 * self._reading_steps[step.pulse.channel] + _SPREAD * along**8
+            margin = 1e-6 + 2 * self._inputs[step.pulse.channel].reading_step + _SPREAD * along**8
             rotated = points.real(step.threshold) + np.where(state, margin, -margin) + 1j * reading.imag
             reading = rotated * np.exp(-2j * np.pi * points.real(step.rotation_turns))
             self._expect(step.name, window, state.astype(float))
@@ -140,23 +139,17 @@ class Readings:
         assert isinstance(step, steps.Measure)
         i, q = (self._expected[f"{spec.step}_{quadrature}"] for quadrature in "iq")
         trace = (i.total + 1j * q.total).sum(axis=0) * _scope_shape(spec.shape[-1])
-        expected.total[0] = trace.real if spec.kind == "trace_i" else trace.imag * self._has_q(step.pulse.channel)
+        expected.total[0] = (
+            trace.real if spec.kind == "trace_i" else trace.imag * self._inputs[step.pulse.channel].reads_q
+        )
         expected.count[0] = i.count.sum(axis=0)
-
-    def _has_q(self, channel: str) -> bool:
-        """A single input of a baseband module has only an I."""
-        port = self._scan.channels[channel].input
-        assert port is not None
-        cluster, connector = self._scan.wiring.instruments[port.instrument], hardware.parse_port(port.name)
-        assert isinstance(cluster, Cluster) and connector is not None
-        return hardware.MODULE_TYPES[cluster.modules[connector.slot]].is_rf or len(connector.numbers) > 1
 
     def _compare_one(self, expected: _Expected, total: NDArray[np.float64], count: NDArray[Any]) -> None:
         spec = expected.spec
         if len(total) != len(expected.total):
             total, count = total.sum(axis=0, keepdims=True), count.sum(axis=0, keepdims=True)
         step = self._steps[spec.step]
-        resolution = self._reading_steps[step.pulse.channel if isinstance(step, steps.Measure) else step.channel]
+        resolution = self._inputs[step.pulse.channel if isinstance(step, steps.Measure) else step.channel].reading_step
         tolerance = {"times": 0.5e-9, "state": _FLOAT_NOISE, "count": _FLOAT_NOISE}.get(
             spec.kind, resolution / 2 + _FLOAT_NOISE
         )

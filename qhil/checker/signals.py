@@ -237,7 +237,7 @@ def _opens_rightly(state: State, channel: int, event: Any) -> bool:
             return _found(state, PHASE, channel, time_ns, window["phase_turns"], window["phase_turns"] + error)
     weighted = window["envelope"] != FLAT or event["wave_i"] >= 0 or event["wave_q"] >= 0
     for tick in range(window["end_ns"] - time_ns if weighted else 0):
-        wanted = _envelope(state, window, tick).real
+        wanted = 1.0 if window["envelope"] == FLAT else state.samples[window["first_sample"] + tick].real
         for wave in (event["wave_i"], event["wave_q"]):
             weight = _sample(state, _index(wave), tick) if wave >= 0 else 1.0
             if abs(weight - wanted) > line["amplitude_step"] / 2 + _NOISE:
@@ -271,17 +271,19 @@ def _sample(state: State, wave: int, tick: int) -> float:
 
 
 @jit_inline
-def _envelope(state: State, asked: Any, tick: int) -> complex:
-    return 1 + 0j if asked["envelope"] == FLAT else complex(state.samples[asked["first_sample"] + tick])
+def _wave_span(state: State, event: Any, wave: int) -> tuple[int, int]:
+    """Return what to add to a time to find its sample in `state.waves`, and the time at which the waveform ends."""
+    if wave < 0:
+        return 0, -(1 << 62)
+    shift = state.wave_starts[wave] - event["wave_start_ns"]
+    return int(shift), int(state.wave_starts[wave + 1] - shift)
 
 
 @jit_inline
 def _shaped_until(state: State, event: Any) -> int:
-    length = 0
-    for wave in (event["wave_i"], event["wave_q"]):
-        if wave >= 0:
-            length = max(length, state.wave_starts[wave + 1] - state.wave_starts[wave])
-    return int(event["wave_start_ns"] + length) if length else -(1 << 62)
+    _, end_i_ns = _wave_span(state, event, _index(event["wave_i"]))
+    _, end_q_ns = _wave_span(state, event, _index(event["wave_q"]))
+    return max(end_i_ns, end_q_ns)
 
 
 @jit_inline
@@ -316,9 +318,16 @@ def _plays_pulse(state: State, channel: int, begin_ns: int, end_ns: int) -> bool
     swing = _TURN * _phase_tolerance(line, event, pulse)
     shaped_until_ns = end_ns if pulse["envelope"] != FLAT else min(end_ns, _shaped_until(state, event))
     overlap, weight, is_silent = 0j, 0.0, True
+    # This loop runs for every nanosecond of every shaped pulse, so the rows are read before it.
+    is_flat, shift = pulse["envelope"] == FLAT, pulse["first_sample"] - pulse["time_ns"]
+    samples, waves, level, gain_i, gain_q = state.samples, state.waves, event["level"], event["gain_i"], event["gain_q"]
+    shift_i, end_i_ns = _wave_span(state, event, _index(event["wave_i"]))
+    shift_q, end_q_ns = _wave_span(state, event, _index(event["wave_q"]))
     for time_ns in range(begin_ns, min(end_ns, max(begin_ns, shaped_until_ns) + 1)):
-        envelope = _envelope(state, pulse, time_ns - pulse["time_ns"])
-        wanted, played = amplitude * envelope + offset, _signal(state, event, time_ns) * turn
+        envelope = 1 + 0j if is_flat else samples[shift + time_ns]
+        i = gain_i * waves[shift_i + time_ns] if time_ns < end_i_ns else 0.0
+        q = gain_q * waves[shift_q + time_ns] if time_ns < end_q_ns else 0.0
+        wanted, played = amplitude * envelope + offset, (level + complex(i, q)) * turn
         if is_silent and played != 0:
             is_silent, frequency_hz = False, pulse["frequency_hz"] if is_tone else 0.0
             if not _has_frequency(line, event, frequency_hz):

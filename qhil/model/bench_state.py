@@ -48,6 +48,8 @@ class Connector:
 
     host_holds: bool = False
     """If so, the host sets the output's state between batches. Otherwise the program does."""
+    ends_silent: bool = False
+    """If so, a program may end at 0, and the host then restores the idle state."""
 
     def word(self, amplitude: Exact) -> int:
         return round_half_up(amplitude / self.amplitude_step)

@@ -75,7 +75,7 @@ def test_an_empty_value_in_the_calibration_is_placed_there(tmp_path, step, messa
 )
 def test_null_drops_a_field_that_the_new_shape_lacks(tmp_path, pulse):
     played = first_step(tmp_path, f"pulse: {pulse}")
-    assert (played.envelope.beta, played.amplitude.constant) == (None, Fraction("0.26"))
+    assert (played.envelope.parameters, played.amplitude.constant) == ((), Fraction("0.26"))
 
 
 def built(pulse, **channel):

@@ -178,7 +178,7 @@ def _record(request: CircuitRequest, circuit: Circuit) -> CircuitRecord:
     def read(name: str) -> str:
         return request.files.read(request.bench_folder / Path(name).expanduser())
 
-    resolver = StepResolver(request.wiring.channels, request.calibration, request.scope)
+    resolver = StepResolver(request.wiring.channels, request.calibration, request.scope, request.files)
     return CircuitRecord(circuit.source, read_gate_calibration(_gates_of(request), resolver, request.scope, read))
 
 

@@ -147,5 +147,5 @@ class Routing:
             frequency_step_hz=0.25,
             phase_step_turns=1e-9,
             attenuation_step_db=float(attenuator.step) if attenuator else 0.0,
-            host_sets_idle=True,
+            reads_q=self.input is not None and (self.kind.is_rf or len(self.input.numbers) > 1),
         )

@@ -34,4 +34,5 @@ def _connector(cluster: Cluster, name: str) -> Connector | None:
         Fraction(module.attenuation_range_db.step) if module.attenuation_range_db else None,
         adds_channels=True,
         host_holds=True,
+        ends_silent=True,
     )

@@ -37,7 +37,6 @@ def _offsets(program: ClusterProgram) -> Iterator[Source]:
                     f"{program.instrument}.{port}",
                     amplitude_step=2**-15,
                     twos_complement=True,
-                    host_sets_idle=True,
                     found_level=volts / (kind.full_scale_volts or 1),
                 )
 
