@@ -12,7 +12,7 @@ from qhil.devices.qblox.routing import Routing
 from qhil.support.errors import InstrumentError
 
 Acquisitions = Mapping[tuple[int, int], Mapping[str, Any]]
-"""By slot and sequencer, what `get_acquisitions` gives."""
+"""Each slot and sequencer maps to what its `get_acquisitions` gives."""
 
 
 def decode(program: ClusterProgram, acquisitions: Acquisitions) -> BatchData:

@@ -1,4 +1,4 @@
-"""The assembler behind the dummy Cluster: Qblox's own where it starts, else qhil's verifier."""
+"""The assembler behind the dummy Cluster: Qblox's own where it starts, else qhil's parser."""
 
 import os
 import shlex
@@ -23,10 +23,10 @@ _BINARIES = {"win32": "q1asm_windows.exe", "darwin": "q1asm_macos"}
 class Assembler:
     description: str
     command: tuple[str, ...] | None
-    """None for qhil's verifier."""
+    """qhil's own parser has no command."""
 
     def refusal(self, text: str, isa: int) -> str | None:
-        """Why a program does not assemble, or None if it does."""
+        """Say why a program does not assemble, or return None if it does."""
         if self.command is not None:
             return _run(self.command, text)
         try:
@@ -66,7 +66,7 @@ def _why_unusable(command: tuple[str, ...]) -> str | None:
 
 
 def _run(command: tuple[str, ...], text: str) -> str | None:
-    """In a folder of its own, as it writes beside its input."""
+    """The assembler runs in a folder of its own, as it writes beside its input."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "program.q1asm").write_text(text, encoding="utf-8")
         try:

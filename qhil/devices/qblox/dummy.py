@@ -34,7 +34,7 @@ _QRC_BIN_SCALE = 2
 """The driver multiplies a QRC's bins by this, and the dummy does not divide what is injected."""
 _TRIGGER_COUNT = "TNN:TRG:MON:COUNT"
 _FORGOTTEN = ("TRG:IN:MAP:ENAble", "TRG:IN:MAP:ADDRess", "STATus:QUEStionable:FREQuency:REFerence:SRC")
-"""Settings that the dummy takes and does not keep: the trigger input's, and the clock's source."""
+"""The dummy takes the settings of the trigger input and of the clock's source, and does not keep them."""
 
 
 class DummyCluster(ClusterDriver):
@@ -118,7 +118,7 @@ class DummyCluster(ClusterDriver):
         transport._data_out = self._answers.get(name, "0")
 
     def _read_back(self) -> tuple[ClusterProgram, list[tuple[int, int]]]:
-        """The sequencers in use as a program, and the others that are set to synchronise."""
+        """Return the sequencers in use as a program, and the others that are set to synchronise."""
         controls, asked = self.controls, self.program
         places = {(each.slot, each.index) for each in asked.sequencers}
         stale = [(slot, i) for slot, i, unit in controls.sequencers() if (slot, i) not in places and unit.sync_en.get()]

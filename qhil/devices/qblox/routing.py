@@ -22,7 +22,7 @@ def sequencer_name(instrument: str, slot: int, index: int) -> str:
 
 
 def overridden_markers(program: ClusterProgram, slot: int) -> int:
-    """The marker bits of a module that its sequencers' settings hold high."""
+    """Return the marker bits of a module that its sequencers' settings hold high."""
     settings = [each.settings for each in program.sequencers if each.slot == slot]
     settings += [
         each.settings for port in program.ports if port.connector.slot == slot for each in port.in_batch.holders
@@ -75,7 +75,7 @@ class Routing:
 
     @property
     def scope_paths(self) -> tuple[int, ...]:
-        """The scope's paths that record its I and, if it has one, its Q."""
+        """These paths of the scope record the sequencer's I and, if it has one, its Q."""
         if self.input is None:
             return ()
         first = self.input.numbers[0]
@@ -88,7 +88,7 @@ class Routing:
 
     @property
     def lo_hz(self) -> float:
-        """0 for an LO that is off or not set."""
+        """An LO that is off or not set counts as 0 Hz."""
         port = self.output or self.input
         if not self.kind.is_rf or port is None:
             return float(self.sequencer.external_lo_hz)
@@ -104,7 +104,7 @@ class Routing:
 
     @property
     def switch_mask(self) -> int:
-        """The marker bit that the program must set to be heard; 0 if there is no switch, or an override closes it."""
+        """The program must set this marker bit to be heard. It is 0 if there is no switch, or an override closes it."""
         if self.output is None or not self.kind.switch_bits:
             return 0
         mask = 1 << self.kind.switch_bits[self.output.numbers[0]]
@@ -120,7 +120,7 @@ class Routing:
 
     @property
     def compensated_ns(self) -> int:
-        """How far the demodulator runs behind the NCO."""
+        """The demodulator runs this far behind the NCO."""
         extra_ns = int(self.settings.get("nco_prop_delay_comp", 0))
         return self.kind.delay_compensation_ns + extra_ns if self.settings["nco_prop_delay_comp_en"] else 0
 

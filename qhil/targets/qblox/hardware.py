@@ -38,10 +38,10 @@ INTEGRATION_GRID_NS = 4
 MAX_INTEGRATION_NS = 16_777_212
 NCO_RANGE_HZ = 500_000_000
 DELAY_COMPENSATION_NS = range(-50, 110)
-"""Of `nco_prop_delay_comp`."""
+"""`nco_prop_delay_comp` takes these values."""
 
 ACQUISITION_BURST = 7
-"""How many acquisitions of one sequencer may wait to be binned."""
+"""This many acquisitions of one sequencer may wait to be binned."""
 
 TRIGGER_ADDRESSES = range(1, 16)
 EXTERNAL_TRIGGER_ADDRESS = 15
@@ -49,12 +49,12 @@ TRIGGER_GRID_NS = 28
 TRIGGER_TRAVEL_NS = 212
 TRIGGER_SPACING_NS = 252
 FEEDBACK_LATENCY_NS = 364
-"""From the end of a window to the first instruction that may depend on its state."""
+"""An instruction may depend on a window's state this long after the window ends."""
 
 
 @dataclass(frozen=True)
 class Range:
-    """The values that a setting takes: `lowest` to `highest`, in multiples of `step`."""
+    """A setting takes the values from `lowest` to `highest`, in multiples of `step`."""
 
     lowest: Fraction | int
     highest: Fraction | int
@@ -65,30 +65,30 @@ class Range:
 class ModuleType:
     name: str
     dummy_type: str
-    """Its member of `qblox_instruments.ClusterType`."""
+    """This names its member of `qblox_instruments.ClusterType`."""
     outputs: int
     inputs: int
     sequencers: int
     readout_sequencers: int
-    """The first so many can acquire."""
+    """This many sequencers, counted from the first, can acquire."""
     instructions: int
     bins: int = 0
     full_scale_volts: float | None = None
-    """Of a baseband output."""
+    """Only a baseband output has a full scale in volts."""
     lo_range_hz: Range | None = None
     lo_names: tuple[str, ...] = ()
-    """For each output, the prefix of its LO's `_freq` and `_en` settings. Input N shares the LO of output N."""
+    """Each output's LO has this prefix on its `_freq` and `_en` settings. Input N shares the LO of output N."""
     lo_has_enable: bool = False
     attenuation_range_db: Range | None = None
-    """Of `outN_att`."""
+    """`outN_att` takes these values."""
     switch_bits: tuple[int, ...] = ()
-    """For each output, the marker bit that closes its RF switch."""
+    """Each output's RF switch is closed by this marker bit."""
     marker_bits: tuple[int, ...] = (0, 1, 2, 3)
-    """Those that reach the front panel."""
+    """These marker bits reach the front panel."""
     delay_compensation_ns: int = 146
-    """What `nco_prop_delay_comp` adds to."""
+    """`nco_prop_delay_comp` adds to this delay."""
     always_modulates: bool = False
-    """True where there is no `mod_en_awg` or `demod_en_acq`."""
+    """A module that always modulates has no `mod_en_awg` or `demod_en_acq`."""
 
     @property
     def is_rf(self) -> bool:
@@ -96,11 +96,11 @@ class ModuleType:
 
     @property
     def reserved_bits(self) -> range:
-        """The marker bits that work switches inside the module."""
+        """These marker bits work switches inside the module."""
         return range(self.marker_bits[0])
 
     def reaches(self, sequencer: int, output: int) -> bool:
-        """Whether a sequencer can be routed to an output."""
+        """Tell whether a sequencer can be routed to an output."""
         if self.name != "QRC":
             return True
         if sequencer >= self.readout_sequencers:
@@ -168,13 +168,13 @@ MODULE_TYPES: Mapping[str, ModuleType] = {
 
 
 def acquisition_interval_ns(acquiring_sequencers: int) -> int:
-    """How long a module takes to bin one acquisition of each of its sequencers."""
+    """Return how long a module takes to bin one acquisition of each of its sequencers."""
     return 300 * -(-acquiring_sequencers // 2)
 
 
 @dataclass(frozen=True)
 class ModulePort:
-    """A port of a module: one number, or those of an I/Q pair."""
+    """A module's port has one number, or the two of an I/Q pair."""
 
     slot: int
     direction: Direction
@@ -185,7 +185,7 @@ class ModulePort:
 
 
 def parse_port(name: str) -> ModulePort | None:
-    """`4.out0`, `6.in0`, `2.out0_1` or `2.marker0`; None for anything else."""
+    """Read a name such as `4.out0`, `6.in0`, `2.out0_1` or `2.marker0`. Anything else gives None."""
     match = re.fullmatch(r"([1-9][0-9]?)\.(out|in|marker)([0-9])(?:_([0-9]))?", name)
     if match is None:
         return None
@@ -194,7 +194,7 @@ def parse_port(name: str) -> ModulePort | None:
 
 
 def connectors(kind: ModuleType, slot: int, direction: Direction) -> list[ModulePort]:
-    """Every port that a module has in one direction."""
+    """List every port that a module has in one direction."""
     if direction == "marker":
         return [ModulePort(slot, direction, (bit,)) for bit in kind.marker_bits]
     count = kind.outputs if direction == "out" else kind.inputs
@@ -203,7 +203,7 @@ def connectors(kind: ModuleType, slot: int, direction: Direction) -> list[Module
 
 
 def route_settings(kind: ModuleType, port: ModulePort) -> dict[str, Setting]:
-    """The sequencer settings that connect it to a port, and close that port's RF switch."""
+    """Return the settings that connect a sequencer to a port, and close that port's RF switch."""
     first = port.numbers[0]
     if port.direction == "marker":
         return {}
@@ -220,12 +220,12 @@ def route_settings(kind: ModuleType, port: ModulePort) -> dict[str, Setting]:
 
 
 def marker_settings(bits: int) -> dict[str, Setting]:
-    """The sequencer settings that hold marker bits high, whatever its program does."""
+    """Return the sequencer settings that hold marker bits high, whatever its program does."""
     return {"marker_ovr_en": bool(bits), "marker_ovr_value": bits}
 
 
 def neutral_sequencer_settings(kind: ModuleType, index: int) -> dict[str, Setting]:
-    """What the driver sets on a sequencer that it uses, before the program's own settings.
+    """The driver sets these on a sequencer that it uses, before the program's own settings.
 
     Mixer corrections are the lab's calibration, and are left alone.
     """
@@ -258,7 +258,7 @@ def _neutral_acquisition_settings(kind: ModuleType) -> dict[str, Setting]:
 
 
 def neutral_module_settings(kind: ModuleType) -> dict[str, Setting]:
-    """What the driver sets on a module that it uses, before the program's own settings.
+    """The driver sets these on a module that it uses, before the program's own settings.
 
     LOs, attenuators and output offsets are not among them: a port that the run does not drive is not touched.
     A program that takes a trace sets `scope_acq_sequencer_select`, and `scope_acq_avg_mode_en_pathN` for its input.

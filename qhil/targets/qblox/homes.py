@@ -8,14 +8,14 @@ from qhil.targets.qblox.hardware import MODULE_TYPES, ModulePort, ModuleType, pa
 
 
 def suited_sequencers(kind: ModuleType, port: ModulePort, acquires: bool) -> list[int]:
-    """Those that could serve, with those that cannot acquire first."""
+    """List the sequencers that could serve a port, with those that cannot acquire first."""
     readers = list(range(kind.readout_sequencers))
     indices = readers if acquires else [*range(kind.readout_sequencers, kind.sequencers), *readers]
     return [index for index in indices if port.direction != "out" or kind.reaches(index, port.numbers[0])]
 
 
 def home_sequencers(wiring: Wiring, cluster: Cluster) -> dict[str, tuple[int, int]]:
-    """Each channel's slot and sequencer, in the bench's order, for as long as its module has one left.
+    """Give each channel a slot and a sequencer, in the bench's order, for as long as its module has one left.
 
     Markers come last, so that adding one moves no other channel. The names of one marker share a sequencer.
     """

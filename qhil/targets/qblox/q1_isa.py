@@ -9,10 +9,10 @@ from typing import Literal
 
 REGISTERS = 64
 QUEUE_DEPTH = 32
-"""Real-time instructions that the classical core can be ahead by."""
+"""The classical core can be this many real-time instructions ahead."""
 CYCLE_NS = 4
 START_LEAD_NS = 40
-"""How long the classical core is taken to run before real time starts."""
+"""The classical core is taken to run for this long before real time starts."""
 MIN_DURATION_NS = 4
 MAX_DURATION_NS = 65535
 MAX_ADDRESS = 16383
@@ -20,7 +20,7 @@ MAX_ADDRESS = 16383
 
 @dataclass(frozen=True)
 class Operand:
-    """A register that is `read`, `written` or `updated` (both), or a number from `low` to `high`."""
+    """An operand is a register that is `read`, `written` or `updated` (both), or a number from `low` to `high`."""
 
     kind: Literal["read", "written", "updated", "immediate", "address"]
     low: int = 0
@@ -33,7 +33,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Form:
-    """One way to write an instruction. `core_ns` is its time when it does not jump, `taken_ns` when it does."""
+    """A form is one way to write an instruction. It takes `taken_ns` when it jumps, and `core_ns` otherwise."""
 
     operands: tuple[Operand, ...]
     core_ns: int = CYCLE_NS
@@ -42,7 +42,7 @@ class Form:
 
     @property
     def pattern(self) -> str:
-        """`R` for each register and `I` for each number or label, such as `RIR`."""
+        """A pattern has `R` for each register and `I` for each number or label, as in `RIR`."""
         return "".join("R" if operand.is_register else "I" for operand in self.operands)
 
 
@@ -63,7 +63,7 @@ UNSUPPORTED: Mapping[str, str] = {
     **dict.fromkeys(("play_netzero", "reset_netzero"), "an instruction of ISA 2.1"),
     "sw_req": "an undocumented instruction",
 }
-"""Instructions that Qblox's assembler takes and qhil does not, with what each is."""
+"""Qblox's assembler takes these instructions and qhil does not. Each maps to a description."""
 
 
 def _upto(high: int, low: int = 0) -> Operand:
@@ -71,7 +71,7 @@ def _upto(high: int, low: int = 0) -> Operand:
 
 
 def _either(*numbers: Operand, before: tuple[Operand, ...] = (), after: tuple[Operand, ...] = ()) -> tuple[Form, ...]:
-    """The numbers all as immediates, or all in registers, which take a cycle each."""
+    """The numbers are all immediates, or all in registers, which take a cycle each."""
     registers = (_READ,) * len(numbers)
     return Form((*before, *numbers, *after)), Form((*before, *registers, *after), CYCLE_NS * len(numbers))
 
@@ -154,9 +154,9 @@ def _isa_2() -> dict[str, tuple[Form, ...]]:
 
 
 INSTRUCTIONS: Mapping[int, Mapping[str, tuple[Form, ...]]] = {1: _isa_1(), 2: _isa_2()}
-"""By ISA, then by mnemonic. Durations under 4 ns, which the ISA 2 assembler takes, are left out."""
+"""The forms are listed by ISA and mnemonic. Durations under 4 ns, which the ISA 2 assembler takes, are left out."""
 
 
 def find_form(mnemonic: str, pattern: str, isa: int) -> Form | None:
-    """The form with these operands, such as `find_form("add", "RIR", 2)`; None if that ISA lacks it."""
+    """Find the form with these operands, as in `find_form("add", "RIR", 2)`. It is None if that ISA lacks it."""
     return next((form for form in INSTRUCTIONS[isa].get(mnemonic, ()) if form.pattern == pattern), None)

@@ -41,7 +41,7 @@ _SHAPES_NOTHING = re.compile(r"reference_source|led_brightness|user_freq_plan_sw
 
 @dataclass(frozen=True)
 class Parameter:
-    """One that the bench gives: of the Cluster, of the module in `slot`, or of the sequencer of `channel`."""
+    """The bench gives a parameter for the Cluster, for the module in `slot`, or for the sequencer of `channel`."""
 
     name: str
     value: GivenValue
@@ -56,18 +56,18 @@ class Parameter:
 
 
 def neutral_value(name: str) -> GivenValue | None:
-    """The value at which a setting that qhil never writes unasked leaves the signal alone, if it has one."""
+    """Return the value, if any, at which a setting that qhil never writes unasked leaves the signal alone."""
     return next((value for pattern, value in _NEUTRAL.items() if re.fullmatch(pattern, name)), None)
 
 
 def is_simulated(name: str, value: GivenValue) -> bool:
-    """Whether the simulator plays what a Cluster with this setting is meant to."""
+    """Tell whether the simulator plays what a Cluster with this setting is meant to."""
     known = any(kind.fullmatch(name) for kind in (CORRECTION, INPUT_GAIN, _SHAPES_NOTHING))
     return known or name in DELAY_COMPENSATION or value in (KEEP, neutral_value(name))
 
 
 def given_parameters(wiring: Wiring, cluster: Cluster) -> tuple[Parameter, ...]:
-    """Raises `InputError` for a name or a value that the vendor's driver does not take, or that is qhil's to set."""
+    """Raise `InputError` for a name or a value that the vendor's driver does not take, or that is qhil's to set."""
     parameters: dict[tuple[object, ...], Parameter] = {}
     for each in _parameters(wiring, cluster):
         first = parameters.setdefault((each.slot, each.channel, each.name), each)
@@ -78,7 +78,7 @@ def given_parameters(wiring: Wiring, cluster: Cluster) -> tuple[Parameter, ...]:
 
 
 def placed(parameters: Iterable[Parameter], *places: Mapping[str, tuple[int, int]]) -> tuple[Parameter, ...]:
-    """Those that the driver writes, with each channel's on its sequencer. Later `places` have the last word."""
+    """List the parameters that the driver writes, with each channel's on its sequencer. Later `places` prevail."""
     written = [each for each in parameters if not each.is_kept and each.name not in DELAY_COMPENSATION]
     found = {(each.slot, each.index, each.name): each for each in written if each.channel is None}
     for sequencers in places:
@@ -159,7 +159,7 @@ def _settable(target: Any) -> list[str]:
 
 @cache
 def _vendors_cluster(module: str) -> Any:
-    """A dummy with one module, which opens no connection."""
+    """Make a dummy Cluster with one module, which opens no connection."""
     from qblox_instruments import Cluster, ClusterType
 
     return Cluster(f"qhil_{uuid.uuid4().hex}", dummy_cfg={1: ClusterType[MODULE_TYPES[module].dummy_type]})

@@ -23,7 +23,7 @@ from qhil.targets.qblox.words import nearest_setting
 
 @dataclass(frozen=True)
 class HoldingSequencer:
-    """A stopped sequencer that plays a channel's idle tone, or keeps its marker high."""
+    """A holding sequencer is stopped, and plays a channel's idle tone or keeps its marker high."""
 
     channel: str
     index: int
@@ -33,12 +33,12 @@ class HoldingSequencer:
 
 @dataclass(frozen=True)
 class PortState:
-    """What stands on one port while no pulse plays."""
+    """This is what stands on one port while no pulse plays."""
 
     module_settings: Settings = field(default_factory=dict)
     holders: tuple[HoldingSequencer, ...] = ()
     as_found: bool = False
-    """True where `outN_offset` adds to the level that the driver found on connecting."""
+    """If this is true, `outN_offset` adds to the level that the driver found on connecting."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PortStates:
     """A port that is not driven is taken to be idle already, and the driver does not touch it."""
 
     port: str
-    """As in `2.out0`."""
+    """The port is named within its Cluster, as in `2.out0`."""
     is_driven: bool
     idle: PortState
     standing: PortState
@@ -61,13 +61,13 @@ class PortStates:
 
     @property
     def offset_setting(self) -> str | None:
-        """None where the port holds no level. The offsets of an I/Q pair trim a mixer."""
+        """A port that holds no level has no such setting. The offsets of an I/Q pair trim a mixer."""
         name = f"out{self.connector.numbers[0]}_offset"
         return name if name in self.in_batch.module_settings else None
 
 
 def port_states(scan: Scan, cluster: Cluster, box: Box | None = None) -> tuple[PortStates, ...]:
-    """One for each output of the bench. Raises `InputError` for a state that the Cluster cannot hold.
+    """List the states of each output of the bench. Raise `InputError` for one that the Cluster cannot hold.
 
     Given the points of a batch, a stepped bias stands at their value.
     """
@@ -78,7 +78,7 @@ def port_states(scan: Scan, cluster: Cluster, box: Box | None = None) -> tuple[P
 
 
 def tone_offset_hz(channel: Channel, lo_hz: Exact) -> Fraction:
-    """The NCO frequency of a channel's idle tone."""
+    """Return the NCO frequency of a channel's idle tone."""
     nco_hz = Fraction(channel.frequency_hz or 0) - lo_hz
     if abs(nco_hz) > hardware.NCO_RANGE_HZ:
         cause = f"the idle tone of '{channel.name}' is {float(nco_hz) / 1e6:g} MHz from its LO; the NCO reaches 500 MHz"
@@ -87,7 +87,7 @@ def tone_offset_hz(channel: Channel, lo_hz: Exact) -> Fraction:
 
 
 def marker_port(cluster: Cluster, channel: Channel) -> ModulePort:
-    """Raises `InputError` unless the channel's output is a marker that reaches the front panel."""
+    """Raise `InputError` unless the channel's output is a marker that reaches the front panel."""
     assert channel.output is not None
     port = hardware.parse_port(channel.output.name)
     kinds = {slot: hardware.MODULE_TYPES[name] for slot, name in cluster.modules.items()}

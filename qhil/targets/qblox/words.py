@@ -6,7 +6,7 @@ from qhil.model.quantities.values import Exact, round_half_up
 from qhil.targets.qblox.hardware import Range
 
 LEVEL_STEPS = 32_768
-"""Of a gain or an offset, from 0 to full scale. The top word is one less."""
+"""A gain or an offset has this many steps from 0 to full scale. The top word is one less."""
 TOP_LEVEL_WORD = LEVEL_STEPS - 1
 FREQUENCY_STEPS_PER_HZ = 4
 PHASE_STEPS_PER_TURN = 10**9

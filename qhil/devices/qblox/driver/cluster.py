@@ -51,7 +51,7 @@ def unique_name() -> str:
 
 
 class ClusterDriver:
-    """The `hardware` backend."""
+    """This is the `hardware` backend of a Cluster."""
 
     def __init__(self, scan: Scan, cluster: Cluster) -> None:
         self._scan = scan
@@ -63,7 +63,7 @@ class ClusterDriver:
         self._details: dict[str, str] = {}
         self._status: SystemStatus | None = None
         self._slewing: list[tuple[int, int]] = []
-        """The sequencers that may be holding a port with a `slew` away from its bias."""
+        """These sequencers may be holding a port with a `slew` away from its bias."""
         self._uploaded: ClusterProgram | None = None
         self._next: ClusterProgram | None = None
         self._in_use: set[tuple[int, int]] = set()
@@ -150,7 +150,7 @@ class ClusterDriver:
                 _state(routing, unit)
 
     def wait(self) -> None:
-        """Polls every sequencer, as one that has faulted can leave the others waiting for ever."""
+        """Poll every sequencer, as one that has faulted can leave the others waiting for ever."""
         timeout_s = 2 * self._duration_ns / 1e9 + GRACE_S
         deadline_s = time.monotonic() + timeout_s
         with reported(f"{self._cluster.name} does not answer"):
@@ -273,7 +273,7 @@ class ClusterDriver:
 
     @property
     def _needs_handing_back(self) -> bool:
-        """Whether a sequencer of the program must hand its port back, or take up an idle tone."""
+        """Tell whether a sequencer of the program must hand its port back, or take up an idle tone."""
         analog = [port for port in self._ports.driven if port.connector.direction == "out"]
         return any(
             port.standing.holders != port.in_batch.holders
@@ -350,7 +350,7 @@ class ClusterDriver:
 
 
 def _state(routing: Routing, unit: Any) -> str:
-    """Raises `InstrumentError` if the sequencer has a fault."""
+    """Raise `InstrumentError` if the sequencer has a fault."""
     with reported(f"the status of {routing.name} cannot be read"):
         status = unit.get_sequencer_status()
     check_status(routing, status)

@@ -53,7 +53,7 @@ class Controls:
         return self.modules[slot].sequencers[index]
 
     def part(self, slot: int | None, index: int | None = None) -> Any:
-        """The Cluster itself, a module or a sequencer."""
+        """Return the Cluster itself, a module or a sequencer."""
         if slot is None:
             return self.instrument
         return self.modules[slot] if index is None else self.sequencer(slot, index)
@@ -71,7 +71,7 @@ class Controls:
             self._given[place] = each.value
 
     def sequencers(self) -> Iterator[tuple[int, int, Any]]:
-        """Those of every module in the Cluster, by slot and index."""
+        """Yield every sequencer of the Cluster, with its slot and index."""
         for slot, module in self.modules.items():
             for index, sequencer in enumerate(module.sequencers):
                 yield slot, index, sequencer
@@ -81,7 +81,7 @@ class Controls:
         self._written.clear()
 
     def has(self, target: Any, name: str, value: Setting) -> bool:
-        """Whether this is what was last written."""
+        """Tell whether this value is the one that was last written."""
         return self._written.get((target.full_name, name)) == value
 
     def write(self, target: Any, settings: Settings) -> None:

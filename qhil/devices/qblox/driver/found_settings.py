@@ -31,7 +31,7 @@ class FoundSettings:
         self._ports = list(_ports_in_use(scan, cluster))
 
     def refuse_stale(self, controls: Controls) -> None:
-        """Raises `InputError` for settings that are not neutral, unless the bench gives or keeps them."""
+        """Raise `InputError` for settings that are not neutral, unless the bench gives or keeps them."""
         seen = {(each.slot, each.name) for each in self._given}
         stale: dict[str, dict[str, GivenValue]] = {}
         owners: dict[str, Channel | Cluster] = {}
@@ -53,7 +53,7 @@ class FoundSettings:
         raise InputError(cause, "\n  ".join(lines), next(iter(owners.values())).location)
 
     def describe(self, controls: Controls) -> dict[str, str]:
-        """Those that the bench gives, and what is left as it was found. Call it once the bench's are written."""
+        """List the settings that the bench gives and those left as found. Call this once the bench's are written."""
         places = [(slot, name) for _, slot, name in self._shaping(controls)]
         places += [(each.slot, each.name) for each in self._given if each.is_kept and each.channel is None]
         places += [(None, "reference_source"), *self._left_on_modules(controls)]
@@ -100,7 +100,7 @@ class FoundSettings:
 
 
 def _ports_in_use(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, ModulePort]]:
-    """Those whose signal changes in a shot."""
+    """Yield the ports whose signal changes in a shot."""
     steps = list(walk(scan.steps))
     playing = {step.channel for step in steps if isinstance(step, Pulse)}
     measuring = {step.pulse.channel for step in steps if isinstance(step, Measure)}

@@ -13,7 +13,7 @@ _HALF_STEP = Fraction(1, 2**16)
 
 
 def check_kept_level(scan: Scan, outputs: Sequence[Output], found: float) -> None:
-    """Raises `InputError` if the level, with the offsets and pulses of these outputs of one pin, passes the limit."""
+    """Raise `InputError` if the level, with the offsets and pulses of these outputs of one pin, passes the limit."""
     limits = [each.max_amplitude for output in outputs for each in output.channels if each.max_amplitude is not None]
     limit = min(limits, default=Fraction(1))
     offset = sum((output.offset for output in outputs), Value(Fraction(found)))
@@ -45,7 +45,7 @@ def _point_past(level: Value, limit: Fraction) -> tuple[int, ...] | None:
 
 
 def _extremes(pulse: Pulse) -> tuple[Fraction, Fraction]:
-    """Bounds on what a pulse of amplitude 1 adds to a real output."""
+    """Return bounds on what a pulse of amplitude 1 adds to a real output."""
     envelope = pulse.envelope
     if pulse.frequency_hz is None:
         shape = [sample.real for sample in envelope.samples] or [1.0]

@@ -18,7 +18,7 @@ class Ports:
     ) -> None:
         self.states = states
         self.found: dict[tuple[int, str], float] = {}
-        """By slot and name, the levels that are kept and the attenuators that the bench does not set."""
+        """This holds, by slot and name, the levels that are kept and the attenuators that the bench does not set."""
         self._modules = modules
         self._sleep = sleep
 
@@ -48,13 +48,13 @@ class Ports:
         controls.disconnect(own, self.kind(port), spared)
 
     def move_levels(self, controls: Controls, state: State) -> None:
-        """All move together, each from the level that is read back and no faster than its slew."""
+        """All levels move together, each from where it is read back and no faster than its slew."""
         ramps = [self._ramp(controls, port, state(port)) for port in self.driven if port.offset_setting]
         while ramps := [ramp for ramp in ramps if next(ramp, False)]:
             self._sleep(_STEP_S)
 
     def _ramp(self, controls: Controls, port: PortStates, rest: PortState) -> Iterator[bool]:
-        """Yields before each step, as the step before it may have been just now."""
+        """Yield before each step, as the step before it may have been just now."""
         slot, name = port.connector.slot, str(port.offset_setting)
         module = controls.modules[slot]
         target = float(rest.module_settings[name]) + (self.found[slot, name] if rest.as_found else 0.0)

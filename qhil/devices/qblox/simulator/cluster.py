@@ -21,7 +21,7 @@ from qhil.targets.qblox.hardware import TRIGGER_SPACING_NS
 
 
 class ClusterSimulator:
-    """A `Simulator`. Its sources are the program's sequencers, in order, then what the host holds, then markers.
+    """This `Simulator` has as sources the program's sequencers, in order, then what the host holds, then markers.
 
     `stale_sync` names, by slot and index, other sequencers of the Cluster that have `sync_en` set. Readings go into
     the bins as they are given, unless they are `at_connector`: they then pass the inputs' gains and delays first.
@@ -45,7 +45,7 @@ class ClusterSimulator:
         self.sources: Sequence[Source] = [*analog, *self._markers.sources]
         self.waves: Waves = machine.waves
         self.external_triggers = 0
-        """How many the trigger input has put on the network."""
+        """The trigger input has put this many triggers on the network."""
 
     @property
     def horizon_ns(self) -> int:
@@ -53,7 +53,7 @@ class ClusterSimulator:
 
     @property
     def end_ns(self) -> int:
-        """When the last sequencer stopped, once all have."""
+        """Once all sequencers have stopped, this is when the last one did."""
         return int(self._machine.sequencers["time_ns"].max(initial=0))
 
     def registers(self, source: int) -> list[int]:
@@ -91,7 +91,7 @@ class ClusterSimulator:
         self.external_triggers += len(arrivals)
 
     def acquisitions(self) -> Acquisitions:
-        """What the Cluster would return, with each module's scope stored in the acquisitions that want a trace."""
+        """Return what a Cluster would, with each module's scope stored in the acquisitions that want a trace."""
         return {
             (sequencer.slot, sequencer.index): self._acquisitions_of(source)
             for source, sequencer in enumerate(self._program.sequencers)

@@ -77,7 +77,7 @@ _WORDS = {
 
 
 def explain(fault: Fault, value: int, names: Sequence[str]) -> tuple[str, str]:
-    """The cause and the remedy."""
+    """Return the cause and the remedy."""
     sequencer = names[value] if fault == Fault.SYNC_BLOCKED else ""
     register = (value & -value).bit_length() - 1
     cause, remedy = (words.format(value=value, sequencer=sequencer, register=register) for words in _WORDS[fault])
@@ -90,7 +90,7 @@ def quote_line(program: str, line: int) -> str:
 
 
 class SequencerFault(ProgramFault):
-    """Names the sequencer, its Q1ASM line, and the user's step where `origins` has it."""
+    """Its message names the sequencer, its Q1ASM line, and the user's step where `origins` has it."""
 
     def __init__(self, routing: Routing, error: SequenceError, time_ns: int | None = None) -> None:
         sequencer = routing.sequencer

@@ -18,11 +18,11 @@ from qhil.targets.qblox.hardware import MODULE_TYPES, TRIGGER_ADDRESSES
 from qhil.targets.qblox.q1_isa import INSTRUCTIONS
 
 MAX_INSTRUCTIONS = 300_000_000
-"""How many are executed before a program counts as never stopping."""
+"""A program that executes more instructions than this counts as never stopping."""
 
 
 class _NeverStops(SequenceError):
-    """Slow to find, and so not looked for again on the other ISA."""
+    """This fault is slow to find, and so is not looked for again on the other ISA."""
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,16 @@ class SequenceReport:
     module_type: str
     isa: int
     instructions: int
-    """Memory words."""
+    """Instructions are counted in words of memory."""
     executed: int
     duration_ns: int
     usage: tuple[Usage, ...]
     notes: tuple[str, ...]
-    """What had to be assumed."""
+    """The notes say what had to be assumed."""
 
 
 def check_sequence(path: str | Path, module_type: str | None = None, isa: int | None = None) -> SequenceReport:
-    """Raises `InputError` with the line at fault.
+    """Execute a sequence file, and raise `InputError` with the line at fault.
 
     The module is by default a QRM if the sequence acquires, and else a QCM. The ISA is by default 2.
     """
@@ -103,7 +103,7 @@ def _refuse_ambiguous(file: SequenceFile, isa: int) -> None:
 
 
 def _execute(file: SequenceFile, module_type: str, isa: int, triggered: bool) -> tuple[int, int]:
-    """The instructions executed, and the time that they take, less the latency of `wait_sync`."""
+    """Return the number of instructions executed, and the time that they take less the latency of `wait_sync`."""
     settings = {"sync_en": True} | {f"trigger{address}_threshold_invert": triggered for address in TRIGGER_ADDRESSES}
     sequencer = SequencerProgram("", 1, 0, file.sequence, settings)
     machine = Machine(ClusterProgram("", isa, {1: module_type}, (sequencer,)))
@@ -121,7 +121,7 @@ def _execute(file: SequenceFile, module_type: str, isa: int, triggered: bool) ->
 
 
 def _trapped_addresses(code: Records) -> set[int]:
-    """Those from which no path leads out of the program."""
+    """Find the addresses from which no path leads out of the program."""
     sources: dict[int, list[int]] = {}
     escapes = [len(code)]
     for address, (op, last, in_registers, operands) in enumerate(
@@ -143,7 +143,7 @@ def _trapped_addresses(code: Records) -> set[int]:
 
 
 def _never_stops(upload: Upload, state: Record, trapped: bool) -> SequenceError:
-    line = int(upload.code["line"][state["snapshot_pc"]])  # A backward jump, taken in the later half of the run.
+    line = int(upload.code["line"][state["snapshot_pc"]])  # It is a backward jump from the run's later half.
     if trapped:
         return _NeverStops("this loop never ends: no path leads from it to `stop`", "Give it a way out.", line)
     return _NeverStops(

@@ -22,14 +22,14 @@ class SequenceFile:
     name: str
     sequence: Mapping[str, Any]
     is_bare: bool
-    """A `.q1asm` file, which has only a program."""
+    """A `.q1asm` file is bare: it has only a program."""
     section_lines: Mapping[str, int] = field(default_factory=dict)
     program_lines: Sequence[int] = ()
-    """For each line of a program that is kept as a list, its line in the file."""
+    """Where a program is kept as a list, this gives each entry's line in the file."""
 
     @property
     def ignored_keys(self) -> list[str]:
-        """The vendor's driver passes over them too."""
+        """The vendor's driver passes over these keys too."""
         return [key for key in self.section_lines if key not in _SECTIONS]
 
     def refusal(self, error: SequenceError) -> InputError:
@@ -87,7 +87,7 @@ def _parse_json(text: str, name: str) -> Any:
 
 
 def _members(text: str, start: int) -> Iterator[tuple[Any, int, int]]:
-    """The items, or the keys and values in turn, of the valid array or object at `start`; with offsets and lines."""
+    """Yield the items, or the keys and values in turn, of the valid JSON at `start`, with their offsets and lines."""
     decoder, end, line = json.JSONDecoder(), start + 1, text.count("\n", 0, start) + 1
     while (gap := _PUNCTUATION.match(text, end)) and text[gap.end()] not in "]}":
         line += text.count("\n", start, gap.end())

@@ -10,12 +10,12 @@ from qhil.targets.qblox.hardware import MODULE_TYPES
 
 
 def held_sources(program: ClusterProgram) -> list[Source]:
-    """None of them has a channel, or a row in the trace."""
+    """None of these sources has a channel, or a row in the trace."""
     return [*_offsets(program), *_tones(program)]
 
 
 def holders_of(program: ClusterProgram) -> list[SequencerProgram]:
-    """The sequencers that stay stopped through the batch, with their settings."""
+    """List the sequencers that stay stopped through the batch, with their settings."""
     return [
         SequencerProgram(each.channel, port.connector.slot, each.index, {}, each.settings, (), {}, each.external_lo_hz)
         for port in program.ports

@@ -27,7 +27,7 @@ class Inputs:
 
 
 def _gains(routing: Routing) -> tuple[float, float]:
-    """Of I and of Q. Demodulation mixes the two paths, so each then has their mean."""
+    """Return the gains of I and of Q. Demodulation mixes the two paths, so each then has their mean."""
     decibels = dict.fromkeys(routing.input.numbers if routing.input else (0,), 0.0)
     for each in routing.program.given:
         match = INPUT_GAIN.fullmatch(each.name)

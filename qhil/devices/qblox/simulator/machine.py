@@ -61,7 +61,7 @@ class Machine:
         _refuse_unsimulated(program)
         self.waves = self._load()
         self.shared_switches = self._load_markers(program)
-        """The sources whose RF switch another sequencer's program may close. `Markers` works it for them."""
+        """Another sequencer's program may close the RF switch of these sources, so `Markers` works it for them."""
 
     def run(self) -> Events:
         rows = engine.run(self.clusters, self.sequencers, self._code, self.external, self._buffer)

@@ -53,7 +53,7 @@ class Markers:
         return int(np.bitwise_or.reduce([overridden_markers(self._program, slot), *own]))
 
     def _rows(self, due: Events) -> Iterator[Events]:
-        # Each module's bits before these rows, and after each of them.
+        # This holds each module's bits before these rows, and after each of them.
         bits = {slot: np.full(len(due) + 1, overridden_markers(self._program, slot)) for slot in self._slots.values()}
         for source, slot in self._slots.items():
             is_own = (due["source"] == source) & (due["kind"] == MARK)

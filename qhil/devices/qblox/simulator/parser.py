@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"-?(?:0[xX][0-9a-fA-F]{1,20}|0[bB][01]{1,70}|(0[0-7]{1,30}
 
 
 class SequenceError(Exception):
-    """Something wrong with one sequencer's upload. `line` is that of its program, or 0 for another `section`."""
+    """Something is wrong with one sequencer's upload. `line` is that of its program, or 0 for another `section`."""
 
     def __init__(self, cause: str, remedy: str = "", line: int = 0, section: str = "program") -> None:
         super().__init__(cause, remedy, line)
@@ -43,7 +43,7 @@ class Instruction:
 
 
 def assemble(text: str, isa: int) -> tuple[Instruction, ...]:
-    """The instructions of a program, with its labels resolved. Raises `SequenceError`."""
+    """Return the instructions of a program, with its labels resolved, or raise `SequenceError`."""
     labels: dict[str, int] = {}
     definitions: dict[str, str] = {}
     statements: list[tuple[str, Form, list[str], int, int]] = []

@@ -54,7 +54,7 @@ class Upload:
 
 
 def read_upload(sequence: Mapping[str, Any], isa: int) -> Upload:
-    """Raises `SequenceError`."""
+    """Read a sequence's program and tables, or raise `SequenceError`."""
     code = _read_code(sequence["program"], isa)
     with _in_section("waveforms"):
         waveforms = _read_samples(sequence, "waveforms", hardware.WAVEFORMS)
@@ -79,7 +79,7 @@ def acquiring_lines(upload: Upload) -> list[int]:
 
 
 def check_fit(upload: Upload, kind: ModuleType, index: int) -> None:
-    """Raises `SequenceError` unless this sequencer of such a module can hold the upload."""
+    """Raise `SequenceError` unless this sequencer of such a module can hold the upload."""
     lines = acquiring_lines(upload)
     if index >= kind.readout_sequencers and (lines or upload.acquisitions or upload.weights):
         cause = f"this sequencer of a {kind.name} cannot acquire"
@@ -100,7 +100,7 @@ def _read_code(text: str, isa: int) -> Records:
 
 
 def _entries(sequence: Mapping[str, Any], section: str, field: str, indices: int) -> dict[int, tuple[str, Any]]:
-    """Each entry's name and `field`, by its index. One that has none takes the lowest that is free, as on the dummy."""
+    """Map each entry's index to its name and `field`. One with no index takes the lowest free, as on the dummy."""
     shape = f'Write "{section}": {{"NAME": {{"{field}": ..., "index": 0}}}}.'
     entries = sequence.get(section, {})
     if not isinstance(entries, Mapping):

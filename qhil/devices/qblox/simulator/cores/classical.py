@@ -15,7 +15,7 @@ def fail(cluster: Record, sequencer: Record, fault: int, value: int) -> None:
 
 @jit_inner
 def operand(sequencer: Record, word: Record, position: int) -> int:
-    """As an unsigned 32-bit number."""
+    """Return an operand as an unsigned 32-bit number."""
     value: int = word.operands[position]
     if word.in_registers >> position & 1:
         value = sequencer.registers[value]
@@ -113,7 +113,7 @@ def takes_jump(sequencer: Record, word: Record) -> bool:
 
 @jit_inner
 def repeats_itself(sequencer: Record) -> bool:
-    """Brent's cycle test, at a backward jump. No input reaches this core, so a state seen twice recurs for ever."""
+    """Apply Brent's cycle test at a backward jump. No input reaches this core, so a state seen twice always recurs."""
     flags = sequencer.zero + 2 * sequencer.negative + 4 * sequencer.carry + 8 * sequencer.overflow
     if sequencer.jumps and sequencer.pc == sequencer.snapshot_pc and flags == sequencer.snapshot_flags:
         register = 0

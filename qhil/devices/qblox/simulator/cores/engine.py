@@ -30,7 +30,7 @@ IDLE_TURNS = 1_000_000
 
 @jit
 def run(clusters: Records, sequencers: Records, code: Records, external: Times, events: Events) -> int:
-    """Run until `events` is full, an input is needed, all have stopped or one has a fault. Returns the rows written."""
+    """Run until `events` is full, an input is needed, all have stopped or one has a fault. Return the rows written."""
     cluster: Record = clusters[0]
     cluster.rows = executed = idle_turns = 0
     while not cluster.fault and cluster.rows + 2 * TURN_ROWS < len(events) and executed < CALL_INSTRUCTIONS:
@@ -146,7 +146,7 @@ def take_readings(
 
 @jit
 def forget_external(clusters: Records, sequencers: Records, external: Times) -> int:
-    """How many of the external triggers every sequencer is past. Their cursors move back by that many."""
+    """Count the external triggers that every sequencer is past, and move their cursors back by that many."""
     catch_up(clusters[0], sequencers, external)
     passed = len(external)
     for index in range(len(sequencers)):

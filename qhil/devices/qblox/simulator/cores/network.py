@@ -7,7 +7,7 @@ from qhil.support.jit import jit_inner
 from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_GRID_NS, TRIGGER_SPACING_NS, TRIGGER_TRAVEL_NS
 
 LEAST_LATENCY_NS = FEEDBACK_LATENCY_NS - TRIGGER_GRID_NS
-"""From a window's end to its trigger's arrival, when it need not wait for the grid."""
+"""A trigger that need not wait for the grid arrives this long after its window's end."""
 
 
 @jit_inner
@@ -67,7 +67,7 @@ def send(cluster: Record, sender: Record, arrival_ns: int) -> None:
 
 @jit_inner
 def next_arrival(cluster: Record, external: Times, sequencer: Record, address: int) -> int:
-    """The first known trigger on an address that has not passed the sequencer by."""
+    """Find the first known trigger on an address that has not passed the sequencer by."""
     count_triggers(cluster, external, sequencer, sequencer.time_ns - 1)
     first = FOREVER
     if address and address == cluster.external_address and sequencer.external_cursor < len(external):

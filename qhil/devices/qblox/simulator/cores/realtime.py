@@ -16,7 +16,7 @@ from qhil.support.jit import jit_inline, jit_inner
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS, QUEUE_DEPTH
 
 SYNC_NS = 200
-"""From the last sequencer's arrival at `wait_sync` to the release, as q1simulator has it."""
+"""The release comes this long after the last sequencer's arrival at `wait_sync`, as in q1simulator."""
 
 
 @jit_inline
@@ -51,7 +51,7 @@ def _last_for(cluster: Record, events: Events, sequencer: Record, duration_ns: i
 def execute(
     cluster: Record, sequencers: Records, external: Times, events: Events, sequencer: Record, word: Record
 ) -> bool:
-    """Whether the instruction finished. If not, it is tried again once the others, or the inputs, have caught up."""
+    """Tell whether the instruction finished. If not, it is tried again once the others or the inputs catch up."""
     op = word.op
     if sequencer.owed_end - sequencer.owed_first > OWED_WINDOWS - 3:
         return False

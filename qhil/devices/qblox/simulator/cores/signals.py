@@ -49,7 +49,7 @@ def drop_nco_updates(sequencer: Record) -> None:
 
 @jit_inline
 def _update_nco(sequencer: Record) -> bool:
-    """Whether the carrier changed."""
+    """Put the NCO's latched settings in force, and tell whether the carrier changed."""
     sequencer.phase, sequencer.phase_ns = _running_phase(sequencer, sequencer.time_ns), sequencer.time_ns
     frequency, phase = sequencer.frequency, sequencer.phase + sequencer.phase_offset
     if sequencer.next_reset:
@@ -126,7 +126,7 @@ def close_window(cluster: Record, events: Events, sequencer: Record, time_ns: in
 
 @jit_inline
 def acquire(cluster: Record, events: Events, sequencer: Record, word: Record) -> None:
-    """Any of the three acquisitions."""
+    """Execute any of the three acquisition instructions."""
     now = sequencer.time_ns
     if (word.op == Op.ACQUIRE_TTL and not operand(sequencer, word, 2)) or not _claim_bin(cluster, sequencer, word):
         return

@@ -14,7 +14,7 @@ Times = NDArray[np.int64]
 
 WORD = 0xFFFF_FFFF
 TURN = 4_000_000_000
-"""Phase units in a turn: one step of the frequency word, a quarter hertz, advances the phase by one each nanosecond."""
+"""A turn has this many units, so that one step of the frequency word, a quarter hertz, adds one each nanosecond."""
 UNSET = -(2**62)
 WEIGHT_INDICES = 64
 OWED_WINDOWS = 256
@@ -22,11 +22,11 @@ RECENT_TRIGGERS = 64
 LENGTH_BITS = 25
 """A `CLOSE` row's tag is its bin, shifted by this, and its window's length, which is 0 for `acquire_ttl`."""
 MARKERS_TAG = -1
-"""Of a `MARK` row whose level is a sequencer's new marker bits. It never leaves the simulator."""
+"""A `MARK` row with this tag has a sequencer's new marker bits as its level. It never leaves the simulator."""
 
 
 class Op(IntEnum):
-    """In groups, which the loops tell apart by range: arithmetic, jumps, latched settings, halts, real time."""
+    """The loops tell the groups apart by range: arithmetic, jumps, latched settings, halts and real time."""
 
     NOP = auto()
     MOVE = auto()
@@ -90,7 +90,7 @@ class Op(IntEnum):
 
 
 class Fault(IntEnum):
-    """What stops a simulation. `faults.py` puts each into words."""
+    """Any of these stops a simulation. `faults.py` puts each into words."""
 
     HAZARD = auto()
     UNDERFLOW = auto()
@@ -124,20 +124,20 @@ CODE = _record(
 )
 
 SEQUENCER = _record(
-    # Fixed for the batch. `listens` has bit N-1 for each trigger address N that a condition may test.
+    # These are fixed for the batch. `listens` has bit N-1 for each trigger address N that a condition may test.
     "source code_start code_words sync_en listens sends_to send_inverted integration_ns binning_ns open_kind "
     "audible switch_mask reports_markers modulates demodulates "
-    # The classical core. `written` has a bit for each register that the last instruction wrote.
+    # These are the classical core's. `written` has a bit for each register that the last instruction wrote.
     "pc core_ns executed written zero negative carry overflow stopped jumps next_snapshot snapshot_pc snapshot_flags "
-    # The queue. `issued` is set while the real-time instruction at `pc` waits to finish, and `begun` once it began.
+    # In the queue, `issued` is set while the real-time instruction at `pc` waits to finish, and `begun` once it began.
     "queued issued begun time_ns syncs "
-    # Latched settings, and those in force.
+    # The latched settings come before those in force.
     "next_marker next_gain_i next_gain_q next_offset_i next_offset_q next_frequency next_phase next_shift next_reset "
     "marker gain_i gain_q offset_i offset_q frequency phase_offset phase phase_ns "
     "wave_i wave_q wave_start_ns wave_end_ns sounding "
-    # The open window, and the windows whose readings will decide a trigger.
+    # These describe the open window, and the windows whose readings will decide a trigger.
     "is_open open_ns close_ns open_bin binned_ns owed_first owed_end "
-    # Conditions. The cursors say how many of the network's and the external triggers it has taken.
+    # For conditions, the cursors say how many of the network's and the external triggers it has taken.
     "conditional mask operator else_ns counting network_cursor external_cursor",
     ("static_gain", "f8", (2,)),
     ("static_offset", "c16"),
@@ -151,10 +151,10 @@ SEQUENCER = _record(
     ("counts", "i8", (16,)),
     ("count_thresholds", "i8", (16,)),
     ("counts_inverted", "i8", (16,)),
-    # By index: the place in the trace's waves and the length, which is 0 where nothing was uploaded.
+    # Each index has its place in the trace's waves and its length, which is 0 where nothing was uploaded.
     ("waveforms", "i4", (hardware.WAVEFORMS, 2)),
     ("weights", "i4", (WEIGHT_INDICES, 2)),
-    # By index: the first of its bins and their number, which is -1 where nothing was uploaded.
+    # Each index has the first of its bins and their number, which is -1 where nothing was uploaded.
     ("acquisitions", "i8", (hardware.ACQUISITIONS, 2)),
 )
 
