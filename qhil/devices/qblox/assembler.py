@@ -10,8 +10,9 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
+from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.simulator.faults import quote_line
-from qhil.devices.qblox.simulator.parser import SequenceError, assemble
+from qhil.devices.qblox.simulator.parser import assemble
 from qhil.support.errors import InputError, InstrumentError
 
 SETTING = "QHIL_Q1_ASSEMBLER"
@@ -46,7 +47,7 @@ def _find(setting: str) -> Assembler:
         binary = f"qblox_instruments/assemblers/{_BINARIES.get(sys.platform, 'q1asm_linux')}"
         command: tuple[str, ...] = (str(distribution("qblox-instruments").locate_file(binary)),)
         if _why_unusable(command):
-            return Assembler("qhil's verifier (Qblox's assembler does not start on this system)", None)
+            return Assembler("qhil's parser (Qblox's assembler does not start on this system)", None)
         return Assembler("Qblox's assembler", command)
     remedy = "Give the command that starts Qblox's q1asm, with absolute paths, or unset it."
     try:

@@ -1,8 +1,8 @@
 """Makes the backend of a Cluster."""
 
 from qhil.artefacts.plan import Batch
-from qhil.artefacts.qblox import ClusterProgram
 from qhil.devices.protocol import Backend, Simulator, Trial
+from qhil.devices.qblox.programs import program_for
 from qhil.devices.qblox.simulator.backend import SimulatedCluster
 from qhil.devices.qblox.simulator.cluster import ClusterSimulator
 from qhil.model.scan import Scan
@@ -20,6 +20,4 @@ def open_backend(scan: Scan, cluster: Cluster, backend_name: BackendName) -> Bac
 
 
 def simulator_of(scan: Scan, cluster: Cluster, batch: Batch, trial: Trial) -> Simulator:
-    program = batch.programs[cluster.name]
-    assert isinstance(program, ClusterProgram)
-    return ClusterSimulator(program)
+    return ClusterSimulator(program_for(batch, cluster), duration_ns=batch.duration_ns)

@@ -7,7 +7,7 @@ from operator import or_
 
 from qhil.artefacts.qblox import ClusterProgram, SequencerProgram, Settings
 from qhil.artefacts.trace import Source
-from qhil.devices.qblox.simulator.parser import SequenceError
+from qhil.devices.qblox.programs import SequenceError
 from qhil.targets.qblox.hardware import (
     MODULE_TYPES,
     ModulePort,

@@ -55,6 +55,15 @@ class Parameter:
         return self.value == KEEP
 
 
+def describe_given(given: Iterable[Parameter]) -> dict[str, str]:
+    return {setting_key(each.slot, each.channel, each.name): as_written(each.value) for each in given}
+
+
+def setting_key(slot: int | None, owner: str | None, name: str) -> str:
+    """A result file records a setting under this name."""
+    return ".".join(str(part) for part in ("settings", slot, owner, name) if part is not None)
+
+
 def neutral_value(name: str) -> GivenValue | None:
     """Return the value, if any, at which a setting that qhil never writes unasked leaves the signal alone."""
     return next((value for pattern, value in _NEUTRAL.items() if re.fullmatch(pattern, name)), None)

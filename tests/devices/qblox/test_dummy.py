@@ -36,7 +36,7 @@ def test_examples_pass_as_installed_and_leave_only_their_result(qhil, tmp_path, 
     done = qhil("run", EXPERIMENTS / f"{example}.yaml", "--runner", "dummy", "-o", "out.nc")
     assert done.code == 0, done.err
     used = read_stored(tmp_path / "out.nc").provenance.details["cluster.assembler"]
-    assert used.startswith(("Qblox's assembler", "qhil's verifier")) and used in done.err
+    assert used.startswith(("Qblox's assembler", "qhil's parser")) and used in done.err
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["out.nc", "scratch"]
 
 
@@ -85,13 +85,13 @@ def test_compiled_experiments_give_the_data_of_sim(tmp_path, experiment, bench):
         np.testing.assert_allclose(theirs[name], ours[name], atol=2**-11 if "trace" in name else 1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("verifier", [True, False])
-def test_dummies_in_parallel_each_get_their_own_verdict(tmp_path, monkeypatch, verifier):
+@pytest.mark.parametrize("own_parser", [True, False])
+def test_dummies_in_parallel_each_get_their_own_verdict(tmp_path, monkeypatch, own_parser):
     scan = scan_of(tmp_path, "qhil: 1\nsequence: [pulse: q0.x90]")
     (folder := tmp_path / "a folder").mkdir()
     monkeypatch.chdir(folder)
-    if verifier:
-        monkeypatch.setattr(assembler, "_find", lambda setting: assembler.Assembler("qhil's verifier", None))
+    if own_parser:
+        monkeypatch.setattr(assembler, "_find", lambda setting: assembler.Assembler("qhil's parser", None))
 
     def passes(text):
         with connected(scan) as backend:
@@ -108,10 +108,10 @@ def test_dummies_in_parallel_each_get_their_own_verdict(tmp_path, monkeypatch, v
     assert not list(folder.iterdir())
 
 
-def test_the_verifier_stands_in_where_the_bundled_assembler_does_not_start(monkeypatch):
+def test_the_parser_stands_in_where_the_bundled_assembler_does_not_start(monkeypatch):
     monkeypatch.setattr(assembler, "_BINARIES", {sys.platform: "absent"})
     found = assembler._find.__wrapped__("")
-    assert found.description.startswith("qhil's verifier")
+    assert found.description.startswith("qhil's parser")
     assert found.refusal("stop", 2) is None and "line 2 `jnz 0`" in found.refusal("nop\njnz 0", 1)
 
 

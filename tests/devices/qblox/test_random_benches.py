@@ -145,7 +145,7 @@ class Watch:
 
 @pytest.fixture
 def watching(monkeypatch):
-    monkeypatch.setattr(assembler, "_find", lambda setting: assembler.Assembler("qhil's verifier", None))
+    monkeypatch.setattr(assembler, "_find", lambda setting: assembler.Assembler("qhil's parser", None))
     watches = []
     yield lambda drawn: watches.append(Watch(drawn, monkeypatch)) or watches[-1]
     for watch in watches:

@@ -1,5 +1,7 @@
 """What the simulator does that random programs do not reach. q1simulator is asked wherever it can say."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,10 +9,12 @@ from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.qblox import BinMap
 from qhil.artefacts.trace import CLOSE, FOREVER, MARK, OPEN, OUTPUT, START
 from qhil.devices.qblox.simulator.cluster import ClusterSimulator
-from qhil.support.errors import InstrumentError, Location
+from qhil.runners.checking import check_plan
+from qhil.support.errors import InputError, InstrumentError, Location
 from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS
 from tests.devices.qblox.clusters import STOP, routed
 from tests.devices.qblox.oracle import assert_same_samples, cluster, drive, render, run_q1simulator, sequencer, simulate
+from tests.support import checked, with_programs
 
 IQ = {"connect_out0": "I", "connect_out1": "Q"}
 RELEASE_NS = 200
@@ -275,3 +279,23 @@ def test_a_marker_of_another_sequencer_closes_an_rf_switch():
     np.testing.assert_array_equal(render(trace, simulator.waves, marker, 0, 700), is_closed)
     expected = 0.5 * np.exp(2j * np.pi * 0.05 * time_ns) * is_closed
     np.testing.assert_allclose(render(trace, simulator.waves, 0, 0, 700), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("nop", "without a real-time instruction"),
+        ("wait 1000", "still running after"),
+        ("upd_param 1000", "still running after"),
+    ],
+)
+def test_a_silent_endless_loop_ends_the_check(tmp_path, body, said):
+    def endless(program):
+        (only,) = program.sequencers
+        head, _, tail = only.sequence["program"].rpartition("stop")
+        text = f"{head}move 0,R60\nnop\nendless: {body}\nloop R60,@endless\nstop{tail}"
+        return replace(program, sequencers=(replace(only, sequence={**only.sequence, "program": text}),))
+
+    prepared = checked(tmp_path, "shots: 2\nsequence: [pulse: {use: q0.x180}]")
+    with pytest.raises(InputError, match=f"`loop R60,@endless`: this loop .*{said}"):
+        check_plan(prepared.scan, with_programs(prepared.plan, endless))

@@ -21,8 +21,8 @@ from qhil.devices.qblox.driver.controls import Controls, module_type_name, repor
 from qhil.devices.qblox.driver.found_settings import FoundSettings
 from qhil.devices.qblox.driver.kept_levels import check_kept_level
 from qhil.devices.qblox.driver.ports import Ports, State
+from qhil.devices.qblox.programs import program_for
 from qhil.devices.qblox.routing import Routing, sequencer_name
-from qhil.devices.qblox.simulator.backend import program_for
 from qhil.devices.qblox.status import SystemStatus, check_status, check_triggers
 from qhil.model.quantities.values import Value
 from qhil.model.scan import Scan

@@ -13,14 +13,10 @@ from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox.hardware import MODULE_TYPES, ModulePort, parse_port
 from qhil.targets.qblox.homes import home_sequencers
-from qhil.targets.qblox.settings import FILTER, Parameter, is_simulated, neutral_value
+from qhil.targets.qblox.settings import FILTER, Parameter, describe_given, is_simulated, neutral_value, setting_key
 
 _LEFT_ON_SEQUENCER = re.compile(r"mixer_corr_.*|nco_freq_cal_type_default")
 _LEFT_ON_PORT = re.compile(r"out\d_(offset_path\d|latency|.*_cal_type_default)")
-
-
-def describe_given(given: Sequence[Parameter]) -> dict[str, str]:
-    return {_key(each.slot, each.channel, each.name): as_written(each.value) for each in given}
 
 
 class FoundSettings:
@@ -57,7 +53,7 @@ class FoundSettings:
         places = [(slot, name) for _, slot, name in self._shaping(controls)]
         places += [(each.slot, each.name) for each in self._given if each.is_kept and each.channel is None]
         places += [(None, "reference_source"), *self._left_on_modules(controls)]
-        found = {_key(slot, None, name): as_written(_read(controls.part(slot), name)) for slot, name in places}
+        found = {setting_key(slot, None, name): as_written(_read(controls.part(slot), name)) for slot, name in places}
         homes = home_sequencers(self._scan.wiring, self._cluster)
         for channel, port in (pair for pair in self._ports if pair[1].direction == "out"):
             sequencers = controls.modules[port.slot].sequencers
@@ -65,7 +61,7 @@ class FoundSettings:
             for index in [homes[channel.name][1]] if has_home else range(len(sequencers)):
                 owner = channel.name if has_home else f"sequencer{index}"
                 for name in filter(_LEFT_ON_SEQUENCER.fullmatch, sequencers[index].parameters):
-                    found[_key(port.slot, owner, name)] = as_written(_read(sequencers[index], name))
+                    found[setting_key(port.slot, owner, name)] = as_written(_read(sequencers[index], name))
         given = describe_given(self._given)
         return given | found | {key: value for key, value in given.items() if value != KEEP}
 
@@ -121,10 +117,6 @@ def _named_markers(scan: Scan, cluster: Cluster) -> Iterator[tuple[Channel, Modu
 def _read(target: Any, name: str) -> GivenValue:
     value = target.parameters[name].get()
     return value if isinstance(value, bool | int | float | str) else tuple(map(float, value))
-
-
-def _key(slot: int | None, owner: str | None, name: str) -> str:
-    return ".".join(str(part) for part in ("settings", slot, owner, name) if part is not None)
 
 
 def _line(settings: dict[str, GivenValue]) -> str:

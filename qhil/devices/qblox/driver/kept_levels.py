@@ -20,7 +20,9 @@ def check_kept_level(scan: Scan, outputs: Sequence[Output], found: float) -> Non
     names = {channel.name for output in outputs for channel in output.named}
     tones = sum(abs(tone.amplitude) for output in outputs for tone in output.in_batch.tones)
     pulses = [step for step in walk(scan.steps) if isinstance(step, Pulse) and step.channel in names]
-    distinct = {(p.channel, p.amplitude, p.envelope, p.frequency_hz is None): p for p in reversed(pulses)}
+    distinct = {
+        (p.channel, p.amplitude, p.envelope, p.duration_ns, p.frequency_hz is None): p for p in reversed(pulses)
+    }
     added = [(pulse, pulse.amplitude * extreme) for pulse in distinct.values() for extreme in _extremes(pulse)]
     spans = dict.fromkeys(names, (Fraction(0), Fraction(0)))
     for pulse, level in added:
@@ -46,10 +48,7 @@ def _point_past(level: Value, limit: Fraction) -> tuple[int, ...] | None:
 
 def _extremes(pulse: Pulse) -> tuple[Fraction, Fraction]:
     """Return bounds on what a pulse of amplitude 1 adds to a real output."""
-    envelope = pulse.envelope
+    bounds = pulse.envelope.bounds(pulse.duration_ns)
     if pulse.frequency_hz is None:
-        shape = [sample.real for sample in envelope.samples] or [1.0]
-        return Fraction(min(shape)), Fraction(max(shape))
-    beta = max(-envelope.beta.minimum, envelope.beta.maximum) if envelope.beta is not None else 0
-    peak = Fraction(max(map(abs, envelope.samples), default=max(beta, 1)))
-    return -peak, peak
+        return Fraction(bounds.least), Fraction(bounds.most)
+    return -Fraction(bounds.peak), Fraction(bounds.peak)

@@ -6,20 +6,13 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
 from qhil.artefacts.qblox import ClusterProgram
 from qhil.artefacts.trace import FOREVER
-from qhil.devices.qblox.driver.found_settings import describe_given
+from qhil.devices.qblox.programs import program_for
 from qhil.devices.qblox.simulator.cluster import ClusterSimulator
 from qhil.devices.qblox.status import check_triggers
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
 from qhil.support.errors import InstrumentError
-from qhil.targets.qblox.settings import given_parameters
-
-
-def program_for(batch: Batch, cluster: Cluster) -> ClusterProgram:
-    program = batch.programs.get(cluster.name)
-    if not isinstance(program, ClusterProgram):
-        raise InstrumentError(f"batch {batch.index} has no program for {cluster.name}")
-    return program
+from qhil.targets.qblox.settings import describe_given, given_parameters
 
 
 def finished(simulator: ClusterSimulator | None, cluster: Cluster) -> ClusterSimulator:

@@ -19,20 +19,28 @@ from qhil.devices.qblox.simulator.markers import Markers
 from qhil.devices.qblox.simulator.scope import Oscilloscope
 from qhil.targets.qblox.hardware import TRIGGER_SPACING_NS
 
+GRACE_NS = 10**9
+"""A sequencer is endless if it runs for this long beyond twice its batch's duration, from the latest trigger."""
+
 
 class ClusterSimulator:
     """This `Simulator` has as sources the program's sequencers, in order, then what the host holds, then markers.
 
     `stale_sync` names, by slot and index, other sequencers of the Cluster that have `sync_en` set. Readings go into
     the bins as they are given, unless they are `at_connector`: they then pass the inputs' gains and delays first.
+    Given the batch's `duration_ns`, it takes a sequencer that runs far beyond that to be endless.
     """
 
     least_slack = None
 
     def __init__(
-        self, program: ClusterProgram, stale_sync: Sequence[tuple[int, int]] = (), at_connector: bool = False
+        self,
+        program: ClusterProgram,
+        stale_sync: Sequence[tuple[int, int]] = (),
+        at_connector: bool = False,
+        duration_ns: int | None = None,
     ) -> None:
-        self._program = program
+        self._program, self._duration_ns, self._calls = program, duration_ns, 0
         self._machine = machine = Machine(program, stale_sync)
         self._bins = np.zeros(sum(upload.bins for upload in machine.uploads), BIN)
         self._scopes = {
@@ -60,7 +68,13 @@ class ClusterSimulator:
         return [int(value) for value in self._machine.sequencers[source]["registers"]]
 
     def advance(self) -> Events:
-        return self._markers.apply(self._machine.run(), self.horizon_ns)
+        events = self._machine.run()
+        # Feedback makes a call for every shot, so those that give events are looked at only now and then.
+        self._calls += 1
+        if self._duration_ns is not None and (not len(events) or self._calls % 64 == 0):
+            # A Cluster may wait any time for its first trigger, while a kernel prepares.
+            self._machine.refuse_endless(self._last_external_ns + 2 * self._duration_ns + GRACE_NS)
+        return self._markers.apply(events, self.horizon_ns)
 
     def supply(self, events: Events, response: Response) -> None:
         machine = self._machine

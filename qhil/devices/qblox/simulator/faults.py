@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from qhil.artefacts.faults import ProgramFault
+from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.routing import Routing
 from qhil.devices.qblox.simulator.cores.state import Fault
-from qhil.devices.qblox.simulator.parser import DURATION_REMEDY, SequenceError
+from qhil.devices.qblox.simulator.parser import DURATION_REMEDY
 from qhil.targets.qblox.hardware import ACQUISITION_BURST, NCO_RANGE_HZ, TRIGGER_SPACING_NS
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
+COUNTER_REMEDY = "Check its counter: `loop` on a register that holds 0 runs 4,294,967,296 times."
 _ILLEGAL = "SEQUENCE_PROCESSOR_Q1_ILLEGAL_INSTRUCTION"
 _WORDS = {
     Fault.HAZARD: (

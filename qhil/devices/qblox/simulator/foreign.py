@@ -6,12 +6,13 @@ from pathlib import Path
 from qhil.artefacts.plan import Usage
 from qhil.artefacts.qblox import ClusterProgram, SequencerProgram
 from qhil.artefacts.trace import FOREVER
+from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.simulator.cores.realtime import SYNC_NS
 from qhil.devices.qblox.simulator.cores.state import Op, Record, Records
-from qhil.devices.qblox.simulator.faults import SequencerFault
+from qhil.devices.qblox.simulator.faults import COUNTER_REMEDY, SequencerFault
 from qhil.devices.qblox.simulator.foreign_files import SequenceFile, read_sequence_file
 from qhil.devices.qblox.simulator.machine import Machine
-from qhil.devices.qblox.simulator.parser import SequenceError, assemble
+from qhil.devices.qblox.simulator.parser import assemble
 from qhil.devices.qblox.simulator.sequence import Upload, acquiring_lines, read_upload
 from qhil.support.errors import InputError, suggest
 from qhil.targets.qblox.hardware import MODULE_TYPES, TRIGGER_ADDRESSES
@@ -148,6 +149,6 @@ def _never_stops(upload: Upload, state: Record, trapped: bool) -> SequenceError:
         return _NeverStops("this loop never ends: no path leads from it to `stop`", "Give it a way out.", line)
     return _NeverStops(
         f"this loop never ends, or not within {MAX_INSTRUCTIONS:,} instructions ({state['time_ns'] / 1e9:.3g} s)",
-        "Check its counter: `loop` on a register that holds 0 runs 4,294,967,296 times.",
+        COUNTER_REMEDY,
         line,
     )

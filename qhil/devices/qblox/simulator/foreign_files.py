@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.simulator.faults import quote_line
-from qhil.devices.qblox.simulator.parser import SequenceError
 from qhil.model.spec.files import Files, display_name
 from qhil.support.errors import InputError, Location
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.qblox import ClusterProgram, Settings
 from qhil.artefacts.trace import EVENT, OPEN, OPEN_RAW, Events, Waves
+from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.routing import Routing, sequencer_name
 from qhil.devices.qblox.simulator.cores import engine
 from qhil.devices.qblox.simulator.cores.state import (
@@ -25,14 +26,15 @@ from qhil.devices.qblox.simulator.cores.state import (
     Records,
     Times,
 )
-from qhil.devices.qblox.simulator.faults import SequencerFault, explain
-from qhil.devices.qblox.simulator.parser import SequenceError
+from qhil.devices.qblox.simulator.faults import COUNTER_REMEDY, SequencerFault, explain
 from qhil.devices.qblox.simulator.sequence import Upload, acquiring_lines, check_fit, read_upload
 from qhil.targets.qblox import hardware, q1_isa
 from qhil.targets.qblox.settings import is_simulated
 
 _CHUNK_ROWS = 3072
 """With some turns of each sequencer, this stays in the CPU's cache, and in memory that malloc keeps."""
+_MOST_BEHIND_NS = 10**7
+"""A classical core that is this late with its next real-time instruction is endless. One call gets that far."""
 _NOT_SIMULATED = (
     *(f"{name}_awg_path{path}" for name in ("cont_mode_en", "upsample_rate") for path in (0, 1)),
     "real_mode_en",
@@ -76,6 +78,22 @@ class Machine:
         line = 0 if fault == Fault.TRIGGER_CONFLICT else self.uploads[source].code["line"][self.cluster["fault_pc"]]
         error = SequenceError(cause, remedy, int(line))
         raise SequencerFault(self.routings[source], error, int(self.cluster["fault_ns"]))
+
+    def refuse_endless(self, deadline_ns: int) -> None:
+        """A loop on a counter takes billions of turns to repeat a state, so the engine's own test would never end."""
+        for routing, upload, state in zip(self.routings, self.uploads, self.sequencers, strict=False):
+            if state["stopped"] or state["begun"]:  # What has begun waits for a trigger, or for the others.
+                continue
+            if state["core_ns"] - state["time_ns"] > _MOST_BEHIND_NS:
+                cause = "this loop goes on and on without a real-time instruction"
+            elif state["time_ns"] > deadline_ns:
+                cause = (
+                    f"this loop is still running after {state['time_ns'] / 1e9:.3g} s, long after its batch should end"
+                )
+            else:
+                continue
+            line = int(upload.code["line"][state["snapshot_pc"]])
+            raise SequencerFault(routing, SequenceError(cause, COUNTER_REMEDY, line))
 
     def _refuse_full_modules(self) -> None:
         bins: Counter[int] = Counter()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from qhil.devices.qblox.programs import SequenceError
 from qhil.support.errors import suggest
 from qhil.targets.qblox import q1_isa
 from qhil.targets.qblox.q1_isa import Form, Operand
@@ -18,17 +19,6 @@ _LINE = re.compile(rf"(?:({_NAME})\s*:)?\s*({_NAME})?(?:\s*;.*|(?(2)\s+(.*))|)")
 _DEFINITION = re.compile(rf"\.DEF\s+({_NAME})\s+([^\s$]+)")
 _REGISTER = re.compile(r"R[0-9]{1,9}")
 _NUMBER = re.compile(r"-?(?:0[xX][0-9a-fA-F]{1,20}|0[bB][01]{1,70}|(0[0-7]{1,30})|0|[1-9][0-9]{0,20})")
-
-
-class SequenceError(Exception):
-    """Something is wrong with one sequencer's upload. `line` is that of its program, or 0 for another `section`."""
-
-    def __init__(self, cause: str, remedy: str = "", line: int = 0, section: str = "program") -> None:
-        super().__init__(cause, remedy, line)
-        self.cause = cause
-        self.remedy = remedy
-        self.line = line
-        self.section = section
 
 
 @dataclass(frozen=True, slots=True)

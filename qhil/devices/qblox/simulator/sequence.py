@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.plan import Usage
+from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.simulator.cores.state import WEIGHT_INDICES, Op, Records
 from qhil.devices.qblox.simulator.microcode import encode
-from qhil.devices.qblox.simulator.parser import SequenceError, assemble
+from qhil.devices.qblox.simulator.parser import assemble
 from qhil.targets.qblox import hardware
 from qhil.targets.qblox.hardware import ModuleType
 
