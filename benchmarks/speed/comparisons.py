@@ -19,7 +19,7 @@ from qhil.compile.circuits.ions.gates_to_pulses import GatesToPulses
 from qhil.compile.q1.passes.linearise import LineariseQ1CfToQ1Pass
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.qblox.simulator.cluster import ClusterSimulator
-from qhil.devices.qblox.simulator.foreign import check_sequence
+from qhil.devices.qblox.simulator.sequence_check import check_sequence
 from qhil.runners import preparing
 
 QUBIT_TOML, GATE_TOML = (workloads.CONFIGS / "benches" / "ion_chain" / f"{name}.toml" for name in ("qubit", "gate"))

@@ -45,7 +45,7 @@ def check(
 
 
 def _sequence_lines(file: Path, module: str | None, isa: int | None) -> Iterator[str]:
-    from qhil.devices.qblox.simulator.foreign import check_sequence
+    from qhil.devices.qblox.simulator.sequence_check import check_sequence
 
     report = check_sequence(file, module, isa)
     yield f"{file}: ok on a {report.module_type} with ISA {report.isa}"

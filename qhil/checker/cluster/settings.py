@@ -23,7 +23,7 @@ from qhil.support.errors import Location
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import hardware
 from qhil.targets.qblox.hardware import Setting
-from qhil.targets.qblox.homes import home_sequencers
+from qhil.targets.qblox.home_sequencers import home_sequencers
 
 _SHOWN_BY_PLAYING = re.compile(r"mod_en_awg|trigger\d+_threshold_invert")
 _SHOWN_BY_ACQUIRING = re.compile(r"demod_en_acq|thresholded_acq_trigger_(en|address)")

@@ -15,7 +15,7 @@ from qhil.model.wiring import Cluster, Port
 from qhil.support.errors import Location
 from qhil.targets.qblox import hardware
 from qhil.targets.qblox.hardware import ModulePort, ModuleType, Setting, Settings
-from qhil.targets.qblox.homes import home_sequencers
+from qhil.targets.qblox.home_sequencers import home_sequencers
 from qhil.targets.qblox.states import PortState, PortStates
 
 

@@ -26,7 +26,7 @@ from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster, Link
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import hardware
-from qhil.targets.qblox.homes import home_sequencers
+from qhil.targets.qblox.home_sequencers import home_sequencers
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS, REGISTERS
 from qhil.targets.qblox.settings import given_parameters, placed
 from qhil.targets.qblox.states import port_states

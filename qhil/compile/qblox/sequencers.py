@@ -18,7 +18,7 @@ from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox import hardware
-from qhil.targets.qblox.homes import home_sequencers, suited_sequencers
+from qhil.targets.qblox.home_sequencers import home_sequencers, suited_sequencers
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 from qhil.targets.qblox.states import PortStates
 

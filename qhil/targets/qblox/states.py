@@ -16,7 +16,7 @@ from qhil.model.wiring import Channel, Cluster
 from qhil.support.errors import InputError
 from qhil.targets.qblox import hardware
 from qhil.targets.qblox.hardware import ModulePort, ModuleType, Range, Setting, Settings
-from qhil.targets.qblox.homes import home_sequencers
+from qhil.targets.qblox.home_sequencers import home_sequencers
 from qhil.targets.qblox.outputs import bench_outputs
 from qhil.targets.qblox.words import nearest_setting
 

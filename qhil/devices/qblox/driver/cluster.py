@@ -20,7 +20,7 @@ from qhil.devices.qblox.acquisitions import decode
 from qhil.devices.qblox.driver.controls import Controls, module_type_name, reported
 from qhil.devices.qblox.driver.found_settings import FoundSettings
 from qhil.devices.qblox.driver.kept_levels import check_kept_level
-from qhil.devices.qblox.driver.ports import Ports, State
+from qhil.devices.qblox.driver.ports import DrivenPorts, State
 from qhil.devices.qblox.programs import program_for
 from qhil.devices.qblox.routing import Routing, sequencer_name
 from qhil.devices.qblox.status import SystemStatus, check_status, check_triggers
@@ -30,7 +30,7 @@ from qhil.model.wiring import Cluster
 from qhil.support.errors import InputError, InstrumentError
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox.hardware import MODULE_TYPES, NEUTRAL_CLUSTER_SETTINGS, neutral_module_settings
-from qhil.targets.qblox.homes import home_sequencers
+from qhil.targets.qblox.home_sequencers import home_sequencers
 from qhil.targets.qblox.settings import given_parameters, placed
 from qhil.targets.qblox.states import port_states
 
@@ -57,7 +57,7 @@ class ClusterDriver:
         self._scan = scan
         self._cluster = cluster
         self._outputs = outputs_of(scan, cluster)
-        self._ports = Ports(port_states(scan, cluster), cluster.modules, self._sleep)
+        self._ports = DrivenPorts(port_states(scan, cluster), cluster.modules, self._sleep)
         self._controls: Controls | None = None
         self._given = given_parameters(scan.wiring, cluster)
         self._details: dict[str, str] = {}

@@ -12,7 +12,7 @@ from qhil.model.wiring import Channel, Cluster
 from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox.hardware import MODULE_TYPES, ModulePort, parse_port
-from qhil.targets.qblox.homes import home_sequencers
+from qhil.targets.qblox.home_sequencers import home_sequencers
 from qhil.targets.qblox.settings import FILTER, Parameter, describe_given, is_simulated, neutral_value, setting_key
 
 _LEFT_ON_SEQUENCER = re.compile(r"mixer_corr_.*|nco_freq_cal_type_default")

@@ -12,7 +12,7 @@ State = Callable[[PortStates], PortState]
 _STEP_S = HOST_STEP_NS / 1e9
 
 
-class Ports:
+class DrivenPorts:
     def __init__(
         self, states: Sequence[PortStates], modules: Mapping[int, str], sleep: Callable[[float], None]
     ) -> None:

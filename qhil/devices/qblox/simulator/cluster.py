@@ -12,11 +12,11 @@ from qhil.artefacts.trace import CLOSE, Events, Response, Source, Waves
 from qhil.devices.qblox.acquisitions import Acquisitions, decode
 from qhil.devices.qblox.simulator.cores import engine
 from qhil.devices.qblox.simulator.cores.state import BIN
-from qhil.devices.qblox.simulator.held import held_sources
-from qhil.devices.qblox.simulator.inputs import Inputs
+from qhil.devices.qblox.simulator.inputs import InputPaths
 from qhil.devices.qblox.simulator.machine import Machine
-from qhil.devices.qblox.simulator.markers import Markers
+from qhil.devices.qblox.simulator.markers import ModuleMarkers
 from qhil.devices.qblox.simulator.scope import Oscilloscope
+from qhil.devices.qblox.simulator.static_outputs import static_sources
 from qhil.targets.qblox.hardware import TRIGGER_SPACING_NS
 
 GRACE_NS = 10**9
@@ -47,9 +47,9 @@ class ClusterSimulator:
             source: Oscilloscope(routing) for source, routing in enumerate(machine.routings) if routing.has_scope
         }
         self._last_external_ns = -TRIGGER_SPACING_NS
-        self._inputs = Inputs(machine.routings) if at_connector else None
-        analog = [*(routing.source for routing in machine.routings), *held_sources(program)]
-        self._markers = Markers(program, machine, len(analog))
+        self._inputs = InputPaths(machine.routings) if at_connector else None
+        analog = [*(routing.source for routing in machine.routings), *static_sources(program)]
+        self._markers = ModuleMarkers(program, machine, len(analog))
         self.sources: Sequence[Source] = [*analog, *self._markers.sources]
         self.waves: Waves = machine.waves
         self.external_triggers = 0

@@ -8,7 +8,7 @@ from qhil.devices.qblox.routing import Routing
 from qhil.targets.qblox.settings import INPUT_GAIN
 
 
-class Inputs:
+class InputPaths:
     def __init__(self, routings: list[Routing]) -> None:
         self._gains = np.array([_gains(routing) for routing in routings]).reshape(-1, 2)
         self._delays_s = np.array([routing.compensated_ns * 1e-9 for routing in routings])

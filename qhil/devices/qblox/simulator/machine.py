@@ -27,7 +27,7 @@ from qhil.devices.qblox.simulator.cores.state import (
     Times,
 )
 from qhil.devices.qblox.simulator.faults import COUNTER_REMEDY, SequencerFault, explain
-from qhil.devices.qblox.simulator.sequence import Upload, acquiring_lines, check_fit, read_upload
+from qhil.devices.qblox.simulator.upload import Upload, acquiring_lines, check_fit, read_upload
 from qhil.targets.qblox import hardware, q1_isa
 from qhil.targets.qblox.settings import is_simulated
 
@@ -63,7 +63,7 @@ class Machine:
         _refuse_unsimulated(program)
         self.waves = self._load()
         self.shared_switches = self._load_markers(program)
-        """Another sequencer's program may close the RF switch of these sources, so `Markers` works it for them."""
+        """Another sequencer's program may close the RF switch of these sources, so `ModuleMarkers` works it for them."""
 
     def run(self) -> Events:
         rows = engine.run(self.clusters, self.sequencers, self._code, self.external, self._buffer)

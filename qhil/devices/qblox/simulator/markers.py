@@ -16,7 +16,7 @@ from qhil.devices.qblox.simulator.machine import Machine
 from qhil.targets.qblox.hardware import MODULE_TYPES, connectors
 
 
-class Markers:
+class ModuleMarkers:
     def __init__(self, program: ClusterProgram, machine: Machine, first_source: int) -> None:
         records, routings = machine.sequencers, machine.routings
         self._program = program

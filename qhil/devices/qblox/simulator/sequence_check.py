@@ -10,10 +10,10 @@ from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.simulator.cores.realtime import SYNC_NS
 from qhil.devices.qblox.simulator.cores.state import Op, Record, Records
 from qhil.devices.qblox.simulator.faults import COUNTER_REMEDY, SequencerFault
-from qhil.devices.qblox.simulator.foreign_files import SequenceFile, read_sequence_file
 from qhil.devices.qblox.simulator.machine import Machine
 from qhil.devices.qblox.simulator.parser import assemble
-from qhil.devices.qblox.simulator.sequence import Upload, acquiring_lines, read_upload
+from qhil.devices.qblox.simulator.sequence_files import SequenceFile, read_sequence_file
+from qhil.devices.qblox.simulator.upload import Upload, acquiring_lines, read_upload
 from qhil.support.errors import InputError, suggest
 from qhil.targets.qblox.hardware import MODULE_TYPES, TRIGGER_ADDRESSES
 from qhil.targets.qblox.q1_isa import INSTRUCTIONS

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from qhil.devices.qblox.simulator import foreign
-from qhil.devices.qblox.simulator.foreign import check_sequence
+from qhil.devices.qblox.simulator import sequence_check
+from qhil.devices.qblox.simulator.sequence_check import check_sequence
 from qhil.support.errors import InputError
 from qhil.targets.qblox.q1_isa import UNSUPPORTED
 from tests.support import ROOT
@@ -134,7 +134,7 @@ def test_linq_and_qtm_instructions_are_refused_by_name(tmp_path):
 
 
 def test_a_loop_on_a_counter_of_zero_meets_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(foreign, "MAX_INSTRUCTIONS", 1_000_000)
+    monkeypatch.setattr(sequence_check, "MAX_INSTRUCTIONS", 1_000_000)
     error = refusal(saved(tmp_path, "top: wait 100\nloop R0,@top\nstop"))
     assert "line 2" in error.cause and "not within 1,000,000 instructions" in error.cause
 

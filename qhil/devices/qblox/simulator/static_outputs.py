@@ -9,7 +9,7 @@ from qhil.devices.qblox.routing import Routing
 from qhil.targets.qblox.hardware import MODULE_TYPES
 
 
-def held_sources(program: ClusterProgram) -> list[Source]:
+def static_sources(program: ClusterProgram) -> list[Source]:
     """None of these sources has a channel, or a row in the trace."""
     return [*_offsets(program), *_tones(program)]
 
