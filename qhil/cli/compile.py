@@ -1,5 +1,6 @@
 """`qhil compile`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -15,12 +16,18 @@ def compile_experiment(
     runner: RunnerName = "sim",
     bench: BenchFile = None,
     overrides: Overrides = None,
+    emit_ir: Annotated[bool, typer.Option("--emit-ir", help="Also write the IR after each stage, in ir/.")] = False,
 ) -> None:
     """Check an experiment, then write its Qblox sequences with their settings, and its ARTIQ kernel."""
     from qhil.runners import preparing
     from qhil.runners.exporting import export
 
-    scan = preparing.load(experiment, bench, assignments(overrides))
-    with ProgressDisplay() as progress:
-        prepared = preparing.prepare(scan, runner, progress)
-    typer.echo("\n".join(map(str, export(prepared.plan, output))))
+    with ExitStack() as stack:
+        recorded = None
+        if emit_ir:
+            from qhil.compile.stages import recording
+
+            recorded = stack.enter_context(recording())
+        scan = preparing.load(experiment, bench, assignments(overrides))
+        prepared = preparing.prepare(scan, runner, stack.enter_context(ProgressDisplay()))
+    typer.echo("\n".join(map(str, export(prepared.plan, output, recorded))))

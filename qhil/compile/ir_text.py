@@ -71,7 +71,7 @@ def parse_module(context: Context, text: str, file: str) -> ModuleOp:
     except KeyError as error:
         # xDSL's way of finding that a block's name was taken.
         raise InputError(f"{error} is defined twice", location=parser.locate(parser.pos)) from None
-    except (DiagnosticException, ValueError) as error:
+    except (DiagnosticException, ValueError, OverflowError) as error:
         raise InputError(str(error), location=parser.locate(parser.pos)) from None
 
 

@@ -41,7 +41,7 @@ def recording() -> Iterator[Recording]:
 
 @contextmanager
 def attempt(pipeline: Pipeline, key: Callable[[], Hashable] = tuple) -> Iterator[None]:
-    """Gathers what is recorded inside, and files it under `key()` at the end.
+    """Gather what is recorded inside, and file it under `key()` at the end.
 
     The back ends search and retry, so an attempt that raises is forgotten, and one with an earlier key replaces it.
     """
@@ -58,6 +58,6 @@ def attempt(pipeline: Pipeline, key: Callable[[], Hashable] = tuple) -> Iterator
 
 
 def record(name: str, *ops: Operation | Callable[[], Operation]) -> None:
-    """Prints the ops at once, as the next stage changes them. Pass a function where an op must be made for this."""
+    """Print the ops at once, as the next stage changes them. Pass a function where an op must be made for this."""
     if (stages := _stages.get()) is not None:
         stages.append(Stage(name, "".join(mlir_text(op if isinstance(op, Operation) else op()) for op in ops)))

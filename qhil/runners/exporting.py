@@ -1,41 +1,93 @@
-"""Writes a plan's programs as the files that the vendors' tools take."""
+"""Writes a plan's programs as the files that the vendors' tools take, and the IR that led to them."""
+
+from __future__ import annotations
 
 import json
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from qhil.artefacts.plan import Plan
-from qhil.artefacts.qblox import ClusterProgram
+from qhil.artefacts.plan import Batch, Plan
+from qhil.artefacts.qblox import ClusterProgram, SequencerProgram
 from qhil.support.errors import InputError
 from qhil.support.writing import write_whole, writing_to
 
+if TYPE_CHECKING:
+    from qhil.compile.stages import Recording
+
+_IR = "ir/"
 _REMEDY = "Name another folder with -o."
 
 
-def export(plan: Plan, folder: Path) -> list[Path]:
+def export(plan: Plan, folder: Path, recorded: Recording | None = None) -> list[Path]:
     """`batches.json` says which files play which points and shots. Only files of an earlier export are replaced."""
-    files = _files(plan)
+    files = _files(plan, {} if recorded is None else _ir_files(plan, recorded))
     with writing_to(folder, _REMEDY):
         folder.mkdir(parents=True, exist_ok=True)
         ours = _earlier_files(folder / "batches.json")
         for name in files:
             if (folder / name).exists() and name not in ours:
                 raise InputError(f"{folder / name} exists, and qhil did not write it", _REMEDY)
+        if recorded is not None:
+            (folder / _IR).mkdir(exist_ok=True)
         write_whole({folder / name: text.encode() for name, text in files.items()})
         for name in ours - set(files):
             (folder / name).unlink(missing_ok=True)
+        if any(name.startswith(_IR) for name in ours):
+            with suppress(OSError):  # It still holds files.
+                (folder / _IR).rmdir()
     return [folder / name for name in files]
 
 
 def _earlier_files(index: Path) -> set[str]:
+    """Whatever the index says, the names stay inside the folder."""
     try:
-        return {Path(name).name for name in json.loads(index.read_bytes())["files"]} if index.exists() else set()
+        names = json.loads(index.read_bytes())["files"] if index.exists() else ()
+        return {_IR * str(name).startswith(_IR) + Path(name).name for name in names}
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{index} exists, and qhil did not write it", _REMEDY) from None
 
 
-def _files(plan: Plan) -> dict[str, str]:
+def _ir_files(plan: Plan, recorded: Recording) -> dict[str, str]:
+    """Name the stages that led to the plan's programs, and number them in the order in which they ran."""
+    whole = tuple(
+        range(max(part.stop for part in parts)) for parts in zip(*(batch.box for batch in plan.batches), strict=True)
+    )
+    boxes: dict[Hashable, str] = {}
+    sequences: dict[Hashable, str] = {}
+    for batch in plan.batches:
+        for program in batch.programs.values():
+            box = whole if program.plays_every_batch else batch.box
+            boxes.setdefault(box, "" if box == whole else f".batch{batch.index}")
+            for sequencer in program.sequencers if isinstance(program, ClusterProgram) else ():
+                sequences.setdefault(sequencer.sequence["program"], f".{_stem(program, batch, sequencer)}")
+    kernel: dict[str, str] = {}
+    for stage in chain(*recorded["kernel"].values()):
+        kernel[stage.name] = kernel.get(stage.name, "") + stage.text
+    pipelines = {
+        "circuit": {"": recorded["circuit"].get((), [])},
+        "pulse": {suffix: recorded["pulse"][box] for box, suffix in boxes.items()},
+        "q1": {suffix: recorded["q1"][text] for text, suffix in sequences.items()},
+        "kernel": {"": list(kernel.items())},
+    }
+    files, first = {}, 1
+    for pipeline, by_suffix in pipelines.items():
+        for suffix, stages in by_suffix.items():
+            for number, (name, text) in enumerate(stages, first):
+                files[f"{_IR}{number:02}-{pipeline}-{name}{suffix}.mlir"] = text
+        first += max(map(len, by_suffix.values()), default=0)
+    return dict(sorted(files.items()))
+
+
+def _stem(program: ClusterProgram, batch: Batch, sequencer: SequencerProgram | None = None) -> str:
+    place = "" if sequencer is None else f"-module{sequencer.slot}-sequencer{sequencer.index}"
+    return f"{program.instrument}-batch{batch.index}{place}"
+
+
+def _files(plan: Plan, ir: dict[str, str]) -> dict[str, str]:
     files: dict[str, str] = {}
     names: dict[int, str] = {}
     for batch in plan.batches:
@@ -43,9 +95,8 @@ def _files(plan: Plan) -> dict[str, str]:
             if id(program) in names:
                 continue
             if isinstance(program, ClusterProgram):
-                stem = f"{instrument}-batch{batch.index}"
-                names[id(program)] = f"{stem}-settings.json"
-                files |= _cluster_files(program, stem)
+                names[id(program)] = f"{_stem(program, batch)}-settings.json"
+                files |= _cluster_files(program, batch)
             else:
                 names[id(program)] = f"{instrument}-kernel.py"
                 files[names[id(program)]] = program.source
@@ -57,13 +108,14 @@ def _files(plan: Plan) -> dict[str, str]:
         }
         for batch in plan.batches
     ]
+    files |= ir
     return files | {"batches.json": _json({"files": [*files, "batches.json"], "batches": batches})}
 
 
-def _cluster_files(program: ClusterProgram, stem: str) -> dict[str, str]:
+def _cluster_files(program: ClusterProgram, batch: Batch) -> dict[str, str]:
     files, sequencers = {}, []
     for sequencer in program.sequencers:
-        name = f"{stem}-module{sequencer.slot}-sequencer{sequencer.index}.json"
+        name = f"{_stem(program, batch, sequencer)}.json"
         files[name] = _json(sequencer.sequence)
         place = {"channel": sequencer.channel, "slot": sequencer.slot, "sequencer": sequencer.index}
         sequencers.append({**place, "sequence": name, "settings": dict(sequencer.settings)})
@@ -76,7 +128,7 @@ def _cluster_files(program: ClusterProgram, stem: str) -> dict[str, str]:
         "given": [{"slot": p.slot, "sequencer": p.index, "name": p.name, "value": p.value} for p in program.given],
         "ports": [asdict(port) for port in program.ports],
     }
-    return files | {f"{stem}-settings.json": _json(settings)}
+    return files | {f"{_stem(program, batch)}-settings.json": _json(settings)}
 
 
 def _json(data: Any) -> str:

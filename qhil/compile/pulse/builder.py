@@ -11,7 +11,16 @@ from xdsl.ir import Attribute, Region
 
 from qhil.compile.fast_ops import block_of
 from qhil.compile.pulse import dialect as pulse
-from qhil.compile.pulse.syntax import Window
+from qhil.compile.pulse.attributes import (
+    AxesAttr,
+    ConditionAttr,
+    EnvelopeAttr,
+    OriginAttr,
+    SweepAxis,
+    ValueAttr,
+    Window,
+    WindowAttr,
+)
 from qhil.model import steps
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Box, Value, larger, pointwise
@@ -19,60 +28,63 @@ from qhil.model.scan import Scan
 from qhil.support.errors import InputError, Location
 
 Op = TypeVar("Op", bound=pulse.TimedOp)
-Unit = list[pulse.TimedOp]
-"""The ops of one step, which stay side by side."""
+StepOps = list[pulse.TimedOp]
+"""The ops of one step stay side by side."""
 
 
 def build_shot(scan: Scan, box: Box) -> pulse.ShotOp:
-    """One shot of the scan, for the points of `box`."""
-    body, duration = _Builder(scan, box).region(scan.steps)
-    return pulse.ShotOp.create(properties={"duration": pulse.ValueAttr(duration)}, regions=[body])
+    """Build one shot of the scan, for the points of `box`."""
+    body, duration = _ShotBuilder(scan, box).region(scan.steps)
+    properties: dict[str, Attribute] = {"duration": ValueAttr(duration)}
+    if axes := tuple(SweepAxis(axis.name, len(part), part.start) for axis, part in zip(scan.axes, box, strict=True)):
+        properties["axes"] = AxesAttr(axes)
+    return pulse.ShotOp.create(properties=properties, regions=[body])
 
 
-class _Builder:
+class _ShotBuilder:
     def __init__(self, scan: Scan, box: Box) -> None:
         self._scan = scan
         self._box = box
-        self._values: dict[Value, pulse.ValueAttr] = {}
+        self._values: dict[Value, ValueAttr] = {}
         self._tones: dict[tuple[object, ...], dict[str, Attribute]] = {}
-        """By the identities of a pulse's values, which the scan keeps alive. A long gate sequence has few."""
+        """The keys are the identities of a pulse's values, which the scan keeps alive. A long gate sequence has few."""
         self._channels = {name: StringAttr(name) for name in scan.channels}
 
     def region(self, block: steps.Steps) -> tuple[Region, Value]:
-        units: list[Unit] = []
-        end = self._sequence(block, ZERO, units)
-        return Region(block_of([op for unit in units for op in unit])), end
+        built: list[StepOps] = []
+        end = self._sequence(block, ZERO, built)
+        return Region(block_of([op for ops in built for op in ops])), end
 
-    def _sequence(self, block: steps.Steps, now: Value, units: list[Unit]) -> Value:
+    def _sequence(self, block: steps.Steps, now: Value, built: list[StepOps]) -> Value:
         for step in block:
             if isinstance(step, steps.Pulse):
-                units.append([play := self._play(step, now)])
+                built.append([play := self._play(step, now)])
                 now = now + play.duration.data
             elif isinstance(step, steps.Wait):
                 now = now + self._value(step.duration_ns).data
             elif isinstance(step, steps.Parallel):
-                now = self._parallel(step, now, units)
+                now = self._parallel(step, now, built)
             elif isinstance(step, steps.Choose) and (index := self._value(step.index).data).is_constant:
-                now = self._sequence(step.cases[int(index.constant)], now, units)
+                now = self._sequence(step.cases[int(index.constant)], now, built)
             else:
-                units.append(self._unit(step, now))
-                now = units[-1][-1].end
+                built.append(self._step_ops(step, now))
+                now = built[-1][-1].end
         return now
 
-    def _parallel(self, step: steps.Parallel, start: Value, units: list[Unit]) -> Value:
-        inside: list[Unit] = []
+    def _parallel(self, step: steps.Parallel, start: Value, built: list[StepOps]) -> Value:
+        inside: list[StepOps] = []
         end = start
         for branch in step.branches:
             end = larger(end, self._sequence(branch, start, inside))
         # What comes first at every point also does on average, so this orders each channel's ops if anything can.
-        inside.sort(key=lambda unit: (unit[0].start.data.mean, unit[-1].end.mean))
+        inside.sort(key=lambda ops: (ops[0].start.data.mean, ops[-1].end.mean))
         latest: dict[str, pulse.TimedOp] = {}
-        for unit in inside:
-            for channel in sorted(pulse.channels_of(unit[0])):
+        for ops in inside:
+            for channel in sorted(pulse.channels_of(ops[0])):
                 if channel in latest:
-                    self._refuse_overlap(channel, latest[channel], unit[0])
-                latest[channel] = unit[-1]
-        units.extend(inside)
+                    self._refuse_overlap(channel, latest[channel], ops[0])
+                latest[channel] = ops[-1]
+        built.extend(inside)
         return end
 
     def _refuse_overlap(self, channel: str, first: pulse.TimedOp, second: pulse.TimedOp) -> None:
@@ -86,7 +98,7 @@ class _Builder:
                 second.origin.data,
             )
 
-    def _unit(self, step: steps.Step, start: Value) -> Unit:
+    def _step_ops(self, step: steps.Step, start: Value) -> StepOps:
         match step:
             case steps.ShiftPhase():
                 return [self._on_channel(pulse.ShiftPhaseOp, step, start, ZERO, by=self._value(step.by_turns))]
@@ -96,24 +108,24 @@ class _Builder:
                     step.pulse,
                     start + self._scan.channels[step.pulse.channel].time_of_flight_ns,
                     step.pulse.duration_ns,
-                    window=pulse.WindowAttr(Window(step.name, step.weights, step.trace)),
+                    window=WindowAttr(Window(step.name, step.weights, step.trace)),
                     rotation=self._value(step.rotation_turns),
                     threshold=None if step.threshold is None else self._value(step.threshold),
                 )
                 return [self._play(step.pulse, start), acquire]
             case steps.Count():
-                window = pulse.WindowAttr(Window(step.name, timestamps=step.timestamps))
+                window = WindowAttr(Window(step.name, timestamps=step.timestamps))
                 return [self._on_channel(pulse.CountOp, step, start, step.duration_ns, window=window)]
             case steps.Sample():
-                return [self._on_channel(pulse.SampleOp, step, start, ZERO, window=pulse.WindowAttr(Window(step.name)))]
+                return [self._on_channel(pulse.SampleOp, step, start, ZERO, window=WindowAttr(Window(step.name)))]
             case steps.Repeat():
                 body, length = self.region(step.body)
                 times = self._value(step.times)
-                more = {"times": times, "body_duration": pulse.ValueAttr(length)}
+                more = {"times": times, "body_duration": ValueAttr(length)}
                 return [_create(pulse.RepeatOp, step.location, start, times.data * length, more, [body])]
             case steps.If():
                 (then, first), (otherwise, second) = self.region(step.then), self.region(step.otherwise)
-                condition = {"condition": pulse.ConditionAttr(self._condition(step.condition))}
+                condition = {"condition": ConditionAttr(self._condition(step.condition))}
                 return [_create(pulse.IfOp, step.location, start, larger(first, second), condition, [then, otherwise])]
             case steps.Choose():
                 return [self._choose(step, start)]
@@ -123,15 +135,15 @@ class _Builder:
         key = step.channel, id(step.amplitude), id(step.frequency_hz), id(step.phase_turns), id(step.envelope)
         if (tone := self._tones.get(key)) is None:
             tone = self._tones[key] = self._tone(step)
-        timing = {"start": pulse.ValueAttr(start), "duration": self._value(step.duration_ns)}
-        return pulse.PlayOp.create(properties={**timing, **tone, "origin": pulse.OriginAttr(step.location)})
+        timing = {"start": ValueAttr(start), "duration": self._value(step.duration_ns)}
+        return pulse.PlayOp.create(properties={**timing, **tone, "origin": OriginAttr(step.location)})
 
     def _tone(self, step: steps.Pulse) -> dict[str, Attribute]:
         return {
             "amplitude": self._value(step.amplitude),
             **({} if step.frequency_hz is None else {"frequency": self._value(step.frequency_hz)}),
             "phase": self._value(step.phase_turns),
-            "envelope": pulse.EnvelopeAttr(step.envelope.within(self._box)),
+            "envelope": EnvelopeAttr(step.envelope.within(self._box)),
             "channel": self._channels[step.channel],
         }
 
@@ -141,7 +153,7 @@ class _Builder:
         index = pointwise(place.__getitem__, index)
         regions, lengths = zip(*(self.region(step.cases[int(case)]) for case in place), strict=True)
         duration = _picked(index, lengths)
-        return _create(pulse.ChooseOp, step.location, start, duration, {"index": pulse.ValueAttr(index)}, list(regions))
+        return _create(pulse.ChooseOp, step.location, start, duration, {"index": ValueAttr(index)}, list(regions))
 
     def _condition(self, condition: steps.Condition) -> steps.Condition:
         match condition:
@@ -163,14 +175,14 @@ class _Builder:
         given["channel"] = self._channels[step.channel]
         return _create(kind, step.location, start, self._value(duration).data, given, [])
 
-    def _value(self, value: Value) -> pulse.ValueAttr:
+    def _value(self, value: Value) -> ValueAttr:
         if (known := self._values.get(value)) is None:
-            known = self._values[value] = pulse.ValueAttr(value.within(self._box))
+            known = self._values[value] = ValueAttr(value.within(self._box))
         return known
 
 
 def _picked(index: Value, choices: tuple[Value, ...]) -> Value:
-    """At each point, the value that `index` picks."""
+    """Return, at each point, the value that `index` picks."""
     distinct = list(dict.fromkeys(choice for choice in choices if not choice.is_constant))
     picked = pointwise(lambda case: choices[int(case)].constant if choices[int(case)].is_constant else 0, index)
     for swept in distinct:
@@ -187,5 +199,5 @@ def _create(
     more: Mapping[str, Attribute],
     regions: list[Region],
 ) -> Op:
-    properties = {"start": pulse.ValueAttr(start), "duration": pulse.ValueAttr(duration), **more}
-    return kind.create(properties={**properties, "origin": pulse.OriginAttr(origin)}, regions=regions)
+    properties = {"start": ValueAttr(start), "duration": ValueAttr(duration), **more}
+    return kind.create(properties={**properties, "origin": OriginAttr(origin)}, regions=regions)

@@ -8,14 +8,12 @@ Numbers are `Value`s over the block's own indices, in the units of `qhil.model.s
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from collections.abc import Mapping
+from typing import cast
 
-from pydantic import TypeAdapter
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import Data, Dialect, Operation, Region
+from xdsl.ir import Attribute, Dialect, Operation, Region
 from xdsl.irdl import (
-    IRDLOperation,
-    irdl_attr_definition,
     irdl_op_definition,
     opt_prop_def,
     prop_def,
@@ -23,69 +21,40 @@ from xdsl.irdl import (
     traits_def,
     var_region_def,
 )
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
-from qhil.compile.fast_ops import QuickOp, ops_of
-from qhil.compile.pulse.syntax import ConditionText, EnvelopeText, ValueText, Window
-from qhil.model.quantities.values import Value
-from qhil.model.steps import Condition, Envelope
-from qhil.support.errors import Location
+from qhil.compile.fast_ops import ops_of
+from qhil.compile.pulse.attributes import AxesAttr, ConditionAttr, EnvelopeAttr, OriginAttr, ValueAttr, WindowAttr
+from qhil.compile.pulse.notation import BARE, HERTZ, NANOSECONDS, TURNS, Sweep, Unit
+from qhil.compile.pulse.syntax import NOWHERE, ReadableOp
+from qhil.model.quantities.values import ZERO, Value
+from qhil.model.steps import Envelope
 
-Content = TypeVar("Content")
+_UNITS = {
+    **dict.fromkeys(("start", "duration", "body_duration"), NANOSECONDS),
+    **dict.fromkeys(("phase", "by", "rotation"), TURNS),
+    "frequency": HERTZ,
+}
+_IMPLIED = {
+    **dict.fromkeys(("phase", "rotation"), ValueAttr(ZERO)),
+    "envelope": EnvelopeAttr(Envelope()),
+    "origin": NOWHERE,
+}
 
 
-class _JsonAttr(Data[Content], Generic[Content]):
-    """An attribute that holds one of the model's objects, and is written as a string of JSON."""
-
-    written_as: ClassVar[Any]
-
-    def __init__(self, data: Content) -> None:
-        object.__setattr__(self, "data", data)  # It has nothing to verify, and finding that out is slow.
+class _PulseOp(ReadableOp):
+    @classmethod
+    def unit_of(cls, name: str) -> Unit:
+        return _UNITS.get(name, BARE)
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Content:
-        with parser.in_angle_brackets():
-            return TypeAdapter[Content](cls.written_as).validate_json(parser.parse_str_literal())
-
-    def print_parameter(self, printer: Printer) -> None:
-        with printer.in_angle_brackets():
-            printer.print_string_literal(TypeAdapter[Content](self.written_as).dump_json(self.data).decode())
+    def implied(cls) -> Mapping[str, Attribute]:
+        takes_no_time = cls in (ShiftPhaseOp, SampleOp)
+        return {**_IMPLIED, "duration": ValueAttr(ZERO)} if takes_no_time else _IMPLIED
 
 
-@irdl_attr_definition
-class ValueAttr(_JsonAttr[Value]):
-    name = "pulse.value"
-    written_as: ClassVar[Any] = ValueText
-
-
-@irdl_attr_definition
-class EnvelopeAttr(_JsonAttr[Envelope]):
-    name = "pulse.envelope"
-    written_as: ClassVar[Any] = EnvelopeText
-
-
-@irdl_attr_definition
-class ConditionAttr(_JsonAttr[Condition]):
-    name = "pulse.condition"
-    written_as: ClassVar[Any] = ConditionText
-
-
-@irdl_attr_definition
-class WindowAttr(_JsonAttr[Window]):
-    name = "pulse.window"
-    written_as: ClassVar[Any] = Window
-
-
-@irdl_attr_definition
-class OriginAttr(_JsonAttr[Location]):
-    name = "pulse.origin"
-    written_as: ClassVar[Any] = Location
-
-
-class TimedOp(IRDLOperation, QuickOp):
-    """What every op inside a shot has."""
+class TimedOp(_PulseOp):
+    """Every op inside a shot has these properties."""
 
     start = prop_def(ValueAttr)
     duration = prop_def(ValueAttr)
@@ -121,7 +90,7 @@ class ShiftPhaseOp(ChannelOp):
 
 @irdl_op_definition
 class AcquireOp(ChannelOp):
-    """A measurement's window. It directly follows its `pulse.play`, which it may overlap, and shares its carrier."""
+    """A measurement's window directly follows its `pulse.play`, which it may overlap, and shares its carrier."""
 
     name = "pulse.acquire"
 
@@ -158,7 +127,7 @@ class RepeatOp(TimedOp):
 
 @irdl_op_definition
 class IfOp(TimedOp):
-    """Decided on the instrument. It lasts `duration` whichever arm is taken."""
+    """The instrument decides it. It lasts `duration` whichever arm is taken."""
 
     name = "pulse.if"
 
@@ -170,7 +139,7 @@ class IfOp(TimedOp):
 
 @irdl_op_definition
 class ChooseOp(TimedOp):
-    """Decided by the sweep point: `index` picks a region. Only cases that some point picks are kept."""
+    """The sweep point decides it: `index` picks a region. Only cases that some point picks are kept."""
 
     name = "pulse.choose"
 
@@ -180,12 +149,18 @@ class ChooseOp(TimedOp):
 
 
 @irdl_op_definition
-class ShotOp(IRDLOperation, QuickOp):
+class ShotOp(_PulseOp):
     name = "pulse.shot"
 
+    axes = opt_prop_def(AxesAttr)
     duration = prop_def(ValueAttr)
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
+
+    @classmethod
+    def sweep_in(cls, properties: Mapping[str, Attribute]) -> Sweep | None:
+        axes = properties.get("axes")
+        return {axis.name: axis.size for axis in axes.data} if isinstance(axes, AxesAttr) else None
 
 
 def timed_ops(region: Region) -> list[TimedOp]:
@@ -193,7 +168,7 @@ def timed_ops(region: Region) -> list[TimedOp]:
 
 
 def channels_of(op: Operation) -> set[str]:
-    """The channels that an op uses, at any depth."""
+    """Return the channels that an op uses, at any depth."""
     if isinstance(op, ChannelOp):
         return {op.channel.data}
     return {inner.channel.data for inner in op.walk() if isinstance(inner, ChannelOp)}
@@ -202,5 +177,5 @@ def channels_of(op: Operation) -> set[str]:
 Pulse = Dialect(
     "pulse",
     [PlayOp, ShiftPhaseOp, AcquireOp, CountOp, SampleOp, RepeatOp, IfOp, ChooseOp, ShotOp],
-    [ValueAttr, EnvelopeAttr, ConditionAttr, WindowAttr, OriginAttr],
+    [AxesAttr, ValueAttr, EnvelopeAttr, ConditionAttr, WindowAttr, OriginAttr],
 )

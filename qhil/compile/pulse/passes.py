@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from qhil.compile import stages
 from qhil.compile.pulse import dialect as pulse
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import ZERO, Box
 
 
@@ -60,7 +61,7 @@ def _merge_in(block: Block) -> None:
             for channel in pulse.channels_of(op) if latest else ():
                 latest.pop(channel, None)
         elif (before := latest.get(op.channel.data)) is not None and _continues(before, op):
-            before.duration = pulse.ValueAttr(before.duration.data + op.duration.data)
+            before.duration = ValueAttr(before.duration.data + op.duration.data)
             op.detach()  # type: ignore[no-untyped-call]
         else:
             latest[op.channel.data] = op

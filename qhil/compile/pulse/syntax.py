@@ -1,72 +1,134 @@
-"""How the `pulse` dialect's attributes are written in IR text."""
+"""The syntax that the `pulse` and `kernel` dialects share: `dialect.op(name = value, ...)`, and then its regions."""
 
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import Annotated, Any
+from __future__ import annotations
 
-import numpy as np
-from pydantic import PlainSerializer, PlainValidator
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Self
 
-from qhil.model.quantities.values import Value
-from qhil.model.shapes.listed import ListedShape
-from qhil.model.shapes.registry import shape_named
-from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Envelope, Not
+from xdsl.dialects.builtin import ArrayAttr, IntAttr
+from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 
+from qhil.compile.fast_ops import QuickOp
+from qhil.compile.pulse.attributes import AxesAttr, ConditionAttr, EnvelopeAttr, OriginAttr, ValueAttr, WindowAttr
+from qhil.compile.pulse.notation import BARE, Reader, Sweep, Unit, Writer
+from qhil.support.errors import Location, suggest
 
-@dataclass(frozen=True, slots=True)
-class Window:
-    """What an input op gives. `result` is the step's `as:` name; the rest is as in `qhil.model.steps`."""
+NOWHERE = OriginAttr(Location("<IR>"))
+"""An op gets this origin where its text gives none."""
 
-    result: str
-    weights: tuple[float, ...] = ()
-    trace: bool = False
-    timestamps: int = 0
+_NOTATIONS = {
+    AxesAttr: (Writer.axes, Reader.axes),
+    ConditionAttr: (Writer.condition, Reader.condition),
+    EnvelopeAttr: (Writer.envelope, Reader.envelope),
+    OriginAttr: (Writer.origin, Reader.origin),
+    WindowAttr: (Writer.window, Reader.window),
+}
+_PLACES = {"axes": -4, "channel": -3, "start": -2, "duration": -1, "origin": 1}
+"""Properties are printed in this order. The others stand at 0, in the order in which they were set."""
 
-
-def _write_value(value: Value) -> Any:
-    if value.is_constant:
-        return str(value.constant)
-    table = None if value.table is None else value.table.astype(str).tolist()
-    return [str(value.constant), value.shape, [str(slope) for slope in value.slopes], table]
-
-
-def _read_value(data: Any) -> Value:
-    if isinstance(data, str):
-        return Value(Fraction(data))
-    constant, shape, slopes, table = data
-    numbers = None if table is None else np.frompyfunc(Fraction, 1, 1)(np.array(table, dtype=object))
-    return Value(Fraction(constant), tuple(shape), tuple(map(Fraction, slopes)), numbers)
+_sweep_being_read: ContextVar[Sweep | None] = ContextVar("sweep", default=None)
+"""xDSL parses a region before its op exists, so the ops inside cannot ask their parent for the axes."""
 
 
-def _write_envelope(envelope: Envelope) -> Any:
-    shape = envelope.shape
-    samples = shape.samples if isinstance(shape, ListedShape) else ()
-    return [shape.name, {name: _write_value(value) for name, value in envelope.parameters}, list(map(str, samples))]
+class ReadableOp(IRDLOperation, QuickOp):
+    @classmethod
+    def unit_of(cls, name: str) -> Unit:
+        return BARE
+
+    @classmethod
+    def implied(cls) -> Mapping[str, Attribute]:
+        """Return what each of the op's properties is where the text leaves it out."""
+        return {"origin": NOWHERE}
+
+    @classmethod
+    def sweep_in(cls, properties: Mapping[str, Attribute]) -> Sweep | None:
+        """Return the axes that this op sets for its own values and for those inside it, if it sets any."""
+        return None
+
+    def print(self, printer: Printer) -> None:
+        writer, implied = Writer(_sweep_around(self)), self.implied()
+
+        def print_property(name: str) -> None:
+            content = self.properties[name]
+            printer.print_string(f"{name} = ")
+            if (text := _text_of(content, self.unit_of(name), writer)) is None:
+                printer.print_attribute(content)
+            else:
+                printer.print_string(text)
+
+        names = [name for name, content in self.properties.items() if content != implied.get(name)]
+        with printer.in_parens():
+            printer.print_list(sorted(names, key=lambda name: _PLACES.get(name, 0)), print_property)
+        for region in self.regions:
+            printer.print_string(" ")
+            printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        definitions, properties = cls.get_irdl_definition().properties, dict[str, Attribute]()
+
+        def sweep() -> Sweep:
+            return cls.sweep_in(properties) or _sweep_being_read.get() or {}
+
+        def parse_property() -> None:
+            start, name = parser.pos, parser.parse_identifier()
+            if name not in definitions:
+                parser.raise_error(f"{cls.name} has no '{name}'. {suggest(name, definitions)}", start)
+            if name in properties:
+                parser.raise_error(f"'{name}' is given twice", start)
+            parser.parse_punctuation("=")
+            kind = next(iter(definitions[name].constr.get_bases() or ()), None)
+            properties[name] = _parse_content(parser, kind, cls.unit_of(name), Reader(parser, sweep()))
+
+        parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_property)
+        for name, content in cls.implied().items():
+            if name in definitions:
+                properties.setdefault(name, content)
+        regions, token = [], _sweep_being_read.set(sweep())
+        try:
+            while (region := parser.parse_optional_region()) is not None:
+                regions.append(region if region.blocks else Region(Block()))
+        finally:
+            _sweep_being_read.reset(token)
+        return cls.create(properties=properties, regions=regions)
 
 
-def _read_envelope(data: Any) -> Envelope:
-    name, parameters, samples = data
-    shape = ListedShape(tuple(map(complex, samples))) if samples else shape_named(name)
-    return Envelope(shape, tuple((key, _read_value(value)) for key, value in parameters.items()))
+def _sweep_around(op: Operation | None) -> Sweep:
+    while op is not None:
+        if isinstance(op, ReadableOp) and (sweep := op.sweep_in(op.properties)):
+            return sweep
+        op = op.parent_op()
+    return {}
 
 
-def _write_condition(condition: Condition) -> Any:
-    match condition:
-        case AtLeast():
-            return [">=", condition.result, _write_value(condition.threshold)]
-        case Not():
-            return ["not", _write_condition(condition.term)]
-    return ["and" if isinstance(condition, AllOf) else "or", *map(_write_condition, condition.terms)]
+def _text_of(content: Attribute, unit: Unit, writer: Writer) -> str | None:
+    """Return None for an attribute that xDSL's own syntax serves."""
+    if isinstance(content, ValueAttr):
+        return writer.value(content.data, unit)
+    if isinstance(content, IntAttr):
+        return str(content.data)
+    if isinstance(content, ArrayAttr):
+        return str([number.data for number in content])
+    for kind, (write, _) in _NOTATIONS.items():
+        if isinstance(content, kind):
+            return write(writer, content.data)
+    return None
 
 
-def _read_condition(data: Any) -> Condition:
-    operator, *operands = data
-    if operator == ">=":
-        return AtLeast(operands[0], _read_value(operands[1]))
-    terms = tuple(map(_read_condition, operands))
-    return Not(*terms) if operator == "not" else AllOf(terms) if operator == "and" else AnyOf(terms)
-
-
-ValueText = Annotated[Any, PlainValidator(_read_value), PlainSerializer(_write_value)]
-EnvelopeText = Annotated[Any, PlainValidator(_read_envelope), PlainSerializer(_write_envelope)]
-ConditionText = Annotated[Any, PlainValidator(_read_condition), PlainSerializer(_write_condition)]
+def _parse_content(parser: Parser, kind: type[Attribute] | None, unit: Unit, reader: Reader) -> Attribute:
+    if reader.is_at_attribute():
+        return parser.parse_attribute()
+    if kind is ValueAttr:
+        return ValueAttr(reader.value(unit))
+    if kind is IntAttr:
+        return IntAttr(int(parser.parse_integer()))
+    if kind is ArrayAttr:
+        numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
+        return ArrayAttr([IntAttr(int(number)) for number in numbers])
+    if kind in _NOTATIONS:
+        return kind(_NOTATIONS[kind][1](reader))
+    return parser.parse_attribute()

@@ -1,5 +1,5 @@
 // A loop and a branch survive, and carry the events of just the ions that they act on. A measured bit can decide.
-// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' | filecheck %s
+// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' | filecheck %s
 
 func.func @circuit(%turns: index) attributes {qnode} {
   %angle = arith.constant 1.0 : f64

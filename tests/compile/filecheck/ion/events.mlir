@@ -1,6 +1,6 @@
 // A protocol becomes flat pulses that wait for the join of its ions, which then wait for the join of its pulses.
-// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' | filecheck %s
-// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' -t generic | filecheck %s --check-prefix=CLEAN
+// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' | filecheck %s
+// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' -t generic | filecheck %s --check-prefix=CLEAN
 
 func.func @circuit() attributes {qnode} {
   %angle = arith.constant 1.0 : f64

@@ -1,5 +1,5 @@
 // The calibration has four ions.
-// RUN: not qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' 2>&1 | filecheck %s
+// RUN: not qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' 2>&1 | filecheck %s
 
 func.func @circuit() attributes {qnode} {
   %angle = arith.constant 1.0 : f64

@@ -1,5 +1,5 @@
 // A pulse lasts (angle mod 4 pi) * 2 * detuning / rabi^2. An adjoint turns its phase instead.
-// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../configs/benches/ion_chain/gate.toml"}' | filecheck %s
+// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../../configs/benches/ion_chain/gate.toml"}' | filecheck %s
 
 func.func @circuit() attributes {qnode} {
   %angle = arith.constant -1.0 : f64

@@ -1,5 +1,5 @@
 // Registers are numbered one after another, and a qubit keeps its ion wherever it is inserted.
-// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' | filecheck %s
+// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' | filecheck %s
 
 func.func @circuit() attributes {qnode} {
   %angle = arith.constant 1.0 : f64

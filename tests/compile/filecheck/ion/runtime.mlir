@@ -1,6 +1,6 @@
 // The last step: the device, the read-out and its buffers go, as the kernel needs none of them.
 // RUN: qhil opt %s | filecheck %s --check-prefix=READ
-// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' | filecheck %s
+// RUN: qhil opt %s -p 'gates-to-pulses{qubit-toml-loc="%S/../../../../configs/benches/ion_chain/qubit.toml" gate-to-pulse-toml-loc="%S/../../../../configs/benches/ion_chain/gate.toml"},convert-ion-to-rtio' | filecheck %s
 
 func.func public @flip() -> memref<4xi64> attributes {llvm.linkage = #llvm.linkage<internal>, qnode} {
   %shots = arith.constant 10 : i64

@@ -1,0 +1,2 @@
+# These experiments are inputs to the compiler, which qhil's pytest plugin would also run.
+collect_ignore_glob = ["*.yaml"]
