@@ -1,25 +1,28 @@
 """Adds to a result file how its run ended, with the fits and verdicts of a complete one."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
+from typing import Any
 
-from qhil.model.analysis import FitSpec
+import numpy as np
+
+from qhil.model.analysis import ComputedSpec, FitSpec
 from qhil.model.scan import Scan
 from qhil.results.analysis.complete_run import analyse, unanalysed
+from qhil.results.analysis.estimates import Estimate
 from qhil.results.analysis.fits.families import Family
 from qhil.results.store import documents, netcdf
-from qhil.results.store.computed import variables_of
 from qhil.results.store.findings import run_status
 from qhil.results.store.guarded_file import GuardedFile
 from qhil.results.store.layout import Variable
 from qhil.results.store.reader import checksum, reading
 
 
-def add_ending(path: GuardedFile, scan: Scan, status: str, notes: Sequence[str], details: Mapping[str, str]) -> None:
+def add_ending(guarded: GuardedFile, scan: Scan, status: str, notes: Sequence[str], details: Mapping[str, str]) -> None:
     is_complete = status == "complete"
-    with reading(path) as file:
+    with reading(guarded) as file:
         number = len(file.endings) + 1
         averaged = [each.path for each in file.variables.values() if "shot" not in dict(each.dims)]
         checksums = {name: checksum(file.array(name)) for name in averaged if is_complete}
@@ -28,7 +31,7 @@ def add_ending(path: GuardedFile, scan: Scan, status: str, notes: Sequence[str],
     computed = [
         each
         for name, value in found.computed.items()
-        for each in variables_of(name, scan.analysis.computed[name], value)
+        for each in _computed_variables(name, scan.analysis.computed[name], value)
     ]
     ending = {
         "status": status,
@@ -42,7 +45,7 @@ def add_ending(path: GuardedFile, scan: Scan, status: str, notes: Sequence[str],
         "computed": [asdict(variable) for variable, _ in computed],
         "checksums": checksums | {variable.path: checksum(values) for variable, values in computed},
     }
-    with netcdf.amended_file(path) as draft:
+    with netcdf.amended_file(guarded) as draft:
         draft.set(
             {
                 "status": run_status(status, verdicts, found.failures),
@@ -55,6 +58,16 @@ def add_ending(path: GuardedFile, scan: Scan, status: str, notes: Sequence[str],
             draft.add(variable, values)
         for name, family in found.families.items():
             _add_curves(draft, f"qhil/fits/{name}", scan.analysis.fits[name], family)
+
+
+def _computed_variables(name: str, spec: ComputedSpec, found: Estimate) -> Iterator[tuple[Variable, Any]]:
+    dims, dimension = tuple(filter(None, spec.slots)), spec.formula.dimension
+    units = {"units": dimension.si_unit}
+    for variable, values in (
+        (Variable(name, dims, attributes={**units, "kind": "computed", "formula": spec.formula.text}), found.value),
+        (Variable(f"{name}_stderr", dims, attributes=units), found.stderr),
+    ):
+        yield variable, np.asarray(np.reshape(values, variable.shape) * dimension.si_scale)
 
 
 def _add_curves(draft: netcdf.Draft, group: str, spec: FitSpec, family: Family) -> None:

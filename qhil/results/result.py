@@ -1,158 +1,19 @@
-"""A run's result, as Python sees it."""
+"""A run's result, as Python and a notebook see it."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from qhil.results.store.computed import computed_values, computed_variables
-from qhil.results.store.counts import TypedValue, count_outcomes, count_values
-from qhil.results.store.findings import Fit, Parameter, Verdict, run_status
-from qhil.results.store.layout import RETRIES, STATES, Variable
-from qhil.results.store.reader import ResultFile, reading
-
-if TYPE_CHECKING:
-    import xarray
-
-_MOST_BYTES_READ = 1 << 27
-"""Kept shots beyond this are mapped into memory, and read only where they are used."""
+from qhil.results.store.stored_result import StoredResult
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
-    """Its data stay in the file until they are asked for."""
-
-    path: Path
-    status: str
-    """`passed` or `failed` for a complete run; otherwise `aborted`, `fault`, `interrupted` or `incomplete`."""
-    runner: str
-    backends: Mapping[str, str]
-    """By instrument."""
-    seed: int
-    notes: tuple[str, ...]
-    fits: Mapping[str, Fit]
-    verdicts: tuple[Verdict, ...]
-    failures: tuple[str, ...]
-    """These say what fails a complete run besides its `verdicts`: missing shots, fits and `calibrate` entries."""
-    _run: Mapping[str, Any] = field(repr=False)
-    _real_path: Path = field(repr=False)
-    """Still right after a change of folder."""
-
-    @property
-    def simulated(self) -> bool:
-        return any(backend != "hardware" for backend in self.backends.values())
-
-    @cached_property
-    def counts(self) -> dict[str, int] | None:
-        """How many shots gave each outcome of a circuit, keyed as Qiskit does. None for a sequence."""
-        if not self._run["registers"]:
-            return None
-        with self._reading() as file:
-            return count_outcomes(file)
-
-    @property
-    def values(self) -> dict[str, dict[TypedValue, int]]:
-        """For each value that a Heather program casts, how many shots gave each bool, integer or variant."""
-        return count_values(self.counts or {}, self._run["casts"])
-
-    @cached_property
-    def computed(self) -> dict[str, Parameter]:
-        """The values under `compute`, which a complete run has."""
-        with self._reading() as file:
-            return computed_values(file)
-
-    @cached_property
-    def dataset(self) -> xarray.Dataset:
-        import xarray
-
-        with self._reading() as file:
-            variables = {
-                name: ([dim for dim, _ in each.dims], self._array(file, each), dict(each.attributes))
-                for name, each in (file.variables | computed_variables(file)).items()
-                if "/" not in name
-            }
-        attributes = {"status": self.status, "runner": self.runner, "simulated": int(self.simulated)}
-        return xarray.Dataset(variables, attrs=attributes)
-
-    def _reading(self) -> AbstractContextManager[ResultFile]:
-        return reading(self._real_path)
+class Result(StoredResult):
+    """It has a run's status, fits and verdicts. Its data stay in the file until they are asked for."""
 
     def _repr_html_(self) -> str:
         from qhil.results.views.report import notebook_view
 
         return notebook_view(self)
 
-    def _array(self, file: ResultFile, variable: Variable) -> NDArray[Any]:
-        is_large = "shot" in dict(variable.dims) and variable.nbytes > _MOST_BYTES_READ
-        if is_large and (place := file.place(variable.path)) is not None:
-            return np.memmap(self._real_path, place.dtype, "r", place.offset, place.shape)
-        return file.array(variable.path)
-
-    def to_json(self) -> dict[str, Any]:
-        """What `qhil run --json` prints. A number that is not known is None."""
-        summary = {
-            "status": self.status,
-            "runner": self.runner,
-            "backends": dict(self.backends),
-            "simulated": self.simulated,
-            "seed": self.seed,
-            "result": str(self.path),
-            "fits": {name: fit.to_json() for name, fit in self.fits.items()},
-            "compute": {name: each.to_json() for name, each in self.computed.items()},
-            "failures": list(self.failures),
-            "expect": [verdict.to_json() for verdict in self.verdicts],
-            "notes": list(self.notes),
-        }
-        if self.counts is not None:
-            summary["counts"] = self.counts
-        if values := self.values:
-            summary["values"] = {
-                cast["name"]: {
-                    "type": cast["type"],
-                    "counts": [{"value": value, "shots": shots} for value, shots in values[cast["name"]].items()],
-                }
-                for cast in self._run["casts"]
-            }
-        return summary
-
 
 def open_result(path: str | Path) -> Result:
     """Open a result file, whether its run ended, was killed or is still going."""
-    path = Path(path)
-    with reading(path) as file:
-        outcome, provenance = file.outcome, file.provenance
-        verdicts = tuple(Verdict(**each) for each in outcome.get("verdicts", ()))
-        fits = {name: Fit.from_document(each) for name, each in outcome.get("fits", {}).items()}
-        failures = tuple(outcome.get("failures", ()))
-        return Result(
-            path,
-            run_status(outcome["status"], verdicts, failures),
-            provenance.runner,
-            provenance.backends,
-            provenance.seed,
-            _notes(file),
-            fits,
-            verdicts,
-            failures,
-            file.run,
-            path.resolve(),
-        )
-
-
-def _notes(file: ResultFile) -> tuple[str, ...]:
-    notes = dict.fromkeys(file.outcome.get("notes", ()))
-    earlier = [note for ending in file.endings[:-1] for note in ending["notes"] if note not in notes]
-    notes |= dict.fromkeys(f"before it was resumed: {note}" for note in earlier)
-    if retries := int(file.array(RETRIES).sum()):
-        notes[f"batches were taken again after an underflow, {retries} in all"] = None
-    if file.outcome["status"] != "complete":
-        states = file.array(STATES)
-        notes[f"the file holds {np.count_nonzero(states)} of the run's {len(states)} batches"] = None
-    return tuple(notes)
+    return Result._from_file(Path(path))

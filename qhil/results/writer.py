@@ -99,16 +99,16 @@ class ResultWriter:
         with reading(path) as file:
             identity = file.identity
         stack.enter_context(netcdf.sole_run(identity, path))
-        self._twin = GuardedFile(self._real_path, stack)
-        with reading(self._twin) as file:
+        self._guarded = GuardedFile(self._real_path, stack)
+        with reading(self._guarded) as file:
             self._variables, self._was_complete = file.variables, file.outcome["status"] == "complete"
             self._provenance = file.provenance
             found = {name: file.place(name) for name in (*file.variables, JOURNAL, _RUN)}
         places = {name: place for name, place in found.items() if place is not None}
         if len(places) < len(found):
             raise InputError(f"another program has rewritten {path}", "Resume the file as qhil left it.")
-        self._twin.recognise_by(identity=places[_RUN].span, progress=places[STATES].span)
-        self._file = journal.JournalledFile(self._twin, places)
+        self._guarded.recognise_by(identity=places[_RUN].span, progress=places[STATES].span)
+        self._file = journal.JournalledFile(self._guarded, places)
         self._states = self._file.read(STATES)
         self._details = dict(self._provenance.details)
         self._details_without_room: dict[str, str] = {}
@@ -121,7 +121,7 @@ class ResultWriter:
         self._shown: tuple[Box, Tallies] | None = None
 
     def _check_same_run(self) -> None:
-        with reading(self._twin) as file:
+        with reading(self._guarded) as file:
             stored = [(batch.box, batch.shots) for batch in read_outline(file).batches]
         wanted = layout.data_variables(self._scan, {}, len(stored)) if self.pending else ()
         if stored != [(batch.box, batch.shots) for batch in self._plan.batches] or any(
@@ -135,7 +135,7 @@ class ResultWriter:
     @property
     def path(self) -> Path:
         """The file is here now, which is where it was asked for unless another program has interfered."""
-        found = self._twin.path
+        found = self._guarded.path
         as_given = (self._path, self._path.with_name(found.name))
         with suppress(OSError):  # The current folder has been deleted.
             return next((each for each in as_given if os.path.realpath(each) == str(found)), found)
@@ -227,13 +227,13 @@ class ResultWriter:
             if status == "complete" and (states != BatchState.DONE).any():
                 status = "incomplete"
             if not self._was_complete:
-                add_ending(self._twin, self._scan, status, notes, self._details_without_room)
+                add_ending(self._guarded, self._scan, status, notes, self._details_without_room)
         return open_result(self.path)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with self._refusing():
-            self._twin.keep_named()
+            self._guarded.keep_named()
         with self._refusing():
             yield
 

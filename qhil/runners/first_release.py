@@ -7,7 +7,7 @@ timing is measured. Both are guesses until the check has held the programs to th
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ import numpy as np
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.plan import Batch, Plan, Program, Timing
+from qhil.artefacts.qblox import ClusterProgram
 from qhil.artefacts.trace import CLOSE, Events, Response
 from qhil.checker import rows
 from qhil.checker.outcomes import forced_outcomes
@@ -39,10 +40,11 @@ def first_release_plan(file: ResultFile, scan: Scan) -> Plan:
     for stored in file.document("programs"):
         batch = outline[stored["batches"][0]]
         corner = [part.start for part in batch.box]
-        twin = blocks.get(batch.box) or next(
+        alike = blocks.get(batch.box) or next(
             each for box, each in blocks.items() if all(map(range.__contains__, box, corner))
         )
-        program = _with_maps(stored, twin.programs[stored["instrument"]], batch)
+        compiled = alike.programs[stored["instrument"]]
+        program = _WITH_MAPS[compiled.kind](stored, compiled, batch)
         for index in stored["batches"]:
             played[index][program.instrument] = program
     first, total_ns = today.batches[0], file.document("run")["duration_ns"]
@@ -74,25 +76,36 @@ def first_release_plan(file: ResultFile, scan: Scan) -> Plan:
     return timed(timing)
 
 
-def _with_maps(stored: Mapping[str, Any], twin: Program, batch: Batch) -> Program:
-    if isinstance(twin, KernelProgram):
-        return replace(twin, source=stored["kernel"], origins={}, batch_numbers={}, ramps_ns=0)
-    known = {(each.channel, each.slot, each.index): each for each in twin.sequencers}
+def _kernel_with_maps(stored: Mapping[str, Any], today: KernelProgram, batch: Batch) -> Program:
+    return replace(today, source=stored["kernel"], origins={}, batch_numbers={}, ramps_ns=0)
+
+
+def _cluster_with_maps(stored: Mapping[str, Any], today: ClusterProgram, batch: Batch) -> Program:
+    known = {(each.channel, each.slot, each.index): each for each in today.sequencers}
     sequencers = []
     for each in stored["sequencers"]:
         alike = known.get((each["channel"], each["slot"], each["sequencer"]))
         if alike is None or any(bins.acquisition not in each["sequence"]["acquisitions"] for bins in alike.bins):
-            raise InputError(f"an earlier qhil did not store where its programs leave the results of {twin.instrument}")
+            raise InputError(
+                f"an earlier qhil did not store where its programs leave the results of {today.instrument}"
+            )
         sequencers.append(replace(alike, sequence=each["sequence"], settings=each["settings"], origins={}))
     return replace(
-        twin,
+        today,
         isa=stored["isa"],
         sequencers=tuple(sequencers),
         module_settings={int(slot): settings for slot, settings in stored["modules"].items()},
         cluster_settings=stored["settings"],
-        triggers=batch.points * len(batch.shots) if twin.triggers else 0,
+        triggers=batch.points * len(batch.shots) if today.triggers else 0,
         points=batch.points,
     )
+
+
+_WITH_MAPS: Mapping[str, Callable[[Mapping[str, Any], Any, Batch], Program]] = {
+    KernelProgram.kind: _kernel_with_maps,
+    ClusterProgram.kind: _cluster_with_maps,
+}
+"""The first release knew these kinds of instrument alone."""
 
 
 def _lead_ns(timeline: Timeline) -> int:
@@ -101,12 +114,12 @@ def _lead_ns(timeline: Timeline) -> int:
     asked = Shot.at(timeline, 0, forced_outcomes(scan)[0]).asked
     ends_ns = asked["end_ns"][asked["kind"] == rows.WINDOW]
     with suppress(ProgramFault):  # The check meets it again, and names its step.
-        lab = Cosimulator(simulators_of(scan, batch), scan.links, outputs=timeline.catalogue.outputs)
+        cosimulator = Cosimulator(simulators_of(scan, batch), scan.links, outputs=timeline.catalogue.outputs)
         try:
             if len(ends_ns):
-                lab.run([_FirstWindow()])
+                cosimulator.run([_FirstWindow()])
         except _ClosedError as closed:
-            return int(closed.args[0] - (lab.start_ns or 0) - ends_ns.min())
+            return int(closed.args[0] - (cosimulator.start_ns or 0) - ends_ns.min())
     return batch.timing.lead_ns
 
 

@@ -1,4 +1,4 @@
-"""Runs a proved plan batch by batch, into its result file."""
+"""Runs a checked plan batch by batch, into its result file."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
 from qhil.results.analysis.abort_if import abort_reason
+from qhil.results.analysis.fits.trial import try_plugin_models
 from qhil.results.result import Result, open_result
 from qhil.results.store.layout import STATES, BatchState
 from qhil.results.store.reader import Provenance, reading
 from qhil.results.store.stored_plan import read_outline
 from qhil.results.writer import ResultWriter
 from qhil.runners.bench_changes import bench_change
-from qhil.runners.preparing import Prepared, backends_of, load_stored
+from qhil.runners.plugin_sources import load_with_plugins, plugin_sources
+from qhil.runners.preparing import Prepared, backends_of
 from qhil.runners.progress import Progress, quietly
 from qhil.runners.resuming import prepare_stored
 from qhil.runners.rig import Rig
@@ -44,10 +46,12 @@ def run_prepared(
     versions = {name: metadata.version(name) for name in ("qhil", "xdsl", "numpy", "numba")}
     versions["python"] = platform.python_version()
     played = {name: each.attributes for name, each in next(iter(proof.played.values()), {}).items()}
-    rig = Rig(scan, prepared.backends)
+    rig, plugins = Rig(scan, prepared.backends), plugin_sources(scan, prepared.backends)
     with _keeping_result() as kept, ExitStack() as stack:
         stack.enter_context(rig.held(wait))
-        provenance = Provenance(seed, prepared.runner, dict(prepared.backends), versions, rig.describe(), scan.request)
+        provenance = Provenance(
+            seed, prepared.runner, dict(prepared.backends), versions, rig.describe(), scan.request, plugins
+        )
         stop_if_interrupted()
         creating = ResultWriter.create(path, scan, prepared.plan, provenance, played=played)
         return _Run(prepared, rig, seed, kept.append).complete(stack, creating, progress)
@@ -61,7 +65,8 @@ def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Resu
             folder = path.resolve().parent / file.run.get("folder", ".")
         if status == "complete":
             return open_result(path)
-        scan, provenance = load_stored(path)
+        scan, provenance = load_with_plugins(path, folder)
+        try_plugin_models(scan)
         with uninterrupted():
             writer = stack.enter_context(ResultWriter.reopen(path, scan, outline))
         backends = backends_of(scan, provenance.runner)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.plan import Plan
 from qhil.model.quantities.units import ANGLE
 from qhil.model.scan import Scan
@@ -42,7 +41,7 @@ def describe_scan(scan: Scan, plan: Plan) -> dict[str, Any]:
 
 def device_dbs(plan: Plan) -> dict[str, Mapping[str, Any]]:
     programs = plan.batches[0].programs.items()
-    return {name: dict(program.device_db) for name, program in programs if isinstance(program, KernelProgram)}
+    return {name: dict(program.device_db) for name, program in programs if program.device_db is not None}
 
 
 def _thresholds(scan: Scan) -> Iterator[tuple[str, dict[str, float]]]:

@@ -89,8 +89,8 @@ def decode(journal: bytes) -> list[Change]:
 class JournalledFile:
     """Raises `OSError`. Opening it finishes what a killed writer left half done."""
 
-    def __init__(self, twin: GuardedFile, places: Mapping[str, Place]) -> None:
-        self._twin, self._places = twin, places
+    def __init__(self, guarded: GuardedFile, places: Mapping[str, Place]) -> None:
+        self._guarded, self._places = guarded, places
         self.recover()
 
     def recover(self) -> None:
@@ -101,14 +101,14 @@ class JournalledFile:
         typed = [c._replace(values=np.asarray(c.values, self._places[c.path].dtype)) for c in changes]
         size = _PREFIX.size + len(_listed(typed)) + sum(change.values.nbytes for change in typed)
         if size > len(self._places[JOURNAL].span):
-            with self._twin.all_at_once():
+            with self._guarded.all_at_once():
                 for change in (Change(JOURNAL, (0,), np.zeros(_PREFIX.size, np.uint8)), *typed):
                     self.write(change)
             return
         # The syncs keep this order through a power cut too.
-        self._twin.sync()
+        self._guarded.sync()
         self.write(Change(JOURNAL, (0,), np.frombuffer(encode(typed), np.uint8)))
-        self._twin.sync()
+        self._guarded.sync()
         for change in typed:
             self.write(change)
 
@@ -120,7 +120,7 @@ class JournalledFile:
             self._write_at(offset, values[part])
 
     def _write_at(self, offset: int, data: memoryview) -> None:
-        self._twin.write_at(offset, data)
+        self._guarded.write_at(offset, data)
 
     def read(self, path: str, block: Sequence[range] = ()) -> NDArray[Any]:
         """`block` gives the leading dimensions; the others are read whole."""
@@ -129,7 +129,7 @@ class JournalledFile:
         values = np.empty([len(each) for each in ranges], place.dtype)
         into = values.reshape(-1).view(np.uint8).data
         for offset, part in _runs(place, [each.start for each in ranges], values.shape):
-            self._twin.read_into(offset, into[part])
+            self._guarded.read_into(offset, into[part])
         return values
 
 

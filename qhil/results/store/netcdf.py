@@ -63,9 +63,9 @@ def new_file(path: Path) -> Iterator[Draft]:
 
 
 @contextmanager
-def amended_file(twin: GuardedFile) -> Iterator[Draft]:
+def amended_file(guarded: GuardedFile) -> Iterator[Draft]:
     """Nothing can be written to the file afterwards."""
-    with twin.all_at_once(is_last=True), _drafting(twin.fileno(), "r+") as draft:
+    with guarded.all_at_once(is_last=True), _drafting(guarded.fileno(), "r+") as draft:
         yield draft
 
 

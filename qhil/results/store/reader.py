@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -25,6 +25,12 @@ _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 @dataclass(frozen=True)
+class PluginSource:
+    name: str
+    source_hash: str
+
+
+@dataclass(frozen=True)
 class Provenance:
     seed: int
     runner: str
@@ -35,6 +41,8 @@ class Provenance:
     """What the instruments said of themselves."""
     request: str
     """With the inputs, what `loading.reload_scan` takes."""
+    plugins: Sequence[PluginSource] = ()
+    """These are the ones that the run imported."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +120,10 @@ class ResultFile:
     @property
     def provenance(self) -> Provenance:
         # The first release kept the details in three places.
-        given = {each.name: self.run[each.name] for each in fields(Provenance)}
+        given = {each.name: self.run[each.name] for each in fields(Provenance) if each.name != "plugins"}
+        given["plugins"] = tuple(
+            PluginSource(each["name"], each["source_hash"]) for each in self.run.get("plugins", ())
+        )
         ended = {key: text for ending in self.endings for key, text in ending.get("details", {}).items()}
         return Provenance(**given | {"details": given["details"] | ended | self.details})
 

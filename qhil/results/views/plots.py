@@ -8,7 +8,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -18,11 +18,9 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from qhil.results.store.layout import Variable
 from qhil.results.store.reader import ResultFile
+from qhil.results.store.stored_result import StoredResult
 from qhil.results.views.series import Series, ShownValues, all_series
 from qhil.support.arrays import Floats
-
-if TYPE_CHECKING:
-    from qhil.results.result import Result
 
 _STYLE = {
     "text.parse_math": False,  # users' text stays text
@@ -63,7 +61,7 @@ def png(make: Callable[[], Figure], simulated: bool) -> bytes:
     return image.getvalue()
 
 
-def plots_of(result: Result) -> tuple[list[Plot], list[Series]]:
+def plots_of(result: StoredResult) -> tuple[list[Plot], list[Series]]:
     """The plots, the most telling first, and the results that are single numbers."""
     with result._reading() as file:
         series = list(all_series(file, result.fits))

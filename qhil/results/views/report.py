@@ -14,6 +14,7 @@ from qhil.model.quantities.units import format_ns
 from qhil.results.store.findings import format_value
 from qhil.results.store.layout import SHOTS_DONE
 from qhil.results.store.reader import ResultFile
+from qhil.results.store.stored_result import StoredResult
 from qhil.results.views.plots import Plot, plots_of, png
 from qhil.results.views.series import Series
 from qhil.support.errors import InputError
@@ -22,7 +23,6 @@ from qhil.support.writing import write_whole, writing_to
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from qhil.results.result import Result
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="generator" content="qhil report">
@@ -59,7 +59,7 @@ def check_report_path(path: Path) -> None:
             raise InputError(f"{path} exists, and is not a qhil report", "Name another file.")
 
 
-def write_report(result: Result, path: Path, sheet: Callable[[], Figure] | str) -> None:
+def write_report(result: StoredResult, path: Path, sheet: Callable[[], Figure] | str) -> None:
     """`sheet` draws the pulse sheet, or says why there is none."""
     check_report_path(path)
     page = "\n".join(_page(result, sheet)).encode(errors="backslashreplace")
@@ -68,7 +68,7 @@ def write_report(result: Result, path: Path, sheet: Callable[[], Figure] | str) 
         write_whole({path: page})
 
 
-def notebook_view(result: Result) -> str:
+def notebook_view(result: StoredResult) -> str:
     plots, numbers = plots_of(result)
     parts = [
         f"<p><b>{escape(result.status)}</b>: {escape(str(result.path))}</p>",
@@ -81,7 +81,7 @@ def notebook_view(result: Result) -> str:
     return "\n".join(parts)
 
 
-def _page(result: Result, sheet: Callable[[], Figure] | str) -> Iterator[str]:
+def _page(result: StoredResult, sheet: Callable[[], Figure] | str) -> Iterator[str]:
     with result._reading() as file:
         name = escape(Path(file.run["experiment"]).name)
         facts, resources, sources = _facts(result, file), list(_resources(file)), list(_sources(file))
@@ -110,7 +110,7 @@ def _page(result: Result, sheet: Callable[[], Figure] | str) -> Iterator[str]:
     yield from ("<h2>Resources</h2>", *resources, "<h2>Run</h2>", facts, *sources, "</body></html>\n")
 
 
-def _verdicts(result: Result) -> Iterator[str]:
+def _verdicts(result: StoredResult) -> Iterator[str]:
     if result.verdicts:
         yield "<table><tr><th>verdict</th><th>expectation</th><th>found</th><th>wanted</th><th>from</th></tr>"
         for each in result.verdicts:
@@ -122,7 +122,7 @@ def _verdicts(result: Result) -> Iterator[str]:
         yield f"<ul>{''.join(f'<li>{escape(note)}</li>' for note in result.notes)}</ul>"
 
 
-def _fits(result: Result) -> Iterator[str]:
+def _fits(result: StoredResult) -> Iterator[str]:
     for name, fit in result.fits.items():
         each = f", for each {' and '.join(fit.dims)}" if fit.dims else ""
         failure = f' <span class="failed">{escape(fit.remark)}</span>' if fit.failure else ""
@@ -146,7 +146,7 @@ def _resources(file: ResultFile) -> Iterator[str]:
     yield _table(("resource", "most used", "limit", "share"), rows)
 
 
-def _facts(result: Result, file: ResultFile) -> str:
+def _facts(result: StoredResult, file: ResultFile) -> str:
     done, run, provenance = file.array(SHOTS_DONE), file.run, file.provenance
     facts = {
         "result file": result.path,
@@ -160,7 +160,8 @@ def _facts(result: Result, file: ResultFile) -> str:
         "versions": ", ".join(f"{name} {version}" for name, version in provenance.versions.items()),
         **provenance.details,
     }
-    return _table((), facts.items())
+    plugins = ((each.name, each.source_hash) for each in provenance.plugins)
+    return _table((), facts.items()) + _table(("plugin", "SHA-256 of its source"), plugins)
 
 
 def _sources(file: ResultFile) -> Iterator[str]:
@@ -208,7 +209,7 @@ def _folded(title: str, text: str) -> str:
     return f"<details><summary>{escape(title)}</summary><pre>\n{escape(text)}</pre></details>"
 
 
-def _picture(plot: Plot, result: Result, attributes: str = "") -> str:
+def _picture(plot: Plot, result: StoredResult, attributes: str = "") -> str:
     return _image(png(plot.figure, result.simulated), "simulated: " * result.simulated + plot.title, attributes)
 
 

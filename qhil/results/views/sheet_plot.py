@@ -105,7 +105,7 @@ def _draw_lane(axes: Axes, clock: _Clock, lane: Lane, pulses: Sequence[PlayedPul
         heights = samples.real + lane.offset
         axes.fill_between(places, lane.offset, heights, step="post", facecolor=(_PULSE, 0.3), edgecolor=_PULSE, lw=0.8)
         levels += [heights.min(), heights.max()]
-        if pulse.shape in ("drag", "samples") and np.abs(samples.imag).max() > 1e-4:
+        if np.abs(samples.imag).max() > 1e-4:
             axes.step(places, samples.imag, where="post", color=_QUADRATURE, linewidth=0.8)
             levels += [samples.imag.min(), samples.imag.max()]
         amplitude, frequency, phase = pulse_words(pulse)

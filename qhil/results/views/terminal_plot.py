@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from qhil.results.store.stored_result import StoredResult
 from qhil.results.views.series import Series, all_series
 from qhil.support.arrays import Floats
-
-if TYPE_CHECKING:
-    from qhil.results.result import Result
 
 _SHADES = ".:-=+*#%@"
 _MARGIN = 12
 
 
-def terminal_plot(result: Result, width: int = 78, height: int = 12) -> str:
+def terminal_plot(result: StoredResult, width: int = 78, height: int = 12) -> str:
     """The first fit, or else the most telling result that was swept. Empty if there is nothing to plot."""
     with result._reading() as file:
         series = next(filter(_can_be_drawn, all_series(file, result.fits)), None)

@@ -18,7 +18,7 @@ from qhil.model.resolve.steps import StepResolver
 from qhil.model.scan import Scan
 from qhil.model.spec import experiment
 from qhil.model.spec.schema import Model
-from qhil.model.wiring import CoreDevice, Wiring
+from qhil.model.wiring import Wiring
 from qhil.runners.calibration.changes import CalibrationChange, unfit, with_changes
 from qhil.runners.calibration.stored_run import StoredRun, entries_of
 from qhil.support.errors import InputError, QhilError
@@ -57,8 +57,7 @@ class _Calibrated:
         texts = {run.scan.calibration_file: calibration}
         self.bench = run.bench_with(texts)
         instruments = {
-            name: replace(each, stored_db=run.device_dbs.get(name)) if isinstance(each, CoreDevice) else each
-            for name, each in self.bench.wiring.instruments.items()
+            name: each.with_stored(run.device_dbs.get(name)) for name, each in self.bench.wiring.instruments.items()
         }
         self.wiring = replace(self.bench.wiring, instruments=instruments)
         self.pulses = dict(_bench_pulses(self.bench, calibration))
@@ -75,7 +74,7 @@ class _Calibrated:
         instrument = self.wiring.instruments[channel.instrument]
         try:
             check_shot(scan.steps, scan.channels, scan.describe_point)
-            if isinstance(instrument, CoreDevice) and instrument.stored_db is None:
+            if instrument.executes_a_file:
                 _check_by_name(pulse, self.wiring)
             else:
                 check_limits(scan)
@@ -106,7 +105,7 @@ def _bench_pulses(bench: LoadedBench, calibration: str) -> Iterator[tuple[str, s
         if channel.output is not None:
             silent = {"amplitude": "0"} if channel.amplitude is None else {}
             written[f"the channel '{name}'"] = experiment.Pulse.model_validate({"channel": name, **silent})
-    resolver = StepResolver(bench.wiring.channels, bench.calibration, bench.scope)
+    resolver = StepResolver(bench.wiring.channels, bench.calibration, bench.scope, bench.files)
     for name, pulse in written.items():
         try:
             if not {"duration", "samples"} & bench.calibration.fields(pulse).keys():
@@ -137,5 +136,5 @@ def _steady_pulses(scan: Scan) -> dict[str, steps.Pulse]:
             phase_turns=ZERO,
         )
         for step in steps.walk(scan.steps)
-        if isinstance(step, steps.Pulse) and step.amplitude.is_constant and (step.envelope.beta or ZERO).is_constant
+        if isinstance(step, steps.Pulse) and step.amplitude.is_constant and not step.envelope.is_swept
     }

@@ -18,7 +18,6 @@ from qhil.model.scan import Scan
 from qhil.model.spec.bench import IonGates
 from qhil.model.spec.experiment import Pulse
 from qhil.model.spec.files import Files, display_name
-from qhil.model.wiring import CoreDevice
 from qhil.model.yaml_text import location_of
 from qhil.runners.calibration.stored_run import Entries, StoredRun, entries_of
 from qhil.support.errors import InputError, Location, QhilError
@@ -62,9 +61,7 @@ def _check_bench(run: StoredRun, folder: Path) -> dict[str, str]:
     then, inputs = run.bench_with({}), run.scan.inputs
     remedy = f"{_RUN_AGAIN} If this is another bench's result, move it back."
     bench, gates = display_name(then.path), then.written.circuits
-    databases = [
-        display_name(each.device_db) for each in then.wiring.instruments.values() if isinstance(each, CoreDevice)
-    ]
+    databases = [display_name(path) for each in then.wiring.instruments.values() for path in each.input_files]
     tomls = [gates.qubit_toml, gates.gate_toml] if isinstance(gates, IonGates) else []
     names = [bench, *databases, *(display_name(then.path.parent / Path(each).expanduser()) for each in tomls)]
     # A bench that was built in Python has no file to have changed.
@@ -106,7 +103,9 @@ def _what_was_read(run: StoredRun, texts: Mapping[str, str]) -> tuple[Scan, dict
         for name, channel in scan.wiring.channels.items()
         if name in scan.channels or channel.offset is not None or channel.idle != "disabled"
     }
-    return replace(scan, wiring=replace(scan.wiring, channels=channels, runners={}), inputs={}, simulated={}), updated
+    return replace(
+        scan, wiring=replace(scan.wiring, channels=channels, runners={}), inputs={}, simulated={}, plugins=()
+    ), updated
 
 
 def _difference(first: Any, second: Any) -> str | None:
