@@ -22,7 +22,7 @@ Slots = tuple[tuple[str, int] | None, ...]
 
 @dataclass(frozen=True)
 class Formula:
-    """An expression over axes, results and fit parameters (`rabi.period`). Params are already folded into it."""
+    """This is an expression over axes, results and fit parameters (`rabi.period`). Params are folded into it."""
 
     text: str
     node: Node
@@ -31,13 +31,13 @@ class Formula:
     location: Location
 
     def evaluate(self, arrays: Mapping[str, Any]) -> Any:
-        """Floats, broadcast as numpy does. A comparison gives 0 or 1, and NaN where either side is NaN."""
+        """Give floats, broadcast as numpy does. A comparison gives 0 or 1, and NaN where either side is NaN."""
         return evaluate_arrays(self.node, arrays)
 
 
 @dataclass(frozen=True)
 class DerivedSpec:
-    """Computed for each shot from axes, results and earlier derived results, then averaged.
+    """It is computed for each shot from axes, results and earlier derived results, then averaged.
 
     `dims` are those of the results that it uses; a result with fewer has the leading ones.
     """
@@ -75,20 +75,20 @@ class ComputedSpec:
 
 @dataclass(frozen=True)
 class ExpectationSpec:
-    """Holds when every element of the formula lies within the bounds, ends included. NaN never holds."""
+    """It holds when every element of the formula lies within the bounds, ends included. NaN never holds."""
 
     formula: Formula
     minimum: float | None
     maximum: float | None
     wanted: str
-    """The bounds as the user wrote them, such as `20 us within 2 us`."""
+    """These are the bounds as the user wrote them, such as `20 us within 2 us`."""
     is_cyclic: bool = False
-    """Whether the formula is an angle that is known only up to whole turns."""
+    """This says whether the formula is an angle that is known only up to whole turns."""
 
 
 @dataclass(frozen=True)
 class Register:
-    """A circuit's classical register. Each bit, from bit 0, is a result of the shot; None where nothing writes it."""
+    """Each bit of a circuit's register, from bit 0, is a result of the shot, or None where nothing writes it."""
 
     name: str
     bits: tuple[str | None, ...]
@@ -96,7 +96,7 @@ class Register:
 
 @dataclass(frozen=True)
 class Cast:
-    """A typed value of a circuit. `bits` are places among all the registers' bits, least significant first."""
+    """This is a typed value of a circuit. `bits` are places among all the registers' bits, least significant first."""
 
     name: str
     type: str
@@ -111,7 +111,7 @@ class Analysis:
     fits: Mapping[str, FitSpec] = field(default_factory=dict)
     expectations: tuple[ExpectationSpec, ...] = ()
     abort_if: Formula | None = None
-    """Over one batch's averages; the run stops when it is true at any of that batch's points."""
+    """It is over one batch's averages. The run stops when it is true at any of that batch's points."""
     calibrate: Mapping[str, Formula] = field(default_factory=dict)
     """Each gives one number, for the calibration entry of that name."""
     registers: tuple[Register, ...] = ()
@@ -120,7 +120,7 @@ class Analysis:
 
     @property
     def used_names(self) -> frozenset[str]:
-        """The names that are used once the run is complete."""
+        """Give the names that are used once the run is complete."""
         formulas = [fit.y for fit in self.fits.values()] + list(self.calibrate.values())
         formulas += [each.formula for each in self.computed.values()] + [each.formula for each in self.expectations]
         return frozenset().union(*(formula.names for formula in formulas))

@@ -58,7 +58,7 @@ Tallies = dict[str, Tally]
 _RUN = "qhil/run"
 
 _LATE_DETAILS_BYTES = 2048
-"""Room for what one instrument tells only once it has played, such as ARTIQ's version."""
+"""This is room for what one instrument tells only once it has played, such as ARTIQ's version."""
 
 _SMALL_JOURNAL_BYTES = 1 << 20
 _LEAST_FILE_PER_JOURNAL = 4
@@ -143,11 +143,11 @@ class ResultWriter:
 
     @property
     def pending(self) -> list[int]:
-        """The batches that are still to be taken."""
+        """These are the batches that are still to be taken."""
         return [int(index) for index in np.flatnonzero((self._states != BatchState.DONE) & ~self._waiting.mask)]
 
     def check_settings(self, details: Mapping[str, str], has_played: bool = False) -> None:
-        """Raises `InstrumentError` if the batches in the file were played with other settings."""
+        """It raises `InstrumentError` if the batches in the file were played with other settings."""
         if self._states.any():
             check_same_settings(self._details, details, self._provenance.backends, has_played)
 
@@ -309,7 +309,7 @@ class ResultWriter:
 
 
 class _Waiting:
-    """The tallies of unconfirmed batches, in a file that has no name."""
+    """It keeps the tallies of unconfirmed batches, in a file that has no name."""
 
     def __init__(self, file: BinaryIO, batches: int) -> None:
         self._file = file
@@ -389,7 +389,7 @@ def _padded(details: dict[str, str], room: int) -> NDArray[Any]:
 
 
 def _way_to(folder: Path, start: Path) -> str:
-    """Relative, so that it is still right in a project that was moved or copied with its results."""
+    """The path is relative, so that it is still right in a project that was moved or copied with its results."""
     try:
         return Path(os.path.relpath(folder, start)).as_posix()
     except ValueError:  # another drive

@@ -15,7 +15,7 @@ log = logging.getLogger("qhil")
 
 
 def bench_change(scan: Scan, backends: Mapping[str, BackendName], folder: Path) -> InputError | None:
-    """The refusal, if the bench file of a stored `scan` now gives a real output another state.
+    """Give the refusal, if the bench file of a stored `scan` now gives a real output another state.
 
     The run's paths start in `folder`. The current folder counts only for a result that was moved away.
     """
@@ -42,7 +42,7 @@ def bench_change(scan: Scan, backends: Mapping[str, BackendName], folder: Path) 
 
 
 def _states(wiring: Wiring, instruments: set[str]) -> dict[str, set[tuple[str, object]]]:
-    """By port. A channel with no state and no limit may come and go."""
+    """Give each port's state and limits. A channel with no state and no limit may come and go."""
     states: dict[str, set[tuple[str, object]]] = {}
     for channel in wiring.channels.values():
         if channel.output is not None and channel.instrument in instruments:

@@ -17,7 +17,7 @@ from qhil.targets.outputs import outputs_of
 
 
 def stored_plan(path: Path, scan: Scan) -> Plan:
-    """`scan` is the one that the file's inputs give. Raises `InputError` if the file does not tell its whole plan."""
+    """`scan` is the one that the file's inputs give. A file that does not tell its whole plan raises `InputError`."""
     with reading(path) as file:
         if not file.has_document("plan"):
             from qhil.runners.first_release import first_release_plan
@@ -41,7 +41,7 @@ def prepare_stored(path: Path, scan: Scan, provenance: Provenance, progress: Pro
     try:
         _check_bench_state_is_known(path, scan)
         plan = stored_plan(path, scan)
-        proof = check_plan(scan, plan, progress)
+        report = check_plan(scan, plan, progress)
     except InputError as error:
         version = provenance.versions.get("qhil")
         cause = error.cause.replace("the compiled program is wrong", "its stored programs fail today's check")
@@ -49,7 +49,7 @@ def prepare_stored(path: Path, scan: Scan, provenance: Provenance, progress: Pro
             f"{path} cannot be resumed: {cause}",
             f"Its data is as it was. Resume it with the qhil that began it (version {version}), or begin a new run.",
         ) from None
-    return Prepared(scan, plan, proof, provenance.runner, backends_of(scan, provenance.runner))
+    return Prepared(scan, plan, report, provenance.runner, backends_of(scan, provenance.runner))
 
 
 def _check_bench_state_is_known(path: Path, scan: Scan) -> None:

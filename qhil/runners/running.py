@@ -32,20 +32,20 @@ from qhil.support.interrupts import stop_if_interrupted, termination_as_interrup
 log = logging.getLogger("qhil")
 
 RETRIES = 3
-"""How often one batch is taken again after an underflow."""
+"""One batch is taken again this often after an underflow."""
 
 
 def run_prepared(
     prepared: Prepared, path: Path, seed: int = 0, wait: bool = False, progress: Progress = quietly
 ) -> Result:
     """A fault or an interrupt is raised once the bench is idle and the file is whole, with the file as its `result`."""
-    scan, proof = prepared.scan, prepared.report
+    scan, report = prepared.scan, prepared.report
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"the seed cannot be {seed!r}", "Give a whole number, 0 or more.")
     seed = int(seed)  # One of numpy's cannot be stored as JSON.
     versions = {name: metadata.version(name) for name in ("qhil", "xdsl", "numpy", "numba")}
     versions["python"] = platform.python_version()
-    played = {name: each.attributes for name, each in next(iter(proof.played.values()), {}).items()}
+    played = {name: each.attributes for name, each in next(iter(report.played.values()), {}).items()}
     rig, plugins = Rig(scan, prepared.backends), plugin_sources(scan, prepared.backends)
     with _keeping_result() as kept, ExitStack() as stack:
         stack.enter_context(rig.held(wait))
@@ -128,7 +128,7 @@ class _Run:
         return result
 
     def _play_batches(self, progress: Progress) -> str | None:
-        """Returns why the run was aborted, if it was."""
+        """Return why the run was aborted, if it was."""
         plan, pending = self._prepared.plan, list(self._writer.pending)
         total_ns = plan.duration_ns
         done_ns = total_ns - sum(plan.batches[index].duration_ns for index in pending)

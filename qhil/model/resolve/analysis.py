@@ -32,7 +32,7 @@ Dims = tuple[tuple[str, int], ...]
 
 
 def collect_results(shot: steps.Steps, scope: Scope) -> dict[str, ResultSpec]:
-    """Every result, with its names claimed in `scope`."""
+    """Give every result, with its names claimed in `scope`."""
     results = {}
     for spec in _results(shot, (), {}):
         _claim_variable(spec.name, "a result", spec.location, scope)
@@ -249,7 +249,7 @@ class AnalysisResolver:
         return formula
 
     def _folded(self, node: Node, known: Mapping[str, Dimension]) -> tuple[Node, Dimension]:
-        """The expression with its params written out and its constants worked out."""
+        """Give the expression with its params written out and its constants worked out."""
         self._nodes += 1
         if self._nodes > MAX_EXPRESSION_CHARACTERS:
             raise InputError("with its params written out, this expression is too long", "Simplify it.")
@@ -287,7 +287,7 @@ class AnalysisResolver:
 
 
 def _is_cyclic(node: Node, phases: Collection[str]) -> bool:
-    """A fit's phase, an `atan2`, or a sum with one of them in it."""
+    """Tell whether it is a fit's phase, an `atan2`, or a sum with one of them in it."""
     if not isinstance(node, Apply):
         return isinstance(node, Name) and node.name in phases
     is_sum = node.operator in ("+", "-", "neg")

@@ -20,15 +20,17 @@ MOST_CORRELATED_READINGS = 10_000_000
 
 
 def padded(scan: Scan, values: Any) -> Any:
-    """The values with the number of dimensions that all of a run's have in its analysis."""
+    """Give the values with the number of dimensions that all of a run's have in its analysis."""
     rank = len(scan.axes) + max((len(spec.dims) for spec in scan.results.values()), default=0)
     return np.reshape(values, np.shape(values) + (1,) * (rank - np.ndim(values)))
 
 
 def known_averages(scan: Scan, file: ResultFile) -> Namespace:
-    """The axes and the averages that the analysis uses, and the cause of each derived result that is undetermined."""
+    """Read the axes and the averages that the analysis uses, and why any derived result is undetermined."""
     names, measured, always = scan.analysis.used_names, measured_of(scan), _in_every_shot(scan)
-    known = Namespace(scan, {name: Estimate(padded(scan, x)) for name, x in axis_arrays(scan, scan.box, names).items()})
+    namespace = Namespace(
+        scan, {name: Estimate(padded(scan, x)) for name, x in axis_arrays(scan, scan.box, names).items()}
+    )
     readings = sum(
         file.variables[each.shots].nbytes // 8 for each in measured.values() if each.name in names and each.has_shots
     )
@@ -47,12 +49,12 @@ def known_averages(scan: Scan, file: ResultFile) -> Namespace:
             if name in always:  # A file may hold tallies that left undefined shots out, and so count too few.
                 undetermined |= count < padded(scan, file.array(SHOTS_DONE))
         if undetermined.any():
-            known.causes[name] = undefined_in_a_shot(scan, name, known.where(undetermined))
+            namespace.causes[name] = undefined_in_a_shot(scan, name, namespace.where(undetermined))
         if name in names:
             mean = np.where(undetermined, np.nan, mean)
             slopes = _noise(scan, file, each, mean, count, shots)
-            known.values[name] = Estimate(mean, np.isnan(mean) & ~undetermined, slopes)
-    return known
+            namespace.values[name] = Estimate(mean, np.isnan(mean) & ~undetermined, slopes)
+    return namespace
 
 
 def undefined_in_a_shot(scan: Scan, name: str, where: str) -> str:
@@ -76,19 +78,19 @@ def _noise(
         return {shots: apart / np.sqrt(count * (count - 1.0))[..., np.newaxis]}
 
 
-def missing_shots(known: Namespace, file: ResultFile) -> str | None:
+def missing_shots(namespace: Namespace, file: ResultFile) -> str | None:
     """This goes by the scan and the data alone, whatever the plan and the instruments held to be complete."""
-    scan, measured, always = known.scan, measured_of(known.scan), _in_every_shot(known.scan)
+    scan, measured, always = namespace.scan, measured_of(namespace.scan), _in_every_shot(namespace.scan)
     counts = {"the run": SHOTS_DONE} | {f"'{name}'": measured[name].tally[0] for name in scan.results if name in always}
     for what, path in counts.items():
         count = file.array(path)
         if (wrong := count != scan.shots).any():
-            return f"{what} has {count.flat[np.argmax(wrong)]:,} of its {scan.shots:,} shots{known.where(wrong)}"
+            return f"{what} has {count.flat[np.argmax(wrong)]:,} of its {scan.shots:,} shots{namespace.where(wrong)}"
     return None
 
 
 def _in_every_shot(scan: Scan) -> set[str]:
-    """The results to which each shot must give a value."""
+    """Give the results to which each shot must give a value."""
     played = {
         step.name for step in _always_played(scan.steps) if isinstance(step, steps.Measure | steps.Count | steps.Sample)
     }

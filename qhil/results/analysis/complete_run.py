@@ -35,42 +35,42 @@ def unanalysed(scan: Scan) -> Findings:
 
 
 def analyse(scan: Scan, file: ResultFile) -> Findings:
-    analysis, known = scan.analysis, known_averages(scan, file)
-    found, families = Findings(notes=list(known.causes.values())), dict[str, Family]()
+    analysis, namespace = scan.analysis, known_averages(scan, file)
+    found, families = Findings(notes=list(namespace.causes.values())), dict[str, Family]()
 
     def make_fits(names: Iterable[str]) -> None:
         for name in (analysis.fits.keys() & names) - families.keys():
-            families[name] = fit_family(name, analysis.fits[name], known)
+            families[name] = fit_family(name, analysis.fits[name], namespace)
 
-    if shortfall := missing_shots(known, file):
+    if shortfall := missing_shots(namespace, file):
         found.failures.append(f"{scan.location}: {shortfall}")
     for name, spec in analysis.computed.items():
-        make_fits(used.rpartition(".")[0] for used in spec.formula.names - known.values.keys())
-        found.computed[name] = _compute(name, spec.formula, known)
-        found.notes += [known.causes[name]] if name in known.causes and name not in known.failed else []
+        make_fits(used.rpartition(".")[0] for used in spec.formula.names - namespace.values.keys())
+        found.computed[name] = _compute(name, spec.formula, namespace)
+        found.notes += [namespace.causes[name]] if name in namespace.causes and name not in namespace.failed else []
     make_fits(analysis.fits)
     for name, fit_spec in analysis.fits.items():
         found.families[name] = family = families[name]
         found.notes += family.notes
         if family.fit.failure and fit_spec.required:
             found.failures.append(f"{fit_spec.location}: the fit '{name}' failed: {family.fit.failure}")
-    found.verdicts = [judge(each, known) for each in analysis.expectations]
+    found.verdicts = [judge(each, namespace) for each in analysis.expectations]
     for entry, formula in analysis.calibrate.items():
-        if math.isfinite(number := known.evaluate(formula).value.item()):
+        if math.isfinite(number := namespace.evaluate(formula).value.item()):
             found.calibrate[entry] = number
         else:
-            cause = known.cause(formula) or f"`{formula.text}` has no finite value"
+            cause = namespace.cause(formula) or f"`{formula.text}` has no finite value"
             found.failures.append(f"{formula.location}: '{entry}' cannot be worked out: {cause}")
     found.notes = list(dict.fromkeys(found.notes))
     return found
 
 
-def _compute(name: str, formula: Formula, known: Namespace) -> Estimate:
-    found = known.evaluate(formula)
+def _compute(name: str, formula: Formula, namespace: Namespace) -> Estimate:
+    found = namespace.evaluate(formula)
     if found.undetermined.any():
-        own = f"'{name}' is undetermined{known.where(found.undetermined)}, as `{formula.text}` has no finite value"
-        known.causes[name] = known.cause(formula) or own
-    if formula.names & known.failed:
-        known.failed.add(name)
-    known.values[name] = replace(found, value=np.where(np.isfinite(found.value), found.value, np.nan))
-    return known.values[name]
+        own = f"'{name}' is undetermined{namespace.where(found.undetermined)}, as `{formula.text}` has no finite value"
+        namespace.causes[name] = namespace.cause(formula) or own
+    if formula.names & namespace.failed:
+        namespace.failed.add(name)
+    namespace.values[name] = replace(found, value=np.where(np.isfinite(found.value), found.value, np.nan))
+    return namespace.values[name]

@@ -21,14 +21,14 @@ _TURN = 2 * np.pi
 
 @dataclass(frozen=True, eq=False)
 class NoiseSource:
-    """Noise of size 1 that is independent at each place of `shape`, and in each component at a place."""
+    """This is noise of size 1 that is independent at each place of `shape`, and in each component at a place."""
 
     shape: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class _Pool:
-    """The noise of one number that was drawn from many places, as a mean is. It is kept once for all that use it."""
+    """A number drawn from many places, as a mean is, keeps its noise here, once for all that use it."""
 
     slopes: Mapping[NoiseSource, Any]
 

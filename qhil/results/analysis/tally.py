@@ -19,7 +19,7 @@ from qhil.support.errors import InstrumentError
 
 
 class Tally(NamedTuple):
-    """Over the shots that gave a value. `scatter` is the sum of squares about their mean, or NaN where unknown.
+    """It counts the shots that gave a value. `scatter` is the sum of squares about their mean, or NaN where unknown.
 
     A shot in which a derived value is undefined makes the `total` infinite, and so the point undetermined for good.
     """
@@ -67,7 +67,7 @@ class Tally(NamedTuple):
 
 
 def axis_arrays(scan: Scan, box: Box, names: frozenset[str]) -> dict[str, Floats]:
-    """The named axes over a box, each with one dimension for every axis."""
+    """Give the named axes over a box, each with one dimension for every axis."""
     return {
         axis.name: axis_values(axis, number, box[number]).reshape([-1 if n == number else 1 for n in range(len(box))])
         for number, axis in enumerate(scan.axes)
@@ -76,7 +76,7 @@ def axis_arrays(scan: Scan, box: Box, names: frozenset[str]) -> dict[str, Floats
 
 
 def aligned(arrays: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
-    """The named arrays, lined up by their leading dimensions where numpy would line up the trailing ones."""
+    """Give the named arrays, lined up by their leading dimensions where numpy would line up the trailing ones."""
     rank = max((np.ndim(arrays[name]) for name in names), default=0)
     return {name: np.expand_dims(arrays[name], tuple(range(np.ndim(arrays[name]), rank))) for name in names}
 
@@ -84,7 +84,7 @@ def aligned(arrays: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
 def tally_batch(
     scan: Scan, measured: Mapping[str, Measured], batch: Batch, data: BatchData
 ) -> tuple[dict[str, Tally], dict[str, Floats]]:
-    """Every result's tally over the batch's box, and the shots of those that have them, as (shot, *axes, *own dims)."""
+    """Give each result's tally over the batch's box, and any single shots, as (shot, *axes, *own dims)."""
     tallies, shots = {}, {}
     for name, spec in scan.results.items():
         given, shape = data.get(name), (*box_shape(batch.box), *spec.shape)

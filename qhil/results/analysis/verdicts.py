@@ -30,12 +30,12 @@ class Namespace:
         return Estimate(np.full_like(found.value, np.nan)) if formula.names & self.failed else found
 
     def cause(self, formula: Formula) -> str | None:
-        """Why a name in the formula is undetermined, if one is."""
+        """Say why a name in the formula is undetermined, if one is."""
         names = sorted(formula.names & self.failed or formula.names & self.causes.keys())
         return self.causes[names[0]] if names else None
 
     def where(self, holds: np.ndarray) -> str:
-        """The first point at which something holds, as words to append to a message."""
+        """Give the first point at which something holds, as words to append to a message."""
         return describe_place(self.scan, self.scan.box, holds.shape, int(np.argmax(holds)))
 
 
@@ -43,13 +43,13 @@ def unjudged(spec: ExpectationSpec) -> Verdict:
     return _without_value(spec, "skipped", "the run is not complete")
 
 
-def judge(spec: ExpectationSpec, known: Namespace) -> Verdict:
-    scan, formula = known.scan, spec.formula
+def judge(spec: ExpectationSpec, namespace: Namespace) -> Verdict:
+    scan, formula = namespace.scan, spec.formula
     try:
-        values = known.evaluate(formula).value
+        values = namespace.evaluate(formula).value
     except ValueError:
         return _without_value(spec, "failed", "its fits and results have different dimensions")
-    if not np.isfinite(values).all() and (cause := known.cause(formula)):
+    if not np.isfinite(values).all() and (cause := namespace.cause(formula)):
         return _without_value(spec, "failed", cause)
     margins = np.where(np.isfinite(values), np.inf, np.nan)
     with np.errstate(all="ignore"):
@@ -74,7 +74,7 @@ def _without_value(spec: ExpectationSpec, verdict: str, reason: str) -> Verdict:
 
 
 def describe_place(scan: Scan, box: Box, shape: tuple[int, ...], place: int) -> str:
-    """Where one element of a formula's value lies, along the axes that the value follows."""
+    """Say where one element of a formula's value lies, along the axes that the value follows."""
     point = [part[i] for part, i in zip(box, np.unravel_index(place, shape), strict=False)]
     axes = tuple(axis for axis, part, size in zip(scan.axes, box, shape, strict=False) if size == len(part))
     return replace(scan, axes=axes).describe_point(point) if axes else ""

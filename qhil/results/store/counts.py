@@ -14,7 +14,7 @@ TypedValue = bool | int | str
 
 
 def count_outcomes(file: ResultFile) -> dict[str, int]:
-    """Keyed as Qiskit does: the last register first, spaces between registers, and each one's bit 0 on the right."""
+    """The keys are Qiskit's: the last register first, spaces between registers, and each one's bit 0 on the right."""
     outcomes: Counter[bytes] = Counter()
     for batch, state in zip(file.document("batches"), file.array(STATES), strict=True):
         if state != BatchState.PENDING and BITS in file.variables:

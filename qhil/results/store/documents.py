@@ -45,7 +45,7 @@ def device_dbs(plan: Plan) -> dict[str, Mapping[str, Any]]:
 
 
 def _thresholds(scan: Scan) -> Iterator[tuple[str, dict[str, float]]]:
-    """Those that stay the same over the sweep."""
+    """Give the thresholds that stay the same over the sweep."""
     for step in walk(scan.steps):
         if isinstance(step, Measure) and step.threshold is not None:
             threshold, rotation = step.threshold, step.rotation_turns

@@ -16,7 +16,7 @@ _DIMENSIONS = {dimension.si_unit: dimension for dimension in (NUMBER, TIME, FREQ
 
 @dataclass(frozen=True)
 class Parameter:
-    """NaN where the data do not determine it. A fit that was made once for each point of other axes has arrays."""
+    """It is NaN where the data do not determine it. A family of curves has arrays."""
 
     value: Any
     stderr: Any
@@ -31,16 +31,16 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Fit(Mapping[str, Parameter]):
-    """Its parameters by name: `fit["period"].value`."""
+    """It gives its parameters by name: `fit["period"].value`."""
 
     model: str
     x: str
     y: str
     parameters: Mapping[str, Parameter]
     dims: tuple[str, ...] = ()
-    """The dimensions of `y` besides the one that `x` follows."""
+    """These are the dimensions of `y` besides the one that `x` follows."""
     failure: str | None = None
-    """Why it failed, if it did. With `dims`, a curve that has no feature is NaN, and is no failure by itself."""
+    """This says why it failed, if it did. With `dims`, a curve that has no feature is NaN, and fails nothing."""
     required: bool = True
 
     def __getitem__(self, name: str) -> Parameter:
@@ -78,13 +78,13 @@ class Verdict:
     expression: str
     wanted: str
     verdict: str
-    """`passed`, `failed`, or `skipped` in a run that is not complete."""
+    """It is `passed`, `failed`, or `skipped` in a run that is not complete."""
     value: float | None
-    """Of many, the one that fares worst."""
+    """Of many values, this is the one that fares worst."""
     unit: str
     location: str
     reason: str = ""
-    """Why there is no value, or at which point it was found."""
+    """This says why there is no value, or at which point it was found."""
 
     @property
     def passed(self) -> bool:
@@ -92,7 +92,7 @@ class Verdict:
 
     @property
     def found(self) -> str:
-        """The value and the reason, for a person to read."""
+        """This gives the value and the reason, for a person to read."""
         return " ".join(filter(None, ("" if self.value is None else format_value(self.value, self.unit), self.reason)))
 
     def __str__(self) -> str:
@@ -109,7 +109,7 @@ def run_status(ending: str, verdicts: Iterable[Verdict], failures: Sequence[str]
 
 
 def shown_unit(values: Any, unit: str) -> tuple[str, float]:
-    """The unit that suits these numbers, and its size in `unit`."""
+    """Give the unit that suits these numbers, and its size in `unit`."""
     if unit not in _DIMENSIONS:
         return unit, 1.0
     dimension, sizes = _DIMENSIONS[unit], np.abs(np.asarray(values, np.float64))
@@ -118,7 +118,7 @@ def shown_unit(values: Any, unit: str) -> tuple[str, float]:
 
 
 def format_value(value: Any, unit: str, stderr: Any = math.nan) -> str:
-    """`20.13 ± 0.25 us`, with the digits that the error allows. An array is given as its range."""
+    """Write it as `20.13 ± 0.25 us`, with the digits that the error allows. An array is given as its range."""
     known = np.asarray(value)[np.isfinite(value)]
     if not known.size:
         return "not determined"
@@ -133,7 +133,7 @@ def format_value(value: Any, unit: str, stderr: Any = math.nan) -> str:
 
 
 def _plain(numbers: Any) -> Any:
-    """As JSON can hold them."""
+    """Give the numbers as JSON can hold them."""
     return np.where(np.isfinite(numbers), np.asarray(numbers, object), np.array(None)).tolist()
 
 

@@ -185,7 +185,7 @@ class GuardedFile:
         return False
 
     def _holds(self, path: Path, *spans: range) -> bool:
-        """Whether that is this run's file or a copy of it, with nothing added, and is up to date in these spans."""
+        """Tell whether that is this run's file or a copy of it, with nothing added, and up to date in these spans."""
         with suppress(OSError):
             found = path.lstat()
             if stat.S_ISREG(found.st_mode) and found.st_size == self._size:

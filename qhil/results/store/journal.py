@@ -24,11 +24,11 @@ from qhil.results.store.guarded_file import GuardedFile
 from qhil.results.store.layout import JOURNAL, Variable
 
 _PREFIX = struct.Struct("<IQQ")
-"""The CRC-32 of all that follows it; the length of the JSON list of changes; the length of their values."""
+"""It holds the CRC-32 of all that follows it, the length of the JSON list of changes, and that of their values."""
 
 
 class Change(NamedTuple):
-    """New values for the block of a variable that begins at `corner`."""
+    """These are new values for the block of a variable that begins at `corner`."""
 
     path: str
     corner: tuple[int, ...]
@@ -40,7 +40,7 @@ class Change(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where a variable's bytes are in the file."""
+    """This says where a variable's bytes are in the file."""
 
     offset: int
     shape: tuple[int, ...]
@@ -52,7 +52,7 @@ class Place(NamedTuple):
 
 
 def capacity(blocks: Iterable[tuple[Variable, int]]) -> int:
-    """The bytes of a journal that can change so many values of each of these variables."""
+    """Count the bytes of a journal that can change so many values of each of these variables."""
     return _PREFIX.size + sum(
         len(json.dumps([variable.path, variable.dtype, variable.shape, variable.shape]))
         + 2
@@ -73,7 +73,7 @@ def encode(changes: Sequence[Change]) -> bytes:
 
 
 def decode(journal: bytes) -> list[Change]:
-    """Nothing, if the journal is empty or torn."""
+    """It gives no changes if the journal is empty or torn."""
     checksum, listed, size = _PREFIX.unpack_from(journal)
     offset = _PREFIX.size + listed
     if not listed or zlib.crc32(journal[4 : offset + size]) != checksum:
@@ -87,7 +87,7 @@ def decode(journal: bytes) -> list[Change]:
 
 
 class JournalledFile:
-    """Raises `OSError`. Opening it finishes what a killed writer left half done."""
+    """Its methods raise `OSError`. Opening it finishes what a killed writer left half done."""
 
     def __init__(self, guarded: GuardedFile, places: Mapping[str, Place]) -> None:
         self._guarded, self._places = guarded, places
@@ -113,7 +113,7 @@ class JournalledFile:
             self.write(change)
 
     def write(self, change: Change) -> None:
-        """Without the journal: for values that count only once a later commit says so."""
+        """This bypasses the journal, for values that count only once a later commit says so."""
         place = self._places[change.path]
         values = np.ascontiguousarray(change.values, place.dtype).reshape(-1).view(np.uint8).data
         for offset, part in _runs(place, change.corner, change.values.shape):
@@ -134,7 +134,7 @@ class JournalledFile:
 
 
 def _runs(place: Place, corner: Sequence[int], shape: Sequence[int]) -> Iterator[tuple[int, slice]]:
-    """The unbroken runs of a block: where each is in the file, and among the block's own bytes."""
+    """Give the unbroken runs of a block: where each is in the file, and among the block's own bytes."""
     if any(not 0 <= first <= whole - size for first, size, whole in zip(corner, shape, place.shape, strict=True)):
         raise ValueError(f"a block of {tuple(shape)} at {tuple(corner)} lies outside a variable of {place.shape}")
     strides = [place.dtype.itemsize * math.prod(place.shape[axis + 1 :]) for axis in range(len(shape))]

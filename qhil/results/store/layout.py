@@ -63,7 +63,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Measured:
-    """A result, or a derived one. `dims` are its own, which follow the axes."""
+    """This is a result, or a derived one. `dims` are its own, which follow the axes."""
 
     name: str
     kind: str
@@ -83,7 +83,7 @@ class Measured:
 
     @property
     def tally(self) -> tuple[str, ...]:
-        """Where the count, the total and, if it has a standard error, the scatter of its confirmed shots are."""
+        """These variables hold its confirmed shots' count, total and, if it has a standard error, scatter."""
         parts = ("count", "total", "scatter") if self.has_stderr else ("count", "total")
         return tuple(f"qhil/{part}/{self.name}" for part in parts)
 
@@ -106,7 +106,7 @@ def measured_of(scan: Scan) -> dict[str, Measured]:
 
 
 def axis_values(axis: Axis, number: int, indices: range | None = None) -> NDArray[np.float64]:
-    """The floats nearest to an axis's exact values, in base units. `number` is its place among the axes."""
+    """Give the floats nearest to an axis's exact values, in base units. `number` is its place among the axes."""
     values, indices = axis.values, range(axis.size) if indices is None else indices
     if values.is_constant:
         return np.full(len(indices), float(values.constant))
@@ -127,7 +127,7 @@ def coordinates(scan: Scan) -> Iterator[tuple[Variable, NDArray[np.float64]]]:
 
 
 def data_variables(scan: Scan, played: Mapping[str, Mapping[str, str]], batches: int) -> Iterator[Variable]:
-    """Everything that a batch changes."""
+    """Give everything that a batch changes."""
     axes, shot = tuple((axis.name, axis.size) for axis in scan.axes), ("shot", scan.shots)
     for each in measured_of(scan).values():
         dims, units = (*axes, *each.dims), {"units": each.dimension.si_unit}

@@ -116,7 +116,7 @@ def _drafting(scratch: Path | int, mode: str) -> Iterator[Draft]:
 
 
 class _ForgivingFile(io.FileIO):
-    """Keeps a failed write from HDF5, which may crash as it closes a file after one."""
+    """It keeps a failed write from HDF5, which may crash as it closes a file after one."""
 
     failure: OSError | None = None
 

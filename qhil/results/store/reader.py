@@ -35,22 +35,22 @@ class Provenance:
     seed: int
     runner: str
     backends: Mapping[str, str]
-    """By instrument."""
+    """Each instrument's backend stands under its name."""
     versions: Mapping[str, str]
     details: Mapping[str, str]
-    """What the instruments said of themselves."""
+    """This is what the instruments said of themselves."""
     request: str
-    """With the inputs, what `loading.reload_scan` takes."""
+    """With the inputs, this is what `loading.reload_scan` takes."""
     plugins: Sequence[PluginSource] = ()
     """These are the ones that the run imported."""
 
 
 @dataclass(frozen=True)
 class StoredInputs:
-    """What it takes to resume a run."""
+    """This is what it takes to resume a run."""
 
     status: str
-    """`complete`, `aborted`, `fault`, `interrupted`, or `incomplete` where the run has not said how it ended."""
+    """It is `complete`, `aborted`, `fault`, `interrupted`, or `incomplete` where the run has not said how it ended."""
     provenance: Provenance
     inputs: Mapping[str, str]
     device_dbs: Mapping[str, Mapping[str, Any]]
@@ -109,7 +109,7 @@ class ResultFile:
 
     @cached_property
     def endings(self) -> list[dict[str, Any]]:
-        """How the run ended, and then how each resumption did."""
+        """These say how the run ended, and then how each resumption did."""
         count = sum(name.startswith("ending_") for name in self._file["qhil"])
         return [self.document(f"ending_{number + 1}") for number in range(count)]
 
@@ -129,19 +129,19 @@ class ResultFile:
 
     @property
     def details(self) -> dict[str, str]:
-        """What the instruments said of themselves at the latest batch."""
+        """This is what the instruments said of themselves at the latest batch."""
         return dict(json.loads(self.array(DETAILS).tobytes())) if DETAILS in self.variables else {}
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        """The coordinates, and all that batches change."""
+        """These are the coordinates, and all that batches change."""
         return {
             each["path"]: Variable(each["path"], tuple(map(tuple, each["dims"])), each["dtype"], each["attributes"])
             for each in self.run["variables"]
         }
 
     def array(self, path: str) -> NDArray[Any]:
-        """A whole variable, with the changes that a killed run had committed and not yet made."""
+        """Read a whole variable, with the changes that a killed run had committed and not yet made."""
         values = np.array(self._file[path][()])
         if path in self.variables and values.shape != self.variables[path].shape:
             raise ValueError(f"'{path}' has the wrong shape")
@@ -157,11 +157,11 @@ class ResultFile:
         return str(self._file[path].attrs["units"])
 
     def block(self, path: str, slices: tuple[slice, ...]) -> NDArray[Any]:
-        """Part of a variable that holds single shots."""
+        """Read part of a variable that holds single shots."""
         return np.asarray(self._file[path][slices])
 
     def place(self, path: str) -> journal.Place | None:
-        """None once another tool has compressed or chunked the variable."""
+        """It is None once another tool has compressed or chunked the variable."""
         dataset = self._file[path]
         offset = dataset.id.get_offset()
         return None if offset is None else journal.Place(offset, dataset.shape, dataset.dtype)

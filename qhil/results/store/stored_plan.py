@@ -72,7 +72,7 @@ def read_outline(file: ResultFile) -> Plan:
 
 
 def read_plan(file: ResultFile) -> Plan:
-    """Raises pydantic's `ValidationError` if the plan has a field that this qhil does not know."""
+    """It raises pydantic's `ValidationError` if the plan has a field that this qhil does not know."""
     rest, outline = file.document("plan"), read_outline(file).batches
     played: list[dict[str, Program]] = [{} for _ in outline]
     for shown, others in zip(file.document("programs"), rest["programs"], strict=True):

@@ -31,10 +31,10 @@ class StoredResult:
 
     path: Path
     status: str
-    """`passed` or `failed` for a complete run; otherwise `aborted`, `fault`, `interrupted` or `incomplete`."""
+    """It is `passed` or `failed` for a complete run; otherwise `aborted`, `fault`, `interrupted` or `incomplete`."""
     runner: str
     backends: Mapping[str, str]
-    """By instrument."""
+    """Each instrument's backend stands under its name."""
     seed: int
     notes: tuple[str, ...]
     fits: Mapping[str, Fit]
@@ -43,7 +43,7 @@ class StoredResult:
     """These say what fails a complete run besides its `verdicts`: missing shots, fits and `calibrate` entries."""
     _run: Mapping[str, Any] = field(repr=False)
     _real_path: Path = field(repr=False)
-    """Still right after a change of folder."""
+    """This path is still right after a change of folder."""
 
     @classmethod
     def _from_file(cls, path: Path) -> Self:
@@ -72,7 +72,7 @@ class StoredResult:
 
     @cached_property
     def counts(self) -> dict[str, int] | None:
-        """How many shots gave each outcome of a circuit, keyed as Qiskit does. None for a sequence."""
+        """This says how many shots gave each outcome of a circuit, keyed as Qiskit does. It is None for a sequence."""
         if not self._run["registers"]:
             return None
         with self._reading() as file:
@@ -80,12 +80,12 @@ class StoredResult:
 
     @property
     def values(self) -> dict[str, dict[TypedValue, int]]:
-        """For each value that a Heather program casts, how many shots gave each bool, integer or variant."""
+        """For each value that a Heather program casts, this says how many shots gave each bool, integer or variant."""
         return count_values(self.counts or {}, self._run["casts"])
 
     @cached_property
     def computed(self) -> dict[str, Parameter]:
-        """The values under `compute`, which a complete run has."""
+        """These are the values under `compute`, which a complete run has."""
         with self._reading() as file:
             return computed_values(file)
 
@@ -112,7 +112,7 @@ class StoredResult:
         return file.array(variable.path)
 
     def to_json(self) -> dict[str, Any]:
-        """What `qhil run --json` prints. A number that is not known is None."""
+        """Give what `qhil run --json` prints. A number that is not known is None."""
         summary = {
             "status": self.status,
             "runner": self.runner,

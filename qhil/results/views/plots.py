@@ -62,7 +62,7 @@ def png(make: Callable[[], Figure], simulated: bool) -> bytes:
 
 
 def plots_of(result: StoredResult) -> tuple[list[Plot], list[Series]]:
-    """The plots, the most telling first, and the results that are single numbers."""
+    """Give the plots, the most telling first, and the results that are single numbers."""
     with result._reading() as file:
         series = list(all_series(file, result.fits))
         of_shots = list(_of_shots(file))
@@ -89,7 +89,7 @@ def _of_shots(file: ResultFile) -> Iterator[Plot]:
 
 
 def _sample(file: ResultFile, shots: Variable, most: int) -> tuple[Floats, str]:
-    """The first shots of evenly spread points, and words that say so."""
+    """Give the first shots of evenly spread points, and words that say so."""
     sizes = shots.shape[:-1]
     strides = [1] * len(sizes)
     while (points := math.prod(kept := [-(-size // by) for size, by in zip(sizes, strides, strict=True)])) > most:

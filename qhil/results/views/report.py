@@ -49,7 +49,7 @@ _MOST_PROGRAMS = 8
 _MOST_ROWS = 256
 _PNG_WIDTH = slice(16, 20)
 _LEAST_SHEET_SCALE = 0.65
-"""Smaller, its labels could not be read. A wide one scrolls."""
+"""The labels of a smaller pulse sheet could not be read, so a wide one scrolls."""
 
 
 def check_report_path(path: Path) -> None:

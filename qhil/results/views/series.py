@@ -14,7 +14,7 @@ from qhil.results.store.reader import ResultFile
 from qhil.support.arrays import Floats
 
 _KINDS = ("computed", "derived", "state", "count", "sample", "trace_i", "trace_q", "i", "q", "times")
-"""The most telling first."""
+"""The kind of result that tells most comes first."""
 
 
 class ShownValues(NamedTuple):
@@ -56,7 +56,7 @@ class Series:
     line: tuple[Floats, Floats] | None = None
 
     def fixing(self, dim: int) -> Series:
-        """At the first point of one dimension."""
+        """Give the series at the first point of one dimension."""
         fixed, is_last = self.over[dim], dim == len(self.over) - 1
         first: Any = (*[slice(None)] * dim, 0)
         return Series(
@@ -75,7 +75,7 @@ class Series:
 
 
 def all_series(file: ResultFile, fits: Mapping[str, Fit]) -> Iterator[Series]:
-    """The fits, and then the results that no fit shows. None has more than two dimensions."""
+    """Give the fits, and then the results that no fit shows. None has more than two dimensions."""
     for name, fit in fits.items():
         yield from (series.at_most(2) for series in _of_fit(file, name, fit))
     variables = file.variables | computed_variables(file)

@@ -32,7 +32,7 @@ _TEXT: dict[str, Any] = {"fontsize": _FONT_POINTS, "parse_math": False}
 
 
 class _Clock:
-    """From nanoseconds to inches along the page."""
+    """It turns nanoseconds into inches along the page."""
 
     def __init__(self, edges_ns: Sequence[int]) -> None:
         self.edges_ns = np.array(edges_ns)

@@ -8,7 +8,7 @@ from qhil.model.quantities.units import FREQUENCY, format_ns, format_quantity
 
 
 def pulse_words(pulse: PlayedPulse) -> tuple[str, str, str]:
-    """Its amplitude, frequency and phase; empty where the channel has none."""
+    """Give the amplitude, frequency and phase. Each is empty where the channel has none."""
     return (
         "" if pulse.amplitude is None else f"{pulse.amplitude:.4g}",
         "" if pulse.frequency_hz is None else format_quantity(round(pulse.frequency_hz), FREQUENCY, 10),
@@ -17,12 +17,12 @@ def pulse_words(pulse: PlayedPulse) -> tuple[str, str, str]:
 
 
 def held_words(held: HeldSignal) -> tuple[str, str]:
-    """Its amplitude and frequency; empty where the channel has none."""
+    """Give the amplitude and frequency. Each is empty where the channel has none."""
     return pulse_words(PlayedPulse(held.channel, 0, 0, held.amplitude, held.frequency_hz, None))[:2]
 
 
 def sheet_rows(sheet: Sheet) -> Sequence[Sequence[str]]:
-    """A table, with its heading."""
+    """Give a table, with its heading."""
     rows = [("start", "duration", "channel", "what", "amplitude", "frequency", "phase")]
     rows += [("", "", each.channel, "held", *held_words(each), "") for each in sheet.held]
     entries: list[PlayedPulse | Span] = [*sheet.pulses, *sheet.spans]

@@ -13,7 +13,7 @@ _MARGIN = 12
 
 
 def terminal_plot(result: StoredResult, width: int = 78, height: int = 12) -> str:
-    """The first fit, or else the most telling result that was swept. Empty if there is nothing to plot."""
+    """Draw the first fit, or else the most telling result that was swept. With neither, the text is empty."""
     with result._reading() as file:
         series = next(filter(_can_be_drawn, all_series(file, result.fits)), None)
     if series is None:
@@ -46,7 +46,7 @@ def _ends(values: Floats) -> tuple[float, float]:
 
 
 def _cells(values: Floats, ends: tuple[float, float], count: int, is_logarithmic: bool = False) -> list[int]:
-    """-1 for what lies outside."""
+    """Give each value's cell, or -1 for what lies outside."""
     with np.errstate(all="ignore"):
         low, high = np.log(ends) if is_logarithmic else ends
         places = (np.log(values) if is_logarithmic else values) - low

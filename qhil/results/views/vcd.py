@@ -26,7 +26,7 @@ def _spelt(character: str) -> str:
 
 
 def new_scope(name: str, taken: set[str]) -> str:
-    """An identifier for a channel that is not among those taken, to which it is added."""
+    """Give an identifier for a channel that is not among those taken, to which it is added."""
     scope = stem = re.sub(r"\W", "_", plain_text(name)) or "_"
     for number in itertools.count(1):
         if scope not in taken:
@@ -37,7 +37,7 @@ def new_scope(name: str, taken: set[str]) -> str:
 
 
 def _signals(source: Source) -> dict[str, str]:
-    """Each signal's name and VCD type."""
+    """Give each signal's name and VCD type."""
     signals = {}
     if source.output is not None or source.input is None:
         modulated = source.frequency_step_hz > 0
@@ -48,7 +48,7 @@ def _signals(source: Source) -> dict[str, str]:
 
 
 class VcdListener:
-    """A `Listener`. Put it after the device models, so that it sees their readings, and close it at the end.
+    """This is a `Listener`. Put it after the device models, so that it sees their readings, and close it at the end.
 
     Each source is a scope. `phase_turns` is the phase at the instant of the change, and `frequency_hz` includes the LO.
     """
@@ -58,7 +58,7 @@ class VcdListener:
         self._sources, self._waves = sources, waves
         self._variables: list[dict[str, Any]] = []
         self._shaped: dict[int, Any] = {}
-        """By source, the row whose waveforms are still being written."""
+        """For each source, this is the row whose waveforms are still being written."""
         self._written_until_ns = 0
         taken: set[str] = set()
         for source in sources:

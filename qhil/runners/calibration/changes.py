@@ -41,7 +41,7 @@ def unfit(scan: Scan, reason: str, remedy: str) -> UnfitError:
 
 
 def found_changes(scan: Scan, result: Result) -> list[CalibrationChange]:
-    """Raises `UnfitError` unless the run passed."""
+    """It raises `UnfitError` unless the run passed."""
     numbers, text = _found_numbers(scan, result), scan.inputs[scan.calibration_file]
     spans = entry_spans(text)
     return [

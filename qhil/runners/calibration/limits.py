@@ -27,7 +27,7 @@ _ANY_DURATION = "1 us"
 
 
 def check_new_values(run: StoredRun, calibration: str, changes: Sequence[CalibrationChange]) -> None:
-    """Raises `UnfitError` for what the changes would put past a limit. What is so without them is left alone."""
+    """It raises `UnfitError` for what the changes would put past a limit. What is so without them is left alone."""
     values = ", ".join(f"'{change.entry}' at {change.new}" for change in changes)
 
     def refusal(reason: str) -> InputError:
@@ -51,7 +51,7 @@ def check_new_values(run: StoredRun, calibration: str, changes: Sequence[Calibra
 
 
 class _Calibrated:
-    """The bench with one text of its calibration, and each pulse that it defines or the cause of its refusal."""
+    """It has the bench under one text of its calibration, and each pulse of that or why it is refused."""
 
     def __init__(self, run: StoredRun, calibration: str) -> None:
         texts = {run.scan.calibration_file: calibration}
@@ -127,7 +127,7 @@ def _within(written: Any) -> Iterator[experiment.Pulse]:
 
 
 def _steady_pulses(scan: Scan) -> dict[str, steps.Pulse]:
-    """The experiment's own pulses whose strength is not swept. They tie an entry that is a bare number to a channel."""
+    """Give the experiment's pulses whose strength is not swept. They tie a bare number's entry to a channel."""
     return {
         f"the pulse on '{step.channel}' at {step.location}": replace(
             step,

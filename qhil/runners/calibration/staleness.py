@@ -57,7 +57,7 @@ def check_unchanged(run: StoredRun, folder: Path, calibration: str, name: str) -
 
 
 def _check_bench(run: StoredRun, folder: Path) -> dict[str, str]:
-    """Raises `InputError` if the wiring differs. Returns the bench's files whose text does, by their stored names."""
+    """Give the bench's files whose text has changed, by their stored names. Changed wiring raises `InputError`."""
     then, inputs = run.bench_with({}), run.scan.inputs
     remedy = f"{_RUN_AGAIN} If this is another bench's result, move it back."
     bench, gates = display_name(then.path), then.written.circuits
@@ -90,7 +90,7 @@ def _check_bench(run: StoredRun, folder: Path) -> dict[str, str]:
 
 
 def _what_was_read(run: StoredRun, texts: Mapping[str, str]) -> tuple[Scan, dict[str, Any]]:
-    """The scan, and the pulses that take new values: an amplitude holds for one length, whichever pulse was played."""
+    """Give the scan, and the pulses that take new values: an amplitude holds for one length, played or not."""
     scan, calibration = run.scan_with(texts), run.bench_with(texts).calibration
     updated = {}
     for group in {entry.rpartition(".")[0] for entry in scan.analysis.calibrate}:
@@ -109,7 +109,7 @@ def _what_was_read(run: StoredRun, texts: Mapping[str, str]) -> tuple[Scan, dict
 
 
 def _difference(first: Any, second: Any) -> str | None:
-    """The dotted path to the first part in which two things differ, in anything but where they were written."""
+    """Give the dotted path to the first part in which two things differ, in anything but where they were written."""
     if isinstance(first, Location):
         return None
     if is_dataclass(first) and type(first) is type(second) and not isinstance(first, Value):

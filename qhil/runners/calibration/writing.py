@@ -19,7 +19,7 @@ from qhil.support.writing import write_whole, writing_to
 
 
 def proposed_changes(scan: Scan, result: Result) -> list[CalibrationChange]:
-    """Raises `UnfitError` unless the run passed, and its values respect the bench as it was then."""
+    """It raises `UnfitError` unless the run passed, and its values respect the bench as it was then."""
     changes = found_changes(scan, result)
     check_new_values(StoredRun.of(scan, result), scan.inputs[scan.calibration_file], changes)
     return changes
@@ -43,7 +43,7 @@ def write_calibration(scan: Scan, result: Result, allow_simulated: bool) -> list
 
 
 def calibration_of(scan: Scan, result: Result) -> str:
-    """The file that the run read."""
+    """Name the file that the run read."""
     path, here = (_folder_of(scan, result) / scan.calibration_file).resolve(), Path(scan.calibration_file)
     return str(here if here.resolve() == path else path)
 

@@ -27,7 +27,7 @@ _MOST_LINE_VALUES = 100_000
 
 
 class Curves(NamedTuple):
-    """The data of a fit. `y` has `dims`, and then one dimension along `x`."""
+    """These are the data of a fit. `y` has `dims`, and then one dimension along `x`."""
 
     dims: Dims
     x: Floats
@@ -36,7 +36,7 @@ class Curves(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """The fitted curves, to draw."""
+    """These are the fitted curves, as they are drawn."""
 
     x: Floats
     y: Floats
@@ -50,9 +50,9 @@ class Family:
     notes: tuple[str, ...]
 
 
-def fit_family(name: str, spec: FitSpec, known: Namespace) -> Family:
-    """This also adds the fit's parameters to what is known."""
-    scan, y = known.scan, known.evaluate(spec.y)
+def fit_family(name: str, spec: FitSpec, namespace: Namespace) -> Family:
+    """This also adds the fit's parameters to the namespace."""
+    scan, y = namespace.scan, namespace.evaluate(spec.y)
     x = x_of(scan, spec)
     dims = tuple(slot for place, slot in enumerate(spec.slots) if slot and place != spec.along)
     curves = Curves(dims, x, _by_curve(scan, spec, y.value), _by_curve(scan, spec, y.stderr))
@@ -60,7 +60,7 @@ def fit_family(name: str, spec: FitSpec, known: Namespace) -> Family:
     fine, failure = _finer(x, curves.y.size), None
     fitted = []
     if (_by_curve(scan, spec, y.undetermined) & np.isfinite(x)).any():
-        failure = known.cause(spec.y) or f"`y: {spec.y.text}` has no finite value{known.where(y.undetermined)}"
+        failure = namespace.cause(spec.y) or f"`y: {spec.y.text}` has no finite value{namespace.where(y.undetermined)}"
     else:
         try:
             fitted, failure = _fitted(name, spec, scan, curves)
@@ -72,19 +72,19 @@ def fit_family(name: str, spec: FitSpec, known: Namespace) -> Family:
         fitted = [failed_fit(spec.parameters, failure or "")] * math.prod(shape)
         drawn = np.full((*shape, len(fine)), np.nan)
     if not failure and (gaps := [each.failure for each in fitted if each.failure]):
-        where = known.where(_by_slot(scan, spec, [bool(each.failure) for each in fitted]))
+        where = namespace.where(_by_slot(scan, spec, [bool(each.failure) for each in fitted]))
         gap = f"the fit '{name}' has no value for {len(gaps)} of its {len(fitted)} curves, first{where}: {gaps[0]}"
         notes.append(gap)
     if not failure and (misfits := [each.misfit / each.height for each in fitted if each.misfit and not each.failure]):
         notes.append(f"the fit '{name}' misses the data by {max(misfits):.1%} of the feature, which widens its errors")
-    parameters = _publish(name, spec, fitted, known, f"the fit '{name}' failed: {failure}" if failure else gap)
-    known.failed |= {f"{name}.{parameter}" for parameter in parameters if failure}
+    parameters = _publish(name, spec, fitted, namespace, f"the fit '{name}' failed: {failure}" if failure else gap)
+    namespace.failed |= {f"{name}.{parameter}" for parameter in parameters if failure}
     fit = Fit(spec.model, spec.x.text, spec.y.text, parameters, tuple(dim for dim, _ in dims), failure, spec.required)
     return Family(fit, curves, Lines(fine, drawn), tuple(notes))
 
 
 def _fitted(name: str, spec: FitSpec, scan: Scan, curves: Curves) -> tuple[list[CurveFit], str | None]:
-    """Each curve's fit, and why the family as a whole fails, if it does."""
+    """Give each curve's fit, and why the family as a whole fails, if it does."""
     length, lengths = None if spec.plugin else builtin_model(spec.model).pulse_length, None
     # A length that the experiment judges or uses must come from the data.
     if length and length not in spec.fixed and f"{name}.{length}" not in scan.analysis.used_names:
@@ -114,10 +114,10 @@ def _fitted(name: str, spec: FitSpec, scan: Scan, curves: Curves) -> tuple[list[
 
 
 def _publish(
-    name: str, spec: FitSpec, fitted: Sequence[CurveFit], known: Namespace, cause: str | None
+    name: str, spec: FitSpec, fitted: Sequence[CurveFit], namespace: Namespace, cause: str | None
 ) -> dict[str, Parameter]:
-    """This adds the parameters to what is known, with their correlations, and returns them in SI units."""
-    scan, parameters = known.scan, {}
+    """This adds the parameters to the namespace, with their correlations, and returns them in SI units."""
+    scan, parameters = namespace.scan, {}
     source = NoiseSource(_by_slot(scan, spec, np.zeros(len(fitted))).shape)
     shape = [slot[1] for place, slot in enumerate(spec.slots) if slot and place != spec.along]
     for parameter, dimension in spec.parameters.items():
@@ -127,10 +127,10 @@ def _publish(
             direction = each.directions.get(parameter, np.ones(1))
             row[: len(direction)] = direction * each.parameters[parameter][1]
         value = numbers[:, 0].reshape(source.shape)
-        known.values[f"{name}.{parameter}"] = Estimate(value, slopes={source: slopes.reshape(*source.shape, -1)})
+        namespace.values[f"{name}.{parameter}"] = Estimate(value, slopes={source: slopes.reshape(*source.shape, -1)})
         if cause or np.isnan(value).any():
-            open_at = known.where(np.isnan(value))
-            known.causes[f"{name}.{parameter}"] = cause or f"the data do not determine {name}.{parameter}{open_at}"
+            open_at = namespace.where(np.isnan(value))
+            namespace.causes[f"{name}.{parameter}"] = cause or f"the data do not determine {name}.{parameter}{open_at}"
         numbers = numbers.reshape(*shape, 2) * dimension.si_scale
         parameters[parameter] = Parameter(numbers[..., 0], numbers[..., 1], dimension.si_unit)
     return parameters
@@ -146,19 +146,19 @@ def _sizes(scan: Scan, spec: FitSpec) -> tuple[int, ...]:
 
 
 def _by_curve(scan: Scan, spec: FitSpec, values: Any) -> Any:
-    """The values with the family's dimensions alone, and then the one along `x`."""
+    """Give the values with the family's dimensions alone, and then the one along `x`."""
     sizes = _sizes(scan, spec)
     shape = [slot[1] for place, slot in enumerate(spec.slots) if slot and place != spec.along]
     return np.moveaxis(np.broadcast_to(values, sizes), spec.along, -1).reshape(*shape, sizes[spec.along])
 
 
 def _by_slot(scan: Scan, spec: FitSpec, values: Any) -> Any:
-    """One value for each curve, with the dimensions that the run's other values have."""
+    """Give one value for each curve, with the dimensions that the run's other values have."""
     return np.reshape(values, [1 if place == spec.along else size for place, size in enumerate(_sizes(scan, spec))])
 
 
 def _played_lengths(scan: Scan, spec: FitSpec, x: Floats) -> Floats | None:
-    """For each curve, the length of the one square pulse that `x` detunes, in the inverse of `x`'s units."""
+    """For each curve, give the length of the one square pulse that `x` detunes, in the inverse of `x`'s units."""
     swept = [
         step
         for step in steps.walk(scan.steps)
@@ -193,7 +193,7 @@ def _is_played_once(pulse: steps.Pulse, block: steps.Steps) -> bool:
 
 
 def _finer(x: Floats, values: int) -> Floats:
-    """Rising, with enough points between those given for a curve to look smooth."""
+    """Give a rising `x`, with enough points between the sweep's for a curve to look smooth."""
     given = np.unique(x[np.isfinite(x)]) if np.isfinite(x).any() else np.zeros(1)
     between = max(1, min(max(8, 300 // len(given)), _MOST_LINE_VALUES // values))
     return np.interp(np.arange((len(given) - 1) * between + 1) / between, np.arange(len(given)), given)

@@ -20,7 +20,7 @@ _LEAST_STRETCH = 8
 
 @dataclass(frozen=True)
 class Residuals:
-    """The data `v` less the fitted curve, at rising `u`. `stderr` is NaN where a point has no error bar."""
+    """The `values` are `v` less the fitted curve, at rising `u`. `stderr` is NaN where a point has no error bar."""
 
     u: Floats
     v: Floats
@@ -38,7 +38,7 @@ class Residuals:
 
     @cached_property
     def bars(self) -> Floats | None:
-        """Each point's variance by its error bar, or None where the data have none."""
+        """Give each point's variance by its error bar, or None where the data have none."""
         known = np.isfinite(self.stderr)
         if not (self.stderr[known] > LEAST_NOISE).any():
             return None
@@ -46,7 +46,7 @@ class Residuals:
 
     @cached_property
     def variances(self) -> list[Floats]:
-        """Estimates of each point's variance. Each can be too low in its own way, so errors take the largest."""
+        """Give estimates of each point's variance. Each can be too low in its own way, so errors take the largest."""
         from scipy.special import stdtrit
 
         even = max(self.squares / self.freedom, LEAST_NOISE**2)
@@ -56,7 +56,7 @@ class Residuals:
         return [np.full(len(self.v), even * max(1, stdtrit(self.freedom, FALSE_ALARMS / 4) / -4) ** 2)]
 
     def variance_along(self, change: Floats) -> float:
-        """The variance of the points at which another curve differs from the fitted one by `change`."""
+        """Give the variance of the points at which another curve differs from the fitted one by `change`."""
         weights = np.square(change) + 1e-300
         return max(float(weights @ each / weights.sum()) for each in (*self.variances, np.square(self.values)))
 
@@ -65,7 +65,7 @@ class Residuals:
         return float(np.ptp(self.v - self.values))
 
     def show_a_feature(self) -> bool:
-        """Whether the curve beats a constant by more than the best of so many tries would on noise."""
+        """Tell whether the curve beats a constant by more than the best of so many tries would on noise."""
         from scipy.special import chdtrc, fdtrc
 
         level, tries = FALSE_ALARMS / len(self.v), max(self.unknowns - 1, 1)
@@ -80,7 +80,7 @@ class Residuals:
         return bool(beats_errors and (beats_scatter < level or is_within_errors))
 
     def misfit(self, curves: int) -> float:
-        """The root mean square of what noise does not explain, or 0 if that is not significant among so many curves.
+        """Give the root mean square of what noise does not explain, or 0 if so many curves may show it by chance.
 
         It is taken over the whole sweep, and over each stretch that is twice as wide as the feature, so that a long
         baseline cannot dilute a miss.
@@ -98,11 +98,11 @@ class Residuals:
 
     @property
     def smooth_squares(self) -> float:
-        """The part of the sum of squares that neighbouring points share, which more points do not average away."""
+        """This is the part of the sum of squares that neighbouring points share, which no averaging removes."""
         return max(float(self.values[1:] @ self.values[:-1]), 0.0)
 
     def _noise(self) -> Floats:
-        """Each point's variance, whatever the model: by its error bar, or else by how its neighbours differ."""
+        """Give each point's variance, whatever the model: by its error bar, or else by how its neighbours differ."""
         if self.bars is None:
             return np.pad(np.square(np.diff(self.values, 2)) / 6, 1, "edge") if len(self.v) > 2 else self.values**2
         # Points at one `x`, such as random sequences of one depth, scatter in ways that no curve could follow.

@@ -15,7 +15,7 @@ _NUDGES_OF_ZERO = [10.0**power for power in range(-18, 16, 3)]
 
 
 def try_plugin_models(scan: Scan) -> None:
-    """Raises `InputError`, naming the plugin."""
+    """It raises `InputError`, naming the plugin."""
     for spec in scan.analysis.fits.values():
         if spec.plugin is not None:
             x = x_of(scan, spec)
