@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from qhil.model.scan import Scan
+from qhil.model.spec.files import current_folder
 from qhil.model.wiring import BackendName
 from qhil.results.store.reader import PluginSource, Provenance
 from qhil.runners.preparing import backends_of, load_stored
@@ -15,7 +16,7 @@ from qhil.support.errors import InputError
 def plugin_sources(scan: Scan, backends: Mapping[str, BackendName]) -> list[PluginSource]:
     """This imports each plugin that the run needs. On real instruments it needs no device model."""
     is_real = "hardware" in backends.values()
-    unused = {getattr(each, "plugin", None) for each in scan.simulated.values()} if is_real else set()
+    unused = {each.plugin for each in scan.simulated.values()} if is_real else set()
     return [PluginSource(each.name, each.source_hash) for each in scan.plugins if each not in unused]
 
 
@@ -25,8 +26,8 @@ def load_with_plugins(path: Path, folder: Path) -> tuple[Scan, Provenance]:
     The run's paths start in `folder`. The current folder counts only for a result that was moved away.
     """
     refusals = []
-    for start in (folder, Path()):
-        scan, provenance = load_stored(path, plugins_from=start)
+    for start in (folder, None):
+        scan, provenance = load_stored(path, plugins_from=start or current_folder())
         try:
             _check_sources(scan, provenance)
         except InputError as error:
@@ -35,7 +36,8 @@ def load_with_plugins(path: Path, folder: Path) -> tuple[Scan, Provenance]:
             return scan, provenance
     raise InputError(
         f"{path} cannot be resumed: {refusals[0]}",
-        "Its data is as it was. Put the plugin back as the run began with it and resume, or begin a new run.",
+        f"Its data is as it was. Restore the plugin as it was when the run began in {folder.resolve()}, and resume; "
+        "or begin a new run.",
     )
 
 

@@ -53,12 +53,13 @@ def load(
     return scan
 
 
-def load_stored(path: Path) -> tuple[Scan, Provenance]:
+def load_stored(path: Path, plugins_from: Path | None = None) -> tuple[Scan, Provenance]:
     """Load the scan of a result file's run from the inputs stored in it alone."""
     from qhil.results.store.reader import read_stored
 
     stored = read_stored(path)
-    return reload_scan(stored.provenance.request, stored.inputs, read_circuit, stored.device_dbs), stored.provenance
+    scan = reload_scan(stored.provenance.request, stored.inputs, read_circuit, stored.device_dbs, plugins_from)
+    return scan, stored.provenance
 
 
 def result_path(scan: Scan, named: str | Path | None = None, folder: Path = Path("results")) -> Path:

@@ -8,7 +8,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -20,6 +20,7 @@ from typing import Any
 from qhil.support.errors import InputError, Location, QhilError, suggest
 
 PLUGIN_PATTERN = r"\w+(\.\w+)*:\w+"
+_IMPORTED_AS = "__qhil_source__"
 
 
 def is_plugin_name(text: str) -> bool:
@@ -48,14 +49,12 @@ class Plugin:
     @cached_property
     def source_hash(self) -> str:
         """Return the SHA-256 of its module's file, or of its own source where a notebook or a script defines it."""
-        target = self.target
+        target, module = self.target, self._module
         try:
-            is_main = self._module.__name__ == "__main__"
-            source = inspect.getsource(target).encode() if is_main else Path(inspect.getfile(self._module)).read_bytes()
+            return _hash_of(inspect.getsource(target).encode()) if module.__name__ == "__main__" else _file_hash(module)
         except (OSError, TypeError):
             cause = f"the plugin '{self.name}' has no source that qhil can read, and a result must record it"
             raise InputError(cause, "Put it in a .py file.", self.location) from None
-        return _hash_of(source)
 
     @contextmanager
     def blamed(self, doing: str = "failed") -> Iterator[None]:
@@ -82,12 +81,24 @@ class Plugin:
         beside = self.folder.joinpath(*name.split(".")).with_suffix(".py").absolute()
         with self.blamed("cannot be imported"), _first_on_path(self.folder):
             try:
-                return _from_file(name, beside) if beside.is_file() else import_module(name)
+                module = _from_file(name, beside) if beside.is_file() else import_module(name)
             except ModuleNotFoundError as error:
                 if not f"{name}.".startswith(f"{error.name}."):
                     raise
                 remedy = f"Put {beside.relative_to(self.folder.absolute())} in {self.folder}, or install its package."
                 raise self.error("has no module", remedy) from None
+        with suppress(OSError, TypeError):  # `source_hash` says so, if it is asked for.
+            _file_hash(module)
+        return module
+
+
+def _file_hash(module: ModuleType) -> str:
+    """It is taken once for each import or reload, so that a later edit cannot pass for the code that runs."""
+    spec, known = vars(module).get(_IMPORTED_AS, (None, ""))
+    if not known or spec is not module.__spec__:
+        known = _hash_of(Path(inspect.getfile(module)).read_bytes())
+        setattr(module, _IMPORTED_AS, (module.__spec__, known))
+    return str(known)
 
 
 def _hash_of(source: bytes) -> str:

@@ -146,12 +146,12 @@ def reload_scan(
     inputs: Mapping[str, str],
     read_circuit: CircuitReader | None = None,
     device_dbs: Mapping[str, Mapping[str, object]] | None = None,
-    imports_plugins: bool = False,
+    plugins_from: Path | None = None,
 ) -> Scan:
     """The scan whose `request` and `inputs` these are."""
     stored = Request(**json.loads(request))
     return load_scan(
-        stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs, imports_plugins)
+        stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs, plugins_from)
     )
 
 

@@ -16,10 +16,11 @@ class Files:
         self,
         stored: Mapping[str, str] | None = None,
         device_dbs: Mapping[str, Mapping[str, object]] | None = None,
-        imports_plugins: bool | None = None,
+        plugins_from: Path | None = None,
     ) -> None:
-        """By default, the plugins that stored texts name are not imported."""
-        self._imports_plugins = stored is None if imports_plugins is None else imports_plugins
+        """The plugins that stored texts name are imported only with `plugins_from`, the folder of their run."""
+        self._imports_plugins = stored is None or plugins_from is not None
+        self._plugins_from = plugins_from or Path()
         self.plugins: dict[Plugin, Plugin] = {}
         self.texts = dict(stored or {})
         self.device_dbs = device_dbs or {}
@@ -27,7 +28,7 @@ class Files:
 
     def plugin(self, name: str, folder: Path, named_at: Location) -> Plugin:
         """`folder` is that of the file that names it."""
-        plugin = Plugin(str(name), folder, named_at, self._imports_plugins)
+        plugin = Plugin(str(name), self._plugins_from / folder, named_at, self._imports_plugins)
         return self.plugins.setdefault(plugin, plugin)
 
     def read(self, path: Path, named_at: Location | None = None) -> str:
