@@ -10,7 +10,7 @@ from tests.results.curves import CURVES, MODELS, as_plugin, pulls_of
 CASES = [*MODELS, "played_rabi_line"]
 """In the last, the fit is given the pulse's length, as it is in a run."""
 
-PLUGIN_CASES = [f"own_{model}" for model in ("cosine", "damped_cosine", "exponential", "lorentzian", "gaussian")]
+PLUGIN_CASES = [f"own_{model}" for model in CURVES]
 """These are fitted as a lab's own functions, from a rough guess, with none of what the built-in models know."""
 
 WRONG_ERRORS = 5

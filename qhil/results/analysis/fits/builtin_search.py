@@ -105,7 +105,10 @@ class BuiltinProblem:
         return self._model.values(points.x_range, coordinates, scaled) | {"offset": points.middle + offset}
 
     def steps(self, numbers: Floats) -> Floats:
-        return 1e-7 * np.maximum(np.abs(numbers), 1e-2)
+        # In a sweep of 100 Hz at 12 GHz, a smaller step would be lost in the rounding of the centre.
+        first, length = self._points.x_range
+        least = min(300 * np.spacing(abs(first)) / length, 1e-3)
+        return np.maximum(1e-7 * np.maximum(np.abs(numbers), 1e-2), least)
 
     def undetermined(self, uncertainty: Uncertainty) -> set[str]:
         model, plausible, best = self._model, uncertainty.plausible, uncertainty.plausible[0]

@@ -1,7 +1,7 @@
 """Finds the minima of a lab's own function, of which nothing is known but a guess.
 
-Each parameter is scanned in turn, about the guess and then about the best curve so far, so that a rough guess serves
-and other plausible curves are found. Every minimum is one of the function itself: nothing is assumed of its form.
+The parameters are scanned one by one and scattered together, about the guess and then about the best curve so far. So
+a rough guess serves, and other plausible curves are found. Nothing is assumed of the function's form.
 """
 
 from __future__ import annotations
@@ -35,13 +35,20 @@ _MOST_ROUNDS = 4
 _STARTS = 3
 """The scan of each parameter gives this many."""
 
+_SCATTERED = 200
+_STARTS_FOR_EACH_MINIMUM = 8
+_APART = 0.5
+"""Scattered starts must differ by what moves the curve by this share of its spread."""
+
 _STEP = 1e-5
 """A derivative is taken over a step that moves the curve by about this share of its spread."""
 
 _NEARBY = np.arange(-12, 13) * 0.7
 _MULTIPLES = 2 ** (np.arange(-9, 10) / 3)
 _PLACES_IN_SWEEP = 41
-_POINTS_BETWEEN = 5
+_BETWEEN = (0, 0.13, 0.31, 0.47, 0.68, 0.89)
+"""These shares of a step are uneven, so that no fringe can hide between them."""
+
 _MOST_FLIPPED = 3
 _LEAST_SINGULAR_VALUE = 1e-6
 _OUTSIDE = 1e30
@@ -57,29 +64,27 @@ class PluginProblem:
         self._free = [place for place, name in enumerate(self._names) if name not in fixed]
         self._angles = [place for place in self._free if model.parameters[self._names[place]] == ANGLE]
         self._steps = np.where(self._guess == 0, 1, np.abs(self._guess)) * _STEP
-        distinct = np.unique(points.x)
-        places = np.arange((len(distinct) - 1) * _POINTS_BETWEEN + 1) / _POINTS_BETWEEN
-        self._fine_x = np.interp(places, np.arange(len(distinct)), distinct)
-        self._most_extrema = points.x_range.length / np.diff(distinct).min()
+        self._fine_x = between_points(points.x)
         self.has_phase = model.has_phase
 
     def minima(self) -> tuple[Floats, list[Floats]]:
         self._model.curve(self._points.x, self._guess)
-        # A lab that guesses fringes faster than its points means them, and the guess tells which alias is the true one.
-        means_aliases = self._is_alias(self._guess)
+        if self._is_alias(self._guess):
+            raise FitError("its `guess` has fringes that the points are too far apart to tell from slower ones")
         found: list[Minimum] = []
         best = Minimum(self._guess, math.inf)
         for _ in range(_MOST_ROUNDS):
             self._adapt_steps(best.coordinates)
-            found += self._minima_about(best.coordinates)
-            found = [each for each in found if means_aliases or not self._is_alias(each.coordinates)] or found
+            found += [each for each in self._minima_about(best.coordinates) if not self._is_alias(each.coordinates)]
+            if not found:
+                raise FitError("the points are too far apart for the fringes that fit them")
             before, best = best, self._preferred(found)
             if best.squares > 0.99 * before.squares - LEAST_NOISE**2:
                 break
         self._adapt_steps(best.coordinates)
         best = self._descend(best.coordinates, self._free)
         self._check_minimum(best)
-        x, noise = self._points.x if means_aliases else self._fine_x, best.squares / len(self._points.x)
+        x, noise = self._fine_x, best.squares / len(self._points.x)
         curves, others = [self._curve(best.coordinates, x)], []
         for each in found:
             curve = self._curve(each.coordinates, x)
@@ -152,16 +157,45 @@ class PluginProblem:
 
         found = [self._descend(origin, self._free), descend(origin)]
         total = len(self._points.v) * self._points.v.var()
-        for place in (each for each in self._free if each not in linear):
+        searched = [place for place in self._free if place not in linear]
+
+        def is_promising(squares: float) -> bool:
+            return bool(total - squares > (total - lowest(found).squares) / 4)
+
+        for place in searched:
             starts = np.tile(origin, (len(values := self._scanned(origin, place)), 1))
             starts[:, place] = values
             squares = self._squares_within_reach(starts, [n for n in (*linear, *self._angles) if n != place])
             padded = np.pad(squares, 1, constant_values=math.inf)
             dips = np.flatnonzero((squares < padded[:-2]) & (squares <= padded[2:]))
             for dip in dips[np.argsort(squares[dips])][:_STARTS]:
-                if total - squares[dip] > (total - lowest(found).squares) / 4:
-                    found.append(descend(starts[dip]))
+                found += [descend(starts[dip])] if is_promising(squares[dip]) else []
+        if len(searched) < 2:
+            return found
+        # The more minima a function turns out to have, the longer the search goes on.
+        starts, budget = self._scattered(origin, searched), _STARTS_FOR_EACH_MINIMUM
+        squares = self._squares_within_reach(starts, [*linear, *self._angles])
+        tried, scales = [each.coordinates for each in found], self._steps[searched] / _STEP
+        for index in np.argsort(squares):
+            if budget == 0 or not is_promising(squares[index]):
+                break
+            if min(np.linalg.norm((starts[index] - each)[searched] / scales) for each in tried) > _APART:
+                minimum = descend(starts[index])
+                is_new = not any(math.isclose(minimum.squares, each.squares, rel_tol=1e-2) for each in found)
+                budget = _STARTS_FOR_EACH_MINIMUM if is_new and is_promising(minimum.squares) else budget - 1
+                found.append(minimum)
+                tried += [starts[index], minimum.coordinates]
         return found
+
+    def _scattered(self, origin: Floats, places: Sequence[int]) -> Floats:
+        """Some minima are reached only by moving several parameters at once. The draws are the same for every fit."""
+        random, starts = np.random.default_rng(0), np.tile(origin, (_SCATTERED, 1))
+        for place in places:
+            reach = min(abs(origin[place]) or math.inf, _NEARBY[-1] * self._steps[place] / _STEP)
+            # Each moves by up to a factor of 2.5 or, if it lies far from 0, by a few times what reshapes the curve.
+            moves = reach * (2.5 ** random.uniform(-1, 1, _SCATTERED) - 1) * (random.random(_SCATTERED) < 0.7)
+            starts[:, place] += moves * np.copysign(1, origin[place])
+        return starts
 
     def _scanned(self, origin: Floats, place: int) -> Floats:
         points, dimension, value = self._points, self._model.parameters[self._names[place]], origin[place]
@@ -237,10 +271,7 @@ class PluginProblem:
         return len(self._of_other_sign(at)), float(np.linalg.norm((at - self._guess) / self._steps))
 
     def _is_alias(self, at: Floats) -> bool:
-        """Tell whether the curve turns more often than points at the finest step could show."""
-        changes = np.diff(self._curve(at, self._fine_x))
-        rising = changes[np.abs(changes) > LEAST_NOISE] > 0
-        return bool(np.count_nonzero(rising[1:] != rising[:-1]) > self._most_extrema)
+        return turns_too_often(self._curve(at, self._fine_x), self._points.x)
 
     def _is_linear(self, at: Floats, place: int) -> bool:
         first, second, third = (
@@ -288,6 +319,19 @@ class PluginProblem:
     def _residuals(self, at: Floats) -> Floats:
         residuals = self._points.v - self._curve(at, self._points.x)
         return residuals if residuals @ residuals < _OUTSIDE else np.full(len(residuals), _OUTSIDE)
+
+
+def between_points(x: Floats) -> Floats:
+    distinct = np.unique(x)
+    return np.append(distinct[:-1, np.newaxis] + np.outer(np.diff(distinct), _BETWEEN), distinct[-1])
+
+
+def turns_too_often(fine_curve: Floats, x: Floats) -> bool:
+    """Tell whether a curve over `between_points(x)` has more extrema than points at the finest step could show."""
+    changes = np.diff(fine_curve)
+    rising = changes[np.abs(changes) > LEAST_NOISE * np.ptp(fine_curve)] > 0
+    finest = np.diff(np.unique(x)).min(initial=math.inf)
+    return bool(np.count_nonzero(rising[1:] != rising[:-1]) > np.ptp(x) / finest)
 
 
 def _shifted(at: Floats, place: int, by: float) -> Floats:

@@ -8,6 +8,7 @@ from qhil.model.analysis import FitSpec
 from qhil.model.fits.plugin import PluginModel
 from qhil.model.scan import Scan
 from qhil.results.analysis.fits.families import x_of
+from qhil.results.analysis.fits.plugin_search import between_points, turns_too_often
 from qhil.support.arrays import Floats
 
 _NUDGES = [sign * 10.0**power for power in (-2, -5, 0, -8, -11) for sign in (1, -1)]
@@ -47,6 +48,9 @@ def _try(model: PluginModel, spec: FitSpec, x: Floats) -> None:
     if not is_same(model.curve(x[len(x) // 3 :], guess), curve[len(x) // 3 :]):
         remedy = "Make its value at a point depend on that point's `x` and on the parameters alone."
         raise model.plugin.error("gives other values when it is called with only some of the points", remedy)
+    if turns_too_often(model.curve_where_defined(between_points(x), guess), x):
+        cause = f"has fringes that the points are too far apart to tell from slower ones, at {model.describe(guess)}"
+        raise model.plugin.error(cause, "Take more points, or correct the `guess`.")
     for name, value, along in zip(model.parameters, guess, np.eye(len(guess)), strict=True):
         if name == "phase" and model.has_phase and not is_same(model.curve(x, guess + along), curve):
             remedy = "Take it in radians or, if whole turns matter, give the parameter another name."
