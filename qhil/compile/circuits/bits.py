@@ -39,7 +39,7 @@ def selected(condition: Bit, then: Bit, otherwise: Bit) -> Bit:
 
 
 def _opposite(condition: Condition) -> Condition:
-    """With `Not` only on single results, so that equal parts look alike."""
+    """Negate a condition, with `Not` only on single results, so that equal parts look alike."""
     if isinstance(condition, AtLeast | Not):
         return condition.term if isinstance(condition, Not) else Not(condition)
     return (AnyOf if isinstance(condition, AllOf) else AllOf)(tuple(map(_opposite, condition.terms)))
@@ -73,7 +73,7 @@ def _given(fact: Condition, bit: Bit) -> Bit:
 
 
 def _implies(fact: Condition, claim: Condition, known: dict[tuple[int, int], bool]) -> bool:
-    """As far as their form shows it."""
+    """Say whether the fact implies the claim, as far as their form shows it."""
     if (key := (id(fact), id(claim))) not in known:
         if isinstance(claim, AllOf):
             known[key] = all(_implies(fact, term, known) for term in claim.terms)

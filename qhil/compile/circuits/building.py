@@ -31,19 +31,19 @@ _LOGIC = {"and": arith.AndIOp, "or": arith.OrIOp, "xor": arith.XOrIOp}
 class DeclaredRegister(NamedTuple):
     name: str
     places: Sequence[int]
-    """Among the bits that the function returns, bit 0 first."""
+    """These are places among the bits that the function returns, with bit 0 first."""
     location: Location
 
 
 @dataclass(frozen=True)
 class Circuit:
-    """A module with one `qnode` function, and the values of its arguments."""
+    """A circuit is a module with one `qnode` function, and the values of that function's arguments."""
 
     module: ModuleOp
     arguments: Sequence[Number]
     source: SourceCircuit
     registers: Sequence[DeclaredRegister] | None = None
-    """None where the source names no registers."""
+    """This is None where the source names no registers."""
 
 
 def check_turns(turns: float | Fraction, at: Location) -> None:
@@ -58,7 +58,7 @@ class _Frame:
     outer: _Frame | None = None
     is_loop: bool = False
     wires: dict[_Wire, SSAValue] = field(default_factory=dict)
-    """What this block has changed. In a loop, in the order of its block's arguments."""
+    """This block has changed these wires. In a loop, they stand in the order of its block's arguments."""
 
 
 class Builder:
@@ -105,7 +105,7 @@ class Builder:
         return False if value is self._preamble.constant(0, i1) else value
 
     def flag(self, number: Number) -> Truth:
-        """A number that is 0 or 1 at each point of the sweep."""
+        """Return the truth of a number that is 0 or 1 at each point of the sweep."""
         return self._number(number, i1) if isinstance(number, Value) else bool(number)
 
     def logic(self, kind: str, first: Truth, second: Truth, at: Location) -> Truth:

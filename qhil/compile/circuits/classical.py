@@ -34,7 +34,7 @@ def plain(value: Value) -> Number:
 
 
 def calculate(function: Callable[..., Any], *operands: Number) -> Number:
-    """A function of floats, at every point of the sweep. An even sweep stays even wherever the function allows.
+    """Apply a function of floats at every sweep point. An even sweep stays even wherever the function allows.
 
     Raises `ArithmeticError` or `ValueError` where it has no finite result.
     """
@@ -54,13 +54,13 @@ def calculate(function: Callable[..., Any], *operands: Number) -> Number:
 
 @dataclass(frozen=True)
 class ByPoint:
-    """A bit that both measurements and the sweep decide: at each point it is the case that `index` picks."""
+    """Both measurements and the sweep decide this bit: at each point it is the case that `index` picks."""
 
     index: Value
     cases: tuple[Bit, ...]
 
     def halves(self) -> tuple[Value, AnyBit, AnyBit]:
-        """Where it is one of its later cases; what it is there; and what it is elsewhere."""
+        """Return where the bit is one of its later cases, what it is there, and what it is elsewhere."""
         middle = len(self.cases) // 2
         later = pointwise(lambda case: max(case - middle, 0), self.index)
         earlier = pointwise(lambda case: min(case, middle - 1), self.index)
@@ -82,7 +82,7 @@ def _by_point(index: Value, cases: tuple[Bit, ...]) -> AnyBit:
 
 
 def combined(op: Operation, logic: Callable[..., Bit], *operands: AnyBit) -> AnyBit:
-    """Logic at every point of the sweep."""
+    """Apply the logic at every point of the sweep."""
     if not any(isinstance(operand, Value | ByPoint) for operand in operands):
         return _within_limit(op, logic(*operands))
     parts = list(map(_as_cases, operands))
@@ -149,7 +149,7 @@ def _function_of(op: Operation) -> Callable[..., Any] | None:
 
 
 def evaluate(op: Operation, operands: Sequence[Any]) -> Number | AnyBit:
-    """The result of an `arith` op."""
+    """Return the result of an `arith` op."""
     if not operands and (number := constant_of(op.results[0])) is not None and math.isfinite(number):
         return number
     if (logic := _logic_of(op)) is not None:

@@ -22,7 +22,7 @@ _MOST_DELAYS = 32
 
 
 class Delay(NamedTuple):
-    """One that is `looped` lies inside a loop, so the steps around the loop cannot take any of its time."""
+    """A delay that is `looped` lies inside a loop, so the steps around the loop cannot take any of its time."""
 
     length_ns: Time
     location: Location
@@ -52,7 +52,7 @@ def too_short(delay: Delay, missing_ns: Time, reason: str, describe_point: Descr
 
 @dataclass(frozen=True)
 class Gap:
-    """The time on one side of a block's pulses.
+    """A gap is the time on one side of a block's pulses.
 
     Delays ask for `asked`, the block's steps hold `idle`, and the instrument needs `needed`. Where `exact` is 1, the
     delays follow or lead straight to the pulse, and so the gap must be what they ask.
@@ -96,7 +96,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Block:
-    """Steps, and the gaps before their first pulse and after their last. Where `plays` is 0, each spans them all."""
+    """The steps have a gap before their first pulse and one after their last. Where `plays` is 0, each spans all."""
 
     body: steps.Steps = ()
     head: Gap = Gap()
@@ -131,12 +131,12 @@ class Joiner:
         return self.close(shot)
 
     def close(self, block: Block) -> steps.Steps:
-        """Gives the block's steps with all the idle time that it asks for or needs."""
+        """Return the block's steps with all the idle time that it asks for or needs."""
         before, after = block.head.unpaid, picked(block.plays, block.tail.unpaid, 0)
         return (*wait(before, self._location), *block.body, *wait(after, self._location))
 
     def after(self, idle: steps.Steps, arm: Block) -> Block:
-        """The arm of an `if`, which begins with these waits whatever its own delays are."""
+        """Return the arm of an `if` so that it begins with these waits, whatever its own delays are."""
         head = arm.head.holding(arm.head.unpaid)
         return Block((*idle, *wait(arm.head.unpaid, self._location), *arm.body), head, arm.tail, arm.plays)
 
@@ -204,7 +204,7 @@ class Joiner:
 
 
 def _spare(arms: Sequence[Block], gaps: Sequence[Gap]) -> Gap:
-    """The idle time that each arm of an `if` holds on one side, beyond its own delays, once it is closed."""
+    """Return the idle time that each closed arm of an `if` holds on one side, beyond its own delays."""
     spares = [
         picked(arm.plays, minus(plus(gap.idle, gap.unpaid), gap.asked), 0) for arm, gap in zip(arms, gaps, strict=True)
     ]

@@ -20,7 +20,7 @@ Platform = Literal["ions", "transmons"]
 
 
 class Part(NamedTuple):
-    """A gate on some of the whole's qubits, by their places. Its angle is `angle`, or else the whole's `parameter`."""
+    """It acts on some of the whole gate's qubits, by their places. Its angle is `angle`, or the whole's `parameter`."""
 
     gate: str
     qubits: tuple[int, ...] = (0,)
@@ -38,7 +38,7 @@ SIGNATURES: Mapping[str, tuple[int, int]] = {
     "Barrier": (0, 0),
     "Delay": (1, 0),
 }
-"""The parameters and the qubits that each gate takes. 0 qubits means any number."""
+"""Each gate takes this many parameters and qubits. 0 qubits means any number."""
 
 _FIRST, _SECOND, _BOTH = (0,), (1,), (0, 1)
 
@@ -94,7 +94,7 @@ _RECIPES: Mapping[Platform, Mapping[str, tuple[Part, ...]]] = {
 
 @cache
 def native_parts(gate: str, inverse: bool, platform: Platform) -> tuple[Part, ...]:
-    """In the order in which they play: RX, RY and MS on ions; RX, RY, RZ and CZ on transmons."""
+    """Decompose a gate, in playing order, into RX, RY and MS on ions, or RX, RY, RZ and CZ on transmons."""
     if gate not in _RECIPES[platform]:
         parameters, qubits = SIGNATURES[gate]
         return (Part(gate, tuple(range(qubits)), parameter=0 if parameters else None, inverse=inverse),)
@@ -113,7 +113,7 @@ def _within(outer: Part, inner: Part) -> Part:
 
 
 def read_gate(op: CustomOp) -> tuple[str, list[SSAValue], list[SSAValue]]:
-    """A gate's name, parameters and qubits, once they are known to fit each other."""
+    """Return a gate's name, parameters and qubits, and refuse them unless they fit each other."""
     gate = op.gate_name.data
     if gate not in SIGNATURES:
         raise refusal(op, f"the gate '{gate}' is not supported", suggest(gate, SIGNATURES))

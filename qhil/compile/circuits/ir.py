@@ -24,11 +24,11 @@ from qhil.compile.locations import origin_of
 from qhil.support.errors import InputError, Location
 
 WRITTEN = "qhil.written"
-"""The attribute that holds what the source calls the statement that a gate comes from."""
+"""This attribute holds what the source calls the statement that a gate comes from."""
 
 
 def location_of(op: Operation) -> Location:
-    """Where an op, or else the nearest op around it, came from."""
+    """Return where an op, or else the nearest op around it, came from."""
     if (origin := origin_of(op)) is not None:
         return origin
     if (parent := op.parent_op()) is not None:
@@ -73,7 +73,7 @@ def constant_of(value: SSAValue) -> float | None:
 
 
 class Preamble:
-    """The start of a function, where each distinct constant is made once."""
+    """The preamble is the start of a function, where each distinct constant is made once."""
 
     def __init__(self, entry: Block) -> None:
         self._entry = entry

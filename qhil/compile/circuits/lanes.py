@@ -15,7 +15,7 @@ class Lanes:
 
     def __init__(self) -> None:
         self.played: Time = 0
-        """When the last pulse ends."""
+        """The last pulse ends at this time."""
         self.free: dict[str, Time] = {}
         self._asked: Time = 0
         self._lanes: dict[str, list[steps.Step]] = {}

@@ -37,7 +37,7 @@ class QubitMap:
         return self._qubits[register]
 
     def touched_by(self, op: Operation) -> list[int]:
-        """The qubits that anything inside a loop or a branch acts on."""
+        """Return the qubits that anything inside a loop or a branch acts on."""
         actions = (inner for inner in op.walk() if isinstance(inner, _ACTIONS))
         return sorted({self[operand] for inner in actions for operand in inner.operands if operand in self._qubits})
 

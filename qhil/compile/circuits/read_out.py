@@ -14,7 +14,7 @@ HOST_DIALECTS = ("memref", "linalg", "tensor")
 
 
 def measure_read_out(function: func.FuncOp) -> None:
-    """Also erases the device's ops, and the buffers that nothing needs any more."""
+    """The device's ops are erased too, with the buffers that nothing needs any more."""
     block = function.body.block
     bases = [op for op in function.walk() if isinstance(op, BasisOp)]
     if bases[1:] or any(op.parent is not block for op in bases):

@@ -128,7 +128,7 @@ def _usable(name: str) -> str:
 
 
 def _input(scope: Scope, name: str, kind: str) -> Number:
-    """In radians or seconds."""
+    """Return an input's value, in radians or seconds."""
     if (name := _usable(name)) not in scope.names:
         raise InputError(f"the input '{name}' has no value", "Give it one under the experiment's `params` or `sweep`.")
     quantity, allowed = scope.lookup(name), _DIMENSIONS.get(kind, (NUMBER,))

@@ -60,7 +60,7 @@ def typical(time: Time) -> float:
 
 
 def picked(condition: Time, then: Time, otherwise: Time) -> Time:
-    """`then` at the points at which the condition is above 0, and `otherwise` at the rest."""
+    """Return `then` at the points at which the condition is above 0, and `otherwise` at the rest."""
     if then == otherwise or most(condition) <= 0:
         return otherwise
     if most(-condition) < 0:

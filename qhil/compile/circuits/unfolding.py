@@ -32,12 +32,12 @@ _BOOKKEEPING = (quantum.AllocOp, quantum.DeallocOp, quantum.ExtractOp, quantum.I
 
 @dataclass(eq=False, slots=True)
 class Task:
-    """An op and its operands' values. An event is the task that gives it, or None if it has surely happened."""
+    """A task is an op with its operands' values. An event is the task that gives it, or None if it has happened."""
 
     op: Operation
     operands: list[Any]
     result: str = ""
-    """A measurement's name."""
+    """A measurement gives its result under this name."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ class Unfolded:
     items: list[Item] = field(default_factory=list)
     returned: list[Bit] = field(default_factory=list)
     outcomes: list[Bit] = field(default_factory=list)
-    """Of every measurement, in order. One in an arm that is not taken is 0."""
+    """Every measurement has its outcome here, in order. One in an arm that is not taken is 0."""
     conditional: set[str] = field(default_factory=set)
-    """The measurements that only some shots make. No bit depends on one where it is not made."""
+    """Only some shots make these measurements. No bit depends on one where it is not made."""
 
 
 def tasks_of(items: Sequence[Item]) -> Iterator[Task]:
@@ -102,7 +102,7 @@ class _Walk:
         self._measured = self._unrolled = 0
 
     def block(self, block: Block | None, items: list[Item]) -> list[Any]:
-        """Gives what the block yields."""
+        """Return what the block yields."""
         values = self.values
         for op in block.ops if block else ():
             operands = [values.get(operand) for operand in op.operands]

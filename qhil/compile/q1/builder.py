@@ -34,16 +34,16 @@ Operand = SSAValue | int
 
 @dataclass
 class NestedBody:
-    """The body of a loop, or an arm of an `if`."""
+    """This is the body of a loop, or an arm of an `if`."""
 
     block: Block
     given: Sequence[Operand] = ()
     op: Operation = field(init=False)
-    """The loop or the `if`, once the scope is closed."""
+    """The loop or the `if` is set here once its body is closed."""
 
     @property
     def arguments(self) -> tuple[Register, ...]:
-        """A loop's carried values in this turn."""
+        """Return a loop's carried values in this turn."""
         return tuple(self.block.args)
 
     @property
@@ -51,21 +51,21 @@ class NestedBody:
         return tuple(self.op.results)
 
     def give(self, *values: Operand) -> None:
-        """Sets the carried values of the next turn, or the results of this arm."""
+        """Set the carried values of the next turn, or the results of this arm."""
         self.given = values
 
 
 class Q1Builder:
     def __init__(self) -> None:
         self.origin: Location | None = None
-        """The user's line that the ops built from now on come from."""
+        """The ops that are built from now on come from this line of the user's."""
         self.block = Block()
-        """The block that ops are appended to."""
+        """Ops are appended to this block."""
         self._places: dict[Location | None, LocationAttr | None] = {None: None}
         self._forms: dict[tuple[object, ...], tuple[type[Instruction], dict[str, Attribute]]] = {}
 
     def emit(self, mnemonic: str, *arguments: Operand) -> Instruction:
-        """Appends an instruction. Arguments are in Q1ASM's order, without the registers that are written."""
+        """Append an instruction. Arguments are in Q1ASM's order, without the registers that are written."""
         operands = [each for each in arguments if type(each) is not int and isinstance(each, SSAValue)]
         shape = [None if isinstance(argument, SSAValue) else argument for argument in arguments] if operands else None
         key = (mnemonic, *(shape or arguments))
@@ -82,17 +82,17 @@ class Q1Builder:
         return op
 
     def compute(self, mnemonic: str, *arguments: Operand) -> Register:
-        """Appends an instruction that writes one register, and returns that."""
+        """Append an instruction that writes one register, and return that register."""
         (result,) = self.emit(mnemonic, *arguments).results
         return result
 
     def register(self, value: Operand) -> Register:
-        """The value itself, or a register that a constant is moved to."""
+        """Return the value itself, or a register that a constant is moved to."""
         return value if isinstance(value, SSAValue) else self.compute("move", value)
 
     @contextmanager
     def repeat(self, count: Operand, carried: Sequence[Operand] = ()) -> Iterator[NestedBody]:
-        """A loop of `count` turns, which may be none. Carried values stay unless the body gives new ones."""
+        """Open a loop of `count` turns, which may be none. Carried values stay unless the body gives new ones."""
         if not isinstance(count, SSAValue) and not 0 <= count <= WORD_MASK:
             raise InputError(
                 f"a loop of {count:,} turns does not fit a sequencer's counter",
@@ -110,7 +110,7 @@ class Q1Builder:
 
     @contextmanager
     def when(self, predicate: str, left: Register, right: Operand | None = None) -> Iterator[NestedBody]:
-        """The first arm of an `if`. If it gives results, `otherwise` must follow and give as many."""
+        """Open the first arm of an `if`. If it gives results, `otherwise` must follow and give as many."""
         place, operands = self._place(), [left]
         properties = {"predicate": predicate_attribute(predicate)}
         if isinstance(right, SSAValue):
@@ -138,7 +138,7 @@ class Q1Builder:
             yield scope
 
     def finish(self, name: str = "sequence") -> SequenceOp:
-        """Ends the program with `stop`."""
+        """End the program with `stop`."""
         self.emit("stop")
         return SequenceOp.around(self.block, name)
 

@@ -9,9 +9,9 @@ from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp
 from qhil.targets.qblox.q1_isa import CYCLE_NS, find_form
 
 _MOVE_NS = 2 * CYCLE_NS
-"""A move, after a `nop`."""
+"""A move may need a `nop` before it."""
 _EXCHANGE_NS = 3 * _MOVE_NS // 2
-"""For each value handed on. Two that swap registers take three moves."""
+"""Each value that is handed on costs this much, as two that swap registers take three moves."""
 _ISA_1_SIGNED_SHIFT_NS = 112
 
 
@@ -27,23 +27,23 @@ def instruction_ns(op: Instruction, isa: int) -> int:
 
 
 def loop_entry_ns(carried: int) -> int:
-    """Once, before the first turn or in place of all: copies, and the test for no turns."""
+    """Return the time of the copies and of the test for no turns, which come once, before the first turn."""
     return 44 + _MOVE_NS * carried
 
 
 def loop_turn_ns(carried: int) -> int:
-    """At the end of each turn: handing the carried values on, counting and jumping back."""
+    """Return the time at the end of each turn, to hand the carried values on, count and jump back."""
     return 28 + _EXCHANGE_NS * carried
 
 
 def branch_ns(isa: int, registers: int, results: int) -> int:
-    """What an `if` that compares so many registers adds to either arm. ISA 1 can only compare with constants."""
+    """Return what an `if` on so many registers adds to either arm. ISA 1 can only compare with constants."""
     compare_ns = 44 if isa == 2 else 48 if registers == 1 else 124
     return compare_ns + _MOVE_NS * results
 
 
 def core_ns(ops: Iterable[Operation], isa: int) -> int:
-    """One pass through the ops: one turn of each loop, and the slower arm of each `if`."""
+    """Return the time of one pass through the ops, with one turn of each loop and the slower arm of each `if`."""
     total_ns = 0
     for op in ops:
         arms_ns = [core_ns(region.block.ops, isa) for region in op.regions]

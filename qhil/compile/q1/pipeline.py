@@ -16,7 +16,7 @@ _REWRITES = {1: rewrite_for_isa1, 2: rewrite_for_isa2}
 
 
 def compile_sequence(sequence: SequenceOp, isa: int) -> Q1Program:
-    """Lowers the sequence in place, and prints it."""
+    """Lower the sequence in place, and print it."""
     sequence.verify()
     passes = {
         "allocated": allocate_registers,

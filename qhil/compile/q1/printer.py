@@ -24,9 +24,9 @@ _PLAIN_LABEL = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 class Q1Program:
     text: str
     origins: Mapping[int, Location]
-    """A line of the text, counted from 1, to the user's line that it comes from."""
+    """This maps each line of the text, counted from 1, to the user's line that it comes from."""
     words: int
-    """The instruction memory that it takes, once it is rewritten for its ISA."""
+    """The program takes this much instruction memory, once it is rewritten for its ISA."""
     registers: int
 
 
@@ -46,7 +46,7 @@ def print_q1asm(sequence: SequenceOp) -> Q1Program:
 
 
 def _label_names(block: Block) -> dict[str, str]:
-    """Each label's name in the text. Those that tools would misread, such as `_start`, get a new one."""
+    """Return each label's name in the text. Those that tools would misread, such as `_start`, get a new one."""
     names: dict[str, str] = {}
     for op in ops_of(block):
         if isinstance(op, LabelOp):

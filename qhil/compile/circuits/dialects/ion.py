@@ -105,7 +105,7 @@ def _element_text(number: float) -> str:
 
 
 class _StructAttr(Data[Content], Generic[Content]):
-    """An attribute that holds a dataclass, and is written `<field = value, ...>`."""
+    """The attribute holds a dataclass, and is written `<field = value, ...>`."""
 
     adapter: ClassVar[TypeAdapter[Any]]
 
@@ -179,7 +179,7 @@ PULSE = PulseType()
 
 @irdl_op_definition
 class IonOp(IRDLOperation, QuickOp):
-    """The species: its levels, and the transitions that beams name by their index."""
+    """This declares the species: its levels, and the transitions that beams name by their index."""
 
     name = "ion.ion"
 
@@ -206,7 +206,7 @@ class ModeOp(IRDLOperation, QuickOp):
 
 
 class BeamOp(IRDLOperation, QuickOp):
-    """Light on one ion for `duration` seconds. `phase` is in radians."""
+    """Light falls on one ion for `duration` seconds. `phase` is in radians."""
 
     duration = operand_def(f64)
     qubit = operand_def(IonQubitType)
@@ -240,7 +240,7 @@ class DelayOp(IRDLOperation, QuickOp):
 
 @irdl_op_definition
 class ResetOp(IRDLOperation, QuickOp):
-    """Pumps one ion to state 0."""
+    """This pumps one ion to state 0."""
 
     name = "ion.reset"
 
@@ -292,7 +292,7 @@ class ParallelProtocolOp(IRDLOperation, QuickOp):
 
 @irdl_op_definition
 class ReadoutBitOp(IRDLOperation, QuickOp):
-    """What the last `ion.measure_pulse` on this qubit found."""
+    """This gives what the last `ion.measure_pulse` on its qubit found."""
 
     name = "ion.readout_bit"
 

@@ -60,7 +60,7 @@ REGISTER = RegisterType()
 
 
 def _parse_index(parser: Parser, name: str) -> tuple[list[SSAValue], dict[str, Attribute]]:
-    """An operand, or else a literal that becomes the property `name`."""
+    """Parse an operand, or else a literal that becomes the property `name`."""
     if (operand := parser.parse_optional_operand(i64)) is not None:
         return [operand], {}
     return [], {name: IntegerAttr(parser.parse_integer(allow_boolean=False), i64)}
@@ -174,7 +174,7 @@ def _gate_properties(gate: str, parameters: int, qubits: int, adjoint: bool) -> 
 
 @irdl_op_definition
 class CustomOp(IRDLOperation, QuickOp):
-    """A gate, by PennyLane's name for it. Controls are read so that they can be refused by name."""
+    """A gate goes by PennyLane's name for it. Controls are read so that they can be refused by name."""
 
     name = "quantum.custom"
 
@@ -219,7 +219,7 @@ class MeasureOp(IRDLOperation, QuickOp):
     bit = result_def(i1)
     out_qubit = result_def(QubitType)
     postselect = opt_prop_def(IntegerAttr[I32])
-    """Read so that it can be refused by name."""
+    """`postselect` is read only so that it can be refused by name."""
 
     assembly_format = "$qubit (`postselect` $postselect^)? attr-dict `:` type($bit) `,` type($out_qubit)"
 

@@ -85,7 +85,7 @@ class _ReadOutOp(IRDLOperation):
 
 @irdl_op_definition
 class BasisOp(_ReadOutOp):
-    """The computational basis of some qubits, or of a register."""
+    """This names the computational basis of some qubits, or of a register."""
 
     name = "quantum.compbasis"
 
@@ -105,7 +105,7 @@ class BasisOp(_ReadOutOp):
 
 
 class StatisticOp(_ReadOutOp):
-    """Of an observable over the shots, as tensors or `in` buffers."""
+    """This is a statistic of an observable over the shots, which comes as tensors or `in` buffers."""
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -43,7 +43,7 @@ from qhil.compile.fast_ops import QuickOp
 
 @irdl_attr_definition
 class ConfigAttr(ParametrizedAttribute):
-    """The device database, on the module."""
+    """The module holds the device database in this attribute."""
 
     name = "rtio.config"
 
@@ -60,7 +60,7 @@ EVENT = EventType()
 
 @irdl_attr_definition
 class ChannelType(ParametrizedAttribute, TypeAttribute):
-    """`<"dds", [transition], id>`, with `?` for an id that is not yet known. A "detect" or "reset" id is an ion."""
+    """It is written `<"dds", [transition], id>`, with `?` for an unknown id. A "detect" or "reset" id is an ion."""
 
     name = "rtio.channel"
 
@@ -97,7 +97,7 @@ class ChannelType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_op_definition
 class EmptyOp(IRDLOperation, QuickOp):
-    """An event that has already happened."""
+    """This event has already happened."""
 
     name = "rtio.empty"
 
@@ -109,7 +109,7 @@ class EmptyOp(IRDLOperation, QuickOp):
 
 @irdl_op_definition
 class SyncOp(IRDLOperation, QuickOp):
-    """Happens when all of its events have."""
+    """This event happens when all of its operands have."""
 
     name = "rtio.sync"
 
@@ -131,7 +131,7 @@ class ChannelOp(IRDLOperation, QuickOp):
 
 @irdl_op_definition
 class QubitToChannelOp(IRDLOperation, QuickOp):
-    """What Catalyst leaves where it could not resolve a channel."""
+    """Catalyst leaves this op where it could not resolve a channel."""
 
     name = "rtio.qubit_to_channel"
 
@@ -186,7 +186,7 @@ class PulseOp(IRDLOperation, QuickOp):
 
 @irdl_op_definition
 class DetectOp(IRDLOperation, QuickOp):
-    """Shines the detection beam on one ion and counts its photons."""
+    """This shines the detection beam on one ion and counts its photons."""
 
     name = "rtio.detect"
 
@@ -202,7 +202,7 @@ class DetectOp(IRDLOperation, QuickOp):
 
 @irdl_op_definition
 class ReadoutOp(IRDLOperation, QuickOp):
-    """The bit that an `rtio.detect` found: `bright` where the count reaches the threshold, and the other if not."""
+    """This gives the bit that an `rtio.detect` found, which is `bright` if the count reaches the threshold."""
 
     name = "rtio.readout"
 

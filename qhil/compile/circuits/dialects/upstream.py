@@ -12,7 +12,7 @@ from xdsl.traits import Pure
 
 @irdl_op_definition
 class RemfOp(arith.FloatingPointLikeBinaryOperation):
-    """Wraps the angles that are known only at run time."""
+    """Catalyst uses this to wrap the angles that are known only at run time."""
 
     name = "arith.remf"
 
@@ -20,7 +20,7 @@ class RemfOp(arith.FloatingPointLikeBinaryOperation):
 
 
 class GlobalOp(memref.GlobalOp):
-    """Reads the custom form, in which Catalyst leaves its qubit map."""
+    """This also reads the custom form, in which Catalyst leaves its qubit map."""
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

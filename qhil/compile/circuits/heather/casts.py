@@ -10,7 +10,7 @@ from qhil.support.errors import InputError, Location
 
 @dataclass(frozen=True)
 class CastValue:
-    """A bool, an integer or an enum's variant. A struct gives one for each member."""
+    """A cast's value is a bool, an integer or an enum's variant. A struct gives one for each member."""
 
     name: str
     type: TypeLayout
@@ -19,7 +19,7 @@ class CastValue:
 
 
 def result_names(casts: Sequence[CastValue]) -> dict[str, str]:
-    """What an expression calls each cast: its name with `_` for `-`, unless another cast has that."""
+    """An expression calls each cast by its name with `_` for `-`, unless another cast has that name."""
     owners = {cast.name.replace("-", "_"): cast.name for cast in reversed(casts)}
     owners |= {cast.name: cast.name for cast in casts if "-" not in cast.name}
     return {name: result for result, name in owners.items()}

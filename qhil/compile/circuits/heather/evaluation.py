@@ -21,7 +21,7 @@ from qhil.support.errors import InputError, Location, suggest
 class _Frame:
     function: syntax.Function
     values: dict[str, Value | None] = field(default_factory=dict)
-    """None for a classical variable that has no value yet."""
+    """A classical variable that has no value yet holds None."""
     types: dict[str, TypeLayout] = field(default_factory=dict)
 
 
@@ -29,7 +29,7 @@ class Evaluation:
     def __init__(self, sources: Sources) -> None:
         self.memory = Memory()
         self.casts: dict[str, list[CastValue]] = {}
-        """Those that are used, by the variable that they are bound to."""
+        """The casts that are used are listed by the variable that they are bound to."""
         self._types = sources.types
         self._functions = sources.functions
         self._frames: list[_Frame] = []

@@ -24,7 +24,7 @@ def sync(memory: Memory, source: Reference, targets: Sequence[Reference], locati
 
 
 def masked(memory: Memory, name: str, mask: int | Reference, target: Reference, location: Location) -> None:
-    """An instruction on those qubits whose bit of the mask is 1."""
+    """Apply an instruction to those qubits whose bit of the mask is 1."""
     memory.begin("@nez")
     if isinstance(mask, Reference):
         for control, qubit in _paired(mask, target, location):
@@ -83,7 +83,7 @@ def _flip(memory: Memory, qubits: Sequence[Qubit], location: Location) -> None:
 
 
 def _paired(source: Reference, target: Reference, location: Location) -> list[tuple[Qubit, Qubit]]:
-    """Qubit by qubit; a single qubit pairs with each."""
+    """Pair the two qubit by qubit. A single qubit pairs with each of the other's."""
     if source.layout.qubits not in (1, target.layout.qubits):
         cause = f"'{source}' has {_qubits(source)}, and '{target}' has {_qubits(target)}"
         remedy = "Give two values of one size, or a single qubit first. `@if(@nez(@a): ...)` tests a whole value."

@@ -33,18 +33,18 @@ def place_of(name: str) -> Location | None:
 
 @dataclass(frozen=True)
 class TypeLayout:
-    """A classical or quantum type, with its members' types as places in the arena."""
+    """This describes a classical or quantum type, with its members' types as places in the arena."""
 
     name: str
     kind: Kind
     bits: int = 0
-    """Of a primitive."""
+    """Only a primitive has bits of its own."""
     members: tuple[tuple[str, TypeId], ...] = ()
     variants: tuple[str, ...] = ()
 
 
 class TypeArena:
-    """Owns every `TypeLayout`. They refer to one another by their places here."""
+    """The arena owns every `TypeLayout`. They refer to one another by their places here."""
 
     def __init__(self) -> None:
         self._layouts: list[TypeLayout] = []
@@ -69,7 +69,7 @@ class QuantumMember:
 
 @dataclass(frozen=True, eq=False)
 class QuantumLayout:
-    """A type's qubits. A classical type or member has none. An enum's first variant is |0>, and its second |1>."""
+    """This lays out a type's qubits. A classical one has none. An enum's first variant is |0>, and its second |1>."""
 
     name: str
     qubits: int
@@ -84,7 +84,7 @@ class QuantumLayout:
         raise InputError(f"'{self.name}' has no member '{name}'", remedy, place_of(name))
 
     def leaves(self, path: str, offset: int = 0) -> Iterator[QuantumMember]:
-        """The innermost members that have qubits, each named by its whole path."""
+        """Yield the innermost members that have qubits, each named by its whole path."""
         if self.qubits and not self.members:
             yield QuantumMember(path, offset, self)
         for member in self.members if self.qubits else ():
@@ -103,7 +103,7 @@ class LayoutCache:
 
     @property
     def declared(self) -> tuple[str, ...]:
-        """The structs and enums, in the order of their declarations."""
+        """Return the structs and enums, in the order of their declarations."""
         return tuple(self._declared)
 
     def __contains__(self, name: str) -> bool:

@@ -16,21 +16,21 @@ Qubit = int
 
 @dataclass(eq=False)
 class Variable:
-    """Owns qubits. One with no name is a literal's, or a call's, until something takes them over."""
+    """A variable owns qubits. One with no name is a literal's, or a call's, until something takes them over."""
 
     name: str | None
     layout: QuantumLayout
     qubits: list[Qubit]
     location: Location
     constants: dict[tuple[str, ...], Constant] = field(default_factory=dict)
-    """Its classical members, by their paths."""
+    """The variable's classical members are kept by their paths."""
     cast_at: Location | None = None
     moved_at: Location | None = None
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A variable, or one of its members."""
+    """A reference points to a variable, or to one of its members."""
 
     variable: Variable
     layout: QuantumLayout
@@ -57,7 +57,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Reading:
-    """A cast's value, which is known only once the program has run."""
+    """A reading is a cast's value, which is known only once the program has run."""
 
     type: TypeLayout
     source: Reference
@@ -76,7 +76,7 @@ class Gate:
 
 @dataclass
 class Applied:
-    """One instruction as it was applied; or, with no name, the gates that prepare a literal."""
+    """This is one instruction as it was applied or, with no name, the gates that prepare a literal."""
 
     name: str
     ancillas: int = 0
@@ -93,9 +93,9 @@ class Memory:
         self.variables: list[Variable] = []
         self.applied: list[Applied] = []
         self.given: set[Qubit] = set()
-        """Qubits that were assigned or acted on, and so can take no other value."""
+        """These qubits were assigned or acted on, and so can take no other value."""
         self.control: Qubit | None = None
-        """Inside `@if`, the qubit that every gate depends on."""
+        """Inside `@if`, every gate depends on this qubit."""
         self._tested: list[Qubit] = []
         self._qubits = self._ancillas = self._work = 0
 
@@ -161,7 +161,7 @@ class Memory:
         self.applied[-1].gates.append(Gate(name, qubits, location))
 
     def controlled_gate(self, name: str, *qubits: Qubit, location: Location) -> None:
-        """`x`, `h` or `cx`, under the control of the enclosing `@if`s."""
+        """Apply `x`, `h` or `cx` under the control of the enclosing `@if`s."""
         if qubits[-1] in self._tested:
             raise InputError("the body of an @if acts on its own condition", "Act on other qubits.", location)
         if self.control is None or self.control in qubits:
@@ -171,7 +171,7 @@ class Memory:
 
     @contextmanager
     def all_set(self, qubits: Sequence[Qubit], location: Location) -> Iterator[Qubit]:
-        """A qubit that is 1 where all of these are. The ancillas that this takes are |0> again afterwards."""
+        """Yield a qubit that is 1 where all of these are. The ancillas that this takes are |0> again afterwards."""
         flag, ladder = qubits[0], []
         for qubit in qubits[1:]:
             self._ancillas += 1

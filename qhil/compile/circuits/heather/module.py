@@ -20,14 +20,14 @@ from qhil.support.errors import InputError, Location
 @dataclass(frozen=True)
 class HeatherModule:
     types: Mapping[str, QuantumLayout]
-    """The quantum types that are declared, then the primitives that are used."""
+    """The quantum types that are declared come first, and then the primitives that are used."""
     programs: Sequence[QuantumProgram]
     qasm: str
-    """OpenQASM 2 for all of the programs together."""
+    """This is the OpenQASM 2 of all the programs together."""
 
 
 def read_heather(path: str | Path) -> HeatherModule:
-    """Raises `InputError`, with the line and the column."""
+    """A mistake in the file raises `InputError`, with the line and the column."""
     return compile_heather(Path(path), Files())[0]
 
 
@@ -63,7 +63,7 @@ def compile_heather(path: Path, files: Files, named_at: Location | None = None) 
 
 
 def _named(variables: Sequence[Variable]) -> list[Variable]:
-    """Those that still own qubits, each under a name of its own. Variables of `main` keep theirs."""
+    """Return the variables that still own qubits, each under a name of its own. Those of `main` keep theirs."""
     owners = [each for each in variables if each.moved_at is None and each.qubits]
     uses: dict[str, int] = {}
     taken = {each.name for each in owners}
@@ -80,7 +80,7 @@ def _named(variables: Sequence[Variable]) -> list[Variable]:
 
 
 def _tied_to_casts(variables: Sequence[Variable], applied: Sequence[Applied]) -> list[list[Variable]]:
-    """Variables that instructions tie together, for each such group with a cast. The first of each is cast."""
+    """Return each group of variables that instructions tie together and that has a cast. Its first is cast."""
     group_of: dict[Qubit, list[Variable]] = {}
     for variable in variables:
         group_of |= dict.fromkeys(variable.qubits, [variable])  # noqa: RUF024 (one list for all is the point)

@@ -16,7 +16,7 @@ _MOST_ANCILLAS = 2**32 - 1
 class QuantumInstruction:
     name: str
     ancillas: int = 0
-    """A u32."""
+    """The count fits a u32."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.ancillas, int) or not 0 <= self.ancillas <= _MOST_ANCILLAS:
@@ -25,7 +25,7 @@ class QuantumInstruction:
 
 
 class Region(NamedTuple):
-    """Consecutive qubits of a program: an innermost member, or the ancillas of one instruction."""
+    """A region is a run of a program's qubits: an innermost member, or the ancillas of one instruction."""
 
     name: str
     offset: int
@@ -39,9 +39,9 @@ class QuantumProgram:
     layout: QuantumLayout
     instructions: Sequence[QuantumInstruction] = ()
     cast: Sequence[str] = ()
-    """The paths whose values are used, such as `@v.@t`."""
+    """The values at these paths, such as `@v.@t`, are used."""
     joined: Mapping[str, QuantumLayout] = field(default_factory=dict)
-    """Other variables that an instruction ties to this one. Their qubits follow its own."""
+    """An instruction ties these other variables to this one. Their qubits follow its own."""
 
     def __post_init__(self) -> None:
         for path in self.cast:
@@ -57,7 +57,7 @@ class QuantumProgram:
 
     @property
     def ancillas(self) -> int:
-        """Summed over the instructions, as if none were used twice."""
+        """The ancillas are summed over the instructions, as if none were used twice."""
         return sum(instruction.ancillas for instruction in self.instructions)
 
     @property
@@ -66,12 +66,12 @@ class QuantumProgram:
 
     @property
     def classical_bits(self) -> int:
-        """One for each qubit that is cast, however often."""
+        """Each qubit that is cast takes one bit, however often it is cast."""
         return len({qubit for path in self.cast for qubit in self.qubits_of(path)})
 
     @property
     def memory(self) -> list[Region]:
-        """Every qubit: the variables' members, then each instruction's ancillas."""
+        """List every qubit: the variables' members, and then each instruction's ancillas."""
         regions, offset = [], 0
         for name, layout in self.variables.items():
             regions += [Region(leaf.name, leaf.offset, leaf.layout.qubits) for leaf in layout.leaves(name, offset)]
@@ -83,7 +83,7 @@ class QuantumProgram:
         return regions
 
     def qubits_of(self, path: str) -> range:
-        """Where a variable or a member lies."""
+        """Return the qubits in which a variable or a member lies."""
         root, *members = path.split(".")
         variables = self.variables
         if root not in variables:

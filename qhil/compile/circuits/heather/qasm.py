@@ -10,7 +10,7 @@ from qhil.compile.circuits.heather.casts import CastValue, result_names
 from qhil.compile.circuits.heather.memory import Gate, Qubit, Variable
 from qhil.support.errors import Location
 
-# Of both versions of OpenQASM, as tools read version 2 with either parser.
+# These words are from both versions of OpenQASM, as tools read version 2 with either parser.
 _KEYWORDS = """
 angle array barrier bit bool box break cal case complex const continue cos creg ctrl def default defcal defcalgrammar
 delay dt duration durationof else end euler exp extern false float for gate gphase if im in include input int inv let
@@ -28,11 +28,11 @@ _NO_RESULTS = "and not or qhil shot shots shots_done shots_unconfirmed"
 class Qasm:
     text: str
     origins: Mapping[int, Location]
-    """A line, counted from 1, to the Heather that it comes from."""
+    """This maps each line, counted from 1, to the Heather that it comes from."""
     casts: Sequence[tuple[CastValue, tuple[int, ...]]]
-    """Each with its bits, lowest first, as places among all classical registers end to end."""
+    """Each cast has its bits, lowest first, as places among all classical registers end to end."""
     played: Sequence[tuple[int, str, Location]]
-    """For each gate's and measurement's qubits: the place among all quantum registers, and what lies there."""
+    """Each qubit of a gate or a measurement has its place among all quantum registers, and what lies there."""
 
 
 class _Names:
@@ -57,7 +57,7 @@ class _Names:
 
 
 def emit_qasm(variables: Sequence[Variable], gates: Sequence[Gate], casts: Sequence[CastValue]) -> Qasm:
-    """A register for each innermost member, and one for each cast with the qubits that no earlier cast measured."""
+    """Each innermost member gets a register, and so does each cast, for the qubits that no earlier cast measured."""
     names = _Names(casts)
     declarations: list[tuple[str, Location | None]] = []
     registers: dict[tuple[Qubit, ...], str] = {}

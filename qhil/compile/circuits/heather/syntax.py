@@ -84,7 +84,7 @@ class Path:
 
 @dataclass(frozen=True)
 class Field:
-    """A member of a struct literal, or a named argument."""
+    """A field is a member of a struct literal, or a named argument."""
 
     name: Text
     value: Expression
@@ -92,7 +92,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Fields:
-    """`.{ ... }`. What stands before it names its type; or, as a statement, what it is assigned to."""
+    """This is `.{ ... }`. What stands before it names its type or, in a statement, what it is assigned to."""
 
     before: Path | None
     fields: tuple[Field, ...]
@@ -151,7 +151,7 @@ class Enum:
 
 @dataclass(frozen=True)
 class Function:
-    """`main` is one too."""
+    """`main` is a function too."""
 
     name: Text
     parameters: tuple[tuple[Text, Text], ...]
@@ -193,7 +193,7 @@ def unsupported(what: str, location: Location) -> InputError:
 
 @v_args(inline=True)
 class _Tree(Transformer[Token, Any]):
-    """Applied to each rule as it is read, so that deep nesting needs no recursion."""
+    """Each rule is transformed as it is read, so that deep nesting needs no recursion."""
 
     def start(self, *items: Item | list[Import]) -> list[Item]:
         return [each for item in items for each in (item if isinstance(item, list) else [item])]

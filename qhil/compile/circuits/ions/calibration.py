@@ -70,9 +70,9 @@ class IonCalibration:
     transitions: tuple[Transition, ...]
     modes: tuple[Phonon, ...]
     carriers: tuple[tuple[Beam, ...], ...]
-    """For each ion: the global beam, and its own."""
+    """Each ion has the global beam, and its own."""
     pairs: dict[tuple[int, int], tuple[Beam, ...]]
-    """For each pair, the lower ion first: the global beam, the blue tone and the red."""
+    """Each pair, with the lower ion first, has the global beam, the blue tone and the red."""
     detection: Beam | None
     detection_s: float
 

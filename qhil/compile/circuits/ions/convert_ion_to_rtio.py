@@ -38,10 +38,10 @@ from qhil.model.quantities.units import FREQUENCY, format_quantity
 from qhil.support.errors import InputError, Location
 
 TOGETHER = "together"
-"""Marks the `rtio.sync` of one protocol's pulses, which must all start at the same instant."""
+"""This marks the `rtio.sync` of one protocol's pulses, which must all start at the same instant."""
 
 _HIGHEST_HZ = 500e6
-"""Half the fastest clock of an Urukul's DDS. The back end applies each device's own limit."""
+"""This is half the fastest clock of an Urukul's DDS. The back end applies each device's own limit."""
 
 _BOOKKEEPING = ("quantum.alloc", "quantum.dealloc", "quantum.extract", "quantum.insert", "ion.ion", "ion.mode")
 _REMOVED_DIALECTS = ("builtin", *HOST_DIALECTS)
@@ -49,7 +49,7 @@ _REMOVED_DIALECTS = ("builtin", *HOST_DIALECTS)
 
 @dataclass(frozen=True)
 class ConvertIonToRtio(ModulePass):
-    """Before: one `qnode` function of `ion` protocols on `quantum` registers, and one `ion.ion`.
+    """The pass takes one `qnode` function of `ion` protocols on `quantum` registers, and one `ion.ion`.
 
     After: only `@__kernel__`, a copy of that function in `rtio`, `arith` and `scf`, which returns its measured bits.
     Each pulse waits for exactly the earlier work on its protocol's ions; a loop or a branch joins only the ions that
@@ -59,9 +59,9 @@ class ConvertIonToRtio(ModulePass):
     name = "convert-ion-to-rtio"
 
     device_db: str | None = None
-    """A JSON file, which becomes the module's `rtio.config`."""
+    """This names a JSON file, which becomes the module's `rtio.config`."""
     raman_reference: float = 844_472_337e6
-    """In hertz: the light's frequency with the DDS at 0."""
+    """The light has this frequency, in hertz, with the DDS at 0."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_order(qnode_of(op))
@@ -71,7 +71,7 @@ class ConvertIonToRtio(ModulePass):
 
 
 def convert_to_rtio(module: ModuleOp, raman_reference_hz: float) -> func.FuncOp:
-    """Replaces all that the module holds by the kernel function."""
+    """Replace all that the module holds by the kernel function."""
     kernel = _Kernel(raman_reference_hz, qnode_of(module), _Species(module)).function
     module.detach_region(module.body)
     module.add_region(Region(Block([kernel])))
@@ -105,7 +105,7 @@ def _attribute(entry: Any) -> Attribute:
 
 
 class _Species:
-    """The levels and transitions of the module's one `ion.ion`."""
+    """This holds the levels and transitions of the module's one `ion.ion`."""
 
     def __init__(self, module: ModuleOp) -> None:
         found = [op for op in (*module.ops, *qnode_of(module).body.ops) if isinstance(op, ion.IonOp)]
@@ -148,7 +148,7 @@ class _Kernel:
         self._folded: dict[SSAValue, Any] = {}
         self._channels: dict[tuple[str, tuple[int, ...], int], SSAValue] = {}
         self._events: dict[int, SSAValue] = {}
-        """The last event of each ion. Ops stand in an order that their qubits allow, so they wait for no more."""
+        """This is each ion's last event. Ops stand in an order that their qubits allow, so they wait for no more."""
         self._detections: dict[int, tuple[SSAValue, int]] = {}
         for old, new in self._copies.items():
             new.name_hint = old.name_hint
@@ -162,7 +162,7 @@ class _Kernel:
         self.function.location = source.location
 
     def _convert(self, block: Block) -> Sequence[SSAValue]:
-        """Appends the conversion of a block's ops, and gives what the block yields."""
+        """Append the conversion of a block's ops, and return what the block yields."""
         for op in block.ops:
             if isinstance(op, ion.ParallelProtocolOp):
                 self._protocol(op)
@@ -212,7 +212,7 @@ class _Kernel:
         return distinct[0] if len(distinct) == 1 else self._emit(rtio.SyncOp, source, distinct)
 
     def _join_ions(self, source: Operation, ions: Sequence[int]) -> list[SSAValue]:
-        """One event for all of these ions; none for no ions."""
+        """Return one event for all of these ions, or none if there are no ions."""
         return [self._join(source, (self._events[each] for each in ions))] if ions else []
 
     def _channel(self, kind: str, qualifiers: tuple[int, ...], number: int) -> SSAValue:
@@ -300,7 +300,7 @@ class _Kernel:
         self._copies[op.bit] = readout.bit
 
     def _region(self, op: Operation, source: Block | None, target: Block, events: dict[int, SSAValue]) -> Region:
-        """A body or an arm, in which the ions of `events` start from those. It yields their join last."""
+        """Convert a body or an arm, in which the ions of `events` start from those. It yields their join last."""
         outer = self._block, self._events, self._detections
         self._block, self._events, self._detections = target, dict(events), {}
         kept = [self._copy(value) for value in _not_quantum(self._convert(source) if source else ())]

@@ -42,7 +42,7 @@ _GATES = (quantum.CustomOp, quantum.MeasureOp)
 
 @dataclass(frozen=True)
 class GatesToPulses(ModulePass):
-    """Before: one `qnode` function of `quantum` gates. After: each is `ion` protocols, and the species is declared.
+    """The pass turns each `quantum` gate of one `qnode` function into `ion` protocols, and declares the species.
 
     A pulse lasts `(angle mod 4 pi) * 2 * detuning / rabi**2`. An adjoint turns its phase by pi.
     """
@@ -85,10 +85,10 @@ def _phase(radians: float) -> Attribute:
 
 
 def xyx_parts(first_z: float, y: float, last_z: float) -> list[Part]:
-    """RZ, RY, RZ as at most three pulses, where the plain recipe takes seven."""
+    """Return RZ, RY, RZ as at most three pulses, where the plain recipe takes seven."""
     diagonal = cmath.rect(math.cos(y / 2), (first_z + last_z) / 2)
     lower = cmath.rect(math.sin(y / 2), (last_z - first_z) / 2)
-    # The same quaternion with x as its pole.
+    # This is the same quaternion with x as its pole.
     along, across = complex(diagonal.real, -lower.imag), complex(lower.real, diagonal.imag)
     middle = 2 * math.atan2(abs(across), abs(along))
     total = cmath.phase(along) if abs(along) > _NEGLIGIBLE_RAD else cmath.phase(across)
@@ -106,7 +106,7 @@ class _Lowering:
         self._preamble = Preamble(function.body.block)
         self._beam = cache(ion.BeamAttr)
         self._held: dict[SSAValue, SSAValue] = {}
-        """Results of gates that only other gates use, as `ion.qubit`s. They are never cast back."""
+        """Results of gates that only other gates use are held as `ion.qubit`s, and are never cast back."""
         self._casts: dict[SSAValue, int] = {}
         self._source: Operation = function
         if not any(isinstance(op, ion.IonOp) for op in function.body.ops):
@@ -229,7 +229,7 @@ class _Lowering:
         return self._add(arith.MulfOp(wrapped, constant(seconds_per_rad)))[0]
 
     def _raised(self, angle: SSAValue, by: float, lowest: float, below: float) -> SSAValue:
-        """The angle, with `by` added where it lies from `lowest` to `below`."""
+        """Return the angle, with `by` added where it lies from `lowest` to `below`."""
         constant = self._preamble.constant
         (under,) = self._add(arith.CmpfOp(angle, constant(lowest), "olt"))
         (within,) = self._add(arith.CmpfOp(angle, constant(below), "olt"))

@@ -19,7 +19,7 @@ _ACTIONS = (rtio.PulseOp, rtio.DetectOp, rtio.ResetOp)
 def set_aside(
     items: Sequence[Item], shared: set[str], ion_of: Callable[[Operation], Ion]
 ) -> tuple[list[Task], list[Task]]:
-    """Of the tasks with a shared beam: the resets, which the shot's own serves, and the detections, which end it."""
+    """Return the resets with a shared beam, which the shot's own serves, and the detections, which end the shot."""
     resets: list[Task] = []
     detections: dict[int, Task] = {}
     touched: set[int] = set()
@@ -46,7 +46,7 @@ def set_aside(
 
 
 def once_each(plays: Iterable[Play]) -> list[Play]:
-    """Without the copies that several ions ask of one beam."""
+    """Drop the copies that several ions ask of one beam."""
     kept: list[Play] = []
     for play in plays:
         kept += [] if any(replace(play, location=other.location) == other for other in kept) else [play]

@@ -47,7 +47,7 @@ class Conditions:
         return self._any(self._bits(expression))
 
     def _bits(self, expression: tree.Expression) -> list[Truth]:
-        """An unsigned number, its lowest bit first."""
+        """Return an unsigned number's bits, the lowest first."""
         if not self._registers.read_by(expression):
             return self._digits(self._scope.whole(expression))
         if isinstance(expression, tree.Reference):

@@ -16,7 +16,7 @@ from qhil.support.errors import InputError, suggest
 
 
 class Amount(NamedTuple):
-    """A number, times seconds to the power `time`."""
+    """An amount is a number, times seconds to the power `time`."""
 
     number: Number
     time: int = 0
@@ -38,7 +38,7 @@ CONSTANTS: Mapping[str, Amount] = {
 
 
 def _power(base: float, exponent: float) -> float:
-    result = math.pow(base, exponent)  # first, as it overflows where an exact power would take for ever
+    result = math.pow(base, exponent)  # This overflows at once where an exact power would take for ever.
     return int(base**exponent) if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0 else result
 
 
@@ -120,14 +120,14 @@ class QasmNames:
         return step
 
     def typed(self, kind: str, width: tree.Expression | None, value: tree.Expression) -> Amount:
-        """The value of a declaration."""
+        """Return the value of a declaration."""
         if kind in ("duration", "float", "angle"):
             time = int(kind == "duration")
             return Amount(calculate(operator.mul, self.number(value, time), 1.0), time)
         return self.fitted(kind, width, self.whole(value))
 
     def fitted(self, kind: str, width: tree.Expression | None, number: Number) -> Amount:
-        """A whole number as an `int`, a `uint` or a `bool`."""
+        """Return a whole number as an `int`, a `uint` or a `bool`."""
         bits = 1 if kind == "bool" else 64 if width is None else min(max(self.fixed(width), 1), 64)
         lowest = -(2 ** (bits - 1)) if kind == "int" else 0
         if not lowest <= exact(number).minimum <= exact(number).maximum < lowest + 2**bits:

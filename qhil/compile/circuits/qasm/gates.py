@@ -13,7 +13,7 @@ from qhil.model.limits import MAX_NESTING
 from qhil.support.errors import InputError, Location, located, suggest
 
 LIBRARY_FILES = ("qelib1.inc", "stdgates.inc")
-"""Either includes the gates of both. A program may define a gate of its own in place of one."""
+"""Either file includes the gates of both. A program may define a gate of its own in place of one."""
 
 _BUILT_IN = """
 gate U(theta, phi, lam) a { Rot(lam, theta, phi) a; }
@@ -39,7 +39,7 @@ _RENAMED: Mapping[str, str] = {
     "rxx": "MS",
     "rzz": "IsingZZ",
 }
-"""Those that the `quantum` dialect has, with its names for them."""
+"""The `quantum` dialect has these gates under names of its own."""
 
 _DEFINED = """
 gate u3(theta, phi, lam) a { U(theta, phi, lam) a; }
@@ -80,22 +80,22 @@ gate rc3x a, b, c, d {
     h d; _kick c, d; h d; cx a, d; _kick b, d; cx a, d; _kick b, d; h d; _kick c, d; h d;
 }
 """
-"""The others. Names that start with `_` are for the library's own use."""
+"""The other standard gates are defined here. Names that start with `_` are for the library's own use."""
 
 
 @dataclass(frozen=True)
 class Gate:
-    """One of the `quantum` dialect's, or else a `body` of gates with their parameters and their qubits' places."""
+    """A gate is one of the `quantum` dialect's, or a `body` of gates with their parameters and qubits' places."""
 
     parameters: tuple[str, ...]
     qubits: int
     native: str | None = None
     body: tuple[tuple[Gate, tuple[tree.Expression, ...], tuple[int, ...]], ...] = ()
     size: int = 1
-    """Statements, with every definition written out."""
+    """This counts the statements, with every definition written out."""
     depth: int = 0
     standard: str | None = None
-    """The name that the check knows it by. A gate that the program defines has none."""
+    """The check knows the gate by this name. A gate that the program defines has none."""
 
 
 def _native(name: str) -> Gate:
@@ -128,7 +128,7 @@ def library_gates() -> Mapping[str, Gate]:
 
 
 def find_gate(call: tree.Call, known: Mapping[str, Gate]) -> Gate:
-    """The gate of a call that gives it the right number of parameters and qubits."""
+    """Return the gate of a call, which must give it the right number of parameters and qubits."""
     if (gate := known.get(call.name)) is None:
         remedy = 'Add `include "stdgates.inc";`.' if call.name in library_gates() else suggest(call.name, known)
         raise InputError(f"unknown gate '{call.name}'", remedy)

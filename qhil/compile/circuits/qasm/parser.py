@@ -53,7 +53,10 @@ def too_many_statements(location: Location | None = None) -> InputError:
 
 
 def parse_qasm(text: str, locate: Callable[[int], Location]) -> tuple[tuple[tree.Statement, ...], int]:
-    """The statements, and the version: 3 unless the text shows otherwise. `locate` gives the place of a line."""
+    """Return the statements and the version, which is 3 unless the text shows otherwise.
+
+    `locate` gives the place of a line.
+    """
     parser = _Parser(text, locate)
     return parser.program(), parser.version
 
@@ -200,7 +203,7 @@ class _Parser:
 
     def _assignment(self, where: Location, target: tree.Reference) -> tree.Measure:
         if not (self._accept("=") and self._accept("measure")):
-            if target.name.startswith("switch_dummy"):  # how Qiskit begins one
+            if target.name.startswith("switch_dummy"):  # Qiskit begins a `switch` so.
                 raise InputError("'switch' is not supported", _UNSUPPORTED["switch"], where)
             cause = f"an assignment to '{target.name}' is not supported"
             raise InputError(cause, "Only `measure` can set a variable.", where)

@@ -28,7 +28,7 @@ from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError, Location, located
 
 ReadInput = Callable[[str, str], Number]
-"""From an input's name and type to its value, in radians or seconds."""
+"""This takes an input's name and type, and gives its value in radians or seconds."""
 
 
 def build_qasm(
@@ -49,7 +49,7 @@ def build_qasm(
 
 
 class _Inputs(dict[str, Amount]):
-    """Reads an input at its first use, so that an axis that nothing follows is noticed."""
+    """An input is read at its first use, so that an axis that nothing follows is noticed."""
 
     def __init__(self, read: Callable[[tree.Declare], Amount]) -> None:
         self.declared: dict[str, tree.Declare] = {}
@@ -266,7 +266,7 @@ class _Program:
 
 
 class _Counter(_Program):
-    """Goes through a program as `_Program` does, but builds no gate, which is many times faster."""
+    """This goes through a program as `_Program` does, but builds no gate, which is many times faster."""
 
     def __init__(
         self, version: int, location: Location, read_input: ReadInput, qubits: int, platform: Platform

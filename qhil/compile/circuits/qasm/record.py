@@ -33,7 +33,7 @@ class Recorder:
         return Operation("ne", (number, 0))
 
     def _unsigned(self, expression: tree.Expression) -> tuple[Expression, int]:
-        """A number, and its width in bits."""
+        """Return a number, and its width in bits."""
         if not self._registers.read_by(expression):
             number = self._scope.whole(expression)
             return number, max(1, int(number.maximum if isinstance(number, Value) else number).bit_length())

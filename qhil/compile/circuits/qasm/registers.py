@@ -46,7 +46,7 @@ class Registers:
         return name in self._locations
 
     def read_by(self, expression: tree.Expression) -> bool:
-        """Whether an expression reads any bit."""
+        """Say whether an expression reads any bit."""
         if isinstance(expression, tree.Apply):
             return any(map(self.read_by, expression.operands))
         return isinstance(expression, tree.Reference) and expression.name in self._declared["bit"]

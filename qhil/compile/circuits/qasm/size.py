@@ -13,11 +13,11 @@ _TRANSMON_STEPS = {"RX": 1, "RY": 1, "CZ": 1}
 
 
 class LeastSteps:
-    """A bound from below on the steps of a shot. It counts the pulses that a gate plays whatever its angles are."""
+    """This bounds a shot's steps from below. It counts the pulses that a gate plays whatever its angles are."""
 
     def __init__(self, platform: Platform) -> None:
         self.turns = 1
-        """The turns of all the loops around the statement in hand."""
+        """The loops around the statement in hand make this many turns in all."""
         self._platform: Platform = platform
         self._total = 0
         self._known: dict[int, int] = {}

@@ -33,7 +33,7 @@ class Reference(NamedTuple):
 
 
 class Apply(NamedTuple):
-    """An operator, a function or a cast. A leading minus is `neg`, and a power is `**` in either version."""
+    """This applies an operator, a function or a cast. A leading minus is `neg`, and a power is always `**`."""
 
     function: str
     operands: tuple[Expression, ...]
@@ -59,7 +59,7 @@ class Declare(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A gate, or `reset`, `barrier` or `delay`."""
+    """This calls a gate, or `reset`, `barrier` or `delay`."""
 
     location: Location
     name: str

@@ -23,7 +23,7 @@ from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, Condition, comparisons
 
 _MOST_STATES = 6
-"""A condition on more is left as it is: its sum could have twice as many terms for each."""
+"""A condition on more states is left as it is: its sum could have twice as many terms for each."""
 _MOST_ENTANGLED = 4
 
 
@@ -52,7 +52,7 @@ def _guarded(played: Sequence[Played], guard: Bit) -> Iterator[tuple[Bit, Native
 
 
 def _flat(played: Sequence[Played], guard: Bit, lone: set[Truth]) -> list[Played]:
-    """Each run of gates under the whole of its condition. `lone` are the patterns that are alone on their qubits."""
+    """Put each run of gates under its whole condition. `lone` are the patterns that are alone on their qubits."""
     made: list[Played] = []
     for is_gate, run in groupby(played, lambda item: isinstance(item, Native)):
         if is_gate:
@@ -111,7 +111,7 @@ def _inverse(gate: Native) -> Native:
 
 
 def _sum(guard: Bit, lone: set[Truth]) -> list[tuple[Bit, int]]:
-    """Tests, whose weights add up to 1 where the guard holds and to 0 elsewhere."""
+    """Return tests whose weights add up to 1 where the guard holds, and to 0 elsewhere."""
     if (truth := _truth(guard)) is None:
         return [(guard, 1)]
     if not truth.results:
@@ -123,7 +123,7 @@ def _sum(guard: Bit, lone: set[Truth]) -> list[tuple[Bit, int]]:
 
 
 def _polynomial(truth: Truth, state: int) -> list[tuple[Bit, int]]:
-    """By inclusion and exclusion, over tests of whether some results are all in `state`."""
+    """Expand the truth by inclusion and exclusion, over tests of whether some results are all in `state`."""
     weights: dict[tuple[int, ...], int] = {}
     for chosen in product((0, 1), repeat=len(truth.results)):
         holds = tuple(state if bit else 1 - state for bit in chosen) in truth.rows
@@ -149,7 +149,7 @@ def _is_parity(truth: Truth) -> bool:
 
 
 def _pattern(truth: Truth) -> Truth | None:
-    """Of a test for or against one row: that row and its opposite, which take the same states inverted."""
+    """For a test for or against one row, return that row and its opposite, which take the same states inverted."""
     others = frozenset(product((0, 1), repeat=len(truth.results))) - truth.rows
     row, *more = min(truth.rows, others, key=len)
     return None if more else Truth(truth.results, frozenset((row, tuple(1 - state for state in row))))

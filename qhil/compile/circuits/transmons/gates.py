@@ -20,7 +20,7 @@ from qhil.model.steps import AtLeast, comparisons
 from qhil.support.errors import InputError
 
 EXCITED = Value(1)
-"""The threshold that a measured state is compared with."""
+"""A measured state is compared with this threshold."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ def _is_reset(op: Operation) -> bool:
 class Decomposer:
     def __init__(self, qubits: QubitMap, bench_qubits: int) -> None:
         self.tested: set[str] = set()
-        """The results that a condition reads."""
+        """A condition reads these results."""
         self._qubits = qubits
         self._bench_qubits = bench_qubits
         self._untouched = set(range(bench_qubits))
@@ -108,7 +108,7 @@ class Decomposer:
                 played.append(Native(part.gate, [qubits[place] for place in part.qubits], op, angle))
 
     def _reset(self, op: Operation, qubits: Sequence[int], played: list[Played]) -> None:
-        """A measurement just before it serves."""
+        """A reset needs no measurement of its own if one comes just before it."""
         if qubits[0] in self._untouched:
             return
         last = played[-1] if played else None

@@ -36,7 +36,7 @@ from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
 _QUARTER, _HALF = Fraction(1, 4), Fraction(1, 2)
 _STEPS_PER_TURN = 2**36
-"""Finer than any instrument's phase, and coarse enough that the float nearest to pi is half a turn."""
+"""This is finer than any instrument's phase, and coarse enough that the float nearest to pi is half a turn."""
 
 _FEEDBACK_NS = hardware.FEEDBACK_LATENCY_NS + 2 * MIN_DURATION_NS
 """Each arm of a branch takes an instruction to set its condition."""
@@ -67,7 +67,7 @@ def schedule_transmons(
 
 
 def _sent_unread(shot: steps.Steps, channels: Mapping[str, Channel]) -> set[str]:
-    """The results of each module that may lack a sequencer for every state that an `if` reads.
+    """Return the results of each module that may lack a sequencer for every state that an `if` reads.
 
     A channel's measurements then share one, and the trigger network carries them all.
     """
@@ -163,7 +163,7 @@ class _Scheduler:
             self._cz[frozenset(pair)] = _Cz(pulses, turns)
         self._skew_ns = max(channel.latency_ns for channel in self._channels.values())
         self._frames = [ZERO] * len(self._qubits)
-        """What the Z rotations so far add to each qubit's pulses, besides the `shift_phase` steps."""
+        """The Z rotations so far add this to each qubit's pulses, besides the `shift_phase` steps."""
         self._describe_point = request.scope.describe_point
         self._joiner = joiner
         self._begin_stretch()
@@ -172,11 +172,11 @@ class _Scheduler:
         self._lanes = Lanes()
         self._free: dict[int, Time] = {}
         self._since: dict[int, Time] = {}
-        """The end of the last pulse that each qubit waits for."""
+        """The last pulse that each qubit waits for ends at this time."""
         self._delayed: dict[int, Delay] = {}
-        """The delay that each qubit is in, after a pulse."""
+        """Each of these qubits is in a delay that follows a pulse."""
         self._sent: Time | None = None
-        """When the last result of this stretch went on the trigger network."""
+        """The last result of this basic block went on the trigger network at this time."""
         self._sender = -1
 
     def shot(self, played: Sequence[Played], location: Location) -> steps.Steps:
@@ -193,14 +193,14 @@ class _Scheduler:
         return self._joiner.join([*blocks, self._end_stretch(location)])
 
     def _end_stretch(self, location: Location) -> Block:
-        """It lasts until its results have arrived, so any later step may depend on them."""
+        """A basic block lasts until its results have arrived, so any later step may depend on them."""
         arrived = 0 if self._sent is None else plus(self._sent, _FEEDBACK_NS + self._skew_ns)
         block = self._lanes.block(location, self._joiner.is_open, 0, arrived)
         self._begin_stretch()
         return block
 
     def _inner(self, played: Sequence[Played], location: Location) -> tuple[Block, steps.Steps]:
-        """A body or an arm. Its Z rotations outlast it only if it is played, so it ends by shifting the phases."""
+        """The Z rotations of a body or an arm outlast it only if it is played, so it ends by shifting the phases."""
         before = list(self._frames)
         block = self._block(played, location)
         shifts = [_wrapped(after - start) for after, start in zip(self._frames, before, strict=True)]

@@ -23,7 +23,7 @@ _REGISTER_NUMBERS = {f"R{number}": number for number in range(REGISTERS)}
 
 @irdl_attr_definition
 class RegisterType(Data[int | None], TypeAttribute):
-    """32 signless bits: `!q1.reg<R5>`, or `!q1.reg` before allocation."""
+    """A register has 32 signless bits. It is written `!q1.reg<R5>`, or `!q1.reg` before allocation."""
 
     name = "q1.reg"
 
@@ -48,7 +48,7 @@ REGISTER_TYPES = tuple(RegisterType(number) for number in range(REGISTERS))
 
 
 class Immediate(Data[int]):
-    """An operand that is written into the instruction. Each kind has its range."""
+    """An immediate is an operand that is written into the instruction. Each kind has its range."""
 
     lowest: ClassVar[int]
     highest: ClassVar[int]
@@ -104,7 +104,7 @@ class LabelAttr(Data[str]):
 
 @irdl_attr_definition
 class ProvenanceAttr(ParametrizedAttribute):
-    """QAT's note on where an instruction came from. It is kept, and has no effect."""
+    """QAT notes here where an instruction came from. The note is kept, and has no effect."""
 
     name = "q1.provenance_info"
 

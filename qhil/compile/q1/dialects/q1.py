@@ -30,7 +30,7 @@ from qhil.compile.q1.dialects.attributes import (
 )
 from qhil.targets.qblox.q1_isa import FLAG_JUMPS
 
-# Mnemonics, then their forms. R is a register that is read, W one that is written, and @ a label or an address.
+# Forms follow their mnemonics. R is a register that is read, W one that is written, and @ a label or an address.
 _TABLE = (
     ("nop illegal reset_ph", ""),
     ("stop", " | si32 | R"),
@@ -65,28 +65,28 @@ _ALSO_ACCEPTED: dict[str, type[Attribute]] = {"ui14": LabelAttr, "ui15": IMMEDIA
 _REMARKS = frozenset({"comment", "debug_info"})
 
 Argument = SSAValue | int | str
-"""A register's value, an immediate, or the name of a label."""
+"""An argument is a register's value, an immediate, or the name of a label."""
 
 
 @dataclass(frozen=True)
 class Form:
     mnemonic: str
     slots: tuple[str, ...]
-    """In the order of the assembly line: `R`, `W`, or the name of the property that holds an immediate."""
+    """Each slot of the assembly line, in order, is `R`, `W`, or the name of the property that holds an immediate."""
     immediates: dict[str, str]
-    """The kind of each property."""
+    """This gives the kind of immediate that each property holds."""
     pattern: str
-    """`R` for each register and `I` for each immediate, as `targets.q1_isa` has it."""
+    """The pattern has `R` for each register and `I` for each immediate, as in `targets.qblox.q1_isa`."""
     jumps: bool
 
     @cached_property
     def arity(self) -> tuple[int, int]:
-        """How many registers it reads, and how many it writes."""
+        """Return how many registers the instruction reads, and how many it writes."""
         return self.slots.count("R"), self.slots.count("W")
 
 
 class Q1Op(QuickOp):
-    """Written as the generic form is, without the quotes."""
+    """Such an op is written as the generic form is, without the quotes."""
 
     traits = traits_def()
 
@@ -130,7 +130,7 @@ class Instruction(Q1Op):
     form: ClassVar[Form]
 
     def arguments(self) -> list[Argument]:
-        """What the instruction takes, in the order of its assembly line, without the registers that it writes."""
+        """Return the operands in the order of the assembly line, without the registers that are written."""
         operands = iter(operands_of(self))
         return [
             next(operands) if slot == "R" else cast("Immediate | LabelAttr", self.properties[slot]).data
@@ -139,7 +139,7 @@ class Instruction(Q1Op):
         ]
 
     def reads(self) -> list[int]:
-        """The registers read. `loop` has its counter as a result only, and reads it too."""
+        """Return the registers that are read. `loop` has its counter as a result only, and reads it too."""
         values = (*self.operands, *self.results) if self.form.mnemonic == "loop" else self.operands
         return [register_of(value) for value in values]
 
@@ -147,7 +147,7 @@ class Instruction(Q1Op):
         return [register_of(value) for value in self.results]
 
     def target(self) -> str:
-        """The label that a jump goes to. Other targets are refused, as passes move instructions to new addresses."""
+        """Return the label that a jump goes to. An address is refused, as passes move instructions."""
         target = self.arguments()[-1]
         if not isinstance(target, str):
             raise refusal(
@@ -201,7 +201,7 @@ _INSTRUCTIONS = dict(_definitions())
 
 
 def select(mnemonic: str, arguments: Sequence[Argument]) -> tuple[type[Instruction], dict[str, Attribute]]:
-    """The op that takes these arguments, and its properties. An immediate out of range is a `VerifyException`."""
+    """Return the op for these arguments, and its properties. An immediate out of range is a `VerifyException`."""
     registers = tuple(isinstance(argument, SSAValue) for argument in arguments)
     if (kind := _INSTRUCTIONS.get((mnemonic, registers))) is None:
         shape = ", ".join("register" if register else "immediate" for register in registers)
@@ -216,7 +216,7 @@ def select(mnemonic: str, arguments: Sequence[Argument]) -> tuple[type[Instructi
 def instruction(
     mnemonic: str, *arguments: Argument, into: Attribute | None = None, at: LocationAttr | None = None
 ) -> Instruction:
-    """A new instruction, which writes the register `into`, if any."""
+    """Return a new instruction, which writes the register `into`, if any."""
     kind, properties = select(mnemonic, arguments)
     return kind.create(
         operands=[argument for argument in arguments if isinstance(argument, SSAValue)],

@@ -71,7 +71,7 @@ def predicate_of(op: Operation) -> str:
 
 
 def const_evaluate(predicate: str, left: int, right: int = 0) -> bool:
-    """Whether a predicate holds for registers with these bits."""
+    """Say whether a predicate holds for registers with these bits."""
     predicate = _AGAINST_ZERO.get(predicate, predicate)
     bias = SIGN_BIT if predicate.startswith("s") else 0
     return bool(getattr(operator, predicate[-2:])((left & WORD_MASK) ^ bias, (right & WORD_MASK) ^ bias))
@@ -192,14 +192,14 @@ class JumpOp(Branch):
 
 
 class LoopBranchOp(Branch):
-    """Takes 1 from its counter, in place, and follows the first edge unless that leaves 0."""
+    """This takes 1 from its counter, in place, and follows the first edge unless that leaves 0."""
 
     name = "q1_cf.loop_branch"
     tested = 1
 
 
 class PredicateBranch(Branch):
-    """Follows the first edge when its predicate holds."""
+    """This follows the first edge when its predicate holds."""
 
     def compared(self) -> list[SSAValue | int]:
         registers: list[SSAValue | int] = [*tuple(self.operands)[: self.tested]]
@@ -226,7 +226,7 @@ class BinaryBranchOp(PredicateBranch):
 
 
 class ImmediateBranchOp(PredicateBranch):
-    """Compares with a constant, which needs no register and is far cheaper on ISA 1. QAT has no such op."""
+    """This compares with a constant, which needs no register and is far cheaper on ISA 1. QAT has no such op."""
 
     name = "q1_cf.immediate_predicate_branch"
     tested = 1
@@ -234,7 +234,7 @@ class ImmediateBranchOp(PredicateBranch):
 
 
 def branch_kind(op: Operation, tested: int) -> type[PredicateBranch]:
-    """The branch that tests so many registers in the way that an op's properties say."""
+    """Return the branch that tests so many registers in the way that an op's properties say."""
     if "imm" in op.properties:
         return ImmediateBranchOp
     return UnaryBranchOp if tested == 1 else BinaryBranchOp

@@ -16,7 +16,7 @@ from qhil.compile.q1.dialects.q1_cf import branch_kind
 
 
 class YieldOp(Q1Op):
-    """Ends a region, with the values for the next turn of a loop, or for the results."""
+    """This ends a region, with the values for the next turn of a loop, or for the results."""
 
     name = "q1_scf.yield"
     traits = traits_def(IsTerminator())
@@ -27,7 +27,7 @@ class YieldOp(Q1Op):
 
 
 class RepeatOp(QuickOp):
-    """Runs its body as often as its first operand says, unsigned, which may be never.
+    """The body runs as often as the first operand says, unsigned, which may be never.
 
     The other operands are the first values of the body's arguments, and the results are their last.
     """
@@ -42,7 +42,7 @@ class RepeatOp(QuickOp):
 
 
 class IfOp(QuickOp):
-    """Runs its first region when its predicate holds, else its second. It compares as the branches of `q1_cf` do."""
+    """The first region runs if the predicate holds, and else the second. It compares as `q1_cf`'s branches do."""
 
     name = "q1_scf.if"
     traits = traits_def()

@@ -68,7 +68,7 @@ class SequenceOp(Operation):
         return entry is not self.body.last_block or (entry is not None and entry.first_use is not None)
 
     def verify(self, verify_nested_ops: bool = True) -> None:
-        """Stands in for xDSL's walk, which counts a region's blocks once for each block."""
+        """This stands in for xDSL's walk, which counts a region's blocks once for each block."""
         if len(self.regions) != 1 or self.body.first_block is None or self.operands or self.results:
             raise refusal(self, "a sequence takes one region that is not empty, and has no operands or results")
         if verify_nested_ops:

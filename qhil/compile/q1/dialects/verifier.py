@@ -24,7 +24,7 @@ def successors(block: Block) -> Sequence[Block]:
 
 
 def reverse_postorder(entry: Block) -> list[Block]:
-    """The blocks that the entry reaches, each after a predecessor of its own."""
+    """Return the blocks that the entry reaches, each after a predecessor of its own."""
     order, seen, path = [], {entry}, [(entry, iter(successors(entry)))]
     while path:
         block, remaining = path[-1]
@@ -75,11 +75,11 @@ def _verify_types(values: Iterable[SSAValue], op: Operation) -> None:
 
 
 def _dominator_tree(entry: Block) -> dict[Block, list[Block]]:
-    """The children of each reachable block, by the iteration of Cooper, Harvey and Kennedy."""
+    """Return the children of each reachable block, by the iteration of Cooper, Harvey and Kennedy."""
     order = reverse_postorder(entry)
     number = {block: index for index, block in enumerate(order)}
     predecessors: list[list[int]] = [[] for _ in order]
-    # Latest first: a block that many others leave to then costs one walk up the tree in all.
+    # The latest goes first, so a block that many others leave to costs one walk up the tree in all.
     for block in reversed(order):
         for successor in successors(block):
             predecessors[number[successor]].append(number[block])
@@ -112,7 +112,7 @@ def _verify_definitions(children: Mapping[Block, list[Block]], entry: Block) -> 
 
 
 def _define_block(block: Block, defined: set[SSAValue]) -> list[SSAValue]:
-    """Adds the block's values to those that are defined, and returns them."""
+    """Add the block's values to those that are defined, and return them."""
     own: list[SSAValue] = list(block.args)
     defined.update(own)
     for op in ops_of(block):

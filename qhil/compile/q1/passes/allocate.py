@@ -22,7 +22,7 @@ from qhil.targets.qblox.q1_isa import REGISTERS
 
 @dataclass(frozen=True)
 class AllocateQ1RegistersPass(ModulePass):
-    """Before: one structured block with no register named. After: each value has a register to itself while it is
+    """The pass takes one structured block with no register named. It gives each value a register to itself while it is
     needed, and whatever is handed to a loop or yielded is already in the register that receives it.
 
     Moves are added where that takes a copy. Q1 has no memory to spill to, so more than 64 live values are refused.
@@ -56,11 +56,11 @@ def allocate_registers(sequence: SequenceOp) -> None:
 
 
 _Moment = Operation | Block
-"""When an op reads its operands; or, for the body of a loop, when the loop is left."""
+"""An op stands for the moment that it reads its operands, and a loop's body for the moment that the loop is left."""
 
 
 def _last_needs(entry: Block) -> dict[SSAValue, _Moment]:
-    """When each value is last needed. One that a loop reads from outside is needed until that loop is left."""
+    """Return when each value is last needed. One that a loop reads from outside is needed until the loop is left."""
     last: dict[SSAValue, _Moment] = {}
     depth: dict[SSAValue, int] = {}
 
@@ -79,7 +79,7 @@ def _last_needs(entry: Block) -> dict[SSAValue, _Moment]:
 
 
 class _LinearScan:
-    """One walk in program order. A loop or an `if` reserves a register for each value that it hands on."""
+    """The scan is one walk in program order. A loop or an `if` reserves a register for each value that it hands on."""
 
     def __init__(self, last_need: Mapping[SSAValue, _Moment]) -> None:
         self.register: dict[SSAValue, int] = {}
@@ -134,7 +134,7 @@ class _LinearScan:
         self._hand_on(yield_of(block), slots)
 
     def _hand_on(self, op: YieldOp, slots: Sequence[int]) -> None:
-        """Moves the yielded values to their slots as if all at once: none is written while it is still to be read."""
+        """Move the yielded values to their slots as if all at once: none is written while it is still to be read."""
         pending = {index: value for index, value in enumerate(op.operands) if self.register[value] != slots[index]}
         while pending:
             needed = {self.register[value] for value in pending.values()}

@@ -15,7 +15,7 @@ from qhil.compile.q1.dialects.q1_cf import JumpOp, LoopBranchOp, PredicateBranch
 from qhil.compile.q1.dialects.verifier import successors
 
 _Constants = Mapping[int, int]
-"""The bits of each register that holds the same constant on every path."""
+"""This gives the bits of each register that holds the same constant on every path."""
 
 
 def fold_and_prune(body: Region) -> None:
@@ -32,7 +32,7 @@ def fold_and_prune(body: Region) -> None:
 
 
 def _decide_branches(entry: Block) -> dict[Block, int | None]:
-    """For each block that can be reached, the only edge that it can take, if it has a choice and constants make it.
+    """Return each block that can be reached, with the one edge that it takes if constants make its choice.
 
     What registers hold is followed along the edges, because a `move`'s value may be gone by the time it is tested:
     a loop counts down in place. A block is visited again only when it loses one of its at most 64 constants.

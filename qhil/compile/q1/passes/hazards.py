@@ -15,7 +15,7 @@ from qhil.compile.q1.passes.flat import flat_block
 
 @dataclass(frozen=True)
 class PadQ1HazardsPass(ModulePass):
-    """Before: flat. After: on no path is a register read right after its write, and each added `nop` is needed."""
+    """The pass adds only the `nop`s that a flat program needs, so no path reads a register right after its write."""
 
     name = "pad-q1-hazards"
 
@@ -26,7 +26,7 @@ class PadQ1HazardsPass(ModulePass):
 
 def pad_hazards(sequence: SequenceOp) -> None:
     block = flat_block(sequence)
-    # Taken jumps first: a `nop` after a label also serves the instruction that falls through to it.
+    # Taken jumps come first, as a `nop` after a label also serves the instruction that falls through to it.
     _pad_loop_targets(block)
     previous: Instruction | None = None
     for op in ops_of(block):

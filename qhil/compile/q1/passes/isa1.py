@@ -35,7 +35,7 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "
 
 @dataclass(frozen=True)
 class RewriteQ1ForIsa1Pass(ModulePass):
-    """Before: flat, with ISA 2's meaning. After: the same behaviour from ISA 1's instructions, to be run only there.
+    """The pass takes a flat program with ISA 2's meaning, and gives one that does the same on ISA 1, and only there.
 
     Comparisons and signed shifts borrow up to three registers that the program does not use.
     """
@@ -72,7 +72,7 @@ class _Isa1Rewriter:
         self._op: Operation = sequence
 
     def rewrite(self, op: Instruction) -> list[Instruction] | None:
-        """What stands in for the op, or None if it stays. A comparison takes the jumps after it along."""
+        """Return what stands in for the op, or None if it stays. A comparison takes the jumps after it along."""
         mnemonic = op.form.mnemonic
         self._written, self._op = [], op
         if mnemonic in ("cmp", "test"):

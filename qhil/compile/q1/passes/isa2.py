@@ -18,7 +18,7 @@ from qhil.compile.q1.passes.flat import flat_block
 
 @dataclass(frozen=True)
 class RewriteQ1ForIsa2Pass(ModulePass):
-    """Before: flat. After: the assembler has nothing to expand or to warn of, and each instruction is one word."""
+    """The pass leaves the assembler nothing to expand or warn of in a flat program, so each instruction is one word."""
 
     name = "rewrite-q1-for-isa2"
 

@@ -29,7 +29,7 @@ _JUMPS = {
 
 @dataclass(frozen=True)
 class LineariseQ1CfToQ1Pass(ModulePass):
-    """Before: a `q1_cf` graph, with registers allocated. After: one block of `q1` ops that ends in its only halt.
+    """The pass turns an allocated `q1_cf` graph into one block of `q1` ops that ends in its only halt.
 
     Branches that constants decide are folded and dead blocks pruned. Blocks keep their order, but for the last one that
     halts, which goes to the end. Block arguments are erased, as the registers carry their values. Terminators become
@@ -67,7 +67,7 @@ def linearise(sequence: SequenceOp) -> None:
 
 
 def _erase_arguments(blocks: Sequence[Block]) -> None:
-    """Renames each argument to the value that the nearest earlier predecessor forwards, which shares its register."""
+    """Rename each argument to the value that the nearest earlier predecessor forwards, which shares its register."""
     forwarded: dict[Block, Sequence[SSAValue]] = {}
     renamed: dict[SSAValue, SSAValue] = {}
     position = {block: index for index, block in enumerate(blocks)}
@@ -158,7 +158,7 @@ def _jumps(branch: Branch, targets: Sequence[str]) -> Iterator[Instruction]:
 
 
 def _tidy(stream: Sequence[Operation]) -> list[Operation]:
-    """Drops each `jmp` to the next instruction, then each label that no jump goes to."""
+    """Drop each `jmp` to the next instruction, and then each label that no jump goes to."""
     kept: list[Operation] = []
     labels_here: set[str] = set()
     targets: set[str] = set()

@@ -34,7 +34,7 @@ _NEGATED = {**dict(_OPPOSITES), **{second: first for first, second in _OPPOSITES
 
 @dataclass(frozen=True)
 class LowerQ1ScfToQ1CfPass(ModulePass):
-    """Before: structured, with registers allocated. After: a `q1_cf` graph with its blocks in the order of the source.
+    """The pass turns an allocated, structured program into a `q1_cf` graph, with its blocks in the source's order.
 
     Every loop is skipped when its count is 0. Linearisation folds that test away where the count is a constant.
     """
@@ -47,7 +47,7 @@ class LowerQ1ScfToQ1CfPass(ModulePass):
 
 
 def lower_structure(sequence: SequenceOp) -> None:
-    # From the back and from the inside, so that each op is moved to a new block at most once.
+    # It works from the back and from the inside, so that each op is moved to a new block at most once.
     structured = [op for op in reversed(walk(sequence)) if isinstance(op, (RepeatOp, IfOp))]
     for op in structured:
         before = cast(Block, op.parent)
@@ -57,9 +57,9 @@ def lower_structure(sequence: SequenceOp) -> None:
 
 
 def _split_after(op: Operation) -> Block:
-    """A new block for what follows the op, whose arguments stand in for its results."""
+    """Return a new block for what follows the op, whose arguments stand in for its results."""
     before, after = cast(Block, op.parent), Block(arg_types=op.result_types)
-    # Not `split_before`, which counts the blocks in front.
+    # `split_before` is slow, as it counts the blocks in front.
     cast(Region, before.parent).insert_block_after(after, before)
     while op.next_op is not None:
         after.add_op(before.detach_op(op.next_op))
