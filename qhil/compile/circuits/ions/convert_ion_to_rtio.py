@@ -51,7 +51,7 @@ _REMOVED_DIALECTS = ("builtin", *HOST_DIALECTS)
 class ConvertIonToRtio(ModulePass):
     """The pass takes one `qnode` function of `ion` protocols on `quantum` registers, and one `ion.ion`.
 
-    After: only `@__kernel__`, a copy of that function in `rtio`, `arith` and `scf`, which returns its measured bits.
+    It leaves only `@__kernel__`, a copy of that function in `rtio`, `arith` and `scf`, which returns its measured bits.
     Each pulse waits for exactly the earlier work on its protocol's ions; a loop or a branch joins only the ions that
     it acts on. Tone `k` of ion `i` is channel `2 * i + k`. It takes one forward walk.
     """
