@@ -37,9 +37,9 @@ class Prepared:
 
 def read_circuit(request: CircuitRequest) -> CircuitShot:
     # Imported here so that an experiment with no circuit does not wait for xDSL.
-    from qhil.compile.circuits import reading
+    from qhil.compile.circuits import pipeline
 
-    return reading.read_circuit(request)
+    return pipeline.read_circuit(request)
 
 
 def load(

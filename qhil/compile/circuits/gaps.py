@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from qhil.compile.circuits.partial_evaluation import Branch, Loop
 from qhil.compile.circuits.times import Time, as_time, as_value, earlier, later, minus, most, picked, plus, wait
-from qhil.compile.circuits.unfolding import Branch, Loop
 from qhil.model import steps
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value

@@ -19,7 +19,7 @@ from qhil.support.errors import suggest
 Platform = Literal["ions", "transmons"]
 
 
-class Part(NamedTuple):
+class SubGate(NamedTuple):
     """It acts on some of the whole gate's qubits, by their places. Its angle is `angle`, or the whole's `parameter`."""
 
     gate: str
@@ -43,28 +43,28 @@ SIGNATURES: Mapping[str, tuple[int, int]] = {
 _FIRST, _SECOND, _BOTH = (0,), (1,), (0, 1)
 
 
-def _quarter(gate: str, qubits: tuple[int, ...] = _FIRST, inverse: bool = False) -> Part:
-    return Part(gate, qubits, pi / 2, inverse=inverse)
+def _quarter(gate: str, qubits: tuple[int, ...] = _FIRST, inverse: bool = False) -> SubGate:
+    return SubGate(gate, qubits, pi / 2, inverse=inverse)
 
 
-_COMMON: Mapping[str, tuple[Part, ...]] = {
+_COMMON: Mapping[str, tuple[SubGate, ...]] = {
     "Identity": (),
-    "PauliX": (Part("RX", angle=pi),),
-    "PauliY": (Part("RY", angle=pi),),
+    "PauliX": (SubGate("RX", angle=pi),),
+    "PauliY": (SubGate("RY", angle=pi),),
     "S": (_quarter("RZ"),),
-    "T": (Part("RZ", angle=pi / 4),),
+    "T": (SubGate("RZ", angle=pi / 4),),
     "SX": (_quarter("RX"),),
-    "PhaseShift": (Part("RZ", parameter=0),),
-    "Rot": (Part("RZ", parameter=0), Part("RY", parameter=1), Part("RZ", parameter=2)),
-    "IsingXX": (Part("MS", _BOTH, parameter=0),),
-    "SWAP": (Part("CNOT", _BOTH), Part("CNOT", (1, 0)), Part("CNOT", _BOTH)),
+    "PhaseShift": (SubGate("RZ", parameter=0),),
+    "Rot": (SubGate("RZ", parameter=0), SubGate("RY", parameter=1), SubGate("RZ", parameter=2)),
+    "IsingXX": (SubGate("MS", _BOTH, parameter=0),),
+    "SWAP": (SubGate("CNOT", _BOTH), SubGate("CNOT", (1, 0)), SubGate("CNOT", _BOTH)),
 }
-_RECIPES: Mapping[Platform, Mapping[str, tuple[Part, ...]]] = {
+_RECIPES: Mapping[Platform, Mapping[str, tuple[SubGate, ...]]] = {
     "ions": {
         **_COMMON,
-        "RZ": (_quarter("RX", inverse=True), Part("RY", parameter=0), _quarter("RX")),
-        "PauliZ": (Part("RX", angle=pi), Part("RY", angle=pi)),
-        "Hadamard": (_quarter("RY"), Part("RX", angle=pi)),
+        "RZ": (_quarter("RX", inverse=True), SubGate("RY", parameter=0), _quarter("RX")),
+        "PauliZ": (SubGate("RX", angle=pi), SubGate("RY", angle=pi)),
+        "Hadamard": (_quarter("RY"), SubGate("RX", angle=pi)),
         "CNOT": (
             _quarter("RY"),
             _quarter("MS", _BOTH),
@@ -72,32 +72,32 @@ _RECIPES: Mapping[Platform, Mapping[str, tuple[Part, ...]]] = {
             _quarter("RX", _SECOND, inverse=True),
             _quarter("RY", inverse=True),
         ),
-        "CZ": (_quarter("RY", _SECOND), Part("CNOT", _BOTH), _quarter("RY", _SECOND, inverse=True)),
+        "CZ": (_quarter("RY", _SECOND), SubGate("CNOT", _BOTH), _quarter("RY", _SECOND, inverse=True)),
         "IsingZZ": (
             _quarter("RY"),
             _quarter("RY", _SECOND),
-            Part("MS", _BOTH, parameter=0),
+            SubGate("MS", _BOTH, parameter=0),
             _quarter("RY", inverse=True),
             _quarter("RY", _SECOND, inverse=True),
         ),
     },
     "transmons": {
         **_COMMON,
-        "PauliZ": (Part("RZ", angle=pi),),
-        "Hadamard": (Part("RZ", angle=pi), _quarter("RY")),
-        "CNOT": (_quarter("RY", _SECOND, inverse=True), Part("CZ", _BOTH), _quarter("RY", _SECOND)),
-        "MS": (Part("CNOT", _BOTH), Part("RX", parameter=0), Part("CNOT", _BOTH)),
-        "IsingZZ": (Part("CNOT", _BOTH), Part("RZ", _SECOND, parameter=0), Part("CNOT", _BOTH)),
+        "PauliZ": (SubGate("RZ", angle=pi),),
+        "Hadamard": (SubGate("RZ", angle=pi), _quarter("RY")),
+        "CNOT": (_quarter("RY", _SECOND, inverse=True), SubGate("CZ", _BOTH), _quarter("RY", _SECOND)),
+        "MS": (SubGate("CNOT", _BOTH), SubGate("RX", parameter=0), SubGate("CNOT", _BOTH)),
+        "IsingZZ": (SubGate("CNOT", _BOTH), SubGate("RZ", _SECOND, parameter=0), SubGate("CNOT", _BOTH)),
     },
 }
 
 
 @cache
-def native_parts(gate: str, inverse: bool, platform: Platform) -> tuple[Part, ...]:
+def native_parts(gate: str, inverse: bool, platform: Platform) -> tuple[SubGate, ...]:
     """Decompose a gate, in playing order, into RX, RY and MS on ions, or RX, RY, RZ and CZ on transmons."""
     if gate not in _RECIPES[platform]:
         parameters, qubits = SIGNATURES[gate]
-        return (Part(gate, tuple(range(qubits)), parameter=0 if parameters else None, inverse=inverse),)
+        return (SubGate(gate, tuple(range(qubits)), parameter=0 if parameters else None, inverse=inverse),)
     recipe = _RECIPES[platform][gate]
     return tuple(
         _within(outer, inner)
@@ -106,10 +106,10 @@ def native_parts(gate: str, inverse: bool, platform: Platform) -> tuple[Part, ..
     )
 
 
-def _within(outer: Part, inner: Part) -> Part:
+def _within(outer: SubGate, inner: SubGate) -> SubGate:
     angle_from = inner if inner.parameter is None else outer
     qubits = tuple(outer.qubits[place] for place in inner.qubits)
-    return Part(inner.gate, qubits, angle_from.angle, angle_from.parameter, inner.inverse)
+    return SubGate(inner.gate, qubits, angle_from.angle, angle_from.parameter, inner.inverse)
 
 
 def read_gate(op: CustomOp) -> tuple[str, list[SSAValue], list[SSAValue]]:

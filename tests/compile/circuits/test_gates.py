@@ -10,10 +10,10 @@ from qiskit.quantum_info import Operator
 from qhil.compile.circuits.gates import SIGNATURES, native_parts
 from qhil.compile.circuits.ions.gates_to_pulses import xyx_parts
 from qhil.compile.circuits.ir import qnode_of
+from qhil.compile.circuits.partial_evaluation import evaluate_circuit
 from qhil.compile.circuits.qasm.gates import library_gates
 from qhil.compile.circuits.qasm.program import build_qasm
 from qhil.compile.circuits.qubit_map import QubitMap
-from qhil.compile.circuits.unfolding import unfold
 from qhil.support.errors import Location
 
 ANGLES = (0.7, -1.9, 2.6, 0.4)
@@ -37,7 +37,7 @@ def test_library_gate(name, platform):
     head = f'OPENQASM 2.0; include "qelib1.inc"; qreg q[{gate.qubits}];'
     function = qnode_of(build_qasm(head + name + operands, lambda line: Location("test"), None).module)
     played, qubits = QuantumCircuit(gate.qubits), QubitMap(function)
-    for task in unfold(function, [], None).items:
+    for task in evaluate_circuit(function, [], None).items:
         parts = native_parts(task.op.gate_name.data, False, platform)
         assert {part.gate for part in parts} <= ({"RX", "RY", "MS"} if platform == "ions" else {"RX", "RY", "RZ", "CZ"})
         append(played, parts, task.operands, [qubits[qubit] for qubit in task.op.qubits])

@@ -8,8 +8,8 @@ import pytest
 from qiskit import qasm3
 from qiskit.circuit import Clbit, ParameterVector, QuantumCircuit, Qubit
 
-from qhil.compile.circuits import reading
-from qhil.compile.circuits.building import Builder
+from qhil.compile.circuits import pipeline
+from qhil.compile.circuits.function_builder import FunctionBuilder
 from qhil.model import steps
 from qhil.model.resolve.loading import load_scan
 from qhil.support.errors import InputError, Location
@@ -121,7 +121,7 @@ def test_generated_text_is_located_in_its_source(tmp_path):
     path = support.write(tmp_path, "circuit: source.hat", "two_transmons")
     with pytest.raises(InputError, match=r"source\.hat:7:3: 'x' acts on qubit 2"):
         load_scan(
-            path, read_circuit=lambda request: reading.read_qasm(request, HEAD + "qubit r; x r;", "source.hat", lines)
+            path, read_circuit=lambda request: pipeline.read_qasm(request, HEAD + "qubit r; x r;", "source.hat", lines)
         )
 
 
@@ -277,7 +277,7 @@ def test_a_barrier_may_span_a_register_that_is_wider_than_the_bench(tmp_path, ma
     ids=["flat", "unrolled", "played", "nested"],
 )
 def test_a_circuit_past_a_limit_is_refused_before_any_gate_is_built(tmp_path, monkeypatch, text, message):
-    monkeypatch.setattr(Builder, "gate", None)
+    monkeypatch.setattr(FunctionBuilder, "gate", None)
     with pytest.raises(InputError, match=message):
         scan_of_qasm(tmp_path, HEAD + text, "two_transmons")
 

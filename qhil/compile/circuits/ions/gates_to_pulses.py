@@ -26,7 +26,7 @@ from xdsl.passes import ModulePass
 
 from qhil.compile.circuits.dialects import ion, quantum
 from qhil.compile.circuits.dialects.upstream import RemfOp
-from qhil.compile.circuits.gates import Part, native_parts, read_gate
+from qhil.compile.circuits.gates import SubGate, native_parts, read_gate
 from qhil.compile.circuits.ions.calibration import IonCalibration, read_calibration
 from qhil.compile.circuits.ir import Preamble, check_order, constant_of, qnode_of, refusal, written_name
 from qhil.compile.circuits.qubit_map import QubitMap
@@ -84,7 +84,7 @@ def _phase(radians: float) -> Attribute:
     return FloatAttr(radians, f64)
 
 
-def xyx_parts(first_z: float, y: float, last_z: float) -> list[Part]:
+def xyx_parts(first_z: float, y: float, last_z: float) -> list[SubGate]:
     """Return RZ, RY, RZ as at most three pulses, where the plain recipe takes seven."""
     diagonal = cmath.rect(math.cos(y / 2), (first_z + last_z) / 2)
     lower = cmath.rect(math.sin(y / 2), (last_z - first_z) / 2)
@@ -95,7 +95,7 @@ def xyx_parts(first_z: float, y: float, last_z: float) -> list[Part]:
     difference = cmath.phase(across) if abs(across) > _NEGLIGIBLE_RAD else total
     angles = (math.remainder(angle, math.tau) for angle in (total - difference, middle, total + difference))
     parts = zip(("RX", "RY", "RX"), angles, strict=True)
-    return [Part(gate, angle=abs(angle), inverse=angle < 0) for gate, angle in parts if abs(angle) > _NEGLIGIBLE_RAD]
+    return [SubGate(gate, angle=abs(angle), inverse=angle < 0) for gate, angle in parts if abs(angle) > _NEGLIGIBLE_RAD]
 
 
 class _Lowering:
@@ -155,7 +155,7 @@ class _Lowering:
                 result.replace_all_uses_with(cast := self._cast(qubit, quantum.QUBIT))
                 self._casts[cast] = number
 
-    def _parts(self, gate: str, parameters: Sequence[SSAValue], inverse: bool) -> Sequence[Part]:
+    def _parts(self, gate: str, parameters: Sequence[SSAValue], inverse: bool) -> Sequence[SubGate]:
         angles = [angle for parameter in parameters if (angle := constant_of(parameter)) is not None]
         if not all(map(math.isfinite, angles)):
             raise refusal(self._source, f"an angle of '{gate}' is not finite", "Mend the gate.")
@@ -188,7 +188,7 @@ class _Lowering:
         )
 
     def _pulses(
-        self, gate: str, part: Part, angle: float | SSAValue, ions: Sequence[int], qubits: Sequence[SSAValue]
+        self, gate: str, part: SubGate, angle: float | SSAValue, ions: Sequence[int], qubits: Sequence[SSAValue]
     ) -> list[SSAValue]:
         beams = self._calibration.carriers[ions[0]]
         if part.gate == "MS":

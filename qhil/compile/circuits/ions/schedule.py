@@ -18,8 +18,8 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Operation
 
 from qhil.compile import stages
-from qhil.compile.circuits.building import Circuit
 from qhil.compile.circuits.dialects import ion, quantum, rtio
+from qhil.compile.circuits.function_builder import Circuit
 from qhil.compile.circuits.gaps import Block, Delay, Joiner
 from qhil.compile.circuits.ions.bench import Ion, IonBench
 from qhil.compile.circuits.ions.convert_ion_to_rtio import TOGETHER, convert_to_rtio
@@ -28,15 +28,23 @@ from qhil.compile.circuits.ions.gates_to_pulses import lower_gates
 from qhil.compile.circuits.ions.shared_light import once_each, set_aside
 from qhil.compile.circuits.ions.stretch import Job, Stretch
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal
+from qhil.compile.circuits.partial_evaluation import (
+    Branch,
+    EvaluatedCircuit,
+    Item,
+    Loop,
+    Task,
+    evaluate_circuit,
+    tasks_of,
+)
 from qhil.compile.circuits.times import as_time, as_value, later, nanoseconds, wait
-from qhil.compile.circuits.unfolding import Branch, Item, Loop, Task, Unfolded, tasks_of, unfold
 from qhil.model import steps
 from qhil.model.quantities.values import ZERO, Value
 from qhil.support.errors import Location
 from qhil.targets.artiq import rules
 
 
-def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Unfolded]:
+def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, EvaluatedCircuit]:
     """Lowers the circuit's module, in place, to `rtio`."""
     ops = list(qnode_of(circuit.module).walk())
     for op in ops:
@@ -48,8 +56,8 @@ def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Unfol
     kernel = convert_to_rtio(circuit.module, bench.raman_hz)
     stages.record("rtio", circuit.module)
     scheduler = _Scheduler(bench)
-    unfolded = unfold(kernel, circuit.arguments, lambda op: scheduler.ion_of(op)[0].threshold)
-    return (*bench.prepare, *scheduler.shot(kernel, unfolded.items)), unfolded
+    evaluated = evaluate_circuit(kernel, circuit.arguments, lambda op: scheduler.ion_of(op)[0].threshold)
+    return (*bench.prepare, *scheduler.shot(kernel, evaluated.items)), evaluated
 
 
 def _refuse_lost_phase(protocol: ion.ParallelProtocolOp) -> None:

@@ -11,7 +11,7 @@ from qhil.compile.circuits.dialects import rtio
 from qhil.compile.circuits.ions.bench import Ion
 from qhil.compile.circuits.ions.crate import Play
 from qhil.compile.circuits.ir import refusal
-from qhil.compile.circuits.unfolding import Item, Task, tasks_of
+from qhil.compile.circuits.partial_evaluation import Item, Task, tasks_of
 
 _ACTIONS = (rtio.PulseOp, rtio.DetectOp, rtio.ResetOp)
 

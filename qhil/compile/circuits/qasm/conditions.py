@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from qhil.compile.circuits.building import Builder, Truth
 from qhil.compile.circuits.classical import Number, calculate, plain
+from qhil.compile.circuits.function_builder import FunctionBuilder, Truth
 from qhil.compile.circuits.qasm import tree
 from qhil.compile.circuits.qasm.expressions import QasmNames
 from qhil.compile.circuits.qasm.registers import Registers
@@ -34,7 +34,7 @@ def _digit(number: int | Value, place: int) -> Number:
 
 
 class Conditions:
-    def __init__(self, scope: QasmNames, registers: Registers, builder: Builder) -> None:
+    def __init__(self, scope: QasmNames, registers: Registers, builder: FunctionBuilder) -> None:
         self._scope = scope
         self._registers = registers
         self._builder = builder

@@ -11,8 +11,8 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from qhil.compile.circuits.building import Builder, Circuit, Truth, check_turns
 from qhil.compile.circuits.classical import Number, calculate, exact
+from qhil.compile.circuits.function_builder import Circuit, FunctionBuilder, Truth, check_turns
 from qhil.compile.circuits.gates import Platform
 from qhil.compile.circuits.qasm import tree
 from qhil.compile.circuits.qasm.conditions import Conditions
@@ -65,7 +65,7 @@ class _Inputs(dict[str, Amount]):
 
 class _Program:
     def __init__(self, version: int, location: Location, read_input: ReadInput, bench_qubits: int) -> None:
-        self.builder = Builder(location)
+        self.builder = FunctionBuilder(location)
         self._read_input = read_input
         self._bench_qubits = bench_qubits
         self._inputs = _Inputs(self._input)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from qhil.compile.circuits.building import DeclaredRegister
+from qhil.compile.circuits.function_builder import DeclaredRegister
 from qhil.compile.circuits.qasm import tree
 from qhil.compile.circuits.qasm.expressions import QasmNames
 from qhil.model.limits import MAX_CIRCUIT_BITS, MAX_QUBITS

@@ -16,8 +16,8 @@ from itertools import groupby, product
 from qhil.compile.circuits.bits import Bit, both, negated
 from qhil.compile.circuits.classical import calculate
 from qhil.compile.circuits.ir import location_of
+from qhil.compile.circuits.partial_evaluation import Branch, Loop
 from qhil.compile.circuits.transmons.gates import EXCITED, Native, Played
-from qhil.compile.circuits.unfolding import Branch, Loop
 from qhil.compile.qblox.conditions import Truth, truth_of
 from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, Condition, comparisons

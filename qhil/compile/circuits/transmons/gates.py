@@ -13,8 +13,8 @@ from qhil.compile.circuits.classical import Number, calculate
 from qhil.compile.circuits.dialects import quantum
 from qhil.compile.circuits.gates import native_parts, read_gate
 from qhil.compile.circuits.ir import location_of, refusal, written_name
+from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Task, tasks_of
 from qhil.compile.circuits.qubit_map import QubitMap
-from qhil.compile.circuits.unfolding import Branch, Item, Loop, Task, tasks_of
 from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, comparisons
 from qhil.support.errors import InputError

@@ -13,16 +13,16 @@ from functools import reduce
 from itertools import combinations
 from math import tau
 
-from qhil.compile.circuits.building import Circuit
 from qhil.compile.circuits.classical import Number
+from qhil.compile.circuits.function_builder import Circuit
 from qhil.compile.circuits.gaps import Block, Delay, Joiner, too_short
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal, written_name
 from qhil.compile.circuits.lanes import Lanes
+from qhil.compile.circuits.partial_evaluation import Branch, EvaluatedCircuit, Loop, evaluate_circuit
 from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.times import Time, as_time, later, minus, most, nanoseconds, plus
 from qhil.compile.circuits.transmons.conditions import testable
 from qhil.compile.circuits.transmons.gates import EXCITED, Decomposer, Native, Played, natives_of
-from qhil.compile.circuits.unfolding import Branch, Loop, Unfolded, unfold
 from qhil.model import steps
 from qhil.model.quantities.units import ANGLE, PI
 from qhil.model.quantities.values import ZERO, Value
@@ -46,11 +46,11 @@ _READOUT_SEQUENCERS = hardware.MODULE_TYPES["QRM"].readout_sequencers
 
 def schedule_transmons(
     circuit: Circuit, request: CircuitRequest, gates: bench.TransmonGates
-) -> tuple[steps.Steps, Unfolded]:
+) -> tuple[steps.Steps, EvaluatedCircuit]:
     function = qnode_of(circuit.module)
     decomposer = Decomposer(QubitMap(function), len(gates.qubits))
-    unfolded = unfold(function, circuit.arguments, lambda op: EXCITED)
-    played = testable(decomposer.block(unfolded.items))
+    evaluated = evaluate_circuit(function, circuit.arguments, lambda op: EXCITED)
+    played = testable(decomposer.block(evaluated.items))
     prepare = request.resolver.block(gates.prepare, {})
     natives = list(natives_of(played))
     has_edges = not all(isinstance(item, Native) for item in played)
@@ -63,7 +63,7 @@ def schedule_transmons(
             *prepare,
             *_Scheduler(request, gates, decomposer.tested | shared, joiner).shot(played, request.location),
         )
-    return shot, unfolded
+    return shot, evaluated
 
 
 def _sent_unread(shot: steps.Steps, channels: Mapping[str, Channel]) -> set[str]:

@@ -61,7 +61,7 @@ class _Frame:
     """This block has changed these wires. In a loop, they stand in the order of its block's arguments."""
 
 
-class Builder:
+class FunctionBuilder:
     def __init__(self, location: Location) -> None:
         self._entry = Block()
         self._frame = _Frame(self._entry)

@@ -61,7 +61,7 @@ Item = Task | Loop | Branch
 
 
 @dataclass
-class Unfolded:
+class EvaluatedCircuit:
     items: list[Item] = field(default_factory=list)
     returned: list[Bit] = field(default_factory=list)
     outcomes: list[Bit] = field(default_factory=list)
@@ -78,24 +78,26 @@ def tasks_of(items: Sequence[Item]) -> Iterator[Task]:
             yield from tasks_of(item.body if isinstance(item, Loop) else [*item.then, *item.otherwise])
 
 
-def unfold(function: func.FuncOp, arguments: Sequence[Number], threshold: Callable[[Operation], Value]) -> Unfolded:
+def evaluate_circuit(
+    function: func.FuncOp, arguments: Sequence[Number], threshold: Callable[[Operation], Value]
+) -> EvaluatedCircuit:
     """`threshold` gives the least result of a measuring op that reads as bright, or as 1."""
-    walk = _Walk(threshold)
-    walk.values.update(zip(function.args, arguments, strict=True))
-    returned = walk.block(function.body.block, walk.unfolded.items)
+    evaluator = _Evaluator(threshold)
+    evaluator.values.update(zip(function.args, arguments, strict=True))
+    returned = evaluator.block(function.body.block, evaluator.evaluated.items)
     last = function.body.block.last_op
     operands = last.operands if last else ()
-    walk.unfolded.returned = [bit for bit, operand in zip(returned, operands, strict=True) if operand.type == i1]
-    return walk.unfolded
+    evaluator.evaluated.returned = [bit for bit, operand in zip(returned, operands, strict=True) if operand.type == i1]
+    return evaluator.evaluated
 
 
 def _is_classical(value: SSAValue) -> bool:
     return not is_quantum(value) and value.type != rtio.EVENT
 
 
-class _Walk:
+class _Evaluator:
     def __init__(self, threshold: Callable[[Operation], Value]) -> None:
-        self.unfolded = Unfolded()
+        self.evaluated = EvaluatedCircuit()
         self.values: dict[SSAValue, Any] = {}
         self._threshold = threshold
         self._path: Bit = True
@@ -132,13 +134,13 @@ class _Walk:
         task.result = f"measure.{self._measured}"
         self._measured += 1
         if self._path is not True:
-            self.unfolded.conditional.add(task.result)
+            self.evaluated.conditional.add(task.result)
         if isinstance(task.op, quantum.MeasureOp):
             self._give(task.op.bit, AtLeast(task.result, self._threshold(task.op)))
 
     def _give(self, value: SSAValue, bit: Bit) -> None:
         self.values[value] = bit
-        self.unfolded.outcomes.append(both(self._path, bit))
+        self.evaluated.outcomes.append(both(self._path, bit))
 
     def _loop(self, op: scf.ForOp, operands: list[Any], items: list[Item]) -> list[Any]:
         (first, end, step), carried, body = operands[:3], operands[3:], op.body.block

@@ -14,15 +14,15 @@ from xdsl.dialects.builtin import IndexType, IntegerType, f64, i1
 
 from qhil.compile import stages
 from qhil.compile.circuits.bits import CONDITIONS, Bit
-from qhil.compile.circuits.building import Circuit, DeclaredRegister
 from qhil.compile.circuits.classical import Number, plain
 from qhil.compile.circuits.dialects import ion, quantum
+from qhil.compile.circuits.function_builder import Circuit, DeclaredRegister
 from qhil.compile.circuits.ir import check_order, location_of, qnode_of, refusal
 from qhil.compile.circuits.mlir_record import record_mlir
+from qhil.compile.circuits.partial_evaluation import EvaluatedCircuit
 from qhil.compile.circuits.qasm.program import build_qasm
 from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.read_out import measure_read_out
-from qhil.compile.circuits.unfolding import Unfolded
 from qhil.model import steps
 from qhil.model.analysis import Register
 from qhil.model.circuit import CircuitRecord
@@ -95,7 +95,7 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
 
 
 def _read_heather(request: CircuitRequest, text: str, file: str) -> CircuitShot:
-    from qhil.compile.circuits.heather.running import qasm_to_play, with_casts
+    from qhil.compile.circuits.heather.experiment import qasm_to_play, with_casts
 
     qasm = qasm_to_play(request, file, lambda: len(_gates_of(request).qubits))
     return with_casts(read_qasm(request, qasm.text, file, qasm.origins), qasm)
@@ -162,16 +162,16 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
         from qhil.compile.circuits.ions.bench import IonBench
         from qhil.compile.circuits.ions.schedule import schedule_ions
 
-        shot, unfolded = schedule_ions(circuit, IonBench(request, gates))
+        shot, evaluated = schedule_ions(circuit, IonBench(request, gates))
     else:
         from qhil.compile.circuits.transmons.schedule import schedule_transmons
 
-        shot, unfolded = schedule_transmons(circuit, request, gates)
-    bits, registers = unfolded.returned, circuit.registers
+        shot, evaluated = schedule_transmons(circuit, request, gates)
+    bits, registers = evaluated.returned, circuit.registers
     if registers is None:
-        bits = bits or unfolded.outcomes
+        bits = bits or evaluated.outcomes
         registers = [DeclaredRegister("c", range(len(bits)), location)] if bits else []
-    return replace(_with_results(shot, unfolded, bits, registers), record=_record(request, circuit))
+    return replace(_with_results(shot, evaluated, bits, registers), record=_record(request, circuit))
 
 
 def _record(request: CircuitRequest, circuit: Circuit) -> CircuitRecord:
@@ -183,7 +183,7 @@ def _record(request: CircuitRequest, circuit: Circuit) -> CircuitRecord:
 
 
 def _with_results(
-    shot: steps.Steps, unfolded: Unfolded, bits: Sequence[Bit], declared: Sequence[DeclaredRegister]
+    shot: steps.Steps, evaluated: EvaluatedCircuit, bits: Sequence[Bit], declared: Sequence[DeclaredRegister]
 ) -> CircuitShot:
     derived: dict[str, str] = {}
     registers: list[Register] = []
@@ -195,7 +195,7 @@ def _with_results(
         for index, bit in written.items():
             if not isinstance(bit, CONDITIONS):
                 raise InputError(f"bit {index} of '{name}' is not measured", "Return measured bits.", location)
-            if len(formula := _formula(bit, unfolded.conditional)) > MAX_EXPRESSION_CHARACTERS:
+            if len(formula := _formula(bit, evaluated.conditional)) > MAX_EXPRESSION_CHARACTERS:
                 cause = f"bit {index} of '{name}' depends on too many measurements inside `if`s"
                 raise InputError(cause, "Use fewer rounds, or end by measuring it outside any `if`.", location)
             derived[text_at(f"{name}.{index}", location)] = text_at(formula, location)
