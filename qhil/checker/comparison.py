@@ -37,7 +37,7 @@ _MEASURED = {
 
 
 class Comparison:
-    """A `Listener`. It raises `MismatchError` at the first difference; call `finish` once the programs have ended."""
+    """This `Listener` raises `MismatchError` at the first difference; call `finish` once the programs have ended."""
 
     def __init__(
         self, timeline: Timeline, sources: Sequence[Source], waves: Waves, swept: Mapping[str, SweptField]
@@ -104,7 +104,7 @@ class Comparison:
         self._readings.compare(data)
 
     def played(self) -> dict[str, Played]:
-        """NaN where a pulse was not played."""
+        """Return the played value of each swept field, which is NaN where a pulse was not played."""
         places = np.arange(self._timeline.batch.points)
         points = Points(self._timeline.indices(places), places)
         return {name: Played(self._played(swept, points), swept.attributes) for name, swept in self._swept.items()}
@@ -153,7 +153,7 @@ class Comparison:
         return explain(self._timeline, self._state, self._asked, self._sources, self._origin_ns)
 
     def _main_source(self, channel: Channel) -> Source:
-        """The source that plays a channel, after checking how all of the channel's sources are routed."""
+        """Return the source that plays a channel, after checking how all of the channel's sources are routed."""
         own = [source for source in self._sources if source.channel == channel.name]
         playing = [source for source in own if source.output is not None]
         for source in own:
@@ -248,7 +248,7 @@ def _amplitude_of(held: Held) -> float:
 
 
 def _with_its_bias(source: Source, catalogue: Catalogue) -> Source:
-    """A source that holds a bias which the experiment does not name, as that bias's channel's."""
+    """Assign a source that holds a bias which the experiment does not name to that bias's channel."""
     for rest in catalogue.rests[len(catalogue.scan.channels) :]:
         if rest.output and source.output in rest.output.port_names:
             return replace(source, channel=rest.channel.name, output=str(rest.channel.output))
@@ -256,7 +256,7 @@ def _with_its_bias(source: Source, catalogue: Catalogue) -> Source:
 
 
 def _as_wired(source: Source, channel: Channel | None) -> Source:
-    """A pin that can do both, such as a TTLInOut, without the direction that its channel does not use."""
+    """Take from a two-way pin, such as a TTLInOut, the direction that its channel does not use."""
     if channel is None or source.output != source.input:
         return source
     drives, reads = source.output == str(channel.output), source.input == str(channel.input)

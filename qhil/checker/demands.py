@@ -9,10 +9,10 @@ from qhil.model.quantities.values import Value
 
 Demand = tuple[steps.Condition, bool]
 Allowed = dict[str, int]
-"""For each result that is not free, a bit for each of its candidates that it may take."""
+"""For each result that is not free, this has a bit for each of its candidates that it may take."""
 
 _MOST_VISITS = 300_000
-"""Of terms, in one search. No method is quick for every condition, so a search has to give up somewhere."""
+"""One search visits at most this many terms. No method is quick for every condition, so it has to give up somewhere."""
 
 
 class GaveUpError(Exception):
@@ -26,7 +26,10 @@ class Search:
         self._everywhere, self._visits = True, 0
 
     def meeting(self, demands: Sequence[Demand], given: Allowed) -> Allowed | None:
-        """Values that meet the demands at every point of the sweep, or failing that at some. Raises `GaveUpError`."""
+        """Return values that meet the demands at every point of the sweep, or failing that at some.
+
+        The search may end in `GaveUpError`.
+        """
         self._everywhere, self._visits = True, 0
         if (found := self._meet(list(demands), dict(given))) is not None:
             return found
@@ -34,7 +37,7 @@ class Search:
         return self._meet(list(demands), dict(given))
 
     def _meet(self, demands: list[Demand], allowed: Allowed) -> Allowed | None:
-        """Takes what leaves no choice first, and then tries each way to meet the demand that has the fewest."""
+        """Take what leaves no choice first, and then try each way to meet the demand that has the fewest."""
         trials = [(demands, allowed)]
         while trials:
             demands, allowed = trials.pop()
@@ -50,7 +53,7 @@ class Search:
         return None
 
     def _narrow(self, demands: list[Demand], allowed: Allowed) -> list[tuple[tuple[steps.Condition, ...], bool]] | None:
-        """Narrows `allowed`. Returns the demands that any one of several terms would meet, or None on a conflict."""
+        """Narrow `allowed`. Return the demands that any one of several terms would meet, or None on a conflict."""
         waiting = []
         while demands:
             condition, truth = demands.pop()
@@ -72,7 +75,7 @@ class Search:
         return choices
 
     def _is_met(self, condition: steps.Condition, truth: bool, allowed: Allowed) -> bool | None:
-        """None while that is still open."""
+        """Return whether the condition surely has this truth, or None while that is still open."""
         if isinstance(condition, steps.AtLeast):
             left = allowed.get(condition.result, -1)
             meeting = left & self._mask(condition, truth)

@@ -18,7 +18,7 @@ Point = Sequence[int]
 
 
 class Envelopes:
-    """Numbers each distinct pair of an envelope and a duration. A window's weights count as its envelope."""
+    """This numbers each distinct pair of an envelope and a duration. A window's weights count as its envelope."""
 
     def __init__(self, leaves: Sequence[steps.Step], sweep: tuple[int, ...], skips_unimported: bool) -> None:
         numbers: dict[tuple[steps.Envelope, Value], int] = {}
@@ -57,7 +57,7 @@ class Envelopes:
 
 
 class SampleTable:
-    """The samples of one batch's envelopes, end to end, for the comparison's inner loop."""
+    """This holds the samples of one batch's envelopes, end to end, for the comparison's inner loop."""
 
     def __init__(self, envelopes: Envelopes) -> None:
         self.samples: Samples = np.zeros(0, np.complex128)

@@ -64,13 +64,13 @@ def _difference(what: int, asked: float, played: float) -> str:
 class Near(NamedTuple):
     location: Location
     shot: str
-    """Words for it; none for the first shot of an experiment with no sweep."""
+    """These words name the shot. The first shot of an experiment with no sweep needs none."""
     shot_ns: int
-    """When that begins."""
+    """The shot begins at this time."""
 
 
 def step_near(timeline: Timeline, start_ns: int, channel: str | None, time_ns: int) -> Near | None:
-    """The step of a channel that plays at this time, or else nearest to it."""
+    """Return the step of a channel that plays at this time, or else nearest to it."""
     number, nearby = timeline.catalogue.channel_numbers.get(channel or ""), list[Asked]()
     for asked, complete_until_ns in timeline.chunks(start_ns + timeline.batch.timing.lead_ns):
         nearby = [*nearby[-1:], asked if number is None else rows.picked(asked, asked["channel"] == number)]

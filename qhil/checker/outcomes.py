@@ -23,18 +23,18 @@ _MOST_COMBINATIONS = 16
 """A condition with no more combinations of its thresholds' sides than this is also tried on all of them."""
 
 _MOST_MENTIONS = 4
-"""Of one comparison in one condition, that are tried in search of one that can decide it."""
+"""At most this many mentions of one comparison in a condition are tried in search of one that can decide it."""
 
 _FEW = 8
 _MOST_IN_TURN = 32
-"""Outcomes in one execution. A `Timeline` keeps the rows of as many turns."""
+"""One execution takes at most this many outcomes. A `Timeline` keeps the rows of as many turns."""
 
 _COUNTS_WITHOUT_A_BOUND = 10
 _FAR_COUNT = 1 << 16
 
 
 def most_counts(scan: Scan, step: steps.Count) -> Value:
-    """The most that a gate is expected to count."""
+    """Return the most that a gate is expected to count."""
     rate_hz = scan.channels[step.channel].max_rate_hz
     if rate_hz is None:
         return pointwise(lambda gate_ns: min(_COUNTS_WITHOUT_A_BOUND, gate_ns // 100), step.duration_ns)
@@ -42,7 +42,7 @@ def most_counts(scan: Scan, step: steps.Count) -> Value:
 
 
 def forced_outcomes(scan: Scan) -> Sequence[Outcomes]:
-    """Each gives a value to every result that a condition uses."""
+    """Return the outcomes to force, each of which gives a value to every result that a condition uses."""
     # An `if` that can never be reached is still walked, for its length.
     conditions = tuple(step.condition for step in steps.walk(scan.steps) if isinstance(step, steps.If))
     sides = _sides(steps.AllOf(conditions))
@@ -57,7 +57,7 @@ def forced_outcomes(scan: Scan) -> Sequence[Outcomes]:
 
 
 def patterns_of(outcomes: Sequence[Outcomes], batch: Batch) -> list[Sequence[Outcomes]]:
-    """What to force in each execution of a batch. Consecutive shots take the outcomes of one pattern in turn.
+    """Return what to force in each execution of a batch. Consecutive shots take the outcomes of one pattern in turn.
 
     One outcome in every shot shows what builds up, and several in turn show what one shot leaves to the next. Many
     outcomes share executions, as far as the shots let each of them be played at every point.
@@ -79,7 +79,7 @@ def _far_count(scan: Scan, step: steps.Count, threshold: int | Fraction) -> Valu
 
 
 def _ifs(block: steps.Steps, path: tuple[Demand, ...]) -> Iterator[tuple[steps.If, tuple[Demand, ...]]]:
-    """Each `if`, with what the conditions around it must be for it to be reached."""
+    """Yield each `if`, with what the conditions around it must be for it to be reached."""
     for step in block:
         if isinstance(step, steps.If):
             yield step, path
@@ -100,7 +100,7 @@ def _sides(condition: steps.Condition) -> dict[str, list[Value]]:
 def _mentions(
     condition: steps.Condition, around: tuple[Demand, ...] = ()
 ) -> Iterator[tuple[steps.AtLeast, tuple[Demand, ...]]]:
-    """Each comparison, with what the terms beside it must be for the condition to follow it."""
+    """Yield each comparison, with what the terms beside it must be for the condition to follow it."""
     if isinstance(condition, steps.AtLeast):
         yield condition, around
     elif isinstance(condition, steps.Not):

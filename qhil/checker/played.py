@@ -29,7 +29,7 @@ class SweptField:
     channel: str | None
     location: Location
     pulse: steps.Pulse | None = None
-    """Where it is measured."""
+    """The field is measured on this pulse."""
 
     @property
     def attributes(self) -> dict[str, str]:
@@ -42,7 +42,10 @@ class SweptField:
 
 
 def swept_fields(scan: Scan) -> dict[str, SweptField]:
-    """By variable name. Steps that sweep the same field of a channel in the same way share one."""
+    """Return the swept fields by the names of their variables.
+
+    Steps that sweep the same field of a channel in the same way share one.
+    """
     distinct: dict[tuple[object, ...], SweptField] = {}
     for swept in _fields(scan):
         if not swept.value.is_constant:

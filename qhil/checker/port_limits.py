@@ -35,7 +35,7 @@ _NOISE = 1e-9
 
 
 def check_limits(scan: Scan) -> None:
-    """Raises `InputError` for a port that would pass a limit, and for a pulse that is too weak to be played at all."""
+    """Raise `InputError` for a port that would pass a limit, and for a pulse that is too weak to be played at all."""
     catalogue = Catalogue(scan, skips_unimported=True)
     pulses: dict[str, list[steps.Pulse]] = {name: [] for name in scan.channels}
     for step in catalogue.steps:
@@ -78,9 +78,9 @@ def _refuse_silence(pulses: Sequence[steps.Pulse], connector: Connector) -> None
 class _Limit:
     amplitude: Fraction
     channel: Channel | None = None
-    """The one whose `max_amplitude` this is; None for full scale."""
+    """This is the channel whose `max_amplitude` it is, or None for full scale."""
     attenuation_db: Fraction | None = None
-    """The bench's, at which it holds."""
+    """The limit holds at this attenuation, which is the bench's."""
 
 
 class _Excess(NamedTuple):
@@ -90,7 +90,7 @@ class _Excess(NamedTuple):
 
 
 class _Port:
-    """The outputs that share one pin: a single one, or an I/Q pair and one of its halves."""
+    """A port is the outputs that share one pin: a single one, or an I/Q pair and one of its halves."""
 
     def __init__(self, catalogue: Catalogue, outputs: Sequence[Output]) -> None:
         self._catalogue, self._scan, self._outputs = catalogue, catalogue.scan, outputs
@@ -116,7 +116,7 @@ class _Port:
                 raise InputError(f"{self._name} would idle at {found.size}, {found.past}", remedy, first.location)
 
     def may_pass_a_limit(self, pulses: dict[str, list[steps.Pulse]]) -> bool:
-        """A bound that needs no timeline: every channel's strongest pulse at once."""
+        """Try a bound that needs no timeline: every channel's strongest pulse at once."""
         size = _largest(self._offset) + self._swing(self._standing) + self._swing(self._beneath)
         size += float(abs(self._standing.level - self._beneath.level))
         for channel in self.named:
@@ -210,7 +210,10 @@ class _Port:
         return bounds
 
     def _sampled(self, playing: Asked, begin_ns: int, end_ns: int, offset: float, points: Points) -> Any:
-        """How far from 0 the port can be in each nanosecond of a stretch. Tones count as if they were in phase."""
+        """Return how far from 0 the port can be in each nanosecond of a stretch.
+
+        Tones count as if they were in phase.
+        """
         level, swing = np.array([offset]), np.array([self._swing(self._beneath)])
         for row in playing:
             envelope = np.ones(1, np.complex128)
@@ -243,7 +246,7 @@ class _Port:
         return self._scan.describe_point(points.point(place))
 
     def _first_excess(self, sizes: NDArray[np.float64], attenuations_db: Any) -> _Excess | None:
-        """The largest size that passes the lowest limit that any does."""
+        """Return the largest size that passes the lowest limit that any does."""
         for limit in self._limits:
             if (exceeds := self._exceeds(limit, sizes, attenuations_db)).any():
                 gains = np.broadcast_to(self._gain(limit, attenuations_db), sizes.shape)
@@ -267,7 +270,7 @@ class _Port:
         return np.floor(sizes / float(step) + 0.5 - _NOISE) > self._connector.word(limit.amplitude)
 
     def _gain(self, limit: _Limit, attenuations_db: Any) -> Any:
-        """How much stronger a signal is at these attenuations than at the one for which the limit is given."""
+        """Return how much stronger a signal is at these attenuations than at the one for which the limit is given."""
         if limit.attenuation_db is None or self._connector.attenuation_step_db is None:
             return 1.0
         step_db = float(self._connector.attenuation_step_db)
@@ -275,7 +278,7 @@ class _Port:
         return np.nan_to_num(10 ** ((given - played) * step_db / 20), nan=1.0)
 
     def _outcomes(self) -> Iterator[Outcomes]:
-        """Every way in which conditions can choose among this port's pulses."""
+        """Yield every way in which conditions can choose among this port's pulses."""
         names = {channel.name for channel in self.named}
         sides: dict[str, dict[Value, None]] = {}
         used = set()

@@ -28,13 +28,13 @@ _FLOAT_NOISE = 1e-9
 
 
 def _scope_shape(length_ns: int) -> NDArray[np.complex128]:
-    """The input's samples for a reading of 1. No shift, reversal or swap of I and Q leaves them the same."""
+    """Return the input's samples for a reading of 1. No shift, reversal or swap of I and Q leaves them the same."""
     ticks = np.arange(1, length_ns + 1)
     return np.asarray(np.sqrt(ticks / length_ns) * np.exp(1j * ticks))
 
 
 class _Expected:
-    """One result's sums, for each shot where the experiment needs that and over all shots otherwise."""
+    """This holds one result's sums, for each shot where the experiment needs that and over all shots otherwise."""
 
     def __init__(self, spec: ResultSpec, shots: int, points: int) -> None:
         self.spec = spec
@@ -49,7 +49,7 @@ class _Expected:
 
 class Readings:
     def __init__(self, timeline: Timeline, inputs: dict[str, Source]) -> None:
-        """`reading_steps` is the resolution of each channel's input."""
+        """`inputs` has the source that reads each channel."""
         self._timeline = timeline
         self._scan = scan = timeline.catalogue.scan
         self._inputs = inputs
@@ -81,7 +81,7 @@ class Readings:
                 asked["reading"][group] = self._expect(step.name, window, self._random.uniform(-0.9, 0.9, len(group)))
 
     def samples(self, step: steps.Step, close: Any, reading: complex, length_ns: int) -> NDArray[np.complex128]:
-        """For the `Response` to a window's `close` row: a count's arrival times, or a trace as it is demodulated."""
+        """Return the samples for a window's `close` row: a count's arrival times, or a demodulated trace."""
         if isinstance(step, steps.Count):
             count = int(reading.real)
             return ((2 * np.arange(count) + 1) * length_ns // (2 * count or 1)).astype(np.complex128)

@@ -19,27 +19,30 @@ _INSTRUCTION_NS = 4
 
 @dataclass(frozen=True)
 class Rest:
-    """The part of an output's state that one source plays. An input has no `output`."""
+    """This is the part of an output's state that one source plays. An input has no `output`."""
 
     channel: Channel
     output: Output | None = None
     offset: Value = ZERO
-    """The level beneath its pulses."""
+    """This is the level beneath its pulses."""
     idle: Held = Held()  # noqa: RUF009
     standing: Held = Held()  # noqa: RUF009
     handover_ns: int | None = None
-    """It stands between shots, but for this long after and before each. None where it rests at `offset` there."""
+    """It stands between shots, but for this long after and before each.
+
+    This is None where it rests at `offset` there.
+    """
 
     @property
     def attenuation_db(self) -> float:
-        """That of its idle tone, where the program sets it."""
+        """This is the attenuation of its idle tone where the program sets it, and NaN elsewhere."""
         if self.output is None or self.output.connector.adds_channels or not self.standing.tones:
             return math.nan
         return math.nan if self.output.attenuation_db is None else float(self.output.attenuation_db)
 
 
 def rests_of(scan: Scan, outputs: tuple[Output, ...]) -> list[Rest]:
-    """One for each named channel, and then one for each other bias that a program holds."""
+    """Return one for each named channel, and then one for each other bias that a program holds."""
     output_of = {channel.name: output for output in outputs for channel in output.named}
     rests = [_rest(scan, channel, output_of.get(channel.name)) for channel in scan.channels.values()]
     for output in outputs:

@@ -36,7 +36,10 @@ _ONE_UPDATE_GAP_NS = 64
 
 @dataclass(frozen=True)
 class Shot:
-    """A batch's first shot at one point. `asked` is timed from its beginning, and that from the batch's `START`."""
+    """This is a batch's first shot at one point.
+
+    `asked` is timed from its beginning, and that from the batch's `START`.
+    """
 
     timeline: Timeline
     points: Points
@@ -62,7 +65,7 @@ class Shot:
 
     @property
     def span_ns(self) -> range:
-        """Where the trace can hold something of this shot, its set-up included."""
+        """The trace can hold something of this shot, its set-up included, only at these times."""
         timing, latency_ns = self.timeline.batch.timing, max(c.latency_ns for c in self.timeline.catalogue.channels)
         before_ns = timing.setup_ns if self.points.places[0] else timing.lead_ns
         return range(self.begin_ns - before_ns - latency_ns, self.begin_ns + self.length_ns + latency_ns + 1)
@@ -175,7 +178,7 @@ class _Output:
 
 
 def _turns(phasor: complex, step_turns: float) -> float:
-    """From 0 to below 1. What the instrument cannot tell from 0 is 0, and not nearly a whole turn."""
+    """Return the phase, from 0 to below 1. What the instrument cannot tell from 0 is 0, and not nearly a whole turn."""
     turns = cmath.phase(phasor) / (2 * math.pi)
     return 0.0 if abs(turns) <= step_turns / 2 else round(turns, 10) % 1
 

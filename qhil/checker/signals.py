@@ -15,14 +15,14 @@ from qhil.artefacts.trace import CLOSE, MARK, OPEN, OPEN_RAW, OUTPUT, WAITING, E
 from qhil.checker.rows import FLAT, LEVEL, OUTSIDE, PULSE, STANDING, UNKNOWN, WINDOW, Asked
 from qhil.support.jit import jit, jit_inline, jit_inner
 
-# What a `Finding` can be.
+# A finding is one of these.
 AGREES, AMPLITUDE, FREQUENCY, PHASE, ATTENUATION, STRAY, NO_WINDOW, STRAY_WINDOW, WINDOW_END, WEIGHTS = range(10)
 SLEW, NOT_STANDING = range(10, 12)
 
-# What `State.output_of` has for a source that plays no channel.
+# `State.output_of` has these for a source that plays no channel.
 IGNORED, UNTOUCHED = -1, -2
 
-# The last index of `State.measured`.
+# The last index of `State.measured` is one of these.
 PLAYED_AMPLITUDE, PLAYED_FREQUENCY, PLAYED_PHASE, PLAYED_ATTENUATION = range(4)
 
 FINDING = np.dtype([("what", "i8"), ("channel", "i8"), ("time_ns", "i8"), ("asked", "f8"), ("played", "f8")])
@@ -74,12 +74,12 @@ class State(NamedTuple):
     windows: Asked
     finding: NDArray[np.void]
     output_of: NDArray[np.int64]
-    """Each source's channel, or `IGNORED`, or `UNTOUCHED`."""
+    """This has each source's channel, or `IGNORED`, or `UNTOUCHED`."""
     found: Events
-    """What each source played as the simulation began."""
+    """This is what each source played as the simulation began."""
     input_of: NDArray[np.int64]
     record_of: NDArray[np.int64]
-    """Each step's place in `measured`, or -1."""
+    """This has each step's place in `measured`, or -1."""
     measured: NDArray[np.float64]
     waves: NDArray[np.float64]
     wave_starts: NDArray[np.int64]
@@ -97,8 +97,8 @@ def compare(
 ) -> tuple[int, int]:
     """Go through the events, and the asked rows up to the last of them or to `until_ns`.
 
-    Gives each closing window its reading, and puts its step and length in `closed`. Returns the number of asked rows
-    used, and of events; it stops early with `state.finding` set.
+    Give each closing window its reading, and put its step and length in `closed`. Return the number of asked rows used,
+    and of events; it stops early with `state.finding` set.
     """
     used = 0
     for row in range(len(events) + 1):
@@ -393,7 +393,7 @@ def _rests(state: State, channel: int, begin_ns: int, end_ns: int) -> bool:
 
 @jit_inner
 def _is_allowed(line: Any, level: Any, played: complex) -> bool:
-    """Whether a steady level is one that the channel may rest at, or pass on its way."""
+    """Return whether a steady level is one that the channel may rest at, or pass on its way."""
     if _is_near(line, played, level["offset"]) or _is_near(line, played, level["amplitude"]):
         return True
     lowest, highest = min(level["offset"], level["amplitude"]), max(level["offset"], level["amplitude"])
@@ -428,7 +428,7 @@ def _stands(state: State, channel: int, time_ns: int) -> bool:
 
 @jit_inner
 def holds(state: State, channel: int, time_ns: int, amplitude: float) -> bool:
-    """Whether a channel plays its standing tone, at any phase, or else a level. A NaN `amplitude` is any."""
+    """Return whether a channel plays its standing tone, at any phase, or else a level. A NaN `amplitude` is any."""
     line, event = state.lines[channel], state.played[channel]
     played = _signal(state, event, time_ns)
     if math.isnan(amplitude):

@@ -26,7 +26,7 @@ _KEPT_STRETCHES = 32
 
 @dataclass(frozen=True)
 class Stretch:
-    """Consecutive shots of one pass, timed from the first one's beginning."""
+    """These are consecutive shots of one pass, timed from the first one's beginning."""
 
     asked: Asked
     duration_ns: int
@@ -50,7 +50,7 @@ class Timeline:
         self._stretch = lru_cache(_KEPT_STRETCHES)(self._make_stretch)
 
     def indices(self, places: NDArray[np.integer]) -> Indices:
-        """The sweep's indices of these points of the batch."""
+        """Return the sweep's indices of these points of the batch."""
         inside = np.unravel_index(places, box_shape(self.batch.box)) if self.batch.box else ()
         return tuple(index + part.start for index, part in zip(inside, self.batch.box, strict=True))
 
@@ -58,7 +58,7 @@ class Timeline:
         return self.catalogue.scan.describe_point([int(index[0]) for index in self.indices(np.array([place]))])
 
     def begin_ns(self, place: int) -> int:
-        """When the first shot at this point begins, from the batch's `START`."""
+        """Return when the first shot at this point begins, from the batch's `START`."""
         before = [range(part.start, min(part.stop, place)) for part in self._parts if part.start < place]
         return self.batch.timing.lead_ns + sum(self._stretch(part, 0).duration_ns for part in before)
 
@@ -66,7 +66,7 @@ class Timeline:
         return (self._stretch(part, 0).asked for part in self._parts)
 
     def chunks(self, origin_ns: int) -> Iterator[tuple[Asked, int]]:
-        """Rows, each chunk with the time before which no later chunk has any."""
+        """Yield chunks of rows, each with the time before which no later chunk has any."""
         early_ns = max(channel.latency_ns for channel in self.catalogue.channels)
         yield self._levels(rows.OUTSIDE, 0, -(1 << 60)), origin_ns - early_ns
         yield self._levels(rows.LEVEL, 0, origin_ns), origin_ns - early_ns

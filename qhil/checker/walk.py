@@ -20,14 +20,17 @@ from qhil.targets.outputs import outputs_of
 
 Times = NDArray[np.int64]
 Outcomes = Mapping[str, Value]
-"""What each result that a condition uses is made to be. With none at all, both arms of every `if` are played."""
+"""This says what each result that a condition uses is made to be.
+
+With none at all, both arms of every `if` are played.
+"""
 
 _SHIFT = -1
 Leaf = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPhase
 
 
 class Catalogue:
-    """Numbers a scan's channels, steps and envelopes, so that rows can refer to them."""
+    """This numbers a scan's channels, steps and envelopes, so that rows can refer to them."""
 
     def __init__(self, scan: Scan, skips_unimported: bool = False) -> None:
         """With `skips_unimported`, a stored result's plugin shapes are `UNKNOWN`; without it, they are refused."""
@@ -43,7 +46,7 @@ class Catalogue:
 
 @dataclass(frozen=True)
 class Points:
-    """Some sweep points: their indices on each axis, and their places in the list that the walk began with."""
+    """Sweep points have indices on each axis, and places in the list that the walk began with."""
 
     indices: Indices
     places: NDArray[np.int64]
@@ -64,7 +67,7 @@ class Points:
 def walk_shot(
     catalogue: Catalogue, points: Points, outcomes: Outcomes, in_odd_turns: Outcomes | None = None
 ) -> tuple[Asked, Times]:
-    """Every pulse and window of one shot at each point, timed from the shot's beginning; and each shot's length.
+    """Return every pulse and window of one shot at each point, timed from the shot's beginning; and each shot's length.
 
     A row's `point` is its place. A count that lasts no time still has its row, as it still gives a result.
     `in_odd_turns` are for the results inside a `repeat`, so that what one turn leaves to the next shows.
@@ -190,7 +193,7 @@ class _Walk:
 
 
 def _turns(block: steps.Steps) -> Iterator[tuple[steps.Step, int]]:
-    """Each step that gives a result, and how many turns the repeats around it make within this block."""
+    """Yield each step that gives a result, and how many turns the repeats around it make within this block."""
     for step in block:
         if isinstance(step, steps.Measure | steps.Count | steps.Sample):
             yield step, 1

@@ -29,7 +29,7 @@ class TransmonGateCalibration:
 
 
 class Drive(NamedTuple):
-    """The frequencies of one tone, or of the blue and the red, and how fast they turn the state."""
+    """A drive has the frequencies of one tone, or of the blue and the red, and how fast they turn the state."""
 
     tones_hz: tuple[float, ...]
     rad_per_ns: float
@@ -50,7 +50,7 @@ class IonGateCalibration:
     prepare: steps.Steps
     qubits: tuple[CalibratedIon, ...]
     drives: Mapping[tuple[int, ...], Drive]
-    """Those of each ion, and of each pair with its lower ion first."""
+    """There is one for each ion, and one for each pair with its lower ion first."""
     raman_hz: float
     detection_s: float
     bright_bit: int
@@ -61,7 +61,7 @@ GateCalibration = TransmonGateCalibration | IonGateCalibration
 
 @dataclass(frozen=True)
 class CircuitRecord:
-    """What the check holds a circuit's steps to: the circuit as it was parsed, and what the bench's pulses do."""
+    """The check holds a circuit's steps to this: the circuit as it was parsed, and what the bench's pulses do."""
 
     source: SourceCircuit
     calibration: GateCalibration

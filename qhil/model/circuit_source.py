@@ -26,7 +26,7 @@ Expression = int | float | Value | Variable | Operation
 
 
 class Gate(NamedTuple):
-    """A standard gate by OpenQASM's or PennyLane's name for it, or else `Reset`, `Barrier` or `Delay`."""
+    """This is a standard gate by OpenQASM's or PennyLane's name for it, or else `Reset`, `Barrier` or `Delay`."""
 
     location: Location
     name: str
@@ -46,7 +46,7 @@ class LaserTone(NamedTuple):
 
 
 class Tones(NamedTuple):
-    """The pulses of one protocol of the `ion` dialect, which start together."""
+    """These are the pulses of one protocol of the `ion` dialect, which start together."""
 
     location: Location
     tones: tuple[LaserTone, ...]
@@ -70,13 +70,13 @@ class Assign(NamedTuple):
 
 
 class Report(NamedTuple):
-    """Adds a bit to the register of a circuit that names none."""
+    """This adds a bit to the register of a circuit that names none."""
 
     bit: Variable
 
 
 class For(NamedTuple):
-    """Counts as Python's `range` does. With no `counter` all turns are alike, and none measures."""
+    """This counts as Python's `range` does. With no `counter` all turns are alike, and none measures."""
 
     location: Location
     counter: Variable | None

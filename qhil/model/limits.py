@@ -3,28 +3,28 @@
 MAX_FILE_BYTES = 4_000_000
 MAX_NESTING = 60
 MAX_NODES = 1_000_000
-"""YAML values in one file, with every alias expanded."""
+"""This counts the YAML values in one file, with every alias expanded."""
 
 MAX_EXPRESSION_CHARACTERS = 1_000
 MAX_NUMBER_BITS = 4_096
-"""Of the numerator or denominator of any exact number, typed or computed."""
+"""This bounds the numerator and the denominator of any exact number, typed or computed."""
 
 MAX_AXES = 16
 MAX_POINTS = 10_000_000
 MAX_LOG_POINTS = 20_000
 MAX_TABLE_POINTS = 1_000_000
-"""Points of one value that is not linear in the axes."""
+"""This counts the points of one value that is not linear in the axes."""
 
 MAX_SHOTS = 10**11
-"""Points times shots."""
+"""This counts points times shots."""
 
 MAX_BATCHES = 200_000
 
 MAX_STEPS_PLAYED = 2_000_000
-"""Steps in one shot, with every `repeat` written out."""
+"""This counts the steps in one shot, with every `repeat` written out."""
 
 MAX_KERNEL_CALLS = 2_000_000
-"""Rows of a kernel's table, over all the orders that its events take in a sweep."""
+"""This counts the rows of a kernel's table, over all the orders that its events take in a sweep."""
 
 MAX_SHAPE_NS = 100_000
 """A lab's own shape is asked for no more samples than this, which is more than any instrument holds."""
@@ -32,11 +32,11 @@ MAX_SHAPE_NS = 100_000
 MAX_SHOT_NS = 3_600 * 10**9
 
 MAX_QUBITS = 256
-"""Qubits that a circuit may declare."""
+"""This counts the qubits that a circuit may declare."""
 
 MAX_SIMULATED_QUBITS = 16
-"""In one device model, which holds their whole state vector."""
+"""This holds for one device model, which keeps their whole state vector."""
 
 MAX_CIRCUIT_BITS = 1_024
 MAX_CIRCUIT_STATEMENTS = 200_000
-"""Statements of a circuit, with its gate definitions and unrolled loops written out."""
+"""This counts the statements of a circuit, with its gate definitions and unrolled loops written out."""

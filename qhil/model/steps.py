@@ -35,10 +35,6 @@ class Envelope:
         return dict(self.parameters).get("beta")
 
     @property
-    def samples(self) -> tuple[complex, ...]:
-        return getattr(self.shape, "samples", ())
-
-    @property
     def is_square(self) -> bool:
         return type(self.shape) is type(SQUARE)
 
@@ -113,11 +109,11 @@ class ShiftPhase:
 
 @dataclass(frozen=True, slots=True)
 class Measure:
-    """A readout pulse, and a window of the same length that opens one time of flight later.
+    """A measurement is a readout pulse, and a window of the same length that opens one time of flight later.
 
-    It gives `NAME_i` and `NAME_q`; with a `threshold` the state `NAME`, 1 when the real part of
-    `(I + iQ) * exp(2j * pi * rotation)` reaches it; with `trace`, `NAME_trace_i` and `NAME_trace_q`. `weights`, one for
-    each nanosecond, multiply both I and Q before they are summed.
+    It gives `NAME_i` and `NAME_q`; with a `threshold` the state `NAME`, 1 when the real part of `(I + iQ) * exp(2j * pi
+    * rotation)` reaches it; with `trace`, `NAME_trace_i` and `NAME_trace_q`. `weights`, one for each nanosecond,
+    multiply both I and Q before they are summed.
     """
 
     pulse: Pulse
@@ -131,7 +127,10 @@ class Measure:
 
 @dataclass(frozen=True, slots=True)
 class Count:
-    """Counts rising edges into `NAME`. The first `timestamps` of them go to `NAME_times`, from the gate's opening."""
+    """This counts rising edges into `NAME`.
+
+    The first `timestamps` of them go to `NAME_times`, from the gate's opening.
+    """
 
     channel: str
     duration_ns: Value
@@ -142,7 +141,7 @@ class Count:
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """Reads an ADC input at this instant into `NAME`, as a fraction of full scale. It takes no time."""
+    """This reads an ADC input at this instant into `NAME`, as a fraction of full scale. It takes no time."""
 
     channel: str
     name: str
@@ -166,7 +165,7 @@ class Repeat:
 
 @dataclass(frozen=True, slots=True)
 class AtLeast:
-    """True when a state or a count is at least `threshold`, a whole number.
+    """This is true when a state or a count is at least `threshold`, a whole number.
 
     Where its step has not run, the whole condition comes out the same whatever this gives.
     """
@@ -200,7 +199,7 @@ class If:
 
 @dataclass(frozen=True, slots=True)
 class Choose:
-    """Plays the case that the sweep point picks, and lasts as long as that case. Cases give no results."""
+    """This plays the case that the sweep point picks, and lasts as long as that case. Cases give no results."""
 
     index: Value
     cases: tuple[Steps, ...]
@@ -213,8 +212,8 @@ Steps = tuple[Step, ...]
 
 
 def blocks_of(step: Step) -> tuple[Steps, ...]:
-    """The lists of steps directly inside a step."""
-    if type(step) is Pulse:  # As nearly every step of a long shot is.
+    """Return the lists of steps directly inside a step."""
+    if type(step) is Pulse:  # Nearly every step of a long shot is one.
         return ()
     match step:
         case Parallel():
@@ -229,7 +228,7 @@ def blocks_of(step: Step) -> tuple[Steps, ...]:
 
 
 def walk(steps: Steps) -> Iterator[Step]:
-    """Every step, outer before inner. A `Measure` is followed by its pulse."""
+    """Yield every step, outer before inner. A `Measure` is followed by its pulse."""
     for step in steps:
         yield step
         if type(step) is Pulse:

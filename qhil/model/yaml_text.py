@@ -33,7 +33,7 @@ _PASTED = (
         "Replace each with a plain space.",
     ),
 )
-"""What a copy from a page or a document brings along."""
+"""A copy from a page or a document brings these along."""
 
 
 class Text(str):
@@ -85,7 +85,7 @@ def _kind(event: Any) -> str:
 
 
 class _Reader:
-    """Builds from the parser's events, so that a limit stops it before the rest of the file is read."""
+    """This builds from the parser's events, so that a limit stops it before the rest of the file is read."""
 
     def __init__(self, events: Iterator[Any], source: str, file: str) -> None:
         self._events = events

@@ -59,7 +59,7 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
 
 
 def stored_sheet(path: Path) -> Sheet:
-    """One shot of a result file's run, from its stored programs."""
+    """Draw one shot of a result file's run, from its stored programs."""
     scan, _ = load_stored(path)
     # At an end or in the middle of an axis, the swept pulse often has no length or no amplitude.
     point = tuple(2 * axis.size // 3 for axis in scan.axes)
@@ -86,7 +86,7 @@ class _SeenEnoughError(Exception):
 
 
 class _Recorder:
-    """Keeps a span of the trace, and each output's last row before it."""
+    """This keeps a span of the trace, and each output's last row before it."""
 
     def __init__(self, lab: Cosimulator, span_ns: range) -> None:
         self._lab, self._span_ns = lab, span_ns

@@ -30,7 +30,7 @@ from qhil.model.scan import Scan
 from qhil.support.garbage import collecting_seldom
 
 _EFFORT = 20_000
-"""The steps to match, over all points and shots, before fewer of those are taken."""
+"""The check matches about this many steps, over all points and shots, before it takes fewer of those."""
 _FEWEST_POINTS, _MOST_POINTS, _MOST_SHOTS = 3, 16, 24
 _WIDEST_NUMBER, _SURELY_SHORT = 32, 600
 """A register is also a number if it has at most so many bits, and its formula fits in an expression."""
@@ -43,7 +43,7 @@ Point = tuple[int, ...]
 
 @collecting_seldom()
 def check_circuit(scan: Scan) -> None:
-    """Raises `MismatchError`, naming the circuit's line, at the first difference."""
+    """Raise `MismatchError`, naming the circuit's line, at the first difference."""
     if scan.circuit is None:
         return
     prepare = scan.circuit.calibration.prepare
@@ -67,7 +67,7 @@ class _Check:
         self.points = self._points()
 
     def _points(self) -> list[Point]:
-        """The ends of the sweep, points at which each choice differs, and seeded ones between."""
+        """Return the ends of the sweep, points at which each choice differs, and seeded ones between."""
         scan, random = self._scan, Random(0)
         wanted = min(max(_EFFORT // self._size, _FEWEST_POINTS), _MOST_POINTS)
         if scan.points <= wanted:
@@ -170,7 +170,7 @@ class _Check:
 
 
 def _decide_resets(asked: Sequence[Asked], actions: Sequence[Action]) -> list[str]:
-    """The results that may say whether a transmon's reset must flip it."""
+    """Return the results that may say whether a transmon's reset must flip it."""
     results = [action.result for action in actions if action.kind == "reset"]
     unreset: dict[int, list[str]] = defaultdict(list)
     for each in asked:
@@ -188,7 +188,7 @@ def _describe_shot(high: Mapping[str, bool]) -> str:
 
 
 def _telling_shots(asked: Sequence[Shots], played: Sequence[Shots], affordable: int) -> list[int]:
-    """One shot for each way through the circuit and its steps, or else a few that take and skip every arm."""
+    """Return one shot for each way through the circuit and its steps, or else a few that take and skip every arm."""
     ours, theirs = ({each.tobytes(): each for each in {id(m): m for m in masks}.values()} for masks in (asked, played))
     arms = np.array([*(ours | theirs).values()])
     if not arms.size or arms.all():

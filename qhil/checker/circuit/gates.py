@@ -13,14 +13,17 @@ from numpy.typing import NDArray
 
 Matrix = NDArray[np.complex128]
 Turn = tuple[complex, complex]
-"""The first column `(a, b)` of a one-qubit unitary whose determinant is 1. These multiply faster than arrays."""
+"""A turn is the first column `(a, b)` of a one-qubit unitary whose determinant is 1.
+
+These multiply faster than arrays.
+"""
 
 STILL: Turn = (1, 0)
 FLIP: Turn = (0, -1j)
 
 
 def turn(angle: float, axis: float) -> Turn:
-    """A rotation about an axis in the XY plane, which lies `axis` radians from X."""
+    """Return a rotation about an axis in the XY plane, which lies `axis` radians from X."""
     return math.cos(angle / 2), -1j * cmath.rect(math.sin(angle / 2), axis)
 
 
@@ -35,7 +38,7 @@ def as_matrix(of: Turn) -> Matrix:
 
 
 def as_turn(matrix: Matrix) -> Turn:
-    """The turn that is nearest to a multiple of the matrix."""
+    """Return the turn that is nearest to a multiple of the matrix."""
     p, q, r, s = matrix.ravel().tolist()
     root = cmath.sqrt(p * s - q * r) or 1
     a, b = p / root + (s / root).conjugate(), r / root - (q / root).conjugate()
@@ -66,7 +69,7 @@ def _u(theta: float, phi: float, lam: float, gamma: float = 0) -> Any:
 
 
 def _controlled(*blocks: Any, controls: int = 1) -> Any:
-    """The identity, but for these blocks at the highest values of the controls."""
+    """Return the identity, but for these blocks at the highest values of the controls."""
     size = len(blocks[0])
     matrix = np.eye(size << controls, dtype=np.complex128)
     for place, block in enumerate(blocks, 2**controls - len(blocks)):
@@ -126,7 +129,7 @@ _GATES = {name: definition for names, definition in _DEFINITIONS.items() for nam
 
 @lru_cache(maxsize=1024)
 def inverse_of(name: str, angles: tuple[float, ...], adjoint: bool) -> tuple[Matrix, Turn | None]:
-    """The matrix that undoes a gate, and for a gate on one qubit the turn that does."""
+    """Return the matrix that undoes a gate, and for a gate on one qubit the turn that does."""
     definition = _GATES[name]
     matrix = definition(*angles) if callable(definition) else definition
     inverse = matrix if adjoint else matrix.conj().T
@@ -139,7 +142,7 @@ def pair_product(first: Turn, second: Turn) -> Matrix:
 
 @lru_cache(maxsize=1024)
 def ms_matrix(angle: float, first_axis: float, second_axis: float) -> Matrix:
-    """`exp(-i angle P Q / 2)`, where P and Q are the two ions' axes. A half turn about P is `-i P`."""
+    """Return `exp(-i angle P Q / 2)`, where P and Q are the two ions' axes. A half turn about P is `-i P`."""
     product = -pair_product(turn(math.pi, first_axis), turn(math.pi, second_axis))
     matrix: Matrix = _rotation(product)(angle)
     return matrix

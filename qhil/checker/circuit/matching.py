@@ -33,7 +33,10 @@ _Queued = tuple[Action, Turn]
 
 
 class Leeway(NamedTuple):
-    """What may lengthen a delay in this circuit. A loop or an `if` waits for every qubit, as a barrier does."""
+    """This says what may lengthen a delay in this circuit.
+
+    A loop or an `if` waits for every qubit, as a barrier does.
+    """
 
     several_qubits: bool
     uneven_ifs: bool
@@ -45,7 +48,7 @@ class _DiffersError(Exception):
 
 @dataclass
 class _Silence:
-    """The statements on one qubit between two that surely play a pulse.
+    """A silence is the statements on one qubit between two that surely play a pulse.
 
     `ends_ns` has the sum of its delays up to each one. It is `loose` if another qubit or a barrier has a say in it.
     """
@@ -75,12 +78,15 @@ class Matcher:
         self._ready_ns: dict[int, int] = defaultdict(int)
         self._tolerance = 0.0
         self._owed: dict[int, float] = defaultdict(float)
-        """What was overlooked on each qubit beyond rounding. It may be a tiny gate whose pulses are still to come."""
+        """This is what was overlooked on each qubit beyond rounding.
+
+        It may be a tiny gate whose pulses are still to come.
+        """
         self._moved: set[int] = set()
         self._known: dict[int, bool | None] = defaultdict(bool)
-        """Each qubit's state, where it is surely 0 or 1."""
+        """This has each qubit's state, where it is surely 0 or 1."""
         self._spare_resets: Counter[tuple[int, int]] = Counter()
-        """By qubit and by its measurements so far: the resets that are asked for, less those that are played."""
+        """For each qubit and number of its measurements so far, this counts the resets asked for less those played."""
         self._measured: Counter[int] = Counter()
 
     def gate_by_gate(self, asked: Sequence[Asked], actions: Sequence[Action], end_ns: int) -> None:
@@ -105,7 +111,7 @@ class Matcher:
             raise self._error("the shot ends before the circuit's last delay does", asked[-1].statement.location)
 
     def is_equal_as_a_whole(self, asked: Sequence[Asked], actions: Sequence[Action], coarsest: float) -> bool:
-        """Whether the two unitaries agree at each measurement and at the end, within all the rounding together."""
+        """Return whether the unitaries agree at each measurement and at the end, within all the rounding."""
         self._queue(asked, actions)
         try:
             for each in asked:
@@ -173,7 +179,7 @@ class Matcher:
                 self._spare_resets[qubit, measured[qubit]] += 1
 
     def _ask(self, asked: Asked) -> bool:
-        """Gives whether pulses may be needed to clear the residual."""
+        """Return whether pulses may be needed to clear the residual."""
         statement, self._tolerance = asked.statement, self._grain * _NEGLIGIBLE_GRAINS
         if isinstance(statement, source.Measure):
             self._measure(statement.qubit, asked)
@@ -211,7 +217,7 @@ class Matcher:
         self._tolerance += action.rounded * self._grain
 
     def _play(self, qubit: int) -> Sequence[int]:
-        """Plays the qubit's next gate, or else the earliest that it waits for. Gives the qubits of that gate."""
+        """Play the qubit's next gate, or else the earliest that it waits for. Return the qubits of that gate."""
         while True:
             if not self._queues[qubit]:
                 raise _DiffersError
@@ -233,7 +239,7 @@ class Matcher:
         return 2 * math.hypot(abs(of[1]), of[0].imag * self._has_ions)
 
     def _settle(self, qubits: Iterable[int]) -> None:
-        """Plays pulses until the residual is clear. A qubit that is not yet clear has pulses of this gate left."""
+        """Play pulses until the residual is clear. A qubit that is not yet clear has pulses of this gate left."""
         residual, unclear = self._residual, dict.fromkeys(qubits)
         changed: Sequence[int] = list(unclear)
         while True:
@@ -259,7 +265,7 @@ class Matcher:
             self._residual.split_off(self._residual.entangled[0], self._tolerance)
 
     def _clear(self, qubit: int) -> bool:
-        """Plays a lone qubit's turns until it is clear, and then those that bring it closer still."""
+        """Play a lone qubit's turns until it is clear, and then those that bring it closer still."""
         turns, queue = self._residual.turns, self._queues[qubit]
         distance = self._distance(turns[qubit])
         while queue and queue[0][0].kind == "turn":
@@ -283,7 +289,7 @@ class Matcher:
             self._owed[qubit] += 1.5 * error
 
     def _skip(self, qubit: int) -> None:
-        """Passes some pulses that together do nothing."""
+        """Pass over some pulses that together do nothing."""
         self._tolerance = self._grain * _NEGLIGIBLE_GRAINS
         self._settle({qubit, *self._play(qubit)})
 
@@ -344,7 +350,7 @@ class Matcher:
         self._pop(head)
 
     def _silences(self, asked: Sequence[Asked]) -> dict[int, tuple[_Silence, int]]:
-        """For each delay on one qubit, by its place: its silence, and the time in that before it."""
+        """Map the place of each delay on one qubit to its silence, and to the time in that before it."""
         current: dict[int, _Silence] = defaultdict(_Silence)
         found: dict[int, tuple[_Silence, int]] = {}
         for place, each in enumerate(asked):

@@ -24,12 +24,12 @@ _PLAIN_ANGLE = math.pi / 32
 """A pulse whose length is the nearest to a multiple of this counts as that multiple, so long recipes stay sharp."""
 
 ToneWords = tuple[int, int, float, float, int]
-"""A tone's ion, its place among that ion's two, its hertz, its phase in radians and its nanoseconds."""
+"""These are a tone's ion, its place among that ion's two, its hertz, its phase in radians and its nanoseconds."""
 
 
 @dataclass(slots=True)
 class Action:
-    """What some pulses that start together do.
+    """An action is what some pulses that start together do.
 
     A `turn` is by `angle` about `axis`; a `pair` is `matrix`; a `shift` adds `axis` to the qubit's later axes, as a
     `pair` adds its `shifts`. `other` tones are no calibrated gate, and `stray` light is meant for another ion.
@@ -44,15 +44,15 @@ class Action:
     matrix: Matrix | None = None
     shifts: tuple[float, ...] = ()
     rounded: bool = False
-    """Whether its angle is only as exact as a nanosecond allows."""
+    """This says whether its angle is only as exact as a nanosecond allows."""
     result: str = ""
     tones: tuple[ToneWords, ...] = ()
     shared: bool = False
-    """Whether its light falls on several ions."""
+    """This says whether its light falls on several ions."""
 
 
 def grain_of(calibration: GateCalibration) -> float:
-    """The finest angle that the bench can be asked for, in radians."""
+    """Return the finest angle that the bench can be asked for, in radians."""
     rates = (
         [drive.rad_per_ns for drive in calibration.drives.values()]
         if isinstance(calibration, IonGateCalibration)
@@ -87,7 +87,7 @@ def _same_but_phase(pulse: steps.Pulse, like: steps.Pulse) -> bool:
 
 
 def _find(events: Sequence[Event], wanted: Sequence[steps.Pulse]) -> list[Event]:
-    """The events that play all the wanted pulses, or none if any is missing."""
+    """Return the events that play all the wanted pulses, or none if any is missing."""
     found = [
         event
         for event in events

@@ -12,7 +12,7 @@ from qhil.checker.circuit.gates import STILL, Matrix, Turn, after, as_turn, pair
 
 
 class Residual:
-    """It is one turn on each qubit, after a `joint` unitary on the few qubits in which it is entangling."""
+    """The residual is one turn on each qubit, after a `joint` unitary on the few qubits in which it is entangling."""
 
     def __init__(self) -> None:
         self.turns: dict[int, Turn] = defaultdict(lambda: STILL)
@@ -44,7 +44,7 @@ class Residual:
         return axes + [axis for axis in range(self._joint.ndim) if axis not in axes]
 
     def split_off(self, qubit: int, tolerance: float) -> float:
-        """Takes a qubit out of the joint unitary if that changes it by at most this angle. Gives the change."""
+        """Take a qubit out of the joint unitary if that changes it by at most this angle. Return the change."""
         if qubit not in self.entangled:
             return 0.0
         place, error = self.entangled.index(qubit), 0.0

@@ -21,7 +21,7 @@ from qhil.support.errors import InputError
 
 
 class Asked(NamedTuple):
-    """A statement with its numbers worked out, and the shots that reach it. A measurement has its `result`."""
+    """This is a statement with its numbers worked out, and the shots that reach it. A measurement has its `result`."""
 
     statement: source.Gate | source.Tones | source.Measure
     numbers: tuple[float, ...]
@@ -51,7 +51,7 @@ def qubits_of(statement: source.Statement) -> Sequence[int]:
 
 
 def has_uneven_ifs(statements: source.Statements) -> bool:
-    """Whether an `if` that may read a measurement has an `else` or holds a delay, so that its arm may not fill it."""
+    """Return whether an `if` that may read a measurement has an `else` or a delay, so that an arm may not fill it."""
     return any(
         each.otherwise or any(getattr(inner, "name", "") == "Delay" for inner in every_statement(each.then or ()))
         for each in every_statement(statements)
@@ -60,7 +60,7 @@ def has_uneven_ifs(statements: source.Statements) -> bool:
 
 
 def swept_conditions(statements: source.Statements) -> Iterator[Value]:
-    """The swept values that conditions and the bounds of loops read."""
+    """Return the swept values that conditions and the bounds of loops read."""
     for statement in every_statement(statements):
         if isinstance(statement, source.If | source.For):
             read = (statement.condition,) if isinstance(statement, source.If) else statement.bounds
@@ -92,7 +92,7 @@ class Interpreter:
         self.asked: list[Asked] = []
         self.reported: list[Shots] = []
         self.loops: set[int] = set()
-        """The numbers of turns of the loops whose turns are alike."""
+        """These are the numbers of turns of the loops whose turns are alike."""
         self.unasked = iter(measurements)
         self._point = point
         self._high = high

@@ -13,7 +13,7 @@ from qhil.model import steps
 from qhil.model.quantities.values import Exact, Value
 
 Shots = NDArray[np.bool_]
-"""One truth for each of the made-up shots."""
+"""This has one truth for each of the made-up shots."""
 
 Leaf = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPhase
 _Path = tuple[tuple[steps.Condition, bool], ...]
@@ -29,7 +29,7 @@ def at(value: Value, point: Sequence[int]) -> Exact:
 
 
 def made_up_shots(shot: steps.Steps) -> tuple[dict[str, Shots], int]:
-    """Whether each result reaches its threshold in each shot, and the number of shots."""
+    """Return whether each result reaches its threshold in each shot, and the number of shots."""
     arms = list(_arms(shot, ()))
     tested = list(dict.fromkeys(each.result for path in arms[::2] for each in steps.comparisons(path[-1][0])))
     aimed = 0 if len(tested) <= _EXHAUSTIVE else min(_AIMED_PER_ARM * len(arms), _MOST_AIMED)
@@ -52,7 +52,7 @@ def made_up_shots(shot: steps.Steps) -> tuple[dict[str, Shots], int]:
 
 
 def _arms(block: steps.Steps, path: _Path) -> Iterator[_Path]:
-    """Each arm, as the conditions on the way to it. The two of one `if` come together."""
+    """Return each arm, as the conditions on the way to it. The two of one `if` come together."""
     for step in block:
         if isinstance(step, steps.If):
             then, otherwise = (*path, (step.condition, True)), (*path, (step.condition, False))
@@ -74,7 +74,7 @@ def _meet(condition: steps.Condition, holds: bool, random: Random) -> Iterator[t
 
 
 class Shortening:
-    """Gives long loops a few turns, so that the check does not grow with them. Unequal loops stay unequal.
+    """This gives long loops a few turns, so that the check does not grow with them. Unequal loops stay unequal.
 
     A body that is right for `extra` of both 0 and 1 is right for any number of turns. With None, loops play in full.
     """
@@ -113,7 +113,7 @@ class Layout:
     ) -> None:
         self.events: list[Event] = []
         self.readings: dict[str, NDArray[np.int64]] = {}
-        """Each result's count or state, which lies just beside its threshold."""
+        """This has each result's count or state, which lies just beside its threshold."""
         self._point = point
         self._high = high
         self._thresholds = thresholds
@@ -122,7 +122,7 @@ class Layout:
         self._stretch = self._feedback = 0
 
     def block(self, block: steps.Steps, now: int, shots: Shots) -> int:
-        """Gives the time at which the block ends."""
+        """Return the time at which the block ends."""
         for step in block:
             if isinstance(step, steps.Wait):
                 now += int(at(step.duration_ns, self._point))

@@ -31,7 +31,7 @@ _COMPENSATION = ("nco_prop_delay_comp", "nco_prop_delay_comp_en")
 
 
 def check_cluster_settings(scan: Scan, plan: Plan) -> None:
-    """Raises `MismatchError` at the first difference."""
+    """Raise `MismatchError` at the first difference."""
     for cluster in (each for each in scan.instruments if isinstance(each, Cluster)):
         check = _Check(scan, cluster)
         kinds = {(id(batch.programs.get(cluster.name)), batch.box, len(batch.shots)): batch for batch in plan.batches}
@@ -172,7 +172,7 @@ def _plays(sequencer: SequencerProgram) -> bool:
 
 
 def _compensation(channel: Channel, base_ns: int) -> dict[str, Setting]:
-    """What the bench says, or else whichever choice leaves least of the time of flight."""
+    """Return what the bench says, or else whichever choice leaves least of the time of flight."""
     extra, enabled = (channel.settings[name].value if name in channel.settings else None for name in _COMPENSATION)
     choices: dict[int, int | None] = {0: None} if enabled is False or (enabled is None and extra is None) else {}
     if enabled is not False:

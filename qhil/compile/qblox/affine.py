@@ -20,7 +20,7 @@ _SHORTEST_STRAIGHT_RUN = 8
 
 
 class Counter(NamedTuple):
-    """Runs from 0 to `size - 1`, over an axis or over the turns of a `repeat`."""
+    """A counter runs from 0 to `size - 1`, over an axis or over the turns of a `repeat`."""
 
     over: int | RepeatOp
     size: int
@@ -43,7 +43,7 @@ class Split(Exception):
 
 
 class Affine:
-    """`constant + sum(slope * counter)`. It has at least one slope: a constant is a plain number."""
+    """This is `constant + sum(slope * counter)`. It has at least one slope: a constant is a plain number."""
 
     __slots__ = ("constant", "slopes")
 
@@ -103,14 +103,14 @@ def later(first: Number, second: Number) -> Number:
 
 
 def fixed(number: Number, why: str) -> Exact:
-    """The number, once it no longer varies."""
+    """Return the number, once it no longer varies."""
     if isinstance(number, Affine):
         raise Split(min(number.slopes, key=lambda counter: counter.size).over, why)
     return number
 
 
 def below(number: Number, limit: Exact) -> bool:
-    """Whether `number < limit`, once that is the same at every point. The number follows axes only."""
+    """Return whether `number < limit`, once that is the same at every point. The number follows axes only."""
     if not isinstance(number, Affine):
         return number < limit
     least, most = lowest(number), highest(number)
@@ -127,7 +127,7 @@ def below(number: Number, limit: Exact) -> bool:
 
 
 class Patch:
-    """A box within a block, on which the block's values are read as numbers."""
+    """A patch is a box within a block, on which the block's values are read as numbers."""
 
     def __init__(self, box: Box) -> None:
         self.box = box
@@ -135,7 +135,7 @@ class Patch:
         self._counters = [Counter(axis, len(part)) for axis, part in enumerate(box)]
 
     def place(self, block_shape: tuple[int, ...]) -> Number:
-        """A point's position among those of the block."""
+        """Return a point's position among those of the block."""
         strides = [math.prod(block_shape[axis + 1 :]) for axis in range(len(block_shape))]
         first = sum(index * stride for index, stride in zip(self._corner, strides, strict=True))
         return line(first, dict(zip(self._counters, strides, strict=True)))
@@ -153,7 +153,7 @@ class Patch:
 
 
 def _straight_runs(value: Value, axis: int) -> list[int]:
-    """Cuts that keep the long straight parts of a table whole; none if it has no such part."""
+    """Return cuts that keep the long straight parts of a table whole, or none if it has no such part."""
     assert value.table is not None
     size = value.shape[axis]
     if size <= _SHORTEST_STRAIGHT_RUN or value.table.size > size:

@@ -23,12 +23,12 @@ _ONE = 1 << FRACTION_BITS
 LONGEST_SWEPT_NS = 2**31
 _MOST_WAITS_IN_A_ROW = 4
 APPROACH = "approach"
-"""Stands for the instructions that latch an offset nearer to its first operand, by no more than its second."""
+"""This stands for the instructions that latch an offset nearer to its first operand, by no more than its second."""
 
 
 @dataclass(frozen=True)
 class Ramp:
-    """A word that follows loop counters: `(start + sum(step * counter)) >> FRACTION_BITS`, modulo `wraps_at` if set."""
+    """This word is `(start + sum(step * counter)) >> FRACTION_BITS`, modulo `wraps_at` if that is set."""
 
     start: int
     steps: frozenset[tuple[Counter, int]]
@@ -48,7 +48,7 @@ class Ramp:
 
 @dataclass(frozen=True)
 class Beside:
-    """A constant away from a ramp, so that the bins of points that are written out can share a register."""
+    """This lies a constant away from a swept word, so that the bins of written-out points can share a register."""
 
     ramp: Ramp
     by: int
@@ -69,7 +69,7 @@ class Instruction:
 
 @dataclass(slots=True)
 class LongWait:
-    """A swept wait that one instruction cannot hold. It lasts `MIN_DURATION_NS` more than its ramp says."""
+    """This is a swept wait that one instruction cannot hold. It lasts `MIN_DURATION_NS` more than its ramp says."""
 
     beyond_shortest_ns: Ramp
     origin: Location | None
@@ -78,7 +78,7 @@ class LongWait:
 
 @dataclass(slots=True)
 class Ending:
-    """A shot's last instruction. It lasts `rest_ns`, plus a set-up time that is settled later."""
+    """This is a shot's last instruction. It lasts `rest_ns`, plus a set-up time that is settled later."""
 
     mnemonic: str
     operands: tuple[Operand, ...]
@@ -88,7 +88,7 @@ class Ending:
 
 @dataclass(eq=False)
 class Loop:
-    """It turns at least once, and at most `most_turns` times."""
+    """A loop turns at least once, and at most `most_turns` times."""
 
     turns: int | Ramp
     most_turns: int
@@ -98,12 +98,12 @@ class Loop:
 
     @cached_property
     def changing(self) -> tuple[Ramp, ...]:
-        """The ramps inside it, in order of first use."""
+        """These are the ramps inside it, in order of first use."""
         return ramps_in(self.body)
 
     @cached_property
     def ramps(self) -> tuple[Ramp, ...]:
-        """Those that this loop steps."""
+        """These are the ramps that this loop steps."""
         return tuple(each for each in self.changing if each.step(self.counter))
 
     @cached_property
@@ -112,13 +112,13 @@ class Loop:
 
     @cached_property
     def slews(self) -> bool:
-        """Whether it carries the offset that `APPROACH` moves."""
+        """This says whether it carries the offset that `APPROACH` moves."""
         plain = (node.mnemonic == APPROACH for node in self.body if isinstance(node, Instruction))
         return any(plain) or any(node.slews for node in self.body if isinstance(node, Loop))
 
     @cached_property
     def registers(self) -> int:
-        """How many it holds at once, with the loops inside it."""
+        """It holds this many registers at once, with the loops inside it."""
         return 1 + self.carried + max((node.registers for node in self.body if isinstance(node, Loop)), default=0)
 
 
@@ -141,7 +141,7 @@ def ramps_in(nodes: Sequence[Node]) -> tuple[Ramp, ...]:
 
 
 def least_words(nodes: Sequence[Node]) -> int:
-    """A lower bound on the instruction memory that they take."""
+    """Return a lower bound on the instruction memory that they take."""
     return len(nodes) + sum(1 + node.carried + least_words(node.body) for node in nodes if isinstance(node, Loop))
 
 
@@ -154,7 +154,7 @@ def instructions(nodes: Sequence[Node]) -> Iterator[Instruction | Ending]:
 
 
 def ramp(steps: Affine, wraps_at: int | None = None) -> Ramp:
-    """The ramp that gives `round_half_up(steps)` at every point."""
+    """Return the ramp that gives `round_half_up(steps)` at every point."""
     start = steps.constant + Fraction(1, 2)
     slopes = steps.slopes
     if wraps_at is not None:
@@ -171,7 +171,7 @@ def ramp(steps: Affine, wraps_at: int | None = None) -> Ramp:
 
 
 def _rounding_up_is_harmless(start: Exact, slopes: dict[Counter, Exact]) -> bool:
-    """Whether no point's whole part changes when the start and the slopes are rounded up to the fraction's bits."""
+    """Return whether every whole part stays as it is when the start and slopes are rounded up to `FRACTION_BITS`."""
     scale = math.lcm(start.denominator, *(slope.denominator for slope in slopes.values()))
     if (1 + sum(counter.size for counter in slopes)) * scale <= _ONE:
         return True
@@ -189,7 +189,7 @@ def _sum_of_floors(numerators: list[int], sizes: list[int], denominator: int) ->
 
 
 def _floors_along(size: int, start: int, slope: int, denominator: int) -> int:
-    """`sum((start + slope * i) // denominator for i in range(size))`, by Euclid's descent."""
+    """Return `sum((start + slope * i) // denominator for i in range(size))`, by Euclid's descent."""
     total = 0
     while size:
         total += size * (start // denominator) + size * (size - 1) // 2 * (slope // denominator)
@@ -204,7 +204,7 @@ def whole(number: Number) -> int | Ramp:
 
 
 def settle_duration(duration_ns: Number) -> None:
-    """Splits the patch until `lasting` can take this duration."""
+    """Split the patch until `lasting` can take this duration."""
     if isinstance(duration_ns, Affine) and (
         below(duration_ns, 2 * MIN_DURATION_NS) or not below(duration_ns, LONGEST_SWEPT_NS)
     ):
@@ -212,7 +212,7 @@ def settle_duration(duration_ns: Number) -> None:
 
 
 def lasting(duration_ns: Number, origin: Location | None) -> tuple[int, list[Node]]:
-    """The duration to give an instruction, and the waits to follow it, so that they take this long together."""
+    """Return the duration to give an instruction, and the waits to follow it, so that they take this long together."""
     if isinstance(duration_ns, Affine):
         return MIN_DURATION_NS, [_swept_wait(duration_ns - MIN_DURATION_NS, origin)]
     if duration_ns <= MAX_DURATION_NS:

@@ -64,7 +64,7 @@ class ClusterCompiler:
         self._drafted: dict[Box, _Drafted] = {}
 
     def host_axes(self) -> dict[int, settings.HostAxis]:
-        """The axes that a static setting follows."""
+        """Return the axes that a static setting follows."""
         return settings.host_axes(self._scan, self._roles)
 
     def needs(self, shot: ShotOp, box: Box) -> Needs:
@@ -128,7 +128,7 @@ class ClusterCompiler:
         return min(backlog_ns, (hardware.ACQUISITION_BURST + 1) * interval_ns)
 
     def _network_setup_ns(self, shot: ShotOp, box: Box) -> int:
-        """Checks the triggers of one shot against each other, and keeps those of the next shot clear of them."""
+        """Check the triggers of one shot against each other, and keep those of the next shot clear of them."""
         needed = [hardware.TRIGGER_SPACING_NS - int(shot.duration.data.minimum) if self._link else 0]
         if not self._senders:
             return max(0, *needed)

@@ -17,7 +17,7 @@ _OR, _NOR, _AND, _NAND, _XOR, _XNOR = range(6)
 
 @dataclass(frozen=True)
 class Truth:
-    """The states of `results` for which a condition holds. It depends on every one of them."""
+    """This lists the states of `results` for which a condition holds. It depends on every one of them."""
 
     results: tuple[str, ...]
     rows: frozenset[tuple[int, ...]]
@@ -52,7 +52,10 @@ def uses(step: steps.If, channels: Container[str]) -> bool:
 
 
 class Polarities:
-    """Which addresses one sequencer reads inverted. That is a static setting, so all its conditions must agree."""
+    """This says which addresses one sequencer reads inverted.
+
+    That is a static setting, so all its conditions must agree.
+    """
 
     def __init__(self, block: steps.Steps, channel: str, addresses: Mapping[str, int]) -> None:
         self._addresses = addresses
@@ -67,7 +70,7 @@ class Polarities:
                         self.operator(truth, step.location)
 
     def operator(self, truth: Truth, location: Location) -> int:
-        """The operator of `set_cond` over the addresses of `truth.results`."""
+        """Return the operator of `set_cond` over the addresses of `truth.results`."""
         addresses = [self._addresses[name] for name in truth.results]
         every_row = set(itertools.product((0, 1), repeat=len(truth.results)))
         if len(truth.rows) * 2 == len(every_row) and len(parities := {sum(row) % 2 for row in truth.rows}) == 1:

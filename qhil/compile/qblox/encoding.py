@@ -22,9 +22,9 @@ from qhil.targets.qblox import words
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
 Acquisition = Callable[[Window], tuple[str, tuple[Operand, ...]]]
-"""Gives a window's mnemonic, and its operands before the duration."""
+"""This gives a window's mnemonic, and its operands before the duration."""
 Test = Callable[[Guard], tuple[int, int]]
-"""Gives a guard's mask and operator."""
+"""This gives a guard's mask and operator."""
 
 _NOT_UPDATES = ("wait", "latch_rst")
 
@@ -38,7 +38,7 @@ def events_in(acts: Sequence[Act]) -> Iterator[Event]:
 
 
 class Encoder:
-    """For one shot. `offset` is the level between its pulses, if the channel has one."""
+    """An encoder serves one shot. `offset` is the level between its pulses, if the channel has one."""
 
     def __init__(self, route: Route, offset: Number | None, acquisition: Acquisition, test: Test) -> None:
         self._route = route
@@ -49,14 +49,14 @@ class Encoder:
         self._nodes: list[Node] = []
         self._cycles: list[Cycle] = []
         self._retunes = self._has_levels = self._has_turned = False
-        # What is latched; None where that is not known.
+        # These hold what is latched, or None where that is not known.
         self._level: Number | None = 0 if offset is None and route.between is None else None
         self._gain: Number | None = None
         self._frequency_hz: Number | None = None
         self._phase_turns: Number | None = None
         self._turn: Number = 0
         self._reset_turns: Number = 0
-        """What the carrier had gathered since the shot began when the NCO was last reset."""
+        """This is what the carrier had gathered since the shot began when the NCO was last reset."""
         self._latched_under: Guard | None = None
         self._condition: tuple[int, ...] | None = None
 
@@ -144,7 +144,7 @@ class Encoder:
             self._condition = condition
 
     def _prepare(self, event: Event) -> tuple[str, tuple[Operand, ...]]:
-        """Latches an event's settings, and returns its instruction without the duration."""
+        """Latch an event's settings, and return its instruction without the duration."""
         if event.mnemonic in _NOT_UPDATES:
             return event.mnemonic, ()
         if event.guard is not self._latched_under:
@@ -227,7 +227,7 @@ def _phase(turns: Number) -> int | Ramp:
 
 
 def _gathered_turns(steps: Number, time_ns: Number) -> Number:
-    """The phase of the frequency that is really played, which is a whole number of steps."""
+    """Return the phase of the frequency that is really played, which is a whole number of steps."""
     if not isinstance(steps, Affine):
         steps = round_half_up(steps)
     elif all(slope.denominator == 1 for slope in steps.slopes.values()):

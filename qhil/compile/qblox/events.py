@@ -24,7 +24,7 @@ from qhil.targets.qblox.words import LEVEL_STEPS, TOP_LEVEL_WORD
 
 _TOP = Fraction(TOP_LEVEL_WORD, LEVEL_STEPS)
 _TAIL_NS = 12
-"""Of a long square pulse. It leaves room for an `if` with two arms to follow at once."""
+"""A long square pulse ends in a waveform this long, which leaves room for an `if` with two arms to follow at once."""
 _LONGEST_SQUARE_WAVE_NS = 64
 _LONGEST_SQUARE_GATE_NS = 256
 _SHORT = "a pulse is too short for an instruction of its own"
@@ -32,7 +32,10 @@ _SHORT = "a pulse is too short for an instruction of its own"
 
 @dataclass(slots=True)
 class Event:
-    """One real-time instruction, and what must be in force from it on. `level` adds to the channel's offset."""
+    """An event is one real-time instruction, and what must be in force from it on.
+
+    `level` adds to the channel's offset.
+    """
 
     time_ns: Number
     mnemonic: str
@@ -43,16 +46,16 @@ class Event:
     carrier: Carrier | None = None
     guard: Guard | None = None
     turn: Number = 0
-    """A phase shift that lasts, made only if the guard holds."""
+    """This is a phase shift that lasts, made only if the guard holds."""
     sounds_ns: Number = 0
-    """How long its waveform plays."""
+    """Its waveform plays for this long."""
     ends_shot: bool = False
     """It brings back the idle state. Its carrier's phase is free."""
 
 
 @dataclass(slots=True)
 class Cycle:
-    """A loop, with the times of its first turn. The next event comes exactly as its last turn ends."""
+    """This is a loop, with the times of its first turn. The next event comes exactly as its last turn ends."""
 
     time_ns: Number
     counter: Counter
@@ -64,7 +67,7 @@ class Cycle:
 
 @dataclass(slots=True)
 class Turn:
-    """A conditional phase shift that has no instruction yet. It may be made at any time between two pulses."""
+    """This is a conditional phase shift that has no instruction yet. It may be made at any time between two pulses."""
 
     time_ns: Number
     by_turns: Number
@@ -102,7 +105,7 @@ class EventBuilder:
         self._bakes = bakes
 
     def events(self, items: Sequence[Item], guard: Guard | None = None) -> list[Event | Cycle | Turn]:
-        """In time order. The two arms of a branch are interleaved."""
+        """Return the events in time order. The two arms of a branch are interleaved."""
         events: list[Event | Cycle | Turn] = []
         waiting = list(reversed(items))
         while waiting:
@@ -132,7 +135,7 @@ class EventBuilder:
         return [*first, *second, *reversed(merged)]
 
     def _tone(self, tone: Tone, waiting: list[Item]) -> list[Event]:
-        """Takes from `waiting` whatever is played or measured with it."""
+        """Take from `waiting` whatever is played or measured with it."""
         group = [tone]
         while (
             below(group[-1].duration_ns, MIN_DURATION_NS)
@@ -148,7 +151,7 @@ class EventBuilder:
                 break
             group.append(following)
         window = waiting[-1] if group[-1].measured and waiting else None
-        # The window of this pulse, unless another sequencer takes it: a later one comes after a pulse of its own.
+        # This is the pulse's window, unless another sequencer takes it: a later one follows a pulse of its own.
         window = window if isinstance(window, Window) else None
         opens_at_once = window is not None and window.start_ns == tone.start_ns
         if len(group) > 1:
@@ -217,7 +220,10 @@ def _acquire(window: Window) -> Event:
 
 
 def _listening(window: Window) -> list[Event]:
-    """With another sequencer's pulse. The NCO is tuned as that begins, since delay compensation makes it act late."""
+    """Return the events of a window whose pulse another sequencer plays.
+
+    The NCO is tuned as that begins, since delay compensation makes it act late.
+    """
     if window.carrier is None or window.flight_ns < MIN_DURATION_NS:
         return [_acquire(window)]
     tuning = Event(window.start_ns - window.flight_ns, "upd_param", window.origin, carrier=window.carrier)
@@ -227,7 +233,7 @@ def _listening(window: Window) -> list[Event]:
 def _fixed_envelope(tone: Tone) -> FixedEnvelope:
     why = _SHORT if tone.envelope.is_square else "it changes a waveform"
     length_ns = int(fixed(tone.duration_ns, why))
-    if not tone.parameters:  # As in most gates of a long shot.
+    if not tone.parameters:  # Most gates of a long shot have none.
         return FixedEnvelope(tone.envelope.shape, length_ns)
     parameters = tuple((name, float(fixed(number, why))) for name, number in tone.parameters)
     return FixedEnvelope(tone.envelope.shape, length_ns, parameters)
@@ -251,5 +257,5 @@ def _fraction_of(turns: Exact) -> float:
 
 
 def _factor(amplitude: float, turns: float) -> complex:
-    """For a waveform that is played at the top gain."""
+    """Return the factor for a waveform that is played at the top gain."""
     return max(-1.0, min(1.0, amplitude / float(_TOP))) * cmath.exp(2j * cmath.pi * turns)

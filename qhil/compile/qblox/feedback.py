@@ -27,7 +27,10 @@ _SENT_UNREAD = "Both are sent, as their module has too few sequencers to part th
 
 @dataclass(slots=True)
 class Fork:
-    """Events of opposite arms that fall together. A skipped instruction takes 4 ns, so it begins `FORK_NS` early."""
+    """A fork is two events of opposite arms that fall together.
+
+    A skipped instruction takes 4 ns, so it begins `FORK_NS` early.
+    """
 
     time_ns: Number
     first: Event
@@ -42,12 +45,12 @@ Act = Event | Cycle | Fork
 
 
 def free_from(act: Event | Fork) -> Number:
-    """The earliest time of the next instruction."""
+    """Return the earliest time of the next instruction."""
     return act.first.time_ns + FORK_NS if isinstance(act, Fork) else act.time_ns + MIN_DURATION_NS
 
 
 def arrange(channel: str, events: Sequence[Event | Cycle | Turn], sendings: Sequence[Sending]) -> list[Act]:
-    """Gives conditional shifts an instruction, pairs arms that collide, and clears states that are measured again."""
+    """Give conditional shifts an instruction, pair arms that collide, and clear states that are measured again."""
     acts = _forked(_with_turns(channel, events))
     last_reads: dict[Sending, Number] = {}
     for act in acts:
@@ -63,7 +66,7 @@ def arrange(channel: str, events: Sequence[Event | Cycle | Turn], sendings: Sequ
 
 
 def check_network(sendings: Sequence[Sending]) -> None:
-    """Refuses states that would be sent too soon after each other."""
+    """Refuse states that would be sent too soon after each other."""
     ordered = sorted(sendings, key=lambda sending: lowest(sending.time_ns) + highest(sending.time_ns))
     for first, second in pairwise(ordered):
         gap_ns = second.time_ns - first.time_ns
@@ -186,7 +189,7 @@ def _add_resets(channel: str, acts: list[Act], read: Sequence[Sending], last_rea
 
 
 def _free_slot(acts: Sequence[Act], time_ns: Number) -> tuple[int, Number]:
-    """The first instant from this time on that has room for an instruction, and its place in the list."""
+    """Return the first instant from this time on that has room for an instruction, and its place in the list."""
     place = max(0, bisect.bisect_left(acts, lowest(time_ns), key=lambda act: highest(act.time_ns)) - 1)
     for act in acts[place:]:
         if not below(act.time_ns - time_ns, MIN_DURATION_NS):

@@ -16,10 +16,10 @@ _CHUNK_BITS = 15
 """A long swept wait is a remainder, then a loop over waits of 2 to this power."""
 
 _LIFT = 1 << 17
-"""Added to a difference of two offsets, as ISA 1 compares only numbers with no sign."""
+"""This is added to a difference of two offsets, as ISA 1 compares only numbers with no sign."""
 
 _TOGETHER = {"set_awg_gain": slice(0, 2), "set_awg_offs": slice(0, 2), "acquire_weighed": slice(1, 4)}
-"""Operands that must all be registers if one is."""
+"""These operands must all be registers if one is."""
 
 
 def lower(nodes: Sequence[Node], waves: Mapping[Wave, tuple[int, int]]) -> SequenceOp:
@@ -33,9 +33,9 @@ class _Lowering:
         self.builder = Q1Builder()
         self._waves = waves
         self._values: dict[Ramp, Sequence[Register]] = {}
-        """A ramp's whole part, then its fraction if it has one."""
+        """This has a ramp's whole part, then its fraction if it has one."""
         self._offset: q1_builder.Operand = 0
-        """Where `APPROACH` left it."""
+        """`APPROACH` left the offset here."""
 
     def add(self, nodes: Sequence[Node]) -> None:
         for node in nodes:

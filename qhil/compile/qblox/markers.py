@@ -14,7 +14,7 @@ from qhil.support.errors import InputError
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
 _OUTSIDE_NS = 10**15
-"""The length of the pulses that stand for the time before and after a shot."""
+"""This is the length of the pulses that stand for the time before and after a shot."""
 
 
 class MarkerEventBuilder(EventBuilder):
@@ -25,7 +25,7 @@ class MarkerEventBuilder(EventBuilder):
         self._after: Tone | None = None
 
     def events_between_idles(self, items: Sequence[Item], length_ns: Number) -> list[Event | Cycle | Turn]:
-        """For a marker that is active until the shot begins, and again from its end."""
+        """Return the events for a marker that is active until the shot begins, and again from its end."""
         before, self._after = (
             Tone(start_ns, _OUTSIDE_NS, 1, None, Envelope(), (), False, self._location)
             for start_ns in (-_OUTSIDE_NS, length_ns)

@@ -19,18 +19,18 @@ from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS
 
 _QUARTER = Fraction(1, 4)
 _PATHS = 4
-"""Phases that are whole quarter turns apart share these: I, Q and their negatives."""
+"""Phases that are whole quarter turns apart share four paths: I, Q and their negatives."""
 
 
 def phases_that_fit(waves: Iterable[Wave]) -> int:
-    """How many phases within a quarter turn each of these pulses could have."""
+    """Return how many phases within a quarter turn each of these pulses could have."""
     pulses = {tuple((part.envelope, round(abs(part.factor), 9)) for part in wave.parts): wave for wave in waves}
     samples = sum(wave.length_ns for wave in pulses.values())
     return min(WAVEFORM_SAMPLES // samples, WAVEFORMS // len(pulses)) // _PATHS
 
 
 class PhaseReusingEventBuilder(EventBuilder):
-    """Moves the NCO's phase whenever the waveforms have had `most_phases` within a quarter turn since it last did."""
+    """This moves the NCO's phase each time that the waveforms have had `most_phases` within a quarter turn."""
 
     def __init__(self, channel: str, most_phases: int) -> None:
         super().__init__(channel, bakes=True)

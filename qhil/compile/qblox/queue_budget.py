@@ -11,7 +11,7 @@ from qhil.support.errors import Location
 from qhil.targets.qblox.q1_isa import CYCLE_NS, MAX_DURATION_NS, MIN_DURATION_NS, QUEUE_DEPTH
 
 _ARITHMETIC_NS = 16
-"""With a `nop` before it."""
+"""An arithmetic instruction takes this long, with a `nop` before it."""
 _LONG_WAIT_NS = 3 * _ARITHMETIC_NS + 4 * CYCLE_NS + loop_entry_ns(0)
 
 _APPROACH_NS = 300
@@ -29,7 +29,7 @@ class Underflow(Exception):
 
 
 def pace(nodes: Sequence[Node], ahead_ns: int, isa: int) -> None:
-    """Raises `Underflow` unless a core that starts this far ahead is always in time."""
+    """Raise `Underflow` unless a core that starts this far ahead is always in time."""
     _Queue(ahead_ns, isa).run(nodes)
 
 
@@ -37,7 +37,7 @@ class _Queue:
     def __init__(self, ahead_ns: int, isa: int) -> None:
         self._isa = isa
         self._slack_ns = ahead_ns
-        """How far the core is ahead of the next real-time instruction."""
+        """The core is this far ahead of the next real-time instruction."""
         self._durations_ns = deque([ahead_ns] + [MAX_DURATION_NS] * QUEUE_DEPTH, QUEUE_DEPTH + 1)
         self._queued_ns = sum(self._durations_ns)
         """The core stalls rather than get further ahead than this."""
@@ -68,7 +68,7 @@ class _Queue:
         self._queued_ns = sum(durations_ns)
 
     def _turns(self, loop: Loop) -> _State:
-        """Goes round until the queue's contents repeat. From there the slack holds, grows or falls evenly."""
+        """Go round until the queue's contents repeat. From there the slack holds, grows or falls evenly."""
         turn_ns = loop_turn_ns(loop.carried) + sum(self._step_ns(ramp) for ramp in loop.ramps)
         state, loss_ns, outer_slow = self._state(), 0, self._slow
         least_ns = None

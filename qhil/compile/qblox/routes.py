@@ -42,15 +42,15 @@ class Route:
     output: WiredPort | None
     input: WiredPort | None
     modulated: bool
-    """Whether its pulses have a frequency."""
+    """This says whether its pulses have a frequency."""
     lo_hz: Value
     offset: Value
-    """What its sequencer adds to the bias that the module holds."""
+    """Its sequencer adds this to the bias that the module holds."""
     slew_per_s: Fraction | None = None
     standing: Held = Held()  # noqa: RUF009
-    """What its sequencer would add to give the channel's state between batches."""
+    """Its sequencer would add this to give the channel's state between batches."""
     between: Held | None = None
-    """The same, where it must play that between shots."""
+    """This is `standing` again, where the sequencer must play that between shots."""
 
     @property
     def marker(self) -> int | None:
@@ -58,7 +58,7 @@ class Route:
 
 
 def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
-    """The channels of the scan that are on this Cluster, checked at every point."""
+    """Return the routes of the channels of the scan that are on this Cluster, checked at every point."""
     pulses: dict[str, list[steps.Pulse]] = {
         name: [] for name, channel in scan.channels.items() if channel.instrument == cluster.name
     }
@@ -239,7 +239,7 @@ def _check_offset(channel: Channel, offset: Value, output: WiredPort | None, mod
 
 
 def _tuned_outputs(channel: Channel, source: WiredPort | None) -> list[str]:
-    """Its own, and the one that shares the LO of its input."""
+    """Return the channel's own output, and the one that shares the LO of its input."""
     beside = [f"{channel.instrument}.{source.slot}.out{source.number}"] if source and source.kind.is_rf else []
     return [str(channel.output), *beside] if channel.output else beside
 
@@ -327,7 +327,7 @@ def _check_range(
 
 
 def _first_outside(scan: Scan, value: Value, least: Exact, most: Exact) -> tuple[int, ...] | None:
-    """The first point played at which a value is out of range; empty for a constant."""
+    """Return the first point played at which a value is out of range; empty for a constant."""
 
     def strays(part: Value) -> bool:
         return part.minimum < least or part.maximum > most

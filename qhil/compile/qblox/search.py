@@ -32,18 +32,21 @@ from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
 _FEWEST_PULSES_TO_BAKE = 16
 _MOST_COPIES = 64
-"""Of a `repeat`'s body in one turn of its loop. By then the loop itself costs little."""
+"""One turn of a loop holds at most this many copies of a `repeat`'s body. By then the loop itself costs little."""
 
 
 class Style(NamedTuple):
     bakes: bool = True
     early_ns: int = 0
-    """How long before each shot its first instruction comes."""
+    """Each shot's first instruction comes this long before the shot."""
     most_phases: int | None = None
-    """That are baked between two moves of the NCO's phase. None bakes all."""
+    """At most this many phases are baked between two moves of the NCO's phase. With None, all are."""
 
     def thriftier(self, fitting: int) -> Style:
-        """With waveform memory. Where several angles add up, far fewer phases fit than were counted on."""
+        """Return the next style to try when the waveforms overflow.
+
+        Where several angles add up, far fewer phases fit than were counted on.
+        """
         if self.most_phases == 1 or not fitting:
             return self._replace(bakes=False, most_phases=None)
         return self._replace(most_phases=fitting if self.most_phases is None else max(1, self.most_phases // 4))
@@ -73,7 +76,7 @@ class Draft:
     slewing: Slewing
     first_offset: Exact
     idle: Event | None
-    """What brings on the channel's state between shots."""
+    """This event brings on the channel's state between shots."""
 
 
 def too_many_instructions(role: Role, words: int, origin: Location | None, axes: Sequence[int]) -> TooLargeError:
@@ -92,7 +95,7 @@ class Drafter:
         self.senders = senders
         self.isa = isa
         self.period_ns = None if triggered else scan.period_ns
-        """Set where this sequencer keeps the period itself."""
+        """This is set where this sequencer keeps the period itself."""
         channel = role.route.channel
         self.slewing = Slewing.of(role.route.offset, role.route.slew_per_s if role.plays else None, triggered)
         self.lag_ns = max(channel.opening_lag_ns, channel.closing_lag_ns)
@@ -100,11 +103,11 @@ class Drafter:
         self.polarities = Polarities(scan.steps, role.route.channel.name, addresses)
         self.weights = list(dict.fromkeys(measure.weights for measure in role.measures if measure.weights))
         self.shots: dict[tuple[Box, Style], _Shot] = {}
-        """By their points in the whole sweep, as the planner tries the same points in ever smaller blocks."""
+        """These are kept by their points in the whole sweep, which the planner tries in ever smaller blocks."""
 
     @property
     def ahead_ns(self) -> int:
-        """How long before the first shot it has work to do, apart from one instruction."""
+        """It has work to do this long before the first shot, apart from one instruction."""
         slewing_ns = self.slewing.lead_in.length_ns + self.slewing.before_shot.length_ns
         return self.role.route.channel.latency_ns + self.lag_ns + slewing_ns
 
@@ -140,7 +143,7 @@ class _Attempt:
         self._least_extra_ns = -(1 << 62)
         self.is_baked = False
         self.phases_that_fit: int | None = None
-        """Set if the waveforms overflow."""
+        """This is set if the waveforms overflow."""
 
     def draft(self) -> Draft:
         role, limit = self._role, self._role.jack.kind.instructions
@@ -183,7 +186,7 @@ class _Attempt:
         return shot.nodes
 
     def _paced(self, patch: Patch) -> _Shot:
-        """Writes out more turns of a `repeat`, and then the axes, until the classical core keeps up."""
+        """Write out more turns of a `repeat`, and then the axes, until the classical core keeps up."""
         copies: dict[RepeatOp, int] = {}
         while True:
             try:

@@ -27,10 +27,10 @@ from qhil.targets.qblox.states import PortStates
 class Role:
     route: Route
     jack: WiredPort
-    """The output that it plays, or else the input that it acquires."""
+    """This is the output that it plays, or else the input that it acquires."""
     plays: bool
     measures: list[steps.Measure] = field(default_factory=list)
-    """In the order of their acquisition indices."""
+    """These are in the order of their acquisition indices."""
     index: int = -1
 
     @property
@@ -40,7 +40,10 @@ class Role:
 
 @dataclass(frozen=True)
 class Sender:
-    """A result that goes on the trigger network. One that no `if` reads shares a sequencer with one that is read."""
+    """A sender is a result that goes on the trigger network.
+
+    One that no `if` reads shares a sequencer with one that is read.
+    """
 
     address: int
     latency_ns: int
@@ -83,7 +86,7 @@ def _measures(block: steps.Steps, routes: Mapping[str, Route]) -> Iterator[steps
 
 
 def _read_results(scan: Scan, routes: Mapping[str, Route], measured: Container[str]) -> dict[str, Location]:
-    """Each with the first `if` that reads it."""
+    """Return each result that is read, with the first `if` that reads it."""
     read: dict[str, Location] = {}
     for step in steps.walk(scan.steps):
         if not isinstance(step, steps.If) or not uses(step, routes):
@@ -124,7 +127,7 @@ def _roles(routes: Mapping[str, Route], measures: Sequence[steps.Measure], alone
 
 
 def _crowded_channels(roles: Sequence[Role]) -> set[str]:
-    """Those on a module that has too few sequencers for these roles."""
+    """Return the channels on a module that has too few sequencers for these roles."""
     needed = Counter(role.jack.slot for role in roles)
     acquiring = Counter(role.jack.slot for role in roles if role.measures)
     return {
@@ -151,11 +154,11 @@ def _takes(role: Role, measure: steps.Measure, alone: Container[str]) -> bool:
 
 
 def _fits_beside_its_pulse(route: Route, measure: steps.Measure) -> bool:
-    """Whether the window opens a whole instruction after the pulse begins, or can itself begin the pulse."""
+    """Return whether the window opens a whole instruction after the pulse begins, or can itself begin the pulse."""
     if route.input is None or route.output is None or route.input.slot != route.output.slot:
         return False
     flight_ns, pulse = route.channel.time_of_flight_ns, measure.pulse
-    starts_as_a_level = pulse.envelope.kind == "square" and pulse.duration_ns.minimum >= 2 * MIN_DURATION_NS
+    starts_as_a_level = pulse.envelope.is_square and pulse.duration_ns.minimum >= 2 * MIN_DURATION_NS
     return flight_ns >= MIN_DURATION_NS or (flight_ns == 0 and starts_as_a_level)
 
 
@@ -177,7 +180,10 @@ def _check_traces(scan: Scan, routes: Mapping[str, Route], traces: list[steps.Me
 
 
 def _number(roles: list[Role], cluster: Cluster, held: Container[tuple[int, int]]) -> None:
-    """Gives one module's roles that have no sequencer one, least choice first. Those `held` are a last resort."""
+    """Number those of one module's sequencers that have no index yet, least choice first.
+
+    Those `held` are a last resort.
+    """
     taken = {role.index for role in roles}
     for role in sorted((role for role in roles if role.index < 0), key=lambda role: len(_suited(role))):
         free = [index for index in _suited(role) if index not in taken]

@@ -24,7 +24,7 @@ from qhil.targets.qblox.states import PortStates
 class HostAxis(NamedTuple):
     why: str
     steps: frozenset[int]
-    """The indices at which a static setting differs from the point before."""
+    """These are the indices at which a static setting differs from the point before."""
 
 
 def host_axes(scan: Scan, roles: Sequence[Role]) -> dict[int, HostAxis]:
@@ -84,7 +84,7 @@ def sequencer_settings(
 
 
 def _delay_compensation(role: Role, given: Sequence[Parameter]) -> dict[str, Setting]:
-    """The nearest to the time of flight that the module has, which may be none."""
+    """Return the compensation nearest to the time of flight that the module has, which may be none."""
     channel, allowed = role.route.channel, hardware.DELAY_COMPENSATION_NS
     base_ns, flight_ns = role.jack.kind.delay_compensation_ns, channel.time_of_flight_ns
     own = {p.name: p.value for p in given if p.channel == channel.name and isinstance(p.value, int)}
@@ -107,7 +107,7 @@ def uncompensated_flights(roles: Sequence[Role], given: Sequence[Parameter]) -> 
 
 
 def unsimulated_settings(given: Sequence[Parameter]) -> Iterator[str]:
-    """A note for those that the simulator takes to be neutral, and one for corrections."""
+    """Yield a note for the settings that the simulator takes to be neutral, and one for corrections."""
     kept = [each for each in given if each.is_kept and neutral_value(each.name) is not None]
     if kept:
         yield f"{kept[0].location}: the simulator takes {_listed(kept)} to be neutral; on a Cluster `keep` accepts any"
@@ -152,7 +152,10 @@ def module_settings(roles: Sequence[Role], ports: Sequence[PortStates], box: Box
 
 
 def rounded_attenuations(roles: Sequence[Role]) -> Iterator[str]:
-    """A note for each. An attenuator's step is coarse enough to change an amplitude by a tenth."""
+    """Yield a note for each attenuation that is rounded.
+
+    An attenuator's step is coarse enough to change an amplitude by a tenth.
+    """
     for role in roles:
         channel, allowed = role.route.channel, role.jack.kind.attenuation_range_db
         if not role.plays or channel.attenuation_db is None or allowed is None:

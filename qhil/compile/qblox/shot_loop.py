@@ -15,11 +15,11 @@ from qhil.targets.qblox import hardware
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS, START_LEAD_NS
 
 FILLING_NS = 4000
-"""From `wait_sync` on, for the classical core to enter its loops and fill the queue."""
+"""From `wait_sync` on, the classical core has this long to enter its loops and fill the queue."""
 
 _SILENCE = Instruction("set_awg_offs", (0, 0))
 _TRIGGER_MARGIN_NS = hardware.TRIGGER_GRID_NS
-"""How long before the earliest trigger a sequencer is waiting for it."""
+"""A sequencer is waiting this long before the earliest trigger."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Frame:
 
     @property
     def taken_ns(self) -> int:
-        """The part of the set-up time that is not a wait after the last instruction."""
+        """This is the part of the set-up time that is not a wait after the last instruction."""
         waiting_ns = self._opening_ns + _TRIGGER_MARGIN_NS if self.triggered else 0
         return self.draft.early_ns + waiting_ns + MIN_DURATION_NS * self.draft.listens
 
     def least_setup_ns(self, at_least_ns: int, isa: int) -> int:
-        """The shortest time between shots, from `at_least_ns` up, with which the queue never runs dry."""
+        """Return the shortest time between shots, from `at_least_ns` up, with which the queue never runs dry."""
 
         def keeps_up(setup_ns: int) -> bool:
             try:

@@ -13,7 +13,7 @@ from qhil.support.errors import InputError, Location
 from qhil.targets.qblox.q1_isa import REGISTERS
 
 MOST_REGISTERS = REGISTERS - 12
-"""For loops. The rest are for the count of shots, for bins, and for passing values."""
+"""Loops may hold this many. The rest are for the count of shots, for bins, and for passing values."""
 
 
 class TooManyWords(Exception):
@@ -37,10 +37,10 @@ class Nest:
         self._shot = shot
         self._most_words = most_words
         self.cut: dict[int, Split] = {}
-        """The axes that are not one loop, and why."""
+        """This has the axes that are not one loop, and why."""
 
     def cover(self, box: Box, axis: int = 0) -> Sequence[Node]:
-        """Loops over the axes from this one inwards."""
+        """Return loops over the axes from this one inwards."""
         if axis == len(box):
             return self._shot(box)
         size = len(box[axis])

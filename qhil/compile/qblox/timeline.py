@@ -17,11 +17,11 @@ from qhil.model.quantities.values import Exact, Value
 from qhil.support.errors import Location, located
 
 MOST_ITEMS = 100_000
-"""Far more than fit any sequencer. A `repeat` is not written out beyond it."""
+"""This is far more than fit any sequencer. A `repeat` is not written out beyond it."""
 
 
 class Carrier(NamedTuple):
-    """The NCO's frequency, and the phase to add to that frequency times the time since the shot began."""
+    """A carrier is the NCO's frequency, and the phase to add to that frequency times the time since the shot began."""
 
     frequency_hz: Number
     phase_turns: Number
@@ -44,7 +44,7 @@ class Window:
     start_ns: Number
     acquisition: int
     turn: Number
-    """Counts through the enclosing repeats."""
+    """This counts through the enclosing repeats."""
     carrier: Carrier | None
     origin: Location
     flight_ns: int
@@ -52,7 +52,7 @@ class Window:
 
 @dataclass(slots=True)
 class Repeated:
-    """A loop, with the times of its first turn. One more turn always follows it, written out."""
+    """This is a loop, with the times of its first turn. One more turn always follows it, written out."""
 
     counter: Counter
     turns: Number
@@ -63,26 +63,26 @@ class Repeated:
 
 @dataclass(eq=False)
 class Sending:
-    """The end of a window whose state goes on the trigger network, on the listener's clock."""
+    """This is the end of a window whose state goes on the trigger network, on the listener's clock."""
 
     result: str
     time_ns: Number
     origin: Location
     earlier: Sending | None
-    """The one before it on its address."""
+    """This is the sending before it on its address."""
     is_read: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Guard:
-    """An arm's condition, together with those of the arms around it."""
+    """A guard is an arm's condition, together with those of the arms around it."""
 
     truth: Truth
     reads: tuple[Sending, ...]
     origin: Location
 
     def is_opposite(self, other: Guard) -> bool:
-        """Whether exactly one of the two holds."""
+        """Return whether exactly one of the two holds."""
         rows, others = self.truth.rows, other.truth.rows
         return self.reads == other.reads and not rows & others and len(rows | others) == 2 ** len(self.reads)
 
@@ -111,7 +111,7 @@ class TooManyItems(Exception):
 
 @dataclass
 class Part:
-    """The ops of a shot that concern one sequencer. With no role, those that concern the trigger network."""
+    """These are the ops of a shot that concern one sequencer. With no role, those that concern the trigger network."""
 
     shot: pulse.ShotOp
     role: Role | None
@@ -156,7 +156,7 @@ class Part:
 
 
 class Timeline:
-    """`items` in the order played, and the `sendings` that are heard."""
+    """This has `items` in the order played, and the `sendings` that are heard."""
 
     def __init__(self, part: Part, patch: Patch, copies: Mapping[pulse.RepeatOp, int]) -> None:
         """`copies` says how many turns of a `repeat` stand in each turn of its loop."""
@@ -166,7 +166,10 @@ class Timeline:
         self._shift_turns: Number = 0
         self._turn: Number = 0
         self._frequencies_hz: dict[int, Number] = {}
-        """By the attribute's identity. Exact arithmetic is slow, and a long gate sequence has one frequency."""
+        """These are kept by the attribute's identity.
+
+        Exact arithmetic is slow, and a long gate sequence has one frequency.
+        """
         self._conditions: tuple[steps.Condition, ...] = ()
         self._guard: Guard | None = None
         self._latest: dict[str, Sending] = {}
@@ -250,7 +253,7 @@ class Timeline:
         self._write_out(op, start_ns + done * length_ns, done, left, items)
 
     def _loop(self, op: pulse.RepeatOp, start_ns: Number, turns: Number, copies: int, items: list[Item]) -> bool:
-        """False if its body plays nothing here."""
+        """Return False if the body plays nothing here."""
         counter = Counter(op, int(highest(turns)))
         before, each = self._shift_turns, self._net_shift(op.body) * copies
         self._shift_turns = before + Affine(0, {counter: 1}) * (each if isinstance(each, Affine) else each % 1)
@@ -302,7 +305,7 @@ class Timeline:
         return guard, items
 
     def _certain_arm(self, op: pulse.IfOp) -> Region | None:
-        """The arm that is taken whatever the states, given the arms around it."""
+        """Return the arm that is taken whatever the states, given the arms around it."""
         if self._part.role is None:
             return None
         condition = self._settled(op.condition.data)
@@ -321,7 +324,7 @@ class Timeline:
         return replace(condition, terms=tuple(map(self._settled, condition.terms)))
 
     def _net_shift(self, region: Region, *within: steps.Condition) -> Number:
-        """What a region adds to the phase of later pulses, apart from the `turn` of each `Branch` in it."""
+        """Return what a region adds to the phase of later pulses, apart from the `turn` of each `Branch` in it."""
         conditions = self._conditions
         self._conditions += within
         net: Number = 0

@@ -18,7 +18,7 @@ from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
 _DECIMALS = 12
-"""Far finer than a converter's step, and coarse enough that a quarter turn swaps I and Q exactly."""
+"""This is far finer than a converter's step, and coarse enough that a quarter turn swaps I and Q exactly."""
 
 
 class FixedEnvelope(NamedTuple):
@@ -48,7 +48,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Wave:
-    """Shapes one after another, with zeros between them."""
+    """A wave holds envelopes one after another, with zeros between them."""
 
     parts: tuple[Part, ...]
 
@@ -57,7 +57,7 @@ class Wave:
 
     @cached_property
     def _hash(self) -> int:
-        """Kept, as it is asked for at each play, and a wave may list thousands of samples."""
+        """The hash is kept, as it is asked for at each play, and a wave may list thousands of samples."""
         return hash(self.parts)
 
     @property
@@ -72,7 +72,7 @@ class Wave:
 
 
 class Wavetable:
-    """The waveform memory of one sequencer. Equal paths are stored once."""
+    """This is the waveform memory of one sequencer. Equal paths are stored once."""
 
     def __init__(self, waves: Iterable[Wave]) -> None:
         self.indices: dict[Wave, tuple[int, int]] = {}

@@ -15,7 +15,7 @@ _FUNCTIONS = [name for name in OPERATIONS if name[0].isalpha() and name not in (
 
 
 def dimension_of(operator: str, operands: Sequence[Dimension], constants: Sequence[Exact | None]) -> Dimension:
-    """The result's dimension. `constants` has each operand's number where it is the same at every point."""
+    """Return the result's dimension. `constants` has each operand's number where it is the same at every point."""
     _check_call(operator, len(operands))
     if operator in _ALIKE:
         return _common(operator, operands, constants)

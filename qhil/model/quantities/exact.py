@@ -42,9 +42,9 @@ class Quantity:
     value: Value
     dimension: Dimension
     typed: bool = False
-    """Written out as a number, rather than computed."""
+    """This is true where it was written out as a number, rather than computed."""
     axes: frozenset[str] = frozenset()
-    """The axes that its expression mentions."""
+    """These are the axes that its expression mentions."""
 
 
 def apply(name: str, operands: Sequence[Quantity]) -> Quantity:
@@ -108,7 +108,7 @@ def _in_floats(name: str, numbers: Sequence[Exact]) -> Exact:
 
 
 def nearest_decimal(number: float) -> Fraction:
-    """A float without the noise of its last bits, so that `sqrt(0.01)` is exactly 0.1."""
+    """Return a float without the noise of its last bits, so that `sqrt(0.01)` is exactly 0.1."""
     return Fraction(Decimal(f"{number:.15g}"))
 
 

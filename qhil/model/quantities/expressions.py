@@ -17,7 +17,7 @@ from qhil.support.errors import InputError, suggest
 
 @dataclass(frozen=True, slots=True)
 class Literal:
-    """A number in base units."""
+    """This is a number in base units."""
 
     number: Fraction
     dimension: Dimension = NUMBER
@@ -32,7 +32,7 @@ class Name:
 
 @dataclass(frozen=True, slots=True)
 class Apply:
-    """An operator or a function. A leading minus is `neg`."""
+    """This applies an operator or a function. A leading minus is `neg`."""
 
     operator: str
     operands: tuple[Node, ...]
@@ -46,7 +46,7 @@ NAME_PATTERN = r"[^\W\d]\w*(\.\w+)*"
 
 _DIGITS = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _LONE_NUMBER = re.compile(rf"(-?{_DIGITS})(?: ({'|'.join(UNITS)}))?")
-"""Most values are one, and a list of samples is thousands."""
+"""Most expressions are a lone number, and a list of samples has thousands of them."""
 
 _GRAMMAR = rf"""
 ?start: either

@@ -10,7 +10,7 @@ from qhil.model.quantities.expressions import Apply, Literal, Name, Node
 
 
 def _truth(test: Callable[..., Any]) -> Callable[..., Any]:
-    """A test that gives 0 or 1, and NaN where an operand is NaN: a shot that was not taken decides nothing."""
+    """Return a test that gives 0 or 1, and NaN where an operand is NaN: a shot that was not taken decides nothing."""
 
     def apply(*operands: Any) -> Any:
         unknown = reduce(np.logical_or, map(np.isnan, operands))

@@ -28,11 +28,11 @@ _NS_PER_S = 10**9
 
 
 class Scope:
-    """Calibration entries, params and axes. Each is worked out once, when it is first used."""
+    """A scope holds calibration entries, params and axes. Each is worked out once, when it is first used."""
 
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}
-        """The expression of each param and calibration entry."""
+        """This has the expression of each param and calibration entry."""
         self.empty_entries: dict[str, Location] = {}
         self.used_axes: set[str] = set()
         self.describe_point: Callable[[Sequence[int]], str] = lambda point: ""
@@ -88,7 +88,7 @@ class Scope:
             self._open.pop()
 
     def unit_for(self, node: Name) -> Literal | None:
-        """The unit that a name stands for, if it stands for one."""
+        """Return the unit that a name stands for, if it stands for one."""
         return None if node.name in self._owners else node.unit
 
     def evaluate(self, node: Node) -> Quantity:
@@ -106,7 +106,7 @@ class Scope:
                 raise InputError("names and brackets are nested too deep here", "Give one a plain value.") from None
 
     def field(self, key: str, text: str, location: Location, dimension: Dimension) -> Quantity:
-        """A field's expression, which must have this dimension. A bare 0 has any."""
+        """Read a field's expression, which must have this dimension. A bare 0 has any."""
         wanted = describe_dimension(dimension)
         try:
             quantity = self.quantity(text, location)
@@ -149,7 +149,7 @@ class Scope:
         return int(fixed(key, self.whole(key, text, location, least), location_of(text, location)))
 
     def time_ns(self, key: str, text: str, location: Location) -> Value:
-        """A time in whole nanoseconds: a computed one is rounded, and a typed one must be exact."""
+        """Read a time in whole nanoseconds: a computed one is rounded, and a typed one must be exact."""
         quantity = self.field(key, text, location, TIME)
         with located(location_of(text, location)):
             if quantity.typed:
@@ -167,7 +167,7 @@ class Scope:
 
 
 def _unit_hint(text: str, found: Dimension, wanted: Dimension) -> str:
-    """For `pi/2 rad`, where the unit was meant for the whole and belongs to the divisor."""
+    """Return a hint for `pi/2 rad`, where the unit was meant for the whole and belongs to the divisor."""
     parts = re.fullmatch(r"(.*/\s*[\d.]+)\s*([^\d\s]+)", text)
     if parts and parts[2] in UNITS and UNITS[parts[2]][1] == wanted and found == wanted.power(-1):
         return f" A unit belongs to the number just before it, so write `{parts[1]} * 1 {parts[2]}`."
@@ -189,7 +189,7 @@ def refuse_fraction_of_ns(seconds: Fraction | int) -> None:
 
 
 def is_name(name: str, dotted: bool = False) -> bool:
-    """Whether an expression could mention it."""
+    """Return whether an expression could mention it."""
     is_word = bool(re.fullmatch(NAME_PATTERN, name)) and name[0] != "_"
     return is_word and name not in KEYWORDS and (dotted or "." not in name)
 

@@ -9,7 +9,7 @@ PI = Fraction("3.14159265358979323846264338327950288")
 
 
 class Dimension(NamedTuple):
-    """Powers of the base units. Angle is a dimension, so that 1 rad/s is never taken for 1 Hz."""
+    """A dimension is the powers of the base units. Angle is a dimension, so that 1 rad/s is never taken for 1 Hz."""
 
     time: int = 0
     angle: int = 0
@@ -23,7 +23,7 @@ class Dimension(NamedTuple):
 
     @property
     def si_unit(self) -> str:
-        """The unit in result files, where angles are in radians."""
+        """This is the unit in result files, where angles are in radians."""
         if self == FREQUENCY:
             return "Hz"
         powers = zip(("s", "rad", "dB"), self, strict=True)
@@ -31,7 +31,7 @@ class Dimension(NamedTuple):
 
     @property
     def si_scale(self) -> float:
-        """What a number in base units is multiplied by to give `si_unit`."""
+        """A number in base units is multiplied by this to give `si_unit`."""
         return float((2 * PI) ** self.angle)
 
 
@@ -82,7 +82,7 @@ def describe_dimension(dimension: Dimension) -> str:
 
 
 def display_unit(magnitude: float | Fraction, dimension: Dimension) -> tuple[str, float]:
-    """The unit that suits a number of this size, and that unit's size in base units."""
+    """Return the unit that suits a number of this size, and that unit's size in base units."""
     if dimension not in _SHOWN_UNITS:
         return ("" if dimension == NUMBER else dimension.si_unit), 1 / dimension.si_scale
     units = _SHOWN_UNITS[dimension]
@@ -92,7 +92,7 @@ def display_unit(magnitude: float | Fraction, dimension: Dimension) -> tuple[str
 
 
 def format_quantity(number: float | Fraction, dimension: Dimension, digits: int = 12) -> str:
-    """A number in base units, as a person would write it."""
+    """Write a number in base units, as a person would write it."""
     unit, size = display_unit(number, dimension)
     return f"{float(number) / size:.{digits}g} {unit}".rstrip()
 

@@ -22,16 +22,19 @@ from qhil.support.errors import InputError
 
 Exact = int | Fraction
 Box = tuple[range, ...]
-"""A block of sweep points: one range of indices for each axis. Its points are ordered with the last axis fastest."""
+"""A box is a block of sweep points: one range of indices for each axis.
+
+Its points are ordered with the last axis fastest.
+"""
 
 Indices = tuple[NDArray[np.int64], ...]
-"""Some sweep points, as one array of indices for each axis."""
+"""These are some sweep points, as one array of indices for each axis."""
 
 _HASHED_POINTS = 64
 
 
 def round_half_up(number: Exact) -> int:
-    """The one rounding rule: ties go up, so that adding a whole number never changes the fraction's fate."""
+    """This is the one rounding rule: ties go up, so that adding a whole number never changes the fraction's fate."""
     return (2 * number.numerator + number.denominator) // (2 * number.denominator)
 
 
@@ -45,7 +48,7 @@ def box_points(box: Box) -> int:
 
 @dataclass(eq=False)  # Its fields are `Final`. A frozen class is slower to make, and a long shot makes millions.
 class Value:
-    """`constant + sum(slopes[axis] * index[axis]) + table[index]`, exactly.
+    """A value is `constant + sum(slopes[axis] * index[axis]) + table[index]`, exactly.
 
     A constant has an empty `shape`. Otherwise `shape` is the sweep's, `slopes` has one entry for each axis, and `table`
     holds `Exact` numbers, with length 1 along the axes that it does not depend on.
@@ -58,12 +61,12 @@ class Value:
 
     @staticmethod
     def index(axis: int, shape: tuple[int, ...]) -> Value:
-        """The index along one axis."""
+        """Return the index along one axis."""
         return _tidy(0, shape, tuple(int(other == axis) for other in range(len(shape))), None)
 
     @staticmethod
     def listed(numbers: Sequence[Exact], axis: int, shape: tuple[int, ...]) -> Value:
-        """One number for each index along an axis."""
+        """Return a value with one number for each index along an axis."""
         table = np.array(numbers, dtype=object).reshape([-1 if other == axis else 1 for other in range(len(shape))])
         return _tidy(0, shape, (0,) * len(shape), table)
 
@@ -73,12 +76,12 @@ class Value:
 
     @property
     def table_axes(self) -> tuple[int, ...]:
-        """The axes along which this is not a straight line."""
+        """These are the axes along which this is not a straight line."""
         return () if self.table is None else tuple(axis for axis, size in enumerate(self.table.shape) if size > 1)
 
     @property
     def axes(self) -> tuple[int, ...]:
-        """Every axis that this depends on."""
+        """This has every axis that the value depends on."""
         return tuple(axis for axis, slope in enumerate(self.slopes) if slope or axis in self.table_axes)
 
     def at(self, point: Sequence[int]) -> Exact:
@@ -88,7 +91,7 @@ class Value:
         return number
 
     def grid(self) -> NDArray[Any]:
-        """The exact number at every point, with length 1 along the axes that this does not depend on."""
+        """Return the exact number at every point, with length 1 along the axes that this does not depend on."""
         _check_table_size([self.shape[axis] for axis in self.axes])
         numbers = np.full((1,) * len(self.shape), self.constant, dtype=object)
         for axis, slope in enumerate(self.slopes):
@@ -98,7 +101,10 @@ class Value:
         return numbers if self.table is None else numbers + self.table
 
     def sample(self, indices: Indices, dtype: type[np.int64] | type[np.float64]) -> Any:
-        """The numbers at some points: an array, or a scalar for a constant. `np.int64` suits whole values only."""
+        """Return the numbers at some points: an array, or a scalar for a constant.
+
+        `np.int64` suits whole values only.
+        """
         numbers: Any = dtype(self.constant)
         for slope, index in zip(self.slopes, indices, strict=False):
             if slope:
@@ -111,7 +117,10 @@ class Value:
         return numbers
 
     def within(self, box: Box) -> Value:
-        """This value on a block of points, indexed from the block's corner. A range of one index fixes that axis."""
+        """Return this value on a block of points, indexed from the block's corner.
+
+        A range of one index fixes that axis.
+        """
         if self.is_constant:
             return self
         constant = self.constant + sum(slope * part.start for slope, part in zip(self.slopes, box, strict=True))
@@ -127,7 +136,7 @@ class Value:
         return self.table.astype(np.float64)
 
     def lowest_point(self) -> tuple[int, ...]:
-        """A point at which this is least; empty for a constant."""
+        """Return a point at which this is least, which is empty for a constant."""
         point = [size - 1 if slope < 0 else 0 for size, slope in zip(self.shape, self.slopes, strict=True)]
         if self.table is not None:
             for axis, index in enumerate(np.unravel_index(np.argmin(self.table), self.table.shape)):
@@ -225,7 +234,7 @@ def pointwise(function: Callable[..., Exact], *values: Value) -> Value:
 
 
 def larger(first: Value, second: Value) -> Value:
-    """The larger of two at every point."""
+    """Return the larger of two at every point."""
     difference = first - second
     if difference.minimum >= 0:
         return first
@@ -242,7 +251,7 @@ def _check_table_size(sizes: Sequence[int]) -> None:
 
 
 def _even_step(table: NDArray[Any], axis: int) -> Exact | None:
-    """The one difference between neighbours along an axis, if there is only one. It stops at the first other."""
+    """Return the one difference between neighbours along an axis, if there is only one. It stops at the first other."""
     along = np.moveaxis(table, axis, -1)
     steps = map(operator.sub, along[..., 1:].flat, along[..., :-1].flat)
     first: Exact = next(steps)
@@ -250,7 +259,7 @@ def _even_step(table: NDArray[Any], axis: int) -> Exact | None:
 
 
 def _tidy(constant: Exact, shape: tuple[int, ...], slopes: tuple[Exact, ...], table: NDArray[Any] | None) -> Value:
-    """The one form of a value: linear parts in the slopes, a table that starts at 0, no slope along a table's axis."""
+    """Return the one form: linear parts in the slopes, a table that starts at 0, and no slope along a table's axis."""
     linear = [slope if size > 1 else 0 for slope, size in zip(slopes, shape, strict=True)]
     if table is not None:
         for axis, size in enumerate(table.shape):

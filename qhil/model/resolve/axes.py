@@ -54,7 +54,7 @@ def _quantity(name: str, axes: Mapping[str, Axis]) -> Quantity:
 
 
 def _placed(values: Value, axis: int, shape: tuple[int, ...]) -> Value:
-    """A value over one axis alone, as a value over the whole sweep."""
+    """Turn a value over one axis alone into a value over the whole sweep."""
     if values.is_constant:
         return values
     if values.table is None:

@@ -24,7 +24,7 @@ class _Header(Model):
 
 class Calibration:
     def __init__(self, data: Any, location: Location, scope: Scope) -> None:
-        """Defines every number in `scope`."""
+        """Define every number in `scope`."""
         self._entries: dict[str, Table] = {}
         self._models: dict[str, Measure] = {}
         if data is None:
@@ -53,7 +53,7 @@ class Calibration:
                 self._define(value, f"{prefix}{key}.", scope)
 
     def fields(self, step: Pulse) -> dict[str, Any]:
-        """The fields that a step sets, over those of the entries that it uses."""
+        """Return the fields that a step sets, over those of the entries that it uses."""
         layers = self._layers(step)
         setters = {name: layer for layer in reversed(layers) for name in layer.model_fields_set}
         fields = {name: value for name, layer in setters.items() if (value := getattr(layer, name)) is not None}
@@ -77,7 +77,7 @@ class Calibration:
             setter.refuse_empty(name, meaning)
 
     def _layers(self, step: Pulse) -> list[Pulse]:
-        """The step, the entry that it uses, the entry that this one uses, and so on."""
+        """Return the step, the entry that it uses, the entry that this one uses, and so on."""
         layers, used = [step], set()
         while step.use is not None:
             if step.use in used:
@@ -106,7 +106,7 @@ def _parameters_of(layers: Sequence[Pulse]) -> dict[str, str]:
 
 
 def entry_spans(text: str) -> dict[str, slice]:
-    """Where each entry's value stands in a file's text. One that comes by an alias or a merge has no place."""
+    """Return where each entry's value stands in a file's text. One that comes by an alias or a merge has no place."""
 
     def spans(node: Any, prefix: str) -> Iterator[tuple[str, slice]]:
         for key, value in node.value if isinstance(node, MappingNode) else ():

@@ -20,7 +20,7 @@ from qhil.support.errors import Location
 class CircuitRequest:
     path: Path
     location: Location
-    """Where the experiment names it."""
+    """The experiment names the circuit here."""
     bench: Bench
     bench_folder: Path
     wiring: Wiring
@@ -28,7 +28,7 @@ class CircuitRequest:
     scope: Scope
     """`scope.field` reads a param or an axis, and marks the axis as used."""
     resolver: StepResolver
-    """Turns calibrated pulses and written steps into resolved ones."""
+    """This turns calibrated pulses and written steps into resolved ones."""
     files: Files
 
 
@@ -36,7 +36,7 @@ class CircuitRequest:
 class CircuitShot:
     steps: Steps
     derived: Mapping[str, str] = field(default_factory=dict)
-    """Further results, as `derive` would give them."""
+    """These are further results, as `derive` would give them."""
     registers: tuple[Register, ...] = ()
     casts: tuple[Cast, ...] = ()
     record: CircuitRecord | None = None

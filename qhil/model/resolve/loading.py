@@ -34,7 +34,7 @@ from qhil.support.garbage import collecting_seldom
 
 Written = TypeVar("Written", bound=Model)
 
-# What a model that was built in Python is stored as. Its paths are relative to the current folder, as these are.
+# A model that was built in Python is stored under these names, so its paths are relative to the current folder.
 _BUILT_EXPERIMENT, _BUILT_BENCH = Path("<experiment>"), Path("<bench>")
 _RESERVED = {
     "qhil": "a group of the result file",
@@ -59,7 +59,7 @@ class LoadedBench:
 
 @dataclass(frozen=True)
 class Request:
-    """With the stored text of its files, enough to load the same scan again."""
+    """With the stored text of its files, this is enough to load the same scan again."""
 
     experiment: str
     bench: str
@@ -148,7 +148,7 @@ def reload_scan(
     device_dbs: Mapping[str, Mapping[str, object]] | None = None,
     plugins_from: Path | None = None,
 ) -> Scan:
-    """The scan whose `request` and `inputs` these are."""
+    """Load the scan whose `request` and `inputs` these are."""
     stored = Request(**json.loads(request))
     return load_scan(
         stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs, plugins_from)
@@ -182,7 +182,7 @@ def _remember(experiment: Experiment, files: Files) -> Path:
 
 
 def _sweep(experiment: Experiment, bench: LoadedBench, settings: Mapping[str, str]) -> Scan:
-    """The scan without its steps."""
+    """Return the scan without its steps."""
     scope, location = bench.scope, experiment.location
     given = {"shots": experiment.shots, **experiment.params}
     for name, text in settings.items():

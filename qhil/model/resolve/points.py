@@ -14,7 +14,7 @@ _SHOWN_DIGITS = 6
 
 
 def choose_point(scan: Scan, at: Mapping[str, str], results: Collection[str]) -> tuple[tuple[int, ...], dict[str, int]]:
-    """The point's indices, 0 for an axis not named; and the whole numbers given to any of these results."""
+    """Return the point's indices, 0 for an axis not named; and the whole numbers given to any of these results."""
     names = [*(axis.name for axis in scan.axes), *results]
     for name in at:
         if name not in names:

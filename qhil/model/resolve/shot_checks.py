@@ -36,7 +36,7 @@ def check_shot(steps: Steps, channels: Mapping[str, Channel], describe_point: De
 
 
 def steps_played(steps: Steps) -> int:
-    """The most steps that a shot can play, with every `repeat` written out."""
+    """Return the most steps that a shot can play, with every `repeat` written out."""
     total = 0
     for step in steps:
         if not (blocks := blocks_of(step)):

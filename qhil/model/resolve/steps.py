@@ -20,7 +20,7 @@ from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, Location, located, suggest
 
 Ready = dict[str, Literal["state", "count"]]
-"""The results that a condition may use at some place in the shot."""
+"""These are the results that a condition may use at some place in the shot."""
 
 
 class StepResolver:
@@ -41,7 +41,7 @@ class StepResolver:
         return tuple([resolved for step in written for resolved in self._step(step, ready)])
 
     def _step(self, step: experiment.Step, ready: Ready) -> steps.Steps:
-        if step.pulse is not None and len(step.__pydantic_fields_set__) == 1:  # As nearly every step of a long shot is.
+        if step.pulse is not None and len(step.__pydantic_fields_set__) == 1:  # Most steps of a long shot are such.
             return self._played(step.pulse, step.location)
         given = [(key, value) for key, value in step.__dict__.items() if value is not None]
         if len(given) != 1:

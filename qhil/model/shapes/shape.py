@@ -15,7 +15,7 @@ Samples = NDArray[np.complex128]
 
 
 class Key(NamedTuple):
-    """A key of a pulse that gives a built-in shape one of its parameters."""
+    """This is a key of a pulse that gives a built-in shape one of its parameters."""
 
     name: str
     dimension: Dimension

@@ -47,7 +47,7 @@ def _offering(built_in: Sequence[str]) -> WithJsonSchema:
 
 
 class Axis(Model):
-    """`from`, `to` and either `points` or `step`; or `values`. Both ends count."""
+    """An axis has `from`, `to` and either `points` or `step`; or `values`. Both ends count."""
 
     from_: Expression | None = Field(None, alias="from")
     to: Expression | None = None
@@ -76,25 +76,25 @@ else:
 
 
 class Pulse(_WithShapeKeys):
-    """A pulse on one channel or on several. A bare name is short for `{use: NAME}`."""
+    """A pulse plays on one channel or on several. A bare name is short for `{use: NAME}`."""
 
     use: Name | None = None
-    """The calibration entry that gives whatever is left out here."""
+    """This calibration entry gives whatever is left out here."""
     channel: Names | None = None
     duration: Expression | None = None
     amplitude: Expression | None = None
-    """The envelope's fraction of full scale, -1 to 1. Default: the channel's, else 1."""
+    """This is the envelope's fraction of full scale, from -1 to 1. The default is the channel's, or else 1."""
     frequency: Expression | None = None
-    """At the device. Default: the channel's."""
+    """This is the frequency at the device. The default is the channel's."""
     phase: Expression | None = None
     shape: Annotated[Name, _offering(SHAPE_NAMES)] | None = None
     """This names a built-in shape, or a lab's own function as `package.module:name`."""
     parameters: dict[Name, Expression] | None = None
     """A lab's own shape gets these, in SI units or radians."""
     samples: Numbers | None = None
-    """The envelope, one number for each nanosecond."""
+    """These give the envelope, with one number for each nanosecond."""
     samples_q: Numbers | None = None
-    """The envelope's other quadrature."""
+    """These give the envelope's other quadrature."""
 
     @classmethod
     def expand_shorthand(cls, data: Any) -> Any:
@@ -124,14 +124,14 @@ class Pulse(_WithShapeKeys):
 
 
 class Measure(Pulse):
-    """A readout pulse and its integration."""
+    """A measurement is a readout pulse and its integration."""
 
     as_: Name | None = Field(None, alias="as")
     rotation: Expression | None = None
     threshold: Expression | None = None
     """The state is 1 when I, after `rotation`, reaches this."""
     weights: Numbers | None = None
-    """Integration weights, one for each nanosecond."""
+    """These are integration weights, one for each nanosecond."""
     trace: bool | None = None
     """Also keep the input's samples, averaged over shots."""
 
@@ -146,7 +146,7 @@ class Count(Model):
     duration: Expression
     as_: Name = Field(alias="as")
     timestamps: Expression | None = None
-    """How many arrival times to keep."""
+    """This many arrival times are kept."""
 
 
 class Sample(Model):
@@ -199,19 +199,19 @@ class Repeat(Model):
 
 class If(Model):
     condition: Expression
-    """On states or counts from earlier in this shot."""
+    """It tests states or counts from earlier in this shot."""
     then: Steps = ()
     else_: Steps = Field((), alias="else")
 
 
 class Choose(Model):
     index: Expression
-    """An expression over the axes that picks a case, counting from 0."""
+    """This expression over the axes picks a case, counting from 0."""
     cases: tuple[Steps, ...]
 
 
 class Step(Model):
-    """Exactly one of these."""
+    """A step has exactly one of these keys."""
 
     model_config = ConfigDict(json_schema_extra={"minProperties": 1, "maxProperties": 1})
 
@@ -229,7 +229,7 @@ class Step(Model):
 
 
 class ChannelSettings(Model):
-    """In place of the bench's, for this experiment. They may follow the axes."""
+    """These replace the bench's settings for this experiment. They may follow the axes."""
 
     lo: Expression | None = None
     attenuation: Expression | None = None
@@ -244,13 +244,13 @@ class Fit(Model):
     required: bool = True
     """With `false`, the fit is exploratory: its failure fails only what uses it."""
     fixed: dict[Name, Expression] = Field(default_factory=dict)
-    """Parameters whose values are known, and so are not fitted."""
+    """These parameters have known values, and so are not fitted."""
     guess: dict[Name, Expression] = Field(default_factory=dict)
     """The search for these parameters starts from these values."""
 
 
 class Expectation(Model):
-    """`min`, `max` or both; or `near` and `within`."""
+    """An expectation has `min`, `max` or both; or `near` and `within`."""
 
     min: Expression | None = None
     max: Expression | None = None
@@ -259,16 +259,19 @@ class Expectation(Model):
 
 
 class Experiment(Document):
-    """An experiment. Build it with the keys of the YAML file; nested parts may be plain dicts and lists."""
+    """Build an experiment with the keys of the YAML file; nested parts may be plain dicts and lists."""
 
     bench: Name | None = None
-    """The bench file, relative to this file; from Python, relative to the current folder."""
+    """This is the bench file, relative to this file; from Python, relative to the current folder."""
     params: dict[Name, Expression] = Field(default_factory=dict)
     sweep: dict[Name, Axis] = Field(default_factory=dict)
     """The first axis is the outermost."""
     shots: Expression = "1"
     period: Expression | None = None
-    """From the beginning of one shot to that of the next. Default: as short as the instruments allow."""
+    """This is the time from the beginning of one shot to that of the next.
+
+    The default is as short as the instruments allow.
+    """
     between_shots: Literal["off", "idle"] = "off"
     """With `idle`, channels hold their idle state through set-up and a period's padding."""
     keep: Literal["averages", "shots"] = "averages"
@@ -276,19 +279,19 @@ class Experiment(Document):
     sequence: Steps | None = None
     circuit: Name | None = None
     derive: dict[Name, Expression] = Field(default_factory=dict)
-    """Computed for each shot, then averaged."""
+    """These are computed for each shot, then averaged."""
     fit: dict[Name, Fit] = Field(default_factory=dict)
     compute: dict[Name, Expression] = Field(default_factory=dict)
-    """Computed from averages, fits and earlier computed names, with a propagated standard error."""
+    """These are computed from averages, fits and earlier computed names, with a propagated standard error."""
     expect: dict[Name, Expectation] = Field(default_factory=dict)
     calibrate: dict[Name, Expression] = Field(default_factory=dict)
-    """Calibration entries, each with its new value from the fits. They are written only on request."""
+    """These are calibration entries, each with its new value from the fits. They are written only on request."""
     abort_if: Expression | None = None
-    """Stops the run when it is true of a batch's averages."""
+    """This stops the run when it is true of a batch's averages."""
     allow_jitter: bool = False
 
     _source: tuple[Path, str | None] | None = PrivateAttr(None)
-    """The file that it was loaded from, and that file's text for as long as it is still this experiment's."""
+    """This is the file that it was loaded from, and that file's text for as long as it is still this experiment's."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -301,7 +304,7 @@ class Experiment(Document):
             _KNOWN_PULSES.reset(token)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """A copy with some keys replaced. Unlike pydantic's own, it checks them."""
+        """Return a copy with some keys replaced. Unlike pydantic's own, it checks them."""
         if not update:
             return super().model_copy(deep=deep)
         copy = self.model_validate({name: getattr(self, name) for name in self.model_fields_set} | dict(update))

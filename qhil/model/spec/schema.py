@@ -31,7 +31,7 @@ FORMAT_VERSION = 1
 
 _UNPLACED = Location("<python>")
 _CALLER: ContextVar[Location | None] = ContextVar("caller", default=None)
-"""The line of Python that is building a model, found once for all the models inside it."""
+"""This is the line of Python that is building a model, found once for all the models inside it."""
 _HAS_RUN: ContextVar[bool] = ContextVar("has_run", default=False)
 _LIBRARIES = ("qhil.", "pydantic")
 _WANTED = {"list_type": "a list", "tuple_type": "a list", "dict_type": "keys and values", "bool_type": "true or false"}
@@ -86,11 +86,11 @@ class Model(BaseModel):
 
     @property
     def location(self) -> Location:
-        """Its line in the YAML file, or in the Python that built it."""
+        """This is its line in the YAML file, or in the Python that built it."""
         return (self.__pydantic_private__ or {}).get("location", _UNPLACED)  # type: ignore[no-any-return]
 
     def where(self, value: object) -> Location:
-        """The line of one of this model's values."""
+        """Return the line of one of this model's values."""
         return location_of(value, self.location)
 
     def refuse_empty(self, name: str, meaning: str) -> None:
@@ -131,7 +131,7 @@ class Model(BaseModel):
         finally:
             if token:
                 _CALLER.reset(token)
-        # Among the private attributes, but not declared: pydantic sets those up as slowly as it validates a step.
+        # The location is private but undeclared, as pydantic sets declared ones up as slowly as it validates a step.
         private = {**(model.__pydantic_private__ or {}), "location": location}
         if isinstance(data, Table) and None in data.values():
             private["empty_at"] = {key: key.location for key, value in data.items() if value is None}
