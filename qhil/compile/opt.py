@@ -13,7 +13,7 @@ from xdsl.transforms import get_all_passes
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 
-from qhil.compile.artiq.dialect import Kernel
+from qhil.compile.artiq.catalogue import Kernel
 from qhil.compile.artiq.passes.registry import DelayReadsPass, MarkBurstsPass, OrderCallsPass, PlaceTransfersPass
 from qhil.compile.circuits.dialects.parsing import CIRCUIT_DIALECTS
 from qhil.compile.circuits.ions.convert_ion_to_rtio import ConvertIonToRtio

@@ -6,6 +6,7 @@ from itertools import product
 
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.plan import Timing, Usage
+from qhil.compile import stages
 from qhil.compile.artiq import remedies, transitions
 from qhil.compile.artiq.binding import CrateBinding
 from qhil.compile.artiq.passes import bursts
@@ -25,7 +26,6 @@ from qhil.model.scan import Scan
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
-from qhil.targets.artiq.devices import Dds
 
 BATCH_WORDS = 1 << 16
 """A batch's results wait in the kernel until it ends, so that no shot waits for the host."""
@@ -74,6 +74,8 @@ class KernelCompiler:
 
     def compile(self, shot: pulse.ShotOp, blocks: Sequence[Block], timing: Timing) -> Compiled[KernelProgram]:
         draft, rig = self._drafted(shot), self._rig
+        with stages.attempt("kernel", lambda: "final"):
+            stages.record("final", *draft.script.variants)
         program = draft.printer.program(blocks, timing, draft.ramps_before_mu)
         entries = Usage(f"{rig.core.name} table entries", draft.printer.tables.size, MOST_TABLE_ENTRIES)
         if entries.used > entries.limit:
@@ -90,8 +92,8 @@ class KernelCompiler:
                 self._draft = self._located_draft(shot)
             except GapError as error:
                 rig = self._rig
-                has_cpld_switch = any(isinstance(line.device, Dds) and not line.device.switch for line in rig.driven)
-                raise remedies.tried(error, rig.scan, rules.COARSE_MU if has_cpld_switch else 1, self._try) from None
+                grid_mu = max((line.grid_mu for line in rig.driven), default=1)
+                raise remedies.tried(error, rig.scan, grid_mu, self._try) from None
         return self._draft
 
     def _try(self, scan: Scan) -> None:

@@ -4,27 +4,80 @@
 scheduled, ops stand in the order in which the CPU submits them. Numbers are `Value`s over the indices of the enclosing
 `kernel.variant`, exact, and rounded only when they are printed. `device` is the driver's attribute in the kernel class,
 `label` the user's name for the channel, and a `word` is an index into the shot's results.
+
+This module has the control flow, and the sorts of op that the passes tell apart. The ops that call a driver are defined
+in `cards/`. Each op gives its own statements and its own cost.
 """
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr
-from xdsl.ir import Attribute, Block, Dialect, Region
+from xdsl.ir import Attribute, Block, Region
 from xdsl.irdl import IRDLOperation, irdl_op_definition, opt_prop_def, prop_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
+from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.fast_ops import QuickOp, block_of, detach_all, ops_of
 from qhil.compile.pulse.dialect import ConditionAttr, OriginAttr, ValueAttr
 from qhil.model.quantities.values import Box, Value
 from qhil.support.errors import Location
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.costs import CpuCosts
 
 _NOWHERE = OriginAttr(Location("<kernel>"))
+
+CALL_STATEMENTS = 2
+"""These are `at_mu` and the call itself."""
+LOOP_STATEMENTS = 5
+"""Entering a loop takes this many, and so does each of its turns."""
+SHORT_CALL_MU = 24
+"""A call that holds no bus has ended this long after it began."""
+MOST_UNREAD_COUNTS = rules.INPUT_DEPTH // 2
+
+
+class Call(NamedTuple):
+    """`lines` are format strings over `arguments`, and hold no text of the user's. Some need no cursor."""
+
+    lines: tuple[str, ...]
+    arguments: tuple[Value, ...] = ()
+    is_timed: bool = True
+
+
+class Work(NamedTuple):
+    """An op submits `events` RTIO events, the last of them `reach_mu` after the first."""
+
+    events: int
+    reach_mu: int
+    cpu_ns: int
+
+    @staticmethod
+    def of(events: int, costs: CpuCosts, statements: int = 0) -> Work:
+        """Return the work of a call whose events have the usual cost, with any further statements."""
+        return Work(events, 0, events * costs.event + (CALL_STATEMENTS + statements) * costs.statement)
+
+
+class Reading(NamedTuple):
+    """A read takes `reads` events from its FIFO. `last_reads` of them wait until `latency_mu` after its time."""
+
+    reads: int = 1
+    last_reads: int = 1
+    statements_each: int = 1
+    latency_mu: int = 0
+
+
+class Placement(NamedTuple):
+    """These ops hold their card's bus from `start` to `end`."""
+
+    start: Value
+    end: Value
+    ops: Sequence[KernelOp]
 
 
 class _Written(IRDLOperation, QuickOp):
@@ -72,122 +125,129 @@ class _Written(IRDLOperation, QuickOp):
 
 
 class KernelOp(_Written):
+    EVENTS: ClassVar[int] = 0
+    IS_RECORDABLE: ClassVar[bool] = False
+    """DMA can play the op only if this is true. An op that reads, or that changes its driver's state, cannot be."""
+
     at = prop_def(ValueAttr)
     origin = prop_def(OriginAttr)
 
+    def work(self, costs: CpuCosts) -> Work:
+        """Return its own work, without that of the ops inside it, and without a read's waits and FIFO accesses."""
+        return Work.of(self.EVENTS, costs)
 
-class DeviceOp(KernelOp):
+
+class CallOp(KernelOp):
+    @abstractmethod
+    def call(self) -> Call:
+        """Return the statements that it becomes."""
+
+
+class DeviceOp(CallOp):
+    EVENTS: ClassVar[int] = 1
+    FOLLOWS_PHASE: ClassVar[bool] = False
+    """Such ops follow a tone's phase in variables of the kernel, so a burst holds all of a device's or none."""
+
     device = prop_def(StringAttr)
     label = prop_def(StringAttr)
 
+    @property
+    def driver(self) -> str:
+        return f"self.{self.device.data}"
+
+    @property
+    def what(self) -> str:
+        """A refusal calls the event this, as in "the DAC write of 'shim'"."""
+        return "call"
+
+    @property
+    def tail_mu(self) -> int:
+        """If the op is a shot's last, it may go on for this long."""
+        return SHORT_CALL_MU
+
+    @property
+    def preamble(self) -> str:
+        """A method that holds the op begins with this statement, unless it is empty."""
+        return ""
+
+    def reads_due(self, unread: Sequence[ReadOp]) -> Sequence[ReadOp]:
+        """Of its device's reads that are still to be made, oldest first, return those that must precede it."""
+        return ()
+
+    def record_from(self, start: Value) -> None:
+        """Make its times other than `at` count from the start of the DMA recording that it has joined."""
+
+    def companion(self, kind: type[Op], at: Value, **more: Any) -> Op:
+        """Make another op for the same device and step."""
+        return make(kind, at=at, **more, origin=self.origin, device=self.device, label=self.label)
+
+
+class EdgeOp(DeviceOp):
+    """One event turns something on or off, and leaves the cursor where it is. A shutter's edge comes `lag` early."""
+
+    IS_RECORDABLE: ClassVar[bool] = True
+
+    level = prop_def(IntAttr)
+    lag = opt_prop_def(IntAttr)
+
+
+class GateOp(EdgeOp):
+    """Opens or closes an input's gate."""
+
+    MOST_UNREAD: ClassVar[int] = 0
+    """This many gates may be unread when another opens. It is 0 where the FIFO does not say where a gate ends."""
+
+    @property
+    def what(self) -> str:
+        return "gate's opening" if self.level.data else "gate's closing"
+
+    def reads_due(self, unread: Sequence[ReadOp]) -> Sequence[ReadOp]:
+        return unread[: max(0, len(unread) - self.MOST_UNREAD)] if self.level.data else ()
+
 
 class BusOp(DeviceOp):
-    """Holds the SPI bus of `card` for `span`. Until it is placed, `at` is the time of its effect."""
+    """Holds the bus of `card` for `span`. Until it is placed, `at` is the time of its effect.
+
+    A bus is whatever a card's channels must take turns on: an SPI bus, or just one RTIO channel.
+    """
+
+    STARTS_EARLY: ClassVar[bool] = True
+    """It is true where the op begins ahead of its step."""
 
     card = prop_def(StringAttr)
     span = prop_def(IntAttr)
 
 
-class MovableOp(BusOp):
-    """Until it is placed, `at` is the latest that it may end, and `free` the earliest that it may start."""
+class FixedOp(BusOp):
+    """Its effect is due at an exact time."""
 
-    free = opt_prop_def(ValueAttr)
-
-
-class ReadOp(DeviceOp):
-    """Blocks the CPU until `at`. A `guarded` read is skipped unless a `kernel.store` has marked its first word."""
-
-    word = prop_def(IntAttr)
-    guarded = opt_prop_def(IntAttr)
-
-
-@irdl_op_definition
-class TtlOp(DeviceOp):
-    """A `level` of 1 is active, which is low if it is `inverted`. A shutter's edge comes `lag` early."""
-
-    name = "kernel.ttl"
-
-    level = prop_def(IntAttr)
-    inverted = opt_prop_def(IntAttr)
-    lag = opt_prop_def(IntAttr)
+    NEEDS_GRID: ClassVar[bool] = False
+    """Where `place` refuses a time off the coarse grid, this has a loop written out unless all its turns are on it."""
 
     @property
-    def is_high(self) -> bool:
-        return bool(self.level.data) == (self.inverted is None)
+    def tail_mu(self) -> int:
+        return int(self.span.data)
+
+    @property
+    def ends_pulse(self) -> bool:
+        return False
+
+    def joins(self, group: Sequence[FixedOp]) -> bool:
+        """Say whether it can be placed together with these ops of its card, if it is due when they are."""
+        return True
+
+    @abstractmethod
+    def place(self, group: Sequence[Self], space: Space) -> Placement:
+        """Make all of a group take effect at this op's time. The group is due together, and begins with this op."""
 
 
-@irdl_op_definition
-class GateOp(DeviceOp):
-    """Opens or closes the gate of an EdgeCounter (`counter`) or of a TTLInOut."""
+class LevelOp(FixedOp):
+    """Gives DAC `index` a code. If it is `kept`, the code adds to the one that the kernel read at its start.
 
-    name = "kernel.gate"
-
-    level = prop_def(IntAttr)
-    counter = prop_def(IntAttr)
-
-
-@irdl_op_definition
-class RetuneOp(MovableOp):
-    """New words for an AD9910. `phase` is relative to a carrier that began at `carrier`, even inside a loop.
-
-    With `clear` it restarts the phase accumulator, which the kernel follows from then on.
+    It `closes` if it ends a pulse, or `follows` the one that it ends by beginning the next.
     """
 
-    name = "kernel.retune"
-
-    ftw = prop_def(ValueAttr)
-    asf = prop_def(ValueAttr)
-    phase = prop_def(ValueAttr)
-    carrier = prop_def(ValueAttr)
-    clear = prop_def(IntAttr)
-
-
-@irdl_op_definition
-class SetFrequencyOp(MovableOp):
-    """A new tuning word for an AD9912, or for an AD9910 whose phase does not matter, which takes an `asf` too."""
-
-    name = "kernel.set_frequency"
-
-    ftw = prop_def(ValueAttr)
-    asf = opt_prop_def(ValueAttr)
-
-
-@irdl_op_definition
-class ShiftOp(DeviceOp):
-    """Adds to the phase of an AD9910's later retunes in this shot. It submits no event."""
-
-    name = "kernel.shift"
-
-    by = prop_def(ValueAttr)
-
-
-@irdl_op_definition
-class AttenuateOp(MovableOp):
-    """Without a `code`, it restores the one that the kernel read when it started."""
-
-    name = "kernel.attenuate"
-
-    code = opt_prop_def(ValueAttr)
-
-
-@irdl_op_definition
-class SwitchOp(BusOp):
-    """Sets and clears RF switch bits in an Urukul's CPLD. They change as its `span` ends."""
-
-    name = "kernel.switch"
-
-    on = prop_def(IntAttr)
-    off = prop_def(IntAttr)
-
-
-@irdl_op_definition
-class DacWriteOp(BusOp):
-    """It `closes` if it ends a pulse, or `follows` the one that it ends by beginning the next.
-
-    If it is `kept`, its code adds to the one that the kernel read at its start.
-    """
-
-    name = "kernel.dac_write"
+    IS_RECORDABLE: ClassVar[bool] = True
 
     index = prop_def(IntAttr)
     code = prop_def(ValueAttr)
@@ -195,59 +255,68 @@ class DacWriteOp(BusOp):
     follows = opt_prop_def(OriginAttr)
     kept = opt_prop_def(IntAttr)
 
+    @property
+    def what(self) -> str:
+        return "DAC write"
 
-@irdl_op_definition
-class DacLoadOp(DeviceOp):
-    name = "kernel.dac_load"
+    @property
+    def ends_pulse(self) -> bool:
+        return bool(self.closes)
+
+    def code_text(self, bits: int) -> str:
+        """Return the code to write, clipped to `bits`, for a `Call` whose argument 1 is `code`."""
+        top = (1 << bits) - 1
+        if self.kept:
+            return f"min({self.driver}_found_{self.index.data} + {{1:32}}, {top})"
+        return f"min({{1:32}}, {top})" if self.code.data.maximum > top else "{1:32}"
 
 
-@irdl_op_definition
-class ConvertOp(BusOp):
-    """Starts a Sampler's conversion, and shifts out enough of it for the `inputs`, whose results go to `words`."""
+class MovableOp(BusOp):
+    """Until it is placed, `at` is the latest that it may end, and `free` the earliest that it may start."""
 
-    name = "kernel.convert"
+    SETTLE_MU: ClassVar[int] = 0
+    """A refusal takes the pulse to start this long after `at`."""
+    LONGEST_MU: ClassVar[int]
+    """No movable op of its card lasts longer."""
 
-    inputs = prop_def(ArrayAttr[IntAttr])
-    words = prop_def(ArrayAttr[IntAttr])
+    free = opt_prop_def(ValueAttr)
 
 
-@irdl_op_definition
-class ReadCounterOp(ReadOp):
-    """A `postponed` read fetches the count of the shot before."""
+class ReadOp(DeviceOp):
+    """Blocks the CPU until `at`. A `guarded` read is skipped unless a `kernel.store` has marked its first word."""
 
-    name = "kernel.read_counter"
+    EVENTS: ClassVar[int] = 0
+    NEEDS_SLACK: ClassVar[bool] = False
+    """Such a read takes so long that it must be able to pass the calls after it one by one, even those of a loop."""
+
+    word = prop_def(IntAttr)
+    guarded = opt_prop_def(IntAttr)
+
+    @property
+    def could_overflow(self) -> bool:
+        return False
+
+    @property
+    def reading(self) -> Reading:
+        return Reading()
+
+
+class PostponableReadOp(ReadOp):
+    """Fetches one count. If it is `postponed`, that is the count of the shot before."""
 
     postponed = opt_prop_def(IntAttr)
 
 
 @irdl_op_definition
-class ReadEdgesOp(ReadOp):
-    """Counts a TTLInOut's edges, of which there are at most `most`, and stores the first `stamps` from `stamp_word`."""
-
-    name = "kernel.read_edges"
-
-    gate = prop_def(ValueAttr)
-    gate_latency = prop_def(IntAttr)
-    most = prop_def(IntAttr)
-    stamps = prop_def(IntAttr)
-    stamp_word = prop_def(IntAttr)
-
-
-@irdl_op_definition
-class ReadSamplesOp(ReadOp):
-    name = "kernel.read_samples"
-
-    inputs = prop_def(ArrayAttr[IntAttr])
-    words = prop_def(ArrayAttr[IntAttr])
-
-
-@irdl_op_definition
-class StoreOp(KernelOp):
+class StoreOp(CallOp):
     """Sets a word to 0: the count of a gate of no length, or the mark of a gate in an arm that was taken."""
 
     name = "kernel.store"
 
     word = prop_def(IntAttr)
+
+    def call(self) -> Call:
+        return Call(("words[word + {0:32}] = 0",), (Value(self.word.data),), is_timed=False)
 
 
 @irdl_op_definition
@@ -267,6 +336,7 @@ class LoopOp(KernelOp):
     """Turn `k` begins at `base + k * period`. `times` is at least 2."""
 
     name = "kernel.loop"
+    IS_RECORDABLE: ClassVar[bool] = True
 
     base = prop_def(ValueAttr)
     period = prop_def(ValueAttr)
@@ -276,7 +346,7 @@ class LoopOp(KernelOp):
 
 
 @irdl_op_definition
-class BurstOp(KernelOp):
+class BurstOp(CallOp):
     """Plays back DMA recording `index`. The times inside count from `at`."""
 
     name = "kernel.burst"
@@ -284,6 +354,9 @@ class BurstOp(KernelOp):
     index = prop_def(IntAttr)
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
+
+    def call(self) -> Call:
+        return Call((f"self.core_dma.playback_handle(burst_{self.index.data})",))
 
 
 @irdl_op_definition
@@ -306,6 +379,13 @@ class VariantOp(_Written):
     @property
     def box(self) -> Box:
         return tuple(map(range, integers(self.starts), integers(self.stops)))
+
+
+class Variant(NamedTuple):
+    """These ops are played at the sweep points of `box`."""
+
+    box: Box
+    ops: Sequence[KernelOp]
 
 
 Op = TypeVar("Op", bound=KernelOp)
@@ -352,26 +432,4 @@ def put(region: Region, ops: Iterable[KernelOp]) -> None:
     region.block.add_ops(ops)
 
 
-Kernel = Dialect(
-    "kernel",
-    [
-        TtlOp,
-        GateOp,
-        RetuneOp,
-        SetFrequencyOp,
-        ShiftOp,
-        AttenuateOp,
-        SwitchOp,
-        DacWriteOp,
-        DacLoadOp,
-        ConvertOp,
-        ReadCounterOp,
-        ReadEdgesOp,
-        ReadSamplesOp,
-        StoreOp,
-        IfOp,
-        LoopOp,
-        BurstOp,
-        VariantOp,
-    ],
-)
+SHARED_OPS = (StoreOp, IfOp, LoopOp, BurstOp, VariantOp)

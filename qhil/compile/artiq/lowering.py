@@ -14,10 +14,21 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Region
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq import outputs
 from qhil.compile.artiq.between_shots import Rest
-from qhil.compile.artiq.binding import BoundChannel, CrateBinding, Level
-from qhil.compile.artiq.outputs import ONE, Tone, on_line
+from qhil.compile.artiq.binding import CrateBinding
+from qhil.compile.artiq.card import (
+    ONE,
+    BoundChannel,
+    CountingChannel,
+    DacChannel,
+    DigitalChannel,
+    Gate,
+    Level,
+    SamplingChannel,
+    SwitchedChannel,
+    Tone,
+    ToneChannel,
+)
 from qhil.compile.artiq.refusals import GapError, Unroll, needs_gap
 from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import Space
@@ -28,7 +39,6 @@ from qhil.model.limits import MAX_KERNEL_CALLS
 from qhil.model.quantities.values import ZERO, Value
 from qhil.support.errors import InputError, Location
 from qhil.targets.artiq import rules
-from qhil.targets.artiq.devices import Adc, Dac, Dds, EdgeCounter, Ttl
 
 _ROOMY_GAP_MU = 50_000
 """A retune fits in a gap of this size, so there is no need to ask at which points it could be left out."""
@@ -92,7 +102,7 @@ class _RaggedError(GapError):
     """A shutter's pulse touches the one before it on only some paths, so it has no one time to open at."""
 
 
-class _Gate(NamedTuple):
+class _Count(NamedTuple):
     word: int
     opens: Value
     closes: Value
@@ -105,8 +115,8 @@ class Lowering:
         self._survey = survey
         self._unrolling = unrolling
         self._values: dict[Value, Value] = {}
-        self._tones: dict[tuple[BoundChannel, Value | None, Value], Tone] = {}
-        self._latest: dict[str, _Gate] = {}
+        self._tones: dict[tuple[BoundChannel, Value, Value], Tone] = {}
+        self._latest: dict[str, _Count] = {}
 
     def shot(self, shot: pulse.ShotOp) -> list[kernel.KernelOp]:
         block = _Block()
@@ -120,29 +130,31 @@ class Lowering:
     def _leave_rest(self, line: BoundChannel, rest: Rest, block: _Block) -> None:
         """The time between shots is played as one pulse, which ends here, and so merges with one that touches it."""
         end, origin = Value(-line.channel.latency_ns - rest.before_mu), line.channel.location
-        if isinstance(line.device, Dac):
+        if isinstance(line, DacChannel):
             self._close_level(line, Value(line.channel.amplitude or 0), end, origin, block)
             return
+        assert isinstance(line, SwitchedChannel)
         self._close(line, end, origin, block)
         block.update(line, free=end if rest.before_mu else None)
-        if line.changes_attenuation and (attenuation := line.channel.attenuation_db):
+        if isinstance(line, ToneChannel) and line.changes_attenuation and (attenuation := line.channel.attenuation_db):
             sharing = sum(other.card == line.card and other.changes_attenuation for other in self._rig.outputs.values())
-            done = end + rules.COARSE_MU + sharing * rules.ATTENUATOR_MU
-            block.add(outputs.attenuate(line, self._value(attenuation), done, end))
+            done = end + rules.COARSE_MU + sharing * line.timing.attenuate_mu
+            block.add(line.attenuate(self._value(attenuation), done, end))
 
     def _resume_rest(self, line: BoundChannel, rest: Rest, start: Value, block: _Block) -> None:
         held, origin = block.of(line), self._rig.shot_end
-        if isinstance(line.device, Dac):
+        if isinstance(line, DacChannel):
             self._open_level(line, Value(line.channel.amplitude or 0), start, origin, block)
             return
-        if rest.after_mu and rest.tone and isinstance(line.device, Dds):
+        assert isinstance(line, SwitchedChannel)
+        if rest.after_mu and rest.tone and isinstance(line, ToneChannel):
             tone = Tone(rest.tone.ftw, rest.tone.asf, held.tone.phase_turns if held.tone else ZERO)
             retunes = not tone.equals(held.tone)
             start += rest.after_mu if retunes or line.changes_attenuation else 0
             if retunes:
-                block.add(outputs.set_frequency(line, tone, start - rules.settle_mu(line.device), origin, held.free))
+                block.add(line.set_frequency(tone, start - line.timing.settle_mu, origin, held.free))
             if line.changes_attenuation:
-                block.add(outputs.attenuate(line, line.standing_attenuation_db, start, held.free))
+                block.add(line.attenuate(line.standing_attenuation_db, start, held.free))
         self._open(line, start, origin, block)
 
     def _region(self, region: Region, base: Value, turn: int, block: _Block) -> None:
@@ -190,32 +202,35 @@ class Lowering:
         line, origin = self._rig.outputs[op.channel.data], op.origin.data
         if op.envelope.data.kind != "square":
             raise line.lacks(f"cannot play the shape `{op.envelope.data.kind}`", "Use a square pulse.", origin)
-        if not isinstance(line.device, Dds) and op.frequency is not None:
+        if not isinstance(line, ToneChannel) and op.frequency is not None:
             raise line.lacks("has no carrier", "Remove `frequency`, or use a DDS.", origin)
         amplitude, duration = self._value(op.amplitude.data), self._time(op.duration)
-        if isinstance(line.device, Ttl) and amplitude != ONE:
+        if isinstance(line, DigitalChannel) and amplitude != ONE:
             raise line.lacks("is either on or off", "Remove `amplitude`.", origin)
         if not self._space.not_negative(duration - 1):
             return
         start -= line.channel.latency_ns
-        if isinstance(line.device, Dac):
+        if isinstance(line, DacChannel):
             self._open_level(line, amplitude, start, origin, block)
             self._close_level(line, amplitude, start + duration, origin, block)
             return
-        if isinstance(line.device, Dds):
-            frequency = None if op.frequency is None else self._value(op.frequency.data)
+        assert isinstance(line, SwitchedChannel)
+        if isinstance(line, ToneChannel):
+            if op.frequency is None:
+                raise line.lacks("needs a frequency", "Give the pulse or the channel a `frequency`.", origin)
+            frequency = self._value(op.frequency.data)
             phase = self._value(op.phase.data) + block.of(line).shift_turns
             if (plain := self._tones.get((line, frequency, amplitude))) is None:
-                plain = outputs.tone_of(line, frequency, amplitude, origin, self._space)
+                plain = line.tone(frequency, amplitude, origin, self._space)
                 self._tones[line, frequency, amplitude] = plain
-            if line.device.chip == "AD9912" and not phase.is_whole:
+            if not line.has_phase and not phase.is_whole:
                 raise line.lacks("cannot set a phase", "Remove `phase`, or use an AD9910.", origin)
             tone = Tone(plain.ftw, plain.asf, plain.phase_turns + phase)
             self._tune(line, _Opening(tone, start, origin), block)
         self._open(line, start, origin, block)
         self._close(line, start + duration, origin, block)
 
-    def _open(self, line: BoundChannel, start: Value, origin: Location, block: _Block) -> None:
+    def _open(self, line: SwitchedChannel, start: Value, origin: Location, block: _Block) -> None:
         held, (opening_ns, closing_ns) = block.of(line), line.lags_ns
         touches, least_mu = self._touches(held, start), rules.COARSE_MU + opening_ns
         if touches and held.closing:
@@ -231,14 +246,14 @@ class Lowering:
             )
             raise _RaggedError(error.cause, error.rooms) if is_ragged else error
         # An edge at the very time of the closing one replaces it.
-        block.add(outputs.edge(line, True, start, origin, closing_ns if touches else opening_ns))
+        block.add(line.edge(True, start, origin, closing_ns if touches else opening_ns))
 
-    def _close(self, line: BoundChannel, end: Value, origin: Location, block: _Block) -> None:
-        closing = outputs.edge(line, False, end, origin, line.lags_ns[1])
+    def _close(self, line: SwitchedChannel, end: Value, origin: Location, block: _Block) -> None:
+        closing = line.edge(False, end, origin, line.lags_ns[1])
         block.add(closing)
         block.update(line, end=end, free=end, closing=closing, is_ragged=False)
 
-    def _open_level(self, line: BoundChannel, amplitude: Value, start: Value, origin: Location, block: _Block) -> None:
+    def _open_level(self, line: DacChannel, amplitude: Value, start: Value, origin: Location, block: _Block) -> None:
         held, follows = block.of(line), None
         if self._touches(held, start) and held.closing and held.tone:
             del block.ops[held.closing]
@@ -249,43 +264,38 @@ class Lowering:
         write.follows = follows
         block.add(write)
 
-    def _close_level(self, line: BoundChannel, amplitude: Value, end: Value, origin: Location, block: _Block) -> None:
+    def _close_level(self, line: DacChannel, amplitude: Value, end: Value, origin: Location, block: _Block) -> None:
         closing = self._write_level(line, ZERO, end, origin)
         closing.closes = IntAttr(1)
         block.add(closing)
         block.update(line, end=end, free=end, closing=closing, tone=Tone(ZERO, amplitude, ZERO))
 
-    def _write_level(self, line: BoundChannel, amplitude: Value, at: Value, origin: Location) -> kernel.DacWriteOp:
+    def _write_level(self, line: DacChannel, amplitude: Value, at: Value, origin: Location) -> kernel.LevelOp:
         level = Level(self._value(line.level.value) + amplitude, line.level.kept)
-        return outputs.dac_write(line, level, at, origin, self._space)
+        return line.write(level, at, origin, self._space)
 
     def _touches(self, held: _Held, start: Value) -> bool:
         return held.end is not None and self._space.not_negative(held.end - start)
 
     def _tune(self, line: BoundChannel, wanted: _Opening, block: _Block) -> None:
-        held, dds, tone = block.of(line), line.device, wanted.tone
-        assert isinstance(dds, Dds)
+        assert isinstance(line, ToneChannel)
         if line in self._survey.presets:
             return
-        op: kernel.KernelOp
-        if not self._holds(held, wanted):
-            done = wanted.start - rules.settle_mu(dds)
-            if dds.chip == "AD9912":
-                op = outputs.set_frequency(line, tone, done, wanted.origin, held.free)
-            else:
-                span = rules.AD9910_SET_MU + (0 if held.cleared else 2 * rules.AD9910_CFR1_MU)
-                words = {"ftw": tone.ftw, "asf": tone.asf, "phase": rules.phase_word(tone.phase_turns)}
-                more = {"span": span, "free": held.free, "clear": not held.cleared}
+        held, tone, settle_mu = block.of(line), wanted.tone, line.timing.settle_mu
+        if not self._holds(held, wanted, line.timing.tune_mu):
+            done = wanted.start - settle_mu
+            if line.has_phase:
                 carrier = Value(-line.channel.latency_ns)
                 if self._survey.tunes_ahead and not held.cleared and held.free is None:
-                    done = Value(-self._survey.most_latency_ns - rules.settle_mu(dds))
+                    done = Value(-self._survey.most_latency_ns - settle_mu)
                 elif self._survey.tunes_ahead and not held.cleared and held.free and (held.free - carrier).maximum < 0:
-                    done = carrier - rules.settle_mu(dds)  # in its handover
-                op = on_line(kernel.RetuneOp, line, done, wanted.origin, carrier=carrier, **words, **more)
-            block.add(op)
+                    done = carrier - settle_mu  # It is retuned in its handover.
+                block.add(line.retune(tone, done, wanted.origin, held.free, restarts=not held.cleared))
+            else:
+                block.add(line.set_frequency(tone, done, wanted.origin, held.free))
         block.update(line, tone=tone, cleared=True, opening=held.opening or wanted)
 
-    def _holds(self, held: _Held, wanted: _Opening) -> bool:
+    def _holds(self, held: _Held, wanted: _Opening, tune_mu: int) -> bool:
         old, new, space = held.tone, wanted.tone, self._space
         if old is None or new.equals(old):
             return old is not None
@@ -293,56 +303,47 @@ class Lowering:
         if held.free is None or all(change.is_constant for change in changes):
             return False
         gap = wanted.start - held.free
-        if gap.minimum >= _ROOMY_GAP_MU or space.not_negative(gap - rules.AD9910_SET_MU):
+        if gap.minimum >= _ROOMY_GAP_MU or space.not_negative(gap - tune_mu):
             return False
         return space.is_zero(changes[0]) and space.is_zero(changes[1]) and space.is_whole(changes[2])
 
     def _shift_phase(self, op: pulse.ShiftPhaseOp, block: _Block) -> None:
         line = self._rig.outputs[op.channel.data]
-        if not (isinstance(line.device, Dds) and line.device.chip == "AD9910"):
+        if not (isinstance(line, ToneChannel) and line.has_phase):
             raise line.lacks("cannot shift a phase", "Remove the step, or use an AD9910.", op.origin.data)
         block.update(line, shift_turns=block.of(line).shift_turns + self._value(op.by.data))
 
     def _count(self, op: pulse.CountOp, start: Value, turn: int, block: _Block) -> None:
         line, origin, window = self._rig.inputs[op.channel.data], op.origin.data, op.window.data
-        device, duration = line.device, self._time(op.duration)
-        if not isinstance(device, Ttl | EdgeCounter):
+        duration = self._time(op.duration)
+        if not isinstance(line, CountingChannel):
             raise line.lacks("cannot `count`", "Use `sample`, or a TTLInOut or an EdgeCounter.", origin)
-        if window.timestamps and isinstance(device, EdgeCounter):
+        if window.timestamps and not line.has_timestamps:
             raise line.lacks("gives no `timestamps`", "Make the channel's `input` the TTLInOut itself.", origin)
         if window.timestamps and duration.maximum >= 2**31:
             raise line.lacks("keeps `timestamps` only in gates of up to 2.1 s", "Shorten the gate.", origin)
         start += line.channel.latency_ns
         word, end = self._rig.words[window.result].offset + turn, start + duration
-        self._latest[window.result] = _Gate(word, start, end)
+        self._latest[window.result] = _Count(word, start, end)
         if not self._space.not_negative(duration - 1):
             block.add(kernel.make(kernel.StoreOp, at=start, origin=origin, word=word))
             return
         if (last := block.of(line).end) is not None and (start - last).minimum < rules.COARSE_MU:
             lost = f"the gate on '{line.channel.name}' would open in the coarse cycle in which the last one closes"
             raise needs_gap(lost, "collision", start - last, rules.COARSE_MU, origin, self._space)
-        counter = isinstance(device, EdgeCounter)
-        block.add(on_line(kernel.GateOp, line, start, origin, level=True, counter=counter))
-        block.add(on_line(kernel.GateOp, line, end, origin, level=False, counter=counter))
         block.update(line, end=end)
-        if isinstance(device, EdgeCounter):
-            block.add(on_line(kernel.ReadCounterOp, line, end, origin, word=word))
-            return
         rate_hz = line.channel.max_rate_hz
         most = rules.INPUT_DEPTH if rate_hz is None else ceil(rate_hz * duration.maximum / 10**9)
         most = max(most, self._survey.thresholds.get(window.result, 0))
         stamp_word = self._rig.words[f"{window.result}_times"].offset if window.timestamps else 0
-        stamps = {"stamps": window.timestamps, "stamp_word": stamp_word + turn * window.timestamps}
-        more = {"word": word, "gate": duration, "gate_latency": device.gate_latency_mu, "most": most}
-        block.add(on_line(kernel.ReadEdgesOp, line, end, origin, **more, **stamps))
+        stamp_word += turn * window.timestamps
+        block.add(*line.count(Gate(start, end, word, window.timestamps, stamp_word, most), origin))
 
     def _sample(self, op: pulse.SampleOp, start: Value, turn: int, block: _Block) -> None:
         line, origin, result = self._rig.inputs[op.channel.data], op.origin.data, op.window.data.result
-        if not isinstance(line.device, Adc):
+        if not isinstance(line, SamplingChannel):
             raise line.lacks("cannot `sample`", "Use `count`, or a Sampler.", origin)
-        word, span = self._rig.words[result].offset + turn, rules.adc_transfer_mu(line.device)
-        at = start + line.channel.latency_ns
-        block.add(on_line(kernel.ConvertOp, line, at, origin, span=span, inputs=(line.device.index,), words=(word,)))
+        block.add(*line.sample(start + line.channel.latency_ns, self._rig.words[result].offset + turn, origin))
 
     def _repeat(self, op: pulse.RepeatOp, start: Value, turn: int, block: _Block) -> None:
         times, period, origin = self._time(op.times), self._time(op.body_duration), op.origin.data
@@ -403,7 +404,8 @@ class Lowering:
 
     def _refuse_touching_turns(self, body: _Block, period: Value, origin: Location) -> None:
         """Pulses that run on from one turn into the next merge only if the repeat is written out."""
-        rising = {(op.label.data, op.at.data) for op in body.ops if isinstance(op, kernel.TtlOp) and op.level.data}
+        edges = (op for op in body.ops if isinstance(op, kernel.EdgeOp) and not isinstance(op, kernel.GateOp))
+        rising = {(op.label.data, op.at.data) for op in edges if op.level.data}
         for line, held in body.held.items():
             if held.closing and held.end and (line.channel.name, held.end - period) in rising:
                 raise Unroll(origin)
@@ -439,13 +441,14 @@ class Lowering:
         for line in dict.fromkeys(line for arm in arms for line in arm.held):
             if not (openings := [opening for arm in arms if (opening := arm.of(line).opening)]):
                 continue
+            assert isinstance(line, ToneChannel)
             held = block.of(line)
             first = openings[0 if self._space.not_negative(openings[-1].start - openings[0].start) else -1]
             block.update(line, opening=held.opening or first)
             if held.cleared and not openings[0].tone.equals(openings[-1].tone):
                 continue
             if held.free and not first.tone.equals(held.tone) and (opens - held.free).minimum >= 0:
-                room_ns -= 2 * (self._rig.costs.dds_set + rules.AD9910_SET_MU)
+                room_ns -= 2 * (self._rig.costs.dds_set + line.timing.tune_mu)
                 if room_ns >= 0 and (first.start - closes).minimum >= 0:
                     first = replace(first, start=closes)
             self._tune(line, first, block)
@@ -474,9 +477,10 @@ class Lowering:
         """Leave it to the kernel to add a block's shifts, as the steps after the block cannot know of them."""
         held = block.of(line)
         if not (by_turns := held.shift_turns - before_turns).is_whole:
+            assert isinstance(line, ToneChannel)
             at = start - line.channel.latency_ns
             at = self._space.later(at, held.free) if held.free else at
-            block.add(on_line(kernel.ShiftOp, line, at, origin, by=rules.phase_word(by_turns)))
+            block.add(line.shift(by_turns, at, origin))
             block.update(line, free=at + 1, tone=None)
         block.update(line, shift_turns=before_turns)
 

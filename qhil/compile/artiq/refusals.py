@@ -11,14 +11,6 @@ from qhil.support.errors import InputError, Location
 
 Span = tuple[Value, Value]
 
-_TRANSFERS: dict[type[kernel.KernelOp], str] = {
-    kernel.SwitchOp: "switch write",
-    kernel.AttenuateOp: "attenuator write",
-    kernel.DacWriteOp: "DAC write",
-    kernel.DacLoadOp: "DAC update",
-    kernel.ConvertOp: "conversion",
-}
-
 
 class Unroll(Exception):
     """The repeat at `origin` cannot stay a loop, as its turns mingle with each other or with other steps.
@@ -72,14 +64,5 @@ def needs_gap(lost: str, fault: str, gap: Value, needed_mu: int, origin: Locatio
 
 
 def describe(op: kernel.KernelOp) -> str:
-    """The event that would be lost."""
-    if not isinstance(op, kernel.DeviceOp):
-        return "an event"
-    match op:
-        case kernel.TtlOp():
-            what = "rising edge" if op.is_high else "falling edge"
-        case kernel.GateOp():
-            what = "gate's opening" if op.level.data else "gate's closing"
-        case _:
-            what = _TRANSFERS.get(type(op), "retune")
-    return f"the {what} of '{op.label.data}'"
+    """Name the event that would be lost."""
+    return f"the {op.what} of '{op.label.data}'" if isinstance(op, kernel.DeviceOp) else "an event"

@@ -1,12 +1,18 @@
 """Schedules one shot for every point of a sweep, as few variants as the points allow."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from qhil.compile import stages
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq import outputs
-from qhil.compile.artiq.binding import BoundChannel, CrateBinding
+from qhil.compile.artiq.binding import CrateBinding
+from qhil.compile.artiq.card import (
+    BoundChannel,
+    DacChannel,
+    ToneChannel,
+)
 from qhil.compile.artiq.lowering import Lowering
 from qhil.compile.artiq.passes.buses import place_transfers
 from qhil.compile.artiq.passes.ordering import in_time_order, last_time, refuse_short_pulses
@@ -20,7 +26,6 @@ from qhil.model.limits import MAX_KERNEL_CALLS
 from qhil.model.quantities.values import Box, Value, box_points, box_shape
 from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
-from qhil.targets.artiq.devices import Dac
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,9 @@ def schedule(shot: pulse.ShotOp, rig: CrateBinding, survey: ShotSummary) -> list
         space = Space(box, rig.scan.describe_point, is_part=box != rig.scan.box)
         ops: list[kernel.KernelOp] = []
         try:
-            ops = [*_set_up(rig, survey, space), *Lowering(rig, space, survey, unrolling).shot(shot)]
-            done.append(_arrange(ops, shot.duration.data.within(box), rig, space))
+            with stages.attempt("kernel", partial(tuple, box)):
+                ops = [*_set_up(rig, survey, space), *Lowering(rig, space, survey, unrolling).shot(shot)]
+                done.append(_arrange(ops, shot.duration.data.within(box), rig, space))
         except Split as split:
             if ops and not is_sized:  # Listing them all would take minutes.
                 is_sized = True
@@ -82,46 +88,53 @@ def _limit_calls(calls: int, rig: CrateBinding) -> None:
 def _arrange(ops: list[kernel.KernelOp], length: Value, rig: CrateBinding, space: Space) -> Scheduled:
     if any(line.lags_ns[1] for line in rig.outputs.values()):  # a shutter's edges could swap places
         refuse_short_pulses(ops, space, {})
-    ops = in_time_order(place_transfers(ops, space, rig.core.lanes), space)
+    ops = _recorded("placed", place_transfers(_recorded("lowered", ops, space), space, rig.core.lanes), space)
+    ops = _recorded("ordered", in_time_order(ops, space), space)
     refuse_short_pulses(ops, space, {})
     first_mu = int(ops[0].at.data.minimum) if ops else 0
     ends = [last_time(op, space) for op in ops[-1:]]
-    # Every transfer has ended by the call that follows it, but for a switch write, which can be a shot's last.
-    writes_mu = [inner.span.data for op in ops for inner in op.walk() if isinstance(inner, kernel.SwitchOp)]
-    tail_mu = max(writes_mu, default=rules.DAC_LOAD_MU)
+    tails_mu = (inner.tail_mu for op in ops for inner in op.walk() if isinstance(inner, kernel.DeviceOp))
+    tail_mu = max([kernel.SHORT_CALL_MU, *tails_mu])
     overhang_mu = max((int((end - length).maximum) + tail_mu for end in ends), default=-(2**62))
     if any(map(_is_swept, rig.outputs.values())):
         overhang_mu = max(overhang_mu, 0)
-    return Scheduled(kernel.VariantOp.of(space.box, delay_reads(ops)), space, length, first_mu, overhang_mu)
+    variant = kernel.VariantOp.of(space.box, _recorded("reads-delayed", delay_reads(ops), space))
+    return Scheduled(variant, space, length, first_mu, overhang_mu)
+
+
+def _recorded(stage: str, ops: list[kernel.KernelOp], space: Space) -> list[kernel.KernelOp]:
+    stages.record(stage, lambda: kernel.VariantOp.of(space.box, [op.clone() for op in ops]))
+    return ops
 
 
 def _is_swept(line: BoundChannel) -> bool:
-    return any(value and not value.is_constant for value in (line.level.value, line.channel.attenuation_db))
+    setting = line.level.value if isinstance(line, DacChannel) else line.channel.attenuation_db
+    return setting is not None and not setting.is_constant
 
 
 def _set_up(rig: CrateBinding, survey: ShotSummary, space: Space) -> list[kernel.KernelOp]:
     """What comes ahead of every shot: triggers, and swept attenuations, and swept offsets that need no ramp."""
     ops: list[kernel.KernelOp] = []
-    for trigger, line in rig.triggers:
+    for trigger, ttl in rig.triggers:
         rise = Value(-trigger.before_ns)
         ops += [
-            outputs.edge(line, True, rise, trigger.location),
-            outputs.edge(line, False, rise + rules.TRIGGER_WIDTH_MU, trigger.location),
+            ttl.edge(True, rise, trigger.location),
+            ttl.edge(False, rise + rules.TRIGGER_WIDTH_MU, trigger.location),
         ]
     for line in filter(_is_swept, rig.outputs.values()):
         channel = line.channel
         if line in survey.rests or line.is_slewed:
             continue
-        if channel.attenuation_db:
+        if isinstance(line, ToneChannel) and channel.attenuation_db:
             # Ahead of the first retunes, as DMA cannot play it and so it must not part them from a burst.
-            retunes_mu = len(rig.ad9910s) * (rules.AD9910_SET_MU + 2 * rules.AD9910_CFR1_MU + rules.DDS_SETTLE_MU)
+            retunes_mu = sum(each.head_start_mu for each in rig.outputs.values() if isinstance(each, ToneChannel))
             at = Value(-survey.most_latency_ns - retunes_mu * survey.tunes_ahead)
-            ops.append(outputs.attenuate(line, channel.attenuation_db.within(space.box), at))
-        elif isinstance(line.device, Dac):
+            ops.append(line.attenuate(channel.attenuation_db.within(space.box), at))
+        elif isinstance(line, DacChannel):
             # Early enough for a pulse at the shot's beginning on each of the card's channels.
             sharing = [other.channel.latency_ns for other in rig.outputs.values() if other.card == line.card]
-            writes_mu = len(sharing) * rules.dac_write_mu(line.device)
-            at = Value(-max(sharing) - writes_mu - rules.DAC_SETTLE_MU - rules.DAC_LOAD_MU)
+            timing = line.timing
+            at = Value(-max(sharing) - len(sharing) * timing.write_mu - timing.settle_mu - timing.load_mu)
             level = line.level._replace(value=line.level.value.within(space.box))
-            ops.append(outputs.dac_write(line, level, at, channel.location, space))
+            ops.append(line.write(level, at, channel.location, space))
     return ops

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from qhil.compile.artiq import outputs
 from qhil.compile.artiq.between_shots import Rest, rests_of
-from qhil.compile.artiq.binding import BoundChannel, CrateBinding
-from qhil.compile.artiq.outputs import Tone
+from qhil.compile.artiq.binding import CrateBinding
+from qhil.compile.artiq.card import (
+    ONE,
+    BoundChannel,
+    Tone,
+    ToneChannel,
+)
 from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.pulse import dialect as pulse
 from qhil.model.quantities.values import Value
 from qhil.model.steps import comparisons
 from qhil.support.errors import InputError, Location
-from qhil.targets.artiq.devices import Dds
 
 MOST_NESTED = 12
 """Repeats and ifs inside each other. Each is scheduled twice, so the work doubles with every level."""
@@ -25,7 +28,7 @@ _SHORT_REPEAT_TURNS = 1000
 @dataclass(frozen=True)
 class ShotSummary:
     presets: Mapping[BoundChannel, Tone]
-    """An AD9912 has no phase to set, so with one frequency it is tuned once for the whole batch."""
+    """A tone with no phase to set and only one frequency is tuned once for the whole batch."""
     thresholds: Mapping[str, int]
     """A count that a condition looks for is taken to be possible, whatever `max_rate` says."""
     tunes_ahead: bool
@@ -64,14 +67,14 @@ def _ops_in(parent: Operation, depth: int) -> Iterator[pulse.TimedOp]:
 
 
 def _presets(plays: list[pulse.PlayOp], rig: CrateBinding, space: Space) -> dict[BoundChannel, Tone]:
-    frequencies: dict[BoundChannel, dict[Value | None, Location]] = {}
+    frequencies: dict[ToneChannel, dict[Value | None, Location]] = {}
     for op in plays:
         line = rig.outputs.get(op.channel.data)
-        if line and isinstance(line.device, Dds) and line.device.chip == "AD9912":
+        if isinstance(line, ToneChannel) and not line.has_phase:
             frequencies.setdefault(line, {})[op.frequency.data if op.frequency else None] = op.origin.data
-    presets = {}
+    presets: dict[BoundChannel, Tone] = {}
     for line, origins in frequencies.items():
         (frequency, origin), *others = origins.items()
         if frequency and frequency.is_constant and not others:
-            presets[line] = outputs.tone_of(line, frequency, outputs.ONE, origin, space)
+            presets[line] = line.tone(frequency, ONE, origin, space)
     return presets

@@ -14,8 +14,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.costs import LOOP_STATEMENTS, work_of
-from qhil.compile.artiq.dialect import KernelOp
+from qhil.compile.artiq.dialect import LOOP_STATEMENTS, KernelOp
 from qhil.compile.artiq.refusals import GapError, Room, describe
 from qhil.compile.artiq.sweep_region import Space
 from qhil.model.quantities.units import format_ns
@@ -27,8 +26,6 @@ from qhil.targets.artiq.costs import CpuCosts
 Point = tuple[int, ...]
 _NEVER = -(2**62)
 _MOST_CORNER_AXES = 5
-_LAST_EDGES = 8
-"""How many of a TTLInOut's edges may still be unread when its gate closes."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,7 @@ def estimate_pace(shots: Sequence[Shot], costs: CpuCosts) -> Pace:
 def too_late(late: Late) -> GapError:
     op, read, gap_mu = late.op, late.read, late.time_mu - late.read_mu
     lost = f"{describe(op)} would be submitted {format_ns(late.by_ns)} too late (underflow; an estimate)"
-    if isinstance(op, kernel.BusOp) and not isinstance(op, kernel.ConvertOp):
+    if isinstance(op, kernel.BusOp) and op.STARTS_EARLY:
         lost += ", as it starts ahead of its step"
     cause = (
         f"{lost}. The CPU first waits to read '{read.label.data}' ({read.origin.data}), and from the end of that it "
@@ -217,22 +214,15 @@ class _Walk:
                 turn += skipped
 
     def _read(self, op: kernel.ReadOp, ready: int) -> None:
-        reads = last_reads = 1
-        each_ns = self._costs.input + self._costs.statement
-        if isinstance(op, kernel.ReadEdgesOp):
-            reads, last_reads = op.most.data + 1, min(op.most.data, _LAST_EDGES) + 1
-            ready += op.gate_latency.data
-            each_ns += 5 * self._costs.statement if op.stamps.data else 0
-        elif isinstance(op, kernel.ReadSamplesOp):
-            reads = rules.adc_transfers(kernel.integers(op.inputs))
-            each_ns += 2 * self._costs.statement
+        reads, last_reads, statements_each, latency_mu = op.reading
+        each_ns = self._costs.input + statements_each * self._costs.statement
         self.clock.spend(reads * each_ns + 2 * self._costs.statement)
-        done = ready + rules.COARSE_MU + last_reads * each_ns + self._costs.statement
+        done = ready + latency_mu + rules.COARSE_MU + last_reads * each_ns + self._costs.statement
         if done > self.clock.blocked:
             self.clock.blocked, self.clock.read = done, op
 
     def _submit(self, op: KernelOp, time: int, by_dma: bool) -> None:
-        clock, (events, reach_mu, cpu_ns) = self.clock, work_of(op, self._costs)
+        clock, (events, reach_mu, cpu_ns) = self.clock, op.work(self._costs)
         if by_dma:
             cpu_ns = events * self._costs.dma_event
         for index in range(events):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 from qhil.model.quantities.values import Box, Value, pointwise
+from qhil.targets.artiq import rules
 
 
 class Split(Exception):
@@ -69,6 +70,13 @@ class Space:
     def _cut(self, axis: int, cuts: Sequence[int]) -> Split:
         parts = [self.box[axis][start:stop] for start, stop in zip([0, *cuts], [*cuts, None], strict=True)]
         return Split([(*self.box[:axis], part, *self.box[axis + 1 :]) for part in parts])
+
+
+def off_grid(time: Value) -> tuple[int, ...] | None:
+    """Return a point at which a time is not a whole number of coarse cycles, if there is one."""
+    if (time * rules.CYCLES_PER_MU).is_whole:
+        return None
+    return pointwise(lambda mu: -(mu % rules.COARSE_MU), time).lowest_point() or (0,) * len(time.shape)
 
 
 def rough_order(value: Value) -> tuple[object, ...]:

@@ -3,10 +3,15 @@
 from dataclasses import dataclass, field
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq import outputs
-from qhil.compile.artiq.binding import BoundChannel, CrateBinding, Level
-from qhil.compile.artiq.costs import work_of
-from qhil.compile.artiq.outputs import Tone, on_line
+from qhil.compile.artiq.binding import CrateBinding
+from qhil.compile.artiq.card import (
+    BoundChannel,
+    DacChannel,
+    Level,
+    SwitchedChannel,
+    Tone,
+    ToneChannel,
+)
 from qhil.compile.artiq.ramps import Ramp, ramp, ramp_into_sweep
 from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import Space
@@ -14,7 +19,6 @@ from qhil.compile.pulse.dialect import ValueAttr
 from qhil.model.quantities.values import ZERO, Value
 from qhil.targets.artiq import rules
 from qhil.targets.artiq.costs import CpuCosts
-from qhil.targets.artiq.devices import Dac, Dds
 
 
 @dataclass
@@ -38,40 +42,40 @@ class StateChange:
     def add(self, op: kernel.KernelOp, then_mu: int = 0) -> None:
         op.at = ValueAttr(Value(self.ops_mu))
         self.ops.append(op)
-        cpu_ns = work_of(op, self.costs).cpu_ns + rules.TABLE_STATEMENTS * self.costs.statement
-        span_mu = op.span.data if isinstance(op, kernel.BusOp) else rules.DAC_LOAD_MU
+        cpu_ns = op.work(self.costs).cpu_ns + rules.TABLE_STATEMENTS * self.costs.statement
+        span_mu = op.span.data if isinstance(op, kernel.BusOp) else kernel.SHORT_CALL_MU
         self.ops_mu += rules.whole_cycles_mu(max(span_mu + then_mu, cpu_ns))
 
-    def switch(self, line: BoundChannel, on: bool) -> None:
-        self.add(outputs.edge(line, on, ZERO, line.channel.location))
+    def switch(self, line: SwitchedChannel, on: bool) -> None:
+        self.add(line.edge(on, ZERO, line.channel.location))
 
-    def tune(self, line: BoundChannel, tone: Tone) -> None:
-        assert isinstance(line.device, Dds)
-        self.add(outputs.set_frequency(line, tone, ZERO, line.channel.location), rules.settle_mu(line.device))
+    def tune(self, line: ToneChannel, tone: Tone) -> None:
+        self.add(line.set_frequency(tone, ZERO, line.channel.location), line.timing.settle_mu)
 
-    def move(self, line: BoundChannel, origin: Level | None, goal: Level) -> None:
+    def move(self, line: DacChannel, origin: Level | None, goal: Level) -> None:
         """An `origin` of None is not known."""
         where = line.channel.location
-        write = outputs.dac_write(line, goal, ZERO, where, self.space)
+        write = line.write(goal, ZERO, where, self.space)
         if origin == goal and goal.value.is_constant:
             return
         if line.is_slewed:
             self.ramps.append(ramp(line, origin, goal, self.costs))
         else:
-            self.add(write, rules.DAC_SETTLE_MU)
+            self.add(write, line.timing.settle_mu)
         # A ramp starts from the code read back, which a fault can have left unloaded.
-        if origin is None or not line.is_slewed:
-            self.add(on_line(kernel.DacLoadOp, line, ZERO, where))
+        if (origin is None or not line.is_slewed) and (load := line.load(ZERO, where)):
+            self.add(load)
 
-    def restore(self, line: BoundChannel, attenuates: bool, tunes_first: bool = False) -> None:
-        """Give a DDS its standing attenuation and words, and turn it or a TTL on if it stands so."""
-        tone = outputs.idle_tone(line, self.space)
-        if tone and tunes_first:
-            self.tune(line, tone)
-        if attenuates:
-            self.add(outputs.attenuate(line, line.standing_attenuation_db, ZERO))
-        if tone and not tunes_first:
-            self.tune(line, tone)
+    def restore(self, line: SwitchedChannel, attenuates: bool, tunes_first: bool = False) -> None:
+        """Give a tone its standing attenuation and words, and turn the output on if it stands so."""
+        if isinstance(line, ToneChannel):
+            tone = line.idle_tone(self.space)
+            if tone and tunes_first:
+                self.tune(line, tone)
+            if attenuates:
+                self.add(line.attenuate(line.standing_attenuation_db, ZERO))
+            if tone and not tunes_first:
+                self.tune(line, tone)
         if line.stands_on:
             self.switch(line, True)
 
@@ -80,13 +84,13 @@ def standing(rig: CrateBinding, space: Space) -> StateChange:
     """From any state. What must be off goes off first."""
     calls = StateChange(rig.costs, space)
     for line in rig.driven:
-        if line.output.is_stepped:
-            calls.ramps += [ramp_into_sweep(line, rig.costs)] if line.is_slewed else []
-        elif isinstance(line.device, Dac):
-            calls.move(line, None, Level.of(line.output.standing))
-        elif not line.stands_on or _attenuates_less(line) is None:
+        if isinstance(line, SwitchedChannel) and (not line.stands_on or _attenuates_less(line) is None):
             calls.switch(line, False)
-    for line in rig.driven:
+        elif isinstance(line, DacChannel) and line.output.is_stepped:
+            calls.ramps += [ramp_into_sweep(line, rig.costs)] if line.is_slewed else []
+        elif isinstance(line, DacChannel):
+            calls.move(line, None, Level.of(line.output.standing))
+    for line in (each for each in rig.driven if isinstance(each, SwitchedChannel)):
         # A fault can leave a pulse on. Each amplitude may meet only its own attenuation, or more.
         attenuates = line.changes_attenuation or line.standing_attenuation_db is not None
         calls.restore(line, attenuates, tunes_first=_attenuates_less(line) is False)
@@ -98,14 +102,14 @@ def beginning_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> Sta
     """Turns off what does not rest between shots, and sets what is the same in every shot."""
     calls = StateChange(rig.costs, space, ramps_first=True)
     for line in _changed_for_a_batch(rig, survey):
-        if isinstance(line.device, Dac):
-            if line.level.value.is_constant or line.is_slewed:
-                calls.move(line, _standing_level(line), line.level)
-            continue
-        if line.stands_on:
+        if isinstance(line, DacChannel) and (line.level.value.is_constant or line.is_slewed):
+            calls.move(line, _standing_level(line), line.level)
+        if isinstance(line, SwitchedChannel) and line.stands_on:
             calls.switch(line, False)
+        if not isinstance(line, ToneChannel):
+            continue
         if line.changes_attenuation and (attenuation := line.channel.attenuation_db) and attenuation.is_constant:
-            calls.add(outputs.attenuate(line, attenuation, ZERO))
+            calls.add(line.attenuate(attenuation, ZERO))
         if line in survey.presets:
             calls.tune(line, survey.presets[line])
     return calls
@@ -115,7 +119,7 @@ def changing_point(rig: CrateBinding, space: Space) -> StateChange:
     """The ramps ahead of each shot, from the point before, which may be any."""
     calls = StateChange(rig.costs, space, ramps_first=True)
     for line in rig.outputs.values():
-        if line.is_slewed and not line.output.is_stepped:
+        if isinstance(line, DacChannel) and line.is_slewed and not line.output.is_stepped:
             calls.move(line, line.level, line.level)
     return calls
 
@@ -123,9 +127,9 @@ def changing_point(rig: CrateBinding, space: Space) -> StateChange:
 def ending_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> StateChange:
     calls = StateChange(rig.costs, space)
     for line in _changed_for_a_batch(rig, survey):
-        if not isinstance(line.device, Dac):
+        if isinstance(line, SwitchedChannel):
             calls.restore(line, line.changes_attenuation)
-        elif not line.output.is_stepped:
+        elif isinstance(line, DacChannel) and not line.output.is_stepped:
             calls.move(line, line.level, Level.of(line.output.standing))
     calls.ops_mu += rig.slowest_mu
     return calls
@@ -134,13 +138,12 @@ def ending_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> StateC
 def going_idle(rig: CrateBinding, space: Space) -> StateChange:
     """From standing, which differs only where a bias is held just for the run, or is stepped."""
     calls = StateChange(rig.costs, space)
-    for line in rig.driven:
-        if isinstance(line.device, Dac):
-            calls.move(line, _standing_level(line), Level.of(line.output.idle))
+    for line in rig.dacs:
+        calls.move(line, _standing_level(line), Level.of(line.output.idle))
     return calls
 
 
-def _standing_level(line: BoundChannel) -> Level:
+def _standing_level(line: DacChannel) -> Level:
     return line.level if line.output.is_stepped else Level.of(line.output.standing)
 
 

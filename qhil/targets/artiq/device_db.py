@@ -8,34 +8,20 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError, Location, suggest
+from qhil.targets.artiq.devices import DRIVER_MODULES
+from qhil.targets.artiq.entries import resolve_alias
 
 TIME_LIMIT_S = 20
 
-DRIVER_MODULES = {
-    "Core": "core",
-    "CoreDMA": "dma",
-    "TTLOut": "ttl",
-    "TTLInOut": "ttl",
-    "EdgeCounter": "edge_counter",
-    "SPIMaster": "spi2",
-    "CPLD": "urukul",
-    "AD9910": "ad9910",
-    "AD9912": "ad9912",
-    "Zotino": "zotino",
-    "Sampler": "sampler",
-}
-"""The classes that qhil knows, each with its module in `artiq.coredevice`."""
-
 
 def load_device_db(core: CoreDevice) -> dict[str, Any]:
-    """The database as JSON data, with `acts_as` applied. An entry that it changes keeps its own as `actual_class`."""
+    """Return the database as JSON data, with `acts_as` applied. An entry keeps its own class as `actual_class`."""
     if core.stored_db is not None:
         return dict(core.stored_db)
     if not core.loaded_db:
@@ -65,23 +51,6 @@ def read_device_db(path: Path, named_at: Location | None = None) -> dict[str, An
     if not isinstance(devices, dict):
         raise InputError("this is not a mapping of devices", "Make `device_db` a dict.", Location(str(path)))
     return devices
-
-
-def resolve_alias(devices: Mapping[str, Any], name: str, location: Location | None = None) -> str:
-    """The name of the entry that `name` leads to, through any aliases."""
-    chain = [name]
-    while isinstance(target := devices.get(chain[-1]), str):
-        if target in chain:
-            cause = f"the device database's aliases go round in a circle: {' -> '.join([*chain, target])}"
-            raise InputError(cause, "Point one of them at a device.", location)
-        chain.append(target)
-    if not isinstance(target, dict):
-        route = f", which '{name}' is an alias of" if len(chain) > 1 else ""
-        others = (other for other in devices if other not in chain)
-        raise InputError(
-            f"the device database has no device '{chain[-1]}'{route}", suggest(chain[-1], others), location
-        )
-    return chain[-1]
 
 
 def _entries_called(name: str, devices: dict[str, Any], location: Location) -> list[dict[str, Any]]:

@@ -10,18 +10,10 @@ from typing import Any
 
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError, Location
-from qhil.targets.artiq.device_db import DRIVER_MODULES, read_device_db, resolve_alias
-from qhil.targets.artiq.devices import (
-    CARD_CHANNELS,
-    PORT_CLASSES,
-    Adc,
-    Dds,
-    Device,
-    EdgeCounter,
-    Ttl,
-    cpu_costs,
-    find_device,
-)
+from qhil.targets.artiq.card import Device
+from qhil.targets.artiq.device_db import read_device_db
+from qhil.targets.artiq.devices import DRIVER_MODULES, PORT_CLASSES, cpu_costs, find_device
+from qhil.targets.artiq.entries import resolve_alias
 
 _INSTRUMENT = "kasli"
 _PLAIN = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
@@ -72,9 +64,9 @@ def _channels(devices: Mapping[str, Any], where: Location) -> tuple[list[str], l
     names: set[str] = set()
     channels, skipped = [], []
     for name, entry in devices.items():
-        if not isinstance(entry, dict) or entry.get("class") not in PORT_CLASSES or name in parts:
+        if not isinstance(entry, dict) or str(entry.get("class")) not in PORT_CLASSES or name in parts:
             continue
-        called, pins = aliases.get(name, name), CARD_CHANNELS.get(entry["class"])
+        called, pins = aliases.get(name, name), PORT_CLASSES[entry["class"]].pins
         ports = [f"{called}.{pin}" for pin in range(pins)] if pins else [called]
         try:
             found = [find_device(devices, port, where) for port in ports]
@@ -84,8 +76,7 @@ def _channels(devices: Mapping[str, Any], where: Location) -> tuple[list[str], l
             continue
         used.append(name)
         for port, device in zip(ports, found, strict=True):
-            is_input = isinstance(device, EdgeCounter | Adc) or (isinstance(device, Ttl) and device.bidirectional)
-            wiring = f"{'input' if is_input else 'output'}: {_scalar(f'{_INSTRUMENT}.{port}')}"
+            wiring = f"{'input' if device.has_input else 'output'}: {_scalar(f'{_INSTRUMENT}.{port}')}"
             channels.append(f"  {_scalar(_new_name(port, names))}: {{{wiring}}}  # {_describe(entry, device, port)}")
     for name in used:  # grows with each part found
         used.extend(part for part in _parts_of(devices, name) if part not in used)
@@ -136,12 +127,8 @@ def _new_name(port: str, taken: set[str]) -> str:
 
 
 def _describe(entry: Mapping[str, Any], device: Device, port: str) -> str:
-    words = [entry["class"] + ("" if port.startswith(device.name) else f" {_comment(device.name)}")]
-    if isinstance(device, Ttl) and device.bidirectional:
-        words.append("write `output` if it is wired as one")
-    if isinstance(device, Dds) and device.switch is None:
-        words.append("switched through the CPLD, on multiples of 8 ns")
-    return "; ".join(words)
+    what = str(entry["class"]) + ("" if port.startswith(device.name) else f" {_comment(device.name)}")
+    return f"{what}; {device.remark}" if device.remark else what
 
 
 def _unknown_drivers(devices: Mapping[str, Any]) -> Iterator[str]:

@@ -1,14 +1,13 @@
 """What lies behind each port of a core device, and where that device is."""
 
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 
 from qhil.model.bench_state import Connector, Output, group_outputs
 from qhil.model.wiring import Channel, CoreDevice, Wiring
 from qhil.support.errors import InputError
-from qhil.targets.artiq import rules
-from qhil.targets.artiq.device_db import load_device_db, resolve_alias
-from qhil.targets.artiq.devices import Dac, Dds, Ttl, find_device
+from qhil.targets.artiq.device_db import load_device_db
+from qhil.targets.artiq.devices import find_device
+from qhil.targets.artiq.entries import resolve_alias
 
 
 def address_of(core: CoreDevice) -> str | None:
@@ -25,25 +24,21 @@ def bench_outputs(wiring: Wiring, core: CoreDevice, named: Mapping[str, Channel]
 
 def _check_rf_switches(core: CoreDevice, outputs: Sequence[Output]) -> None:
     """A DDS and the TTL of its RF switch make one signal, so neither may undo the other's idle state or limit."""
-    lines = {output.connector: output for output in outputs if output.connector.kind == "digital"}
+    digital = {output.connector: output for output in outputs if output.connector.kind == "digital"}
     for tone in (output for output in outputs if output.connector.kind == "tone"):
-        dds = find_device(load_device_db(core), tone.port.name, tone.channels[0].location)
-        if not isinstance(dds, Dds) or dds.switch is None or not (line := lines.get(_ttl_connector(core, dds.switch))):
+        device = find_device(load_device_db(core), tone.port.name, tone.channels[0].location)
+        if not (connector := device.switch_connector(core.name)) or not (ttl := digital.get(connector)):
             continue
         is_guarded = tone.idle.tones or any(each.max_amplitude is not None for each in tone.channels)
-        is_high = bool(line.idle.level) != line.inverted
-        if (line.named and is_guarded) or (tone.named and is_high):
-            switch, name = (line.named or line.channels)[0], tone.channels[0].name
-            lost = "its idle tone or get round its `max_amplitude`" if line.named else "that line's idle state"
+        is_high = bool(ttl.idle.level) != ttl.inverted
+        if (ttl.named and is_guarded) or (tone.named and is_high):
+            switch, name = (ttl.named or ttl.channels)[0], tone.channels[0].name
+            lost = "its idle tone or get round its `max_amplitude`" if ttl.named else "that line's idle state"
             raise InputError(
                 f"'{switch.name}' is the RF switch of '{name}', and this would undo {lost}",
                 f"Remove '{switch.name}' from the bench, and give its pulses and its `idle` to '{name}'.",
                 switch.location,
             )
-
-
-def _ttl_connector(core: CoreDevice, ttl: Ttl) -> Connector:
-    return Connector((f"{core.name}.{ttl.rtio_channel}",), "digital")
 
 
 def _connector(core: CoreDevice, channel: Channel, name: str) -> Connector | None:
@@ -54,13 +49,4 @@ def _connector(core: CoreDevice, channel: Channel, name: str) -> Connector | Non
         if channel.offset is None:  # A driver that qhil does not know is an error only where a run needs it.
             return None
         raise
-    match device:
-        case Ttl():
-            return _ttl_connector(core, device)
-        case Dds():
-            step = Fraction(1, rules.ASF_FULL_SCALE) if device.chip == "AD9910" else Fraction(1)
-            return Connector((f"{core.name}.{device.card.rtio_channel}.{device.index}",), "tone", step, Fraction(1, 8))
-        case Dac():
-            step = Fraction(2, rules.DAC_TOP_CODE + 1)
-            return Connector((f"{core.name}.{device.rtio_channel}.{device.index}",), "level", step)
-    return None
+    return device.connector(core.name)

@@ -10,6 +10,7 @@ from qhil.artefacts.artiq import END, PAUSE
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.trace import OPEN
 from qhil.compile.planner import compile_scan
+from qhil.devices.artiq.simulator.cards.urukul_drivers import default_config
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
 from qhil.devices.artiq.simulator.layout import Layout
 from qhil.devices.artiq.simulator.prior import Prior
@@ -236,8 +237,8 @@ def test_an_urukul_of_the_other_revision_is_left_as_it_was(tmp_path, database, c
     while not simulator.crate.finish():
         simulator.crate.take()
     assert (
-        simulator.crate.states[0]["urukuls"][0]["config"]
-        == Layout(devices, {}).default_config("urukul3_cpld", card) | 0b0010
+        simulator.crate.states[0]["urukul"][0]["config"]
+        == default_config(Layout(devices, {}), "urukul3_cpld", card) | 0b0010
     )
 
 

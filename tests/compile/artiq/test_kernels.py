@@ -12,8 +12,8 @@ from qhil.artefacts.trace import MARK, PROGRAMMING
 from qhil.compile.artiq.printer import kernel
 from qhil.compile.planner import compile_scan
 from qhil.runners import preparing
-from qhil.targets.artiq import rules
 from qhil.targets.artiq.costs import CPU_COSTS
+from qhil.targets.artiq.gaps import feedback_gap_ns, retune_gap_ns
 from tests import support
 from tests.compile.artiq import crate
 from tests.compile.artiq.crate import (
@@ -274,10 +274,10 @@ def random_circuit(gates, costs, seed):
     for gate in range(gates):
         channels = chance.sample([f"d{i}" for i in range(8)], chance.choice([1, 1, 2, 3]))
         play = pulse(f"[{', '.join(channels)}]", f"{chance.choice([8, 1001, 20000])} ns", f"phase: {gate + 1} rad")
-        gap = f"wait: {rules.retune_gap_ns(costs, len(channels))} ns"
+        gap = f"wait: {retune_gap_ns(costs, len(channels))} ns"
         if chance.random() < 0.1:
             counter, reads = chance.choice([("pmt", 1), ("edges", 9)])
-            feedback_ns = rules.feedback_gap_ns(costs, reads, len(channels), 2 * len(channels))
+            feedback_ns = feedback_gap_ns(costs, reads, len(channels), 2 * len(channels))
             sequence += ["wait: 20 us", count(f"c{gate}", chance.choice(["5 us", "200 us"]), counter)]
             gap, play = f"wait: {feedback_ns} ns", when(f"c{gate} > 1", play)
         sequence += [gap, play]

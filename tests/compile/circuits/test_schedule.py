@@ -10,7 +10,9 @@ from qhil.model import steps
 from qhil.runners import preparing
 from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
+from qhil.targets.artiq.cards.urukul import AD9910_SET_MU, DDS_SETTLE_MU
 from qhil.targets.artiq.costs import CpuCosts
+from qhil.targets.artiq.gaps import retune_gap_ns
 from tests.compile.circuits.benches import crate, ion_bench, share_light, transmon_bench
 from tests.compile.circuits.oracle import gaps, pulses_played, run_qasm, scan_of_qasm
 
@@ -27,13 +29,13 @@ def test_with_a_fast_cpu_a_retune_waits_only_for_the_bus(tmp_path):
         bench["instruments"]["kasli"]["cpu_costs"] = {"dds_set": "100 ns", "event": "10 ns", "statement": "1 ns"}
 
     played = tones(tmp_path, "rx(1) q[0]; ry(1) q[0]; rx(1) q[0]; rx(1) q[0];", ion_bench(tmp_path, change=fast))
-    assert gaps(played["ion0.blue"]) == [rules.AD9910_SET_MU + rules.DDS_SETTLE_MU] * 2 + [rules.COARSE_MU]
+    assert gaps(played["ion0.blue"]) == [AD9910_SET_MU + DDS_SETTLE_MU] * 2 + [rules.COARSE_MU]
 
 
 def test_a_long_run_of_retunes_goes_at_the_pace_of_the_cpu(tmp_path):
     pulses = tones(tmp_path, "rx(1) q[0]; ry(1) q[0];" * 20)["ion0.blue"]
     length_ns = pulses[-1][1] - pulses[-1][0]
-    assert set(gaps(pulses[10:])) == {rules.retune_gap_ns(CpuCosts(), 1, pulse_ns=length_ns)}
+    assert set(gaps(pulses[10:])) == {retune_gap_ns(CpuCosts(), 1, pulse_ns=length_ns)}
 
 
 def test_ions_do_not_wait_for_each_other_but_at_a_barrier(tmp_path):

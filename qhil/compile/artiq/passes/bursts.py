@@ -7,10 +7,8 @@ from itertools import count
 from xdsl.dialects.builtin import IntAttr
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.costs import LOOP_STATEMENTS, work_of
-from qhil.compile.artiq.dialect import KernelOp
+from qhil.compile.artiq.dialect import LOOP_STATEMENTS, KernelOp, Variant
 from qhil.compile.artiq.passes.ordering import last_time
-from qhil.compile.artiq.printer.bodies import Variant
 from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.pulse.dialect import ValueAttr
 from qhil.model.quantities.values import ZERO, Value, pointwise
@@ -19,19 +17,6 @@ from qhil.targets.artiq.costs import CpuCosts
 
 MOST_BURSTS = 32
 """In one shot. Each has a handle, which is a variable of the kernel."""
-
-_RECORDABLE = (
-    kernel.TtlOp,
-    kernel.GateOp,
-    kernel.RetuneOp,
-    kernel.SetFrequencyOp,
-    kernel.ShiftOp,
-    kernel.DacWriteOp,
-    kernel.DacLoadOp,
-    kernel.LoopOp,
-)
-_STATEFUL = (kernel.RetuneOp, kernel.ShiftOp)
-"""These follow a DDS's phase in variables of the kernel, so a burst holds all of a DDS's or none."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +28,7 @@ class Recording:
 
 
 def marked(variant: kernel.VariantOp, space: Space, costs: CpuCosts, swept: bool, retunes: bool) -> kernel.VariantOp:
-    """A copy with bursts. They may change over the sweep only if `swept`, and retune an AD9910 only if `retunes`."""
+    """A copy with bursts. They may change over the sweep only if `swept`, and follow a phase only if `retunes`."""
     copy = variant.clone()
     _Bursts(space, costs, swept).mark(copy, retunes)
     return copy
@@ -115,9 +100,9 @@ class _Bursts:
             op.at = ValueAttr(op.at.data - at)
             if isinstance(op, kernel.LoopOp):
                 op.base = ValueAttr(op.base.data - at)
-            for retune in op.walk():
-                if isinstance(retune, kernel.RetuneOp):
-                    retune.carrier = ValueAttr(retune.carrier.data - at)
+            for inner in op.walk():
+                if isinstance(inner, kernel.DeviceOp):
+                    inner.record_from(at)
         return kernel.make(kernel.BurstOp, ops, at=at, origin=ops[0].origin, index=index)
 
     def _spans(self, ops: list[KernelOp], retunes: bool) -> Iterator[tuple[int, int]]:
@@ -180,7 +165,7 @@ def _load(op: KernelOp, costs: CpuCosts) -> tuple[int, int]:
     """The most events and CPU time that an op can take."""
     finding_ns = rules.TABLE_STATEMENTS * costs.statement
     if not isinstance(op, kernel.LoopOp):
-        work = work_of(op, costs)
+        work = op.work(costs)
         return work.events, work.cpu_ns + finding_ns
     loads = [_load(inner, costs) for inner in kernel.ops_in(op.body)]
     times, turn_ns = int(op.times.data.maximum), finding_ns + LOOP_STATEMENTS * costs.statement
@@ -188,12 +173,17 @@ def _load(op: KernelOp, costs: CpuCosts) -> tuple[int, int]:
 
 
 def _is_recordable(op: KernelOp) -> bool:
-    return all(isinstance(inner, _RECORDABLE) for inner in op.walk())
+    return all(isinstance(inner, KernelOp) and inner.IS_RECORDABLE for inner in op.walk())
 
 
 def _followed(ops: list[KernelOp]) -> set[str]:
     """The DDSs whose phase these ops follow."""
-    return {inner.device.data for op in ops for inner in op.walk() if isinstance(inner, _STATEFUL)}
+    return {
+        inner.device.data
+        for op in ops
+        for inner in op.walk()
+        if isinstance(inner, kernel.DeviceOp) and inner.FOLLOWS_PHASE
+    }
 
 
 def _axes(op: KernelOp, frame: Value) -> set[int]:

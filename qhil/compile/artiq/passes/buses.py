@@ -1,4 +1,4 @@
-"""Gives each SPI transfer its time. A card has one bus, so its transfers must never overlap.
+"""Gives each transfer its time. A card has one bus, so its transfers must never overlap.
 
 A switch bit, a DAC level and a conversion are due at an exact time, and reserve the bus around it. DDS words and
 attenuations then take the latest free slot before their pulse, the one with the least room first.
@@ -14,15 +14,13 @@ from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.passes import ordering
 from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, describe, needs_gap
-from qhil.compile.artiq.sweep_region import Space, rough_order
+from qhil.compile.artiq.sweep_region import Space, off_grid, rough_order
 from qhil.compile.pulse.dialect import ValueAttr
-from qhil.model.quantities.values import Value, pointwise
-from qhil.support.errors import InputError
+from qhil.model.quantities.values import Value
 from qhil.targets.artiq import rules
 
 _AMPLE_MU = 12_000
 """Room for all four channels of a card, and for its switches."""
-_LONGEST_RETUNE_MU = rules.AD9910_SET_MU + 2 * rules.AD9910_CFR1_MU
 _RETUNE_LANES = 2
 """A retune's last events wait in these while the edges that it overlaps are submitted."""
 _MOST_TURNS_RETRIED = 10_000
@@ -57,10 +55,10 @@ class _Buses:
     def place(self, ops: list[KernelOp]) -> tuple[list[KernelOp], _Busy]:
         placed: list[KernelOp] = []
         busy: _Busy = defaultdict(list)
-        fixed: dict[str, list[kernel.BusOp]] = defaultdict(list)
+        fixed: dict[str, list[kernel.FixedOp]] = defaultdict(list)
         movable: dict[str, list[kernel.MovableOp]] = defaultdict(list)
         for op in ops:
-            if isinstance(op, kernel.BusOp) and not isinstance(op, kernel.MovableOp):
+            if isinstance(op, kernel.FixedOp):
                 fixed[op.card.data].append(op)
                 continue
             placed.append(op)
@@ -71,14 +69,17 @@ class _Buses:
                     busy[card] += slots
         for card, due in fixed.items():
             for group in self._simultaneous(due):
-                slot, made = self._fix(group)
-                busy[card].append(slot)
+                first, due_at = group[0], group[0].at.data
+                start, end, made = first.place(group, self._space)
+                busy[card].append(_Slot(start, end, due_at, first))
                 placed += made
         for slots in busy.values():
             self._refuse_overlaps(slots)
-        crowds = _crowds(ops, self._lanes - _RETUNE_LANES) if movable else []
+        every_job = [job for jobs in movable.values() for job in jobs]
+        longest_mu = max((job.LONGEST_MU for job in every_job), default=0)
+        crowds = _crowds(ops, self._lanes - _RETUNE_LANES, longest_mu) if movable else []
         if crowds or len(movable) > 1:
-            self._stagger([job for jobs in movable.values() for job in jobs], crowds)
+            self._stagger(every_job, crowds)
         for card, jobs in movable.items():
             self._fit(jobs, busy[card])
         return placed, busy
@@ -105,8 +106,8 @@ class _Buses:
     def _loop(self, op: kernel.LoopOp) -> _Busy:
         """A loop takes every bus for as long as it runs, so that no event has to be submitted in the middle of it."""
         origin, base, period = op.origin.data, op.base.data, op.period.data
-        switches = any(isinstance(inner, kernel.SwitchOp) for inner in op.walk())
-        if switches and (_off_grid(base) is not None or _off_grid(period) is not None):
+        needs_grid = any(isinstance(inner, kernel.FixedOp) and inner.NEEDS_GRID for inner in op.walk())
+        if needs_grid and (off_grid(base) is not None or off_grid(period) is not None):
             raise Unroll(origin)
         try:
             ops, busy = self.place(kernel.take(op.body))
@@ -125,54 +126,14 @@ class _Buses:
         slot = _Slot(base + first, base + period * (op.times.data - 1) + last, base + first, op, op)
         return {card: [slot] for card in self._cards}
 
-    def _simultaneous(self, ops: list[kernel.BusOp]) -> list[list[kernel.BusOp]]:
-        groups: list[list[kernel.BusOp]] = []
+    def _simultaneous(self, ops: list[kernel.FixedOp]) -> list[list[kernel.FixedOp]]:
+        groups: list[list[kernel.FixedOp]] = []
         for op in sorted(ops, key=lambda op: rough_order(op.at.data)):
-            again = isinstance(op, kernel.ConvertOp) and any(
-                op.label == other.label for g in groups[-1:] for other in g
-            )
-            if groups and not again and self._space.is_zero(op.at.data - groups[-1][0].at.data):
+            if groups and op.joins(groups[-1]) and self._space.is_zero(op.at.data - groups[-1][0].at.data):
                 groups[-1].append(op)
             else:
                 groups.append([op])
         return groups
-
-    def _fix(self, group: list[kernel.BusOp]) -> tuple[_Slot, list[KernelOp]]:
-        """The ops that make all of a group happen together, and the slot that they take."""
-        op = group[0]
-        due, span = op.at.data, op.span.data
-        names = {"origin": op.origin, "device": op.device, "label": op.label}
-        if isinstance(op, kernel.SwitchOp):
-            self._refuse_off_grid(op)
-            on = off = 0
-            for switch in group:
-                assert isinstance(switch, kernel.SwitchOp)
-                on, off = on | switch.on.data, off | switch.off.data
-            write = kernel.make(kernel.SwitchOp, at=due - span, card=op.card, span=span, on=on, off=off & ~on, **names)
-            return _Slot(due - span, due, due, op), [write]
-        if isinstance(op, kernel.ConvertOp):
-            converts = [convert for convert in group if isinstance(convert, kernel.ConvertOp)]
-            inputs = tuple(convert.inputs.data[0].data for convert in converts)
-            words = tuple(convert.words.data[0].data for convert in converts)
-            end = due + rules.ADC_PULSE_MU + rules.ADC_CONVERSION_MU + rules.adc_transfers(inputs) * span
-            convert = kernel.make(
-                kernel.ConvertOp, at=due, card=op.card, span=span, inputs=inputs, words=words, **names
-            )
-            read = kernel.make(kernel.ReadSamplesOp, at=end, word=words[0], inputs=inputs, words=words, **names)
-            return _Slot(due, end, due, op), [convert, read]
-        start = due - rules.DAC_SETTLE_MU - span * len(group)
-        for position, level in enumerate(group):
-            level.at = ValueAttr(start + span * position)
-        return _Slot(start, due + rules.DAC_LOAD_MU, due, op), [*group, kernel.make(kernel.DacLoadOp, at=due, **names)]
-
-    def _refuse_off_grid(self, op: kernel.SwitchOp) -> None:
-        if (point := _off_grid(op.at.data)) is not None:
-            raise InputError(
-                f"'{op.label.data}' is switched through its Urukul's CPLD, which acts only on whole coarse cycles, and "
-                f"this edge is {op.at.data.at(point) % rules.COARSE_MU} ns after one{self._space.describe(point)}",
-                "Make the times up to it, and any `latency`, multiples of 8 ns, or give the DDS a `sw_device`.",
-                op.origin.data,
-            )
 
     def _refuse_overlaps(self, slots: list[_Slot]) -> None:
         slots.sort(key=lambda slot: (rough_order(slot.due), slot.op.origin.data.line))
@@ -214,11 +175,9 @@ class _Buses:
             job.at, job.free = ValueAttr(start), None
         if worst:
             missing, job, room = worst
-            gap = room + rules.DDS_SETTLE_MU
+            gap = room + job.SETTLE_MU
             shared = (
-                " and takes turns with other channels"
-                if gap.minimum + missing > job.span.data + rules.DDS_SETTLE_MU
-                else ""
+                " and takes turns with other channels" if gap.minimum + missing > job.span.data + job.SETTLE_MU else ""
             )
             lost = f"'{job.label.data}' would start with its old words, as it is retuned only while it is off{shared}"
             raise needs_gap(lost, "SPI bus", gap, int(gap.minimum) + missing, job.origin.data, self._space)
@@ -236,18 +195,16 @@ class _Buses:
         return end - span, loop
 
 
-def _crowds(ops: list[KernelOp], spare_lanes: int) -> list[_Slot]:
+def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[_Slot]:
     """The stretches, at the first point, in which edges change lanes too often for a retune to overlap them."""
-    edges = sorted(
-        (op for op in ops if isinstance(op, kernel.TtlOp | kernel.GateOp)), key=lambda op: op.at.data.constant
-    )
+    edges = sorted((op for op in ops if isinstance(op, kernel.EdgeOp)), key=lambda op: op.at.data.constant)
     times = [op.at.data.constant for op in edges]
     # An edge takes the next lane if it shares a cycle with the one before, or is the first after the retune.
     sharing = [index for index in range(1, len(edges)) if times[index] - times[index - 1] < rules.COARSE_MU]
     sharing = sharing if spare_lanes > 0 else list(range(len(edges)))
     crowds: list[_Slot] = []
     for first, last in zip(sharing, sharing[max(spare_lanes - 1, 0) :], strict=False):
-        if times[last] - times[first] < _LONGEST_RETUNE_MU:
+        if times[last] - times[first] < longest_mu:
             # With a margin, as a retune's own first and last events must not share the edges' cycles either.
             start, end = edges[first].at.data - 2 * rules.COARSE_MU, edges[last].at.data + 2 * rules.COARSE_MU
             if crowds and start.constant <= crowds[-1].end.constant:
@@ -263,21 +220,14 @@ def _tightest_first(jobs: list[kernel.MovableOp]) -> list[kernel.MovableOp]:
     return sorted(jobs, key=freed)[::-1]
 
 
-def _off_grid(time: Value) -> tuple[int, ...] | None:
-    """A point at which a time is not a whole number of coarse cycles."""
-    if (time * rules.CYCLES_PER_MU).is_whole:
-        return None
-    return pointwise(lambda mu: -(mu % rules.COARSE_MU), time).lowest_point() or (0,) * len(time.shape)
-
-
 def _room_to_pass(moved: _Slot, other: _Slot) -> tuple[int, Room]:
     """The gap that one transfer needs after the other, and what would move it that far."""
     op, needed_mu = moved.op, int(((other.end - other.due) + (moved.due - moved.start)).maximum)
     missing_ns = needed_mu - int((moved.due - other.due).minimum)
-    if isinstance(op, kernel.DacWriteOp) and op.follows:  # a wait would put another write between the two pulses
+    if isinstance(op, kernel.LevelOp) and op.follows:  # a wait would put another write between the two pulses
         return needed_mu, Room("longer", op.follows.data, missing_ns)
     return needed_mu, Room("longer" if _ends_pulse(op) else "wait", op.origin.data, missing_ns)
 
 
 def _ends_pulse(op: KernelOp) -> bool:
-    return bool(op.off.data if isinstance(op, kernel.SwitchOp) else isinstance(op, kernel.DacWriteOp) and op.closes)
+    return isinstance(op, kernel.FixedOp) and op.ends_pulse

@@ -41,7 +41,7 @@ def in_time_order(ops: list[KernelOp], space: Space) -> list[KernelOp]:
             raise InputError(cause, "Put some of them one after another.", op.origin.data)
         if during and isinstance(op, kernel.IfOp):
             _order_arms(op, during, space)
-        elif any(isinstance(other, kernel.ReadEdgesOp) for other in during):
+        elif any(isinstance(other, kernel.ReadOp) and other.NEEDS_SLACK for other in during):
             raise Unroll(op.origin.data)  # the read needs slack, which it gains only by passing calls one by one
         elif during and isinstance(op, kernel.LoopOp):
             raise crossing(op, *((other.at.data, last_time(other, space)) for other in during))
@@ -64,7 +64,7 @@ def refuse_short_pulses(ops: list[KernelOp], space: Space, rose: dict[str, Kerne
     for op in ops:
         for region in op.regions:
             refuse_short_pulses(kernel.ops_in(region), space, dict(rose) if isinstance(op, kernel.IfOp) else {})
-        if not isinstance(op, kernel.TtlOp | kernel.GateOp):
+        if not isinstance(op, kernel.EdgeOp):
             continue
         if op.level.data:
             rose[op.device.data] = op
@@ -86,7 +86,7 @@ def refuse_short_pulses(ops: list[KernelOp], space: Space, rose: dict[str, Kerne
 
 
 def _lag_ns(op: KernelOp) -> int:
-    return op.lag.data if isinstance(op, kernel.TtlOp) and op.lag else 0
+    return op.lag.data if isinstance(op, kernel.EdgeOp) and op.lag else 0
 
 
 def _order_arms(op: kernel.IfOp, during: list[KernelOp], space: Space) -> None:
@@ -101,6 +101,6 @@ def _order_arms(op: kernel.IfOp, during: list[KernelOp], space: Space) -> None:
 
 def _rank(op: KernelOp) -> int:
     """At one instant a falling edge comes first, so that a rising one replaces it, and a block comes last."""
-    if isinstance(op, kernel.TtlOp | kernel.GateOp) and not op.level.data:
+    if isinstance(op, kernel.EdgeOp) and not op.level.data:
         return 0
     return 2 if op.regions else 1

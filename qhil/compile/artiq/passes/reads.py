@@ -6,7 +6,7 @@ its FIFO could overflow, or the shot ends.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
 from xdsl.dialects.builtin import IntAttr
 
@@ -15,9 +15,7 @@ from qhil.compile.artiq.dialect import KernelOp, ReadOp
 from qhil.compile.pulse.dialect import ValueAttr
 from qhil.model.quantities.values import Value
 from qhil.model.steps import comparisons
-from qhil.targets.artiq import rules
 
-_MOST_UNREAD_COUNTS = rules.INPUT_DEPTH // 2
 _MOST_OPS_BEFORE_BUSY_GATE = 16
 """How many calls may come between the close of a gate that could overflow its FIFO and the read that drains it."""
 
@@ -30,7 +28,7 @@ def delay_reads(ops: list[KernelOp]) -> list[KernelOp]:
 
 
 def postpone_last_counts(variants: Sequence[tuple[kernel.VariantOp, Value]]) -> None:
-    """Leave the counts that end a shot in their EdgeCounters until the next shot has been submitted.
+    """Leave the counts that end a shot in their counters until the next shot has been submitted.
 
     The CPU then never waits between shots. Each variant comes with its length, and all must end with the same reads.
     """
@@ -47,13 +45,13 @@ def postpone_last_counts(variants: Sequence[tuple[kernel.VariantOp, Value]]) -> 
             variant.body.block.add_op(variant.body.block.detach_op(read))
 
 
-def _last_counts(variant: kernel.VariantOp) -> list[kernel.ReadCounterOp]:
+def _last_counts(variant: kernel.VariantOp) -> list[kernel.PostponableReadOp]:
     """Of the counters that nothing reads earlier, and whose FIFOs have room for two shots."""
     last = set(takewhile(lambda op: isinstance(op, ReadOp), reversed(kernel.ops_in(variant.body))))
-    reads = [op for op in variant.walk() if isinstance(op, kernel.ReadCounterOp)]
+    reads = [op for op in variant.walk() if isinstance(op, kernel.PostponableReadOp)]
     barred = {read.device for read in reads if read not in last or read.guarded}
     barred |= {
-        device for device, count in Counter(read.device for read in reads).items() if count > _MOST_UNREAD_COUNTS
+        device for device, count in Counter(read.device for read in reads).items() if count > kernel.MOST_UNREAD_COUNTS
     }
     return [read for read in reads if read.device not in barred]
 
@@ -94,17 +92,10 @@ class _Block:
             )
             words = {int(term.result) for test in tests for term in comparisons(test.condition.data)}
             self.flush(lambda read: read.word.data in words)
-        elif isinstance(op, kernel.ConvertOp):
-            same = [read for read in self.unread if isinstance(read, kernel.ReadSamplesOp) and read.device == op.device]
-            inputs = [op.inputs, *(read.inputs for read in reversed(same))]
-            totals = accumulate(rules.adc_transfers(kernel.integers(each)) for each in inputs)
-            fitting = sum(total <= rules.SPI_INPUT_DEPTH for total in totals) - 1
-            self.flush(same[: len(same) - fitting].__contains__)
-        elif isinstance(op, kernel.GateOp) and op.level.data:
-            # A TTLInOut's FIFO does not say where one gate's edges end.
-            room = _MOST_UNREAD_COUNTS if op.counter.data else 0
-            earlier = [read for read in self.unread if read.device == op.device]
-            self.flush(earlier[: max(0, len(earlier) - room)].__contains__)
+        elif isinstance(op, kernel.DeviceOp) and (
+            due := op.reads_due([read for read in self.unread if read.device == op.device])
+        ):
+            self.flush(due.__contains__)
 
     def _if(self, op: kernel.IfOp) -> None:
         """Both arms must leave the same reads to do. One that only an arm gave rise to is marked there, and guarded."""
@@ -134,4 +125,4 @@ class _Block:
 
 
 def _could_overflow(read: ReadOp) -> bool:
-    return isinstance(read, kernel.ReadEdgesOp) and read.most.data >= rules.INPUT_DEPTH
+    return read.could_overflow

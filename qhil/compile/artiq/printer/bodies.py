@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.dialect import KernelOp
+from qhil.compile.artiq.dialect import Call, KernelOp, Variant
 from qhil.compile.artiq.formulas import Tables, column, formula
-from qhil.compile.artiq.printer.calls import Call, call_of
 from qhil.model import steps
 from qhil.model.quantities.values import ZERO, Box, Value
 from qhil.support.errors import Location
@@ -25,11 +24,6 @@ _ROW_STATEMENTS = 3
 class Statement(NamedTuple):
     text: str
     origin: Location | None = None
-
-
-class Variant(NamedTuple):
-    box: Box
-    ops: Sequence[KernelOp]
 
 
 @dataclass(frozen=True)
@@ -58,12 +52,20 @@ def print_body(name: str, variants: Sequence[Variant], tables: Tables, most_writ
     """Times count from the variable `start`."""
     tree = _tree(list(range(len(variants))), variants)
     every = [inner for variant in variants for op in variant.ops for inner in _walk(op)]
-    shifted = dict.fromkeys(op.device.data for op in every if isinstance(op, kernel.ShiftOp))
-    resets = [Statement(f"self.{device}_shift = int64(0)") for device in shifted]
+    preambles = dict.fromkeys(op.preamble for op in every if isinstance(op, kernel.DeviceOp))
+    resets = [Statement(text) for text in preambles if text]
     if len(every) + len(variants) <= most_written_out:
         return Body([*resets, *_written_out(tree, variants, tables)], len(resets) + _depth(tree), 0)
     body = _Rows(name, variants, tables).body(tree)
     return Body([*resets, *body.statements], len(resets) + body.entry_statements, body.op_statements)
+
+
+def _call_of(op: KernelOp) -> Call:
+    assert isinstance(op, kernel.CallOp)
+    call = op.call()
+    if isinstance(op, kernel.ReadOp) and op.guarded:
+        return call._replace(lines=("if words[word + {0:32}] != MISSING:", *(f"    {line}" for line in call.lines)))
+    return call
 
 
 def _walk(op: KernelOp) -> Iterator[KernelOp]:
@@ -122,11 +124,11 @@ class _Lines:
                 statements += self._loop(op, depth)
             else:
                 statements += self._call(op, depth, cursor)
-            cursor = op.at.data if isinstance(op, kernel.TtlOp | kernel.GateOp) else None
+            cursor = op.at.data if isinstance(op, kernel.EdgeOp) else None
         return statements or [Statement("pass")]
 
     def _call(self, op: KernelOp, depth: int, cursor: Value | None) -> list[Statement]:
-        call, origin = call_of(op), op.origin.data
+        call, origin = _call_of(op), op.origin.data
         arguments = [formula(argument, self._box, self._tables) for argument in call.arguments]
         lines = [_tidy(line.format(*arguments)) for line in call.lines]
         if isinstance(op, kernel.DeviceOp):
@@ -255,7 +257,7 @@ class _Rows:
             elif isinstance(op, kernel.LoopOp):
                 self._loop(op, depth)
             else:
-                self._add(call_of(op), op.at.data)
+                self._add(_call_of(op), op.at.data)
 
     def _jumps(self, condition: steps.Condition, when: bool) -> list[_Row]:
         """Rows that jump if the condition is `when`. They have yet to be landed."""

@@ -1,6 +1,6 @@
 """Prints the one kernel that plays a whole scan, as `qhil.artefacts.artiq` describes it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -10,15 +10,15 @@ from qhil.artefacts.plan import Timing
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq import ramps
 from qhil.compile.artiq.binding import CrateBinding
+from qhil.compile.artiq.dialect import Variant
 from qhil.compile.artiq.formulas import Tables, formula
 from qhil.compile.artiq.passes.bursts import Recording
-from qhil.compile.artiq.printer import calls, startup
-from qhil.compile.artiq.printer.bodies import Body, Statement, Variant, indented, plain, print_body, quoted
+from qhil.compile.artiq.printer import startup
+from qhil.compile.artiq.printer.bodies import Body, Statement, indented, plain, print_body, quoted
 from qhil.compile.artiq.transitions import StateChange
 from qhil.compile.backend import Block
 from qhil.model.quantities.values import Value, box_points
 from qhil.targets.artiq import rules
-from qhil.targets.artiq.devices import Dds
 
 MOST_WRITTEN_OUT = 120
 """Calls in one method. ARTIQ's compiler dies at about 1000."""
@@ -129,7 +129,7 @@ class Printer:
             Statement(f"MISSING = int32({MISSING})  # the word of a step that did not run"),
             *map(Statement, self.tables.definitions()),
             *plain("\n\nclass QhilKernel(EnvExperiment):"),
-            *indented(map(Statement, self.tables.invariants(["core", *rig.drivers.values()]))),
+            *indented(map(Statement, self.tables.invariants(["core", *rig.drivers.attributes.values()]))),
             *(line for method in [self._build(), *methods] for line in [Statement(""), *indented(method)]),
         ]
         return KernelProgram(
@@ -146,10 +146,10 @@ class Printer:
 
     def _build(self) -> list[Statement]:
         rig = self._rig
-        devices = {"core": "core", **({"core_dma": "core_dma"} if self._handles else {}), **rig.drivers}
+        devices = {"core": "core", **({"core_dma": "core_dma"} if self._handles else {}), **rig.drivers.attributes}
         lines = [f"self.{attribute} = self.get_device({name!a})" for name, attribute in devices.items()]
         lines += [f"self.{name} = {name.upper()}" for name in self.tables.names]
-        lines += [state for line in rig.ad9910s for state in calls.phase_state(line)]
+        lines += [text for line in [*rig.outputs.values(), *rig.inputs.values()] for text in line.variables()]
         lines += [*startup.startup_state(rig), "self.batch = -1"]
         return [Statement("def build(self):"), *indented(map(Statement, lines))]
 
@@ -254,22 +254,20 @@ class Printer:
 
     def _helpers(self) -> list[str]:
         rig = self._rig
-        used = (op for variant in self._script.variants for op in variant.walk())
-        stamped = {op.label.data for op in used if isinstance(op, kernel.ReadEdgesOp) and op.stamps.data}
-        through_cpld = {
-            line.card: line for line in rig.outputs.values() if isinstance(line.device, Dds) and not line.device.switch
-        }
-        slewed = {line.card: line for line in rig.driven if line.is_slewed}
-        return [
-            *(ramps.ramp_method(line, rig.costs) for line in slewed.values()),
-            *map(calls.tuning_methods, rig.ad9910s),
-            *map(calls.switch_method, through_cpld.values()),
-            *(calls.stamp_method(line) for name, line in rig.inputs.items() if name in stamped),
-        ]
+        ops: dict[str, list[kernel.DeviceOp]] = defaultdict(list)
+        for op in (op for variant in self._script.variants for op in variant.walk()):
+            if isinstance(op, kernel.DeviceOp):
+                ops[op.device.data].append(op)
+        slewed = {line.card: line for line in rig.dacs if line.is_slewed}
+        methods = [ramps.ramp_method(line, rig.costs) for line in slewed.values()]
+        for named in (rig.outputs.values(), rig.inputs.values()):
+            methods += [text for line in named for text in line.methods(ops[line.driver])]
+            methods += [text for line in named for text in line.card_methods()]
+        return list(dict.fromkeys(methods))
 
 
 def _is_postponed(op: kernel.KernelOp) -> bool:
-    return isinstance(op, kernel.ReadCounterOp) and op.postponed is not None
+    return isinstance(op, kernel.PostponableReadOp) and op.postponed is not None
 
 
 def _method(name: str, parameters: Sequence[str], body: Body, why: str = "") -> list[Statement]:

@@ -15,9 +15,10 @@ from qhil.model.spec import bench, experiment
 from qhil.model.spec.files import display_name
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError, Location
-from qhil.targets.artiq import rules
+from qhil.targets.artiq.cards.ttl import Ttl
+from qhil.targets.artiq.cards.urukul import DDS_SETTLE_MU, Dds
 from qhil.targets.artiq.device_db import load_device_db
-from qhil.targets.artiq.devices import Dds, Ttl, cpu_costs, find_device
+from qhil.targets.artiq.devices import cpu_costs, find_device
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class IonBench:
             if channel.output and isinstance(dds := find_device(devices, channel.output.name, channel.location), Dds):
                 self._check_switch(dds, channel.name, channel.location)
                 self.cards[channel.name] = dds.card.name
-                slower_ns = max(slower_ns, rules.settle_mu(dds) - rules.DDS_SETTLE_MU)
+                slower_ns = max(slower_ns, dds.settle_mu - DDS_SETTLE_MU)
             if channel.input and isinstance(find_device(devices, channel.input.name, channel.location), Ttl):
                 self.plain_counters.add(channel.name)
         self.leads = {

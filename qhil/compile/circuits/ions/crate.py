@@ -11,6 +11,8 @@ from qhil.compile.circuits.ions.bench import IonBench
 from qhil.compile.circuits.times import Time, as_time, later, plus
 from qhil.model import steps
 from qhil.targets.artiq import rules
+from qhil.targets.artiq.cards.urukul import DDS_SETTLE_MU
+from qhil.targets.artiq.gaps import feedback_gap_ns, retune_gap_ns
 
 _EVENTS_AHEAD = rules.LANE_DEPTH // 2
 """How far the CPU is counted on to run ahead of the outputs. A full lane would stall it."""
@@ -49,8 +51,8 @@ class Crate:
         self._last_start: Time = 0
         self._ahead: deque[tuple[Time, int]] = deque()
         self._events_ahead = 0
-        self._edges_ns = rules.feedback_gap_ns(bench.costs, 0, 0, 2)
-        self._retune_ns = rules.retune_gap_ns(bench.costs, 1, 0)
+        self._edges_ns = feedback_gap_ns(bench.costs, 0, 0, 2)
+        self._retune_ns = retune_gap_ns(bench.costs, 1, 0)
 
     def begin_at(self, origin: Time) -> None:
         """Moves the stretch's start, before anything is played."""
@@ -90,10 +92,10 @@ class Crate:
         longest_ns = 0
         for card, count in writes.items():
             # With a long enough pulse to hide the CPU's share, the gap is the bus's alone.
-            bus_ns = rules.retune_gap_ns(bench.costs, count, pulse_ns=cpu_ns) + bench.tone_skew_ns
+            bus_ns = retune_gap_ns(bench.costs, count, pulse_ns=cpu_ns) + bench.tone_skew_ns
             start, longest_ns = later(start, plus(self._buses[card], bus_ns)), max(longest_ns, bus_ns)
         start = later(start, plus(self._cpu, longest_ns + bench.tone_skew_ns + early_ns + rules.UNDERFLOW_MARGIN_MU))
-        self._buses.update(dict.fromkeys(writes, plus(start, -rules.DDS_SETTLE_MU)))
+        self._buses.update(dict.fromkeys(writes, plus(start, -DDS_SETTLE_MU)))
         self._ahead.append((start, events))
         self._last_start = start
         for play in plays:
@@ -126,7 +128,7 @@ class Crate:
     def _count(self, count: steps.Count, end: Time) -> None:
         """An EdgeCounter keeps its counts until they are needed. A TTLInOut's edges must be read as its gate closes."""
         if count.channel in self._bench.plain_counters:
-            reading_ns = rules.feedback_gap_ns(self._bench.costs, rules.INPUT_DEPTH + 1, 0, 0) + self._bench.skew_ns
+            reading_ns = feedback_gap_ns(self._bench.costs, rules.INPUT_DEPTH + 1, 0, 0) + self._bench.skew_ns
             self._cpu = plus(later(self._cpu, end), reading_ns)
         else:
             self._chips.unread = min(self._chips.unread + 1, rules.INPUT_DEPTH * len(self._bench.ions))

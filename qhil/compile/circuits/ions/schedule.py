@@ -41,7 +41,7 @@ from qhil.compile.circuits.times import as_time, as_value, later, nanoseconds, w
 from qhil.model import steps
 from qhil.model.quantities.values import ZERO, Value
 from qhil.support.errors import Location
-from qhil.targets.artiq import rules
+from qhil.targets.artiq.gaps import feedback_gap_ns, retune_gap_ns
 
 
 def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, EvaluatedCircuit]:
@@ -143,16 +143,14 @@ class _Scheduler:
         self._chips = Chips(copy(kept), before.used | lines, before.unread)
         body = self._block(loop.body)
         self._chips = replace(before, tones=kept)
-        return self._joiner.loop(
-            loop, body, rules.retune_gap_ns(self._bench.costs, len(lines) + len(lines - before.used))
-        )
+        return self._joiner.loop(loop, body, retune_gap_ns(self._bench.costs, len(lines) + len(lines - before.used)))
 
     def _branch(self, branch: Branch) -> Block:
         """The arms take turns in time, since the back end may tune a channel for one arm in both."""
         lead_ns, before = 0, self._chips
         if not isinstance(branch.condition, Value):
             tests = sum(1 for _ in steps.comparisons(branch.condition))
-            lead_ns = rules.feedback_gap_ns(self._bench.costs, before.unread + tests, 0, 0) + self._bench.skew_ns
+            lead_ns = feedback_gap_ns(self._bench.costs, before.unread + tests, 0, 0) + self._bench.skew_ns
         self._chips = before.fork()
         then = self._block(branch.then)
         after_then, self._chips = self._chips, before.fork()

@@ -17,7 +17,7 @@ from qhil.compile.circuits.lanes import Lanes
 from qhil.compile.circuits.times import Time, as_time, later, minus, most, plus, typical
 from qhil.model.resolve.shot_checks import DescribePoint
 from qhil.support.errors import Location
-from qhil.targets.artiq import rules
+from qhil.targets.artiq.cards.urukul import AD9910_SET_MU
 
 _MOST_PINS = 16
 """Past this many pinned jobs no other goes between them, as each try plays them all again."""
@@ -154,7 +154,7 @@ class Stretch:
             crate = self._crate.fork()
             if all(crate.play(each.plays, due) == due for due, each in [plan[0], *_in_order([*self._pins, *plan[1:]])]):
                 return plan
-            start = plus(start, rules.AD9910_SET_MU << attempt)
+            start = plus(start, AD9910_SET_MU << attempt)
         return []
 
     def _lateness(self, job: Job, start: Time, chain: Sequence[_Link]) -> list[Time]:

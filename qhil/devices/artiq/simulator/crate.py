@@ -12,20 +12,20 @@ from numpy.typing import NDArray
 from qhil.artefacts.faults import Slack
 from qhil.artefacts.trace import EVENT, FOREVER, Events, Response, Source
 from qhil.devices.artiq.simulator import firmware
+from qhil.devices.artiq.simulator.assembly import Assembly
+from qhil.devices.artiq.simulator.dispatch import CARD_OF_CLASS, CRATE, MODELS
 from qhil.devices.artiq.simulator.faults import Finding, Wording
 from qhil.devices.artiq.simulator.layout import Layout
 from qhil.devices.artiq.simulator.playback import play_through
-from qhil.devices.artiq.simulator.populate import Assembly
 from qhil.devices.artiq.simulator.prior import Prior, bench_prior
 from qhil.devices.artiq.simulator.state import (
-    CRATE,
     DONE,
+    EDGES,
     LIVE,
     PAUSED,
     QUEUE_SIZE,
     QUEUED,
     RAISED,
-    TTL,
     Kind,
     Record,
     States,
@@ -63,6 +63,15 @@ def _finish(states: States) -> int:
     return firmware.finish(states[0])
 
 
+def _occupied(layout: Layout) -> Prior:
+    """Return a state in which every output is on, of the cards that the kernel asks for."""
+    prior = _UNTOUCHED
+    for name in map(layout.resolve, layout.devices or ()):
+        if (card := CARD_OF_CLASS.get(layout.driver(name))) and card.occupied:
+            prior = card.occupied(layout, name).over(prior)
+    return prior
+
+
 class Crate:
     """It starts with `outputs`, which may be of any instrument, idle or `astray`, and with `prior` on top of that."""
 
@@ -78,18 +87,18 @@ class Crate:
     ) -> None:
         own = [output for output in outputs if output.port.instrument == core.name]
         layout = replace(layout, bench_ports=tuple(output.port.name for output in own))
-        prior = prior.over(bench_prior(layout, own, astray))
+        prior = prior.over(bench_prior(layout, own, _occupied(layout) if astray else None))
         self.costs = layout.costs(core)
         self.states: States = np.zeros(1, CRATE)
         crate = self._crate = self.states[0]
         crate["cycle"], crate["lane_count"], crate["input_cost"] = layout.cycle_ns, core.lanes, self.costs.input
         crate["forgiving"], crate["slack_marks"] = core.underflow == "warn", slack_marks
         crate["tightest"]["slack"] = FOREVER
-        assembly = Assembly(crate, layout, core, prior)
+        assembly = Assembly(crate, layout, core, prior, MODELS)
         self.sources: Sequence[Source] = assembly.sources
         self._wording = Wording(crate, assembly, origins or {})
         self._channels = crate["channels"][: crate["channel_count"]]
-        self._times_arrivals = bool(np.any((self._channels["kind"] == TTL) & (self._channels["fifo"] >= 0)))
+        self._times_arrivals = bool(np.any(self._channels["gate"] == EDGES))
         self._trace_bytes = memoryview(crate["trace"].view(np.uint8))
         self._status = DONE
 

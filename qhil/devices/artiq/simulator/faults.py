@@ -7,9 +7,10 @@ from functools import partial
 
 from qhil.artefacts.faults import ProgramFault, Slack
 from qhil.devices.artiq.simulator import state
+from qhil.devices.artiq.simulator.assembly import Assembly, Owner
+from qhil.devices.artiq.simulator.dispatch import CARDS
 from qhil.devices.artiq.simulator.firmware import STALE_TIME
-from qhil.devices.artiq.simulator.playback import COUNT_EDGES, SPI_CONFIG, TTL_LEVEL, TTL_SENSITIVITY
-from qhil.devices.artiq.simulator.populate import Assembly, Owner
+from qhil.devices.artiq.simulator.spi import SPI_CONFIG
 from qhil.devices.artiq.simulator.state import Kind, Record
 from qhil.model.quantities.units import TIME, format_ns, format_quantity
 from qhil.support.errors import Location
@@ -69,15 +70,13 @@ class Wording:
         return f"{owner.device} ('{owner.channel}')" if owner.channel else owner.device
 
     def _event(self, event: Record) -> str:
-        kind, address, data = self.crate["channels"][event["slot"]]["kind"], event["address"], event["data"]
-        if kind == state.TTL and address == TTL_LEVEL:
-            what = "rising edge" if data else "falling edge"
-        elif kind == state.COUNTER or (kind == state.TTL and address == TTL_SENSITIVITY):
-            what = "gate's opening" if data & COUNT_EDGES else "gate's closing"
-        elif kind == state.SPI:
+        gateware = int(self.crate["channels"][event["slot"]]["gateware"])
+        address, data = int(event["address"]), int(event["data"])
+        what = f"write of {data:#x} to address {address}"
+        if gateware == state.SPI:
             what = "SPI configuration" if address == SPI_CONFIG else f"SPI word {data:#010x}"
-        else:
-            what = f"write of {data:#x} to address {address}"
+        elif gateware and (describe := CARDS[gateware].describe):
+            what = describe(address, data) or what
         return f"the {what} on {self._device(event['slot'])} at {self._moment(event['time'])}"
 
     def _explain(self, kind: Kind, event: Record, figure: int) -> tuple[str, str]:
@@ -150,7 +149,7 @@ class Wording:
         if kind == Kind.OVERFLOW:
             depth, cost = self.crate["fifos"][channel["fifo"]]["depth"], _time(self.crate["input_cost"])
             remedy = "Read the results sooner."
-            if channel["kind"] == state.TTL:
+            if channel["gate"] == state.EDGES:
                 remedy = (
                     f"Count on an EdgeCounter, shorten the gate, or lower `max_rate`: reading takes about {cost} for "
                     "each edge (an estimate), and begins only when the events before it have been submitted."

@@ -8,22 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, FOREVER, Events
-from qhil.devices.artiq.simulator.cards.converters import take_level
+from qhil.devices.artiq.simulator.dispatch import take_reading
 from qhil.devices.artiq.simulator.inputs import arrival, close_gate, empty, fill, open_gate, pop
-from qhil.devices.artiq.simulator.playback import TTL_SENSITIVITY
 from qhil.devices.artiq.simulator.rtio import draft, find_slot, note, submit, throw, wait_until
 from qhil.devices.artiq.simulator.state import (
     CHUNK_ROWS,
-    CONVERT,
-    COUNTER,
+    COUNTS,
     DONE,
     DROPPED,
+    EDGES,
     FIFO_RUNS,
     LIVE,
     MAX_SOURCES,
     PAUSED,
     QUEUE_SIZE,
-    TTL,
     UNANSWERED,
     Kind,
     Record,
@@ -65,9 +63,10 @@ def output(crate: Record, time: int, target: int, data: int, cost: int) -> int:
 
 @jit_inner
 def _gate_end(crate: Record, slot: int) -> int:
+    address = crate.channels[slot].gate_address
     for position in range(crate.head, crate.tail):
         event = crate.queue[position % QUEUE_SIZE]
-        if event.slot == slot and event.state == LIVE and event.address == TTL_SENSITIVITY and not event.data & 3:
+        if event.slot == slot and event.state == LIVE and event.address == address and not event.data & 3:
             return int(event.time)
     return FOREVER
 
@@ -75,7 +74,7 @@ def _gate_end(crate: Record, slot: int) -> int:
 @jit_inner
 def _awaits_edges(crate: Record, channel: Record) -> bool:
     """A counter's gate gives one event whatever it sees, but a TTL's events are unknown until it has a reading."""
-    return bool(channel.kind != COUNTER and crate.fifos[channel.fifo].owed)
+    return bool(channel.gate != COUNTS and crate.fifos[channel.fifo].owed)
 
 
 @jit_inner
@@ -94,7 +93,7 @@ def _learn_arrivals(crate: Record, slot: int, deadline: int) -> bool:
             break
         if not _has_played(crate, time):
             return False
-    if fifo.owed == 0 and channel.kind == TTL and 0 <= channel.gate_opened < known_until:
+    if fifo.owed == 0 and channel.gate == EDGES and 0 <= channel.gate_opened < known_until:
         end = _gate_end(crate, slot)
         if min(end, known_until) == FOREVER:
             return True
@@ -213,8 +212,8 @@ def supply(
         crate.owed -= 1
         wired, reading = crate.inputs[row.tag % MAX_SOURCES], readings[index].real
         channel = crate.channels[wired.slot]
-        if channel.role == CONVERT:
-            take_level(crate.samplers[channel.card], wired.pin, reading)
+        if wired.pin >= 0:
+            take_reading(crate, channel, wired.pin, reading)
         else:
             first, last = (starts[index], starts[index + 1]) if len(starts) else (0, 0)
             opened = row.time_ns - row.tag // MAX_SOURCES

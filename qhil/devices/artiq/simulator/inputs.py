@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qhil.artefacts.trace import FOREVER
 from qhil.devices.artiq.simulator.rows import add_close, add_open
 from qhil.devices.artiq.simulator.rtio import draft, note
-from qhil.devices.artiq.simulator.state import COUNTER, FIFO_RUNS, UNANSWERED, Kind, Record
+from qhil.devices.artiq.simulator.state import COUNTS, FIFO_RUNS, UNANSWERED, Kind, Record
 from qhil.support.jit import jit_inner
 
 
@@ -77,7 +77,7 @@ def close_gate(crate: Record, channel: Record, time: int) -> None:
         add_close(crate, time, channel.source, channel.gate_opened)
         channel.gate_opened = -1
         crate.fifos[channel.fifo].owed += 1
-        if channel.kind == COUNTER:
+        if channel.gate == COUNTS:
             push_word(crate.fifos[channel.fifo], time, UNANSWERED)
 
 
@@ -87,7 +87,7 @@ def fill(crate: Record, slot: int, opened: int, closed: int, count: int, offsets
     channel = crate.channels[slot]
     fifo = crate.fifos[channel.fifo]
     fifo.owed -= 1
-    if channel.kind == COUNTER:
+    if channel.gate == COUNTS:
         fifo.runs[(fifo.tail - 1 - fifo.owed) % FIFO_RUNS].data = min(count, channel.count_limit)
         if count >= channel.count_limit:
             note(crate, Kind.SATURATED, draft(crate, closed, slot), count)

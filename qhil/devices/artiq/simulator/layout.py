@@ -1,18 +1,17 @@
 """What is in a crate, as its device database and a program's ports tell it."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError, suggest
-from qhil.targets.artiq.clocks import DdsClock
 from qhil.targets.artiq.costs import CPU_COSTS, CpuCosts
-from qhil.targets.artiq.device_db import resolve_alias
+from qhil.targets.artiq.entries import resolve_alias
 
-DDS_DRIVERS = ("AD9910", "AD9912")
+TTLS = ("TTLOut", "TTLInOut")
+"""A card's digital lines are devices of these classes."""
 
 
 @dataclass(frozen=True)
@@ -76,14 +75,9 @@ class Layout:
         """The program's ports and the bench's outputs."""
         return self.named | {self.place_of(port): port for port in self.bench_ports} | self.named
 
-    def chips_on(self, cpld: str) -> dict[int, str]:
-        """By pin. Where the database lists a chip twice, the entry that the program or the bench names wins."""
-        chips = {}
-        for name in sorted(self.devices_of(*DDS_DRIVERS), key=lambda name: (name, None) in self.shown):
-            with suppress(InputError):
-                if self.part(name, "cpld_device", "CPLD") == cpld and self.dds_clock_hz(name):
-                    chips[self.number(name, "chip_select") - 4] = name
-        return chips
+    def switch_of(self, name: str) -> str:
+        """Return the device that turns this one on: its `sw_device`, or else itself."""
+        return self.resolve(self.setting(name, "sw_device") or name)
 
     @cached_property
     def cycle_ns(self) -> int:
@@ -101,26 +95,3 @@ class Layout:
             if name not in known:
                 raise InputError(f"'{name}' is not a CPU cost", suggest(name, known), core.location)
         return replace(CPU_COSTS[target], **core.cpu_costs_ns)
-
-    def dds_clock(self, name: str) -> DdsClock:
-        entries = (self.device_db[self.resolve(each)] for each in (name, self.part(name, "cpld_device", "CPLD")))
-        return DdsClock(self.driver(name), *(entry.get("arguments", {}) for entry in entries))
-
-    def dds_clock_hz(self, name: str) -> float:
-        return float(self.dds_clock(name).hz)
-
-    def revision(self, cpld: str) -> int:
-        revision = self.number(cpld, "proto_rev", 9)
-        if revision not in (8, 9):
-            raise InputError(f"'{cpld}' has protocol revision {revision}", "Revisions 8 and 9 are supported.")
-        return revision
-
-    def default_config(self, cpld: str, revision: int | None = None) -> int:
-        """An Urukul's configuration register as its driver first holds it: profile 7, and attenuators enabled."""
-        switches, clock, sync, divider = (
-            self.number(cpld, argument, 0) for argument in ("rf_sw", "clk_sel", "sync_sel", "clk_div")
-        )
-        clock_bits = clock & 1 | sync << 1 | (clock >> 1) << 4 | divider << 5
-        if (revision or self.revision(cpld)) == 8:
-            return switches | 7 << 8 | clock_bits << 17
-        return switches | 0o7777 << 8 | clock_bits << 40 | 0xF << 47

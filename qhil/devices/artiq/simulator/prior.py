@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from qhil.devices.artiq.simulator.layout import DDS_DRIVERS, Layout
-from qhil.devices.artiq.simulator.state import DAC_PINS
+from qhil.devices.artiq.simulator.layout import Layout
 from qhil.model.bench_state import Output
 
 _ASTRAY_LEVEL = Fraction(1, 100)
@@ -26,7 +25,7 @@ class Prior:
     """TTLs that are high, and DDS channels that the CPLD holds on. One with no entry is like `urukul0_cpld.3`."""
     attenuation_db: Mapping[str, float] = field(default_factory=dict)
     levels: Mapping[str, float] = field(default_factory=dict)
-    """Of a Zotino's outputs, such as `zotino0.3`. The others are at 0."""
+    """The keys are DACs' outputs, such as `zotino0.3`. The others are at 0."""
     unread: Mapping[str, int] = field(default_factory=dict)
     """Events left in an input's FIFO."""
     tones: Mapping[str, tuple[float, float]] = field(default_factory=dict)
@@ -41,13 +40,13 @@ class Prior:
         return Prior(**{name: vars(other)[name] | own for name, own in vars(self).items()})
 
 
-def bench_prior(layout: Layout, outputs: Sequence[Output], astray: bool) -> Prior:
-    """The bench's idle state; or, if `astray`, a state in which anything that a kernel forgets or disturbs shows."""
+def bench_prior(layout: Layout, outputs: Sequence[Output], occupied: Prior | None) -> Prior:
+    """Return the bench's idle state; or, with the cards `occupied`, one in which all that a kernel forgets shows."""
     found = _Found(layout)
     for output in outputs:
         found.idle(output)
-    if astray:
-        found.occupy_cards()
+    if occupied is not None:
+        found.occupy(occupied)
         for output in outputs:
             if output.is_driven:
                 found.lead_astray(output)
@@ -92,23 +91,11 @@ class _Found:
             if output.attenuation_db is not None:
                 self.attenuation_db[device] = float(output.attenuation_db + (1 if output.attenuation_db < 30 else -1))
 
-    def occupy_cards(self) -> None:
-        """Turn on every output of the cards that the kernel asks for."""
-        layout = self._layout
-        asked = [layout.resolve(name) for name in layout.devices or ()]
-        asked += [layout.part(name, "cpld_device", "CPLD") for name in asked if layout.driver(name) in DDS_DRIVERS]
-        for card in dict.fromkeys(asked):
-            if layout.driver(card) == "Zotino":
-                self.levels |= {f"{card}.{pin}": (2 * pin + 3) / 1024 for pin in range(DAC_PINS)}
-            elif layout.driver(card) == "CPLD":
-                chips = layout.chips_on(card)
-                self.on |= {f"{card}.{pin}" for pin in range(4) if pin not in chips}
-                for pin, chip in chips.items():
-                    self._switch(chip, True)
-                    self.tones[chip] = layout.dds_clock_hz(chip) * (0.0123 + 0.001 * pin), 0.0137 + 0.002 * pin
-                    self.attenuation_db[chip] = 27.375 + pin
+    def occupy(self, occupied: Prior) -> None:
+        self.on |= occupied.on
+        self.attenuation_db |= occupied.attenuation_db
+        self.levels |= occupied.levels
+        self.tones |= occupied.tones
 
     def _switch(self, device: str, on: bool) -> None:
-        """A DDS is switched by its TTL, where it has one."""
-        switch = self._layout.setting(device, "sw_device")
-        (self.on.add if on else self.on.discard)(self._layout.resolve(switch or device))
+        (self.on.add if on else self.on.discard)(self._layout.switch_of(device))

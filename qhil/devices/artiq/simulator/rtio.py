@@ -10,7 +10,6 @@ from qhil.devices.artiq.simulator.state import (
     QUEUE_SIZE,
     RAISED,
     TRANSFER_END,
-    TTL,
     Kind,
     Record,
 )
@@ -103,10 +102,10 @@ def _enter_lane(crate: Record, destination: Record, event: Record) -> bool:
 
 @jit_inner
 def _meet(crate: Record, event: Record, other: Record) -> None:
-    """Two events in one coarse cycle. On one channel, a TTL's later write replaces its twin; all else collides."""
+    """Two events of one channel in one coarse cycle collide, unless the later may replace its twin."""
     if other.slot != event.slot or other.state == TRANSFER_END:
         return
-    if crate.channels[event.slot].kind != TTL or other.time != event.time or other.address != event.address:
+    if not crate.channels[event.slot].replaces or other.time != event.time or other.address != event.address:
         note(crate, Kind.COLLISION, event, other.time)
         event.state = DROPPED
     other.state = DROPPED

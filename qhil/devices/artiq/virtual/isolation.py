@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qhil.targets.artiq.device_db import DRIVER_MODULES, resolve_alias
+from qhil.targets.artiq.devices import DRIVER_MODULES
+from qhil.targets.artiq.entries import resolve_alias
 
 _PLACEHOLDER = {"type": "dummy"}
 """An experiment may ask for such a device, and fails if it uses it."""

@@ -1,6 +1,14 @@
-"""An Urukul: a CPLD that routes one SPI bus and one IO_UPDATE line to four DDS chips, attenuators and RF switches."""
+"""Simulates an Urukul, whose CPLD routes one SPI bus and one IO_UPDATE to four chips, attenuators and switches."""
 
-from qhil.devices.artiq.simulator.cards.dds import (
+from contextlib import suppress
+from dataclasses import replace
+
+from qhil.artefacts.trace import Source
+from qhil.devices.artiq.simulator.assembly import Assembly
+from qhil.devices.artiq.simulator.card import SimulatedCard
+from qhil.devices.artiq.simulator.cards import urukul_chips as chip
+from qhil.devices.artiq.simulator.cards.urukul_chips import (
+    NO_CHIP,
     accumulator_turns,
     addresses_ram,
     exchange,
@@ -9,14 +17,118 @@ from qhil.devices.artiq.simulator.cards.dds import (
     tune,
     update,
 )
+from qhil.devices.artiq.simulator.cards.urukul_drivers import (
+    DRIVER_SOURCE,
+    dds_clock_hz,
+    default_config,
+    driver,
+    revision_of,
+)
+from qhil.devices.artiq.simulator.layout import TTLS, Layout
+from qhil.devices.artiq.simulator.prior import Prior
 from qhil.devices.artiq.simulator.rows import add_output, mark_programming
 from qhil.devices.artiq.simulator.rtio import note
-from qhil.devices.artiq.simulator.state import NO_CHIP, Kind, Record
+from qhil.devices.artiq.simulator.spi import SPI_END, chip_select, transfer_bits, transfer_ns
+from qhil.devices.artiq.simulator.state import Kind, Record, layout_of
+from qhil.support.errors import InputError
 from qhil.support.jit import jit_inner
 
+RF_SWITCH, IO_UPDATE, BUS = range(3)
 SELECT_CONFIG, SELECT_ATTENUATORS, SELECT_MASKED, SELECT_DDS0 = 1, 2, 3, 4
 STATUS_PLLS_LOCKED = 0xF << 8
 ATTENUATOR_ENABLE_BIT = 47
+OUT_OF_RANGE_ATTENUATOR = 1
+"""This is 31.75 dB, which is more than the chip has, and so is never asked for."""
+
+_CHIPS = {"AD9910": chip.AD9910, "AD9912": chip.AD9912}
+_STATE = layout_of("revision config config_shift attenuator_shift update_ttl", ("dds", chip.DDS, (4,)))
+
+
+def _chips_on(layout: Layout, cpld: str) -> dict[int, str]:
+    """Name the chip on each pin. Of two entries for one chip, the one that the program or the bench names wins."""
+    chips = {}
+    for name in sorted(layout.devices_of(*_CHIPS), key=lambda name: (name, None) in layout.shown):
+        with suppress(InputError):
+            if layout.part(name, "cpld_device", "CPLD") == cpld and dds_clock_hz(layout, name):
+                chips[layout.number(name, "chip_select") - 4] = name
+    return chips
+
+
+def _assemble(assembly: Assembly, name: str) -> None:
+    layout = assembly.layout
+    if layout.driver(name) != "CPLD":
+        assembly.add(layout.part(name, "cpld_device", "CPLD"))
+        return
+    bus = layout.part(name, "spi_device", "SPIMaster")
+    revision = assembly.prior.revisions.get(name) or revision_of(layout, name)
+    update = layout.optional_part(name, "io_update_device", *TTLS)
+    card = assembly.add_card(name)
+    card["revision"] = revision
+    card["config"] = default_config(layout, name, revision) & ~0xF & ~(0xF << ATTENUATOR_ENABLE_BIT)
+    assembly.wire(bus, name, BUS)
+    if update:
+        assembly.wire(update, name, IO_UPDATE)
+    chips = _chips_on(layout, name)
+    for pin in range(4):
+        dds = card["dds"][pin]
+        dds["attenuator"], dds["amplitude"] = 0x50 + 0x14 * pin, 1.0
+        if pin in chips:
+            _add_dds(assembly, chips[pin], name, card, pin)
+        else:
+            dds["shown_level"] = is_on = f"{name}.{pin}" in assembly.on
+            card["config"] |= is_on << pin
+            dds["source"] = assembly.add_output(name, pin, Source(None, found_level=float(is_on)))
+        card["attenuator_shift"] |= dds["attenuator"] << 8 * pin
+
+
+def _add_dds(assembly: Assembly, name: str, cpld: str, card: Record, pin: int) -> None:
+    layout = assembly.layout
+    dds, clock_hz = card["dds"][pin], dds_clock_hz(layout, name)
+    dds["chip"], dds["clock_ghz"] = _CHIPS[layout.driver(name)], clock_hz / 1e9
+    dds["named"] = (name, None) in layout.named
+    steps = Source(None, frequency_step_hz=clock_hz / 2**48, attenuation_step_db=1 / 8)
+    if dds["chip"] == chip.AD9910:
+        steps = replace(steps, frequency_step_hz=clock_hz / 2**32, phase_step_turns=2**-16)
+        steps = replace(steps, amplitude_step=1 / chip.FULL_AMPLITUDE)
+        for registers in (dds["buffered"], dds["active"]):
+            registers[chip.CFR2], registers[chip.AUX_DAC] = chip.CFR2_PROFILE_AMPLITUDE, 0x7F
+            registers[chip.PROFILE0 : chip.PROFILE0 + 8] = chip.FULL_AMPLITUDE << 48
+    switch = layout.optional_part(name, "sw_device", *TTLS)
+    if switch and (dds["named"] or (switch, None) not in layout.named):
+        assembly.wire(switch, cpld, RF_SWITCH, owner=name)["pin"] = pin
+    card["config"] |= (name in assembly.on) << pin
+    dds["switch_ttl"] = switch in assembly.on
+    if dds["named"]:
+        dds["attenuator"] = OUT_OF_RANGE_ATTENUATOR
+    for given, attenuation_db in assembly.prior.attenuation_db.items():
+        if layout.resolve(given) == name:
+            dds["attenuator"], dds["attenuator_known"] = 255 - round(8 * attenuation_db), 1
+            steps = replace(steps, found_attenuation_db=(255 - int(dds["attenuator"])) / 8)
+    if name in assembly.prior.tones:
+        frequency_hz, amplitude = assembly.prior.tones[name]
+        _set_tone(dds, round(frequency_hz / steps.frequency_step_hz), round(amplitude * chip.FULL_AMPLITUDE))
+    dds["shown_level"] = level = float(dds["amplitude"]) * (name in assembly.on or switch in assembly.on)
+    steps = replace(steps, found_level=level, found_frequency_hz=int(dds["tuning_word"]) * steps.frequency_step_hz)
+    dds["source"] = assembly.add_output(name, None, steps)
+
+
+def _set_tone(dds: Record, ftw: int, asf: int) -> None:
+    """The tone goes into the profile that a driver selects."""
+    is_ad9910 = dds["chip"] == chip.AD9910
+    register, word = (chip.PROFILE0 + 7, asf << 48 | ftw % 2**32) if is_ad9910 else (0, ftw % 2**48)
+    dds["buffered"][register] = dds["active"][register] = word
+    dds["tuning_word"], dds["amplitude"] = word % 2**48, asf / chip.FULL_AMPLITUDE if is_ad9910 else 1.0
+
+
+def _occupied(layout: Layout, name: str) -> Prior:
+    if layout.driver(name) != "CPLD":  # A kernel that asks for a chip gets its CPLD too.
+        return Prior()
+    chips = _chips_on(layout, name)
+    on = (layout.switch_of(chips[pin]) if pin in chips else f"{name}.{pin}" for pin in range(4))
+    tones = {
+        dds: (dds_clock_hz(layout, dds) * (0.0123 + 0.001 * pin), 0.0137 + 0.002 * pin) for pin, dds in chips.items()
+    }
+    return Prior(frozenset(on), {dds: 27.375 + pin for pin, dds in chips.items()}, tones=tones)
 
 
 @jit_inner
@@ -76,13 +188,12 @@ def _update(crate: Record, card: Record, pin: int, event: Record) -> None:
 
 
 @jit_inner
-def drive_switch(crate: Record, card: Record, pin: int, event: Record) -> None:
-    card.dds[pin].switch_ttl = event.data & 1
-    _show(crate, card, pin, event.time, not card.dds[pin].named)
-
-
-@jit_inner
-def drive_update(crate: Record, card: Record, event: Record) -> None:
+def _drive(crate: Record, ttl: Record, event: Record) -> None:
+    card = crate.urukul[ttl.card]
+    if ttl.role == RF_SWITCH:
+        card.dds[ttl.pin].switch_ttl = event.data & 1
+        _show(crate, card, ttl.pin, event.time, not card.dds[ttl.pin].named)
+        return
     rises = event.data & 1 > card.update_ttl
     card.update_ttl = event.data & 1
     for pin in range(4):
@@ -114,8 +225,9 @@ def _latch_attenuators(crate: Record, card: Record, time: int) -> None:
 
 
 @jit_inner
-def begin_transfer(crate: Record, card: Record, select: int, time: int, duration: int, first: bool) -> None:
-    """`first` says that the chip select has just been asserted."""
+def _begin_transfer(crate: Record, bus: Record, event: Record) -> None:
+    card, select = crate.urukul[bus.card], chip_select(bus)
+    first = bus.open_select != select  # The chip select has just been asserted.
     if first and select == SELECT_CONFIG:
         card.config_shift = card.revision << 16 | STATUS_PLLS_LOCKED
     for pin in range(4):
@@ -125,12 +237,14 @@ def begin_transfer(crate: Record, card: Record, select: int, time: int, duration
         if first and select == SELECT_CONFIG:
             card.config_shift |= _switch(card, pin) << pin
         if _is_selected(card, pin, select) or (select == SELECT_ATTENUATORS and dds.named):
-            mark_programming(crate, time, dds.source, duration)
+            mark_programming(crate, event.time, dds.source, transfer_ns(crate, bus))
 
 
 @jit_inner
-def end_transfer(crate: Record, card: Record, select: int, event: Record, bits: int, last: bool) -> int:
-    """Shift the word's top bits in and return those shifted out. `last` says that the chip select is released."""
+def _end_transfer(crate: Record, bus: Record, event: Record) -> int:
+    """Shift the word's top bits in and return those shifted out."""
+    card, select, bits = crate.urukul[bus.card], chip_select(bus), transfer_bits(bus)
+    last = bus.config & SPI_END != 0  # The chip select is released.
     word, answer = event.data >> 32 - bits, 0
     if select == SELECT_CONFIG:
         width = 24 if card.revision == 8 else 52
@@ -153,3 +267,16 @@ def end_transfer(crate: Record, card: Record, select: int, event: Record, bits: 
                 if last and addresses_ram(card.dds[pin]):
                     note(crate, Kind.UNSUPPORTED, event, event.data)
     return answer
+
+
+CARD = SimulatedCard(
+    ["CPLD", *_CHIPS],
+    _assemble,
+    DRIVER_SOURCE,
+    driver,
+    state=_STATE,
+    occupied=_occupied,
+    drive=_drive,
+    begin_transfer=_begin_transfer,
+    end_transfer=_end_transfer,
+)

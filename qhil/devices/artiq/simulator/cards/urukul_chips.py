@@ -2,10 +2,23 @@
 
 import numpy as np
 
-from qhil.devices.artiq.simulator.state import AD9910, Record
+from qhil.devices.artiq.simulator.state import Record, layout_of
 from qhil.support.jit import jit_inner
 
-# AD9910 registers.
+NO_CHIP, AD9910, AD9912 = range(3)
+
+DDS = layout_of(
+    "chip source named switch_ttl attenuator attenuator_known position instruction word written tuning_word tuned_at",
+    ("clock_ghz", "f8"),
+    ("accumulator_turns", "f8"),
+    ("offset_turns", "f8"),
+    ("amplitude", "f8"),
+    ("shown_level", "f8"),
+    ("buffered", "i8", (32,)),
+    ("active", "i8", (32,)),
+)
+
+# These are the AD9910's registers.
 CFR1, CFR2, AUX_DAC, PROFILE0, RAM = 0, 1, 3, 14, 22
 REGISTER_BYTES = np.array([4, 4, 4, 4, 4, 6, 6, 4, 2, 4, 4, 8, 8, 4, *[8] * 8, *[4] * 10])
 CFR1_AUTOCLEAR = 1 << 13

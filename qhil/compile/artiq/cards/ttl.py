@@ -1,0 +1,124 @@
+"""Compiles for a TTL: one event for each edge, and a gate whose edges the CPU reads one by one."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from xdsl.dialects.builtin import IntAttr
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
+
+from qhil.compile.artiq import dialect as kernel
+from qhil.compile.artiq.card import CompiledCard, CountingChannel, DigitalChannel, Gate
+from qhil.compile.artiq.dialect import Call, Reading
+from qhil.compile.pulse.dialect import ValueAttr
+from qhil.model.quantities.values import Value
+from qhil.support.errors import Location
+from qhil.targets.artiq import rules
+from qhil.targets.artiq.cards.ttl import Ttl
+
+_LAST_EDGES = 8
+"""This many edges may still be unread when a gate closes."""
+
+
+@irdl_op_definition
+class TtlOp(kernel.EdgeOp):
+    """A `level` of 1 is active, which is low if it is `inverted`."""
+
+    name = "kernel.ttl"
+
+    inverted = opt_prop_def(IntAttr)
+
+    @property
+    def is_high(self) -> bool:
+        return bool(self.level.data) == (self.inverted is None)
+
+    @property
+    def what(self) -> str:
+        return "rising edge" if self.is_high else "falling edge"
+
+    def call(self) -> Call:
+        return Call((f"{self.driver}.{'on' if self.is_high else 'off'}()",))
+
+
+@irdl_op_definition
+class TtlGateOp(kernel.GateOp):
+    name = "kernel.ttl_gate"
+
+    def call(self) -> Call:
+        return Call((f"{self.driver}._set_sensitivity({self.level.data})",))
+
+
+@irdl_op_definition
+class ReadEdgesOp(kernel.ReadOp):
+    """Counts a TTLInOut's edges, of which there are at most `most`, and stores the first `stamps` from `stamp_word`."""
+
+    name = "kernel.read_edges"
+    NEEDS_SLACK: ClassVar[bool] = True
+
+    gate = prop_def(ValueAttr)
+    gate_latency = prop_def(IntAttr)
+    most = prop_def(IntAttr)
+    stamps = prop_def(IntAttr)
+    stamp_word = prop_def(IntAttr)
+
+    @property
+    def could_overflow(self) -> bool:
+        return bool(self.most.data >= rules.INPUT_DEPTH)
+
+    @property
+    def reading(self) -> Reading:
+        most, statements = self.most.data, 6 if self.stamps.data else 1
+        return Reading(most + 1, min(most, _LAST_EDGES) + 1, statements, self.gate_latency.data)
+
+    def call(self) -> Call:
+        word = Value(self.word.data)
+        if not self.stamps.data:
+            return Call((f"words[word + {{0:32}}] = {self.driver}.count(now_mu())",), (word,))
+        stamps = Value(self.stamp_word.data), Value(self.stamps.data), self.gate.data
+        stamping = f"self.stamp_{self.device.data}" + "(words, word + {1:32}, {2:32}, {3:64})"
+        return Call(("words[word + {0:32}] = " + stamping,), (word, *stamps))
+
+
+class TtlChannel(DigitalChannel, CountingChannel):
+    device: Ttl
+
+    prefix = "ttl"
+    has_timestamps = True
+
+    def edge(self, on: bool, at: Value, origin: Location, lag_ns: int = 0) -> TtlOp:
+        at = at - lag_ns if lag_ns else at
+        return self.op(TtlOp, at, origin, level=on, inverted=self.output.inverted or None, lag=lag_ns or None)
+
+    def count(self, gate: Gate, origin: Location) -> list[kernel.KernelOp]:
+        timing = {"gate": gate.closes - gate.opens, "gate_latency": self.device.gate_latency_mu}
+        stamps = {"most": gate.most_edges, "stamps": gate.stamps, "stamp_word": gate.stamp_word}
+        return [
+            self.op(TtlGateOp, gate.opens, origin, level=True),
+            self.op(TtlGateOp, gate.closes, origin, level=False),
+            self.op(ReadEdgesOp, gate.closes, origin, word=gate.word, **timing, **stamps),
+        ]
+
+    def take_over(self, is_driven: bool) -> Iterator[str]:
+        if self.device.bidirectional:
+            # The level comes first, so that an output never drives the wrong one.
+            level = "on" if self.stands_on != self.output.inverted else "off"
+            for call in (level, "output") if is_driven else ("input",):
+                yield from (f"self.{self.driver}.{call}()", "delay_mu(2000)")
+
+    def methods(self, ops: Sequence[kernel.DeviceOp]) -> Iterator[str]:
+        if any(isinstance(op, ReadEdgesOp) and op.stamps.data for op in ops):
+            yield f'''\
+@kernel
+def stamp_{self.driver}(self, words: TList(TInt32), first: TInt32, room: TInt32, gate_mu: TInt64) -> TInt32:
+    """Count the edges of the gate that closes at the cursor, and keep the times of the first few."""
+    edges = 0
+    arrival = self.{self.driver}.timestamp_mu(now_mu())
+    while arrival >= 0:
+        if edges < room:
+            words[first + edges] = int32(arrival - now_mu() + gate_mu)
+        edges += 1
+        arrival = self.{self.driver}.timestamp_mu(now_mu())
+    return edges
+'''
+
+
+CARD = CompiledCard(Ttl, TtlChannel, [TtlOp, TtlGateOp, ReadEdgesOp])
