@@ -25,6 +25,16 @@ def check_devices(simulated: Mapping[str, SimulatedDevice], imports_plugins: boo
             _groups_of_keys(device)
 
 
+def comparable_keys(simulated: Mapping[str, SimulatedDevice]) -> dict[str, object]:
+    """Give each built-in's keys as numbers, however they are written. A lab's model is not imported for this."""
+    return {
+        name: device
+        if device.plugin
+        else {"model": device.model, **_groups_of_keys(device)[-1].model_dump(warnings=False)}
+        for name, device in simulated.items()
+    }
+
+
 def build_devices(
     simulated: Mapping[str, SimulatedDevice],
     wiring: Wiring,

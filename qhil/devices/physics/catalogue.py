@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import pkgutil
+import re
 from importlib import import_module
 from typing import Any
 
+from pydantic import PydanticSchemaGenerationError, PydanticUndefinedAnnotation
 from pydantic.json_schema import models_json_schema
 
 from qhil.devices.physics import models
@@ -68,6 +70,12 @@ def _lab_class(plugin: Plugin) -> type[DeviceModel]:
     for key in kind.model_fields:
         if key in ("model", "random") or hasattr(DeviceModel, key):
             raise plugin.error(f"has a key '{key}', a name that qhil uses itself", "Rename the key.")
+    try:
+        kind.model_rebuild()
+    except (PydanticUndefinedAnnotation, PydanticSchemaGenerationError) as error:
+        what = re.split(r"\.\s", error.message)[0].replace("Unable to generate pydantic-core schema for", "it has")
+        remedy = "Every annotated attribute is a key. Use the types of `qhil.extend`, and set state in `start_batch`."
+        raise plugin.error(f"has a key of a type that a bench cannot give: {what}", remedy) from None
     if not any(overrides(kind, method) for method in _ANSWERING):
         raise plugin.error("answers no input", "Give it a method `read_counts`, `read_level` or `read_iq`.")
     return kind

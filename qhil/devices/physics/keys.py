@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Annotated, Any, Literal, NoReturn, Self, TypeVar
 
 from pydantic import (
@@ -29,7 +30,7 @@ class Keys(Model):
     """A group of keys is a class whose annotated attributes are the keys, with their defaults."""
 
     # A lab's class may have constants without annotations, and keeps its state in attributes that are no keys.
-    model_config = ConfigDict(frozen=False, validate_default=True, ignored_types=(object,))
+    model_config = ConfigDict(frozen=False, validate_default=True, allow_inf_nan=False, ignored_types=(object,))
 
     def __setattr__(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -107,8 +108,8 @@ def _channel(*sides: Literal["output", "input"]) -> PlainValidator:
 
 def _expression(evaluate: Callable[[Scope, str, str, Location], float]) -> PlainValidator:
     def read(value: object, info: ValidationInfo) -> float:
-        if isinstance(value, int | float):  # A bench gives only text, so this is a default, which is in SI units.
-            return value
+        if isinstance(value, Real):  # A bench gives only text, so this is a default, which is in SI units.
+            return value if isinstance(value, int) else float(value)
         reading = _reading(info)
         return evaluate(reading.scope, _key(info), as_text(value), reading.device.location)
 

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 
 import qhil as api
 from qhil.devices.physics import models
-from qhil.devices.physics.building import check_devices
+from qhil.devices.physics.building import check_devices, comparable_keys
 from qhil.model.resolve.loading import load_bench
 from tests.support import EXPERIMENTS, KASLI, run, write
 
@@ -149,3 +149,11 @@ from qhil.runners.preparing import load
 schema_text(Kind.bench), load({str(EXPERIMENTS / "rabi.yaml")!r})
 sys.exit("numba" in sys.modules)"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_keys_compare_by_value(tmp_path):
+    def keys(frequency):
+        write(tmp_path, COUNT, bench_with(QUBIT.replace("5 GHz", frequency)), CALIBRATION)
+        return comparable_keys(load_bench(tmp_path / "bench.yaml").simulated)
+
+    assert keys("5 GHz") == keys("5000 MHz") != keys("5001 MHz")

@@ -9,12 +9,13 @@ from qhil import InputError
 from qhil.artefacts.trace import CLOSE, OPEN, OPEN_RAW, Source
 from qhil.devices.physics import signals
 from tests.devices.physics.test_device_models import GAUSSIAN, play, pulse, row, window
+from tests.devices.qblox.clusters import stand_in_for_hardware
 from tests.support import KASLI, run, write
 
 BENCH = f"""
 instruments:
   kasli: {{type: artiq, device_db: {KASLI}}}
-  cluster: {{type: qblox, modules: {{2: QCM, 6: QRM-RF}}}}
+  cluster: {{type: qblox, modules: {{2: QCM, 6: QRM-RF}}, address: cluster.invalid}}
 channels:
   line: {{output: cluster.6.out0, input: cluster.6.in0, lo: 7 GHz, time_of_flight: 148 ns, latency: 40 ns}}
   coil: {{output: cluster.2.out0, offset: 0.25}}
@@ -31,7 +32,7 @@ SOURCES = [
     Source("beam", "kasli.urukul0_ch0"),
     Source("pmt", input="kasli.pmt", reads="counts"),
 ]
-MEASURE = "shots: 20\nkeep: shots\nsequence: [measure: {channel: line, frequency: 7.113 GHz, amplitude: 0.2, duration: 1 us, as: m}]"
+MEASURE = "shots: 20\nsequence: [measure: {channel: line, frequency: 7.113 GHz, amplitude: 0.2, duration: 1 us, as: m}]"
 
 
 def model(folder, methods, device=OWN):
@@ -147,6 +148,8 @@ def test_a_bad_answer_names_the_model(tmp_path, method, answer, said):
     [
         ("", "answers no input"),
         ("def __init__(self): pass", "has an `__init__`"),
+        ("rho: np.ndarray = np.eye(2)", "a type that a bench cannot give: it has <class 'numpy.ndarray'>"),
+        ("t1: 'Tim' = 0", "name 'Tim' is not defined"),
         ("random: Number = 0", "has a key 'random'"),
         ("def read_iq(self, window): pass\ndef check_keys(self): self.rat", "lab.py:9: AttributeError"),
     ],
@@ -186,3 +189,10 @@ def test_only_a_simulation_imports_the_model(qhil, tmp_path):
         ("report", "r.nc"),
     ]
     assert [qhil(*command).code for command in commands] == [0, 0, 0]
+
+
+def test_a_run_on_hardware_does_not_import_the_model(tmp_path, monkeypatch):
+    stand_in_for_hardware(monkeypatch, {2: "QCM", 6: "QRM-RF"})
+    bench = model(tmp_path, "raise RuntimeError('imported')").read_text()
+    experiment = "shots: 1\nsequence: [pulse: {channel: coil, amplitude: 0.1, duration: 1 us}]"
+    assert run(tmp_path, experiment, bench, runner="hardware").backends == {"cluster": "hardware"}

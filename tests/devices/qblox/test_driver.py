@@ -56,8 +56,10 @@ def dummy(_shared):
 def measure_transmon(scan, backend, program):
     backend.upload(batch_of(program))
     backend.arm()
-    lab = Cosimulator({"cluster": backend.simulator()})
-    lab.run(build_devices(scan.simulated, scan.wiring, lab.sources, lab.waves, np.random.SeedSequence(1)))
+    cosimulator = Cosimulator({"cluster": backend.simulator()})
+    cosimulator.run(
+        build_devices(scan.simulated, scan.wiring, cosimulator.sources, cosimulator.waves, np.random.SeedSequence(1))
+    )
     backend.start()
     backend.wait()
     return backend.fetch()
