@@ -4,6 +4,7 @@ A block with `title=FILE` is saved as that file. One marked `run` is run: Python
 call `qhil`, `pytest`, `cd` or `cp -r`. Each must exit with 0, or with the code in a comment `# exit N`.
 """
 
+import json
 import os
 import re
 import shlex
@@ -14,9 +15,8 @@ import pytest
 import typer
 
 from qhil.cli.commands import app
+from qhil.cli.schema import Kind, schema_text
 from qhil.model import limits
-from qhil.model.spec.bench import Bench
-from qhil.model.spec.experiment import Experiment
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -73,7 +73,7 @@ def test_every_option_is_in_the_manual():
 
 def test_every_key_is_in_the_manual():
     manual = "\n".join(page.read_text() for page in PAGES)
-    schemas = [kind.model_json_schema() for kind in (Experiment, Bench)]
+    schemas = [json.loads(schema_text(kind)) for kind in Kind]
     keys = {
         key for schema in schemas for each in [schema, *schema["$defs"].values()] for key in each.get("properties", ())
     }
