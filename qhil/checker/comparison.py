@@ -17,11 +17,11 @@ from qhil.checker.errors import MismatchError
 from qhil.checker.explain import explain
 from qhil.checker.played import SweptField
 from qhil.checker.readings import Readings
-from qhil.checker.resting import Rest
-from qhil.checker.rows import ASKED, Asked
+from qhil.checker.resting import RestingState
+from qhil.checker.rows import ASKED_ROW, AskedRows
 from qhil.checker.signals import IGNORED, UNTOUCHED
 from qhil.checker.timeline import Timeline
-from qhil.checker.walk import Catalogue, Points
+from qhil.checker.walk import NumberedScan, Points
 from qhil.model import steps
 from qhil.model.bench_state import PROGRAM_STEP_NS, Held
 from qhil.model.wiring import Channel
@@ -54,15 +54,15 @@ class Comparison:
         self._main_sources = [self._main_source(channel) for channel in catalogue.channels]
         self._records = {key: n for n, key in enumerate(dict.fromkeys(map(_record_key, swept.values())))}
         sampled = [catalogue.scan.channels[s.channel] for s in catalogue.steps if isinstance(s, steps.Sample)]
-        self._cards = {channel.name: str(channel.input).rpartition(".")[0] for channel in sampled}
+        self._converters = {channel.name: str(channel.input).rpartition(".")[0] for channel in sampled}
         self._state = self._initial_state(waves)
         self._compare_levels_beneath()
         inputs = {source.channel: source for source in sources if source.channel and source.input}
         self._readings = Readings(timeline, {name: Source(name) for name in catalogue.channel_numbers} | inputs)
         self._wants_samples = np.array([*(_wants_samples(step) for step in catalogue.steps), False])
         self._before_start: list[Events] = []
-        self._chunks: Iterator[tuple[Asked, int]] | None = None
-        self._asked: Asked = np.empty(0, ASKED)
+        self._chunks: Iterator[tuple[AskedRows, int]] | None = None
+        self._asked: AskedRows = np.empty(0, ASKED_ROW)
         self._complete_until_ns = _LONG_AGO
         self._origin_ns = 0
 
@@ -128,12 +128,12 @@ class Comparison:
     def _skip_earlier_steps(self, events: Events) -> None:
         marks_ns = events["time_ns"][(events["kind"] == MARK) & (events["tag"] == WAITING)]
         if len(marks_ns) > 1:
-            lines = self._state.lines
-            lines["unjudged_until_ns"][lines["is_stepped"]] = marks_ns[-1]
+            monitors = self._state.monitors
+            monitors["unjudged_until_ns"][monitors["is_stepped"]] = marks_ns[-1]
 
     def _extend(self) -> None:
         assert self._chunks is not None
-        asked, self._complete_until_ns = next(self._chunks, (np.empty(0, ASKED), FOREVER))
+        asked, self._complete_until_ns = next(self._chunks, (np.empty(0, ASKED_ROW), FOREVER))
         self._state = self._state._replace(samples=self._timeline.table.samples)
         self._readings.fill(asked)
         is_empty_gate = (asked["kind"] == rows.WINDOW) & (asked["end_ns"] == asked["time_ns"])
@@ -180,23 +180,23 @@ class Comparison:
                     cause = f"it holds {output.port} at {level:.7g}, where {bias:.7g} was asked for"
                     raise MismatchError(cause, output.channels[0].location)
 
-    def _initial_state(self, waves: Waves) -> signals.State:
+    def _initial_state(self, waves: Waves) -> signals.ComparisonState:
         catalogue, count = self._catalogue, len(self._catalogue.channels)
-        pulses = np.zeros(count, ASKED)
+        pulses = np.zeros(count, ASKED_ROW)
         pulses["step"], pulses["end_ns"] = -1, _LONG_AGO
         link_ports = {str(link.source) for link in catalogue.scan.links}
         numbers = [catalogue.channel_numbers.get(source.channel or "", UNTOUCHED) for source in self._sources]
         ignored = [s.output is None or (s.channel is None and s.output in link_ports) for s in self._sources]
         played = rows_as_found(self._main_sources, catalogue.outputs)
-        lines = np.zeros(count, signals.LINE)
-        for line, rest, source, found in zip(lines, catalogue.rests, self._main_sources, played, strict=True):
-            self._describe_source(line, rest.channel, source)
-            _describe_rest(line, rest, source, float(found["level"].real))
-        return signals.State(
-            lines=lines,
+        monitors = np.zeros(count, signals.MONITOR)
+        for monitor, rest, source, found in zip(monitors, catalogue.rests, self._main_sources, played, strict=True):
+            self._describe_source(monitor, rest.channel, source)
+            _describe_rest(monitor, rest, source, float(found["level"].real))
+        return signals.ComparisonState(
+            monitors=monitors,
             played=played,
             pulses=pulses,
-            levels=np.zeros(count, ASKED),
+            levels=np.zeros(count, ASKED_ROW),
             windows=pulses.copy(),
             finding=np.zeros(1, signals.FINDING),
             output_of=np.select([self._unused_outputs, ignored], [UNTOUCHED, IGNORED], numbers).astype(np.int64),
@@ -209,45 +209,50 @@ class Comparison:
             samples=self._timeline.table.samples,
         )
 
-    def _describe_source(self, line: Any, channel: Channel, source: Source) -> None:
+    def _describe_source(self, monitor: Any, channel: Channel, source: Source) -> None:
         for key in ("lo_hz", "amplitude_step", "frequency_step_hz", "phase_step_turns", "attenuation_step_db"):
-            line[key] = getattr(source, key)
-        line["top"] = 1 - source.amplitude_step * source.twos_complement
-        line["card"] = (
-            list(self._cards.values()).index(self._cards[channel.name]) if channel.name in self._cards else -1
+            monitor[key] = getattr(source, key)
+        monitor["top"] = 1 - source.amplitude_step * source.twos_complement
+        monitor["converter"] = (
+            list(self._converters.values()).index(self._converters[channel.name])
+            if channel.name in self._converters
+            else -1
         )
-        line["unjudged_until_ns"] = _LONG_AGO
-        line["offset_record"], line["compared_ns"] = self._records.get(channel.name, -1), _LONG_AGO
+        monitor["unjudged_until_ns"] = _LONG_AGO
+        monitor["offset_record"], monitor["compared_ns"] = self._records.get(channel.name, -1), _LONG_AGO
 
 
-def _describe_rest(line: Any, rest: Rest, source: Source, found_level: float) -> None:
+def _describe_rest(monitor: Any, rest: RestingState, source: Source, found_level: float) -> None:
     output, tones = rest.output, rest.standing.tones
-    line["standing_amplitude"], line["standing_attenuation_db"] = _amplitude_of(rest.standing), rest.attenuation_db
-    line["standing_frequency_hz"] = tones[0].frequency_hz if tones else 0
-    line["found_level"] = line["rested_level"] = found_level
-    line["lowest"] = line["highest"] = math.nan
+    monitor["standing_amplitude"], monitor["standing_attenuation_db"] = (
+        _amplitude_of(rest.standing),
+        rest.attenuation_db,
+    )
+    monitor["standing_frequency_hz"] = tones[0].frequency_hz if tones else 0
+    monitor["found_level"] = monitor["rested_level"] = found_level
+    monitor["lowest"] = monitor["highest"] = math.nan
     if output is None:
         return
     # A shutter's slower edge may reach its device after the kernel has begun to wait.
-    line["stands_at_marks"] = not output.connector.host_holds and output.lags_ns == (0, 0)
-    line["stands_outside"] = rest.handover_ns == 0
+    monitor["stands_at_marks"] = not output.connector.host_holds and output.lags_ns == (0, 0)
+    monitor["stands_outside"] = rest.handover_ns == 0
     if output.connector.kind == "level" or output.connector.adds_channels:
         levels = [float(rest.idle.level), float(rest.standing.level), *([0.0] if output.connector.ends_silent else [])]
-        line["lowest"], line["highest"] = min(levels), max(levels)
+        monitor["lowest"], monitor["highest"] = min(levels), max(levels)
     if output.is_stepped and not output.connector.host_holds:
-        line["is_stepped"], line["idle_level"] = True, _amplitude_of(rest.idle)
-        line["lowest"] = line["highest"] = min(max(found_level, rest.offset.minimum), rest.offset.maximum)
-        line["standing_amplitude"] = found_level
+        monitor["is_stepped"], monitor["idle_level"] = True, _amplitude_of(rest.idle)
+        monitor["lowest"] = monitor["highest"] = min(max(found_level, rest.offset.minimum), rest.offset.maximum)
+        monitor["standing_amplitude"] = found_level
     if output.slew_per_s is not None:
-        line["slew_per_ns"], line["rested_ns"] = output.slew_per_s / 10**9, _LONG_AGO
-        line["slew_depth"] = line["slew_per_ns"] * PROGRAM_STEP_NS + source.amplitude_step
+        monitor["slew_per_ns"], monitor["rested_ns"] = output.slew_per_s / 10**9, _LONG_AGO
+        monitor["slew_depth"] = monitor["slew_per_ns"] * PROGRAM_STEP_NS + source.amplitude_step
 
 
 def _amplitude_of(held: Held) -> float:
     return math.nan if held.as_found else float(held.tones[0].amplitude if held.tones else held.level)
 
 
-def _with_its_bias(source: Source, catalogue: Catalogue) -> Source:
+def _with_its_bias(source: Source, catalogue: NumberedScan) -> Source:
     """Assign a source that holds a bias which the experiment does not name to that bias's channel."""
     for rest in catalogue.rests[len(catalogue.scan.channels) :]:
         if rest.output and source.output in rest.output.port_names:

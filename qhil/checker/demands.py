@@ -19,7 +19,7 @@ class GaveUpError(Exception):
     pass
 
 
-class Search:
+class OutcomeSearch:
     def __init__(self, candidates: Mapping[str, Sequence[Value]]) -> None:
         self._candidates = candidates
         self._masks: dict[tuple[int, bool, bool], int] = {}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.checker.rows import FLAT, UNKNOWN, Asked
+from qhil.checker.rows import FLAT, UNKNOWN, AskedRows
 from qhil.model import steps
 from qhil.model.quantities.values import Indices, Value
 from qhil.model.shapes.listed import ListedShape
@@ -64,7 +64,7 @@ class SampleTable:
         self._envelopes = envelopes
         self._starts: dict[tuple[int, Point], int] = {}
 
-    def enter(self, asked: Asked, indices: Indices, first_place: int) -> None:
+    def enter(self, asked: AskedRows, indices: Indices, first_place: int) -> None:
         """Give each shaped row its `first_sample`. `indices` are those of the places from `first_place` on."""
         shaped = np.flatnonzero(asked["envelope"] >= 0)
         if not len(shaped):

@@ -8,7 +8,7 @@ import numpy as np
 from qhil.artefacts.trace import Source
 from qhil.checker import rows, signals
 from qhil.checker.errors import MismatchError
-from qhil.checker.rows import Asked
+from qhil.checker.rows import AskedRows
 from qhil.checker.timeline import Timeline
 from qhil.model.quantities.units import FREQUENCY, format_ns, format_quantity
 from qhil.support.errors import InputError, Location
@@ -17,7 +17,7 @@ _OF_WINDOWS = (signals.NO_WINDOW, signals.STRAY_WINDOW, signals.WINDOW_END, sign
 
 
 def explain(
-    timeline: Timeline, state: signals.State, coming: Asked, sources: Sequence[Source], origin_ns: int
+    timeline: Timeline, state: signals.ComparisonState, coming: AskedRows, sources: Sequence[Source], origin_ns: int
 ) -> InputError:
     what, number, time_ns, asked, played = state.finding[0].item()
     if what == signals.STRAY:
@@ -61,7 +61,7 @@ def _difference(what: int, asked: float, played: float) -> str:
     return f"it closes the window {'late' if played > asked else 'early'}"
 
 
-class Near(NamedTuple):
+class NearbyStep(NamedTuple):
     location: Location
     shot: str
     """These words name the shot. The first shot of an experiment with no sweep needs none."""
@@ -69,9 +69,9 @@ class Near(NamedTuple):
     """The shot begins at this time."""
 
 
-def step_near(timeline: Timeline, start_ns: int, channel: str | None, time_ns: int) -> Near | None:
+def step_near(timeline: Timeline, start_ns: int, channel: str | None, time_ns: int) -> NearbyStep | None:
     """Return the step of a channel that plays at this time, or else nearest to it."""
-    number, nearby = timeline.catalogue.channel_numbers.get(channel or ""), list[Asked]()
+    number, nearby = timeline.catalogue.channel_numbers.get(channel or ""), list[AskedRows]()
     for asked, complete_until_ns in timeline.chunks(start_ns + timeline.batch.timing.lead_ns):
         nearby = [*nearby[-1:], asked if number is None else rows.picked(asked, asked["channel"] == number)]
         if complete_until_ns > time_ns and (nearby[-1]["step"] >= 0).any():
@@ -80,10 +80,10 @@ def step_near(timeline: Timeline, start_ns: int, channel: str | None, time_ns: i
     if row is None:
         return None
     shot = (f" in shot {row['shot'] + 1}" if row["shot"] else "") + timeline.describe_point(row["point"])
-    return Near(timeline.catalogue.steps[row["step"]].location, shot, int(row["origin_ns"]))
+    return NearbyStep(timeline.catalogue.steps[row["step"]].location, shot, int(row["origin_ns"]))
 
 
-def _nearest(asked: Asked, time_ns: int) -> Any:
+def _nearest(asked: AskedRows, time_ns: int) -> Any:
     asked = rows.picked(asked, asked["step"] >= 0)
     distance_ns = np.maximum(asked["time_ns"] - time_ns, time_ns + 1 - asked["end_ns"]).clip(0)
     return asked[np.argmin(distance_ns)] if len(asked) else None

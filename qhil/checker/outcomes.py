@@ -11,7 +11,7 @@ from fractions import Fraction
 from itertools import product
 
 from qhil.artefacts.plan import Batch
-from qhil.checker.demands import Allowed, Demand, GaveUpError, Search
+from qhil.checker.demands import Allowed, Demand, GaveUpError, OutcomeSearch
 from qhil.checker.walk import Outcomes
 from qhil.model import steps
 from qhil.model.quantities.values import ZERO, Value, larger, pointwise
@@ -115,7 +115,7 @@ class _Trials:
     def __init__(self, sides: Mapping[str, list[Value]], far: Mapping[str, Value]) -> None:
         self._extremes = {name: [ZERO, far[name]] if name in far else [] for name in sides}
         self._candidates = {name: list(dict.fromkeys(sides[name] + self._extremes[name])) for name in sides}
-        self._search = Search(self._candidates)
+        self._search = OutcomeSearch(self._candidates)
         self._executions: list[Allowed] = []
         self._tried: set[tuple[steps.Condition, tuple[Demand, ...]]] = set()
 

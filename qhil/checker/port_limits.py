@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.checker import rows
-from qhil.checker.rows import Asked
-from qhil.checker.walk import Catalogue, Outcomes, Points, walk_shot
+from qhil.checker.rows import AskedRows
+from qhil.checker.walk import NumberedScan, Outcomes, Points, walk_shot
 from qhil.model import steps
 from qhil.model.bench_state import Connector, Held, Output
 from qhil.model.limits import MAX_SHAPE_NS
@@ -36,7 +36,7 @@ _NOISE = 1e-9
 
 def check_limits(scan: Scan) -> None:
     """Raise `InputError` for a port that would pass a limit, and for a pulse that is too weak to be played at all."""
-    catalogue = Catalogue(scan, skips_unimported=True)
+    catalogue = NumberedScan(scan, skips_unimported=True)
     pulses: dict[str, list[steps.Pulse]] = {name: [] for name in scan.channels}
     for step in catalogue.steps:
         if isinstance(step, steps.Pulse):
@@ -92,7 +92,7 @@ class _Excess(NamedTuple):
 class _Port:
     """A port is the outputs that share one pin: a single one, or an I/Q pair and one of its halves."""
 
-    def __init__(self, catalogue: Catalogue, outputs: Sequence[Output]) -> None:
+    def __init__(self, catalogue: NumberedScan, outputs: Sequence[Output]) -> None:
         self._catalogue, self._scan, self._outputs = catalogue, catalogue.scan, outputs
         self._connector = outputs[0].connector
         self.named = [channel for output in outputs for channel in output.named]
@@ -166,7 +166,7 @@ class _Port:
                 cause = f"{what} on {self._name} would reach {found.size}{at}, {found.past}"
                 raise InputError(cause, "Lower the offset, or raise the attenuation.", self.named[0].location)
 
-    def _check_pulses(self, asked: Asked, points: Points) -> None:
+    def _check_pulses(self, asked: AskedRows, points: Points) -> None:
         times_ns = np.concatenate([asked["end_ns"], asked["time_ns"]])
         order = np.lexsort((times_ns, np.tile(asked["point"], 2)))
         times_ns, places = times_ns[order], np.tile(asked["point"], 2)[order]
@@ -195,12 +195,12 @@ class _Port:
             if found := self._first_excess(size, attenuations_db[edge]):
                 raise self._refusal(playing, found, begin_ns + found.place, points, offsets[edge])
 
-    def _stated_bounds(self, asked: Asked) -> NDArray[np.float64]:
+    def _stated_bounds(self, asked: AskedRows) -> NDArray[np.float64]:
         """Return the fields of `Bounds` for each pulse. An unknown shape counts as a square one."""
         stated = [envelope.stated_bounds or Bounds() for envelope, _ in self._catalogue.envelopes.numbered]
         return np.take(np.array([*stated, Bounds(least=1.0)], float), asked["envelope"].clip(-1), axis=0)
 
-    def _narrowed(self, bounds: NDArray[np.float64], asked: Asked, points: Points) -> NDArray[np.float64]:
+    def _narrowed(self, bounds: NDArray[np.float64], asked: AskedRows, points: Points) -> NDArray[np.float64]:
         """Replace each pulse's stated bounds by those of its own samples."""
         envelopes, sampled = self._catalogue.envelopes, np.flatnonzero(_is_sampled(asked))
         if len(sampled):
@@ -209,7 +209,7 @@ class _Port:
             bounds[sampled] = np.array([Bounds.of(envelopes.sample(*pair)) for pair in pairs], float)[which]
         return bounds
 
-    def _sampled(self, playing: Asked, begin_ns: int, end_ns: int, offset: float, points: Points) -> Any:
+    def _sampled(self, playing: AskedRows, begin_ns: int, end_ns: int, offset: float, points: Points) -> Any:
         """Return how far from 0 the port can be in each nanosecond of a stretch.
 
         Tones count as if they were in phase.
@@ -226,7 +226,7 @@ class _Port:
                 swing = swing + np.abs(row["amplitude"] * envelope)
         return np.abs(level) + swing
 
-    def _refusal(self, playing: Asked, excess: _Excess, time_ns: int, points: Points, offset: float) -> InputError:
+    def _refusal(self, playing: AskedRows, excess: _Excess, time_ns: int, points: Points, offset: float) -> InputError:
         last = playing[np.argmax(playing["time_ns"])]
         names = dict.fromkeys(self._catalogue.channels[number].name for number in playing["channel"])
         parts = [f"the pulse on '{name}'" for name in names] + ([f"an offset of {offset:.6g}"] if offset else [])
@@ -298,7 +298,7 @@ class _Port:
             yield dict.fromkeys(used, ZERO) | dict(zip(sides, values, strict=True))
 
 
-def _one_after_another(asked: Asked) -> Asked:
+def _one_after_another(asked: AskedRows) -> AskedRows:
     """One channel plays one pulse at a time, so those that overlap lie in different arms, and never add up."""
     lengths_ns = asked["end_ns"] - asked["time_ns"]
     rows.delay(asked, np.cumsum(lengths_ns) - lengths_ns - asked["time_ns"])
@@ -322,7 +322,7 @@ def _is_sampled(asked: Any) -> Any:
     return (asked["envelope"] >= 0) & (asked["end_ns"] - asked["time_ns"] <= MAX_SHAPE_NS)
 
 
-def _extremes(asked: Asked, bounds: NDArray[np.float64]) -> tuple[Any, Any]:
+def _extremes(asked: AskedRows, bounds: NDArray[np.float64]) -> tuple[Any, Any]:
     """Return the least and the most that each pulse may add to its port."""
     least, most, peak, _ = bounds.T
     ends = np.where(np.isnan(asked["frequency_hz"]), [least, most], [-peak, peak]) * asked["amplitude"]

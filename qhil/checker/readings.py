@@ -17,7 +17,7 @@ from qhil.artefacts.trace import Source
 from qhil.checker import rows
 from qhil.checker.errors import MismatchError
 from qhil.checker.outcomes import most_counts
-from qhil.checker.rows import Asked
+from qhil.checker.rows import AskedRows
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Points
 from qhil.model import steps
@@ -64,7 +64,7 @@ class Readings:
         }
         self._most_counts = {s.name: most_counts(scan, s) for s in self._steps.values() if isinstance(s, steps.Count)}
 
-    def fill(self, asked: Asked) -> None:
+    def fill(self, asked: AskedRows) -> None:
         """Give each window its reading. One that is already there is a forced state or count."""
         windows = np.flatnonzero(asked["kind"] == rows.WINDOW)
         windows = windows[np.argsort(asked["step"][windows], kind="stable")]
@@ -88,11 +88,11 @@ class Readings:
         turns = close["phase_turns"] + close["frequency_hz"] / 1e9 * np.arange(-length_ns, 0)
         return np.asarray(reading * _scope_shape(length_ns) * np.exp(-2j * np.pi * turns))
 
-    def _expect(self, name: str, window: Asked, values: Any) -> Any:
+    def _expect(self, name: str, window: AskedRows, values: Any) -> Any:
         self._expected[name].add(window["shot"], window["point"], window["turn"], values)
         return values
 
-    def _measure(self, step: steps.Measure, window: Asked, points: Points) -> Any:
+    def _measure(self, step: steps.Measure, window: AskedRows, points: Points) -> Any:
         along, across = self._random.uniform(-1, 1, (2, len(window)))
         reading = _SPREAD * (along + 1j * across)
         if step.threshold is not None:
@@ -105,7 +105,7 @@ class Readings:
         self._expect(f"{step.name}_q", window, reading.imag)
         return reading
 
-    def _count(self, step: steps.Count, window: Asked, points: Points) -> Any:
+    def _count(self, step: steps.Count, window: AskedRows, points: Points) -> Any:
         # The first pass is the busiest that the bench allows for.
         fewer = self._random.integers(0, 4, len(window)) * (window["shot"] > 0)
         free = (points.whole(self._most_counts[step.name]) - fewer).clip(0)

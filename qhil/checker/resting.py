@@ -18,7 +18,7 @@ _INSTRUCTION_NS = 4
 
 
 @dataclass(frozen=True)
-class Rest:
+class RestingState:
     """This is the part of an output's state that one source plays. An input has no `output`."""
 
     channel: Channel
@@ -41,27 +41,27 @@ class Rest:
         return math.nan if self.output.attenuation_db is None else float(self.output.attenuation_db)
 
 
-def rests_of(scan: Scan, outputs: tuple[Output, ...]) -> list[Rest]:
+def rests_of(scan: Scan, outputs: tuple[Output, ...]) -> list[RestingState]:
     """Return one for each named channel, and then one for each other bias that a program holds."""
     output_of = {channel.name: output for output in outputs for channel in output.named}
     rests = [_rest(scan, channel, output_of.get(channel.name)) for channel in scan.channels.values()]
     for output in outputs:
         if output.is_driven and not output.named and not output.connector.adds_channels:
             channel = replace(output.biased[0], output=output.port, input=None, latency_ns=0)
-            rests.append(Rest(channel, output, output.offset, output.idle, output.standing))
+            rests.append(RestingState(channel, output, output.offset, output.idle, output.standing))
     return rests
 
 
-def _rest(scan: Scan, channel: Channel, output: Output | None) -> Rest:
+def _rest(scan: Scan, channel: Channel, output: Output | None) -> RestingState:
     if output is None:
-        return Rest(channel)
-    rest = Rest(channel, output, output.offset, output.idle, output.standing)
+        return RestingState(channel)
+    rest = RestingState(channel, output, output.offset, output.idle, output.standing)
     beneath = output.in_batch.level
     if output.connector.adds_channels:
         wired = scan.wiring.channels[channel.name]
         own = output.standing_of(wired) + Held(-bias_of(wired))
         played = ZERO if output.is_stepped else (channel.offset or ZERO) - bias_of(wired)
-        rest, beneath = Rest(channel, output, played, own, own), Fraction(0)
+        rest, beneath = RestingState(channel, output, played, own, own), Fraction(0)
     if not scan.idle_between_shots or not (rest.standing.tones or rest.standing.level != beneath):
         return rest
     if rest.offset != Value(beneath) or (output.slew_per_s is not None and not rest.standing.tones):
@@ -74,7 +74,7 @@ def _rest(scan: Scan, channel: Channel, output: Output | None) -> Rest:
     return replace(rest, handover_ns=HANDOVER_NS if _plays_another_tone(scan, rest) else least_ns)
 
 
-def _plays_another_tone(scan: Scan, rest: Rest) -> bool:
+def _plays_another_tone(scan: Scan, rest: RestingState) -> bool:
     if not rest.standing.tones:
         return False
     tone, channel = rest.standing.tones[0], rest.channel

@@ -18,7 +18,7 @@ FLAT = -1
 UNKNOWN = -2
 """The pulse has a plugin's shape, which is not imported for a stored result."""
 
-ASKED = np.dtype(
+ASKED_ROW = np.dtype(
     [
         ("time_ns", "i8"),  # at the connector, as in a trace
         ("end_ns", "i8"),
@@ -41,28 +41,28 @@ ASKED = np.dtype(
     ],
     align=True,
 )
-Asked = NDArray[np.void]
+AskedRows = NDArray[np.void]
 
 # numpy moves opaque rows many times faster than it moves their fields.
-_OPAQUE = np.dtype((np.void, ASKED.itemsize))
+_OPAQUE = np.dtype((np.void, ASKED_ROW.itemsize))
 
 
-def joined(parts: Sequence[Asked]) -> Asked:
-    return np.concatenate([np.empty(0, _OPAQUE), *(part.view(_OPAQUE) for part in parts)]).view(ASKED)
+def joined(parts: Sequence[AskedRows]) -> AskedRows:
+    return np.concatenate([np.empty(0, _OPAQUE), *(part.view(_OPAQUE) for part in parts)]).view(ASKED_ROW)
 
 
-def picked(rows: Asked, which: NDArray[np.integer] | NDArray[np.bool_]) -> Asked:
-    return rows.view(_OPAQUE)[which].view(ASKED)
+def picked(rows: AskedRows, which: NDArray[np.integer] | NDArray[np.bool_]) -> AskedRows:
+    return rows.view(_OPAQUE)[which].view(ASKED_ROW)
 
 
-def tiled(rows: Asked, times: int) -> Asked:
-    return np.tile(rows.view(_OPAQUE), times).view(ASKED)
+def tiled(rows: AskedRows, times: int) -> AskedRows:
+    return np.tile(rows.view(_OPAQUE), times).view(ASKED_ROW)
 
 
-def in_time_order(rows: Asked) -> Asked:
+def in_time_order(rows: AskedRows) -> AskedRows:
     return picked(rows, np.argsort(rows["time_ns"], kind="stable"))
 
 
-def delay(rows: Asked, by_ns: NDArray[np.int64] | int) -> None:
+def delay(rows: AskedRows, by_ns: NDArray[np.int64] | int) -> None:
     for field in ("time_ns", "end_ns", "origin_ns"):
         rows[field] += by_ns

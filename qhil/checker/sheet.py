@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span
 from qhil.artefacts.trace import MARK, OUTPUT, PROGRAMMING, SLACK, TRIGGER, Events, Source, Waves
 from qhil.checker import rows
-from qhil.checker.rows import Asked
+from qhil.checker.rows import AskedRows
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import Outcomes, Points, walk_shot
 from qhil.model import steps
@@ -43,7 +43,7 @@ class Shot:
 
     timeline: Timeline
     points: Points
-    asked: Asked
+    asked: AskedRows
     begin_ns: int
     length_ns: int
 

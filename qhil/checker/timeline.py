@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from qhil.artefacts.plan import Batch
 from qhil.checker import rows
 from qhil.checker.envelopes import SampleTable
-from qhil.checker.rows import ASKED, Asked
-from qhil.checker.walk import Catalogue, Outcomes, Points, walk_shot
+from qhil.checker.rows import ASKED_ROW, AskedRows
+from qhil.checker.walk import NumberedScan, Outcomes, Points, walk_shot
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Indices, box_shape
 from qhil.model.resolve.shot_checks import steps_played
@@ -21,14 +21,14 @@ from qhil.model.steps import Choose, walk
 from qhil.support.errors import InputError
 
 _CHUNK_ROWS = 1 << 16
-_KEPT_STRETCHES = 32
+_KEPT_PARTS = 32
 
 
 @dataclass(frozen=True)
-class Stretch:
+class ConsecutiveShots:
     """These are consecutive shots of one pass, timed from the first one's beginning."""
 
-    asked: Asked
+    asked: AskedRows
     duration_ns: int
     last_end_ns: int
 
@@ -36,7 +36,7 @@ class Stretch:
 class Timeline:
     """With several `outcomes`, consecutive shots take them in turn, and the turns of a `repeat` alternate."""
 
-    def __init__(self, catalogue: Catalogue, batch: Batch, outcomes: Sequence[Outcomes]) -> None:
+    def __init__(self, catalogue: NumberedScan, batch: Batch, outcomes: Sequence[Outcomes]) -> None:
         self.catalogue = catalogue
         self.batch = batch
         self.table = SampleTable(catalogue.envelopes)
@@ -47,7 +47,7 @@ class Timeline:
         width = max(1, _CHUNK_ROWS * (8 if chooses else 1) // (2 * steps_played(scan_steps) + 2))
         self._parts = [range(first, min(first + width, batch.points)) for first in range(0, batch.points, width)]
         self._standing = [number for number, rest in enumerate(catalogue.rests) if rest.handover_ns is not None]
-        self._stretch = lru_cache(_KEPT_STRETCHES)(self._make_stretch)
+        self._shots_of = lru_cache(_KEPT_PARTS)(self._make_shots)
 
     def indices(self, places: NDArray[np.integer]) -> Indices:
         """Return the sweep's indices of these points of the batch."""
@@ -60,12 +60,12 @@ class Timeline:
     def begin_ns(self, place: int) -> int:
         """Return when the first shot at this point begins, from the batch's `START`."""
         before = [range(part.start, min(part.stop, place)) for part in self._parts if part.start < place]
-        return self.batch.timing.lead_ns + sum(self._stretch(part, 0).duration_ns for part in before)
+        return self.batch.timing.lead_ns + sum(self._shots_of(part, 0).duration_ns for part in before)
 
-    def first_pass(self) -> Iterator[Asked]:
-        return (self._stretch(part, 0).asked for part in self._parts)
+    def first_pass(self) -> Iterator[AskedRows]:
+        return (self._shots_of(part, 0).asked for part in self._parts)
 
-    def chunks(self, origin_ns: int) -> Iterator[tuple[Asked, int]]:
+    def chunks(self, origin_ns: int) -> Iterator[tuple[AskedRows, int]]:
         """Yield chunks of rows, each with the time before which no later chunk has any."""
         early_ns = max(channel.latency_ns for channel in self.catalogue.channels)
         yield self._levels(rows.OUTSIDE, 0, -(1 << 60)), origin_ns - early_ns
@@ -74,21 +74,24 @@ class Timeline:
         while shot < shots:
             passes = 1
             for part in self._parts:
-                stretch = self._stretch(part, shot % len(self._outcomes))
+                consecutive = self._shots_of(part, shot % len(self._outcomes))
                 if len(self._parts) == len(self._outcomes) == 1:
-                    passes = min(shots - shot, max(1, _CHUNK_ROWS // (len(stretch.asked) + 1)))
-                asked, which = rows.tiled(stretch.asked, passes), np.repeat(np.arange(passes), len(stretch.asked))
-                rows.delay(asked, now + which * stretch.duration_ns)
+                    passes = min(shots - shot, max(1, _CHUNK_ROWS // (len(consecutive.asked) + 1)))
+                asked, which = (
+                    rows.tiled(consecutive.asked, passes),
+                    np.repeat(np.arange(passes), len(consecutive.asked)),
+                )
+                rows.delay(asked, now + which * consecutive.duration_ns)
                 asked["shot"] = shot + which
-                now += passes * stretch.duration_ns
-                end_ns = now - stretch.duration_ns + stretch.last_end_ns
+                now += passes * consecutive.duration_ns
+                end_ns = now - consecutive.duration_ns + consecutive.last_end_ns
                 if shot + passes == shots and part is self._parts[-1] and self._standing:
                     asked = self._without_last_gap(asked)
                 yield asked, end_ns - early_ns
             shot += passes
         yield self._levels(rows.OUTSIDE, self.batch.points - 1, end_ns), end_ns - early_ns
 
-    def _make_stretch(self, part: range, turn: int) -> Stretch:
+    def _make_shots(self, part: range, turn: int) -> ConsecutiveShots:
         places = np.arange(part.start, part.stop)
         points, lengths, found = Points(self.indices(places), places), np.zeros(len(places), np.int64), []
         for number, outcomes in enumerate(self._outcomes):
@@ -105,9 +108,9 @@ class Timeline:
         asked = rows.joined([*found, *self._swept_levels(points, lengths), *self._gaps(points, lengths, strides)])
         asked = rows.picked(asked, np.argsort(asked["point"], kind="stable")) if len(asked) > played else asked
         rows.delay(asked, begins[asked["point"] - part.start])
-        return Stretch(rows.in_time_order(asked), int(strides.sum()), int(begins[-1] + lengths[-1]))
+        return ConsecutiveShots(rows.in_time_order(asked), int(strides.sum()), int(begins[-1] + lengths[-1]))
 
-    def _swept_levels(self, points: Points, lengths: NDArray[np.int64]) -> Iterator[Asked]:
+    def _swept_levels(self, points: Points, lengths: NDArray[np.int64]) -> Iterator[AskedRows]:
         """A swept offset holds through each shot, and moves to the next point's in the set-up time."""
         following = Points(self.indices((points.places + 1) % self.batch.points), points.places)
         for number, rest in enumerate(self.catalogue.rests):
@@ -117,7 +120,7 @@ class Timeline:
                 moving["amplitude"] = following.real(rest.offset)
                 yield moving
 
-    def _gaps(self, points: Points, lengths: NDArray[np.int64], strides: NDArray[np.int64]) -> Iterator[Asked]:
+    def _gaps(self, points: Points, lengths: NDArray[np.int64], strides: NDArray[np.int64]) -> Iterator[AskedRows]:
         """Under `between_shots: idle`, an output stands from each shot's end to the next one's beginning."""
         for number in self._standing:
             yield self._level_rows(rows.LEVEL, number, points, 0)
@@ -128,17 +131,17 @@ class Timeline:
                 yield self._level_rows(rows.OUTSIDE, number, points, strides - handover_ns)[has_room]
             yield self._level_rows(rows.STANDING, number, points, lengths + handover_ns)[has_room]
 
-    def _without_last_gap(self, asked: Asked) -> Asked:
+    def _without_last_gap(self, asked: AskedRows) -> AskedRows:
         is_last = (asked["shot"] == len(self.batch.shots) - 1) & (asked["point"] == self.batch.points - 1)
         return rows.picked(asked, ~(is_last & np.isin(asked["kind"], (rows.OUTSIDE, rows.STANDING))))
 
-    def _levels(self, kind: int, place: int, time_ns: int) -> Asked:
+    def _levels(self, kind: int, place: int, time_ns: int) -> AskedRows:
         points = Points(self.indices(np.array([place])), np.array([place]))
         numbers = range(len(self.catalogue.rests))
         return rows.joined([self._level_rows(kind, number, points, time_ns) for number in numbers])
 
-    def _level_rows(self, kind: int, number: int, points: Points, time_ns: NDArray[np.int64] | int) -> Asked:
-        rest, level = self.catalogue.rests[number], np.zeros(len(points.places), ASKED)
+    def _level_rows(self, kind: int, number: int, points: Points, time_ns: NDArray[np.int64] | int) -> AskedRows:
+        rest, level = self.catalogue.rests[number], np.zeros(len(points.places), ASKED_ROW)
         level["kind"], level["channel"], level["step"], level["point"] = kind, number, -1, points.places
         level["time_ns"] = time_ns - rest.channel.latency_ns
         level["offset"] = level["amplitude"] = points.real(rest.offset)

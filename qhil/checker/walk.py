@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qhil.checker import rows
 from qhil.checker.envelopes import Envelopes
 from qhil.checker.resting import rests_of
-from qhil.checker.rows import ASKED, Asked
+from qhil.checker.rows import ASKED_ROW, AskedRows
 from qhil.model import steps
 from qhil.model.quantities.values import Indices, Value
 from qhil.model.scan import Scan
@@ -29,7 +29,7 @@ _SHIFT = -1
 Leaf = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPhase
 
 
-class Catalogue:
+class NumberedScan:
     """This numbers a scan's channels, steps and envelopes, so that rows can refer to them."""
 
     def __init__(self, scan: Scan, skips_unimported: bool = False) -> None:
@@ -65,8 +65,8 @@ class Points:
 
 
 def walk_shot(
-    catalogue: Catalogue, points: Points, outcomes: Outcomes, in_odd_turns: Outcomes | None = None
-) -> tuple[Asked, Times]:
+    catalogue: NumberedScan, points: Points, outcomes: Outcomes, in_odd_turns: Outcomes | None = None
+) -> tuple[AskedRows, Times]:
     """Return every pulse and window of one shot at each point, timed from the shot's beginning; and each shot's length.
 
     A row's `point` is its place. A count that lasts no time still has its row, as it still gives a result.
@@ -83,23 +83,23 @@ def walk_shot(
 
 
 class _Walk:
-    def __init__(self, catalogue: Catalogue, outcomes: Outcomes, in_odd_turns: Outcomes) -> None:
+    def __init__(self, catalogue: NumberedScan, outcomes: Outcomes, in_odd_turns: Outcomes) -> None:
         self._catalogue = catalogue
         self._outcomes = outcomes
         self._in_odd_turns = in_odd_turns
         self._gates = {step.name: step.duration_ns for step in catalogue.steps if isinstance(step, steps.Count)}
 
-    def block(self, block: steps.Steps, points: Points) -> tuple[Asked, Times]:
-        found: list[Asked] = []
+    def block(self, block: steps.Steps, points: Points) -> tuple[AskedRows, Times]:
+        found: list[AskedRows] = []
         end = self._sequence(block, points, np.zeros(len(points.places), np.int64), found)
         return rows.joined(found), end
 
-    def _sequence(self, block: steps.Steps, points: Points, now: Times, found: list[Asked]) -> Times:
+    def _sequence(self, block: steps.Steps, points: Points, now: Times, found: list[AskedRows]) -> Times:
         for step in block:
             now = self._step(step, points, now, found)
         return now
 
-    def _step(self, step: steps.Step, points: Points, now: Times, found: list[Asked]) -> Any:
+    def _step(self, step: steps.Step, points: Points, now: Times, found: list[AskedRows]) -> Any:
         match step:
             case steps.Wait():
                 return now + points.whole(step.duration_ns)
@@ -121,7 +121,7 @@ class _Walk:
                 return end
         return self._leaf(step, points, now, found)
 
-    def _leaf(self, step: Leaf, points: Points, now: Times, found: list[Asked]) -> Any:
+    def _leaf(self, step: Leaf, points: Points, now: Times, found: list[AskedRows]) -> Any:
         if isinstance(step, steps.Measure):
             end = self._leaf(step.pulse, points, now, found)
             flight_ns = self._catalogue.scan.channels[step.pulse.channel].time_of_flight_ns
@@ -144,14 +144,14 @@ class _Walk:
         found.append(row)
         return now if isinstance(step, steps.Sample) else row["end_ns"].copy()
 
-    def _row(self, step: Leaf, channel: str, kind: int, points: Points, start: Times, end: Times) -> Asked:
-        row, number = np.zeros(len(start), ASKED), self._catalogue.step_numbers[id(step)]
+    def _row(self, step: Leaf, channel: str, kind: int, points: Points, start: Times, end: Times) -> AskedRows:
+        row, number = np.zeros(len(start), ASKED_ROW), self._catalogue.step_numbers[id(step)]
         row["time_ns"], row["end_ns"], row["kind"], row["point"] = start, end, kind, points.places
         row["channel"], row["step"] = self._catalogue.channel_numbers[channel], number
         row["envelope"] = self._catalogue.envelopes.of_step[number]
         return row
 
-    def _repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[Asked]) -> Any:
+    def _repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[AskedRows]) -> Any:
         inside = {each.name for each in steps.walk(step.body) if isinstance(each, steps.Measure | steps.Count)}
         odd = {name: (self._in_odd_turns if name in inside else self._outcomes)[name] for name in self._outcomes}
         walks = [self] if odd == self._outcomes else [self, _Walk(self._catalogue, odd, odd)]
@@ -172,8 +172,10 @@ class _Walk:
             found.append(row)
         return now + times * length
 
-    def _arm(self, arm: steps.Steps, taken: NDArray[np.bool_], points: Points, now: Times, found: list[Asked]) -> Times:
-        inside: list[Asked] = []
+    def _arm(
+        self, arm: steps.Steps, taken: NDArray[np.bool_], points: Points, now: Times, found: list[AskedRows]
+    ) -> Times:
+        inside: list[AskedRows] = []
         end = self._sequence(arm, points, now, inside)
         found.extend(rows.picked(row, np.isin(row["point"], points.places[taken])) for row in inside)
         return end
@@ -201,7 +203,7 @@ def _turns(block: steps.Steps) -> Iterator[tuple[steps.Step, int]]:
         yield from ((leaf, times * turns) for inner in steps.blocks_of(step) for leaf, turns in _turns(inner))
 
 
-def _with_shifts(found: Asked) -> Asked:
+def _with_shifts(found: AskedRows) -> AskedRows:
     """Add to each pulse the shifts of its channel up to its start. A window has those of its pulse."""
     found["phase_terms"] = 2
     is_shift = found["kind"] == _SHIFT

@@ -22,7 +22,7 @@ from qhil.checker.jitter import check_jitter
 from qhil.checker.outcomes import forced_outcomes, patterns_of
 from qhil.checker.played import swept_fields
 from qhil.checker.timeline import Timeline
-from qhil.checker.walk import Catalogue
+from qhil.checker.walk import NumberedScan
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.protocol import Simulator, Trial
 from qhil.devices.vendors import vendor_of
@@ -77,7 +77,7 @@ class _Checker:
     def __init__(self, scan: Scan, progress: Progress) -> None:
         self.report = CheckReport()
         self._scan, self._progress = scan, progress
-        self._catalogue, self._swept, self._outcomes = Catalogue(scan), swept_fields(scan), forced_outcomes(scan)
+        self._catalogue, self._swept, self._outcomes = NumberedScan(scan), swept_fields(scan), forced_outcomes(scan)
 
     def check_in_succession(self, plan: Plan) -> None:
         """A kernel may carry words to its next batch, such as where a ramp ended, if one batch alone decides them."""

@@ -23,7 +23,7 @@ from qhil.checker import rows
 from qhil.checker.outcomes import forced_outcomes
 from qhil.checker.sheet import Shot
 from qhil.checker.timeline import Timeline
-from qhil.checker.walk import Catalogue, Points, walk_shot
+from qhil.checker.walk import NumberedScan, Points, walk_shot
 from qhil.devices.cosimulator import Cosimulator
 from qhil.model.scan import Scan
 from qhil.results.store.reader import ResultFile
@@ -52,7 +52,7 @@ def first_release_plan(file: ResultFile, scan: Scan) -> Plan:
         replace(batch, programs={name: programs[name] for name in first.programs if name in programs})
         for batch, programs in zip(outline, played, strict=True)
     ]
-    timing, catalogue, outcomes = first.timing, Catalogue(scan), forced_outcomes(scan)[0]
+    timing, catalogue, outcomes = first.timing, NumberedScan(scan), forced_outcomes(scan)[0]
     lengths = {}
     for box, batch in {batch.box: batch for batch in batches}.items():
         places = np.arange(batch.points)

@@ -17,7 +17,7 @@ from qhil.checker.comparison import Comparison
 from qhil.checker.outcomes import forced_outcomes
 from qhil.checker.sheet import Shot, recover
 from qhil.checker.timeline import Timeline
-from qhil.checker.walk import Catalogue, Outcomes
+from qhil.checker.walk import NumberedScan, Outcomes
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.protocol import Trial
 from qhil.model.quantities.values import Value, box_shape
@@ -41,20 +41,22 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     batch = next(each for each in plan.batches if all(i in part for i, part in zip(point, each.box, strict=True)))
     inside = [index - part.start for index, part in zip(point, batch.box, strict=True)]
     place = int(np.ravel_multi_index(inside, box_shape(batch.box))) if point else 0
-    catalogue = Catalogue(scan, skips_unimported=True)
+    catalogue = NumberedScan(scan, skips_unimported=True)
     choices = [{**each, **{name: Value(number) for name, number in assumed.items()}} for each in forced]
     shots = [(Shot.at(Timeline(catalogue, batch, [each]), place, each), each) for each in choices]
     shot, outcomes = max(shots, key=lambda pair: len(pair[0].asked))
-    lab = None
+    cosimulator = None
     try:
-        lab = Cosimulator(simulators_of(scan, batch, Trial(slack_marks=True)), scan.links, outputs=catalogue.outputs)
-        recorder = _Recorder(lab, shot.span_ns)
+        cosimulator = Cosimulator(
+            simulators_of(scan, batch, Trial(slack_marks=True)), scan.links, outputs=catalogue.outputs
+        )
+        recorder = _Recorder(cosimulator, shot.span_ns)
         with contextlib.suppress(_SeenEnoughError):
-            lab.run([Comparison(shot.timeline, lab.sources, lab.waves, {}), recorder])
+            cosimulator.run([Comparison(shot.timeline, cosimulator.sources, cosimulator.waves, {}), recorder])
     except ProgramFault as fault:
-        raise refusal(fault, shot.timeline, lab) from None
-    events = recorder.events((lab.start_ns or 0) + shot.begin_ns)
-    sheet = recover(_title(scan, point, outcomes), shot, events, lab.sources, lab.waves)
+        raise refusal(fault, shot.timeline, cosimulator) from None
+    events = recorder.events((cosimulator.start_ns or 0) + shot.begin_ns)
+    sheet = recover(_title(scan, point, outcomes), shot, events, cosimulator.sources, cosimulator.waves)
     return replace(sheet, _channels=tuple(scan.wiring.channels))
 
 
@@ -88,15 +90,17 @@ class _SeenEnoughError(Exception):
 class _Recorder:
     """This keeps a span of the trace, and each output's last row before it."""
 
-    def __init__(self, lab: Cosimulator, span_ns: range) -> None:
-        self._lab, self._span_ns = lab, span_ns
+    def __init__(self, cosimulator: Cosimulator, span_ns: range) -> None:
+        self._cosimulator, self._span_ns = cosimulator, span_ns
         self._kept: Events = np.empty(0, EVENT)
 
     def respond(self, events: Events, response: Response) -> None:
         self._kept = kept = np.concatenate([self._kept, events])
-        if self._lab.start_ns is None:
+        if self._cosimulator.start_ns is None:
             return
-        first, end = np.searchsorted(kept["time_ns"] - self._lab.start_ns, [self._span_ns.start, self._span_ns.stop])
+        first, end = np.searchsorted(
+            kept["time_ns"] - self._cosimulator.start_ns, [self._span_ns.start, self._span_ns.stop]
+        )
         outputs = kept[:first][kept["kind"][:first] == OUTPUT][::-1]
         _, latest = np.unique(outputs["source"], return_index=True)
         self._kept = np.concatenate([outputs[np.sort(latest)][::-1], kept[first:end]])

@@ -190,7 +190,7 @@ def eight_batches(tmp_path, monkeypatch):
     return prepared
 
 
-def prove_with(prepared, *changes):
+def check_with(prepared, *changes):
     def corrupted(kernel):
         source = kernel.source
         for old, new in changes:
@@ -216,12 +216,12 @@ SPOIL = "    words[0] = 0"
 
 def test_wrong_data_in_one_kind_of_batch_is_refused(eight_batches):
     with pytest.raises(MismatchError, match="astray"):
-        prove_with(eight_batches, before_the_report("if batch == 1:", SPOIL))
+        check_with(eight_batches, before_the_report("if batch == 1:", SPOIL))
 
 
 def test_a_kernel_that_stops_after_its_first_batch_is_refused(eight_batches):
     with pytest.raises(InputError, match="reported 0 words for batch 1"):
-        prove_with(eight_batches, (LOOP, "        if batch >= 0:\n"))
+        check_with(eight_batches, (LOOP, "        if batch >= 0:\n"))
 
 
 @pytest.mark.parametrize(
@@ -250,32 +250,32 @@ def test_a_kernel_that_stops_after_its_first_batch_is_refused(eight_batches):
 )
 def test_a_kernel_that_counts_its_batches_is_refused(eight_batches, changes):
     with pytest.raises(MismatchError, match="later in the run"):
-        prove_with(eight_batches, *changes)
+        check_with(eight_batches, *changes)
 
 
-def test_a_kernel_may_remember_its_last_batch_and_is_proved_after_it(eight_batches):
+def test_a_kernel_may_remember_its_last_batch_and_is_checked_after_it(eight_batches):
     def remembering(spoiled):
         return in_build("self.last = -1"), before_the_report(f"if self.last == {spoiled}:", SPOIL, "self.last = batch")
 
-    prove_with(eight_batches, *remembering(2))
+    check_with(eight_batches, *remembering(2))
     with pytest.raises(MismatchError, match="astray"):
-        prove_with(eight_batches, *remembering(1))
+        check_with(eight_batches, *remembering(1))
 
 
 def test_a_time_that_is_cut_to_32_bits_is_refused(eight_batches):
     with pytest.raises(InputError):
-        prove_with(eight_batches, ("start = now_mu() & -8", "start = int64(int32(now_mu())) & -8"))
+        check_with(eight_batches, ("start = now_mu() & -8", "start = int64(int32(now_mu())) & -8"))
 
 
 def test_a_kernel_that_attenuates_other_channels_as_it_starts_is_refused(eight_batches):
     with pytest.raises(MismatchError, match="urukul0"):
-        prove_with(eight_batches, (".io_rst()", ".io_rst()\n        self.urukul_0.set_all_att_mu(0)"))
+        check_with(eight_batches, (".io_rst()", ".io_rst()\n        self.urukul_0.set_all_att_mu(0)"))
 
 
 def test_a_kernel_that_opens_the_switches_of_other_channels_as_it_starts_is_refused(tmp_path):
     prepared = crate.checked(tmp_path, crate.steps(crate.pulse("bare0", "8 us")))
     with pytest.raises(MismatchError, match="urukul3_ch1"):
-        prove_with(prepared, (".cfg_switches(status & 0b1110)", ".cfg_switches(0)"))
+        check_with(prepared, (".cfg_switches(status & 0b1110)", ".cfg_switches(0)"))
 
 
 def traced(folder, module="QRM-RF", ports="0", more=""):
@@ -323,11 +323,11 @@ def test_a_trace_with_wrong_values_is_refused(tmp_path, monkeypatch, change):
 def test_a_kernel_that_opens_an_idle_shutter_for_a_moment_as_it_starts_is_refused(tmp_path):
     prepared = crate.checked(tmp_path, crate.steps(crate.pulse("shutter", "8 us")))
     with pytest.raises(MismatchError, match="shutter"):
-        prove_with(prepared, (".off()\n        delay_mu(2000)", ".on()\n        delay_mu(2000)"))
+        check_with(prepared, (".off()\n        delay_mu(2000)", ".on()\n        delay_mu(2000)"))
 
 
 @pytest.mark.parametrize("keys", ["", "inverted: true", "idle: enabled", "inverted: true, idle: enabled"])
 def test_a_kernel_that_leaves_a_two_way_pin_an_input_is_refused(tmp_path, keys):
     late = crate.steps(crate.train("t0", 9000, "8 us", "8 us"), crate.pulse("shutter", "8 us"), shots=1)
     with pytest.raises(MismatchError, match="shutter"):
-        prove_with(crate.checked(tmp_path, late, shutter=keys), (".output()", ".channel"))
+        check_with(crate.checked(tmp_path, late, shutter=keys), (".output()", ".channel"))

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from qhil.checker.circuit.matching import Leeway, Matcher
+from qhil.checker.circuit.matching import DelayLeeway, Matcher
 from qhil.checker.circuit.pulses import Action, read_actions
 from qhil.checker.circuit.source import (
-    Asked,
     Interpreter,
+    ReachedStatement,
     every_statement,
     has_uneven_ifs,
     is_named,
     qubits_of,
     swept_conditions,
 )
-from qhil.checker.circuit.steps import Layout, Shortening, Shots, made_up_shots
+from qhil.checker.circuit.steps import LoopShortening, Shots, StepLayout, made_up_shots
 from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
 from qhil.model import steps
@@ -63,7 +63,7 @@ class _Check:
         self._high, self._count = made_up_shots(shot)
         self._size = sum(1 for _ in steps.walk(shot)) + 1
         self._width = len({qubit for each in every_statement(record.source.statements) for qubit in qubits_of(each)})
-        self._leeway = Leeway(self._width > 1, has_uneven_ifs(record.source.statements))
+        self._leeway = DelayLeeway(self._width > 1, has_uneven_ifs(record.source.statements))
         self.points = self._points()
 
     def _points(self) -> list[Point]:
@@ -81,23 +81,23 @@ class _Check:
         return list(dict.fromkeys([*points, *between]))
 
     def check_point(self, point: Point) -> None:
-        shorten = Shortening(0)
+        shorten = LoopShortening(0)
         try:
             self._check(point, shorten)
             if shorten.turns:
-                self._check(point, Shortening(1))
+                self._check(point, LoopShortening(1))
         except MismatchError:
             # Steps may be right without having the circuit's own loops.
             if not shorten.turns or steps_played(self._shot) > _MOST_WRITTEN_OUT:
                 raise
-            self._check(point, Shortening(None))
+            self._check(point, LoopShortening(None))
 
-    def _check(self, point: Point, shorten: Shortening) -> None:
+    def _check(self, point: Point, shorten: LoopShortening) -> None:
         calibration, every = self._calibration, np.ones(self._count, bool)
         ions = calibration if isinstance(calibration, IonGateCalibration) else None
         thresholds = {ion.counter: ion.threshold for ion in ions.qubits} if ions else {}
         flights_ns = {name: channel.time_of_flight_ns for name, channel in self._scan.wiring.channels.items()}
-        layout = Layout(point, self._high, thresholds, flights_ns, shorten)
+        layout = StepLayout(point, self._high, thresholds, flights_ns, shorten)
         end_ns = layout.block(self._shot, 0, every)
         repeats = set(shorten.turns)
         actions = read_actions(layout.events, calibration, point)
@@ -119,7 +119,9 @@ class _Check:
         for shot in _telling_shots(*masks, _EFFORT // (self._size * len(self.points))):
             self._match(point, shot, run.asked, actions, end_ns)
 
-    def _match(self, point: Point, shot: int, asked: Sequence[Asked], actions: Sequence[Action], end_ns: int) -> None:
+    def _match(
+        self, point: Point, shot: int, asked: Sequence[ReachedStatement], actions: Sequence[Action], end_ns: int
+    ) -> None:
         branches = not all(each.shots[shot] for each in asked) or any(action.event.feedback for action in actions)
         asked, actions = [each for each in asked if each.shots[shot]], [a for a in actions if a.event.shots[shot]]
         high = {action.result: bool(self._high[action.result][shot]) for action in actions if action.result}
@@ -169,7 +171,7 @@ class _Check:
                     raise MismatchError(f"bit {place} of '{name}' is not what the circuit measures into it", location)
 
 
-def _decide_resets(asked: Sequence[Asked], actions: Sequence[Action]) -> list[str]:
+def _decide_resets(asked: Sequence[ReachedStatement], actions: Sequence[Action]) -> list[str]:
     """Return the results that may say whether a transmon's reset must flip it."""
     results = [action.result for action in actions if action.kind == "reset"]
     unreset: dict[int, list[str]] = defaultdict(list)

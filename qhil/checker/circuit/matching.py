@@ -16,7 +16,7 @@ from typing import NamedTuple
 from qhil.checker.circuit.gates import FLIP, STILL, Turn, after, inverse_of, turn
 from qhil.checker.circuit.pulses import HALF_NS, TONE_TOLERANCE_HZ, Action, grain_of
 from qhil.checker.circuit.residual import Residual
-from qhil.checker.circuit.source import Asked, is_named, qubits_of
+from qhil.checker.circuit.source import ReachedStatement, is_named, qubits_of
 from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
 from qhil.model.circuit import GateCalibration, IonGateCalibration
@@ -32,7 +32,7 @@ _NOT_UNITARY = (*_IDLE, "Reset", "gphase")
 _Queued = tuple[Action, Turn]
 
 
-class Leeway(NamedTuple):
+class DelayLeeway(NamedTuple):
     """This says what may lengthen a delay in this circuit.
 
     A loop or an `if` waits for every qubit, as a barrier does.
@@ -65,7 +65,7 @@ def _nanoseconds(seconds: float) -> int:
 class Matcher:
     """`high` gives the shot's results, and `where` says which shot it is."""
 
-    def __init__(self, calibration: GateCalibration, high: Mapping[str, bool], leeway: Leeway, where: str) -> None:
+    def __init__(self, calibration: GateCalibration, high: Mapping[str, bool], leeway: DelayLeeway, where: str) -> None:
         self._calibration = calibration
         self._has_ions = isinstance(calibration, IonGateCalibration)
         self._grain = grain_of(calibration)
@@ -89,7 +89,7 @@ class Matcher:
         """For each qubit and number of its measurements so far, this counts the resets asked for less those played."""
         self._measured: Counter[int] = Counter()
 
-    def gate_by_gate(self, asked: Sequence[Asked], actions: Sequence[Action], end_ns: int) -> None:
+    def gate_by_gate(self, asked: Sequence[ReachedStatement], actions: Sequence[Action], end_ns: int) -> None:
         self._queue(asked, actions)
         silences = self._silences(asked) if any(is_named(each, "Delay") for each in asked) else {}
         for place, each in enumerate(asked):
@@ -110,7 +110,9 @@ class Matcher:
         if max(self._ready_ns.values(), default=0) > end_ns and not any(action.shared for action in actions):
             raise self._error("the shot ends before the circuit's last delay does", asked[-1].statement.location)
 
-    def is_equal_as_a_whole(self, asked: Sequence[Asked], actions: Sequence[Action], coarsest: float) -> bool:
+    def is_equal_as_a_whole(
+        self, asked: Sequence[ReachedStatement], actions: Sequence[Action], coarsest: float
+    ) -> bool:
         """Return whether the unitaries agree at each measurement and at the end, within all the rounding."""
         self._queue(asked, actions)
         try:
@@ -137,14 +139,14 @@ class Matcher:
     def _error(self, cause: str, location: Location) -> MismatchError:
         return MismatchError(cause + self._where, location)
 
-    def _mismatch(self, asked: Asked) -> MismatchError:
+    def _mismatch(self, asked: ReachedStatement) -> MismatchError:
         statement, qubits = asked.statement, qubits_of(asked.statement)
         on = f"qubit{'s' * (len(qubits) > 1)} {', '.join(map(str, qubits))}"
         name = statement.name if isinstance(statement, source.Gate) else type(statement).__name__
         what = {"Tones": "protocol", "Measure": "measurement"}.get(name, name.lower() if name in _NOT_UNITARY else name)
         return self._error(f"the pulses on {on} do not make this {what}", statement.location)
 
-    def _queue(self, asked: Sequence[Asked], actions: Sequence[Action]) -> None:
+    def _queue(self, asked: Sequence[ReachedStatement], actions: Sequence[Action]) -> None:
         shifts: dict[int, float] = defaultdict(float)
         latest: dict[int, Action] = {}
         measured: Counter[int] = Counter()
@@ -178,7 +180,7 @@ class Matcher:
                 (qubit,) = qubits_of(each.statement)
                 self._spare_resets[qubit, measured[qubit]] += 1
 
-    def _ask(self, asked: Asked) -> bool:
+    def _ask(self, asked: ReachedStatement) -> bool:
         """Return whether pulses may be needed to clear the residual."""
         statement, self._tolerance = asked.statement, self._grain * _NEGLIGIBLE_GRAINS
         if isinstance(statement, source.Measure):
@@ -299,7 +301,7 @@ class Matcher:
         self._pop(head)
         return head
 
-    def _measure(self, qubit: int, asked: Asked) -> None:
+    def _measure(self, qubit: int, asked: ReachedStatement) -> None:
         action = self._reach(qubit, "measure")
         if action.result != asked.result:
             raise _DiffersError
@@ -349,7 +351,7 @@ class Matcher:
             self._known[qubit] = None
         self._pop(head)
 
-    def _silences(self, asked: Sequence[Asked]) -> dict[int, tuple[_Silence, int]]:
+    def _silences(self, asked: Sequence[ReachedStatement]) -> dict[int, tuple[_Silence, int]]:
         """Map the place of each delay on one qubit to its silence, and to the time in that before it."""
         current: dict[int, _Silence] = defaultdict(_Silence)
         found: dict[int, tuple[_Silence, int]] = {}
@@ -369,7 +371,7 @@ class Matcher:
                     current[qubit] = _Silence(loose=True)
         return found
 
-    def _may_be_silent(self, asked: Asked) -> bool:
+    def _may_be_silent(self, asked: ReachedStatement) -> bool:
         statement = asked.statement
         if not isinstance(statement, source.Gate):
             return isinstance(statement, source.Tones) and not any(map(_nanoseconds, asked.numbers))
@@ -379,7 +381,7 @@ class Matcher:
         distance = 2 * abs(1 - inverse.diagonal() / (inverse[0, 0] or 1)).max()
         return bool((distance if inverse_turn is None else self._distance(inverse_turn)) <= 20 * self._grain)
 
-    def _idle(self, asked: Asked, silence: tuple[_Silence, int] | None) -> None:
+    def _idle(self, asked: ReachedStatement, silence: tuple[_Silence, int] | None) -> None:
         """A barrier is a delay of no length. Either begins once all its qubits are free."""
         qubits, length_ns = qubits_of(asked.statement), sum(map(_nanoseconds, asked.numbers))
         while True:
@@ -402,6 +404,6 @@ class Matcher:
         silence.loose = (
             head.event.feedback - last.event.feedback > (not self._leeway.uneven_ifs)
             or max(len(last.qubits), len(head.qubits)) > 1
-            or (self._leeway.several_qubits and (takes_turns or last.event.stretch != head.event.stretch))
+            or (self._leeway.several_qubits and (takes_turns or last.event.block_edges != head.event.block_edges))
         )
         return silence.loose

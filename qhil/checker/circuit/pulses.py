@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Literal
 
 from qhil.checker.circuit.gates import CZ, Matrix, ms_matrix
-from qhil.checker.circuit.steps import Event, at
+from qhil.checker.circuit.steps import TimedStep, at
 from qhil.checker.errors import MismatchError
 from qhil.model import steps
 from qhil.model.circuit import GateCalibration, IonGateCalibration, TransmonGateCalibration
@@ -37,7 +37,7 @@ class Action:
 
     kind: Literal["turn", "pair", "shift", "measure", "reset", "other", "stray"]
     qubits: tuple[int, ...]
-    event: Event
+    event: TimedStep
     end_ns: int
     angle: float = 0.0
     axis: float = 0.0
@@ -61,19 +61,19 @@ def grain_of(calibration: GateCalibration) -> float:
     return max([_PHASE_GRAIN, *rates])
 
 
-def read_actions(events: Sequence[Event], calibration: GateCalibration, point: Sequence[int]) -> list[Action]:
+def read_actions(events: Sequence[TimedStep], calibration: GateCalibration, point: Sequence[int]) -> list[Action]:
     """The actions are in the order in which they start."""
     reader = (
         _Ions(calibration, point) if isinstance(calibration, IonGateCalibration) else _Transmons(calibration, point)
     )
     actions: list[Action] = []
-    ordered = sorted(events, key=lambda event: (event.start_ns, event.stretch))
-    for _, together in groupby(ordered, lambda event: (event.start_ns, event.stretch, id(event.shots))):
+    ordered = sorted(events, key=lambda event: (event.start_ns, event.block_edges))
+    for _, together in groupby(ordered, lambda event: (event.start_ns, event.block_edges, id(event.shots))):
         actions += reader.read(list(together))
     return actions
 
 
-def _unknown(event: Event) -> MismatchError:
+def _unknown(event: TimedStep) -> MismatchError:
     channel = (event.step.pulse if isinstance(event.step, steps.Measure) else event.step).channel
     return MismatchError(f"what '{channel}' plays here is none of the bench's calibrated gates", event.step.location)
 
@@ -86,7 +86,7 @@ def _same_but_phase(pulse: steps.Pulse, like: steps.Pulse) -> bool:
     return _same_form(pulse, like) and (pulse.duration_ns, pulse.frequency_hz) == (like.duration_ns, like.frequency_hz)
 
 
-def _find(events: Sequence[Event], wanted: Sequence[steps.Pulse]) -> list[Event]:
+def _find(events: Sequence[TimedStep], wanted: Sequence[steps.Pulse]) -> list[TimedStep]:
     """Return the events that play all the wanted pulses, or none if any is missing."""
     found = [
         event
@@ -97,7 +97,7 @@ def _find(events: Sequence[Event], wanted: Sequence[steps.Pulse]) -> list[Event]
     return found if len(found) == len(wanted) else []
 
 
-def _without(events: Sequence[Event], found: Sequence[Event]) -> list[Event]:
+def _without(events: Sequence[TimedStep], found: Sequence[TimedStep]) -> list[TimedStep]:
     return [event for event in events if not any(event is each for each in found)]
 
 
@@ -112,8 +112,8 @@ class _Transmons:
         self._driven = {qubit.x90.channel: number for number, qubit in enumerate(calibration.qubits)}
         self._cz = sorted(calibration.cz, key=lambda cz: -len(cz.pulses))
 
-    def read(self, events: list[Event]) -> Iterator[Action]:
-        flux: list[Event] = []
+    def read(self, events: list[TimedStep]) -> Iterator[Action]:
+        flux: list[TimedStep] = []
         for event in events:
             if (action := self._alone(event)) is None:
                 flux.append(event)
@@ -128,7 +128,7 @@ class _Transmons:
         if flux:
             raise _unknown(flux[0])
 
-    def _alone(self, event: Event) -> Action | None:
+    def _alone(self, event: TimedStep) -> Action | None:
         step, end_ns = event.step, event.end_ns
         if isinstance(step, steps.Measure):
             for number, (_, _, like) in enumerate(self._qubits):
@@ -157,15 +157,15 @@ class _Ions:
             for channel in (ion.counter, *(pulse.channel for pulse in (*ion.reset, *ion.detect))):
                 self._lit[channel].add(number)
 
-    def read(self, events: list[Event]) -> list[Action]:
+    def read(self, events: list[TimedStep]) -> list[Action]:
         lights = {number for event in events for number in self._lit.get(getattr(event.step, "channel", ""), ())}
         actions, used = self._light(events, sorted(lights)) if lights else ([], [])
         tones = sorted(map(self._tone, _without(events, used) if used else events), key=lambda each: each[0])
         return [*self._gates(tones), *actions] if tones else actions
 
-    def _light(self, events: list[Event], ions: Sequence[int]) -> tuple[list[Action], list[Event]]:
+    def _light(self, events: list[TimedStep], ions: Sequence[int]) -> tuple[list[Action], list[TimedStep]]:
         actions: list[Action] = []
-        used: list[Event] = []
+        used: list[TimedStep] = []
         for number in ions:
             ion = self._calibration.qubits[number]
             own = [event for event in events if number in self._lit.get(getattr(event.step, "channel", ""), ())]
@@ -184,7 +184,7 @@ class _Ions:
                 actions.append(replace(action, kind=kind) if found else action)  # type: ignore[arg-type]
         return actions, used
 
-    def _tone(self, event: Event) -> tuple[ToneWords, Event]:
+    def _tone(self, event: TimedStep) -> tuple[ToneWords, TimedStep]:
         pulse = event.step
         if not isinstance(pulse, steps.Pulse) or pulse.frequency_hz is None or pulse.channel not in self._tones:
             raise _unknown(event)
@@ -194,7 +194,7 @@ class _Ions:
         hertz, phase = float(at(pulse.frequency_hz, self._point)), _radians(pulse.phase_turns, self._point)
         return (ion, place, hertz, phase, event.end_ns - event.start_ns), event
 
-    def _gates(self, tones: list[tuple[ToneWords, Event]]) -> Iterator[Action]:
+    def _gates(self, tones: list[tuple[ToneWords, TimedStep]]) -> Iterator[Action]:
         """A lone tone turns its ion. Two tones on each of two ions make an MS gate."""
         words, event = tuple(each for each, _ in tones), tones[0][1]
         ions = tuple(dict.fromkeys(ion for ion, *_ in words))

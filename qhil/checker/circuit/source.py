@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, assert_never
 import numpy as np
 
 from qhil.checker.circuit.pulses import Action
-from qhil.checker.circuit.steps import Shortening, Shots, at
+from qhil.checker.circuit.steps import LoopShortening, Shots, at
 from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
 from qhil.model.limits import MAX_STEPS_PLAYED
@@ -20,7 +20,7 @@ from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError
 
 
-class Asked(NamedTuple):
+class ReachedStatement(NamedTuple):
     """This is a statement with its numbers worked out, and the shots that reach it. A measurement has its `result`."""
 
     statement: source.Gate | source.Tones | source.Measure
@@ -29,7 +29,7 @@ class Asked(NamedTuple):
     result: str = ""
 
 
-def is_named(asked: Asked, *names: str) -> bool:
+def is_named(asked: ReachedStatement, *names: str) -> bool:
     return isinstance(asked.statement, source.Gate) and asked.statement.name in names
 
 
@@ -87,9 +87,9 @@ class Interpreter:
         measurements: Sequence[Action],
         high: Mapping[str, Shots],
         bright_bit: int,
-        shorten: Shortening,
+        shorten: LoopShortening,
     ) -> None:
-        self.asked: list[Asked] = []
+        self.asked: list[ReachedStatement] = []
         self.reported: list[Shots] = []
         self.loops: set[int] = set()
         """These are the numbers of turns of the loops whose turns are alike."""
@@ -105,10 +105,10 @@ class Interpreter:
         for statement in statements:
             match statement:
                 case source.Gate():
-                    self.asked.append(Asked(statement, self._numbers(statement.parameters, shots), shots))
+                    self.asked.append(ReachedStatement(statement, self._numbers(statement.parameters, shots), shots))
                 case source.Tones():
                     durations = self._numbers([tone.duration for tone in statement.tones], shots)
-                    self.asked.append(Asked(statement, durations, shots))
+                    self.asked.append(ReachedStatement(statement, durations, shots))
                 case source.Measure():
                     self._measure(statement, shots)
                 case source.Assign():
@@ -154,7 +154,7 @@ class Interpreter:
             cause = f"qubit {statement.qubit} is not measured in its turn, in the shots that reach this measurement"
             raise MismatchError(cause, statement.location)
         durations = self._numbers([] if statement.duration is None else [statement.duration], shots)
-        self.asked.append(Asked(statement, durations, shots, made.result))
+        self.asked.append(ReachedStatement(statement, durations, shots, made.result))
         if statement.target is not None:
             bright_bit = self._bright_bit if statement.bright_bit is None else statement.bright_bit
             bit = (self._high[made.result] == bright_bit).astype(np.int64)

@@ -73,7 +73,7 @@ def _meet(condition: steps.Condition, holds: bool, random: Random) -> Iterator[t
             yield from _meet(term, holds, random)
 
 
-class Shortening:
+class LoopShortening:
     """This gives long loops a few turns, so that the check does not grow with them. Unequal loops stay unequal.
 
     A body that is right for `extra` of both 0 and 1 is right for any number of turns. With None, loops play in full.
@@ -89,18 +89,18 @@ class Shortening:
         return self.turns.setdefault(times, _FEW_TURNS + 1 + self._extra + len(self.turns))
 
 
-class Event(NamedTuple):
-    """`stretch` counts the edges of blocks before it, and `feedback` those of `if`s on results alone."""
+class TimedStep(NamedTuple):
+    """`block_edges` counts the edges of blocks before it, and `feedback` those of `if`s on results alone."""
 
     start_ns: int
     end_ns: int
     step: Leaf
     shots: Shots
-    stretch: int
+    block_edges: int
     feedback: int
 
 
-class Layout:
+class StepLayout:
     """`thresholds` gives the least count of a bright ion on each counter, and `flights_ns` each time of flight."""
 
     def __init__(
@@ -109,9 +109,9 @@ class Layout:
         high: Mapping[str, Shots],
         thresholds: Mapping[str, int],
         flights_ns: Mapping[str, int],
-        shorten: Shortening,
+        shorten: LoopShortening,
     ) -> None:
-        self.events: list[Event] = []
+        self.events: list[TimedStep] = []
         self.readings: dict[str, NDArray[np.int64]] = {}
         """This has each result's count or state, which lies just beside its threshold."""
         self._point = point
@@ -119,7 +119,7 @@ class Layout:
         self._thresholds = thresholds
         self._flights_ns = flights_ns
         self._shorten = shorten
-        self._stretch = self._feedback = 0
+        self._block_edges = self._feedback = 0
 
     def block(self, block: steps.Steps, now: int, shots: Shots) -> int:
         """Return the time at which the block ends."""
@@ -130,19 +130,19 @@ class Layout:
                 now = self._leaf(step, now, shots)
             elif isinstance(step, steps.Parallel):
                 now = max([now, *(self.block(branch, now, shots) for branch in step.branches)])
-                self._stretch += 1
+                self._block_edges += 1
             else:
                 now = self._control(step, now, shots)
-                self._stretch += 1
+                self._block_edges += 1
         return now
 
     def _control(self, step: steps.Repeat | steps.If | steps.Choose, now: int, shots: Shots) -> int:
         if isinstance(step, steps.Repeat):
             for _ in range(self._shorten(int(at(step.times, self._point)))):
-                self._stretch += 1
+                self._block_edges += 1
                 now = self.block(step.body, now, shots)
             return now
-        self._stretch += 1
+        self._block_edges += 1
         if isinstance(step, steps.Choose):
             return self.block(step.cases[int(at(step.index, self._point))], now, shots)
         holds = self._holds(step.condition)
@@ -160,7 +160,7 @@ class Layout:
             end += int(at(step.duration_ns, self._point))
         if isinstance(step, steps.Count):
             self.readings[step.name] = self._high[step.name] + (self._thresholds.get(step.channel, 1) - 1)
-        self.events.append(Event(now, end, step, shots, self._stretch, self._feedback))
+        self.events.append(TimedStep(now, end, step, shots, self._block_edges, self._feedback))
         return end
 
     def _holds(self, condition: steps.Condition) -> Any:

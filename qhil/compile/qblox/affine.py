@@ -1,7 +1,8 @@
 """Numbers that are straight lines in the counters of the loops around them.
 
-A shot is compiled once for a whole patch of points. Whatever cannot be decided for all of them at once raises `Split`,
-and the patch is cut and tried again. So a special case, such as a wait that passes through 0 ns, needs no loop code.
+A shot is compiled once for a whole patch of points. Whatever cannot be decided for all of them at once raises
+`MustSplit`, and the patch is cut and tried again. So a special case, such as a wait that passes through 0 ns, needs no
+loop code.
 """
 
 from __future__ import annotations
@@ -19,18 +20,18 @@ _SHORTEST_STRAIGHT_RUN = 8
 """A shorter straight part of a table takes less memory written out than as a loop."""
 
 
-class Counter(NamedTuple):
+class LoopCounter(NamedTuple):
     """A counter runs from 0 to `size - 1`, over an axis or over the turns of a `repeat`."""
 
     over: int | RepeatOp
     size: int
 
 
-SHOTS = Counter(-1, 2)
+SHOTS = LoopCounter(-1, 2)
 """Only bins follow it, in whole steps, so its true size does not matter."""
 
 
-class Split(Exception):
+class MustSplit(Exception):
     """The loop over an axis must be cut before each of `cuts`, or with no cuts written out point by point.
 
     For a `repeat`, more of its turns must stand in each turn of its loop.
@@ -47,7 +48,7 @@ class Affine:
 
     __slots__ = ("constant", "slopes")
 
-    def __init__(self, constant: Exact, slopes: Mapping[Counter, Exact]) -> None:
+    def __init__(self, constant: Exact, slopes: Mapping[LoopCounter, Exact]) -> None:
         self.constant = constant
         self.slopes = slopes
 
@@ -55,14 +56,14 @@ class Affine:
         if not isinstance(other, Affine):
             return Affine(self.constant + other, self.slopes)
         slopes = {key: self.slopes.get(key, 0) + other.slopes.get(key, 0) for key in {**self.slopes, **other.slopes}}
-        return line(self.constant + other.constant, slopes)
+        return affine(self.constant + other.constant, slopes)
 
     def __mul__(self, other: Number) -> Number:
         if isinstance(other, Affine):
             counters = [*self.slopes, *other.slopes]
             cheapest = min(counters, key=lambda counter: (isinstance(counter.over, int), counter.size))
-            raise Split(cheapest.over, "two swept values are multiplied")
-        return line(self.constant * other, {key: slope * other for key, slope in self.slopes.items()})
+            raise MustSplit(cheapest.over, "two swept values are multiplied")
+        return affine(self.constant * other, {key: slope * other for key, slope in self.slopes.items()})
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -83,7 +84,7 @@ class Affine:
 Number = Exact | Affine
 
 
-def line(constant: Exact, slopes: Mapping[Counter, Exact]) -> Number:
+def affine(constant: Exact, slopes: Mapping[LoopCounter, Exact]) -> Number:
     kept = {counter: slope for counter, slope in slopes.items() if slope and counter.size > 1}
     return Affine(constant, kept) if kept else constant
 
@@ -105,7 +106,7 @@ def later(first: Number, second: Number) -> Number:
 def fixed(number: Number, why: str) -> Exact:
     """Return the number, once it no longer varies."""
     if isinstance(number, Affine):
-        raise Split(min(number.slopes, key=lambda counter: counter.size).over, why)
+        raise MustSplit(min(number.slopes, key=lambda counter: counter.size).over, why)
     return number
 
 
@@ -123,7 +124,7 @@ def below(number: Number, limit: Exact) -> bool:
     for first in (least - min(reach, 0), most - max(reach, 0)):
         crossing = -((first - limit) // slope) if slope > 0 else (first - limit) // -slope + 1
         cuts += [crossing] if 0 < crossing < outermost.size else []
-    raise Split(outermost.over, "some points are special cases", sorted(set(cuts)))
+    raise MustSplit(outermost.over, "some points are special cases", sorted(set(cuts)))
 
 
 class Patch:
@@ -132,24 +133,24 @@ class Patch:
     def __init__(self, box: Box) -> None:
         self.box = box
         self._corner = tuple(part.start for part in box)
-        self._counters = [Counter(axis, len(part)) for axis, part in enumerate(box)]
+        self._counters = [LoopCounter(axis, len(part)) for axis, part in enumerate(box)]
 
     def place(self, block_shape: tuple[int, ...]) -> Number:
         """Return a point's position among those of the block."""
         strides = [math.prod(block_shape[axis + 1 :]) for axis in range(len(block_shape))]
         first = sum(index * stride for index, stride in zip(self._corner, strides, strict=True))
-        return line(first, dict(zip(self._counters, strides, strict=True)))
+        return affine(first, dict(zip(self._counters, strides, strict=True)))
 
     def number(self, value: Value) -> Number:
         if value.is_constant:
             return value.constant
         if not any(len(self.box[axis]) > 1 for axis in value.table_axes):
-            return line(value.at(self._corner), dict(zip(self._counters, value.slopes, strict=True)))
+            return affine(value.at(self._corner), dict(zip(self._counters, value.slopes, strict=True)))
         value = value.within(self.box)
         if value.table is not None:
             axis = min(value.table_axes, key=lambda axis: len(self.box[axis]))
-            raise Split(axis, "a value is not a straight line along it", _straight_runs(value, axis))
-        return line(value.constant, dict(zip(self._counters, value.slopes, strict=False)))
+            raise MustSplit(axis, "a value is not a straight line along it", _straight_runs(value, axis))
+        return affine(value.constant, dict(zip(self._counters, value.slopes, strict=False)))
 
 
 def _straight_runs(value: Value, axis: int) -> list[int]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from qhil.compile.qblox.affine import Affine, Counter, Number, Split, below, fixed, highest, lowest
+from qhil.compile.qblox.affine import Affine, LoopCounter, MustSplit, Number, below, fixed, highest, lowest
 from qhil.compile.qblox.waves import Wave
 from qhil.model.quantities.values import Exact
 from qhil.support.errors import Location
@@ -27,11 +27,11 @@ APPROACH = "approach"
 
 
 @dataclass(frozen=True)
-class Ramp:
+class SweptWord:
     """This word is `(start + sum(step * counter)) >> FRACTION_BITS`, modulo `wraps_at` if that is set."""
 
     start: int
-    steps: frozenset[tuple[Counter, int]]
+    steps: frozenset[tuple[LoopCounter, int]]
     wraps_at: int | None = None
 
     @property
@@ -42,19 +42,19 @@ class Ramp:
     def registers(self) -> int:
         return 1 + self.has_fraction
 
-    def step(self, counter: Counter | None) -> int:
+    def step(self, counter: LoopCounter | None) -> int:
         return next((step for key, step in self.steps if key == counter), 0)
 
 
 @dataclass(frozen=True)
-class Beside:
+class OffsetWord:
     """This lies a constant away from a swept word, so that the bins of written-out points can share a register."""
 
-    ramp: Ramp
+    swept_word: SweptWord
     by: int
 
 
-Operand = int | Ramp | Beside | Wave
+Operand = int | SweptWord | OffsetWord | Wave
 
 
 @dataclass(slots=True)
@@ -69,9 +69,9 @@ class Instruction:
 
 @dataclass(slots=True)
 class LongWait:
-    """This is a swept wait that one instruction cannot hold. It lasts `MIN_DURATION_NS` more than its ramp says."""
+    """This is a swept wait that one instruction cannot hold. It lasts `MIN_DURATION_NS` more than its word says."""
 
-    beyond_shortest_ns: Ramp
+    beyond_shortest_ns: SweptWord
     origin: Location | None
     least_ns: int
 
@@ -90,25 +90,25 @@ class Ending:
 class Loop:
     """A loop turns at least once, and at most `most_turns` times."""
 
-    turns: int | Ramp
+    turns: int | SweptWord
     most_turns: int
     body: Sequence[Node]
-    counter: Counter | None = None
+    counter: LoopCounter | None = None
     origin: Location | None = None
 
     @cached_property
-    def changing(self) -> tuple[Ramp, ...]:
-        """These are the ramps inside it, in order of first use."""
-        return ramps_in(self.body)
+    def changing(self) -> tuple[SweptWord, ...]:
+        """These are the swept words inside it, in order of first use."""
+        return swept_words_in(self.body)
 
     @cached_property
-    def ramps(self) -> tuple[Ramp, ...]:
-        """These are the ramps that this loop steps."""
+    def swept_words(self) -> tuple[SweptWord, ...]:
+        """These are the swept words that this loop steps."""
         return tuple(each for each in self.changing if each.step(self.counter))
 
     @cached_property
     def carried(self) -> int:
-        return sum(each.registers for each in self.ramps) + self.slews
+        return sum(each.registers for each in self.swept_words) + self.slews
 
     @cached_property
     def slews(self) -> bool:
@@ -125,7 +125,7 @@ class Loop:
 Node = Instruction | LongWait | Ending | Loop
 
 
-def ramps_in(nodes: Sequence[Node]) -> tuple[Ramp, ...]:
+def swept_words_in(nodes: Sequence[Node]) -> tuple[SweptWord, ...]:
     found: list[object] = []
     for node in nodes:
         if isinstance(node, Instruction):
@@ -136,8 +136,12 @@ def ramps_in(nodes: Sequence[Node]) -> tuple[Ramp, ...]:
             found.append(node.beyond_shortest_ns)
         else:
             found += (node.turns, *node.changing)
-    ramps = (each.ramp if isinstance(each, Beside) else each for each in found if isinstance(each, Ramp | Beside))
-    return tuple(dict.fromkeys(ramps))
+    swept_words = (
+        each.swept_word if isinstance(each, OffsetWord) else each
+        for each in found
+        if isinstance(each, SweptWord | OffsetWord)
+    )
+    return tuple(dict.fromkeys(swept_words))
 
 
 def least_words(nodes: Sequence[Node]) -> int:
@@ -153,8 +157,8 @@ def instructions(nodes: Sequence[Node]) -> Iterator[Instruction | Ending]:
             yield node
 
 
-def ramp(steps: Affine, wraps_at: int | None = None) -> Ramp:
-    """Return the ramp that gives `round_half_up(steps)` at every point."""
+def swept_word(steps: Affine, wraps_at: int | None = None) -> SweptWord:
+    """Return the swept word that gives `round_half_up(steps)` at every point."""
     start = steps.constant + Fraction(1, 2)
     slopes = steps.slopes
     if wraps_at is not None:
@@ -165,12 +169,12 @@ def ramp(steps: Affine, wraps_at: int | None = None) -> Ramp:
             start, slopes = start % wraps_at, {counter: slope % wraps_at for counter, slope in slopes.items()}
     if not _rounding_up_is_harmless(start, dict(slopes)):
         longest = max(slopes, key=lambda counter: counter.size)
-        raise Split(longest.over, "a register's fraction would drift", [longest.size // 2])
+        raise MustSplit(longest.over, "a register's fraction would drift", [longest.size // 2])
     fixed_steps = frozenset((counter, math.ceil(slope * _ONE)) for counter, slope in slopes.items())
-    return Ramp(math.ceil(start * _ONE), fixed_steps, wraps_at)
+    return SweptWord(math.ceil(start * _ONE), fixed_steps, wraps_at)
 
 
-def _rounding_up_is_harmless(start: Exact, slopes: dict[Counter, Exact]) -> bool:
+def _rounding_up_is_harmless(start: Exact, slopes: dict[LoopCounter, Exact]) -> bool:
     """Return whether every whole part stays as it is when the start and slopes are rounded up to `FRACTION_BITS`."""
     scale = math.lcm(start.denominator, *(slope.denominator for slope in slopes.values()))
     if (1 + sum(counter.size for counter in slopes)) * scale <= _ONE:
@@ -199,8 +203,8 @@ def _floors_along(size: int, start: int, slope: int, denominator: int) -> int:
     return total
 
 
-def whole(number: Number) -> int | Ramp:
-    return ramp(number) if isinstance(number, Affine) else int(number)
+def whole(number: Number) -> int | SweptWord:
+    return swept_word(number) if isinstance(number, Affine) else int(number)
 
 
 def settle_duration(duration_ns: Number) -> None:
@@ -236,5 +240,5 @@ def _swept_wait(duration_ns: Number, origin: Location | None) -> Node:
     assert isinstance(duration_ns, Affine)
     least_ns = int(lowest(duration_ns))
     if highest(duration_ns) <= MAX_DURATION_NS:
-        return Instruction("wait", (ramp(duration_ns),), origin, least_ns)
-    return LongWait(ramp(Affine(duration_ns.constant - MIN_DURATION_NS, duration_ns.slopes)), origin, least_ns)
+        return Instruction("wait", (swept_word(duration_ns),), origin, least_ns)
+    return LongWait(swept_word(Affine(duration_ns.constant - MIN_DURATION_NS, duration_ns.slopes)), origin, least_ns)

@@ -13,14 +13,14 @@ from qhil.compile.backend import Compiled, Needs, TooLargeError
 from qhil.compile.pulse.dialect import RepeatOp, ShotOp
 from qhil.compile.q1.pipeline import compile_sequence
 from qhil.compile.qblox import feedback, settings, timeline
-from qhil.compile.qblox.affine import Patch, Split, highest
+from qhil.compile.qblox.affine import MustSplit, Patch, highest
 from qhil.compile.qblox.code import Node
 from qhil.compile.qblox.lowering import lower
 from qhil.compile.qblox.routes import find_routes
 from qhil.compile.qblox.search import Drafter, is_per_shot, too_many_instructions
-from qhil.compile.qblox.sequencers import Role, allot
-from qhil.compile.qblox.shot_loop import FILLING_NS, Frame
-from qhil.compile.qblox.sweep_loops import Nest
+from qhil.compile.qblox.sequencers import Sequencer, allot
+from qhil.compile.qblox.shot_loop import FILLING_NS, ShotLoop
+from qhil.compile.qblox.sweep_loops import SweepLoops
 from qhil.model.quantities.values import Box, box_points, box_shape
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster, Link
@@ -34,7 +34,7 @@ from qhil.targets.qblox.states import port_states
 
 @dataclass(frozen=True)
 class _Drafted:
-    frames: Sequence[Frame]
+    shot_loops: Sequence[ShotLoop]
     needs: Needs
 
 
@@ -48,24 +48,30 @@ class ClusterCompiler:
         routes = find_routes(scan, cluster)
         self._ports = port_states(scan, cluster)
         self._has_stepped_bias = any(output.is_stepped for output in outputs_of(scan, cluster))
-        self._roles, self._senders = allot(scan, cluster, routes, self._ports)
+        self._sequencers, self._senders = allot(scan, cluster, routes, self._ports)
         self._period_ns = None if link else scan.period_ns
-        self._drafters = [Drafter(scan, role, self._senders, cluster.isa, link is not None) for role in self._roles]
+        self._drafters = [
+            Drafter(scan, sequencer, self._senders, cluster.isa, link is not None) for sequencer in self._sequencers
+        ]
         ahead_ns = max([0, *(drafter.ahead_ns for drafter in self._drafters)])
         self._lead_ns = ahead_ns + (2 * MIN_DURATION_NS if link else FILLING_NS)
         self._given = given_parameters(scan.wiring, cluster)
-        players = {role.route.channel.name: (role.jack.slot, role.index) for role in self._roles if role.plays}
+        players = {
+            sequencer.route.channel.name: (sequencer.slot, sequencer.index)
+            for sequencer in self._sequencers
+            if sequencer.plays
+        }
         self._placed = placed(self._given, home_sequencers(scan.wiring, cluster), players)
         self._notes = (
-            *settings.rounded_attenuations(self._roles),
-            *settings.uncompensated_flights(self._roles, self._given),
+            *settings.rounded_attenuations(self._sequencers),
+            *settings.uncompensated_flights(self._sequencers, self._given),
             *settings.unsimulated_settings(self._given),
         )
         self._drafted: dict[Box, _Drafted] = {}
 
     def host_axes(self) -> dict[int, settings.HostAxis]:
         """Return the axes that a static setting follows."""
-        return settings.host_axes(self._scan, self._roles)
+        return settings.host_axes(self._scan, self._sequencers)
 
     def needs(self, shot: ShotOp, box: Box) -> Needs:
         return self._draft(shot, box).needs
@@ -76,10 +82,10 @@ class ClusterCompiler:
         if setup_ns < drafted.needs.setup_ns and box_points(box) > 1:
             # Part of a block can become a loop where the whole was written out, and a loop takes longer to turn.
             raise TooLargeError(Usage("ns of set-up", 2, 1), "", None, tuple(range(len(box))))
-        sequencers, usage = [], [self._bin_usage(slot, box, shots) for slot in self._acquiring_slots()]
-        for drafter, frame in zip(self._drafters, drafted.frames, strict=True):
-            nodes = frame.program(setup_ns if self._period_ns is None else 0, shots)
-            sequencers.append(self._sequencer(drafter, frame, nodes, box, shots, usage))
+        programs, usage = [], [self._bin_usage(slot, box, shots) for slot in self._acquiring_slots()]
+        for drafter, shot_loop in zip(self._drafters, drafted.shot_loops, strict=True):
+            nodes = shot_loop.program(setup_ns if self._period_ns is None else 0, shots)
+            programs.append(self._program_of(drafter, shot_loop, nodes, box, shots, usage))
         trigger_input = {
             "ext_trigger_input_trigger_en": True,
             "ext_trigger_input_trigger_address": hardware.EXTERNAL_TRIGGER_ADDRESS,
@@ -89,42 +95,46 @@ class ClusterCompiler:
             self._cluster.name,
             self._cluster.isa,
             self._cluster.modules,
-            tuple(sequencers),
-            settings.module_settings(self._roles, ports, box),
+            tuple(programs),
+            settings.module_settings(self._sequencers, ports, box),
             trigger_input if link else {},
             triggers=shots * box_points(box) if link else 0,
             points=box_points(box),
             ports=ports,
             given=self._placed,
         )
-        return Compiled(program, tuple(usage), _describe_axes(box, drafted.frames), self._notes)
+        return Compiled(program, tuple(usage), _describe_axes(box, drafted.shot_loops), self._notes)
 
     def _draft(self, shot: ShotOp, box: Box) -> _Drafted:
         if box not in self._drafted:
             most_shots = self._most_shots(box)
-            frames = [Frame(each.draft(shot, box), self._lead_ns, self._link is not None) for each in self._drafters]
-            setup_ns = max([self._network_setup_ns(shot, box), *(self._setup_ns(each, shot, box) for each in frames)])
-            self._drafted[box] = _Drafted(frames, Needs(self._lead_ns, setup_ns, most_shots))
+            shot_loops = [
+                ShotLoop(each.draft(shot, box), self._lead_ns, self._link is not None) for each in self._drafters
+            ]
+            setup_ns = max(
+                [self._network_setup_ns(shot, box), *(self._setup_ns(each, shot, box) for each in shot_loops)]
+            )
+            self._drafted[box] = _Drafted(shot_loops, Needs(self._lead_ns, setup_ns, most_shots))
         return self._drafted[box]
 
-    def _setup_ns(self, frame: Frame, shot: ShotOp, box: Box) -> int:
-        least_ns = max(frame.taken_ns, self._binning_setup_ns(frame.draft.role, shot, box))
+    def _setup_ns(self, shot_loop: ShotLoop, shot: ShotOp, box: Box) -> int:
+        least_ns = max(shot_loop.taken_ns, self._binning_setup_ns(shot_loop.draft.sequencer, shot, box))
         if self._period_ns is None:
-            return frame.least_setup_ns(least_ns, self._cluster.isa)
+            return shot_loop.least_setup_ns(least_ns, self._cluster.isa)
         # These shots are drafted to last the whole period, so any time that they need beyond it is missing.
-        missing_ns = frame.least_setup_ns(0, self._cluster.isa)
+        missing_ns = shot_loop.least_setup_ns(0, self._cluster.isa)
         return max(least_ns, self._period_ns + missing_ns - int(shot.duration.data.maximum) if missing_ns else 0)
 
-    def _binning_setup_ns(self, role: Role, shot: ShotOp, box: Box) -> int:
+    def _binning_setup_ns(self, sequencer: Sequencer, shot: ShotOp, box: Box) -> int:
         """Windows may come faster than the module bins them, but only in short bursts."""
-        if not role.measures:
+        if not sequencer.measures:
             return 0
-        acquiring = sum(bool(other.measures) and other.jack.slot == role.jack.slot for other in self._roles)
+        acquiring = sum(bool(other.measures) and other.slot == sequencer.slot for other in self._sequencers)
         interval_ns = hardware.acquisition_interval_ns(acquiring)
-        windows = sum(self._turns(measure.name) for measure in role.measures)
+        windows = sum(self._turns(measure.name) for measure in sequencer.measures)
         if 2 * windows <= hardware.ACQUISITION_BURST:
             return windows * interval_ns - max(int(shot.duration.data.minimum), 0)
-        backlog_ns = windows * (interval_ns - int(role.measures[0].pulse.duration_ns.within(box).constant))
+        backlog_ns = windows * (interval_ns - int(sequencer.measures[0].pulse.duration_ns.within(box).constant))
         return min(backlog_ns, (hardware.ACQUISITION_BURST + 1) * interval_ns)
 
     def _network_setup_ns(self, shot: ShotOp, box: Box) -> int:
@@ -132,23 +142,23 @@ class ClusterCompiler:
         needed = [hardware.TRIGGER_SPACING_NS - int(shot.duration.data.minimum) if self._link else 0]
         if not self._senders:
             return max(0, *needed)
-        part = timeline.Part(shot, None, self._senders)
+        selection = timeline.OpSelection(shot, None, self._senders)
         ahead_ns = self._lead_ns + hardware.FEEDBACK_LATENCY_NS if self._link else self._lead_ns - FILLING_NS
 
         def check(points: Box) -> Sequence[Node]:
             patch, copies = Patch(points), dict[RepeatOp, int]()
-            sendings = timeline.Timeline(part, patch, copies).sendings
-            feedback.check_network(sendings)
+            sent_states = timeline.SequencerTimeline(selection, patch, copies).sent_states
+            feedback.check_network(sent_states)
             length_ns = patch.number(shot.duration.data)
-            ends_ns = [int(highest(sending.time_ns - length_ns)) for sending in sendings]
+            ends_ns = [int(highest(sent.time_ns - length_ns)) for sent in sent_states]
             needed.extend(end_ns + hardware.TRIGGER_SPACING_NS + ahead_ns for end_ns in ends_ns)
             return ()
 
-        Nest(check, sys.maxsize).cover(tuple(range(size) for size in box_shape(box)))
+        SweepLoops(check, sys.maxsize).cover(tuple(range(size) for size in box_shape(box)))
         return max(0, *needed)
 
     def _acquiring_slots(self) -> list[int]:
-        return sorted({role.jack.slot for role in self._roles if role.measures})
+        return sorted({sequencer.slot for sequencer in self._sequencers if sequencer.measures})
 
     def _turns(self, measure: str) -> int:
         return math.prod(self._scan.results[f"{measure}_i"].shape)
@@ -157,58 +167,62 @@ class ClusterCompiler:
         return self._turns(measure) * box_points(box) * (shots if is_per_shot(self._scan, measure) else 1)
 
     def _bin_usage(self, slot: int, box: Box, shots: int) -> Usage:
-        roles = [role for role in self._roles if role.jack.slot == slot]
-        used = sum(self._bins(measure.name, box, shots) for role in roles for measure in role.measures)
-        return Usage(f"{self._cluster.name}.{slot} bins", used, roles[0].jack.kind.bins)
+        sequencers = [sequencer for sequencer in self._sequencers if sequencer.slot == slot]
+        used = sum(self._bins(measure.name, box, shots) for sequencer in sequencers for measure in sequencer.measures)
+        return Usage(f"{self._cluster.name}.{slot} bins", used, sequencers[0].module.bins)
 
     def _most_shots(self, box: Box) -> int:
         most = hardware.AVERAGES_PER_BIN if self._acquiring_slots() else hardware.AVERAGES_PER_BIN**2 - 1
         for slot in self._acquiring_slots():
             averaged, one_shot = self._bin_usage(slot, box, 0).used, self._bin_usage(slot, box, 1)
             if one_shot.used > one_shot.limit:
-                origin = next(role.measures[0] for role in self._roles if role.measures and role.jack.slot == slot)
+                origin = next(
+                    sequencer.measures[0]
+                    for sequencer in self._sequencers
+                    if sequencer.measures and sequencer.slot == slot
+                )
                 raise TooLargeError(one_shot, "Measure fewer times in a shot.", origin.location, tuple(range(len(box))))
             if one_shot.used > averaged:
                 most = min(most, (one_shot.limit - averaged) // (one_shot.used - averaged))
         return most
 
-    def _sequencer(
-        self, drafter: Drafter, frame: Frame, nodes: Sequence[Node], box: Box, shots: int, usage: list[Usage]
+    def _program_of(
+        self, drafter: Drafter, shot_loop: ShotLoop, nodes: Sequence[Node], box: Box, shots: int, usage: list[Usage]
     ) -> SequencerProgram:
-        role, draft, scan = drafter.role, frame.draft, self._scan
+        sequencer, draft, scan = drafter.sequencer, shot_loop.draft, self._scan
         program, limit = (
             compile_sequence(lower(nodes, draft.waves.indices), self._cluster.isa),
-            role.jack.kind.instructions,
+            sequencer.module.instructions,
         )
         if program.words > limit:
             origin = next((origin for line, origin in reversed([*program.origins.items()]) if line <= limit), None)
-            raise too_many_instructions(role, program.words, origin, [*draft.cut])
-        usage += [Usage(f"{role.title} instructions", program.words, limit), *draft.waves.usage(role.title)]
-        usage += [Usage(f"{role.title} registers", program.registers, REGISTERS)]
+            raise too_many_instructions(sequencer, program.words, origin, [*draft.cut])
+        usage += [Usage(f"{sequencer.title} instructions", program.words, limit), *draft.waves.usage(sequencer.title)]
+        usage += [Usage(f"{sequencer.title} registers", program.registers, REGISTERS)]
         sequence = {
             "program": program.text,
             "waveforms": draft.waves.uploaded(),
             "weights": {f"weight{i}": {"data": list(data), "index": i} for i, data in enumerate(drafter.weights)},
             "acquisitions": {
                 measure.name: {"num_bins": self._bins(measure.name, box, shots), "index": index}
-                for index, measure in enumerate(role.measures)
+                for index, measure in enumerate(sequencer.measures)
             },
         }
         return SequencerProgram(
-            role.route.channel.name,
-            role.jack.slot,
-            role.index,
+            sequencer.route.channel.name,
+            sequencer.slot,
+            sequencer.index,
             sequence,
-            settings.sequencer_settings(role, box, self._senders, drafter.polarities.inverted, self._given),
-            tuple(_bin_maps(scan, role, box)),
+            settings.sequencer_settings(sequencer, box, self._senders, drafter.polarities.inverted, self._given),
+            tuple(_bin_maps(scan, sequencer, box)),
             program.origins,
-            0.0 if role.jack.kind.is_rf else float(role.route.lo_hz.within(box).constant),
-            role.route.marker,
+            0.0 if sequencer.module.is_rf else float(sequencer.route.lo_hz.within(box).constant),
+            sequencer.route.marker,
         )
 
 
-def _bin_maps(scan: Scan, role: Role, box: Box) -> Iterator[BinMap]:
-    for measure in role.measures:
+def _bin_maps(scan: Scan, sequencer: Sequencer, box: Box) -> Iterator[BinMap]:
+    for measure in sequencer.measures:
         yield BinMap(
             measure.name,
             measure.name,
@@ -220,18 +234,18 @@ def _bin_maps(scan: Scan, role: Role, box: Box) -> Iterator[BinMap]:
         )
 
 
-def _describe_axes(box: Box, frames: Sequence[Frame]) -> dict[int, str]:
+def _describe_axes(box: Box, shot_loops: Sequence[ShotLoop]) -> dict[int, str]:
     described = {}
     for axis in (axis for axis, part in enumerate(box) if len(part) > 1):
         ways: dict[str, list[str]] = {}
-        for frame in frames:
-            if (split := frame.draft.cut.get(axis)) is not None:
-                ways.setdefault(_describe_split(split), []).append(f"'{frame.draft.role.route.channel.name}'")
+        for shot_loop in shot_loops:
+            if (split := shot_loop.draft.cut.get(axis)) is not None:
+                ways.setdefault(_describe_split(split), []).append(f"'{shot_loop.draft.sequencer.route.channel.name}'")
         parts = [way.format(", ".join(dict.fromkeys(channels))) for way, channels in ways.items()]
         described[axis] = "; ".join(parts) or "a real-time loop on the Cluster"
     return described
 
 
-def _describe_split(split: Split) -> str:
+def _describe_split(split: MustSplit) -> str:
     how = "real-time loops with some points written out" if split.cuts else "a table, written out point by point"
     return f"{how} on {{}}, as {split.why}"

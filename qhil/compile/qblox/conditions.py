@@ -16,7 +16,7 @@ _OR, _NOR, _AND, _NAND, _XOR, _XNOR = range(6)
 
 
 @dataclass(frozen=True)
-class Truth:
+class TruthTable:
     """This lists the states of `results` for which a condition holds. It depends on every one of them."""
 
     results: tuple[str, ...]
@@ -24,7 +24,7 @@ class Truth:
 
 
 @lru_cache(maxsize=256)
-def truth_of(condition: steps.Condition) -> Truth:
+def truth_of(condition: steps.Condition) -> TruthTable:
     """Every threshold in the condition is a constant."""
     names = sorted({comparison.result for comparison in steps.comparisons(condition)})
     if len(names) > (most := len(TRIGGER_ADDRESSES)):
@@ -33,7 +33,7 @@ def truth_of(condition: steps.Condition) -> Truth:
     states = itertools.product((0, 1), repeat=len(names))
     rows = {row for row in states if _holds(condition, dict(zip(names, row, strict=True)))}
     kept = [i for i in range(len(names)) if any((*row[:i], 1 - row[i], *row[i + 1 :]) not in rows for row in rows)]
-    return Truth(tuple(names[i] for i in kept), frozenset(tuple(row[i] for i in kept) for row in rows))
+    return TruthTable(tuple(names[i] for i in kept), frozenset(tuple(row[i] for i in kept) for row in rows))
 
 
 def _holds(condition: steps.Condition, states: Mapping[str, int]) -> bool:
@@ -69,7 +69,7 @@ class Polarities:
                     with suppress(InputError):
                         self.operator(truth, step.location)
 
-    def operator(self, truth: Truth, location: Location) -> int:
+    def operator(self, truth: TruthTable, location: Location) -> int:
         """Return the operator of `set_cond` over the addresses of `truth.results`."""
         addresses = [self._addresses[name] for name in truth.results]
         every_row = set(itertools.product((0, 1), repeat=len(truth.results)))

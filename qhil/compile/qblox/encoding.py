@@ -10,18 +10,18 @@ from fractions import Fraction
 
 from qhil.compile.pulse.dialect import RepeatOp
 from qhil.compile.qblox import code
-from qhil.compile.qblox.affine import Affine, Number, Split, below, fixed, highest
-from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, Ramp
-from qhil.compile.qblox.events import Cycle, Event, too_close, too_late_to_idle
+from qhil.compile.qblox.affine import Affine, MustSplit, Number, below, fixed, highest
+from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, SweptWord
+from qhil.compile.qblox.events import Event, RepeatedEvents, too_close, too_late_to_idle
 from qhil.compile.qblox.feedback import FORK_NS, Act, Fork, free_from
 from qhil.compile.qblox.routes import Route
-from qhil.compile.qblox.timeline import Carrier, Guard, Window
+from qhil.compile.qblox.timeline import Carrier, Guard, TimedWindow
 from qhil.model.quantities.values import round_half_up
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox import words
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
-Acquisition = Callable[[Window], tuple[str, tuple[Operand, ...]]]
+Acquisition = Callable[[TimedWindow], tuple[str, tuple[Operand, ...]]]
 """This gives a window's mnemonic, and its operands before the duration."""
 Test = Callable[[Guard], tuple[int, int]]
 """This gives a guard's mask and operator."""
@@ -34,7 +34,7 @@ def events_in(acts: Sequence[Act]) -> Iterator[Event]:
         if isinstance(act, Event):
             yield act
         else:
-            yield from events_in(act.body) if isinstance(act, Cycle) else (act.first, act.second)
+            yield from events_in(act.body) if isinstance(act, RepeatedEvents) else (act.first, act.second)
 
 
 class Encoder:
@@ -47,7 +47,7 @@ class Encoder:
         self._acquisition = acquisition
         self._test = test
         self._nodes: list[Node] = []
-        self._cycles: list[Cycle] = []
+        self._enclosing: list[RepeatedEvents] = []
         self._retunes = self._has_levels = self._has_turned = False
         # These hold what is latched, or None where that is not known.
         self._level: Number | None = 0 if offset is None and route.between is None else None
@@ -67,7 +67,7 @@ class Encoder:
         self._retunes = any(each is not frequencies[0] and each != frequencies[0] for each in frequencies)
         self._has_levels = any(event.level != 0 for event in events)
         *others, last = acts
-        assert not isinstance(last, Cycle)
+        assert not isinstance(last, RepeatedEvents)
         if isinstance(last, Fork) or last.guard:
             others, last = [*acts], Event(free_from(last), "wait", last.origin)
         self._acts(others, last)
@@ -81,8 +81,8 @@ class Encoder:
     def _acts(self, acts: Sequence[Act], last: Act) -> None:
         """`last` only says when the one before it ends."""
         for act, following in zip(acts, [*acts[1:], last], strict=False):
-            if isinstance(act, Cycle):
-                self._cycle(act)
+            if isinstance(act, RepeatedEvents):
+                self._repeated(act)
                 continue
             gap_ns = following.time_ns - free_from(act)
             if below(gap_ns, 0):
@@ -98,9 +98,9 @@ class Encoder:
                 self._nodes += waits
 
     def _crowded(self, act: Act, following: Act, gap_ns: Number) -> Exception:
-        for cycle in [following, *reversed(self._cycles)]:
-            if isinstance(cycle, Cycle) and isinstance(cycle.counter.over, RepeatOp):
-                return Split(cycle.counter.over, "a pulse is too short for an instruction of its own")
+        for repeated in [following, *reversed(self._enclosing)]:
+            if isinstance(repeated, RepeatedEvents) and isinstance(repeated.counter.over, RepeatOp):
+                return MustSplit(repeated.counter.over, "a pulse is too short for an instruction of its own")
         if isinstance(following, Event) and following.ends_shot:
             return too_late_to_idle(self._channel, gap_ns * -1, act.origin)
         why = f"a sequencer's instructions are {MIN_DURATION_NS} ns apart or more"
@@ -110,14 +110,18 @@ class Encoder:
             why += ", also in different arms of an 'if'"
         return too_close(self._channel, gap_ns * -1, why, following.origin)
 
-    def _cycle(self, cycle: Cycle) -> None:
-        self._make_conditional(None, 0, cycle.origin)
+    def _repeated(self, repeated: RepeatedEvents) -> None:
+        self._make_conditional(None, 0, repeated.origin)
         self._forget()
         outer, self._nodes, self._latched_under = self._nodes, [], None
-        self._cycles.append(cycle)
-        self._acts(cycle.body, Event(cycle.time_ns + cycle.stride_ns, "wait", cycle.origin))
-        self._cycles.pop()
-        outer.append(Loop(code.whole(cycle.turns), int(highest(cycle.turns)), self._nodes, cycle.counter, cycle.origin))
+        self._enclosing.append(repeated)
+        self._acts(repeated.body, Event(repeated.time_ns + repeated.stride_ns, "wait", repeated.origin))
+        self._enclosing.pop()
+        outer.append(
+            Loop(
+                code.whole(repeated.turns), int(highest(repeated.turns)), self._nodes, repeated.counter, repeated.origin
+            )
+        )
         self._nodes = outer
         self._forget()
 
@@ -165,7 +169,7 @@ class Encoder:
         if event.gain is not None and event.gain is not self._gain and event.gain != self._gain:
             self._set("set_awg_gain", (level_word(event.gain),) * 2, event.origin)
             self._gain = event.gain
-        if isinstance(event.subject, Window):
+        if isinstance(event.subject, TimedWindow):
             return self._acquisition(event.subject)
         return event.mnemonic, () if event.subject is None else (event.subject,)
 
@@ -181,7 +185,7 @@ class Encoder:
             steps = frequency_hz * words.FREQUENCY_STEPS_PER_HZ
             self._set("reset_ph", (), event.origin)
             self._set("set_freq", (frequency_word(frequency_hz),), event.origin)
-            time_ns = event.time_ns + sum(Affine(0, {each.counter: 1}) * each.stride_ns for each in self._cycles)
+            time_ns = event.time_ns + sum(Affine(0, {each.counter: 1}) * each.stride_ns for each in self._enclosing)
             self._frequency_hz, self._phase_turns = frequency_hz, 0
             self._reset_turns = _gathered_turns(steps, time_ns)
         turns = carrier.phase_turns if self._reset_turns == 0 else carrier.phase_turns + self._reset_turns
@@ -205,25 +209,25 @@ def set_level(route: Route, level: Number, origin: Location | None = None) -> In
     return Instruction("set_mrk", (((level != 0) != route.channel.inverted) << route.marker,), origin)
 
 
-def frequency_word(frequency_hz: Number) -> int | Ramp:
+def frequency_word(frequency_hz: Number) -> int | SweptWord:
     steps = frequency_hz * words.FREQUENCY_STEPS_PER_HZ
-    return code.ramp(steps) if isinstance(steps, Affine) else round_half_up(steps)
+    return code.swept_word(steps) if isinstance(steps, Affine) else round_half_up(steps)
 
 
-def level_word(level: Number) -> int | Ramp:
+def level_word(level: Number) -> int | SweptWord:
     if not isinstance(level, Affine):
         return words.level_word(level)
     steps = level * words.LEVEL_STEPS
     assert isinstance(steps, Affine)
-    return code.ramp(steps) if below(steps, words.TOP_LEVEL_WORD + Fraction(1, 2)) else words.TOP_LEVEL_WORD
+    return code.swept_word(steps) if below(steps, words.TOP_LEVEL_WORD + Fraction(1, 2)) else words.TOP_LEVEL_WORD
 
 
-def _phase(turns: Number) -> int | Ramp:
+def _phase(turns: Number) -> int | SweptWord:
     if not isinstance(turns, Affine):
         return words.phase_word(turns)
     steps = turns * words.PHASE_STEPS_PER_TURN
     assert isinstance(steps, Affine)
-    return code.ramp(steps, words.PHASE_STEPS_PER_TURN)
+    return code.swept_word(steps, words.PHASE_STEPS_PER_TURN)
 
 
 def _gathered_turns(steps: Number, time_ns: Number) -> Number:

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
-from qhil.compile.qblox.affine import Affine, Counter, Number, below, fixed, highest, lowest
+from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, lowest
 from qhil.compile.qblox.sweep_loops import TooEarlyError
-from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, Tone, Window
-from qhil.compile.qblox.waves import FixedEnvelope, Part, Wave
+from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, TimedPulse, TimedWindow
+from qhil.compile.qblox.waves import FixedEnvelope, Segment, Wave
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Exact
 from qhil.support.errors import InputError, Location
@@ -40,7 +40,7 @@ class Event:
     time_ns: Number
     mnemonic: str
     origin: Location | None
-    subject: Wave | Window | None = None
+    subject: Wave | TimedWindow | None = None
     level: Number = 0
     gain: Number | None = None
     carrier: Carrier | None = None
@@ -54,19 +54,19 @@ class Event:
 
 
 @dataclass(slots=True)
-class Cycle:
+class RepeatedEvents:
     """This is a loop, with the times of its first turn. The next event comes exactly as its last turn ends."""
 
     time_ns: Number
-    counter: Counter
+    counter: LoopCounter
     turns: Number
     stride_ns: Number
-    body: list[Event | Cycle]
+    body: list[Event | RepeatedEvents]
     origin: Location
 
 
 @dataclass(slots=True)
-class Turn:
+class ConditionalShift:
     """This is a conditional phase shift that has no instruction yet. It may be made at any time between two pulses."""
 
     time_ns: Number
@@ -76,15 +76,15 @@ class Turn:
     origin: Location
 
 
-def tones(items: Sequence[Item]) -> Iterator[Tone]:
+def pulses_in(items: Sequence[Item]) -> Iterator[TimedPulse]:
     for item in items:
-        if isinstance(item, Tone):
+        if isinstance(item, TimedPulse):
             yield item
         elif isinstance(item, Repeated):
-            yield from tones(item.body)
+            yield from pulses_in(item.body)
         elif isinstance(item, Branch):
             for _, arm in item.arms:
-                yield from tones(arm)
+                yield from pulses_in(arm)
 
 
 def too_close(channel: str, missing_ns: Number, why: str, origin: Location | None) -> InputError:
@@ -104,44 +104,48 @@ class EventBuilder:
         self._channel = channel
         self._bakes = bakes
 
-    def events(self, items: Sequence[Item], guard: Guard | None = None) -> list[Event | Cycle | Turn]:
+    def events(
+        self, items: Sequence[Item], guard: Guard | None = None
+    ) -> list[Event | RepeatedEvents | ConditionalShift]:
         """Return the events in time order. The two arms of a branch are interleaved."""
-        events: list[Event | Cycle | Turn] = []
+        events: list[Event | RepeatedEvents | ConditionalShift] = []
         waiting = list(reversed(items))
         while waiting:
             item = waiting.pop()
             if isinstance(item, Repeated):
-                body = [each for each in self.events(item.body) if not isinstance(each, Turn)]
-                events.append(Cycle(body[0].time_ns, item.counter, item.turns, item.stride_ns, body, item.origin))
+                body = [each for each in self.events(item.body) if not isinstance(each, ConditionalShift)]
+                events.append(
+                    RepeatedEvents(body[0].time_ns, item.counter, item.turns, item.stride_ns, body, item.origin)
+                )
             elif isinstance(item, Branch):
                 events += self._branch(item)
             else:
-                for event in self._tone(item, waiting) if isinstance(item, Tone) else _listening(item):
+                for event in self._pulse(item, waiting) if isinstance(item, TimedPulse) else _listening(item):
                     event.guard = guard
                     events.append(event)
         return events
 
-    def _branch(self, branch: Branch) -> list[Event | Cycle | Turn]:
+    def _branch(self, branch: Branch) -> list[Event | RepeatedEvents | ConditionalShift]:
         (guard, then), (opposite, otherwise) = branch.arms
         first, second = self.events(then, guard), self.events(otherwise, opposite)
         if branch.turn != 0:
             if first and isinstance(first[0], Event) and first[0].guard is guard:
                 first[0].turn = branch.turn
             else:
-                first.insert(0, Turn(branch.start_ns, branch.turn, guard, opposite, guard.origin))
+                first.insert(0, ConditionalShift(branch.start_ns, branch.turn, guard, opposite, guard.origin))
         merged = []
         while first and second:
             merged.append((first if below(first[-1].time_ns * -1 + second[-1].time_ns, 0) else second).pop())
         return [*first, *second, *reversed(merged)]
 
-    def _tone(self, tone: Tone, waiting: list[Item]) -> list[Event]:
+    def _pulse(self, pulse: TimedPulse, waiting: list[Item]) -> list[Event]:
         """Take from `waiting` whatever is played or measured with it."""
-        group = [tone]
+        group = [pulse]
         while (
             below(group[-1].duration_ns, MIN_DURATION_NS)
             and waiting
-            and isinstance(following := waiting[-1], Tone)
-            and below(following.start_ns - tone.start_ns, MIN_DURATION_NS)
+            and isinstance(following := waiting[-1], TimedPulse)
+            and below(following.start_ns - pulse.start_ns, MIN_DURATION_NS)
         ):
             waiting.pop()
             if self._is_level(following):
@@ -152,12 +156,12 @@ class EventBuilder:
             group.append(following)
         window = waiting[-1] if group[-1].measured and waiting else None
         # This is the pulse's window, unless another sequencer takes it: a later one follows a pulse of its own.
-        window = window if isinstance(window, Window) else None
-        opens_at_once = window is not None and window.start_ns == tone.start_ns
+        window = window if isinstance(window, TimedWindow) else None
+        opens_at_once = window is not None and window.start_ns == pulse.start_ns
         if len(group) > 1:
             events = [self._together(group)]
         else:
-            events = self._level(tone, window) if opens_at_once or self._is_level(tone) else [self._play(tone)]
+            events = self._level(pulse, window) if opens_at_once or self._is_level(pulse) else [self._play(pulse)]
         if window is not None:
             waiting.pop()
             place = sum(below(event.time_ns - window.start_ns, 1) for event in events)
@@ -165,61 +169,63 @@ class EventBuilder:
             events[place - opens_at_once : place] = [acquire]
         return events
 
-    def _is_level(self, tone: Tone) -> bool:
-        if not tone.envelope.is_square:
+    def _is_level(self, pulse: TimedPulse) -> bool:
+        if not pulse.envelope.is_square:
             return False
-        if isinstance(tone.duration_ns, Affine):
-            return not below(tone.duration_ns, _TAIL_NS + 2 * MIN_DURATION_NS)
-        return tone.duration_ns > (_LONGEST_SQUARE_GATE_NS if self._bakes else _LONGEST_SQUARE_WAVE_NS)
+        if isinstance(pulse.duration_ns, Affine):
+            return not below(pulse.duration_ns, _TAIL_NS + 2 * MIN_DURATION_NS)
+        return pulse.duration_ns > (_LONGEST_SQUARE_GATE_NS if self._bakes else _LONGEST_SQUARE_WAVE_NS)
 
-    def _level(self, tone: Tone, window: Window | None) -> list[Event]:
-        end_ns = tone.start_ns + tone.duration_ns
-        tail_ns = MIN_DURATION_NS if below(tone.duration_ns, _TAIL_NS + MIN_DURATION_NS) else _TAIL_NS
+    def _level(self, pulse: TimedPulse, window: TimedWindow | None) -> list[Event]:
+        end_ns = pulse.start_ns + pulse.duration_ns
+        tail_ns = MIN_DURATION_NS if below(pulse.duration_ns, _TAIL_NS + MIN_DURATION_NS) else _TAIL_NS
         if window is not None:
             open_ns = int(fixed(end_ns - window.start_ns, "it changes the length of a window"))
             tail_ns = open_ns + MIN_DURATION_NS if abs(open_ns - tail_ns) < MIN_DURATION_NS else tail_ns
-        head = Event(tone.start_ns, "upd_param", tone.origin, level=tone.amplitude, carrier=tone.carrier)
-        return [head, self._play(replace(tone, start_ns=end_ns - tail_ns, duration_ns=tail_ns), may_bake=False)]
+        head = Event(pulse.start_ns, "upd_param", pulse.origin, level=pulse.amplitude, carrier=pulse.carrier)
+        return [head, self._play(replace(pulse, start_ns=end_ns - tail_ns, duration_ns=tail_ns), may_bake=False)]
 
-    def _play(self, tone: Tone, may_bake: bool = True) -> Event:
-        envelope, gain, carrier = _fixed_envelope(tone), tone.amplitude, tone.carrier
+    def _play(self, pulse: TimedPulse, may_bake: bool = True) -> Event:
+        envelope, gain, carrier = _fixed_envelope(pulse), pulse.amplitude, pulse.carrier
         wave, headroom = _unit_wave(envelope, id(envelope.shape))
         if headroom != 1:
             gain = gain * headroom
             if max(highest(gain), -lowest(gain)) > 1:
                 cause = "the I and Q parts of this pulse together pass full scale"
-                raise InputError(cause, "Lower its amplitude.", tone.origin)
-        if self._bakes and may_bake and not tone.measured and not isinstance(gain, Affine):
+                raise InputError(cause, "Lower its amplitude.", pulse.origin)
+        if self._bakes and may_bake and not pulse.measured and not isinstance(gain, Affine):
             turns: Exact = 0
             if carrier is not None:
                 phase = carrier.phase_turns
                 turns, swept = (phase.constant, Affine(0, phase.slopes)) if isinstance(phase, Affine) else (phase, 0)
                 carrier = Carrier(carrier.frequency_hz, swept)
-            wave = _baked_wave(envelope, id(envelope.shape), float(lowest(tone.amplitude)), _fraction_of(turns))
+            wave = _baked_wave(envelope, id(envelope.shape), float(lowest(pulse.amplitude)), _fraction_of(turns))
             gain = _TOP
-        return Event(tone.start_ns, "play", tone.origin, wave, 0, gain, carrier, sounds_ns=envelope.length_ns)
+        return Event(pulse.start_ns, "play", pulse.origin, wave, 0, gain, carrier, sounds_ns=envelope.length_ns)
 
-    def _together(self, group: Sequence[Tone]) -> Event:
-        first, carrier, parts = group[0], group[-1].carrier, []
-        for tone in group:
+    def _together(self, group: Sequence[TimedPulse]) -> Event:
+        first, carrier, segments = group[0], group[-1].carrier, []
+        for pulse in group:
             turns: Number = 0
-            if carrier is not None and tone.carrier is not None:
-                if fixed(tone.carrier.frequency_hz - carrier.frequency_hz, _SHORT):
-                    missing_ns = MIN_DURATION_NS - (group[-1].start_ns - tone.start_ns)
+            if carrier is not None and pulse.carrier is not None:
+                if fixed(pulse.carrier.frequency_hz - carrier.frequency_hz, _SHORT):
+                    missing_ns = MIN_DURATION_NS - (group[-1].start_ns - pulse.start_ns)
                     why = f"a sequencer holds a frequency for {MIN_DURATION_NS} ns or more"
                     raise too_close(self._channel, missing_ns, why, group[-1].origin)
-                turns = tone.carrier.phase_turns - carrier.phase_turns
-            factor = _factor(float(fixed(tone.amplitude, _SHORT)), _fraction_of(fixed(turns, _SHORT)))
-            parts.append(Part(int(fixed(tone.start_ns - first.start_ns, _SHORT)), _fixed_envelope(tone), factor))
-        wave = Wave(tuple(parts))
+                turns = pulse.carrier.phase_turns - carrier.phase_turns
+            factor = _factor(float(fixed(pulse.amplitude, _SHORT)), _fraction_of(fixed(turns, _SHORT)))
+            segments.append(
+                Segment(int(fixed(pulse.start_ns - first.start_ns, _SHORT)), _fixed_envelope(pulse), factor)
+            )
+        wave = Wave(tuple(segments))
         return Event(first.start_ns, "play", first.origin, wave, 0, _TOP, carrier, sounds_ns=wave.length_ns)
 
 
-def _acquire(window: Window) -> Event:
+def _acquire(window: TimedWindow) -> Event:
     return Event(window.start_ns, "acquire", window.origin, window, carrier=window.carrier)
 
 
-def _listening(window: Window) -> list[Event]:
+def _listening(window: TimedWindow) -> list[Event]:
     """Return the events of a window whose pulse another sequencer plays.
 
     The NCO is tuned as that begins, since delay compensation makes it act late.
@@ -230,13 +236,13 @@ def _listening(window: Window) -> list[Event]:
     return [tuning, _acquire(window)]
 
 
-def _fixed_envelope(tone: Tone) -> FixedEnvelope:
-    why = _SHORT if tone.envelope.is_square else "it changes a waveform"
-    length_ns = int(fixed(tone.duration_ns, why))
-    if not tone.parameters:  # Most gates of a long shot have none.
-        return FixedEnvelope(tone.envelope.shape, length_ns)
-    parameters = tuple((name, float(fixed(number, why))) for name, number in tone.parameters)
-    return FixedEnvelope(tone.envelope.shape, length_ns, parameters)
+def _fixed_envelope(pulse: TimedPulse) -> FixedEnvelope:
+    why = _SHORT if pulse.envelope.is_square else "it changes a waveform"
+    length_ns = int(fixed(pulse.duration_ns, why))
+    if not pulse.parameters:  # Most gates of a long shot have none.
+        return FixedEnvelope(pulse.envelope.shape, length_ns)
+    parameters = tuple((name, float(fixed(number, why))) for name, number in pulse.parameters)
+    return FixedEnvelope(pulse.envelope.shape, length_ns, parameters)
 
 
 # These two caches outlive a compilation. A plugin that was edited and loaded again gives an equal shape with other
@@ -244,12 +250,12 @@ def _fixed_envelope(tone: Tone) -> FixedEnvelope:
 @lru_cache(maxsize=1024)
 def _unit_wave(envelope: FixedEnvelope, shape_id: int) -> tuple[Wave, Exact]:
     headroom = envelope.headroom()
-    return Wave((Part(0, envelope, 1 / float(headroom)),)), headroom
+    return Wave((Segment(0, envelope, 1 / float(headroom)),)), headroom
 
 
 @lru_cache(maxsize=1024)
 def _baked_wave(envelope: FixedEnvelope, shape_id: int, amplitude: float, turns: float) -> Wave:
-    return Wave((Part(0, envelope, _factor(amplitude, turns)),))
+    return Wave((Segment(0, envelope, _factor(amplitude, turns)),))
 
 
 def _fraction_of(turns: Exact) -> float:

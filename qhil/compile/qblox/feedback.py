@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from qhil.compile.qblox.affine import Number, below, fixed, highest, later, lowest
-from qhil.compile.qblox.events import Cycle, Event, Turn, too_close
+from qhil.compile.qblox.events import ConditionalShift, Event, RepeatedEvents, too_close
 from qhil.compile.qblox.sweep_loops import TooEarlyError
-from qhil.compile.qblox.timeline import Sending
+from qhil.compile.qblox.timeline import SentState
 from qhil.model.quantities.units import format_ns
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_ADDRESSES, TRIGGER_GRID_NS, TRIGGER_SPACING_NS
@@ -41,7 +41,7 @@ class Fork:
         return self.first.origin
 
 
-Act = Event | Cycle | Fork
+Act = Event | RepeatedEvents | Fork
 
 
 def free_from(act: Event | Fork) -> Number:
@@ -49,25 +49,27 @@ def free_from(act: Event | Fork) -> Number:
     return act.first.time_ns + FORK_NS if isinstance(act, Fork) else act.time_ns + MIN_DURATION_NS
 
 
-def arrange(channel: str, events: Sequence[Event | Cycle | Turn], sendings: Sequence[Sending]) -> list[Act]:
+def arrange(
+    channel: str, events: Sequence[Event | RepeatedEvents | ConditionalShift], sent_states: Sequence[SentState]
+) -> list[Act]:
     """Give conditional shifts an instruction, pair arms that collide, and clear states that are measured again."""
-    acts = _forked(_with_turns(channel, events))
-    last_reads: dict[Sending, Number] = {}
+    acts = _forked(_with_shifts(channel, events))
+    last_reads: dict[SentState, Number] = {}
     for act in acts:
         guard = act.first.guard if isinstance(act, Fork) else act.guard if isinstance(act, Event) else None
-        if guard is not None and not isinstance(act, Cycle):
-            for sending in guard.reads:
-                _check_arrived(channel, sending, act.time_ns, guard.origin)
-                last_reads[sending] = free_from(act)
-    for sending in sendings:
-        _check_earlier_is_read_in_time(sending, last_reads)
-    _add_resets(channel, acts, [sending for sending in sendings if sending in last_reads], last_reads)
+        if guard is not None and not isinstance(act, RepeatedEvents):
+            for sent in guard.reads:
+                _check_arrived(channel, sent, act.time_ns, guard.origin)
+                last_reads[sent] = free_from(act)
+    for sent in sent_states:
+        _check_earlier_is_read_in_time(sent, last_reads)
+    _add_resets(channel, acts, [sent for sent in sent_states if sent in last_reads], last_reads)
     return acts
 
 
-def check_network(sendings: Sequence[Sending]) -> None:
+def check_network(sent_states: Sequence[SentState]) -> None:
     """Refuse states that would be sent too soon after each other."""
-    ordered = sorted(sendings, key=lambda sending: lowest(sending.time_ns) + highest(sending.time_ns))
+    ordered = sorted(sent_states, key=lambda sent: lowest(sent.time_ns) + highest(sent.time_ns))
     for first, second in pairwise(ordered):
         gap_ns = second.time_ns - first.time_ns
         if below(gap_ns, TRIGGER_SPACING_NS) and below(gap_ns * -1, TRIGGER_SPACING_NS):
@@ -83,31 +85,33 @@ def check_network(sendings: Sequence[Sending]) -> None:
             fixed(gap_ns, "it changes the order of measurements")
 
 
-def _check_earlier_is_read_in_time(sending: Sending, last_reads: Mapping[Sending, Number]) -> None:
-    earlier = sending.earlier
-    if earlier is None or earlier.result == sending.result or earlier not in last_reads:
+def _check_earlier_is_read_in_time(sent: SentState, last_reads: Mapping[SentState, Number]) -> None:
+    earlier = sent.earlier
+    if earlier is None or earlier.result == sent.result or earlier not in last_reads:
         return
-    if highest(last_reads[earlier] - sending.time_ns) > _EARLIEST_ARRIVAL_NS:
+    if highest(last_reads[earlier] - sent.time_ns) > _EARLIEST_ARRIVAL_NS:
         raise InputError(
-            f"'{sending.result}' replaces the state '{earlier.result}' while an 'if' has yet to read it: "
+            f"'{sent.result}' replaces the state '{earlier.result}' while an 'if' has yet to read it: "
             "their module has too few sequencers to give each its own trigger address",
             "Move this measurement after that 'if', or measure fewer channels on the module.",
-            sending.origin,
+            sent.origin,
         )
 
 
-def _check_arrived(channel: str, sending: Sending, time_ns: Number, origin: Location) -> None:
-    missing_ns = sending.time_ns + FEEDBACK_LATENCY_NS - time_ns
+def _check_arrived(channel: str, sent: SentState, time_ns: Number, origin: Location) -> None:
+    missing_ns = sent.time_ns + FEEDBACK_LATENCY_NS - time_ns
     if highest(missing_ns) > 0:
-        why = f"the state '{sending.result}' arrives {FEEDBACK_LATENCY_NS} ns after its window ends"
+        why = f"the state '{sent.result}' arrives {FEEDBACK_LATENCY_NS} ns after its window ends"
         raise too_close(channel, missing_ns, why, origin)
 
 
-def _with_turns(channel: str, events: Sequence[Event | Cycle | Turn]) -> list[Event | Cycle]:
-    placed: list[Event | Cycle] = []
+def _with_shifts(
+    channel: str, events: Sequence[Event | RepeatedEvents | ConditionalShift]
+) -> list[Event | RepeatedEvents]:
+    placed: list[Event | RepeatedEvents] = []
     for position in reversed(range(len(events))):
         turn = events[position]
-        if not isinstance(turn, Turn):
+        if not isinstance(turn, ConditionalShift):
             placed.append(turn)
             continue
         if not placed:  # No pulse follows that it could change.
@@ -136,7 +140,7 @@ def _quiet_from(event: Event) -> Number:
     return event.time_ns + later(event.sounds_ns, MIN_DURATION_NS)
 
 
-def _forked(events: Sequence[Event | Cycle]) -> list[Act]:
+def _forked(events: Sequence[Event | RepeatedEvents]) -> list[Act]:
     acts: list[Act] = []
     for event in events:
         before = acts[-1] if acts else None
@@ -154,22 +158,22 @@ def _forked(events: Sequence[Event | Cycle]) -> list[Act]:
     return acts
 
 
-def _add_resets(channel: str, acts: list[Act], read: Sequence[Sending], last_reads: dict[Sending, Number]) -> None:
+def _add_resets(channel: str, acts: list[Act], read: Sequence[SentState], last_reads: dict[SentState, Number]) -> None:
     """`latch_rst` clears every state, so it must fall where none that has arrived is still to be read."""
     reset_ns: Number | None = None
-    live: list[Sending] = []
-    for position, sending in enumerate(read):
-        live.append(sending)
-        if sending.earlier is None:
+    live: list[SentState] = []
+    for position, sent in enumerate(read):
+        live.append(sent)
+        if sent.earlier is None:
             continue
-        time_ns = sending.earlier.time_ns + FEEDBACK_LATENCY_NS
+        time_ns = sent.earlier.time_ns + FEEDBACK_LATENCY_NS
         if reset_ns is not None and not below(reset_ns - time_ns, 0):
             continue
-        latest_ns = sending.time_ns + _EARLIEST_ARRIVAL_NS - 1
+        latest_ns = sent.time_ns + _EARLIEST_ARRIVAL_NS - 1
         live = [each for each in live if highest(last_reads[each]) > lowest(time_ns)]
         pending = [*live, *read[position + 1 : position + len(TRIGGER_ADDRESSES)]]
         for other in pending:
-            if other is not sending and below(other.time_ns + _EARLIEST_ARRIVAL_NS - 1 - time_ns, 0):
+            if other is not sent and below(other.time_ns + _EARLIEST_ARRIVAL_NS - 1 - time_ns, 0):
                 time_ns = later(time_ns, last_reads[other])
         place, time_ns = _free_slot(acts, time_ns)
         lost = (
@@ -179,12 +183,12 @@ def _add_resets(channel: str, acts: list[Act], read: Sequence[Sending], last_rea
         )
         if highest(time_ns - latest_ns) > 0 or any(lost):
             raise InputError(
-                f"'{channel}' has no free moment to forget the state '{sending.result}' before it is sent again",
+                f"'{channel}' has no free moment to forget the state '{sent.result}' before it is sent again",
                 "Leave it 8 ns with no instruction between the last 'if' of one turn and the end of the next turn's "
                 "first measurement. No state from before the 'repeat' can be read in it or after it.",
-                sending.origin,
+                sent.origin,
             )
-        acts.insert(place, Event(time_ns, "latch_rst", sending.origin))
+        acts.insert(place, Event(time_ns, "latch_rst", sent.origin))
         reset_ns = time_ns
 
 
@@ -194,6 +198,8 @@ def _free_slot(acts: Sequence[Act], time_ns: Number) -> tuple[int, Number]:
     for act in acts[place:]:
         if not below(act.time_ns - time_ns, MIN_DURATION_NS):
             break
-        time_ns = later(time_ns, act.time_ns + act.turns * act.stride_ns if isinstance(act, Cycle) else free_from(act))
+        time_ns = later(
+            time_ns, act.time_ns + act.turns * act.stride_ns if isinstance(act, RepeatedEvents) else free_from(act)
+        )
         place += 1
     return place, time_ns

@@ -1,4 +1,4 @@
-"""From the light tree to the `q1` dialects. Each loop carries the ramps that it steps."""
+"""From the light tree to the `q1` dialects. Each loop carries the swept words that it steps."""
 
 from __future__ import annotations
 
@@ -7,7 +7,17 @@ from collections.abc import Mapping, Sequence
 from qhil.compile.q1 import builder as q1_builder
 from qhil.compile.q1.builder import Q1Builder, Register
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
-from qhil.compile.qblox.code import APPROACH, FRACTION_BITS, Beside, Instruction, LongWait, Loop, Node, Operand, Ramp
+from qhil.compile.qblox.code import (
+    APPROACH,
+    FRACTION_BITS,
+    Instruction,
+    LongWait,
+    Loop,
+    Node,
+    OffsetWord,
+    Operand,
+    SweptWord,
+)
 from qhil.compile.qblox.waves import Wave
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
@@ -32,8 +42,8 @@ class _Lowering:
     def __init__(self, waves: Mapping[Wave, tuple[int, int]]) -> None:
         self.builder = Q1Builder()
         self._waves = waves
-        self._values: dict[Ramp, Sequence[Register]] = {}
-        """This has a ramp's whole part, then its fraction if it has one."""
+        self._values: dict[SweptWord, Sequence[Register]] = {}
+        """This has a swept word's whole part, then its fraction if it has one."""
         self._offset: q1_builder.Operand = 0
         """`APPROACH` left the offset here."""
 
@@ -74,13 +84,16 @@ class _Lowering:
         builder.emit("set_awg_offs", self._offset, builder.register(0))
 
     def _operand(self, operand: Operand) -> q1_builder.Operand:
-        if isinstance(operand, Beside):
-            return self._plus(self._operand(operand.ramp), operand.by)
+        if isinstance(operand, OffsetWord):
+            return self._plus(self._operand(operand.swept_word), operand.by)
         assert not isinstance(operand, Wave)
-        return self._current(operand)[0] if isinstance(operand, Ramp) else operand
+        return self._current(operand)[0] if isinstance(operand, SweptWord) else operand
 
-    def _current(self, ramp: Ramp) -> Sequence[q1_builder.Operand]:
-        return self._values.get(ramp) or (ramp.start >> FRACTION_BITS, ramp.start & _FRACTION_MASK)[: ramp.registers]
+    def _current(self, swept_word: SweptWord) -> Sequence[q1_builder.Operand]:
+        return (
+            self._values.get(swept_word)
+            or (swept_word.start >> FRACTION_BITS, swept_word.start & _FRACTION_MASK)[: swept_word.registers]
+        )
 
     def _plus(self, value: q1_builder.Operand, by: int) -> q1_builder.Operand:
         if isinstance(value, int):
@@ -98,29 +111,33 @@ class _Lowering:
 
     def _loop(self, loop: Loop) -> None:
         outer = dict(self._values)
-        starts = [value for ramp in loop.ramps for value in self._current(ramp)]
+        starts = [value for swept_word in loop.swept_words for value in self._current(swept_word)]
         with self.builder.repeat(self._operand(loop.turns), starts + [self._offset] * loop.slews) as scope:
             arguments = iter(scope.arguments)
-            for ramp in loop.ramps:
-                self._values[ramp] = [next(arguments) for _ in range(ramp.registers)]
+            for swept_word in loop.swept_words:
+                self._values[swept_word] = [next(arguments) for _ in range(swept_word.registers)]
             self._offset = next(arguments, self._offset)
             self.add(loop.body)
             self.builder.origin = loop.origin
-            stepped = [value for ramp in loop.ramps for value in self._stepped(ramp, ramp.step(loop.counter))]
+            stepped = [
+                value
+                for swept_word in loop.swept_words
+                for value in self._stepped(swept_word, swept_word.step(loop.counter))
+            ]
             scope.give(*stepped, *[self._offset] * loop.slews)
         self._values, self._offset = outer, scope.results[-1] if loop.slews else self._offset
 
-    def _stepped(self, ramp: Ramp, step: int) -> list[q1_builder.Operand]:
-        builder, (first, *rest) = self.builder, self._values[ramp]
+    def _stepped(self, swept_word: SweptWord, step: int) -> list[q1_builder.Operand]:
+        builder, (first, *rest) = self.builder, self._values[swept_word]
         whole = builder.register(self._plus(first, step >> FRACTION_BITS))
         if step & _FRACTION_MASK:
             fraction = builder.compute("add", rest[0], step & _FRACTION_MASK)
             carry = builder.compute("lsr", fraction, FRACTION_BITS)
             rest = [builder.compute("and", fraction, _FRACTION_MASK)]
             whole = builder.compute("add", whole, carry)
-        if ramp.wraps_at:
-            with builder.when("uge", whole, ramp.wraps_at) as wrapped:
-                wrapped.give(builder.compute("sub", whole, ramp.wraps_at))
+        if swept_word.wraps_at:
+            with builder.when("uge", whole, swept_word.wraps_at) as wrapped:
+                wrapped.give(builder.compute("sub", whole, swept_word.wraps_at))
             with builder.otherwise(wrapped) as kept:
                 kept.give(whole)
             (whole,) = wrapped.results

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from qhil.compile.qblox.affine import Number, below, fixed, lowest
-from qhil.compile.qblox.events import Cycle, Event, EventBuilder, Turn, too_late_to_idle
-from qhil.compile.qblox.timeline import Item, Tone
+from qhil.compile.qblox.events import ConditionalShift, Event, EventBuilder, RepeatedEvents, too_late_to_idle
+from qhil.compile.qblox.timeline import Item, TimedPulse
 from qhil.model.quantities.units import format_ns
 from qhil.model.steps import Envelope
 from qhil.model.wiring import Channel
@@ -22,21 +22,23 @@ class MarkerEventBuilder(EventBuilder):
         super().__init__(channel.name, bakes=False)
         self._location = channel.location
         self._opening_ns, self._closing_ns = channel.opening_lag_ns, channel.closing_lag_ns
-        self._after: Tone | None = None
+        self._after: TimedPulse | None = None
 
-    def events_between_idles(self, items: Sequence[Item], length_ns: Number) -> list[Event | Cycle | Turn]:
+    def events_between_idles(
+        self, items: Sequence[Item], length_ns: Number
+    ) -> list[Event | RepeatedEvents | ConditionalShift]:
         """Return the events for a marker that is active until the shot begins, and again from its end."""
         before, self._after = (
-            Tone(start_ns, _OUTSIDE_NS, 1, None, Envelope(), (), False, self._location)
+            TimedPulse(start_ns, _OUTSIDE_NS, 1, None, Envelope(), (), False, self._location)
             for start_ns in (-_OUTSIDE_NS, length_ns)
         )
         return self.events([before, *items, self._after])[1:-1]
 
-    def _tone(self, tone: Tone, waiting: list[Item]) -> list[Event]:
-        if not _is_on(tone):
+    def _pulse(self, pulse: TimedPulse, waiting: list[Item]) -> list[Event]:
+        if not _is_on(pulse):
             return []
-        end_ns = tone.start_ns + tone.duration_ns
-        while waiting and isinstance(following := waiting[-1], Tone):
+        end_ns = pulse.start_ns + pulse.duration_ns
+        while waiting and isinstance(following := waiting[-1], TimedPulse):
             if _is_on(following):
                 if not below(following.start_ns - end_ns, 1):
                     self._check_gap(following, following.start_ns - end_ns)
@@ -44,19 +46,21 @@ class MarkerEventBuilder(EventBuilder):
                 end_ns = following.start_ns + following.duration_ns
             waiting.pop()
         least_ns = MIN_DURATION_NS + self._closing_ns - self._opening_ns
-        if below(end_ns - tone.start_ns, least_ns):
+        if below(end_ns - pulse.start_ns, least_ns):
             raise InputError(
-                f"this pulse on '{self._channel}' lasts {format_ns(lowest(end_ns - tone.start_ns))}, "
+                f"this pulse on '{self._channel}' lasts {format_ns(lowest(end_ns - pulse.start_ns))}, "
                 f"and {self._why(self._closing_ns, 'close than to open')}",
                 f"Make it {format_ns(least_ns)} or longer.",
-                tone.origin,
+                pulse.origin,
             )
         return [
-            Event(tone.start_ns - self._opening_ns, "upd_param", tone.origin, level=1, ends_shot=tone is self._after),
-            Event(end_ns - self._closing_ns, "upd_param", tone.origin),
+            Event(
+                pulse.start_ns - self._opening_ns, "upd_param", pulse.origin, level=1, ends_shot=pulse is self._after
+            ),
+            Event(end_ns - self._closing_ns, "upd_param", pulse.origin),
         ]
 
-    def _check_gap(self, following: Tone, gap_ns: Number) -> None:
+    def _check_gap(self, following: TimedPulse, gap_ns: Number) -> None:
         least_ns = MIN_DURATION_NS + self._opening_ns - self._closing_ns
         if not below(gap_ns, least_ns):
             return
@@ -74,5 +78,5 @@ class MarkerEventBuilder(EventBuilder):
         return f"its shutter takes {format_ns(lag_ns)} longer to {slower}; {why}" if lag_ns else why
 
 
-def _is_on(tone: Tone) -> bool:
-    return bool(fixed(tone.amplitude, "it switches a marker"))
+def _is_on(pulse: TimedPulse) -> bool:
+    return bool(fixed(pulse.amplitude, "it switches a marker"))

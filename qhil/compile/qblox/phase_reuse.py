@@ -12,7 +12,7 @@ from fractions import Fraction
 
 from qhil.compile.qblox.affine import Affine
 from qhil.compile.qblox.events import Event, EventBuilder
-from qhil.compile.qblox.timeline import Tone
+from qhil.compile.qblox.timeline import TimedPulse
 from qhil.compile.qblox.waves import Wave
 from qhil.model.quantities.values import Exact
 from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS
@@ -24,7 +24,9 @@ _PATHS = 4
 
 def phases_that_fit(waves: Iterable[Wave]) -> int:
     """Return how many phases within a quarter turn each of these pulses could have."""
-    pulses = {tuple((part.envelope, round(abs(part.factor), 9)) for part in wave.parts): wave for wave in waves}
+    pulses = {
+        tuple((segment.envelope, round(abs(segment.factor), 9)) for segment in wave.segments): wave for wave in waves
+    }
     samples = sum(wave.length_ns for wave in pulses.values())
     return min(WAVEFORM_SAMPLES // samples, WAVEFORMS // len(pulses)) // _PATHS
 
@@ -38,14 +40,14 @@ class PhaseReusingEventBuilder(EventBuilder):
         self._base_turns: Exact = 0
         self._seen: set[Exact] = set()
 
-    def _play(self, tone: Tone, may_bake: bool = True) -> Event:
-        if tone.carrier is None or tone.measured or not may_bake:
-            return super()._play(tone, may_bake)
-        phase = tone.carrier.phase_turns
+    def _play(self, pulse: TimedPulse, may_bake: bool = True) -> Event:
+        if pulse.carrier is None or pulse.measured or not may_bake:
+            return super()._play(pulse, may_bake)
+        phase = pulse.carrier.phase_turns
         self._seen.add(rest := (phase.constant if isinstance(phase, Affine) else phase) % _QUARTER)
         if len(self._seen) > self._most_phases:
             self._base_turns, self._seen = rest, {rest}
-        event = super()._play(replace(tone, carrier=tone.carrier._replace(phase_turns=phase - self._base_turns)))
+        event = super()._play(replace(pulse, carrier=pulse.carrier._replace(phase_turns=phase - self._base_turns)))
         assert event.carrier is not None
         event.carrier = event.carrier._replace(phase_turns=event.carrier.phase_turns + self._base_turns)
         return event

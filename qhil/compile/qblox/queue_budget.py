@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from qhil.compile.q1.costs import branch_ns, loop_entry_ns, loop_turn_ns
-from qhil.compile.qblox.code import APPROACH, Beside, Ending, Instruction, LongWait, Loop, Node, Ramp
+from qhil.compile.qblox.code import APPROACH, Ending, Instruction, LongWait, Loop, Node, OffsetWord, SweptWord
 from qhil.support.errors import Location
 from qhil.targets.qblox.q1_isa import CYCLE_NS, MAX_DURATION_NS, MIN_DURATION_NS, QUEUE_DEPTH
 
@@ -28,7 +28,7 @@ class Underflow(Exception):
         self.slow = slow
 
 
-def pace(nodes: Sequence[Node], ahead_ns: int, isa: int) -> None:
+def check_queue(nodes: Sequence[Node], ahead_ns: int, isa: int) -> None:
     """Raise `Underflow` unless a core that starts this far ahead is always in time."""
     _Queue(ahead_ns, isa).run(nodes)
 
@@ -69,7 +69,7 @@ class _Queue:
 
     def _turns(self, loop: Loop) -> _State:
         """Go round until the queue's contents repeat. From there the slack holds, grows or falls evenly."""
-        turn_ns = loop_turn_ns(loop.carried) + sum(self._step_ns(ramp) for ramp in loop.ramps)
+        turn_ns = loop_turn_ns(loop.carried) + sum(self._step_ns(swept_word) for swept_word in loop.swept_words)
         state, loss_ns, outer_slow = self._state(), 0, self._slow
         least_ns = None
         for done in range(1, loop.most_turns + 1):
@@ -91,16 +91,16 @@ class _Queue:
     def _state(self) -> _State:
         return self._slack_ns, tuple(self._durations_ns)
 
-    def _step_ns(self, ramp: Ramp) -> int:
-        wrap_ns = branch_ns(self._isa, 1, 1) + _ARITHMETIC_NS if ramp.wraps_at else 0
-        return wrap_ns + (5 * _ARITHMETIC_NS + CYCLE_NS if ramp.has_fraction else _ARITHMETIC_NS)
+    def _step_ns(self, swept_word: SweptWord) -> int:
+        wrap_ns = branch_ns(self._isa, 1, 1) + _ARITHMETIC_NS if swept_word.wraps_at else 0
+        return wrap_ns + (5 * _ARITHMETIC_NS + CYCLE_NS if swept_word.has_fraction else _ARITHMETIC_NS)
 
 
 def _core_ns(instruction: Instruction | Ending) -> int:
     if instruction.mnemonic == APPROACH:
         return _APPROACH_NS
     for operand in instruction.operands:
-        if isinstance(operand, (Ramp, Beside)):
+        if isinstance(operand, (SweptWord, OffsetWord)):
             # Its other operands may have to be moved to registers too.
-            return 2 * CYCLE_NS * len(instruction.operands) + _ARITHMETIC_NS * isinstance(operand, Beside)
+            return 2 * CYCLE_NS * len(instruction.operands) + _ARITHMETIC_NS * isinstance(operand, OffsetWord)
     return CYCLE_NS

@@ -87,20 +87,20 @@ def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
 def _route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output | None, pulses: list[steps.Pulse]) -> Route:
     if shared is not None and shared.connector.kind == "digital":
         return _marker_route(scan, cluster, channel, shared, pulses)
-    output = _jack(cluster, channel.output, "out", channel.location)
-    source = _jack(cluster, channel.input, "in", channel.location)
+    output = _wired_port(cluster, channel.output, "out", channel.location)
+    source = _wired_port(cluster, channel.input, "in", channel.location)
     wired = scan.wiring.channels[channel.name]
     standing = shared.standing_of(wired) + Held(-bias_of(wired)) if shared else Held()
     between = standing if scan.idle_between_shots and (standing.level or standing.tones) else None
     modulated = any(pulse.frequency_hz is not None for pulse in pulses) or bool(between and between.tones)
-    for jack in filter(None, (output, source)):
-        _check_lo(scan, channel, jack, needed=bool(pulses))
+    for wired_port in filter(None, (output, source)):
+        _check_lo(scan, channel, wired_port, needed=bool(pulses))
     _check_attenuation(scan, channel, output)
     offset = (channel.offset or ZERO) - bias_of(wired)
     _check_offset(channel, offset, output, modulated)
     is_stepped = shared is not None and shared.is_stepped
     _check_idle_tones(scan, channel, source)
-    is_rf = any(jack and jack.kind.is_rf for jack in (output, source))
+    is_rf = any(wired_port and wired_port.kind.is_rf for wired_port in (output, source))
     lo_hz = ZERO if channel.lo_hz is None else channel.lo_hz.rounded() if is_rf else channel.lo_hz
     slew_per_s = shared.slew_per_s if shared else None
     route = Route(
@@ -133,8 +133,8 @@ def _marker_route(scan: Scan, cluster: Cluster, channel: Channel, shared: Output
                 cause, "Give the pulse no `frequency` or `shape`, and no `amplitude` but 0 or 1.", pulse.location
             )
     between = shared.standing if scan.idle_between_shots and shared.standing.level else None
-    jack = WiredPort(hardware.MODULE_TYPES[cluster.modules[port.slot]], port)
-    return Route(channel, jack, None, False, ZERO, ZERO, None, shared.standing, between)
+    wired_port = WiredPort(hardware.MODULE_TYPES[cluster.modules[port.slot]], port)
+    return Route(channel, wired_port, None, False, ZERO, ZERO, None, shared.standing, between)
 
 
 def _check_sharing(output: Output, routes: list[Route]) -> None:
@@ -180,30 +180,33 @@ def _check_reach(scan: Scan, route: Route, wired: Channel, pulses: list[steps.Pu
             )
 
 
-def _jack(cluster: Cluster, port: Port | None, direction: Literal["out", "in"], location: Location) -> WiredPort | None:
+def _wired_port(
+    cluster: Cluster, port: Port | None, direction: Literal["out", "in"], location: Location
+) -> WiredPort | None:
     if port is None:
         return None
-    jacks = {
+    wired_ports = {
         f"{cluster.name}.{connector}": WiredPort(hardware.MODULE_TYPES[kind], connector)
         for slot, kind in cluster.modules.items()
         for connector in hardware.connectors(hardware.MODULE_TYPES[kind], slot, direction)
     }
-    if str(port) not in jacks:
+    if str(port) not in wired_ports:
         modules = ", ".join(f"a {kind} in slot {slot}" for slot, kind in cluster.modules.items())
         cause = f"'{port}' is not an {direction}put of '{cluster.name}', which has {modules or 'no modules'}"
-        raise InputError(cause, suggest(str(port), jacks), location)
-    return jacks[str(port)]
+        raise InputError(cause, suggest(str(port), wired_ports), location)
+    return wired_ports[str(port)]
 
 
-def _check_lo(scan: Scan, channel: Channel, jack: WiredPort, needed: bool) -> None:
-    allowed, lo_hz, name = jack.kind.lo_range_hz, channel.lo_hz, channel.name
+def _check_lo(scan: Scan, channel: Channel, wired_port: WiredPort, needed: bool) -> None:
+    allowed, lo_hz, name = wired_port.kind.lo_range_hz, channel.lo_hz, channel.name
     if lo_hz is None:
         if allowed and needed:
             remedy = "Give the channel an 'lo' within 500 MHz of its frequencies."
-            raise InputError(f"'{name}' is on a {jack.kind.name} and has no 'lo'", remedy, channel.location)
+            raise InputError(f"'{name}' is on a {wired_port.kind.name} and has no 'lo'", remedy, channel.location)
     elif allowed is None:
         if not lo_hz.is_constant:
-            cause = f"the LO of '{name}' is swept, but a {jack.kind.name} has none, and qhil cannot set an external one"
+            module = wired_port.kind.name
+            cause = f"the LO of '{name}' is swept, but a {module} has none, and qhil cannot set an external one"
             raise InputError(cause, "Sweep the frequency instead.", channel.location)
     else:
         what = f"the LO of '{name}'"
@@ -213,7 +216,7 @@ def _check_lo(scan: Scan, channel: Channel, jack: WiredPort, needed: bool) -> No
             point = _first_outside(scan, off_grid, 0, 0) or ()
             raise InputError(
                 f"{what} is {format_quantity(lo_hz.at(point), FREQUENCY)}{scan.describe_point(point)}",
-                f"A {jack.kind.name} takes multiples of {format_quantity(allowed.step, FREQUENCY)}.",
+                f"A {wired_port.kind.name} takes multiples of {format_quantity(allowed.step, FREQUENCY)}.",
                 channel.location,
             )
 

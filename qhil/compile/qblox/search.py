@@ -11,17 +11,17 @@ from qhil.artefacts.plan import Usage
 from qhil.compile.backend import TooLargeError
 from qhil.compile.pulse.dialect import RepeatOp, ShotOp
 from qhil.compile.qblox import code, feedback, timeline
-from qhil.compile.qblox.affine import SHOTS, Affine, Number, Patch, Split, below, fixed, highest, line, lowest
-from qhil.compile.qblox.code import Beside, Ending, Loop, Node, Operand
+from qhil.compile.qblox.affine import SHOTS, Affine, MustSplit, Number, Patch, affine, below, fixed, highest, lowest
+from qhil.compile.qblox.code import Ending, Loop, Node, OffsetWord, Operand
 from qhil.compile.qblox.conditions import Polarities
 from qhil.compile.qblox.encoding import Encoder, events_in, level_word
-from qhil.compile.qblox.events import Cycle, Event, EventBuilder, Turn, tones
+from qhil.compile.qblox.events import ConditionalShift, Event, EventBuilder, RepeatedEvents, pulses_in
 from qhil.compile.qblox.markers import MarkerEventBuilder
 from qhil.compile.qblox.phase_reuse import PhaseReusingEventBuilder, phases_that_fit
-from qhil.compile.qblox.queue_budget import Underflow, pace
-from qhil.compile.qblox.sequencers import Role, Sender
+from qhil.compile.qblox.queue_budget import Underflow, check_queue
+from qhil.compile.qblox.sequencers import Sender, Sequencer
 from qhil.compile.qblox.slewing import Slewing
-from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, Nest, TooManyWords
+from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, SweepLoops, TooManyWords
 from qhil.compile.qblox.waves import Wave, Wavetable
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Box, Exact, box_points, box_shape
@@ -35,14 +35,14 @@ _MOST_COPIES = 64
 """One turn of a loop holds at most this many copies of a `repeat`'s body. By then the loop itself costs little."""
 
 
-class Style(NamedTuple):
+class DraftStyle(NamedTuple):
     bakes: bool = True
     early_ns: int = 0
     """Each shot's first instruction comes this long before the shot."""
     most_phases: int | None = None
     """At most this many phases are baked between two moves of the NCO's phase. With None, all are."""
 
-    def thriftier(self, fitting: int) -> Style:
+    def with_fewer_waveforms(self, fitting: int) -> DraftStyle:
         """Return the next style to try when the waveforms overflow.
 
         Where several angles add up, far fewer phases fit than were counted on.
@@ -63,56 +63,62 @@ class _Shot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Draft:
+class SequencerDraft:
     """Each `Ending` must be given `least_extra_ns` or more beyond its own time."""
 
-    role: Role
+    sequencer: Sequencer
     nodes: Sequence[Node]
     waves: Wavetable
     early_ns: int
     least_extra_ns: int
     listens: bool
-    cut: Mapping[int, Split]
+    cut: Mapping[int, MustSplit]
     slewing: Slewing
     first_offset: Exact
     idle: Event | None
     """This event brings on the channel's state between shots."""
 
 
-def too_many_instructions(role: Role, words: int, origin: Location | None, axes: Sequence[int]) -> TooLargeError:
-    usage = Usage(f"{role.title} instructions", words, role.jack.kind.instructions)
+def too_many_instructions(
+    sequencer: Sequencer, words: int, origin: Location | None, axes: Sequence[int]
+) -> TooLargeError:
+    usage = Usage(f"{sequencer.title} instructions", words, sequencer.module.instructions)
     remedy = (
-        f"Shorten the sequence on '{role.route.channel.name}', or use 'repeat' for what recurs. A 'repeat' is written "
-        f"out if it takes part in feedback, or if its pulses come under {MIN_DURATION_NS} ns apart."
+        f"Shorten the sequence on '{sequencer.route.channel.name}', or use 'repeat' for what recurs. "
+        f"A 'repeat' is written out if it takes part in feedback, or if its pulses come under {MIN_DURATION_NS} ns apart."
     )
-    return TooLargeError(usage, remedy, origin or role.route.channel.location, tuple(axes))
+    return TooLargeError(usage, remedy, origin or sequencer.route.channel.location, tuple(axes))
 
 
 class Drafter:
-    def __init__(self, scan: Scan, role: Role, senders: Mapping[str, Sender], isa: int, triggered: bool) -> None:
+    def __init__(
+        self, scan: Scan, sequencer: Sequencer, senders: Mapping[str, Sender], isa: int, triggered: bool
+    ) -> None:
         self.scan = scan
-        self.role = role
+        self.sequencer = sequencer
         self.senders = senders
         self.isa = isa
         self.period_ns = None if triggered else scan.period_ns
         """This is set where this sequencer keeps the period itself."""
-        channel = role.route.channel
-        self.slewing = Slewing.of(role.route.offset, role.route.slew_per_s if role.plays else None, triggered)
+        channel = sequencer.route.channel
+        self.slewing = Slewing.of(
+            sequencer.route.offset, sequencer.route.slew_per_s if sequencer.plays else None, triggered
+        )
         self.lag_ns = max(channel.opening_lag_ns, channel.closing_lag_ns)
         addresses = {name: sender.address for name, sender in senders.items()}
-        self.polarities = Polarities(scan.steps, role.route.channel.name, addresses)
-        self.weights = list(dict.fromkeys(measure.weights for measure in role.measures if measure.weights))
-        self.shots: dict[tuple[Box, Style], _Shot] = {}
+        self.polarities = Polarities(scan.steps, sequencer.route.channel.name, addresses)
+        self.weights = list(dict.fromkeys(measure.weights for measure in sequencer.measures if measure.weights))
+        self.shots: dict[tuple[Box, DraftStyle], _Shot] = {}
         """These are kept by their points in the whole sweep, which the planner tries in ever smaller blocks."""
 
     @property
     def ahead_ns(self) -> int:
         """It has work to do this long before the first shot, apart from one instruction."""
         slewing_ns = self.slewing.lead_in.length_ns + self.slewing.before_shot.length_ns
-        return self.role.route.channel.latency_ns + self.lag_ns + slewing_ns
+        return self.sequencer.route.channel.latency_ns + self.lag_ns + slewing_ns
 
-    def draft(self, shot: ShotOp, block: Box) -> Draft:
-        style, overflow = Style(early_ns=self.lag_ns), None
+    def draft(self, shot: ShotOp, block: Box) -> SequencerDraft:
+        style, overflow = DraftStyle(early_ns=self.lag_ns), None
         while True:
             attempt = _Attempt(self, shot, block, style)
             try:
@@ -121,79 +127,85 @@ class Drafter:
                 style = style._replace(early_ns=self.lag_ns + MIN_DURATION_NS)
             except InputError as error:
                 if attempt.is_baked and attempt.phases_that_fit is not None:
-                    style, overflow = style.thriftier(attempt.phases_that_fit), error
+                    style, overflow = style.with_fewer_waveforms(attempt.phases_that_fit), error
                 elif overflow is None or isinstance(error, TooLargeError):
                     raise
                 elif style.bakes:
-                    style = style.thriftier(0)
+                    style = style.with_fewer_waveforms(0)
                 else:
                     raise overflow from None
 
 
 class _Attempt:
-    def __init__(self, drafter: Drafter, shot: ShotOp, block: Box, style: Style) -> None:
+    def __init__(self, drafter: Drafter, shot: ShotOp, block: Box, style: DraftStyle) -> None:
         self._drafter = drafter
-        self._role = role = drafter.role
-        self._channel = role.route.channel
+        self._sequencer = sequencer = drafter.sequencer
+        self._channel = sequencer.route.channel
         self._block = block
         self._style = style
-        self._part = timeline.Part(shot, role, drafter.senders, role.route.lo_hz.within(block).constant)
-        self._offset = role.route.offset.within(block) if role.plays and role.route.offset != ZERO else None
-        self._between = role.route.between if role.plays else None
+        self._selection = timeline.OpSelection(
+            shot, sequencer, drafter.senders, sequencer.route.lo_hz.within(block).constant
+        )
+        self._offset = (
+            sequencer.route.offset.within(block) if sequencer.plays and sequencer.route.offset != ZERO else None
+        )
+        self._between = sequencer.route.between if sequencer.plays else None
         self._least_extra_ns = -(1 << 62)
         self.is_baked = False
         self.phases_that_fit: int | None = None
         """This is set if the waveforms overflow."""
 
-    def draft(self) -> Draft:
-        role, limit = self._role, self._role.jack.kind.instructions
-        nest = Nest(self._shot, limit)
+    def draft(self) -> SequencerDraft:
+        sequencer, limit = self._sequencer, self._sequencer.module.instructions
+        loops = SweepLoops(self._shot, limit)
         try:
-            nodes = nest.cover(tuple(range(size) for size in box_shape(self._block)))
+            nodes = loops.cover(tuple(range(size) for size in box_shape(self._block)))
         except (TooManyWords, timeline.TooManyItems) as error:
-            raise too_many_instructions(role, error.estimate, error.origin, [*nest.cut]) from None
+            raise too_many_instructions(sequencer, error.estimate, error.origin, [*loops.cut]) from None
         played = list(code.instructions(nodes))
         if (words := code.least_words(nodes)) > limit:
-            raise too_many_instructions(role, words, played[min(limit, len(played) - 1)].origin, [*nest.cut])
+            raise too_many_instructions(sequencer, words, played[min(limit, len(played) - 1)].origin, [*loops.cut])
         plays = [(node.operands[0], node.origin) for node in played if node.mnemonic == "play"]
         waves = Wavetable(wave for wave, _ in plays if isinstance(wave, Wave))
         if waves.first_left_out is not None:
             self.phases_that_fit = phases_that_fit(wave for wave, _ in plays if isinstance(wave, Wave))
-            usage = max(waves.usage(role.title), key=lambda each: each.used / each.limit)
+            usage = max(waves.usage(sequencer.title), key=lambda each: each.used / each.limit)
             origin = next(origin for wave, origin in plays if wave == waves.first_left_out)
             remedy = "Use fewer or shorter shapes. A long square pulse takes no waveform memory."
-            raise TooLargeError(usage, remedy, origin, tuple(nest.cut))
+            raise TooLargeError(usage, remedy, origin, tuple(loops.cut))
         slewing, first_offset = self._drafter.slewing, (self._offset or ZERO).at([0] * len(self._block))
-        early_ns, listens = self._style.early_ns + slewing.before_shot.length_ns, bool(self._part.hears)
+        early_ns, listens = self._style.early_ns + slewing.before_shot.length_ns, bool(self._selection.hears)
         idle = self._idle(0)
-        return Draft(role, nodes, waves, early_ns, self._least_extra_ns, listens, nest.cut, slewing, first_offset, idle)
+        return SequencerDraft(
+            sequencer, nodes, waves, early_ns, self._least_extra_ns, listens, loops.cut, slewing, first_offset, idle
+        )
 
     def _idle(self, time_ns: Number) -> Event | None:
         if self._between is None:
             return None
         level, carrier = self._between.level, None
         for tone in self._between.tones:
-            level, carrier = tone.amplitude, timeline.Carrier(tone.frequency_hz - self._part.lo_hz, 0)
+            level, carrier = tone.amplitude, timeline.Carrier(tone.frequency_hz - self._selection.lo_hz, 0)
         return Event(time_ns, "upd_param", self._channel.location, level=level, carrier=carrier, ends_shot=True)
 
     def _shot(self, box: Box) -> Sequence[Node]:
         key = tuple(whole[part.start : part.stop] for whole, part in zip(self._block, box, strict=True)), self._style
-        shot = self._drafter.shots.get(key) or self._paced(Patch(box))
-        if not self._role.measures:  # Bins count from the block's corner.
+        shot = self._drafter.shots.get(key) or self._keeping_up(Patch(box))
+        if not self._sequencer.measures:  # Bins count from the block's corner.
             self._drafter.shots[key] = shot
         self._least_extra_ns = max(self._least_extra_ns, shot.least_extra_ns)
         self.is_baked |= shot.is_baked
         return shot.nodes
 
-    def _paced(self, patch: Patch) -> _Shot:
+    def _keeping_up(self, patch: Patch) -> _Shot:
         """Write out more turns of a `repeat`, and then the axes, until the classical core keeps up."""
         copies: dict[RepeatOp, int] = {}
         while True:
             try:
                 shot = self._encoded(patch, copies)
-                pace(shot.nodes, MAX_DURATION_NS, self._drafter.isa)
+                check_queue(shot.nodes, MAX_DURATION_NS, self._drafter.isa)
                 return shot
-            except Split as split:
+            except MustSplit as split:
                 if not isinstance(split.over, RepeatOp):
                     raise
                 op = split.over
@@ -205,9 +217,9 @@ class _Attempt:
             copies[op] = 2 * copies.get(op, 1)
 
     def _too_dense(self, nodes: Sequence[Node], underflow: Underflow) -> Exception:
-        followed = [counter for ramp in code.ramps_in(nodes) for counter, _ in ramp.steps]
+        followed = [counter for swept_word in code.swept_words_in(nodes) for counter, _ in swept_word.steps]
         if axes := [counter for counter in followed if isinstance(counter.over, int) and counter != SHOTS]:
-            return Split(min(axes, key=lambda counter: counter.size).over, "the pulses are too dense for registers")
+            return MustSplit(min(axes, key=lambda counter: counter.size).over, "the pulses are too dense for registers")
         return InputError(
             f"the pulses on '{self._channel.name}' come faster than its sequencer can prepare them: "
             f"by this step it may be {format_ns(underflow.missing_ns)} behind",
@@ -218,29 +230,31 @@ class _Attempt:
 
     def _encoded(self, patch: Patch, copies: Mapping[RepeatOp, int]) -> _Shot:
         name, period_ns = self._channel.name, self._drafter.period_ns
-        played = timeline.Timeline(self._part, patch, copies)
-        bakes = self._style.bakes and sum(1 for _ in tones(played.items)) >= _FEWEST_PULSES_TO_BAKE
-        acts = self._with_head(feedback.arrange(name, self._events(played.items, patch, bakes), played.sendings))
-        length_ns = patch.number(self._part.shot.duration.data) if period_ns is None else period_ns
+        played = timeline.SequencerTimeline(self._selection, patch, copies)
+        bakes = self._style.bakes and sum(1 for _ in pulses_in(played.items)) >= _FEWEST_PULSES_TO_BAKE
+        acts = self._with_head(feedback.arrange(name, self._events(played.items, patch, bakes), played.sent_states))
+        length_ns = patch.number(self._selection.shot.duration.data) if period_ns is None else period_ns
         place = patch.place(box_shape(self._block))
         offset = None if self._offset is None else patch.number(self._offset)
-        encoder = Encoder(self._role.route, offset, lambda window: self._acquisition(window, place), self._test)
+        encoder = Encoder(self._sequencer.route, offset, lambda window: self._acquisition(window, place), self._test)
         nodes = encoder.encode(acts, length_ns)
         if offset is not None:
             nodes[:0] = self._drafter.slewing.before_shot.to(level_word(offset))
         for node in nodes:
             if isinstance(node, Loop) and node.counter and node.registers > MOST_REGISTERS:
-                raise Split(node.counter.over, "too many values follow it for the registers")
+                raise MustSplit(node.counter.over, "too many values follow it for the registers")
         return _Shot(nodes, self._least_extra(nodes[-1], played, length_ns), bakes)
 
-    def _events(self, items: Sequence[timeline.Item], patch: Patch, bakes: bool) -> list[Event | Cycle | Turn]:
+    def _events(
+        self, items: Sequence[timeline.Item], patch: Patch, bakes: bool
+    ) -> list[Event | RepeatedEvents | ConditionalShift]:
         name, most_phases = self._channel.name, self._style.most_phases
-        idle = None if self._between is None else self._idle(patch.number(self._part.shot.duration.data))
-        if self._role.route.marker is not None:
+        idle = None if self._between is None else self._idle(patch.number(self._selection.shot.duration.data))
+        if self._sequencer.route.marker is not None:
             marker = MarkerEventBuilder(self._channel)
             return marker.events(items) if idle is None else marker.events_between_idles(items, idle.time_ns)
-        spacer = PhaseReusingEventBuilder(name, most_phases) if bakes and most_phases else EventBuilder(name, bakes)
-        return spacer.events(items) + ([] if idle is None else [idle])
+        builder = PhaseReusingEventBuilder(name, most_phases) if bakes and most_phases else EventBuilder(name, bakes)
+        return builder.events(items) + ([] if idle is None else [idle])
 
     def _with_head(self, acts: list[feedback.Act]) -> list[feedback.Act]:
         """A shot begins by setting its offset and resetting the NCO, unless its first pulse does so."""
@@ -252,24 +266,26 @@ class _Attempt:
             raise _MustBeginEarly
         carriers = (event.carrier for event in events_in(acts) if event.carrier and not event.ends_shot)
         carrier = next((each._replace(phase_turns=0) for each in carriers), None)
-        level = int(self._between is not None and self._role.route.marker is not None)  # Its own edge turns it off.
+        level = int(
+            self._between is not None and self._sequencer.route.marker is not None
+        )  # Its own edge turns it off.
         return [Event(-early_ns, "upd_param", first.origin if first else None, level=level, carrier=carrier), *acts]
 
-    def _least_extra(self, ending: Node, played: timeline.Timeline, length_ns: Number) -> int:
+    def _least_extra(self, ending: Node, played: timeline.SequencerTimeline, length_ns: Number) -> int:
         assert isinstance(ending, Ending)
         needed = [MIN_DURATION_NS * (1 + isinstance(ending.rest_ns, Affine)) - lowest(ending.rest_ns)]
-        needed += [highest(each.time_ns - length_ns) + hardware.FEEDBACK_LATENCY_NS for each in played.sendings]
+        needed += [highest(each.time_ns - length_ns) + hardware.FEEDBACK_LATENCY_NS for each in played.sent_states]
         return int(max(needed))
 
-    def _acquisition(self, window: timeline.Window, place: Number) -> tuple[str, tuple[Operand, ...]]:
-        scan, measure = self._drafter.scan, self._role.measures[window.acquisition]
+    def _acquisition(self, window: timeline.TimedWindow, place: Number) -> tuple[str, tuple[Operand, ...]]:
+        scan, measure = self._drafter.scan, self._sequencer.measures[window.acquisition]
         turns = math.prod(scan.results[f"{measure.name}_i"].shape)
         number = place * turns + window.turn
         if is_per_shot(scan, measure.name):
-            number += line(0, {SHOTS: box_points(self._block) * turns})
+            number += affine(0, {SHOTS: box_points(self._block) * turns})
         index: Operand = int(lowest(number))
         if isinstance(number, Affine):
-            index = Beside(code.ramp(Affine(0, number.slopes)), int(number.constant))
+            index = OffsetWord(code.swept_word(Affine(0, number.slopes)), int(number.constant))
         if not measure.weights:
             return "acquire", (window.acquisition, index)
         weights = self._drafter.weights.index(measure.weights)

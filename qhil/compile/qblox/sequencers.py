@@ -24,9 +24,11 @@ from qhil.targets.qblox.states import PortStates
 
 
 @dataclass(eq=False)
-class Role:
+class Sequencer:
+    """This says what one sequencer is given to do, and once it is allotted, which one it is."""
+
     route: Route
-    jack: WiredPort
+    wired_port: WiredPort
     """This is the output that it plays, or else the input that it acquires."""
     plays: bool
     measures: list[steps.Measure] = field(default_factory=list)
@@ -34,8 +36,16 @@ class Role:
     index: int = -1
 
     @property
+    def slot(self) -> int:
+        return self.wired_port.slot
+
+    @property
+    def module(self) -> hardware.ModuleType:
+        return self.wired_port.kind
+
+    @property
     def title(self) -> str:
-        return f"{self.route.channel.instrument}.{self.jack.slot} sequencer {self.index}"
+        return f"{self.route.channel.instrument}.{self.slot} sequencer {self.index}"
 
 
 @dataclass(frozen=True)
@@ -52,33 +62,33 @@ class Sender:
 
 def allot(
     scan: Scan, cluster: Cluster, routes: Mapping[str, Route], ports: Sequence[PortStates]
-) -> tuple[list[Role], dict[str, Sender]]:
+) -> tuple[list[Sequencer], dict[str, Sender]]:
     measures = list(_measures(scan.steps, routes))
     read = _read_results(scan, routes, {measure.name for measure in measures})
     # The scope and the trigger network hear every acquisition of their sequencer.
     alone = {measure.name for measure in measures if measure.trace or measure.name in read}
-    roles = _roles(routes, measures, alone)
-    if crowded := _crowded_channels(roles):
+    sequencers = _sequencers(routes, measures, alone)
+    if crowded := _crowded_channels(sequencers):
         branches = tuple(step for step in steps.walk(scan.steps) if isinstance(step, steps.If))
         alone -= {measure.name for measure in measures if measure.pulse.channel in crowded and not measure.trace}
         alone |= {measure.name for measure in _measures(branches, routes) if measure.pulse.channel in crowded and read}
-        roles = _roles(routes, measures, alone)
+        sequencers = _sequencers(routes, measures, alone)
     _check_traces(scan, routes, [measure for measure in measures if measure.trace])
     homes = home_sequencers(scan.wiring, cluster)
     held = {(port.connector.slot, each.index): each.channel for port in ports for each in port.in_batch.holders}
-    for role in roles:
-        if role.plays and role.route.channel.name in homes:
-            _, role.index = homes[role.route.channel.name]
+    for sequencer in sequencers:
+        if sequencer.plays and sequencer.route.channel.name in homes:
+            _, sequencer.index = homes[sequencer.route.channel.name]
     for slot in cluster.modules:
-        _number([role for role in roles if role.jack.slot == slot], cluster, held)
-    for role in roles:
-        if (name := held.get((role.jack.slot, role.index))) is not None:
+        _number([sequencer for sequencer in sequencers if sequencer.slot == slot], cluster, held)
+    for sequencer in sequencers:
+        if (name := held.get((sequencer.slot, sequencer.index))) is not None:
             raise InputError(
-                f"the experiment needs the sequencer of slot {role.jack.slot} that holds the idle state of '{name}'",
+                f"the experiment needs the sequencer of slot {sequencer.slot} that holds the idle state of '{name}'",
                 "Use fewer channels of this module, or move this one to another.",
                 scan.wiring.channels[name].location,
             )
-    return sorted(roles, key=lambda role: (role.jack.slot, role.index)), _senders(roles, read)
+    return sorted(sequencers, key=lambda sequencer: (sequencer.slot, sequencer.index)), _senders(sequencers, read)
 
 
 def _measures(block: steps.Steps, routes: Mapping[str, Route]) -> Iterator[steps.Measure]:
@@ -99,9 +109,9 @@ def _read_results(scan: Scan, routes: Mapping[str, Route], measured: Container[s
     return read
 
 
-def _senders(roles: Sequence[Role], read: Mapping[str, Location]) -> dict[str, Sender]:
+def _senders(sequencers: Sequence[Sequencer], read: Mapping[str, Location]) -> dict[str, Sender]:
     addresses = [address for address in hardware.TRIGGER_ADDRESSES if address != hardware.EXTERNAL_TRIGGER_ADDRESS]
-    role_of = {measure.name: role for role in roles for measure in role.measures}
+    sequencer_of = {measure.name: sequencer for sequencer in sequencers for measure in sequencer.measures}
     free, senders = iter(addresses), dict[str, Sender]()
     for name, location in read.items():
         if name in senders:
@@ -109,45 +119,50 @@ def _senders(roles: Sequence[Role], read: Mapping[str, Location]) -> dict[str, S
         if (address := next(free, None)) is None:
             cause = f"conditions read more than {len(addresses)} results, one for each trigger address"
             raise InputError(cause, "Use 'repeat' for rounds of feedback: they share one.", location)
-        latency_ns = role_of[name].route.channel.latency_ns
-        senders |= {each.name: Sender(address, latency_ns, each.name in read) for each in role_of[name].measures}
+        latency_ns = sequencer_of[name].route.channel.latency_ns
+        senders |= {each.name: Sender(address, latency_ns, each.name in read) for each in sequencer_of[name].measures}
     return senders
 
 
-def _roles(routes: Mapping[str, Route], measures: Sequence[steps.Measure], alone: Container[str]) -> list[Role]:
-    roles = [Role(route, route.output, plays=True) for route in routes.values() if route.output]
+def _sequencers(
+    routes: Mapping[str, Route], measures: Sequence[steps.Measure], alone: Container[str]
+) -> list[Sequencer]:
+    sequencers = [Sequencer(route, route.output, plays=True) for route in routes.values() if route.output]
     for measure in measures:
         route = routes[measure.pulse.channel]
-        role = next((role for role in roles if role.route is route and _takes(role, measure, alone)), None)
-        if role is None:
+        sequencer = next(
+            (sequencer for sequencer in sequencers if sequencer.route is route and _takes(sequencer, measure, alone)),
+            None,
+        )
+        if sequencer is None:
             assert route.input is not None
-            roles.append(role := Role(route, route.input, plays=False))
-        role.measures.append(measure)
-    return roles
+            sequencers.append(sequencer := Sequencer(route, route.input, plays=False))
+        sequencer.measures.append(measure)
+    return sequencers
 
 
-def _crowded_channels(roles: Sequence[Role]) -> set[str]:
-    """Return the channels on a module that has too few sequencers for these roles."""
-    needed = Counter(role.jack.slot for role in roles)
-    acquiring = Counter(role.jack.slot for role in roles if role.measures)
+def _crowded_channels(sequencers: Sequence[Sequencer]) -> set[str]:
+    """Return the channels on a module that has fewer sequencers than these."""
+    needed = Counter(sequencer.slot for sequencer in sequencers)
+    acquiring = Counter(sequencer.slot for sequencer in sequencers if sequencer.measures)
     return {
-        role.route.channel.name
-        for role in roles
-        if needed[role.jack.slot] > role.jack.kind.sequencers
-        or acquiring[role.jack.slot] > role.jack.kind.readout_sequencers
+        sequencer.route.channel.name
+        for sequencer in sequencers
+        if needed[sequencer.slot] > sequencer.module.sequencers
+        or acquiring[sequencer.slot] > sequencer.module.readout_sequencers
     }
 
 
-def _takes(role: Role, measure: steps.Measure, alone: Container[str]) -> bool:
-    if role.plays and not _fits_beside_its_pulse(role.route, measure):
+def _takes(sequencer: Sequencer, measure: steps.Measure, alone: Container[str]) -> bool:
+    if sequencer.plays and not _fits_beside_its_pulse(sequencer.route, measure):
         return False
-    together = [*role.measures, measure]
+    together = [*sequencer.measures, measure]
     weights = {each.weights for each in together}
     thresholds = {(each.threshold, each.rotation_turns) for each in together if each.threshold is not None}
-    return not role.measures or (
+    return not sequencer.measures or (
         not any(each.name in alone for each in together)
         and len(thresholds) <= 1
-        and measure.pulse.duration_ns == role.measures[0].pulse.duration_ns
+        and measure.pulse.duration_ns == sequencer.measures[0].pulse.duration_ns
         and len(together) <= hardware.ACQUISITIONS
         and sum(map(len, weights)) <= hardware.WEIGHT_SAMPLES
     )
@@ -179,26 +194,29 @@ def _check_traces(scan: Scan, routes: Mapping[str, Route], traces: list[steps.Me
             raise InputError(cause, "Take the trace outside the 'repeat'.", measure.location)
 
 
-def _number(roles: list[Role], cluster: Cluster, held: Container[tuple[int, int]]) -> None:
+def _number(sequencers: list[Sequencer], cluster: Cluster, held: Container[tuple[int, int]]) -> None:
     """Number those of one module's sequencers that have no index yet, least choice first.
 
     Those `held` are a last resort.
     """
-    taken = {role.index for role in roles}
-    for role in sorted((role for role in roles if role.index < 0), key=lambda role: len(_suited(role))):
-        free = [index for index in _suited(role) if index not in taken]
+    taken = {sequencer.index for sequencer in sequencers}
+    for sequencer in sorted(
+        (sequencer for sequencer in sequencers if sequencer.index < 0), key=lambda sequencer: len(_suited(sequencer))
+    ):
+        free = [index for index in _suited(sequencer) if index not in taken]
         if not free:
-            channels = ", ".join(dict.fromkeys(f"'{each.route.channel.name}'" for each in roles))
+            channels = ", ".join(dict.fromkeys(f"'{each.route.channel.name}'" for each in sequencers))
             raise InputError(
-                f"the {role.jack.kind.name} in slot {role.jack.slot} of '{cluster.name}' has too few sequencers for "
-                f"{channels}: they need {len(roles)}, and {len(_suited(role))} can serve '{role.route.channel.name}'",
+                f"the {sequencer.module.name} in slot {sequencer.slot} of '{cluster.name}' has too few sequencers for "
+                f"{channels}: they need {len(sequencers)}, and {len(_suited(sequencer))} "
+                f"can serve '{sequencer.route.channel.name}'",
                 "Each channel takes one. So does each further window length or threshold on it, each further "
                 "measurement that is inside an 'if' or beside a trace, and a time of flight under 4 ns.",
-                role.measures[0].location if role.measures else role.route.channel.location,
+                sequencer.measures[0].location if sequencer.measures else sequencer.route.channel.location,
             )
-        role.index = next((index for index in free if (role.jack.slot, index) not in held), free[0])
-        taken.add(role.index)
+        sequencer.index = next((index for index in free if (sequencer.slot, index) not in held), free[0])
+        taken.add(sequencer.index)
 
 
-def _suited(role: Role) -> list[int]:
-    return suited_sequencers(role.jack.kind, role.jack.connector, bool(role.measures))
+def _suited(sequencer: Sequencer) -> list[int]:
+    return suited_sequencers(sequencer.module, sequencer.wired_port.connector, bool(sequencer.measures))

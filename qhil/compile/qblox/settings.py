@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qhil.compile.qblox.sequencers import Role, Sender
+from qhil.compile.qblox.sequencers import Sender, Sequencer
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, format_ns, format_quantity
 from qhil.model.quantities.values import ZERO, Box, Value, box_shape
 from qhil.model.scan import Scan
@@ -27,20 +27,20 @@ class HostAxis(NamedTuple):
     """These are the indices at which a static setting differs from the point before."""
 
 
-def host_axes(scan: Scan, roles: Sequence[Role]) -> dict[int, HostAxis]:
+def host_axes(scan: Scan, sequencers: Sequence[Sequencer]) -> dict[int, HostAxis]:
     stepped: dict[int, HostAxis] = {}
-    for value, why in (static for role in roles for static in _static_values(scan, role)):
+    for value, why in (static for sequencer in sequencers for static in _static_values(scan, sequencer)):
         for axis in value.axes:
             known = stepped[axis].steps if axis in stepped else frozenset()
             stepped[axis] = HostAxis(why, known.union(_changes(value, axis)))
     return stepped
 
 
-def _static_values(scan: Scan, role: Role) -> Iterator[tuple[Value, str]]:
-    channel = role.route.channel
+def _static_values(scan: Scan, sequencer: Sequencer) -> Iterator[tuple[Value, str]]:
+    channel = sequencer.route.channel
     yield channel.lo_hz or ZERO, f"the LO of '{channel.name}' is a static setting"
     yield channel.attenuation_db or ZERO, f"the attenuation of '{channel.name}' is a static setting"
-    for measure in role.measures:
+    for measure in sequencer.measures:
         yield measure.pulse.duration_ns, f"the length of '{measure.name}' is a static setting"
         if measure.threshold is not None:
             yield measure.threshold, f"the threshold of '{measure.name}' is a static setting"
@@ -56,15 +56,19 @@ def _changes(value: Value, axis: int) -> Iterable[int]:
 
 
 def sequencer_settings(
-    role: Role, box: Box, senders: Mapping[str, Sender], inverted: Mapping[int, bool], given: Sequence[Parameter]
+    sequencer: Sequencer,
+    box: Box,
+    senders: Mapping[str, Sender],
+    inverted: Mapping[int, bool],
+    given: Sequence[Parameter],
 ) -> dict[str, Setting]:
-    route, kind = role.route, role.jack.kind
+    route, kind = sequencer.route, sequencer.module
     settings: dict[str, Setting] = {"sync_en": True}
     switches_modulation = route.modulated and not kind.always_modulates
-    if role.plays:
-        settings |= hardware.route_settings(kind, role.jack.connector)
+    if sequencer.plays:
+        settings |= hardware.route_settings(kind, sequencer.wired_port.connector)
         settings |= {"mod_en_awg": True} if switches_modulation else {}
-    for measure in role.measures:
+    for measure in sequencer.measures:
         assert route.input is not None
         length_ns = int(measure.pulse.duration_ns.within(box).constant)
         settings |= {**hardware.route_settings(kind, route.input.connector), "integration_length_acq": length_ns}
@@ -76,17 +80,17 @@ def sequencer_settings(
         if measure.name in senders:
             settings["thresholded_acq_trigger_en"] = True
             settings["thresholded_acq_trigger_address"] = senders[measure.name].address
-    if role.measures and route.modulated:
-        settings |= _delay_compensation(role, given)
+    if sequencer.measures and route.modulated:
+        settings |= _delay_compensation(sequencer, given)
     for address, is_inverted in inverted.items():
         settings |= {f"trigger{address}_threshold_invert": True} if is_inverted else {}
     return settings
 
 
-def _delay_compensation(role: Role, given: Sequence[Parameter]) -> dict[str, Setting]:
+def _delay_compensation(sequencer: Sequencer, given: Sequence[Parameter]) -> dict[str, Setting]:
     """Return the compensation nearest to the time of flight that the module has, which may be none."""
-    channel, allowed = role.route.channel, hardware.DELAY_COMPENSATION_NS
-    base_ns, flight_ns = role.jack.kind.delay_compensation_ns, channel.time_of_flight_ns
+    channel, allowed = sequencer.route.channel, hardware.DELAY_COMPENSATION_NS
+    base_ns, flight_ns = sequencer.module.delay_compensation_ns, channel.time_of_flight_ns
     own = {p.name: p.value for p in given if p.channel == channel.name and isinstance(p.value, int)}
     extra_ns = own.get("nco_prop_delay_comp", min(max(flight_ns - base_ns, allowed[0]), allowed[-1]))
     helps = "nco_prop_delay_comp" in own or abs(flight_ns - base_ns - extra_ns) < flight_ns
@@ -94,10 +98,10 @@ def _delay_compensation(role: Role, given: Sequence[Parameter]) -> dict[str, Set
     return {"nco_prop_delay_comp": extra_ns, "nco_prop_delay_comp_en": True} if is_on else {}
 
 
-def uncompensated_flights(roles: Sequence[Role], given: Sequence[Parameter]) -> Iterator[str]:
-    for role in (role for role in roles if role.measures and role.route.modulated):
-        channel, extra_ns = role.route.channel, _delay_compensation(role, given).get("nco_prop_delay_comp")
-        done_ns = 0 if extra_ns is None else role.jack.kind.delay_compensation_ns + int(extra_ns)
+def uncompensated_flights(sequencers: Sequence[Sequencer], given: Sequence[Parameter]) -> Iterator[str]:
+    for sequencer in (sequencer for sequencer in sequencers if sequencer.measures and sequencer.route.modulated):
+        channel, extra_ns = sequencer.route.channel, _delay_compensation(sequencer, given).get("nco_prop_delay_comp")
+        done_ns = 0 if extra_ns is None else sequencer.module.delay_compensation_ns + int(extra_ns)
         if left_ns := channel.time_of_flight_ns - done_ns:
             yield (
                 f"{channel.location}: the Cluster compensates {format_ns(done_ns)} of the time of flight of "
@@ -122,22 +126,24 @@ def _listed(parameters: Sequence[Parameter]) -> str:
     return ", ".join(dict.fromkeys(f"`{each.name}`" for each in parameters))
 
 
-def module_settings(roles: Sequence[Role], ports: Sequence[PortStates], box: Box) -> dict[int, dict[str, Setting]]:
+def module_settings(
+    sequencers: Sequence[Sequencer], ports: Sequence[PortStates], box: Box
+) -> dict[int, dict[str, Setting]]:
     """Each LO comes before its attenuator, whose range on a QRC depends on it.
 
     An attenuator that no channel of the experiment sets is as the bench has it for its port.
     """
     modules: dict[int, dict[str, Setting]] = {}
     owners: dict[tuple[int, str], str] = {}
-    for role in roles:
-        channel, settings = role.route.channel, modules.setdefault(role.jack.slot, {})
-        for name, value in _module_settings(role, box):
-            owner = owners.setdefault((role.jack.slot, name), channel.name)
+    for sequencer in sequencers:
+        channel, settings = sequencer.route.channel, modules.setdefault(sequencer.slot, {})
+        for name, value in _module_settings(sequencer, box):
+            owner = owners.setdefault((sequencer.slot, name), channel.name)
             if settings.setdefault(name, value) != value:
                 what, unit = ("an attenuator", DECIBEL) if name.endswith("_att") else ("an LO", FREQUENCY)
                 first, second = (format_quantity(Fraction(each), unit) for each in (settings[name], value))
                 raise InputError(
-                    f"'{owner}' and '{channel.name}' share {what} of the module in slot {role.jack.slot}, "
+                    f"'{owner}' and '{channel.name}' share {what} of the module in slot {sequencer.slot}, "
                     f"and need it at {first} and {second}",
                     "Give both the same value, in the bench or under the experiment's 'channels'.",
                     channel.location,
@@ -151,14 +157,14 @@ def module_settings(roles: Sequence[Role], ports: Sequence[PortStates], box: Box
     return modules
 
 
-def rounded_attenuations(roles: Sequence[Role]) -> Iterator[str]:
+def rounded_attenuations(sequencers: Sequence[Sequencer]) -> Iterator[str]:
     """Yield a note for each attenuation that is rounded.
 
     An attenuator's step is coarse enough to change an amplitude by a tenth.
     """
-    for role in roles:
-        channel, allowed = role.route.channel, role.jack.kind.attenuation_range_db
-        if not role.plays or channel.attenuation_db is None or allowed is None:
+    for sequencer in sequencers:
+        channel, allowed = sequencer.route.channel, sequencer.module.attenuation_range_db
+        if not sequencer.plays or channel.attenuation_db is None or allowed is None:
             continue
         asked = channel.attenuation_db
         if (asked * (1 / Fraction(allowed.step))).is_whole:
@@ -170,24 +176,24 @@ def rounded_attenuations(roles: Sequence[Role]) -> Iterator[str]:
         yield f"{channel.location}: the attenuator of '{channel.name}' has steps of {step}, so {played}"
 
 
-def _attenuator(role: Role, channel: Channel, box: Box) -> dict[str, Setting]:
-    allowed = role.jack.kind.attenuation_range_db
-    if not role.plays or channel.attenuation_db is None or allowed is None:
+def _attenuator(sequencer: Sequencer, channel: Channel, box: Box) -> dict[str, Setting]:
+    allowed = sequencer.module.attenuation_range_db
+    if not sequencer.plays or channel.attenuation_db is None or allowed is None:
         return {}
     decibels = channel.attenuation_db.within(box).constant
-    return {f"out{role.jack.number}_att": words.nearest_setting(decibels, allowed)}
+    return {f"out{sequencer.wired_port.number}_att": words.nearest_setting(decibels, allowed)}
 
 
-def _module_settings(role: Role, box: Box) -> Iterator[tuple[str, Setting]]:
-    route, kind = role.route, role.jack.kind
-    jacks = [role.jack, *([route.input] if route.input and role.measures else [])]
-    for jack in jacks if kind.is_rf and route.channel.lo_hz is not None else ():
-        yield f"{kind.lo_names[jack.number]}_freq", int(route.lo_hz.within(box).constant)
+def _module_settings(sequencer: Sequencer, box: Box) -> Iterator[tuple[str, Setting]]:
+    route, kind = sequencer.route, sequencer.module
+    wired_ports = [sequencer.wired_port, *([route.input] if route.input and sequencer.measures else [])]
+    for wired_port in wired_ports if kind.is_rf and route.channel.lo_hz is not None else ():
+        yield f"{kind.lo_names[wired_port.number]}_freq", int(route.lo_hz.within(box).constant)
         if kind.lo_has_enable:
-            yield f"{kind.lo_names[jack.number]}_en", True
-    yield from _attenuator(role, route.channel, box).items()
-    if route.input and any(measure.trace for measure in role.measures):
-        yield "scope_acq_sequencer_select", role.index
+            yield f"{kind.lo_names[wired_port.number]}_en", True
+    yield from _attenuator(sequencer, route.channel, box).items()
+    if route.input and any(measure.trace for measure in sequencer.measures):
+        yield "scope_acq_sequencer_select", sequencer.index
         first = route.input.number
         for path in (2 * first, 2 * first + 1) if kind.is_rf else route.input.connector.numbers:
             yield f"scope_acq_avg_mode_en_path{path}", True

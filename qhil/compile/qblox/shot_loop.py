@@ -9,8 +9,8 @@ from qhil.compile.qblox import code
 from qhil.compile.qblox.affine import SHOTS
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node
 from qhil.compile.qblox.encoding import frequency_word, level_word, set_level
-from qhil.compile.qblox.queue_budget import Underflow, pace
-from qhil.compile.qblox.search import Draft
+from qhil.compile.qblox.queue_budget import Underflow, check_queue
+from qhil.compile.qblox.search import SequencerDraft
 from qhil.targets.qblox import hardware
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS, START_LEAD_NS
 
@@ -23,16 +23,16 @@ _TRIGGER_MARGIN_NS = hardware.TRIGGER_GRID_NS
 
 
 @dataclass(frozen=True)
-class Frame:
+class ShotLoop:
     """`lead_ns` is from `wait_sync`, or where `triggered` from each trigger, to the beginning of the shot."""
 
-    draft: Draft
+    draft: SequencerDraft
     lead_ns: int
     triggered: bool
 
     @property
     def _opening_ns(self) -> int:
-        return self.lead_ns - self.draft.role.route.channel.latency_ns - self.draft.early_ns
+        return self.lead_ns - self.draft.sequencer.route.channel.latency_ns - self.draft.early_ns
 
     @property
     def taken_ns(self) -> int:
@@ -45,7 +45,7 @@ class Frame:
 
         def keeps_up(setup_ns: int) -> bool:
             try:
-                pace(self.program(setup_ns, hardware.AVERAGES_PER_BIN**2 - 1), START_LEAD_NS, isa)
+                check_queue(self.program(setup_ns, hardware.AVERAGES_PER_BIN**2 - 1), START_LEAD_NS, isa)
             except Underflow:
                 return False
             return True
@@ -78,7 +78,7 @@ class Frame:
         ]
 
     def _taking_over(self) -> list[Node]:
-        route, idle = self.draft.role.route, self.draft.idle
+        route, idle = self.draft.sequencer.route, self.draft.idle
         if idle is None and route.marker is None:
             return []
         tuning = (
@@ -89,7 +89,7 @@ class Frame:
 
     def _handing_back(self) -> list[Node]:
         """A marker is left as it stands between batches. Other outputs get that state from the driver."""
-        route = self.draft.role.route
+        route = self.draft.sequencer.route
         if route.marker is not None:
             return [set_level(route, route.standing.level)]
         return [] if self.draft.idle else [_SILENCE]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from qhil.compile.qblox import code
-from qhil.compile.qblox.code import APPROACH, Instruction, Loop, Node, Ramp
+from qhil.compile.qblox.code import APPROACH, Instruction, Loop, Node, SweptWord
 from qhil.model.bench_state import PROGRAM_STEP_NS
 from qhil.model.quantities.values import Value
 from qhil.targets.qblox.words import LEVEL_STEPS, level_word
@@ -39,7 +39,7 @@ class Staircase:
     def length_ns(self) -> int:
         return self.steps * self.step_ns
 
-    def to(self, target: int | Ramp) -> list[Node]:
+    def to(self, target: int | SweptWord) -> list[Node]:
         body = [Instruction(APPROACH, (target, self.words)), *code.timed("upd_param", (), self.step_ns, None)]
         return [Loop(self.steps, self.steps, body)] if self.steps else []
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from qhil.compile.qblox.affine import Counter, Split
+from qhil.compile.qblox.affine import LoopCounter, MustSplit
 from qhil.compile.qblox.code import Loop, Node, least_words
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Box, Exact
@@ -30,13 +30,13 @@ class TooEarlyError(InputError):
         self.missing_ns = missing_ns
 
 
-class Nest:
-    """`shot` drafts a shot for a box of points, or raises `Split`."""
+class SweepLoops:
+    """`shot` drafts a shot for a box of points, or raises `MustSplit`."""
 
     def __init__(self, shot: Callable[[Box], Sequence[Node]], most_words: int) -> None:
         self._shot = shot
         self._most_words = most_words
-        self.cut: dict[int, Split] = {}
+        self.cut: dict[int, MustSplit] = {}
         """This has the axes that are not one loop, and why."""
 
     def cover(self, box: Box, axis: int = 0) -> Sequence[Node]:
@@ -48,11 +48,11 @@ class Nest:
             body = self.cover(box, axis + 1)
             if size == 1:
                 return body
-            loop = Loop(size, size, body, Counter(axis, size))
+            loop = Loop(size, size, body, LoopCounter(axis, size))
             if loop.registers > MOST_REGISTERS:
-                raise Split(axis, "too many values follow it for the registers")
+                raise MustSplit(axis, "too many values follow it for the registers")
             return [loop]
-        except Split as split:
+        except MustSplit as split:
             if split.over != axis:
                 raise
             self.cut.setdefault(axis, split)

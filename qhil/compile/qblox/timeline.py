@@ -9,9 +9,9 @@ from typing import NamedTuple
 from xdsl.ir import Operation, Region
 
 from qhil.compile.pulse import dialect as pulse
-from qhil.compile.qblox.affine import Affine, Counter, Number, Patch, below, fixed, highest
-from qhil.compile.qblox.conditions import Truth, truth_of
-from qhil.compile.qblox.sequencers import Role, Sender
+from qhil.compile.qblox.affine import Affine, LoopCounter, Number, Patch, below, fixed, highest
+from qhil.compile.qblox.conditions import TruthTable, truth_of
+from qhil.compile.qblox.sequencers import Sender, Sequencer
 from qhil.model import steps
 from qhil.model.quantities.values import Exact, Value
 from qhil.support.errors import Location, located
@@ -28,7 +28,7 @@ class Carrier(NamedTuple):
 
 
 @dataclass(slots=True)
-class Tone:
+class TimedPulse:
     start_ns: Number
     duration_ns: Number
     amplitude: Number
@@ -40,7 +40,7 @@ class Tone:
 
 
 @dataclass(slots=True)
-class Window:
+class TimedWindow:
     start_ns: Number
     acquisition: int
     turn: Number
@@ -54,7 +54,7 @@ class Window:
 class Repeated:
     """This is a loop, with the times of its first turn. One more turn always follows it, written out."""
 
-    counter: Counter
+    counter: LoopCounter
     turns: Number
     stride_ns: Number
     body: list[Item]
@@ -62,13 +62,13 @@ class Repeated:
 
 
 @dataclass(eq=False)
-class Sending:
+class SentState:
     """This is the end of a window whose state goes on the trigger network, on the listener's clock."""
 
     result: str
     time_ns: Number
     origin: Location
-    earlier: Sending | None
+    earlier: SentState | None
     """This is the sending before it on its address."""
     is_read: bool
 
@@ -77,8 +77,8 @@ class Sending:
 class Guard:
     """A guard is an arm's condition, together with those of the arms around it."""
 
-    truth: Truth
-    reads: tuple[Sending, ...]
+    truth: TruthTable
+    reads: tuple[SentState, ...]
     origin: Location
 
     def is_opposite(self, other: Guard) -> bool:
@@ -96,7 +96,7 @@ class Branch:
     turn: Number
 
 
-Item = Tone | Window | Repeated | Branch
+Item = TimedPulse | TimedWindow | Repeated | Branch
 
 
 def _plays_in_an_arm(item: Item) -> bool:
@@ -110,20 +110,20 @@ class TooManyItems(Exception):
 
 
 @dataclass
-class Part:
-    """These are the ops of a shot that concern one sequencer. With no role, those that concern the trigger network."""
+class OpSelection:
+    """These are the ops of a shot that concern one sequencer. With none, they concern the trigger network."""
 
     shot: pulse.ShotOp
-    role: Role | None
+    sequencer: Sequencer | None
     senders: Mapping[str, Sender]
     lo_hz: Exact = 0
     hears: Collection[str] = ()
     _ops: dict[Region, list[pulse.TimedOp]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        measures = self.role.measures if self.role else ()
+        measures = self.sequencer.measures if self.sequencer else ()
         self.acquisitions = {measure.name: index for index, measure in enumerate(measures)}
-        if self.role is None:
+        if self.sequencer is None:
             self.hears = self.senders.keys()
         elif self.senders:
             branches = [op for op in self.shot.walk() if isinstance(op, pulse.IfOp) and self._concerns(op)]
@@ -150,17 +150,21 @@ class Part:
             return any(map(self.ops, op.regions))
         if isinstance(op, pulse.AcquireOp):
             return op.window.data.result in self.acquisitions or op.window.data.result in self.hears
-        if self.role is None or not isinstance(op, pulse.ChannelOp) or op.channel.data != self.role.route.channel.name:
+        if (
+            self.sequencer is None
+            or not isinstance(op, pulse.ChannelOp)
+            or op.channel.data != self.sequencer.route.channel.name
+        ):
             return False
-        return self.role.plays if isinstance(op, pulse.PlayOp) else self.role.route.modulated
+        return self.sequencer.plays if isinstance(op, pulse.PlayOp) else self.sequencer.route.modulated
 
 
-class Timeline:
-    """This has `items` in the order played, and the `sendings` that are heard."""
+class SequencerTimeline:
+    """This has `items` in the order played, and the `sent_states` that are heard."""
 
-    def __init__(self, part: Part, patch: Patch, copies: Mapping[pulse.RepeatOp, int]) -> None:
+    def __init__(self, selection: OpSelection, patch: Patch, copies: Mapping[pulse.RepeatOp, int]) -> None:
         """`copies` says how many turns of a `repeat` stand in each turn of its loop."""
-        self._part = part
+        self._selection = selection
         self._number = patch.number
         self._copies = copies
         self._shift_turns: Number = 0
@@ -172,14 +176,14 @@ class Timeline:
         """
         self._conditions: tuple[steps.Condition, ...] = ()
         self._guard: Guard | None = None
-        self._latest: dict[str, Sending] = {}
-        self._latest_on_address: dict[int, Sending] = {}
-        self.sendings: list[Sending] = []
+        self._latest: dict[str, SentState] = {}
+        self._latest_on_address: dict[int, SentState] = {}
+        self.sent_states: list[SentState] = []
         self.items: list[Item] = []
-        self._add(part.shot.body, 0, self.items)
+        self._add(selection.shot.body, 0, self.items)
 
     def _add(self, region: Region, zero_ns: Number, items: list[Item]) -> None:
-        for op in self._part.ops(region):
+        for op in self._selection.ops(region):
             if isinstance(op, pulse.ShiftPhaseOp):
                 self._shift_turns += self._number(op.by.data)
                 continue
@@ -205,7 +209,7 @@ class Timeline:
             amplitude, measured = self._number(op.amplitude.data), isinstance(op.next_op, pulse.AcquireOp)
             carrier = self._carrier(op)
             items.append(
-                Tone(start_ns, duration_ns, amplitude, carrier, envelope, parameters, measured, op.origin.data)
+                TimedPulse(start_ns, duration_ns, amplitude, carrier, envelope, parameters, measured, op.origin.data)
             )
 
     def _carrier(self, op: pulse.PlayOp) -> Carrier | None:
@@ -213,24 +217,28 @@ class Timeline:
             return None
         frequency_hz = self._frequencies_hz.get(id(op.frequency))
         if frequency_hz is None:
-            frequency_hz = self._frequencies_hz[id(op.frequency)] = self._number(op.frequency.data) - self._part.lo_hz
+            frequency_hz = self._frequencies_hz[id(op.frequency)] = (
+                self._number(op.frequency.data) - self._selection.lo_hz
+            )
         phase_turns = self._number(op.phase.data)
         return Carrier(frequency_hz, phase_turns + self._shift_turns if self._shift_turns else phase_turns)
 
     def _acquire(self, op: pulse.AcquireOp, start_ns: Number, items: list[Item]) -> None:
-        part, name = self._part, op.window.data.result
-        if name in part.acquisitions:
+        selection, name = self._selection, op.window.data.result
+        if name in selection.acquisitions:
             assert isinstance(op.prev_op, pulse.PlayOp)
             carrier = self._carrier(op.prev_op)
-            flight_ns = part.role.route.channel.time_of_flight_ns if part.role else 0
-            items.append(Window(start_ns, part.acquisitions[name], self._turn, carrier, op.origin.data, flight_ns))
-        if name in part.hears:
-            sender = part.senders[name]
-            ahead_ns = sender.latency_ns - (part.role.route.channel.latency_ns if part.role else 0)
+            flight_ns = selection.sequencer.route.channel.time_of_flight_ns if selection.sequencer else 0
+            items.append(
+                TimedWindow(start_ns, selection.acquisitions[name], self._turn, carrier, op.origin.data, flight_ns)
+            )
+        if name in selection.hears:
+            sender = selection.senders[name]
+            ahead_ns = sender.latency_ns - (selection.sequencer.route.channel.latency_ns if selection.sequencer else 0)
             end_ns = start_ns + self._number(op.duration.data) - ahead_ns
-            sending = Sending(name, end_ns, op.origin.data, self._latest_on_address.get(sender.address), sender.is_read)
-            self._latest[name] = self._latest_on_address[sender.address] = sending
-            self.sendings.append(sending)
+            sent = SentState(name, end_ns, op.origin.data, self._latest_on_address.get(sender.address), sender.is_read)
+            self._latest[name] = self._latest_on_address[sender.address] = sent
+            self.sent_states.append(sent)
 
     def _case(self, op: pulse.ChooseOp) -> Region:
         return op.cases[int(fixed(self._number(op.index.data), "it chooses between sequences"))]
@@ -243,7 +251,7 @@ class Timeline:
             return
         copies = self._copies.get(op, 1)
         done: Number = 0
-        if self._guard is None and not self._part.has_feedback(op.body) and not below(times, 2 * copies + 1):
+        if self._guard is None and not self._selection.has_feedback(op.body) and not below(times, 2 * copies + 1):
             turns = times - 1 if copies == 1 else (fixed(times, "a short 'repeat' body is swept") - 1) // copies
             if not self._loop(op, start_ns, turns, copies, items):
                 self._shift_turns += self._net_shift(op.body) * (times - turns * copies)
@@ -254,7 +262,7 @@ class Timeline:
 
     def _loop(self, op: pulse.RepeatOp, start_ns: Number, turns: Number, copies: int, items: list[Item]) -> bool:
         """Return False if the body plays nothing here."""
-        counter = Counter(op, int(highest(turns)))
+        counter = LoopCounter(op, int(highest(turns)))
         before, each = self._shift_turns, self._net_shift(op.body) * copies
         self._shift_turns = before + Affine(0, {counter: 1}) * (each if isinstance(each, Affine) else each % 1)
         body: list[Item] = []
@@ -267,20 +275,22 @@ class Timeline:
     def _write_out(self, op: pulse.RepeatOp, start_ns: Number, first: Number, times: int, items: list[Item]) -> None:
         length_ns, before, outer = self._number(op.body_duration.data), len(items), self._turn
         for turn in range(times):
-            if self._part.acquisitions:  # A `repeat` that gives a result has a constant number of turns.
+            if self._selection.acquisitions:  # A `repeat` that gives a result has a constant number of turns.
                 self._turn = outer * op.times.data.constant + first + turn
             self._add(op.body, start_ns + length_ns * turn, items)
             if turn == 0:  # Every turn adds as many items, and windows and branches are never baked together.
-                lone = sum(isinstance(each, Window) or _plays_in_an_arm(each) for each in items[before:]) * times
+                lone = sum(isinstance(each, TimedWindow) or _plays_in_an_arm(each) for each in items[before:]) * times
                 total = before + (len(items) - before) * times
-                if total > MOST_ITEMS or (lone and self._part.role and lone > self._part.role.jack.kind.instructions):
+                if total > MOST_ITEMS or (
+                    lone and self._selection.sequencer and lone > self._selection.sequencer.module.instructions
+                ):
                     raise TooManyItems(total, op.origin.data)
         self._turn = outer
 
     def _branch(self, op: pulse.IfOp, start_ns: Number, items: list[Item]) -> None:
         with located(op.origin.data):
             certain = self._certain_arm(op)
-        if certain is not None or self._part.role is None:
+        if certain is not None or self._selection.sequencer is None:
             for region in op.regions if certain is None else (certain,):
                 self._add(region, start_ns, items)
             return
@@ -306,7 +316,7 @@ class Timeline:
 
     def _certain_arm(self, op: pulse.IfOp) -> Region | None:
         """Return the arm that is taken whatever the states, given the arms around it."""
-        if self._part.role is None:
+        if self._selection.sequencer is None:
             return None
         condition = self._settled(op.condition.data)
         for region, other in ((op.then, steps.Not(condition)), (op.otherwise, condition)):
@@ -328,7 +338,7 @@ class Timeline:
         conditions = self._conditions
         self._conditions += within
         net: Number = 0
-        for op in self._part.ops(region):
+        for op in self._selection.ops(region):
             if isinstance(op, pulse.ShiftPhaseOp):
                 net += self._number(op.by.data)
             elif isinstance(op, pulse.RepeatOp):

@@ -40,7 +40,7 @@ class FixedEnvelope(NamedTuple):
         return 1 if peak <= 1 else Fraction(math.ceil(peak * 2**20), 2**20)
 
 
-class Part(NamedTuple):
+class Segment(NamedTuple):
     start_ns: int
     envelope: FixedEnvelope
     factor: complex
@@ -50,7 +50,7 @@ class Part(NamedTuple):
 class Wave:
     """A wave holds envelopes one after another, with zeros between them."""
 
-    parts: tuple[Part, ...]
+    segments: tuple[Segment, ...]
 
     def __hash__(self) -> int:
         return self._hash
@@ -58,15 +58,15 @@ class Wave:
     @cached_property
     def _hash(self) -> int:
         """The hash is kept, as it is asked for at each play, and a wave may list thousands of samples."""
-        return hash(self.parts)
+        return hash(self.segments)
 
     @property
     def length_ns(self) -> int:
-        return self.parts[-1].start_ns + self.parts[-1].envelope.length_ns
+        return self.segments[-1].start_ns + self.segments[-1].envelope.length_ns
 
     def computed(self) -> NDArray[np.complex128]:
         samples = np.zeros(max(self.length_ns, MIN_DURATION_NS), np.complex128)
-        for start_ns, envelope, factor in self.parts:
+        for start_ns, envelope, factor in self.segments:
             samples[start_ns : start_ns + envelope.length_ns] = envelope.computed() * factor
         return samples
 

@@ -58,7 +58,7 @@ class LoadedBench:
 
 
 @dataclass(frozen=True)
-class Request:
+class ScanRequest:
     """With the stored text of its files, this is enough to load the same scan again."""
 
     experiment: str
@@ -136,7 +136,7 @@ def load_scan(
     scan = _sweep(experiment, loaded, settings)
     shot = _shot(experiment, path.parent, loaded, files, read_circuit)
     scan = _with_shot(scan, experiment, loaded, shot, lambda name, at: files.plugin(name, path.parent, at))
-    request = Request(str(path), str(loaded.path), settings)
+    request = ScanRequest(str(path), str(loaded.path), settings)
     return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=json.dumps(vars(request)))
 
 
@@ -149,7 +149,7 @@ def reload_scan(
     plugins_from: Path | None = None,
 ) -> Scan:
     """Load the scan whose `request` and `inputs` these are."""
-    stored = Request(**json.loads(request))
+    stored = ScanRequest(**json.loads(request))
     return load_scan(
         stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs, plugins_from)
     )
@@ -157,7 +157,7 @@ def reload_scan(
 
 @reading_stored_inputs()
 def reload_bench(request: str, inputs: Mapping[str, str]) -> LoadedBench:
-    return load_bench(Request(**json.loads(request)).bench, Files(inputs))
+    return load_bench(ScanRequest(**json.loads(request)).bench, Files(inputs))
 
 
 def _check_calibrated_entries(experiment: Experiment, calibration_text: str) -> None:

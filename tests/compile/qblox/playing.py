@@ -45,17 +45,21 @@ def used(prepared, what):
 
 def _executed(prepared, channel, reading):
     batch = prepared.plan.batches[0]
-    trace, lab = trace_of(prepared.scan, batch, reading)
-    trace["time_ns"] -= lab.start_ns + batch.timing.lead_ns
-    trace["wave_start_ns"] -= lab.start_ns + batch.timing.lead_ns
-    return trace, lab, [number for number, source in enumerate(lab.sources) if source.channel == channel]
+    trace, cosimulator = trace_of(prepared.scan, batch, reading)
+    trace["time_ns"] -= cosimulator.start_ns + batch.timing.lead_ns
+    trace["wave_start_ns"] -= cosimulator.start_ns + batch.timing.lead_ns
+    return (
+        trace,
+        cosimulator,
+        [number for number, source in enumerate(cosimulator.sources) if source.channel == channel],
+    )
 
 
 def samples(prepared, channel, reading=0):
     """A channel's output through the first batch, from the beginning of its first shot."""
-    trace, lab, (source, *_) = _executed(prepared, channel, reading)
+    trace, cosimulator, (source, *_) = _executed(prepared, channel, reading)
     batch = prepared.plan.batches[0]
-    return render(trace, lab.waves, source, 0, batch.duration_ns - batch.timing.lead_ns)
+    return render(trace, cosimulator.waves, source, 0, batch.duration_ns - batch.timing.lead_ns)
 
 
 def pulses(prepared, channel, reading=0):

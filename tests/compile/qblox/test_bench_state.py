@@ -30,16 +30,16 @@ def linked(*channels):
 def levels(prepared, port):
     """When the level at a connector changes, counted from the first shot, and to what. First comes how it is found."""
     batch = prepared.plan.batches[0]
-    lab, recorder = Cosimulator(simulators_of(prepared.scan, batch), prepared.scan.links), Recorder()
-    lab.run([recorder])
+    cosimulator, recorder = Cosimulator(simulators_of(prepared.scan, batch), prepared.scan.links), Recorder()
+    cosimulator.run([recorder])
     trace = np.concatenate(recorder.parts)
-    sources = [n for n, source in enumerate(lab.sources) if source.output == f"cluster.{port}"]
-    now = {n: lab.sources[n].found_level for n in sources}
+    sources = [n for n, source in enumerate(cosimulator.sources) if source.output == f"cluster.{port}"]
+    now = {n: cosimulator.sources[n].found_level for n in sources}
     changes = [(None, sum(now.values()))]
     for row in trace[np.isin(trace["source"], sources) & (trace["kind"] == OUTPUT)]:
         now[row["source"]] = row["level"].real
         if sum(now.values()) != changes[-1][1]:
-            changes.append((int(row["time_ns"]) - lab.start_ns - batch.timing.lead_ns, sum(now.values())))
+            changes.append((int(row["time_ns"]) - cosimulator.start_ns - batch.timing.lead_ns, sum(now.values())))
     return changes
 
 

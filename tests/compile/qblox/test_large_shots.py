@@ -3,14 +3,14 @@
 import pytest
 
 from qhil import InputError
-from qhil.compile.qblox.timeline import Timeline
+from qhil.compile.qblox.timeline import SequencerTimeline
 from tests.support import plan_of
 
 
 @pytest.mark.parametrize("times", [20_000, 100_000])
 def test_too_many_rounds_of_feedback_are_refused_after_the_first(tmp_path, monkeypatch, times):
-    branch, calls = Timeline._branch, []
-    monkeypatch.setattr(Timeline, "_branch", lambda *given: calls.append(branch(*given)))
+    branch, calls = SequencerTimeline._branch, []
+    monkeypatch.setattr(SequencerTimeline, "_branch", lambda *given: calls.append(branch(*given)))
     body = "measure: {use: q0.measurement, as: m}, wait: 1 us, if: {condition: m, then: [pulse: q0.x180]}, wait: 1 us"
     with pytest.raises(InputError, match=r"yaml:1: one shot needs .* instructions"):
         plan_of(tmp_path, f"sequence: [repeat: {{times: {times}, do: [{body}]}}]")

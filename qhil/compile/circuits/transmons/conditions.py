@@ -18,7 +18,7 @@ from qhil.compile.circuits.classical import calculate
 from qhil.compile.circuits.ir import location_of
 from qhil.compile.circuits.partial_evaluation import Branch, Loop
 from qhil.compile.circuits.transmons.gates import EXCITED, Native, Played
-from qhil.compile.qblox.conditions import Truth, truth_of
+from qhil.compile.qblox.conditions import TruthTable, truth_of
 from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, Condition, comparisons
 
@@ -29,7 +29,7 @@ _MOST_ENTANGLED = 4
 
 def testable(played: Sequence[Played]) -> list[Played]:
     guarded = list(_guarded(played, True))
-    tests: dict[int, set[Truth]] = defaultdict(set)
+    tests: dict[int, set[TruthTable]] = defaultdict(set)
     for guard, gate in guarded:
         if (truth := _truth(guard)) is not None and len(truth.results) > 1 and not _is_parity(truth):
             for qubit in gate.qubits:
@@ -51,7 +51,7 @@ def _guarded(played: Sequence[Played], guard: Bit) -> Iterator[tuple[Bit, Native
             yield from _guarded(item.otherwise, both(guard, negated(item.condition)))
 
 
-def _flat(played: Sequence[Played], guard: Bit, lone: set[Truth]) -> list[Played]:
+def _flat(played: Sequence[Played], guard: Bit, lone: set[TruthTable]) -> list[Played]:
     """Put each run of gates under its whole condition. `lone` are the patterns that are alone on their qubits."""
     made: list[Played] = []
     for is_gate, run in groupby(played, lambda item: isinstance(item, Native)):
@@ -73,7 +73,7 @@ def _flat(played: Sequence[Played], guard: Bit, lone: set[Truth]) -> list[Played
     return made
 
 
-def _stays(branch: Branch, lone: set[Truth]) -> bool:
+def _stays(branch: Branch, lone: set[TruthTable]) -> bool:
     """A measurement cannot be undone, and a plain `if` that can be tested plays its arms side by side."""
     guarded = list(_guarded([branch], True))
     if any(gate.gate == "Measure" for _, gate in guarded):
@@ -82,7 +82,7 @@ def _stays(branch: Branch, lone: set[Truth]) -> bool:
     return is_plain and all(_sum(guard, lone) == [(guard, 1)] for guard, _ in guarded[:1])
 
 
-def _under(guard: Bit, gates: Sequence[Native], lone: set[Truth]) -> list[Played]:
+def _under(guard: Bit, gates: Sequence[Native], lone: set[TruthTable]) -> list[Played]:
     made: list[Played] = []
     terms = _sum(guard, lone)
     for part in _narrow_parts(gates) if terms[1:] else [gates]:
@@ -110,7 +110,7 @@ def _inverse(gate: Native) -> Native:
     return replace(gate, amount=calculate(operator.neg, gate.amount)) if gate.gate in ("RX", "RY", "RZ") else gate
 
 
-def _sum(guard: Bit, lone: set[Truth]) -> list[tuple[Bit, int]]:
+def _sum(guard: Bit, lone: set[TruthTable]) -> list[tuple[Bit, int]]:
     """Return tests whose weights add up to 1 where the guard holds, and to 0 elsewhere."""
     if (truth := _truth(guard)) is None:
         return [(guard, 1)]
@@ -122,7 +122,7 @@ def _sum(guard: Bit, lone: set[Truth]) -> list[tuple[Bit, int]]:
     return min((_polynomial(truth, state) for state in (1, 0)), key=lambda terms: sum(abs(n) for _, n in terms))
 
 
-def _polynomial(truth: Truth, state: int) -> list[tuple[Bit, int]]:
+def _polynomial(truth: TruthTable, state: int) -> list[tuple[Bit, int]]:
     """Expand the truth by inclusion and exclusion, over tests of whether some results are all in `state`."""
     weights: dict[tuple[int, ...], int] = {}
     for chosen in product((0, 1), repeat=len(truth.results)):
@@ -138,18 +138,18 @@ def _polynomial(truth: Truth, state: int) -> list[tuple[Bit, int]]:
     return terms
 
 
-def _truth(guard: Bit) -> Truth | None:
+def _truth(guard: Bit) -> TruthTable | None:
     if isinstance(guard, bool) or len({each.result for each in comparisons(guard)}) > _MOST_STATES:
         return None
     return truth_of(guard)
 
 
-def _is_parity(truth: Truth) -> bool:
+def _is_parity(truth: TruthTable) -> bool:
     return 2 * len(truth.rows) == 2 ** len(truth.results) and len({sum(row) % 2 for row in truth.rows}) == 1
 
 
-def _pattern(truth: Truth) -> Truth | None:
+def _pattern(truth: TruthTable) -> TruthTable | None:
     """For a test for or against one row, return that row and its opposite, which take the same states inverted."""
     others = frozenset(product((0, 1), repeat=len(truth.results))) - truth.rows
     row, *more = min(truth.rows, others, key=len)
-    return None if more else Truth(truth.results, frozenset((row, tuple(1 - state for state in row))))
+    return None if more else TruthTable(truth.results, frozenset((row, tuple(1 - state for state in row))))
