@@ -53,11 +53,10 @@ class Comparison:
         self._first_point = Points(timeline.indices(np.zeros(1, np.int64)), np.zeros(1, np.int64))
         self._main_sources = [self._main_source(channel) for channel in catalogue.channels]
         self._records = {key: n for n, key in enumerate(dict.fromkeys(map(_record_key, swept.values())))}
-        sampled = [catalogue.scan.channels[s.channel] for s in catalogue.steps if isinstance(s, steps.Sample)]
-        self._converters = {channel.name: str(channel.input).rpartition(".")[0] for channel in sampled}
+        inputs = {source.channel: source for source in sources if source.channel and source.input}
+        self._converters = {name: source.converter for name, source in inputs.items() if source.converter}
         self._state = self._initial_state(waves)
         self._compare_levels_beneath()
-        inputs = {source.channel: source for source in sources if source.channel and source.input}
         self._readings = Readings(timeline, {name: Source(name) for name in catalogue.channel_numbers} | inputs)
         self._wants_samples = np.array([*(_wants_samples(step) for step in catalogue.steps), False])
         self._before_start: list[Events] = []
@@ -262,7 +261,7 @@ def _with_its_bias(source: Source, catalogue: NumberedScan) -> Source:
 
 def _as_wired(source: Source, channel: Channel | None) -> Source:
     """Take from a two-way pin, such as a TTLInOut, the direction that its channel does not use."""
-    if channel is None or source.output != source.input:
+    if channel is None or not source.is_bidirectional:
         return source
     drives, reads = source.output == str(channel.output), source.input == str(channel.input)
     return source if drives == reads else replace(source, input=None) if drives else replace(source, output=None)
