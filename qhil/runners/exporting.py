@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import chain
@@ -62,12 +62,14 @@ def _ir_files(plan: Plan, recorded: Recording) -> dict[str, str]:
         for program in batch.programs.values():
             box = whole if program.plays_every_batch else batch.box
             boxes.setdefault(box, "" if box == whole else f".batch{batch.index}")
-            for sequencer in program.sequencers if isinstance(program, ClusterProgram) else ():
+            if not isinstance(program, ClusterProgram):
+                continue
+            for sequencer in program.sequencers:
                 sequences.setdefault(sequencer.sequence["program"], f".{_stem(program, batch, sequencer)}")
     kernel: dict[str, str] = {}
     for stage in chain(*recorded["kernel"].values()):
         kernel[stage.name] = kernel.get(stage.name, "") + stage.text
-    pipelines = {
+    pipelines: dict[str, Mapping[str, Sequence[tuple[str, str]]]] = {
         "circuit": {"": recorded["circuit"].get((), [])},
         "pulse": {suffix: recorded["pulse"][box] for box, suffix in boxes.items()},
         "q1": {suffix: recorded["q1"][text] for text, suffix in sequences.items()},

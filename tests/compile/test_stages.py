@@ -12,6 +12,7 @@ from tests.support import EXPERIMENTS, plan_of, write
 
 PULSE = ["pulse-built", "pulse-drop-empty-pulses", "pulse-merge-touching-pulses"]
 Q1 = ["q1-structured", "q1-allocated", "q1-graph", "q1-flat", "q1-isa2", "q1-padded"]
+KERNEL = ["kernel-lowered", "kernel-placed", "kernel-ordered", "kernel-reads-delayed", "kernel-final"]
 TRANSMON_CIRCUIT = "../../tests/compile/filecheck/circuits/from_qasm"
 STEPPED = """
     sweep: {f: {values: [5.1 GHz, 5.2 GHz]}}
@@ -33,7 +34,11 @@ def lines_of(text):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
+        ("mixed_rabi", PULSE + Q1 + KERNEL),
         (TRANSMON_CIRCUIT, ["circuit-quantum", *PULSE, *Q1]),
+        ("ms_parity", ["circuit-quantum", "circuit-ion", "circuit-rtio", *PULSE, *KERNEL]),
+        ("ion_feedback", PULSE + KERNEL),
+        ("ion_pulse_train", PULSE + KERNEL),
     ],
 )
 def test_each_stage_is_written_in_order_and_parses_back(qhil, name, expected):

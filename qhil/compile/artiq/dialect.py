@@ -12,26 +12,24 @@ in `cards/`. Each op gives its own statements and its own cost.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr
-from xdsl.ir import Attribute, Block, Region
-from xdsl.irdl import IRDLOperation, irdl_op_definition, opt_prop_def, prop_def, region_def, traits_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
+from xdsl.ir import Attribute, Region
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, region_def, traits_def
 from xdsl.traits import NoTerminator
 
 from qhil.compile.artiq.sweep_region import Space
-from qhil.compile.fast_ops import QuickOp, block_of, detach_all, ops_of
-from qhil.compile.pulse.dialect import ConditionAttr, OriginAttr, ValueAttr
+from qhil.compile.fast_ops import block_of, detach_all, ops_of
+from qhil.compile.pulse.attributes import ConditionAttr, OriginAttr, ValueAttr
+from qhil.compile.pulse.notation import Sweep
+from qhil.compile.pulse.syntax import ReadableOp
 from qhil.model.quantities.values import Box, Value
 from qhil.support.errors import Location
 from qhil.targets.artiq import rules
 from qhil.targets.artiq.costs import CpuCosts
-
-_NOWHERE = OriginAttr(Location("<kernel>"))
 
 CALL_STATEMENTS = 2
 """These are `at_mu` and the call itself."""
@@ -80,51 +78,7 @@ class Placement(NamedTuple):
     ops: Sequence[KernelOp]
 
 
-class _Written(IRDLOperation, QuickOp):
-    """Written as `kernel.ttl(at = 100, level = 1, ...)`, with whole numbers bare, and then its regions."""
-
-    def print(self, printer: Printer) -> None:
-        def one(name: str) -> None:
-            content = self.properties[name]
-            printer.print_string(f"{name} = ")
-            if isinstance(content, ValueAttr) and content.data.is_constant and content.data.is_whole:
-                printer.print_string(str(content.data.constant))
-            elif isinstance(content, IntAttr):
-                printer.print_string(str(content.data))
-            elif isinstance(content, ArrayAttr):
-                printer.print_string(str(list(integers(content))))
-            else:
-                printer.print_attribute(content)
-
-        with printer.in_parens():
-            printer.print_list([name for name, content in self.properties.items() if content != _NOWHERE], one)
-        for region in self.regions:
-            printer.print_string(" ")
-            printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        definitions = cls.get_irdl_definition().properties
-
-        def one() -> tuple[str, Attribute]:
-            name = parser.parse_identifier()
-            parser.parse_punctuation("=")
-            if (number := parser.parse_optional_integer()) is not None:
-                is_count = name in definitions and definitions[name].constr.verifies(IntAttr(number))
-                return name, attribute(number if is_count else Value(number))
-            numbers = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-            return name, parser.parse_attribute() if numbers is None else attribute(tuple(numbers))
-
-        properties = dict(parser.parse_comma_separated_list(parser.Delimiter.PAREN, one))
-        if "origin" in definitions:
-            properties.setdefault("origin", _NOWHERE)
-        regions = []
-        while (region := parser.parse_optional_region()) is not None:
-            regions.append(region if region.blocks else Region(Block()))
-        return cls.create(properties=properties, regions=regions)
-
-
-class KernelOp(_Written):
+class KernelOp(ReadableOp):
     EVENTS: ClassVar[int] = 0
     IS_RECORDABLE: ClassVar[bool] = False
     """DMA can play the op only if this is true. An op that reads, or that changes its driver's state, cannot be."""
@@ -360,7 +314,7 @@ class BurstOp(CallOp):
 
 
 @irdl_op_definition
-class VariantOp(_Written):
+class VariantOp(ReadableOp):
     """The calls for a block of sweep points, at all of which they have one order."""
 
     name = "kernel.variant"
@@ -375,6 +329,14 @@ class VariantOp(_Written):
         starts, stops = tuple(part.start for part in box), tuple(part.stop for part in box)
         properties = {"starts": attribute(starts), "stops": attribute(stops)}
         return VariantOp.create(properties=properties, regions=[Region(block_of(ops))])
+
+    @classmethod
+    def sweep_in(cls, properties: Mapping[str, Attribute]) -> Sweep | None:
+        """A kernel's axes go by their numbers."""
+        starts, stops = properties.get("starts"), properties.get("stops")
+        if not isinstance(starts, ArrayAttr) or not isinstance(stops, ArrayAttr):
+            return None
+        return {str(axis): len(part) for axis, part in enumerate(map(range, integers(starts), integers(stops)))}
 
     @property
     def box(self) -> Box:

@@ -34,6 +34,7 @@ from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import Space
 from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.pulse import dialect as pulse
+from qhil.compile.pulse.attributes import ConditionAttr, ValueAttr
 from qhil.model import steps
 from qhil.model.limits import MAX_KERNEL_CALLS
 from qhil.model.quantities.values import ZERO, Value
@@ -194,7 +195,7 @@ class Lowering:
             self._values[value] = value.within(self._space.box)
         return self._values[value]
 
-    def _time(self, time: pulse.ValueAttr) -> Value:
+    def _time(self, time: ValueAttr) -> Value:
         value = self._value(time.data)
         return value if type(value.constant) is int else value.rounded()
 
@@ -429,9 +430,7 @@ class Lowering:
             block.held[line] = joined._replace(closing=closing, opening=before.opening)
         if then.ops or otherwise.ops:
             arms = list(then.ops), list(otherwise.ops)
-            block.add(
-                kernel.make(kernel.IfOp, *arms, at=known + 1, origin=origin, condition=pulse.ConditionAttr(condition))
-            )
+            block.add(kernel.make(kernel.IfOp, *arms, at=known + 1, origin=origin, condition=ConditionAttr(condition)))
 
     def _tune_before(self, arms: list[_Block], opens: Value, closes: Value, block: _Block) -> None:
         """Set the tones that do not depend on which arm is taken; while the gate is open, if there is time."""

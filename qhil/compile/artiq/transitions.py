@@ -15,7 +15,7 @@ from qhil.compile.artiq.card import (
 from qhil.compile.artiq.ramps import Ramp, ramp, ramp_into_sweep
 from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import Space
-from qhil.compile.pulse.dialect import ValueAttr
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import ZERO, Value
 from qhil.targets.artiq import rules
 from qhil.targets.artiq.costs import CpuCosts

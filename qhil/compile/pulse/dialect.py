@@ -35,7 +35,7 @@ _UNITS = {
     **dict.fromkeys(("phase", "by", "rotation"), TURNS),
     "frequency": HERTZ,
 }
-_IMPLIED = {
+_IMPLIED: dict[str, Attribute] = {
     **dict.fromkeys(("phase", "rotation"), ValueAttr(ZERO)),
     "envelope": EnvelopeAttr(Envelope()),
     "origin": NOWHERE,

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.ir import Attribute, Block, Data, Operation, Region
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -20,7 +20,7 @@ from qhil.support.errors import Location, suggest
 NOWHERE = OriginAttr(Location("<IR>"))
 """An op gets this origin where its text gives none."""
 
-_NOTATIONS = {
+_NOTATIONS: dict[type[Data[Any]], tuple[Callable[[Writer, Any], str], Callable[[Reader], Any]]] = {
     AxesAttr: (Writer.axes, Reader.axes),
     ConditionAttr: (Writer.condition, Reader.condition),
     EnvelopeAttr: (Writer.envelope, Reader.envelope),
@@ -129,6 +129,7 @@ def _parse_content(parser: Parser, kind: type[Attribute] | None, unit: Unit, rea
     if kind is ArrayAttr:
         numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
         return ArrayAttr([IntAttr(int(number)) for number in numbers])
-    if kind in _NOTATIONS:
-        return kind(_NOTATIONS[kind][1](reader))
+    for known, (_, read) in _NOTATIONS.items():
+        if kind is known:
+            return known(read(reader))
     return parser.parse_attribute()

@@ -9,7 +9,7 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.card import CompiledCard, CountingChannel, DigitalChannel, Gate
 from qhil.compile.artiq.dialect import Call, Reading
-from qhil.compile.pulse.dialect import ValueAttr
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import Value
 from qhil.support.errors import Location
 from qhil.targets.artiq import rules

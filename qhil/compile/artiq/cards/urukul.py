@@ -26,7 +26,7 @@ from qhil.compile.artiq.card import (
 from qhil.compile.artiq.cards.ttl import TtlOp
 from qhil.compile.artiq.dialect import Call, Placement, Work
 from qhil.compile.artiq.sweep_region import Space, off_grid
-from qhil.compile.pulse.dialect import ValueAttr
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.units import FREQUENCY, format_quantity
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.wiring import CoreDevice

@@ -9,7 +9,7 @@ from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.card import CompiledCard, DacChannel, DacTiming, Startup
 from qhil.compile.artiq.dialect import Call, Placement
 from qhil.compile.artiq.sweep_region import Space
-from qhil.compile.pulse.dialect import ValueAttr
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import Value
 from qhil.support.errors import Location
 from qhil.targets.artiq.cards.zotino import LOAD_MU, SETTLE_MU, ZotinoDac

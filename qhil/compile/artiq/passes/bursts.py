@@ -10,7 +10,7 @@ from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import LOOP_STATEMENTS, KernelOp, Variant
 from qhil.compile.artiq.passes.ordering import last_time
 from qhil.compile.artiq.sweep_region import Space
-from qhil.compile.pulse.dialect import ValueAttr
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import ZERO, Value, pointwise
 from qhil.targets.artiq import rules
 from qhil.targets.artiq.costs import CpuCosts

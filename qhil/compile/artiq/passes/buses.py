@@ -15,7 +15,7 @@ from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.passes import ordering
 from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, describe, needs_gap
 from qhil.compile.artiq.sweep_region import Space, off_grid, rough_order
-from qhil.compile.pulse.dialect import ValueAttr
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import Value
 from qhil.targets.artiq import rules
 

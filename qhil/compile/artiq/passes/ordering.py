@@ -7,7 +7,7 @@ from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.refusals import Unroll, crossing
 from qhil.compile.artiq.sweep_region import Space, rough_order
-from qhil.compile.pulse.dialect import ValueAttr
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import IntAttr
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp, ReadOp
-from qhil.compile.pulse.dialect import ValueAttr
+from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import Value
 from qhil.model.steps import comparisons
 

@@ -19,13 +19,13 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from qhil.compile.fast_ops import QuickOp, operands_of
+from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import (
     IMMEDIATES,
     Immediate,
     LabelAttr,
     ProvenanceAttr,
     RegisterType,
-    refusal,
     register_of,
 )
 from qhil.targets.qblox.q1_isa import FLAG_JUMPS

@@ -4,7 +4,7 @@
 
 kernel.variant(starts = [0], stops = [5]) {
   kernel.ttl(at = 250, device = "ttl_0", label = "t0", level = 1)
-  kernel.ttl(at = #pulse.value<"[\"0\",[5],[\"100\"],null]">, device = "ttl_1", label = "t1", level = 1)
+  kernel.ttl(at = 100 * index(0), device = "ttl_1", label = "t1", level = 1)
 }
 
 // CHECK: the points of a variant differ in their order

@@ -6,7 +6,7 @@ kernel.variant(starts = [0], stops = [1]) {
   kernel.ttl(at = 100, device = "ttl_1", label = "t1", level = 1)
   kernel.ttl(at = 0, device = "ttl_0", label = "t0", level = 1)
   kernel.ttl(at = 100, device = "ttl_0", label = "t0", level = 0)
-  kernel.if(at = 150, condition = #pulse.condition<"[\">=\",\"0\",\"7\"]">) {
+  kernel.if(at = 150, condition = "0" >= 7) {
     kernel.ttl(at = 200, device = "ttl_2", label = "t2", level = 1)
     kernel.ttl(at = 400, device = "ttl_2", label = "t2", level = 0)
   } {
