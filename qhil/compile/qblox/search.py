@@ -85,7 +85,8 @@ def too_many_instructions(
     usage = Usage(f"{sequencer.title} instructions", words, sequencer.module.instructions)
     remedy = (
         f"Shorten the sequence on '{sequencer.route.channel.name}', or use 'repeat' for what recurs. "
-        f"A 'repeat' is written out if it takes part in feedback, or if its pulses come under {MIN_DURATION_NS} ns apart."
+        f"A 'repeat' is written out if it takes part in feedback, or if its pulses come under "
+        f"{MIN_DURATION_NS} ns apart."
     )
     return TooLargeError(usage, remedy, origin or sequencer.route.channel.location, tuple(axes))
 
