@@ -12,7 +12,7 @@ from qhil.checker.rows import FLAT, UNKNOWN, AskedRows
 from qhil.model import steps
 from qhil.model.quantities.values import Indices, Value
 from qhil.model.shapes.listed import ListedShape
-from qhil.model.shapes.shape import Samples
+from qhil.model.shapes.protocol import Samples
 
 Point = Sequence[int]
 

@@ -22,7 +22,7 @@ from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.shot_checks import steps_played
 from qhil.model.scan import Scan
-from qhil.model.shapes.shape import Bounds
+from qhil.model.shapes.protocol import Bounds
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location
 

@@ -27,7 +27,7 @@ from qhil.checker.walk import Outcomes, Points, walk_shot
 from qhil.model import steps
 from qhil.model.bench_state import Held
 from qhil.model.quantities.values import ZERO, Value, round_half_up
-from qhil.model.shapes.shape import Samples
+from qhil.model.shapes.protocol import Samples
 from qhil.targets.outputs import unused_outputs
 
 _ONE_UPDATE_GAP_NS = 64

@@ -14,8 +14,8 @@ from functools import cached_property
 import numpy as np
 
 from qhil.model.quantities.values import Box, Exact, Value, pointwise
-from qhil.model.shapes.built_in.square import SHAPE as SQUARE
-from qhil.model.shapes.shape import Bounds, Shape
+from qhil.model.shapes.builtin.square import SHAPE as SQUARE
+from qhil.model.shapes.protocol import Bounds, Shape
 from qhil.support.errors import Location
 
 

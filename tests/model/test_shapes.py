@@ -6,8 +6,8 @@ import math
 import numpy as np
 import pytest
 
-from qhil.model.shapes.registry import BUILT_IN, SHAPE_KEYS
-from qhil.model.shapes.shape import Bounds
+from qhil.model.shapes.lookup import BUILT_IN, SHAPE_KEYS
+from qhil.model.shapes.protocol import Bounds
 from qhil.runners.sheets import sheet_of
 from tests.support import checked
 

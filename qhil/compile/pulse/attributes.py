@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from qhil.compile.fast_ops import set_data
 from qhil.model.quantities.values import Value
 from qhil.model.shapes.listed import ListedShape
-from qhil.model.shapes.registry import shape_named
+from qhil.model.shapes.lookup import shape_named
 from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Envelope, Not
 from qhil.support.errors import Location
 

@@ -20,8 +20,8 @@ from qhil.compile.pulse.attributes import SweepAxis, ValueAttr, Window
 from qhil.model.quantities import units
 from qhil.model.quantities.values import Exact, Value, pointwise
 from qhil.model.shapes.listed import ListedShape
-from qhil.model.shapes.registry import SHAPE_NAMES, shape_named
-from qhil.model.shapes.shape import Shape
+from qhil.model.shapes.lookup import SHAPE_NAMES, shape_named
+from qhil.model.shapes.protocol import Shape
 from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Envelope, Not
 from qhil.support.errors import Location, suggest
 

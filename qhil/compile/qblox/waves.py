@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.plan import Usage
-from qhil.model.shapes.shape import Shape
+from qhil.model.shapes.protocol import Shape
 from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 

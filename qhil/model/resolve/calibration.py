@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode
 from ruamel.yaml.error import YAMLError
 
 from qhil.model.quantities.scope import Scope
-from qhil.model.shapes.registry import KEYS_OF_ANY_SHAPE, keys_of
+from qhil.model.shapes.lookup import KEYS_OF_ANY_SHAPE, keys_of
 from qhil.model.spec.experiment import Measure, Pulse
 from qhil.model.spec.schema import Model, Version
 from qhil.model.yaml_text import Table, Text, location_of

@@ -7,11 +7,11 @@ from typing import Any
 from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import NUMBER, PI, Dimension, format_ns
 from qhil.model.quantities.values import Value
-from qhil.model.shapes.built_in.square import SHAPE as SQUARE
+from qhil.model.shapes.builtin.square import SHAPE as SQUARE
 from qhil.model.shapes.listed import ListedShape
+from qhil.model.shapes.lookup import BUILT_IN, KEYS_OF_ANY_SHAPE, SHAPE_NAMES, keys_of
 from qhil.model.shapes.plugin import PluginShape
-from qhil.model.shapes.registry import BUILT_IN, KEYS_OF_ANY_SHAPE, SHAPE_NAMES, keys_of
-from qhil.model.shapes.shape import Shape
+from qhil.model.shapes.protocol import Shape
 from qhil.model.spec.files import Files
 from qhil.model.steps import Envelope
 from qhil.model.yaml_text import location_of

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qhil.model.shapes.shape import Bounds, Samples, Shape
+from qhil.model.shapes.protocol import Bounds, Samples, Shape
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from qhil.model.limits import MAX_SHAPE_NS
 from qhil.model.quantities.units import format_ns
-from qhil.model.shapes.shape import Samples, Shape, sample_centres
+from qhil.model.shapes.protocol import Samples, Shape, sample_centres
 from qhil.support.plugins import Plugin
 
 _NOISE = 1e-12

@@ -21,7 +21,7 @@ from pydantic import (
 
 from qhil.model.fits.lookup import builtin_names
 from qhil.model.quantities.expressions import parse
-from qhil.model.shapes.registry import SHAPE_KEYS, SHAPE_NAMES
+from qhil.model.shapes.lookup import SHAPE_KEYS, SHAPE_NAMES
 from qhil.model.spec.document import Document
 from qhil.model.spec.schema import Expression, Model, Name, Names
 from qhil.model.yaml_text import Table, Text, location_of, text_at

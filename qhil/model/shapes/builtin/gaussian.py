@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qhil.model.shapes.shape import Bounds, Samples, Shape, sample_centres
+from qhil.model.shapes.protocol import Bounds, Samples, Shape, sample_centres
 
 SIGMAS = 4
 """A pulse lasts this many standard deviations."""

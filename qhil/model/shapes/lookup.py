@@ -4,16 +4,16 @@ from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 
-from qhil.model.shapes import built_in
+from qhil.model.shapes import builtin
 from qhil.model.shapes.listed import ListedShape
 from qhil.model.shapes.plugin import PluginShape
-from qhil.model.shapes.shape import Shape
+from qhil.model.shapes.protocol import Shape
 from qhil.support.errors import Location
 from qhil.support.plugins import Plugin, is_plugin_name
 
 BUILT_IN: dict[str, Shape] = {
     shape.name: shape
-    for shape in (import_module(f"{built_in.__name__}.{each.name}").SHAPE for each in iter_modules(built_in.__path__))
+    for shape in (import_module(f"{builtin.__name__}.{each.name}").SHAPE for each in iter_modules(builtin.__path__))
 }
 SHAPE_NAMES = (*BUILT_IN, ListedShape.name)
 SHAPE_KEYS = {key.name: key for shape in BUILT_IN.values() for key in shape.keys}

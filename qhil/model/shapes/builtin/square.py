@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qhil.model.shapes.shape import Bounds, Samples, Shape
+from qhil.model.shapes.protocol import Bounds, Samples, Shape
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from qhil.model.quantities.units import NUMBER
-from qhil.model.shapes.built_in import gaussian
-from qhil.model.shapes.shape import Bounds, Key, Samples, Shape, sample_centres
+from qhil.model.shapes.builtin import gaussian
+from qhil.model.shapes.protocol import Bounds, Key, Samples, Shape, sample_centres
 
 
 @dataclass(frozen=True)
