@@ -49,9 +49,9 @@ _DATASETS = Path("dataset_db.mdb")
 @dataclass(frozen=True)
 class CoreRequest:
     bench: Path
-    """Or a `device_db.py` alone."""
+    """It may also be a `device_db.py` alone."""
     experiment: Sequence[str]
-    """The file and its arguments. Empty to serve whatever connects."""
+    """It has the file and its arguments. If it is empty, whatever connects is served."""
     instrument: str | None
     address: str | None
     artiq_version: int | None
@@ -114,7 +114,7 @@ def serve(request: CoreRequest) -> None:
 
 def _clocks(device_db: Mapping[str, Any]) -> Iterator[tuple[str, DdsClock]]:
     for name in dds_names(device_db):
-        with contextlib.suppress(InputError):  # an entry's faults matter only when it is used
+        with contextlib.suppress(InputError):  # An entry's faults matter only when it is used.
             yield name, dds_clock(device_db, name)
 
 
@@ -123,7 +123,7 @@ def _has_ambiguous_clock(device_db: Mapping[str, Any]) -> bool:
 
 
 def _hints(device_db: Mapping[str, Any], version: int) -> list[str]:
-    """What in the database may have kept this version of ARTIQ from running any kernel."""
+    """Say what in the database may have kept this version of ARTIQ from running any kernel."""
     if version == 9:
         return list(filter(None, [remedy_for_keys(device_db), remedy_for_pll_n(device_db)]))
     lacking = [(name, clock.pll_n) for name, clock in _clocks(device_db) if clock.needs_artiq_9]
@@ -131,7 +131,7 @@ def _hints(device_db: Mapping[str, Any], version: int) -> list[str]:
 
 
 def _bench_around(device_db: Path) -> Bench:
-    """A crate with nothing wired to it."""
+    """Make a bench of a crate with nothing wired to it."""
     if not device_db.is_file():
         raise InputError(f"there is no device database at {device_db}", "Name a device_db.py, or a bench.")
     instruments = {"core": {"type": "artiq", "device_db": str(device_db)}}

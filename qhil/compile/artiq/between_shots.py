@@ -53,7 +53,7 @@ def _retunes(line: ToneChannel, idle: Tone, plays: Sequence[pulse.PlayOp]) -> bo
 
 
 def _handover_mu(line: BoundChannel, changing: Sequence[BoundChannel], rig: CrateBinding) -> tuple[int, int]:
-    """Room on the card's bus for every transfer that can be due at a shot's beginning, and at its end."""
+    """Leave room on the card's bus for every transfer that can be due at a shot's beginning, and at its end."""
     card = [other for other in rig.outputs.values() if isinstance(other, ToneChannel) and other.card == line.card]
     if len({other.channel.latency_ns for other in card}) > 1:
         return HANDOVER_NS, HANDOVER_NS

@@ -41,7 +41,7 @@ class CrateBinding:
         self._users: dict[object, str] = {}
         self._traits: dict[str, DriverTrait] = {}
         self.shot_end = replace(scan.location)
-        """The origin of what `between_shots` plays as a shot ends. It is told by its identity."""
+        """This is the origin of what `between_shots` plays as a shot ends. It is told by its identity."""
         self._bench_outputs = outputs_of(scan, core)
         for channel in scan.channels.values():
             if channel.instrument == core.name:
@@ -52,7 +52,7 @@ class CrateBinding:
         self.dacs = [line for line in self.driven if isinstance(line, DacChannel)]
         delays_ns = (line.channel.latency_ns + max(line.lags_ns) for line in self.outputs.values())
         self.slowest_mu = rules.whole_cycles_mu(max(delays_ns, default=0))
-        """The longest that a change takes to reach its device."""
+        """A change takes at most this long to reach its device."""
         self.words = self._lay_out_words()
         self.words_per_shot = sum(prod(words.shape) for words in self.words.values())
 
@@ -135,7 +135,7 @@ def _scale(kind: str, line: BoundChannel) -> float:
 
 
 def _check_idle(line: BoundChannel) -> None:
-    """For each of an output's names, as all have a part in its states."""
+    """This is called for each of an output's names, as all have a part in its states."""
     channel, output, where = line.channel, line.output, line.channel.location
     if channel.idle == "keep" and not (isinstance(line, DacChannel) and line.read_back()):
         raise line.lacks("has no offset to read back for `idle: keep`", "Choose `enabled` or `disabled`.", where)

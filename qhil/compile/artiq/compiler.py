@@ -31,7 +31,7 @@ BATCH_WORDS = 1 << 16
 """A batch's results wait in the kernel until it ends, so that no shot waits for the host."""
 MOST_WORDS_PER_SHOT = 1 << 20
 MOST_TABLE_ENTRIES = 10_000_000
-"""At 8 bytes each, about half of what a Kasli has for a kernel."""
+"""At 8 bytes each, these take about half of what a Kasli has for a kernel."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Draft:
 
     @property
     def approach_mu(self) -> int:
-        """How long before a shot all else must be over: for the CPU, for the shot's first event, and at the devices."""
+        """All else must end this long before a shot: for the CPU, for the shot's first event, and at the devices."""
         return rules.whole_cycles_mu(max(self.pace.headroom_ns, -self.first_mu, self.slowest_mu))
 
     @property
@@ -108,7 +108,7 @@ class KernelCompiler:
             raise error.with_rooms(*rooms) from None
 
     def _new_draft(self, shot: pulse.ShotOp) -> _Draft:
-        """Without DMA if the CPU keeps up; else with bursts that are recorded once; else with any."""
+        """Use no DMA if the CPU keeps up; else use bursts that are recorded once; else use any."""
         rig, survey = self._rig, summarise_shot(shot, self._rig, self._space)
         scheduled = schedule(shot, rig, survey)
         postpone_last_counts([(each.variant, each.length) for each in scheduled])

@@ -146,7 +146,7 @@ class EdgeOp(DeviceOp):
 
 
 class GateOp(EdgeOp):
-    """Opens or closes an input's gate."""
+    """It opens or closes an input's gate."""
 
     MOST_UNREAD: ClassVar[int] = 0
     """This many gates may be unread when another opens. It is 0 where the FIFO does not say where a gate ends."""
@@ -160,7 +160,7 @@ class GateOp(EdgeOp):
 
 
 class BusOp(DeviceOp):
-    """Holds the bus of `card` for `span`. Until it is placed, `at` is the time of its effect.
+    """It holds the bus of `card` for `span`. Until it is placed, `at` is the time of its effect.
 
     A bus is whatever a card's channels must take turns on: an SPI bus, or just one RTIO channel.
     """
@@ -196,7 +196,7 @@ class FixedOp(BusOp):
 
 
 class LevelOp(FixedOp):
-    """Gives DAC `index` a code. If it is `kept`, the code adds to the one that the kernel read at its start.
+    """It gives DAC `index` a code. If it is `kept`, the code adds to the one that the kernel read at its start.
 
     It `closes` if it ends a pulse, or `follows` the one that it ends by beginning the next.
     """
@@ -237,7 +237,7 @@ class MovableOp(BusOp):
 
 
 class ReadOp(DeviceOp):
-    """Blocks the CPU until `at`. A `guarded` read is skipped unless a `kernel.store` has marked its first word."""
+    """It blocks the CPU until `at`. A `guarded` read is skipped unless a `kernel.store` has marked its first word."""
 
     EVENTS: ClassVar[int] = 0
     NEEDS_SLACK: ClassVar[bool] = False
@@ -256,14 +256,14 @@ class ReadOp(DeviceOp):
 
 
 class PostponableReadOp(ReadOp):
-    """Fetches one count. If it is `postponed`, that is the count of the shot before."""
+    """It fetches one count. If it is `postponed`, that is the count of the shot before."""
 
     postponed = opt_prop_def(IntAttr)
 
 
 @irdl_op_definition
 class StoreOp(CallOp):
-    """Sets a word to 0: the count of a gate of no length, or the mark of a gate in an arm that was taken."""
+    """It sets a word to 0: the count of a gate of no length, or the mark of a gate in an arm that was taken."""
 
     name = "kernel.store"
 
@@ -301,7 +301,7 @@ class LoopOp(KernelOp):
 
 @irdl_op_definition
 class BurstOp(CallOp):
-    """Plays back DMA recording `index`. The times inside count from `at`."""
+    """It plays back DMA recording `index`. The times inside count from `at`."""
 
     name = "kernel.burst"
 
@@ -315,7 +315,7 @@ class BurstOp(CallOp):
 
 @irdl_op_definition
 class VariantOp(ReadableOp):
-    """The calls for a block of sweep points, at all of which they have one order."""
+    """It has the calls for a block of sweep points, at all of which they have one order."""
 
     name = "kernel.variant"
 

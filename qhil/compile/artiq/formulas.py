@@ -20,7 +20,7 @@ _NARROW = 2**31 - 1
 
 _WHOLE, _FRACTION, _ENTRY = "", "fraction", "entry"
 _Terms = dict[tuple[str, str], int]
-"""For a part of the sum and an index (empty for the constant term), its coefficient. None is 0."""
+"""It maps a part of the sum and an index (empty for the constant term) to a coefficient, which is never 0."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Expression:
 
 
 class Tables:
-    """The kernel's lists. They are attributes, as ARTIQ would rebuild a global list each time that it is read."""
+    """The kernel's lists are attributes, as ARTIQ would rebuild a global list each time that it is read."""
 
     def __init__(self) -> None:
         self._lists: dict[str, tuple[Sequence[int], bool]] = {}
@@ -50,7 +50,7 @@ class Tables:
         return Expression(f"self.{name}", is_wide)
 
     def offset_of(self, numbers: tuple[int, ...]) -> int:
-        """Where these stand in `self.listed`."""
+        """Return where these stand in `self.listed`."""
         if numbers not in self._offsets:
             self._offsets[numbers] = len(self._listed)
             self._listed += numbers
@@ -83,7 +83,7 @@ class Tables:
 
 
 def formula(value: Value, box: Box, tables: Tables) -> Expression:
-    """The value, which is over the indices of `box`, rounded to a whole number."""
+    """Write a value, which is over the indices of `box`, rounded to a whole number."""
     terms = _terms(value, box, tables)
     reach = max((part.stop for part in box), default=1)
     is_wide = sum(abs(n) * (reach if index else 1) for (part, index), n in terms.items() if part == _WHOLE) >= _NARROW
@@ -95,7 +95,7 @@ def formula(value: Value, box: Box, tables: Tables) -> Expression:
 
 
 def column(name: str, values: Sequence[tuple[Value, Box]], tables: Tables) -> Expression:
-    """The one of these values that `row` picks."""
+    """Write an expression for the one of these values that `row` picks."""
     rows = [_terms(value, box, tables) for value, box in values]
     texts, is_wide = {}, False
     for number, (part, index) in enumerate(sorted({term for row in rows for term in row})):
@@ -141,7 +141,7 @@ def _terms(value: Value, box: Box, tables: Tables) -> _Terms:
             lines[f"i{axis}"] = slope
     terms |= {(_WHOLE, index): _wrapped(floor(number)) for index, number in lines.items()}
     if any(slope.denominator > 1 for slope in value.slopes):
-        # Rounded up, so that an exact tie still goes up.
+        # Fractions are rounded up, so that an exact tie still goes up.
         terms |= {(_FRACTION, index): ceil(number % 1 * 2**_FRACTION_BITS) for index, number in lines.items()}
     return {term: number for term, number in terms.items() if number}
 

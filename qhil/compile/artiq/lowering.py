@@ -47,7 +47,7 @@ _ROOMY_GAP_MU = 50_000
 
 @dataclass(frozen=True)
 class _Opening:
-    """The first tone that a block needs of a DDS, and when."""
+    """This is the first tone that a block needs of a DDS, and when."""
 
     tone: Tone
     start: Value
@@ -55,21 +55,21 @@ class _Opening:
 
 
 class _Held(NamedTuple):
-    """What is known of a line, on every path to some step."""
+    """This is what is known of a channel, on every path to some step."""
 
     end: Value | None = None
-    """When its last pulse or gate ended."""
+    """Its last pulse or gate ended then."""
     closing: kernel.KernelOp | None = None
-    """The op that ended it, while a pulse that touches it could still take that back."""
+    """This op ended its last pulse, and a pulse that touches that one could still take it back."""
     free: Value | None = None
-    """When it may be retuned."""
+    """It may be retuned from then on."""
     tone: Tone | None = None
     cleared: bool = False
     shift_turns: Value = ZERO
-    """The shifts so far, less those that the kernel adds up as it runs."""
+    """These are the shifts so far, less those that the kernel adds up as it runs."""
     opening: _Opening | None = None
     is_ragged: bool = False
-    """Whether its last pulse ended earlier on some paths."""
+    """It is true if the last pulse ended earlier on some paths."""
 
     def moved(self, by: Value) -> _Held:
         return self._replace(end=self.end and self.end + by, free=self.free and self.free + by)
@@ -79,11 +79,11 @@ class _Held(NamedTuple):
 class _Block:
     held: dict[BoundChannel, _Held] = field(default_factory=dict)
     ops: dict[kernel.KernelOp, None] = field(default_factory=dict)
-    """In order; a dict, so that one can be taken back quickly."""
+    """The ops are in order. They are kept in a dict, so that one can be taken back quickly."""
     shot_start: Value = ZERO
-    """In this block's own time; for the body of a loop, in that of its first turn."""
+    """It is given in this block's own time, which for the body of a loop is that of its first turn."""
     arm_start: Value | None = None
-    """Of the innermost `if` around it."""
+    """The innermost `if` around the block starts then."""
 
     def of(self, line: BoundChannel) -> _Held:
         return self.held.get(line) or _Held()

@@ -21,7 +21,7 @@ _STEP_STATEMENTS, _CALL_STATEMENTS = 8, 6
 
 @dataclass(frozen=True)
 class Ramp:
-    """To `goal`, in at most `steps` of `step_codes`. Each step ends a `step_mu`, and the call itself has `call_mu`."""
+    """It reaches `goal` in at most `steps` of `step_codes`. Each ends a `step_mu`, and the call takes `call_mu`."""
 
     line: DacChannel
     goal: Level
@@ -30,7 +30,7 @@ class Ramp:
     step_mu: int
     call_mu: int
     within: tuple[int, int] | None = None
-    """In place of `goal`, the nearest code from the first of these to the second."""
+    """If this is given, the goal is the nearest code from the first of these to the second."""
 
     @property
     def longest_mu(self) -> int:
@@ -48,7 +48,7 @@ class Ramp:
 
 
 def ramp(line: DacChannel, origin: Level | None, goal: Level, costs: CpuCosts) -> Ramp:
-    """From any point of `origin`, or from anywhere, to any point of `goal`."""
+    """Plan a ramp from any point of `origin`, or from anywhere, to any point of `goal`."""
     slew_per_s = line.output.slew_per_s
     assert slew_per_s is not None
     codes_per_ns = slew_per_s / line.output.connector.amplitude_step / 10**9
@@ -61,7 +61,7 @@ def ramp(line: DacChannel, origin: Level | None, goal: Level, costs: CpuCosts) -
 
 
 def ramp_into_sweep(line: DacChannel, costs: CpuCosts) -> Ramp:
-    """From anywhere to the nearest level that the sweep spans. A kernel that goes on with a run thus moves nothing."""
+    """Plan a ramp to the nearest level that the sweep spans. A kernel that goes on with a run thus moves nothing."""
     code = line.code(line.level)
     within = round_half_up(code.minimum), min(round_half_up(code.maximum), line.device.top_code)
     return replace(ramp(line, None, line.level, costs), within=within)

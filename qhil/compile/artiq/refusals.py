@@ -31,7 +31,7 @@ def crossing(loop: kernel.LoopOp, *spans: Span) -> Unroll:
 
 
 class Room(NamedTuple):
-    """A wait before the step at `location`, that pulse made longer, or a wait at the sequence's end."""
+    """Room is made by a wait before the step at `location`, by a longer pulse, or by a wait at the sequence's end."""
 
     way: Literal["wait", "longer", "end"]
     location: Location

@@ -13,14 +13,14 @@ _MOST_TRIALS = 5
 
 
 def tried(error: GapError, scan: Scan, grid_ns: int, compile_scan: Callable[[Scan], object]) -> GapError:
-    """The refusal, with a time on the grid that is enough, at the first of its places where one is."""
+    """Return the refusal, with a time on the grid that is enough, at the first of its places where one is."""
 
     def refusal(room: Room) -> GapError | None:
         try:
             compile_scan(replace(scan, steps=_with_room(scan, room)))
         except GapError as again:
             return again
-        except InputError:  # Another fault, which has a remedy of its own.
+        except InputError:  # This is another fault, which has a remedy of its own.
             pass
         return None
 

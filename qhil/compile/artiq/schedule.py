@@ -65,7 +65,7 @@ def schedule(shot: pulse.ShotOp, rig: CrateBinding, survey: ShotSummary) -> list
 
 
 def _least_orders(ops: list[kernel.KernelOp], box: Box) -> int:
-    """How many orders the ops come in, at enough points of the box to tell whether that is too many."""
+    """Count the orders that the ops come in, at enough points of the box to tell whether there are too many."""
     points = box_points(box)
     if points * len(ops) <= MAX_KERNEL_CALLS:
         return 1
@@ -86,7 +86,7 @@ def _limit_calls(calls: int, rig: CrateBinding) -> None:
 
 
 def _arrange(ops: list[kernel.KernelOp], length: Value, rig: CrateBinding, space: Space) -> Scheduled:
-    if any(line.lags_ns[1] for line in rig.outputs.values()):  # a shutter's edges could swap places
+    if any(line.lags_ns[1] for line in rig.outputs.values()):  # A shutter's edges could swap places.
         refuse_short_pulses(ops, space, {})
     ops = _recorded("placed", place_transfers(_recorded("lowered", ops, space), space, rig.core.lanes), space)
     ops = _recorded("ordered", in_time_order(ops, space), space)
@@ -113,7 +113,7 @@ def _is_swept(line: BoundChannel) -> bool:
 
 
 def _set_up(rig: CrateBinding, survey: ShotSummary, space: Space) -> list[kernel.KernelOp]:
-    """What comes ahead of every shot: triggers, and swept attenuations, and swept offsets that need no ramp."""
+    """Make what comes ahead of every shot: triggers, swept attenuations, and swept offsets that need no ramp."""
     ops: list[kernel.KernelOp] = []
     for trigger, ttl in rig.triggers:
         rise = Value(-trigger.before_ns)
@@ -126,12 +126,12 @@ def _set_up(rig: CrateBinding, survey: ShotSummary, space: Space) -> list[kernel
         if line in survey.rests or line.is_slewed:
             continue
         if isinstance(line, ToneChannel) and channel.attenuation_db:
-            # Ahead of the first retunes, as DMA cannot play it and so it must not part them from a burst.
+            # It goes ahead of the first retunes, as DMA cannot play it and so it must not part them from a burst.
             retunes_mu = sum(each.head_start_mu for each in rig.outputs.values() if isinstance(each, ToneChannel))
             at = Value(-survey.most_latency_ns - retunes_mu * survey.tunes_ahead)
             ops.append(line.attenuate(channel.attenuation_db.within(space.box), at))
         elif isinstance(line, DacChannel):
-            # Early enough for a pulse at the shot's beginning on each of the card's channels.
+            # This is early enough for a pulse at the shot's beginning on each of the card's channels.
             sharing = [other.channel.latency_ns for other in rig.outputs.values() if other.card == line.card]
             timing = line.timing
             at = Value(-max(sharing) - len(sharing) * timing.write_mu - timing.settle_mu - timing.load_mu)

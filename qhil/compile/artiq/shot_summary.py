@@ -20,7 +20,7 @@ from qhil.model.steps import comparisons
 from qhil.support.errors import InputError, Location
 
 MOST_NESTED = 12
-"""Repeats and ifs inside each other. Each is scheduled twice, so the work doubles with every level."""
+"""Repeats and ifs may nest this deep. Each is scheduled twice, so the work doubles with every level."""
 _SHORT_SHOT_OPS = 16
 _SHORT_REPEAT_TURNS = 1000
 

@@ -43,7 +43,7 @@ class Late:
 @dataclass(frozen=True)
 class Pace:
     headroom_ns: int
-    """How long before a shot begins the CPU must enter it."""
+    """The CPU must enter a shot this long before it begins."""
     setup_ns: int
     worst_after_read: Late | None
     lanes_run_dry: bool
@@ -55,7 +55,7 @@ class Pace:
 
 @dataclass(frozen=True)
 class Shot:
-    """One variant, its length, the CPU time that it takes to enter it, and the statements to reach each op."""
+    """Entering the variant takes the CPU `entry_ns`, and reaching each of its ops takes `op_statements`."""
 
     variant: kernel.VariantOp
     length: Value
@@ -96,7 +96,7 @@ def too_late(late: Late) -> GapError:
 
 
 def _tight_points(shot: Shot) -> list[Point]:
-    """The corners of the variant, and wherever a gap that is not linear is least."""
+    """Return the corners of the variant, and wherever a gap that is not linear is least."""
     shape = box_shape(shot.variant.box)
     if not shape:
         return [()]
@@ -118,12 +118,12 @@ def _tight_points(shot: Shot) -> list[Point]:
 @dataclass
 class _Clock:
     queued: deque[tuple[int, bool]]
-    """The times of the latest events, and whether they are this shot's."""
+    """It has the times of the latest events, and whether they are this shot's."""
     spent: int = 0
     inherited: int = _NEVER
     blocked: int = _NEVER
     read: kernel.ReadOp | None = None
-    """The read that `blocked` goes back to."""
+    """`blocked` goes back to this read."""
 
     def spend(self, cpu_ns: int) -> None:
         self.spent += cpu_ns
@@ -159,7 +159,7 @@ class _Walk:
         self._ops(kernel.ops_in(shot.variant.body), 0, by_dma=False)
 
     def left_in_lanes(self, length: int) -> list[int]:
-        """The times of the last events, over as many shots as it takes to fill a lane, from the end of the last."""
+        """Return the times of the last events, from the last shot's end, over as many shots as fill a lane."""
         times = [time - length for time, _ in self.clock.queued] or [_NEVER]
         while len(times) < rules.LANE_DEPTH:
             times = [time - max(length, self.clock.spent) for time in times[: len(self.clock.queued) or 1]] + times
@@ -191,7 +191,7 @@ class _Walk:
                 self._submit(op, time, by_dma)
 
     def _loop(self, op: kernel.LoopOp, base: int, by_dma: bool) -> None:
-        """Walks enough of the first and last turns to fill a lane, and skips those between."""
+        """Walk enough of the first and last turns to fill a lane, and skip those between."""
         body, times, period = kernel.ops_in(op.body), self._at(op.times.data), self._at(op.period.data)
         base += self._at(op.base.data)
         turn_ns = 0 if by_dma else LOOP_STATEMENTS * self._costs.statement + self._op_ns

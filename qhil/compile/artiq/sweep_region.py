@@ -17,7 +17,7 @@ class Split(Exception):
 
 
 class Space:
-    """Answers questions for all its points at once, or raises `Split`. Values are over its own indices."""
+    """A region answers a question for all its points at once, or raises `Split`. Values are over its own indices."""
 
     def __init__(self, box: Box, describe_point: Callable[[Sequence[int]], str], is_part: bool = False) -> None:
         self.box = box
@@ -57,7 +57,7 @@ class Space:
         raise self._cut(axis, range(1, len(self.box[axis]))) if others else self._cut_runs(axis, value.grid().flat)
 
     def describe(self, point: Sequence[int]) -> str:
-        """Words for one of its points, to end a cause. The empty point stands for all of them."""
+        """Name one of its points, to end a cause. The empty point stands for all of them."""
         if not point and not self._is_part:
             return ""
         corner = point or (0,) * len(self.box)
@@ -80,5 +80,5 @@ def off_grid(time: Value) -> tuple[int, ...] | None:
 
 
 def rough_order(value: Value) -> tuple[object, ...]:
-    """Sorts values rightly if they keep one order at every point, which the caller must then confirm."""
+    """This key sorts values rightly if they keep one order at every point, which the caller must then confirm."""
     return value.constant, sum(value.slopes)

@@ -23,7 +23,7 @@ from qhil.targets.artiq.costs import CpuCosts
 
 @dataclass
 class StateChange:
-    """Calls one after another, each with time for its bus and for the CPU, so that any number of them keep up.
+    """Its calls follow each other, each with time for its bus and for the CPU, so that any number of them keep up.
 
     Its ramps come before its ops if `ramps_first`, and otherwise after them, so that idle beams stay on meanwhile.
     """
@@ -81,7 +81,7 @@ class StateChange:
 
 
 def standing(rig: CrateBinding, space: Space) -> StateChange:
-    """From any state. What must be off goes off first."""
+    """Make the outputs stand, from any state. What must be off goes off first."""
     calls = StateChange(rig.costs, space)
     for line in rig.driven:
         if isinstance(line, SwitchedChannel) and (not line.stands_on or _attenuates_less(line) is None):
@@ -99,7 +99,7 @@ def standing(rig: CrateBinding, space: Space) -> StateChange:
 
 
 def beginning_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> StateChange:
-    """Turns off what does not rest between shots, and sets what is the same in every shot."""
+    """Turn off what does not rest between shots, and set what is the same in every shot."""
     calls = StateChange(rig.costs, space, ramps_first=True)
     for line in _changed_for_a_batch(rig, survey):
         if isinstance(line, DacChannel) and (line.level.value.is_constant or line.is_slewed):
@@ -116,7 +116,7 @@ def beginning_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> Sta
 
 
 def changing_point(rig: CrateBinding, space: Space) -> StateChange:
-    """The ramps ahead of each shot, from the point before, which may be any."""
+    """Plan the ramps ahead of each shot, from the point before, which may be any."""
     calls = StateChange(rig.costs, space, ramps_first=True)
     for line in rig.outputs.values():
         if isinstance(line, DacChannel) and line.is_slewed and not line.output.is_stepped:
@@ -136,7 +136,7 @@ def ending_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> StateC
 
 
 def going_idle(rig: CrateBinding, space: Space) -> StateChange:
-    """From standing, which differs only where a bias is held just for the run, or is stepped."""
+    """Go idle from standing, which differs only where a bias is held just for the run, or is stepped."""
     calls = StateChange(rig.costs, space)
     for line in rig.dacs:
         calls.move(line, _standing_level(line), Level.of(line.output.idle))
@@ -148,7 +148,7 @@ def _standing_level(line: DacChannel) -> Level:
 
 
 def _attenuates_less(line: BoundChannel) -> bool | None:
-    """Whether a batch has at most the standing attenuation, or at least; None if it may have either."""
+    """Say whether a batch has at most the standing attenuation, or at least. Return None if it may have either."""
     in_batch, standing = line.channel.attenuation_db, line.standing_attenuation_db
     if in_batch is None or standing is None:
         return True if in_batch is None else None

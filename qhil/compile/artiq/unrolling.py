@@ -29,7 +29,7 @@ class Unrolling:
     partial_restarts: int = 0
 
     def after(self, unroll: Unroll, short_repeats: frozenset[Location]) -> Unrolling:
-        """What to try next."""
+        """Return what to try next."""
         known = self.spans.get(unroll.origin, ())
         spans = tuple(dict.fromkeys([*known, *unroll.spans]))
         if len(known) < len(spans) <= _MOST_SPANS and self.partial_restarts < _MOST_PARTIAL_RESTARTS:
@@ -38,7 +38,7 @@ class Unrolling:
         return replace(self, whole=self.whole | others | {unroll.origin})
 
     def within(self, part: Box, box: Box) -> Unrolling:
-        """For a part of the box that it was found in."""
+        """Return the same for a part of the box that it was found in."""
         inner = tuple(range(own.start - of.start, own.stop - of.start) for own, of in zip(part, box, strict=True))
         spans = {
             origin: tuple((first.within(inner), last.within(inner)) for first, last in each)
@@ -49,7 +49,7 @@ class Unrolling:
     def pieces(
         self, origin: Location, start: Value, period: Value, times: Value, space: Space
     ) -> Iterator[tuple[range, bool]]:
-        """The repeat's turns in runs, each with whether it can stay a loop."""
+        """Give the repeat's turns in runs, each with whether it can stay a loop."""
         count, done = space.constant(times), 0
 
         def turn_at(time: Value, further: int) -> int:

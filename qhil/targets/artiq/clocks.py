@@ -30,7 +30,7 @@ class DdsClock:
 
     @property
     def pll_n(self) -> int:
-        """The database's, or else that of ARTIQ 9, unless only ARTIQ 8 accepts this database."""
+        """It is the database's, or else that of ARTIQ 9, unless only ARTIQ 8 accepts this database."""
         if (given := self.arguments.get("pll_n")) is not None:
             return int(given)
         of_8, of_9 = self._defaults
@@ -42,13 +42,13 @@ class DdsClock:
 
     @property
     def is_ambiguous(self) -> bool:
-        """Whether both releases accept the database, and run the chip at different clocks."""
+        """It is true if both releases accept the database, and run the chip at different clocks."""
         of_8, of_9 = self._defaults
         return self._is_open and of_8 != of_9 and self._accepts(of_8) and self._accepts(of_9)
 
     @property
     def needs_artiq_9(self) -> bool:
-        """Whether the database leaves `pll_n` to the driver, and ARTIQ 8's would not do."""
+        """It is true if the database leaves `pll_n` to the driver, and ARTIQ 8's would not do."""
         return self._is_open and not self._accepts(self._defaults[0]) and self._accepts(self._defaults[1])
 
     def pll_n_for(self, clock_hz: float) -> int:

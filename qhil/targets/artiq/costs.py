@@ -10,23 +10,23 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class CpuCosts:
-    """All in nanoseconds. A driver call costs `event` for each RTIO event that it submits, unless listed here."""
+    """All are in nanoseconds. A driver call costs `event` for each RTIO event that it submits, unless listed here."""
 
     event: int = 480
     dds_set: int = 11_000
-    """An AD9910's or AD9912's `set_mu`, for each 8 of its events."""
+    """An AD9910's or AD9912's `set_mu` costs this for each 8 of its events."""
     input: int = 1_000
-    """One read of an input FIFO, after its data has arrived."""
+    """One read of an input FIFO costs this, after its data has arrived."""
     statement: int = 40
-    """One simple statement, test or loop turn of the kernel's own code."""
+    """One simple statement, test or loop turn of the kernel's own code costs this."""
     async_rpc: int = 100_000
     async_rpc_word: int = 100
     rpc: int = 3_500_000
     dma_record: int = 11_000
-    """For each event recorded."""
+    """Each event that is recorded costs this."""
     dma_playback: int = 4_500
     dma_event: int = 64
-    """For each event played back."""
+    """Each event that is played back costs this."""
 
 
 CPU_COSTS = {

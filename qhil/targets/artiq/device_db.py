@@ -44,7 +44,7 @@ def _with_stand_ins(core: CoreDevice) -> dict[str, Any]:
 
 
 def read_device_db(path: Path, named_at: Location | None = None) -> dict[str, Any]:
-    """The database as JSON data. A `.py` file is executed, in a child process with a time limit."""
+    """Return the database as JSON data. A `.py` file is executed, in a child process with a time limit."""
     if not path.is_file():
         raise InputError(f"there is no device database at {path}", "Give the path of a .py or .json file.", named_at)
     devices = _read_json(path) if path.suffix.lower() == ".json" else _execute(path)
@@ -97,7 +97,7 @@ def _execute(path: Path) -> Any:
 
 
 def _run(command: list[str], folder: Path) -> int | None:
-    """Its exit status, or None if time ran out. A thread waits, as subprocess's own timeout polls up to 50 ms late."""
+    """Return the exit status, or None if time ran out. A thread waits, as subprocess's timeout is up to 50 ms late."""
     nowhere = subprocess.DEVNULL
     child = subprocess.Popen(command, cwd=folder, stdin=nowhere, stdout=nowhere, stderr=nowhere)
     with ThreadPoolExecutor(1) as waiter:

@@ -9,7 +9,7 @@ from typing import Any
 
 
 def as_json(data: Any) -> Any:
-    """Plain data. What JSON cannot hold becomes its `repr`, which matters only if a channel uses that device."""
+    """Return plain data. What JSON cannot hold becomes its `repr`, which matters only if a channel uses it."""
     if isinstance(data, dict):
         return {str(key): as_json(entry) for key, entry in data.items()}
     if isinstance(data, list | tuple):
@@ -20,7 +20,7 @@ def as_json(data: Any) -> Any:
 
 
 def describe(error: BaseException, path: Path) -> dict[str, Any]:
-    """The error, at the innermost line of the lab's own files."""
+    """Describe the error, at the innermost line of the lab's own files."""
     if isinstance(error, SyntaxError) and error.filename:
         return {"error": f"SyntaxError: {error.msg}", "file": error.filename, "line": error.lineno or 0}
     file, line = str(path), 0

@@ -29,7 +29,7 @@ class Draft:
 
 
 def draft_bench(device_db: Path, named_as: str) -> Draft:
-    """A bench that loads as it is. `named_as` is the path by which that bench will find the database."""
+    """Draft a bench that loads as it is. `named_as` is the path by which that bench will find the database."""
     devices, where = read_device_db(device_db), Location(str(device_db))
     cpu_costs(CoreDevice(_INSTRUMENT, where, device_db), devices)
     channels, left_out = _channels(devices, where)
@@ -78,13 +78,13 @@ def _channels(devices: Mapping[str, Any], where: Location) -> tuple[list[str], l
         for port, device in zip(ports, found, strict=True):
             wiring = f"{'input' if device.has_input else 'output'}: {_scalar(f'{_INSTRUMENT}.{port}')}"
             channels.append(f"  {_scalar(_new_name(port, names))}: {{{wiring}}}  # {_describe(entry, device, port)}")
-    for name in used:  # grows with each part found
+    for name in used:  # The list grows with each part found.
         used.extend(part for part in _parts_of(devices, name) if part not in used)
     return channels, skipped + _others(devices, {*used, *refused})
 
 
 def _others(devices: Mapping[str, Any], known: set[str]) -> list[str]:
-    """A line for each class of device."""
+    """Return a line for each class of device that is not `known`."""
     groups: dict[str, list[str]] = {}
     for name, entry in devices.items():
         if isinstance(entry, dict) and name not in known and entry.get("class") not in _CORE_SERVICES:
@@ -95,24 +95,24 @@ def _others(devices: Mapping[str, Any], known: set[str]) -> list[str]:
 
 
 def _aliases(devices: Mapping[str, Any]) -> dict[str, str]:
-    """Each device's last alias, which says best what the lab uses it for."""
+    """Return each device's last alias, which says best what the lab uses it for."""
     aliases = {}
     for name, entry in devices.items():
         try:
             if isinstance(entry, str):
                 aliases[resolve_alias(devices, name)] = name
         except InputError:
-            continue  # an alias that leads nowhere matters only to whoever uses it
+            continue  # An alias that leads nowhere matters only to whoever uses it.
     return aliases
 
 
 def _parts_of(devices: Mapping[str, Any], name: str) -> Iterator[str]:
-    """The devices that this one is built from, such as a DDS's switch."""
+    """Give the devices that this one is built from, such as a DDS's switch."""
     arguments = devices[name].get("arguments") if isinstance(devices[name], dict) else None
     for key, value in arguments.items() if isinstance(arguments, dict) else ():
         for part in value if isinstance(value, list) else [value]:
             if key.endswith(("_device", "_devices")) and isinstance(part, str):
-                with suppress(InputError):  # the device that needs it is left out, with this reason
+                with suppress(InputError):  # The device that needs it is left out, with this reason.
                     yield resolve_alias(devices, part)
 
 
@@ -132,7 +132,7 @@ def _describe(entry: Mapping[str, Any], device: Device, port: str) -> str:
 
 
 def _unknown_drivers(devices: Mapping[str, Any]) -> Iterator[str]:
-    """A hint for each class from outside ARTIQ."""
+    """Give a hint for each class from outside ARTIQ."""
     local = [entry for entry in devices.values() if isinstance(entry, dict) and entry.get("type") == "local"]
     foreign = sorted({str(e.get("class")) for e in local if not str(e.get("module")).startswith("artiq.")})
     if foreign:

@@ -8,7 +8,7 @@ from qhil.support.errors import InputError, Location, suggest
 
 
 def resolve_alias(devices: Mapping[str, Any], name: str, location: Location | None = None) -> str:
-    """The name of the entry that `name` leads to, through any aliases."""
+    """Return the name of the entry that `name` leads to, through any aliases."""
     chain = [name]
     while isinstance(target := devices.get(chain[-1]), str):
         if target in chain:

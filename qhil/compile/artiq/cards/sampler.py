@@ -40,7 +40,7 @@ class ReadSamplesOp(kernel.ReadOp):
 
 @irdl_op_definition
 class ConvertOp(kernel.FixedOp):
-    """Starts a conversion, and shifts out enough of it for the `inputs`, whose results go to `words`."""
+    """It starts a conversion, and shifts out enough of it for the `inputs`, whose results go to `words`."""
 
     name = "kernel.convert"
     STARTS_EARLY: ClassVar[bool] = False

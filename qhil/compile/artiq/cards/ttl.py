@@ -49,7 +49,7 @@ class TtlGateOp(kernel.GateOp):
 
 @irdl_op_definition
 class ReadEdgesOp(kernel.ReadOp):
-    """Counts a TTLInOut's edges, of which there are at most `most`, and stores the first `stamps` from `stamp_word`."""
+    """It counts a TTLInOut's edges, at most `most` of them, and stores the first `stamps` from `stamp_word`."""
 
     name = "kernel.read_edges"
     NEEDS_SLACK: ClassVar[bool] = True

@@ -73,7 +73,7 @@ class _Transfer(kernel.MovableOp):
 
 @irdl_op_definition
 class RetuneOp(_Transfer):
-    """Gives an AD9910 new words. `phase` is relative to a carrier that began at `carrier`, even inside a loop.
+    """It gives an AD9910 new words. `phase` is relative to a carrier that began at `carrier`, even inside a loop.
 
     With `clear` it restarts the phase accumulator, which the kernel follows from then on.
     """
@@ -104,7 +104,7 @@ class RetuneOp(_Transfer):
 
 @irdl_op_definition
 class SetFrequencyOp(_Transfer):
-    """Gives a new tuning word to an AD9912, or to an AD9910 whose phase does not matter, which takes an `asf` too."""
+    """It gives a tuning word to an AD9912, or to an AD9910 whose phase does not matter, which takes an `asf` too."""
 
     name = "kernel.set_frequency"
     IS_RECORDABLE: ClassVar[bool] = True
@@ -124,7 +124,7 @@ class SetFrequencyOp(_Transfer):
 
 @irdl_op_definition
 class ShiftOp(kernel.DeviceOp):
-    """Adds to the phase of an AD9910's later retunes in this shot."""
+    """It adds to the phase of an AD9910's later retunes in this shot."""
 
     name = "kernel.shift"
     EVENTS: ClassVar[int] = 0
@@ -162,7 +162,7 @@ class AttenuateOp(_Transfer):
 
 @irdl_op_definition
 class SwitchOp(kernel.FixedOp):
-    """Sets and clears RF switch bits in the CPLD. They change as its `span` ends."""
+    """It sets and clears RF switch bits in the CPLD. They change as its `span` ends."""
 
     name = "kernel.switch"
     NEEDS_GRID: ClassVar[bool] = True

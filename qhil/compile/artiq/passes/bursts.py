@@ -16,26 +16,26 @@ from qhil.targets.artiq import rules
 from qhil.targets.artiq.costs import CpuCosts
 
 MOST_BURSTS = 32
-"""In one shot. Each has a handle, which is a variable of the kernel."""
+"""A shot has at most this many. Each has a handle, which is a variable of the kernel."""
 
 
 @dataclass(frozen=True)
 class Recording:
-    """What one handle plays. If that changes over the sweep, it is recorded anew before every shot."""
+    """This is what one handle plays. If that changes over the sweep, it is recorded anew before every shot."""
 
     variants: Sequence[Variant]
     is_swept: bool
 
 
 def marked(variant: kernel.VariantOp, space: Space, costs: CpuCosts, swept: bool, retunes: bool) -> kernel.VariantOp:
-    """A copy with bursts. They may change over the sweep only if `swept`, and follow a phase only if `retunes`."""
+    """Copy a variant, with bursts. They may change over the sweep only if `swept`, and follow a phase if `retunes`."""
     copy = variant.clone()
     _Bursts(space, costs, swept).mark(copy, retunes)
     return copy
 
 
 def recordings_of(variants: Sequence[kernel.VariantOp]) -> list[Recording]:
-    """Gives each burst the index of its recording. Equal bursts share one; swept ones share across variants."""
+    """Give each burst the index of its recording. Equal bursts share one; swept ones share across variants."""
     constant: list[list[kernel.BurstOp]] = []
     swept: list[dict[kernel.VariantOp, kernel.BurstOp]] = []
     for variant in variants:
@@ -60,7 +60,7 @@ def recordings_of(variants: Sequence[kernel.VariantOp]) -> list[Recording]:
 
 
 def recording_ns(recordings: Sequence[Recording], costs: CpuCosts) -> int:
-    """The CPU time that recording takes before each shot. Storing one, or fetching a handle, counts as an RPC."""
+    """Return the CPU time of recording before each shot. Storing one, or fetching a handle, counts as an RPC."""
     total_ns = 0
     for recording in recordings:
         if recording.is_swept:
@@ -94,7 +94,7 @@ class _Bursts:
 
     def _burst(self, ops: list[KernelOp], index: int) -> kernel.BurstOp:
         at = ops[0].at.data
-        if _followed(ops):  # `set_mu` rounds to the coarse grid, which the recording must share with the timeline
+        if _followed(ops):  # `set_mu` rounds to the coarse grid, which a recording must share with the timeline.
             at = pointwise(lambda mu: mu - mu % rules.COARSE_MU, at)
         for op in ops:
             op.at = ValueAttr(op.at.data - at)
@@ -122,7 +122,7 @@ class _Bursts:
                 done = last
 
     def _widened(self, ops: list[KernelOp], start: int, stop: int) -> tuple[int, int]:
-        """The least span around this one that holds all or none of each DDS's retunes and shifts."""
+        """Return the least span around this one that holds all or none of each DDS's retunes and shifts."""
         while inside := _followed(ops[start:stop]):
             holders = [index for index, op in enumerate(ops) if _followed([op]) & inside]
             if holders[0] >= start and holders[-1] < stop:
@@ -131,7 +131,7 @@ class _Bursts:
         return start, stop
 
     def _dense(self, ops: list[KernelOp], retunes: bool) -> Iterator[tuple[int, int]]:
-        """Each run during which the CPU is behind, if the lanes cannot hold all of it."""
+        """Find each run during which the CPU is behind, if the lanes cannot hold all of it."""
         start = events = behind_ns = 0
         for index, op in enumerate(ops):
             fits = _is_recordable(op) and (self._swept or not _axes(op, op.at.data))
@@ -162,7 +162,7 @@ class _Bursts:
 
 
 def _load(op: KernelOp, costs: CpuCosts) -> tuple[int, int]:
-    """The most events and CPU time that an op can take."""
+    """Return the most events and CPU time that an op can take."""
     finding_ns = rules.TABLE_STATEMENTS * costs.statement
     if not isinstance(op, kernel.LoopOp):
         work = op.work(costs)
@@ -177,7 +177,7 @@ def _is_recordable(op: KernelOp) -> bool:
 
 
 def _followed(ops: list[KernelOp]) -> set[str]:
-    """The DDSs whose phase these ops follow."""
+    """Return the DDSs whose phase these ops follow."""
     return {
         inner.device.data
         for op in ops
@@ -187,7 +187,7 @@ def _followed(ops: list[KernelOp]) -> set[str]:
 
 
 def _axes(op: KernelOp, frame: Value) -> set[int]:
-    """The axes that an op depends on, when its time is counted from `frame`."""
+    """Return the axes that an op depends on, when its time is counted from `frame`."""
     axes: set[int] = set()
     for inner in op.walk():
         for name, content in inner.properties.items():

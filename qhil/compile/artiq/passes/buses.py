@@ -20,7 +20,7 @@ from qhil.model.quantities.values import Value
 from qhil.targets.artiq import rules
 
 _AMPLE_MU = 12_000
-"""Room for all four channels of a card, and for its switches."""
+"""This leaves room for all four channels of a card, and for its switches."""
 _RETUNE_LANES = 2
 """A retune's last events wait in these while the edges that it overlaps are submitted."""
 _MOST_TURNS_RETRIED = 10_000
@@ -144,7 +144,7 @@ class _Buses:
                 other = second if first.loop else first
                 raise crossing(loop, (other.start, other.end))
             if _ends_pulse(second.op) and not _ends_pulse(first.op) and first.op.origin != second.op.origin:
-                first, second = second, first  # the other pulse may follow this one, and move along if it is lengthened
+                first, second = second, first  # The other pulse may follow this one, and move if it is lengthened.
             (needed_mu, room), (_, reverse) = _room_to_pass(second, first), _room_to_pass(first, second)
             lost = f"{describe(second.op)} would be dropped, as {describe(first.op)} needs the card's SPI bus too"
             error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._space)
@@ -183,7 +183,7 @@ class _Buses:
             raise needs_gap(lost, "SPI bus", gap, int(gap.minimum) + missing, job.origin.data, self._space)
 
     def _claim(self, job: kernel.MovableOp, slots: list[_Slot]) -> tuple[Value, kernel.LoopOp | None]:
-        """The start of the latest free slot, and a loop that it had to pass."""
+        """Return the start of the latest free slot, and a loop that it had to pass."""
         space, end, span, loop = self._space, job.at.data, job.span.data, None
         index = bisect_left(slots, rough_order(end), key=lambda slot: rough_order(slot.start))
         while index < len(slots) and not space.not_negative(slots[index].start - end):
@@ -196,7 +196,7 @@ class _Buses:
 
 
 def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[_Slot]:
-    """The stretches, at the first point, in which edges change lanes too often for a retune to overlap them."""
+    """Find the stretches, at the first point, in which edges change lanes too often for a retune to overlap them."""
     edges = sorted((op for op in ops if isinstance(op, kernel.EdgeOp)), key=lambda op: op.at.data.constant)
     times = [op.at.data.constant for op in edges]
     # An edge takes the next lane if it shares a cycle with the one before, or is the first after the retune.
@@ -205,7 +205,7 @@ def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[_Slo
     crowds: list[_Slot] = []
     for first, last in zip(sharing, sharing[max(spare_lanes - 1, 0) :], strict=False):
         if times[last] - times[first] < longest_mu:
-            # With a margin, as a retune's own first and last events must not share the edges' cycles either.
+            # There is a margin, as a retune's own first and last events must not share the edges' cycles either.
             start, end = edges[first].at.data - 2 * rules.COARSE_MU, edges[last].at.data + 2 * rules.COARSE_MU
             if crowds and start.constant <= crowds[-1].end.constant:
                 start = crowds.pop().start
@@ -221,10 +221,10 @@ def _tightest_first(jobs: list[kernel.MovableOp]) -> list[kernel.MovableOp]:
 
 
 def _room_to_pass(moved: _Slot, other: _Slot) -> tuple[int, Room]:
-    """The gap that one transfer needs after the other, and what would move it that far."""
+    """Return the gap that one transfer needs after the other, and what would move it that far."""
     op, needed_mu = moved.op, int(((other.end - other.due) + (moved.due - moved.start)).maximum)
     missing_ns = needed_mu - int((moved.due - other.due).minimum)
-    if isinstance(op, kernel.LevelOp) and op.follows:  # a wait would put another write between the two pulses
+    if isinstance(op, kernel.LevelOp) and op.follows:  # A wait would put another write between the two pulses.
         return needed_mu, Room("longer", op.follows.data, missing_ns)
     return needed_mu, Room("longer" if _ends_pulse(op) else "wait", op.origin.data, missing_ns)
 

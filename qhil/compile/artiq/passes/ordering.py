@@ -23,7 +23,7 @@ def in_time_order(ops: list[KernelOp], space: Space) -> list[KernelOp]:
             _order_arms(op, [], space)
     ops = sorted(ops, key=lambda op: (rough_order(op.at.data), _rank(op)))
     for earlier, later in pairwise(ops):
-        space.not_negative(later.at.data - earlier.at.data)  # true at the first point, so it splits or holds
+        space.not_negative(later.at.data - earlier.at.data)  # It is true at the first point, so it splits or holds.
     waiting, ordered = deque(ops), []
     while waiting:
         op = waiting.popleft()
@@ -42,14 +42,14 @@ def in_time_order(ops: list[KernelOp], space: Space) -> list[KernelOp]:
         if during and isinstance(op, kernel.IfOp):
             _order_arms(op, during, space)
         elif any(isinstance(other, kernel.ReadOp) and other.NEEDS_SLACK for other in during):
-            raise Unroll(op.origin.data)  # the read needs slack, which it gains only by passing calls one by one
+            raise Unroll(op.origin.data)  # The read needs slack, which it gains only by passing calls one by one.
         elif during and isinstance(op, kernel.LoopOp):
             raise crossing(op, *((other.at.data, last_time(other, space)) for other in during))
     return ordered
 
 
 def last_time(op: KernelOp, space: Space) -> Value:
-    """When the last call inside an ordered op begins."""
+    """Return when the last call inside an ordered op begins."""
     last = op.at.data
     for ops in map(kernel.ops_in, op.regions):
         if ops and isinstance(op, kernel.LoopOp):

@@ -17,7 +17,7 @@ from qhil.model.quantities.values import Value
 from qhil.model.steps import comparisons
 
 _MOST_OPS_BEFORE_BUSY_GATE = 16
-"""How many calls may come between the close of a gate that could overflow its FIFO and the read that drains it."""
+"""This many calls may come between the close of a gate that could overflow its FIFO and the read that drains it."""
 
 
 def delay_reads(ops: list[KernelOp]) -> list[KernelOp]:
@@ -46,7 +46,7 @@ def postpone_last_counts(variants: Sequence[tuple[kernel.VariantOp, Value]]) -> 
 
 
 def _last_counts(variant: kernel.VariantOp) -> list[kernel.PostponableReadOp]:
-    """Of the counters that nothing reads earlier, and whose FIFOs have room for two shots."""
+    """Return the last reads of the counters that nothing reads earlier, and whose FIFOs have room for two shots."""
     last = set(takewhile(lambda op: isinstance(op, ReadOp), reversed(kernel.ops_in(variant.body))))
     reads = [op for op in variant.walk() if isinstance(op, kernel.PostponableReadOp)]
     barred = {read.device for read in reads if read not in last or read.guarded}

@@ -18,7 +18,7 @@ from qhil.model.quantities.values import ZERO, Box, Value
 from qhil.support.errors import Location
 
 _ROW_STATEMENTS = 3
-"""Besides those that find its kind: the loop's test, reading the kind, and moving on."""
+"""Besides finding its kind, a row takes the loop's test, reading the kind, and moving on."""
 
 
 class Statement(NamedTuple):
@@ -44,7 +44,7 @@ def plain(text: str) -> list[Statement]:
 
 
 def quoted(name: str) -> str:
-    """A user's name for a comment: one short line of ASCII, whatever it holds."""
+    """Make a user's name fit for a comment, as one short line of ASCII, whatever it holds."""
     return ascii(name[:40])
 
 
@@ -83,7 +83,7 @@ class _Fork(NamedTuple):
 
 
 def _tree(numbers: list[int], variants: Sequence[Variant]) -> _Fork | int:
-    """Finds a point's variant. The boxes came from cutting one box again and again, so some cut always parts them."""
+    """Build the tests that find a point's variant. The boxes were all cut from one, so some cut always parts them."""
     if len(numbers) == 1:
         return numbers[0]
     cuts = []
@@ -218,7 +218,7 @@ class _Rows:
             return ["row = 0"]
         forks: list[_Fork] = [tree]
         sides: list[int] = []
-        for fork in forks:  # grows as it goes
+        for fork in forks:  # The list grows as the loop goes.
             for side in (fork.below, fork.above):
                 sides.append(~self._firsts[side] if isinstance(side, int) else len(forks))
                 forks += [] if isinstance(side, int) else [side]
@@ -239,7 +239,7 @@ class _Rows:
         return self._rows[-1]
 
     def _land(self, jumps: Iterable[_Row]) -> None:
-        """Make them go on after the latest row."""
+        """Make these jumps go on after the latest row."""
         for jump in jumps:
             jump.arguments[0] = Value(len(self._rows) - 1)
 
@@ -260,7 +260,7 @@ class _Rows:
                 self._add(_call_of(op), op.at.data)
 
     def _jumps(self, condition: steps.Condition, when: bool) -> list[_Row]:
-        """Rows that jump if the condition is `when`. They have yet to be landed."""
+        """Add rows that jump if the condition is `when`. They have yet to be landed."""
         match condition:
             case steps.AtLeast():
                 lines = f"if words[word + {{1:32}}] {'>=' if when else '<'} {{2}}:", "    row = {0:32}"

@@ -21,7 +21,7 @@ from qhil.model.quantities.values import Value, box_points
 from qhil.targets.artiq import rules
 
 MOST_WRITTEN_OUT = 120
-"""Calls in one method. ARTIQ's compiler dies at about 1000."""
+"""One method writes out at most this many calls. ARTIQ's compiler dies at about 1000."""
 _MOST_WRITTEN_OUT_IN_A_BURST = 12
 
 _HEADER = '''\
@@ -71,7 +71,7 @@ _GOING_IDLE = """\
 
 @dataclass(frozen=True)
 class Script:
-    """Everything that does not depend on how the scan is cut into batches."""
+    """This is everything that does not depend on how the scan is cut into batches."""
 
     variants: Sequence[kernel.VariantOp]
     recordings: Sequence[Recording]
@@ -98,7 +98,7 @@ class Printer:
 
     @property
     def entry_statements(self) -> int:
-        """The most that run between the last call of one shot and the first of the next."""
+        """At most this many statements run between the last call of one shot and the first of the next."""
         collecting = self._collect.entry_statements + self._collect.op_statements * len(self._postponed)
         return self.shot.entry_statements + collecting + 2 * len(self._indices) + 8
 
@@ -239,7 +239,7 @@ class Printer:
         return methods
 
     def _procession(self, name: str, each: StateChange, indices: Sequence[str] = ()) -> list[Statement]:
-        """It leaves the cursor at its end."""
+        """The method leaves the cursor at its end."""
         ramping = [Statement(ramp.statement(self._rig.scan.box, self.tables)) for ramp in each.ramps]
         statements = [*(self._everywhere(name, each.ops).statements if each.ops else [])]
         statements.append(Statement(f"at_mu(start + {each.ops_mu})"))

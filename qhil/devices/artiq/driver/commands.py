@@ -32,7 +32,7 @@ def environment(core: CoreDevice) -> dict[str, str]:
     """ARTIQ calls its linker by name, and it is usually installed beside ARTIQ's own commands."""
     folders = [str(core.bin.absolute())] if core.bin else []
     settings = {**os.environ, "PATH": os.pathsep.join([*folders, *os.get_exec_path()]), "PYTHONUNBUFFERED": "1"}
-    if core.acts_as:  # a lab's own drivers may lie beside its database, where a master started there finds them
+    if core.acts_as:  # A lab's own drivers may lie beside its database, where a master started there finds them.
         paths = [os.environ.get("PYTHONPATH"), str(core.device_db.parent.absolute())]
         settings["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     return settings
@@ -43,7 +43,7 @@ def major_version(core: CoreDevice) -> int:
 
 
 def takes_pll_n(core: CoreDevice) -> bool:
-    """Tells the pre-releases of ARTIQ 9 from the release, as both call themselves 9.0."""
+    """This tells the pre-releases of ARTIQ 9 from the release, as both call themselves 9.0."""
     with tempfile.TemporaryDirectory(prefix="qhil-") as folder:
         Path(folder, "device_db.py").write_text("device_db = {}\n", encoding="utf-8")
         Path(folder, "ask.py").write_text(_ASKS_ABOUT_PLL_N, encoding="utf-8")

@@ -42,18 +42,18 @@ log = logging.getLogger("qhil")
 
 @dataclass(frozen=True)
 class Timeouts:
-    """All in seconds."""
+    """All these times are in seconds."""
 
     compile_s: float = 600
     reply_s: float = 30
-    """Beyond twice the time that the kernel should need."""
+    """A reply may take this much more than twice the time that the kernel should need."""
     confirm_every_s: float = 60
     queue_for_idle_s: float = 120
-    """Behind a master's other experiments, on the way out, which cannot be interrupted."""
+    """Going idle, which cannot be interrupted, waits this long behind a master's other experiments."""
 
 
 class Site(Protocol):
-    """Where the kernel runs."""
+    """A site is where the kernel runs."""
 
     def connect(self) -> None: ...
 
@@ -68,7 +68,7 @@ class Site(Protocol):
 
 
 class LabSite:
-    """The lab's core device. Only ARTIQ connects to it: any connection ends the kernel that it is running."""
+    """This is the lab's core device. Only ARTIQ connects to it, as any connection ends the kernel that it runs."""
 
     def __init__(self, core: CoreDevice) -> None:
         self._core = core
@@ -111,17 +111,17 @@ class ArtiqDriver:
         self._batch: Batch | None = None
         self._version = "unknown"
         self._revisions: dict[str, int] = {}
-        """Of the Urukuls' CPLDs, once a kernel has read them from the cards."""
+        """These are the revisions of the Urukuls' CPLDs, once a kernel has read them from the cards."""
         self._ready = False
         """The kernel is waiting for a command."""
         self._is_idle = True
         """No kernel has run since the outputs were last known to be idle."""
         self._findings: dict[str, str] = {}
-        """About the core device, for the result."""
+        """These remarks about the core device go into the result."""
         self._playing = False
         self._words: list[int] = []
         self._found: dict[int, int] = {}
-        """The settings that the run's first kernel read from the cards."""
+        """These are the settings that the run's first kernel read from the cards."""
         self._unconfirmed: set[int] = set()
         self._played_by_kernel: set[int] = set()
         self._confirm_at = math.inf
@@ -342,7 +342,7 @@ class ArtiqDriver:
             raise (_RefusedError if is_refusal else InstrumentError)(cause, "", next(iter(origins), None))
 
     def _next(self, timeout_s: float) -> Message:
-        """The next message. Whatever keeps one from coming ends the link."""
+        """Return the next message. Whatever keeps one from coming ends the link."""
         assert self._link is not None
         deadline = time.monotonic() + timeout_s
         try:

@@ -28,10 +28,10 @@ from qhil.targets.artiq.devices import dds_clock
 
 GO = 0
 LEAVE = -3
-"""Leaves the outputs standing, as `PAUSE` does, for a kernel of another source."""
+"""This answer leaves the outputs standing, as `PAUSE` does, for a kernel of another source."""
 CLASS_NAME = "QhilRun"
 PREFIX = "qhil: "
-"""Marks a message among whatever else ARTIQ and the device database print."""
+"""This marks a message among whatever else ARTIQ and the device database print."""
 
 _IMPORTS = """
 
@@ -216,15 +216,15 @@ _OVER_DATASETS = """
 """
 
 MASTER_PATIENCE_S = 300
-"""How long a kernel holds a master's pipeline for a driver that has gone silent."""
+"""A kernel holds a master's pipeline this long for a driver that has gone silent."""
 SATELLITE_SETTLE_S = 0.5
 """The firmware asks its satellites for their dropped events every 0.2 s, so a kernel must not end at once."""
 MANAGEMENT_PATIENCE_S = 2
-"""Beyond the time of compiling, for the core device to say whether it has an idle kernel."""
+"""After compiling, the core device has this long to say whether it has an idle kernel."""
 
 
 def hosted_source(program: KernelProgram, dataset_key: str | None, has_management: bool) -> str:
-    """The experiment file. It talks through a master's datasets under this key, or else through its own pipes.
+    """Return the experiment file. It talks through a master's datasets under this key, or else through its pipes.
 
     With no kernel in the program, it only tells ARTIQ's version, and any version can load it.
     """
@@ -254,7 +254,7 @@ def _facts_of(program: KernelProgram) -> dict[str, Any]:
 
 
 def devices_behind(program: KernelProgram) -> dict[str, Any]:
-    """The devices that a kernel names and those that they are built from: an alias's target, or class and arguments."""
+    """Map a kernel's devices, and those that they are built from, to an alias's target or a class and arguments."""
     constants = (node.value for node in ast.walk(ast.parse(program.source)) if isinstance(node, ast.Constant))
     found: dict[str, Any] = {}
     waiting = sorted({value for value in constants if isinstance(value, str)})

@@ -38,15 +38,15 @@ class EndedEarlyError(InstrumentError):
 
 
 class Submission(Protocol):
-    """One experiment in ARTIQ."""
+    """A submission is one experiment in ARTIQ."""
 
     may_queue: bool
-    """Whether it may have to wait for other experiments before it starts."""
+    """It is true if the experiment may have to wait for others before it starts."""
 
     def send(self, command: int) -> None: ...
 
     def receive(self, timeout_s: float) -> Message | None:
-        """The next message, if one comes in time. Raises `InstrumentError` once no more can come."""
+        """Return the next message, if one comes in time. Raise `InstrumentError` once no more can come."""
 
     def close(self, grace_s: float) -> None:
         """Let the experiment end by itself for this long, and then kill it."""
@@ -91,7 +91,7 @@ class DirectSubmission:
 
     def send(self, command: int) -> None:
         assert self._process.stdin is not None
-        with contextlib.suppress(OSError):  # `receive` says why it has gone
+        with contextlib.suppress(OSError):  # `receive` says why it has gone.
             self._process.stdin.write(b"%d\n" % command)
             self._process.stdin.flush()
 
@@ -121,7 +121,7 @@ class DirectSubmission:
 
 
 def _actual(device_db: Any) -> dict[str, Any]:
-    """Without `acts_as`."""
+    """Undo `acts_as`."""
     return {
         name: entry | {"class": entry["actual_class"]} if isinstance(entry, dict) and "actual_class" in entry else entry
         for name, entry in device_db.items()
@@ -150,7 +150,7 @@ class _NotThereError(Exception):
 
 
 class MasterTarget:
-    """Calls one of a master's objects. Its RPCs are lines of PYON, and what is said here is JSON in both versions."""
+    """This calls one of a master's objects. Its RPCs are lines of PYON, and all said here is JSON in both versions."""
 
     def __init__(self, address: tuple[str, int], name: str) -> None:
         self._where = f"the ARTIQ master at {address[0]}, port {address[1]}"
@@ -163,7 +163,7 @@ class MasterTarget:
         self._exchange(f"{name} pyon_v2" if "pyon_v2" in self._greet() else name)
 
     def _greet(self) -> list[str]:
-        """The features that the master offers."""
+        """Return the features that the master offers."""
         try:
             return list(json.loads(self._exchange("ARTIQ pc_rpc")).get("features", []))
         except (InstrumentError, ValueError, AttributeError):
@@ -200,7 +200,7 @@ class MasterTarget:
 
 
 class MasterSubmission:
-    """Submits the source itself and talks through datasets, so the master may be on another machine.
+    """This submits the source itself and talks through datasets, so the master may be on another machine.
 
     A thread does the talking, as an interrupt in the middle of a call would leave its reply for the next.
     """
@@ -249,7 +249,7 @@ class MasterSubmission:
             with contextlib.suppress(_NotThereError):
                 while time.monotonic() < self._delete_at:
                     self._take_messages()
-                    self._schedule.call("check_pause", self._rid)  # fails once the run has left
+                    self._schedule.call("check_pause", self._rid)  # This fails once the run has left.
                     self._pass_command()
                 self._schedule.call("delete", self._rid)
             self._take_messages()

@@ -61,7 +61,7 @@ def dds_names(device_db: Mapping[str, Any]) -> list[str]:
 
 
 def remedy_for_keys(device_db: Mapping[str, Any]) -> str:
-    """Empty if the released ARTIQ 9 takes every key."""
+    """The remedy is empty if the released ARTIQ 9 takes every key."""
     if keys := [key for key in device_db if not key.isidentifier()]:
         return f"ARTIQ 9 takes only letters, digits and _ in a device's name, and no digit first: rename {_some(keys)}."
     return ""

@@ -108,7 +108,7 @@ class Crate:
 
     @property
     def exception(self) -> Finding | None:
-        """What the last call raised in the kernel."""
+        """This is what the last call raised in the kernel."""
         return self.last_exception() if self._status == RAISED else None
 
     @property
@@ -143,7 +143,7 @@ class Crate:
         return taken
 
     def read(self, channel: int, deadline_ns: int = FOREVER) -> tuple[int, int] | None:
-        """An input event's timestamp and data, the timestamp -1 if the deadline passes; None if it raised or paused."""
+        """Return an input's timestamp (-1 if the deadline passes) and data, or None if the call raised or paused."""
         self._call(_read, channel, deadline_ns)
         return (int(self._crate["read_time"]), int(self._crate["read_data"])) if self._status == DONE else None
 
@@ -156,7 +156,7 @@ class Crate:
         return self._status == DONE
 
     def take(self) -> Events:
-        """The rows of the trace since the last call."""
+        """Return the rows of the trace since the last call."""
         size, self._crate["rows"] = self._crate["rows"] * EVENT.itemsize, 0
         return np.frombuffer(bytearray(self._trace_bytes[:size]), EVENT)
 
@@ -174,7 +174,7 @@ class Crate:
         return self._word(self._crate["exception"])
 
     def findings(self) -> list[Finding]:
-        """The errors that raise nothing, since the last call; only the first 64."""
+        """Return the first 64 errors since the last call, of those that raise nothing."""
         count, self._crate["finding_count"] = self._crate["finding_count"], 0
         return [self._word(finding) for finding in self._crate["findings"][:count]]
 
@@ -183,7 +183,7 @@ class Crate:
         return flags
 
     def unfired(self) -> Finding | None:
-        """The last event that may still be queued, however fast the CPU is."""
+        """Return the last event that may still be queued, however fast the CPU is."""
         crate = self._crate
         for position in range(crate["tail"] - 1, crate["head"] - 1, -1):
             event = crate["queue"][position % QUEUE_SIZE]
@@ -193,7 +193,7 @@ class Crate:
         return None
 
     def unread(self) -> Finding | None:
-        """The first input with events left in its FIFO."""
+        """Return the first input with events left in its FIFO."""
         for slot, fifo in enumerate(self._channels["fifo"]):
             if fifo >= 0 and (count := int(self._crate["fifos"][fifo]["unread"])):
                 event = np.zeros(1, QUEUED)[0]

@@ -23,7 +23,7 @@ RECENT_EVENTS = 64
 class Finding:
     kind: Kind
     channel: int
-    """The RTIO channel's number."""
+    """This is the RTIO channel's number."""
     time_ns: int
     slack_ns: int
     fault: ProgramFault
@@ -39,7 +39,7 @@ class Wording:
     assembly: Assembly
     origins: Mapping[int, Location]
     shot_ns: int | None = None
-    """When the shot begins. Without one, times are the RTIO clock's."""
+    """The shot begins then. Without one, times are the RTIO clock's."""
 
     def finding(self, kind: Kind, event: Record, figure: int) -> Finding:
         line, time_ns = int(event["line"]), int(event["time"])

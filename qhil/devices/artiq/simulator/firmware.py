@@ -31,18 +31,18 @@ from qhil.support.jit import jit, jit_inner
 
 PLAY_EVERY = 1024
 STALE_TIME = 0
-"""When the input events that an earlier kernel left are taken to have arrived."""
+"""The input events that an earlier kernel left are taken to have arrived then."""
 
 
 @jit_inner
 def _settled(crate: Record) -> int:
-    """The time before which no event can be accepted any more."""
+    """Return the time before which no event can be accepted any more."""
     return int(crate.earliest_clock if crate.forgiving else crate.clock)
 
 
 @jit_inner
 def _has_played(crate: Record, time: int) -> bool:
-    """Whether all is played to the end of this time's coarse cycle, with room in the trace for more."""
+    """Say whether all is played to the end of this time's coarse cycle, with room in the trace for more."""
     end = time - time % crate.cycle + crate.cycle
     if crate.head < crate.tail and crate.queue[crate.head % QUEUE_SIZE].time < end:
         crate.wanted = time
@@ -99,7 +99,7 @@ def _learn_arrivals(crate: Record, slot: int, deadline: int) -> bool:
             return True
         if not _has_played(crate, known_until if end == FOREVER else end):
             return False
-        if end == FOREVER:  # nothing closes the gate, so hand over what there is of it
+        if end == FOREVER:  # Nothing closes the gate, so hand over what there is of it.
             close_gate(crate, channel, crate.horizon)
             open_gate(crate, channel, crate.horizon)
             crate.horizon += 1

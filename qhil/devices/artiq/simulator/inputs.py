@@ -37,7 +37,7 @@ def _push_spread(fifo: Record, start: int, end: int, count: int) -> None:
 
 @jit_inner
 def arrival(fifo: Record, rank: int) -> int:
-    """When the unread event with `rank` others before it arrives."""
+    """Return when the unread event with `rank` others before it arrives."""
     if rank >= fifo.unread:
         return FOREVER
     rank += fifo.taken

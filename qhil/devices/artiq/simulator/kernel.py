@@ -30,7 +30,7 @@ DMA_EVENTS = 2**20
 GRACE_NS = 10**10
 """A kernel is endless if it plays for this long beyond twice its batch's duration. Initialising 100 DDS takes less."""
 SILENT_STEPS = 20_000_000
-"""Or if it runs this many statements without an event, and one more for each 8 ns of its batch."""
+"""A kernel is also endless if it runs this many statements, and one for each 8 ns of its batch, with no event."""
 UPTIME_NS = 2**33
 """A crate that is astray has been on for this long, so that a time that is cut to 32 bits shows."""
 _UNTOUCHED = Prior()
@@ -38,7 +38,7 @@ _UNTOUCHED = Prior()
 
 @dataclass(frozen=True)
 class _Key:
-    """A program by its identity, which the cache keeps in use by holding the program."""
+    """It stands for a program by its identity, which the cache keeps in use by holding the program."""
 
     identity: int
     costs: CpuCosts
@@ -51,7 +51,7 @@ def _executable(key: _Key) -> Executable:
 
 
 class KernelSimulator:
-    """Runs the kernel from its start, and answers `next_batch()` with those `before`, this batch, and `ending`.
+    """It runs the kernel from its start, and answers `next_batch()` with those `before`, this batch, and `ending`.
 
     Listeners hear of the batches before only the state that they leave: each source's last row. Their windows read 1.
     The crate starts with `outputs` idle, or `astray`.
@@ -193,7 +193,7 @@ class KernelSimulator:
 
 
 def _last_rows(events: Events, after_ns: int, before_ns: int) -> Events:
-    """Without the rows between these times, but for each source's last."""
+    """Drop the rows between these times, but for each source's last."""
     is_kept = (events["time_ns"] <= after_ns) | (before_ns <= events["time_ns"])
     latest_first = np.flatnonzero(~is_kept)[::-1]
     is_kept[latest_first[np.unique(events["source"][latest_first], return_index=True)[1]]] = True

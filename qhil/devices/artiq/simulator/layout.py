@@ -19,9 +19,9 @@ class Layout:
     device_db: Mapping[str, Any]
     ports: Mapping[str, str | None]
     devices: tuple[str, ...] | None = None
-    """Those that a kernel asks for; None if it may use any."""
+    """A kernel asks for these. It is None if the kernel may use any."""
     bench_ports: tuple[str, ...] = ()
-    """The bench's outputs, which get a source whether the program uses them or not."""
+    """These are the bench's outputs, which get a source whether the program uses them or not."""
 
     def resolve(self, name: str) -> str:
         return resolve_alias(self.device_db, name)
@@ -41,7 +41,7 @@ class Layout:
         return value
 
     def part(self, name: str, argument: str, *drivers: str) -> str:
-        """The device that one of this device's arguments names."""
+        """Return the device that one of this device's arguments names."""
         part = self.optional_part(name, argument, *drivers)
         if part is None:
             raise InputError(f"'{name}' has no `{argument}`", "Correct the device database.")
@@ -60,19 +60,19 @@ class Layout:
         return [name for name, entry in entries if isinstance(entry, dict) and entry.get("class") in drivers]
 
     def place_of(self, port: str) -> tuple[str, int | None]:
-        """A port's device, and its pin if that is a card."""
+        """Return a port's device, and its pin if that is a card."""
         device, _, pin = port.rpartition(".")
         on_card = port not in self.device_db and pin.isdecimal()
         return (self.resolve(device), int(pin)) if on_card else (self.resolve(port), None)
 
     @cached_property
     def named(self) -> dict[tuple[str, int | None], str]:
-        """The program's ports, by device and pin."""
+        """It maps a device and a pin to the program's port."""
         return {self.place_of(port): port for port in self.ports}
 
     @cached_property
     def shown(self) -> dict[tuple[str, int | None], str]:
-        """The program's ports and the bench's outputs."""
+        """It maps a device and a pin to the program's port, or else to the bench's output."""
         return self.named | {self.place_of(port): port for port in self.bench_ports} | self.named
 
     def switch_of(self, name: str) -> str:

@@ -16,27 +16,27 @@ _LEAST_ASTRAY_CODES = 3
 
 @dataclass(frozen=True)
 class Prior:
-    """The state that earlier runs left, by device name. The cards are taken to have been initialised.
+    """This is the state that earlier runs left, by device name. The cards are taken to have been initialised.
 
     An attenuator that is not listed holds a setting that no program would choose, so that overwriting it shows.
     """
 
     on: frozenset[str] = frozenset()
-    """TTLs that are high, and DDS channels that the CPLD holds on. One with no entry is like `urukul0_cpld.3`."""
+    """These TTLs are high, and the CPLD holds these DDS channels on. One with no entry is like `urukul0_cpld.3`."""
     attenuation_db: Mapping[str, float] = field(default_factory=dict)
     levels: Mapping[str, float] = field(default_factory=dict)
     """The keys are DACs' outputs, such as `zotino0.3`. The others are at 0."""
     unread: Mapping[str, int] = field(default_factory=dict)
-    """Events left in an input's FIFO."""
+    """This many events are left in each input's FIFO."""
     tones: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """The frequency in hertz and the amplitude that a DDS is set to."""
+    """Each DDS here is set to this frequency in hertz and this amplitude."""
     revisions: Mapping[str, int] = field(default_factory=dict)
-    """Of the CPLDs that are not what the device database says."""
+    """These CPLDs have another revision than the device database says."""
     released: frozenset[str] = frozenset()
-    """TTLInOuts that are inputs, even if they are `on`. Others are outputs just where they are `on`."""
+    """These TTLInOuts are inputs, even if they are `on`. Others are outputs just where they are `on`."""
 
     def over(self, other: Prior) -> Prior:
-        """This, and the other where this says nothing."""
+        """Return this state, with the other where this says nothing."""
         return Prior(**{name: vars(other)[name] | own for name, own in vars(self).items()})
 
 

@@ -63,7 +63,7 @@ def find_slot(crate: Record, number: int) -> int:
 
 @jit_inner
 def draft(crate: Record, time: int, slot: int) -> Record:
-    """The queue's next free row, which joins the queue only when `tail` moves past it."""
+    """Return the queue's next free row, which joins the queue only when `tail` moves past it."""
     event = crate.queue[crate.tail % QUEUE_SIZE]
     event.time, event.slot, event.line, event.state = time, slot, crate.line, LIVE
     event.address, event.data, event.slack = 0, 0, 0

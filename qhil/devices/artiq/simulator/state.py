@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from qhil.artefacts.trace import EVENT
 
 Record = Any
-"""One element of a structured array. Jitted code reads its fields as attributes."""
+"""It is one element of a structured array. Jitted code reads its fields as attributes."""
 States = NDArray[np.void]
 """It is an array of one crate, which crosses into jitted code far faster than the record itself."""
 
@@ -30,9 +30,9 @@ QUEUE_SIZE = 2 * MAX_LANES * LANE_DEPTH
 FIFO_RUNS = 2048
 CHUNK_ROWS = 8192
 SPARE_ROWS = 256
-"""More than any one event, or a reset, adds to the trace."""
+"""This is more than any one event, or a reset, adds to the trace."""
 
-# What a jitted step returns.
+# A jitted step returns one of these.
 DONE, PAUSED, RAISED = range(3)
 
 SPI = -1
@@ -41,15 +41,15 @@ SPI = -1
 # An input's gate gives an event for each edge, or one event with their count.
 NO_GATE, EDGES, COUNTS = range(3)
 
-# States of a queued event. A transfer is queued again for the instant at which it ends.
+# These are the states of a queued event. A transfer is queued again for the instant at which it ends.
 LIVE, DROPPED, TRANSFER_END = range(3)
 
 UNANSWERED = -1
-"""The data of a counter's event until its reading is supplied."""
+"""A counter's event has this data until its reading is supplied."""
 
 
 class Kind(IntEnum):
-    """What went wrong. The first three are the bits of the flag byte that a core device sends at a kernel's end."""
+    """The first three are the bits of the flag byte that a core device sends at a kernel's end."""
 
     COLLISION = 1
     BUSY = 2
@@ -68,7 +68,7 @@ class Kind(IntEnum):
 
 
 def layout_of(integers: str, *others: tuple[Any, ...]) -> np.dtype[np.void]:
-    """A record of the 64-bit integers named, and then the other fields."""
+    """Return a record of the 64-bit integers named, and then the other fields."""
     return np.dtype([*((name, "i8") for name in integers.split()), *others], align=True)
 
 
@@ -93,7 +93,7 @@ A gate of `EDGES` closes on an event at `gate_address` whose two low bits are cl
 """
 
 RUN = layout_of("time span count data")
-"""`count` input events, spread evenly over `span` from `time`."""
+"""A run is `count` input events, spread evenly over `span` from `time`."""
 
 FIFO = layout_of("depth head tail taken unread owed", ("runs", RUN, (FIFO_RUNS,)))
 """`taken` counts the events read from the first run, and `owed` the closed gates that have no reading yet."""

@@ -41,7 +41,7 @@ class DisconnectedError(Exception):
 
 
 def listen(address: str | None) -> socket.socket:
-    """On this loopback address, or else on one that is free."""
+    """Listen on this loopback address, or else on one that is free."""
     if address is not None:
         _require_loopback(address)
     failure = None
@@ -63,7 +63,7 @@ def _require_loopback(address: str) -> None:
 
 
 class Connection:
-    """One host at a time. As on the real device, a new one displaces the last."""
+    """It serves one host at a time. As on the real device, a new one displaces the last."""
 
     def __init__(self, address: str | None) -> None:
         self._listener = listen(address)
@@ -71,7 +71,7 @@ class Connection:
         self._host: socket.socket | None = None
 
     def request(self, timeout_s: float) -> int | None:
-        """The type of the next request, if one comes in time."""
+        """Return the type of the next request, if one comes in time."""
         ready = select.select([self._listener, *([self._host] if self._host else [])], [], [], timeout_s)[0]
         if self._host in ready:
             header = self.read(len(_SYNC) + 1)
@@ -100,7 +100,7 @@ class Connection:
         self._host.settimeout(_PATIENCE_S)
         if self.read(len(_GREETING)) != _GREETING:
             raise DisconnectedError
-        self._write(b"e")  # little-endian
+        self._write(b"e")  # The device is little-endian.
 
     def read(self, size: int) -> bytes:
         assert self._host is not None

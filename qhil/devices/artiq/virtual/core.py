@@ -12,7 +12,7 @@ from qhil.devices.artiq.virtual.memory import KernelCrashError
 from qhil.support.errors import InputError
 
 BETWEEN_KERNELS_NS = 100_000_000
-"""Assumed. The wall clock runs on while the host compiles."""
+"""The wall clock runs on while the host compiles, and this is assumed to take so long."""
 
 
 def require_known(major_version: int) -> None:
@@ -54,7 +54,9 @@ class VirtualCore:
                 case None:
                     yield Pause.WAITING
                 case Request.SYSTEM_INFO:
-                    self._host.reply(Reply.SYSTEM_INFO, b"ARZQ")  # the one answer that claims no gateware version
+                    self._host.reply(
+                        Reply.SYSTEM_INFO, b"ARZQ"
+                    )  # This is the one answer that claims no gateware version.
                 case Request.LOAD:
                     kernel = self._load(self._host.read_blob())
                 case Request.RUN if kernel is not None:

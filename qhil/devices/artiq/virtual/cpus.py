@@ -22,7 +22,7 @@ class Cpu:
     model: int | None
     enable_fpu: tuple[tuple[int, int], ...]
     by_dwarf_number: Mapping[int, int]
-    """Each register that a call preserves, with the stack pointer and the return address."""
+    """It lists each register that a call preserves, with the stack pointer and the return address."""
     stack_number: int
     link_number: int
     pc: int
@@ -32,9 +32,9 @@ class Cpu:
     aligns_pairs: bool
     cursor_low: int
     trap: Callable[[int, int], list[int]]
-    """The instructions, at an address, that stop the emulator with a call's number."""
+    """It gives the instructions, at an address, that stop the emulator with a call's number."""
     routines: Mapping[str, list[int]]
-    """Each runs on into its own trap, unless it has returned."""
+    """Each routine runs on into its own trap, unless it has returned."""
 
 
 def _riscv_trap(address: int, number: int) -> list[int]:
@@ -125,7 +125,7 @@ def _arm_routines() -> dict[str, list[int]]:
 
 
 ARM_FIRST_DOUBLE = 256
-"""The DWARF number of d0."""
+"""This is the DWARF number of d0."""
 
 _CORTEX_A9 = Cpu(
     architecture=(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_ARM),

@@ -32,7 +32,7 @@ class LiveCrate(Crate):
         return 0 <= destination < 256 and bool(self.states[0]["destinations"][destination]["margin_cycles"])
 
     def catch_up(self) -> bool:
-        """Fire the events that the wall clock has passed. False if the trace must be taken first."""
+        """Fire the events that the wall clock has passed. Return False if the trace must be taken first."""
         return play_through(self.states, self.counter())
 
 
@@ -42,7 +42,7 @@ def with_old_urukuls(device_db: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_old_pll_n(device_db: Mapping[str, Any]) -> dict[str, Any]:
-    """As ARTIQ read it up to the release of 9."""
+    """Fill in `pll_n` as ARTIQ did up to the release of 9."""
     return _with_defaults(device_db, "pll_n", PLL_N_OF_ARTIQ_8)
 
 

@@ -12,16 +12,17 @@ EXCEPTION_IDS = {
     8: {name: number for number, name in enumerate(("RuntimeError", *_SHARED))},
     9: {name: number for number, name in enumerate(_SHARED)} | {"RuntimeError": 15},
 }
-"""By ARTIQ's major version."""
+"""The keys are ARTIQ's major versions."""
 
-# Id; file; line, column; function; message; parameters. A text is a pointer and a length, or a key and `_HOST_TEXT`.
+# An exception has an id, a file, a line, a column, a function, a message and parameters.
+# A text is a pointer and a length, or a key and `_HOST_TEXT`.
 _RECORD = struct.Struct("<I II II II II 4x 3q")
 _HOST_TEXT = 0xFFFF_FFFF
 _MOST_IN_FLIGHT = 10
 
 
 class FirmwareError(Exception):
-    """An exception that the firmware raises in the kernel."""
+    """The firmware raises this exception in the kernel."""
 
     def __init__(self, name: str, message: str) -> None:
         super().__init__(message)
@@ -125,7 +126,7 @@ class Exceptions:
         return self._in_flight[-1]
 
     def report(self) -> bytes:
-        """The body of the reply that tells the host of every exception in flight, short of the error flags."""
+        """Return the body of the reply that tells the host of every exception in flight, short of the error flags."""
         records, spans = [], []
         frames: list[bytes] = []
         for exception in self._in_flight:

@@ -20,7 +20,7 @@ _ARM_CANNOT_UNWIND = 1
 
 @dataclass(frozen=True)
 class Frame:
-    """A function in the middle of a call."""
+    """A frame is a function in the middle of a call."""
 
     return_address: int
     registers: Registers
@@ -34,7 +34,7 @@ class Unwinder:
         self._memory = machine.memory
 
     def frames(self) -> Iterator[Frame]:
-        """From the function that called the firmware, outwards."""
+        """Give the frames from the function that called the firmware, outwards."""
         cpu = self._machine.cpu
         registers = self._machine.preserved_registers()
         step = self._step_arm if self._machine.image.target == "cortexa9" else self._step_dwarf
@@ -73,7 +73,7 @@ class Unwinder:
 
     @cached_property
     def _arm_index(self) -> list[tuple[int, int]]:
-        """Each function's address, and that of the word that says how to leave it."""
+        """Return each function's address, and that of the word that says how to leave it."""
         section = self._machine.image.elf.get_section_by_name(".ARM.exidx")
         start, size = (IMAGE + section["sh_addr"], section["sh_size"]) if section else (0, 0)
         return [(self._relative31(entry), entry + 4) for entry in range(start, start + size, 8)]
@@ -137,7 +137,7 @@ class Unwinder:
 
 
 def _leb128(data: Iterator[int]) -> tuple[int, int]:
-    """An unsigned value, and how many bits it was written in."""
+    """Read an unsigned value, and say how many bits it was written in."""
     value = bits = 0
     for byte in data:
         value |= (byte & 0x7F) << bits
@@ -167,7 +167,7 @@ class _Reader:
 
 
 def landing_pad(memory: Memory, frame: Frame, exception_id: int) -> int | None:
-    """Where the frame goes on when this exception passes through it, if it has an `except` or a `finally` for it."""
+    """Return where the frame goes on if it has an `except` or a `finally` for this exception."""
     if frame.handler_table is None:
         return None
     reader = _Reader(memory, frame.handler_table + 1)
@@ -191,8 +191,8 @@ def _handles(memory: Memory, action: int, types_end: int, type_encoding: int, ex
     while True:
         entry = types_end - 4 * signed(*_leb128(reader))
         if entry == types_end or not memory.word(entry):
-            return True  # a `finally`, or a bare `except`
-        clause = entry + signed(memory.word(entry), 32)  # relative on ARM too, though its table says otherwise
+            return True  # This is a `finally`, or a bare `except`.
+        clause = entry + signed(memory.word(entry), 32)  # It is relative on ARM too, though its table says otherwise.
         if memory.word(memory.word(clause) if type_encoding & 0x80 else clause) == exception_id:
             return True
         origin = reader.address

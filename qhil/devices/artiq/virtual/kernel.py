@@ -29,7 +29,7 @@ class Pause(Enum):
     """The crate's trace must be taken, and its readings supplied."""
     BUSY = auto()
     WAITING = auto()
-    """For the host."""
+    """The core device is waiting for the host."""
     ASKED = auto()
     """The kernel has made a synchronous RPC."""
     ENDED = auto()
@@ -38,7 +38,7 @@ class Pause(Enum):
 
 Steps = Generator[Pause, None, None]
 Rows = NDArray[np.int64]
-"""Timestamp, target, data and CPU time, as `Crate.submit` takes them."""
+"""A row has a timestamp, a target, data and CPU time, as `Crate.submit` takes them."""
 
 _RAISED = {
     Kind.UNDERFLOW: "RTIOUnderflow",
@@ -52,12 +52,12 @@ _PRINTF_FIELD = re.compile(r"%(\.\*s|lld|[dgps%])")
 
 @dataclass
 class Retained:
-    """What outlives a kernel."""
+    """This is what outlives a kernel."""
 
     cursor_mu: int = 0
     cache: dict[bytes, bytes] = field(default_factory=dict)
     dma_names: dict[bytes, tuple[int, int]] = field(default_factory=dict)
-    """Each recording's handle and duration."""
+    """It has each recording's handle and duration."""
     dma_rows: dict[int, Rows] = field(default_factory=dict)
 
 
@@ -113,7 +113,7 @@ class Kernel:
         return name in self._handlers or name in library.NAMES or bool(_REFUSED_WHEN_CALLED.fullmatch(name))
 
     def run(self) -> Generator[Pause, None, bytes | None]:
-        """Returns the report of the exception that ended the kernel, if one did."""
+        """Return the report of the exception that ended the kernel, if one did."""
         self._machine.cursor_mu = self._retained.cursor_mu
         try:
             yield from self._run()
@@ -193,7 +193,7 @@ class Kernel:
             if (end_mu := end_of_busy_wait(self._machine, crate.counter())) is None:
                 raise KernelCrashError("the kernel waits for a time that will never come")
             crate.wait_until(end_mu)
-            while crate.counter() < end_mu:  # it counts coarse cycles
+            while crate.counter() < end_mu:  # It counts coarse cycles.
                 crate.spend(1)
         self._polled_at = self._machine.pc
         call.return_int64(crate.counter())

@@ -20,7 +20,7 @@ _READERS: dict[str, Callable[[Call], float]] = {
 
 
 def _quotient(dividend: int, divisor: int) -> int:
-    """C's division, which rounds towards zero."""
+    """Divide as C does, rounding towards zero."""
     if divisor == 0:
         raise KernelCrashError("the kernel divided an integer by zero")
     return abs(dividend) // abs(divisor) * (1 if (dividend < 0) == (divisor < 0) else -1)
@@ -53,7 +53,7 @@ def _round_half_away(value: float) -> float:
 
 
 def _quiet(function: Callable[..., Any]) -> Callable[..., float]:
-    """Gives infinities and NaNs as C does, where Python would raise."""
+    """Make a function give infinities and NaNs as C does, where Python would raise."""
 
     def compute(*arguments: float) -> float:
         with np.errstate(all="ignore"):

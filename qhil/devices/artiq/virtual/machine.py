@@ -79,7 +79,7 @@ class Machine:
         return emulator
 
     def run(self) -> str | None:
-        """Run to the next call, and name it; the next run returns from it. None if it is time to look up."""
+        """Run to the next call and name it, or return None if it is time to look up. The next run returns from it."""
         try:
             self._emulator.emu_start(self.pc, layout.STUBS, count=_SLICE_INSTRUCTIONS)
         except unicorn.UcError as error:  # type: ignore[attr-defined]
@@ -104,7 +104,7 @@ class Machine:
         return self.read(self._stack_register)
 
     def preserved_registers(self) -> dict[int, int]:
-        """By DWARF number."""
+        """The keys are DWARF numbers."""
         return {number: self.read(register) for number, register in self.cpu.by_dwarf_number.items()}
 
     @property
@@ -118,7 +118,7 @@ class Machine:
         self.memory.set_word(layout.CURSOR + self.cpu.cursor_low, value)
 
     def outputs(self) -> Outputs:
-        """What `rtio_output` has been given since `clear_outputs`."""
+        """Return what `rtio_output` has been given since `clear_outputs`."""
         return np.frombuffer(self.memory.read(layout.RING, self.memory.word(layout.RING_NEXT) - layout.RING), OUTPUT)
 
     def clear_outputs(self, stop_after: int = layout.RING_EVENTS) -> None:
@@ -152,7 +152,7 @@ class Machine:
 
 
 class Call:
-    """Reads a call's arguments in order, and sets its result.
+    """This reads a call's arguments in order, and sets its result.
 
     Variadic calls and ARM's run-time helpers pass their floats as integers, whatever the target.
     """

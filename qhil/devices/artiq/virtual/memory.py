@@ -5,14 +5,14 @@ import mmap
 import struct
 
 STUBS = 0x4000_0000
-"""The code that a kernel's imports are bound to."""
+"""A kernel's imports are bound to the code here."""
 CURSOR = STUBS + 0x1_0000
-"""The timeline cursor's high word. Its low word is 4 or 8 bytes on, by target."""
+"""The timeline cursor's high word is here. Its low word is 4 or 8 bytes on, by target."""
 RING_NEXT = CURSOR + 16
 RING_LIMIT = CURSOR + 20
 EXCEPTIONS = CURSOR + 0x100
 RING = CURSOR + 0x1000
-"""Output events that the host has yet to look at."""
+"""The output events that the host has yet to look at are here."""
 RING_EVENTS = 16_384
 IMAGE = STUBS + 0x10_0000
 HEAP_END = STUBS + 0x600_0000
@@ -26,7 +26,7 @@ class KernelCrashError(Exception):
 
 
 class Memory:
-    """Little-endian memory that the emulator and the host share."""
+    """The emulator and the host share this little-endian memory."""
 
     def __init__(self) -> None:
         self._bytes = mmap.mmap(-1, STACK_TOP - STUBS)
@@ -51,7 +51,7 @@ class Memory:
         self.write(address, (value & 0xFFFF_FFFF).to_bytes(4, "little"))
 
     def slice_at(self, address: int) -> bytes:
-        """The bytes of the (pointer, length) pair at this address."""
+        """Return the bytes of the (pointer, length) pair at this address."""
         return self.read(*self.unpack("<II", address))
 
     def c_string(self, address: int) -> bytes:

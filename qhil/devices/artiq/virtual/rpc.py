@@ -17,7 +17,7 @@ _PACKED = "biIf"
 _TEXTS = "sBA"
 
 Receiving = Generator[int, int, None]
-"""Yields each size that the kernel must allocate, and is sent the address."""
+"""It yields each size that the kernel must allocate, and is sent the address."""
 
 
 def _align(address: int, alignment: int) -> int:
@@ -81,7 +81,7 @@ def _counted(data: bytes) -> bytes:
 
 
 def request(memory: Memory, service: int, tag: bytes, addresses: Callable[[int], int]) -> bytes:
-    """The body of an RPC request, after the byte that says whether it is asynchronous."""
+    """Return the body of an RPC request, after the byte that says whether it is asynchronous."""
     arguments, result = _signature(tag)
     values = (_send(memory, kind, addresses(index)) for index, kind in enumerate(arguments))
     return b"".join([struct.pack("<I", service), *values, b"\0", _counted(result)])
@@ -158,7 +158,7 @@ def _receive_elements(memory: Memory, read: Callable[[int], bytes], kind: Type, 
 
 
 def attribute_requests(memory: Memory, type_table: int) -> Iterator[bytes]:
-    """The requests that copy each attribute that a kernel may have changed back to its host object."""
+    """Return the requests that copy each attribute that a kernel may have changed back to its host object."""
 
     def entries(table: int) -> Iterator[int]:
         while entry := memory.word(table):

@@ -11,7 +11,7 @@ from qhil.devices.artiq.virtual.kernel import Pause
 
 
 class Session:
-    """Serves until `is_over` says so. Whatever is still queued when a host hangs up is played out."""
+    """A session serves until `is_over` says so. Whatever is still queued when a host hangs up is played out."""
 
     waves = Waves()
 
@@ -39,7 +39,7 @@ class Session:
         return self._crate.take()
 
     def _step(self) -> bool:
-        """Whether the crate needs its trace taken."""
+        """Say whether the crate needs its trace taken."""
         if self._draining:
             paused = self._draining = not self._crate.finish()
         else:

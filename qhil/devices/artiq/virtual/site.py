@@ -38,7 +38,7 @@ _CHUNKS_KEPT = 256
 
 
 class Outputs:
-    """Remembers what each source last played."""
+    """This remembers what each source last played."""
 
     def __init__(self) -> None:
         self._chunks = [np.zeros(0, EVENT)]
@@ -62,7 +62,7 @@ class Outputs:
 
 
 class BatchOnCore:
-    """The `Simulator` of one batch: from the answer to one `next_batch()` to the next, on a clock that starts at 0."""
+    """This simulates one batch, from the answer to one `next_batch()` to the next, on a clock that starts at 0."""
 
     waves = Waves()
 
@@ -96,7 +96,7 @@ class BatchOnCore:
         return events
 
     def _run_kernel(self) -> bool:
-        """Whether the batch is over. The driver hears from ARTIQ how it went."""
+        """Say whether the batch is over. The driver hears from ARTIQ how it went."""
         deadline = time.monotonic() + _SILENCE_S
         while (pause := self._core.step()) in (Pause.BUSY, Pause.WAITING):
             if pause is Pause.WAITING and time.monotonic() > deadline:
@@ -116,7 +116,7 @@ class BatchOnCore:
         pass
 
     def data(self) -> BatchData:
-        """None: the results go through ARTIQ, and the driver fetches them."""
+        """There is none, as the results go through ARTIQ, and the driver fetches them."""
         return {}
 
 
@@ -175,7 +175,7 @@ class VirtualSite:
                 stderr=output,
                 **OUT_OF_REACH,
             )
-        self._resources.enter_context(master)  # which closes its input and waits
+        self._resources.enter_context(master)  # This closes its input and waits.
         deadline = time.monotonic() + _MASTER_START_S
         while master.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(OSError), socket.create_connection(address):
@@ -188,7 +188,7 @@ class VirtualSite:
         """Outside a batch, nothing is wired to the inputs."""
         assert self._core is not None
         if self._core.is_broken or (self._batch is not None and self._batch.horizon_ns != FOREVER):
-            self._switch_on()  # an exception left it in the middle of something
+            self._switch_on()  # An exception left it in the middle of something.
         if (message := link.receive(0)) is None and self._core.step() is Pause.TRACE:
             self._discard_trace(self._core)
         return message

@@ -31,7 +31,7 @@ def replay(machine: Machine, checkpoint: Checkpoint, outputs: int) -> None:
 
 
 def end_of_busy_wait(machine: Machine, counter_mu: int) -> int | None:
-    """For a kernel that is reading the RTIO counter: the first reading at which it does not just read again.
+    """Return the first reading of the RTIO counter at which a kernel that is reading it does not just read again.
 
     None if there is none. This is how `wait_until_mu` passes in no time.
     """
@@ -51,7 +51,7 @@ def end_of_busy_wait(machine: Machine, counter_mu: int) -> int | None:
     if not spins(counter_mu):
         return counter_mu
     early, late = counter_mu, max(machine.cursor_mu, counter_mu + 1)
-    if spins(late - 1):  # most waits are for the cursor
+    if spins(late - 1):  # Most waits are for the cursor.
         early = late - 1
     while spins(late):
         if late >= _NEVER_MU:

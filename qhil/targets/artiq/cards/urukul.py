@@ -141,7 +141,7 @@ def _urukul(cpld: Entry) -> Urukul:
 
 def _ttl_switches(cpld: Entry) -> int:
     names = [cpld.name]
-    for name in names:  # grows with each alias found
+    for name in names:  # The list grows with each alias found.
         names.extend(alias for alias, target in cpld.devices.items() if target == name)
     bits = 0
     for entry in cpld.devices.values():

@@ -22,7 +22,7 @@ DDS = layout_of(
 CFR1, CFR2, AUX_DAC, PROFILE0, RAM = 0, 1, 3, 14, 22
 REGISTER_BYTES = np.array([4, 4, 4, 4, 4, 6, 6, 4, 2, 4, 4, 8, 8, 4, *[8] * 8, *[4] * 10])
 CFR1_AUTOCLEAR = 1 << 13
-CFR1_UNMODELLED = 1 << 31 | 1 << 11 | 1 << 9 | 0xF0  # RAM, a held accumulator, shift keying, power-down
+CFR1_UNMODELLED = 1 << 31 | 1 << 11 | 1 << 9 | 0xF0  # These are RAM, a held accumulator, shift keying and power-down.
 CFR2_PROFILE_AMPLITUDE = 1 << 24
 CFR2_RAMP = 1 << 19
 FULL_AMPLITUDE = 0x3FFF
@@ -38,7 +38,7 @@ def _exchange_ad9910(dds: Record, byte: int) -> int:
         dds.instruction, dds.word, dds.position = byte, 0, 1
         return 0
     register = dds.instruction & 0x1F
-    if register == RAM:  # it takes any number of words, until the chip select is released
+    if register == RAM:  # It takes any number of words, until the chip select is released.
         return 0
     bytes_left = REGISTER_BYTES[register] - dds.position
     dds.position = dds.position + 1 if bytes_left else 0
@@ -110,7 +110,7 @@ def tune(dds: Record, time: int, profile: int) -> bool:
 
 @jit_inner
 def update(dds: Record, time: int, profile: int) -> bool:
-    """IO_UPDATE: what has been written takes effect. Says whether the output changes."""
+    """Let what has been written take effect, as IO_UPDATE does, and say whether the output changes."""
     for register in range(len(dds.active)):
         dds.active[register] = dds.buffered[register]
     dds.written = 0
@@ -123,7 +123,7 @@ def update(dds: Record, time: int, profile: int) -> bool:
 
 @jit_inner
 def is_modelled(dds: Record) -> bool:
-    """Only single tones are."""
+    """Only single tones are modelled."""
     return bool(dds.chip != AD9910 or not (dds.active[CFR1] & CFR1_UNMODELLED or dds.active[CFR2] & CFR2_RAMP))
 
 

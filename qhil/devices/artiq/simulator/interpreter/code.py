@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from qhil.support.errors import InputError, Location
 
-# a = b op c
+# These compute a = b op c.
 MOVE, ADD, SUBTRACT, MULTIPLY, AND, OR, XOR, LESS, AT_MOST, EQUAL, UNEQUAL, LEAST, GREATEST = range(13)
-# The same, for the operands on which ARTIQ raises no exception.
+# So do these, for the operands on which ARTIQ raises no exception.
 SHIFT_LEFT, SHIFT_RIGHT, DIVIDE, MODULO = range(13, 17)
 # Here `a` is a row of the program, and `b` the condition or where the return address is kept.
 JUMP, JUMP_IF, JUMP_UNLESS, CALL, RETURN = range(17, 22)
@@ -24,12 +24,12 @@ JUMP, JUMP_IF, JUMP_UNLESS, CALL, RETURN = range(17, 22)
 LENGTH, LOAD, STORE, FILL, STORE_COUNT = range(22, 27)
 # STEP begins a statement of line `a`, which costs `c`. ENTER keeps the caller's line in `b`, for STEP to fall back on.
 STEP, ENTER = range(27, 29)
-# The firmware's and the host's calls, with their arguments in b and c.
+# These are the firmware's and the host's calls, with their arguments in b and c.
 OUTPUT, READ_DATA, READ_TIME, READ_COUNTER, WAIT, SPEND, RESET, START = range(29, 37)
 DMA_RECORD, DMA_STOP, DMA_DURATION, DMA_PLAY, NEXT_BATCH, REPORT, FAIL, HALT = range(37, 45)
 
 CURSOR, EVENT_COST = range(2)
-"""The first addresses."""
+"""These are the first addresses."""
 MAX_DMA_NAMES = 1024
 MAX_LIST_LENGTH = 2**24
 
@@ -60,17 +60,17 @@ class Executable:
     instructions: NDArray[np.int64]
     memory: NDArray[np.int64]
     messages: Sequence[str]
-    """What each FAIL raises."""
+    """Each FAIL raises one of these."""
     devices: tuple[str, ...]
     clocks: tuple[int, ...]
-    """The addresses of what only ever goes forward: the cursor, and the count by which DMA handles expire."""
+    """These addresses hold what only ever goes forward: the cursor, and the count by which DMA handles expire."""
 
     def uses(self, operation: int) -> bool:
         return bool(np.any(self.instructions[:, 0] == operation))
 
 
 class Builder:
-    """Instructions and memory in the making."""
+    """A builder gathers instructions and memory as a kernel is compiled."""
 
     def __init__(self, file: str, rpc_cost_ns: int) -> None:
         self.rpc_cost_ns = rpc_cost_ns
@@ -79,7 +79,7 @@ class Builder:
         self.messages: list[str] = []
         self.clocks = [CURSOR]
         self.line = 0
-        """The line of the kernel that is being read."""
+        """This line of the kernel is being read."""
         self._file = file
         self._constants: dict[int, int] = {}
         self._texts: dict[str, int] = {}

@@ -44,7 +44,7 @@ _FIRMWARE = {
     "dma_duration": (op.DMA_DURATION, Type.INT64),
     "dma_playback": (op.DMA_PLAY, Type.NONE),
 }
-"""What only the drivers may call."""
+"""Only the drivers may call these."""
 NOTHING = Value(0, Type.NONE)
 
 Invoke = Callable[[Instance, str, Sequence[Value], Mapping[str, Value]], Value]
@@ -217,7 +217,7 @@ class Expressions:
                 words = self.items(argument)
                 self._code.check_fits(Type.LIST32, words, "what is reported")
                 return self._code.compute(op.REPORT, Type.NONE, words)
-            case "first_found", [slot, word], []:  # a simulated kernel is never started again
+            case "first_found", [slot, word], []:  # A simulated kernel is never started again.
                 self.integer(slot)
                 found = self._code.compute(op.MOVE, Type.INT32, self.integer(word))
                 self._code.compute(op.SPEND, Type.NONE, self._code.constant(self._code.rpc_cost_ns))

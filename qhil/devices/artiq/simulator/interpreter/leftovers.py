@@ -15,16 +15,16 @@ from qhil.devices.artiq.simulator.interpreter.uses import FOUND, WRITTEN, Uses
 
 
 class Leftovers:
-    """Gathered over executions of one kernel. The words at the addresses `followed` are kept after each batch."""
+    """They are gathered over executions of one kernel. The words at `followed` are kept after each batch."""
 
     def __init__(self, followed: Sequence[int] = ()) -> None:
         self.followed = list(followed)
         self.found: NDArray[np.bool_] | np.bool_ = np.False_
         self.changed: NDArray[np.bool_] | np.bool_ = np.False_
         self.positions: set[int] = set()
-        """Of the calls of `next_batch()` that follow a batch."""
+        """These are the places of the calls of `next_batch()` that follow a batch."""
         self.left: dict[int, set[bytes]] = defaultdict(set)
-        """By the batch's number."""
+        """It maps a batch's number to the followed words that it left."""
 
     @property
     def carried(self) -> list[int]:
@@ -37,7 +37,7 @@ class Leftovers:
 
 
 class Watch:
-    """Follows one execution. The machine notes its `uses` since the last wait."""
+    """A watch follows one execution. The machine notes its `uses` since the last wait."""
 
     def __init__(self, leftovers: Leftovers, executable: Executable, memory: NDArray[np.int64]) -> None:
         self.uses: Uses = np.zeros(len(memory) + MAX_DMA_NAMES, np.uint8)

@@ -25,14 +25,14 @@ from qhil.support.jit import jit, jit_inner
 
 Integers = NDArray[np.int64]
 
-# Why the machine stopped, besides a pause or an RTIO exception.
+# The machine stops for these reasons, besides a pause or an RTIO exception.
 HALTED, NOTED, FAILED, BAD_INDEX, BAD_OPERAND, NO_RECORDING, RECORDING_FULL = range(RAISED + 1, RAISED + 8)
 SPINNING, OVERDUE = range(RAISED + 8, RAISED + 10)
 
 LOG_ROWS = 4096
 MAX_PROMISES = FIFO_RUNS // 2
 SLOW_CALL_STEPS = 1000
-"""What a reset or a recording counts for, so that an endless loop of them is refused as soon as any other."""
+"""A reset or a recording counts for this many, so that an endless loop of them is refused as soon as any other."""
 
 MACHINE = layout_of(
     "position next_batch has_answer is_judged reported figure awaits_start silent_steps most_silent_steps deadline"
@@ -160,7 +160,7 @@ def _call_firmware(crate: Record, machine: Record, operation: int, first: int, s
         status = firmware.read(crate, first, FOREVER if operation == op.READ_DATA else second, False)
         machine.figure = crate.read_data << 32 >> 32 if operation == op.READ_DATA else crate.read_time
     elif operation == op.READ_COUNTER:
-        machine.deadline += crate.forgiven  # the kernel will go on from a clock that is this late
+        machine.deadline += crate.forgiven  # The kernel will go on from a clock that is this late.
         machine.figure, crate.forgiven = read_counter(crate), 0
     elif operation == op.WAIT:
         wait_until(crate, first)
@@ -187,7 +187,7 @@ def _call_firmware(crate: Record, machine: Record, operation: int, first: int, s
 
 @jit_inner
 def _keep_promises(crate: Record, machine: Record, memory: Integers) -> bool:
-    """False if a reading is still to come."""
+    """Return False if a reading is still to come."""
     for index in range(machine.promised):
         promise = machine.promises[index]
         memory[promise.address] = crate.fifos[promise.run // FIFO_RUNS].runs[promise.run % FIFO_RUNS].data

@@ -182,7 +182,7 @@ class _Body:
         self._code.emit(op.STORE, value.address, items.address, index.address)
 
     def _is_plain_count(self, target: ast.Subscript, owner: ast.expr) -> bool:
-        """Whether this is an EdgeCounter's call, and the target may as well be worked out before it."""
+        """Say whether this is an EdgeCounter's call, and the target may as well be worked out before it."""
         counter, calls = self._expressions.instance(owner), (isinstance(node, ast.Call) for node in ast.walk(target))
         return counter.is_driver and "fetch_count" in counter.methods and not any(calls)
 
@@ -213,7 +213,7 @@ class _Body:
         code.land(skip)
 
     def _loop_body(self, body: Sequence[ast.stmt]) -> list[int]:
-        """Returns the jumps that leave the loop."""
+        """Return the jumps that leave the loop."""
         self._loops.append(_Loop())
         self.block(body)
         loop = self._loops.pop()
@@ -254,7 +254,7 @@ class _Body:
         code.land(done, *breaks)
 
     def _within(self, counter: Value, stop: Value, step: Value | None) -> Value:
-        """Whether the counter is still short of its stop, in the step's direction."""
+        """Compute whether the counter is still short of its stop, in the step's direction."""
         arithmetic, constant = self._expressions.arithmetic, self._code.constant
         if step is None:
             return arithmetic(op.LESS, counter, stop)

@@ -11,7 +11,7 @@ from qhil.devices.artiq.simulator.interpreter.constants import Constant, Number,
 
 
 class Module:
-    """The constants of a kernel, or of the drivers. A list is put into memory once, when first used."""
+    """This holds the constants of a kernel, or of some drivers. A list is put into memory once, when first used."""
 
     def __init__(self, code: Builder, constants: Mapping[str, Constant]) -> None:
         self.constants = dict(constants)
@@ -28,7 +28,7 @@ class Module:
 
 @dataclass(eq=False)
 class Instance:
-    """The experiment, or a device's driver. Which one a name means is always known before the kernel runs."""
+    """This is the experiment, or a device's driver. Which one a name means is always known before the kernel runs."""
 
     title: str
     module: Module

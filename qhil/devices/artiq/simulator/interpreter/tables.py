@@ -11,7 +11,7 @@ _WIDE_ITEMS = re.compile(r"\[(?:[ \n]*+int64\(-?[0-9]++\)[ \n]*+(?:,|(?=\])))++[
 
 
 def lift_tables(source: str) -> tuple[str, dict[str, Table]]:
-    """The source with a name in place of each long list before its class, every line where it was; and the lists."""
+    """Put a name in place of each long list before the class, moving no line. Return that source and the lists."""
     tables: dict[str, Table] = {}
 
     def lift(match: re.Match[str]) -> str:
@@ -26,7 +26,7 @@ def lift_tables(source: str) -> tuple[str, dict[str, Table]]:
 
 
 def _read(text: str) -> Table | None:
-    """None for anything unusual, which is then read, or refused, in the ordinary way."""
+    """Return None for anything unusual, which is then read, or refused, in the ordinary way."""
     wide = _WIDE_ITEMS.fullmatch(text) is not None
     bare = text.replace("int64(", "").replace(")", "") if wide else text
     try:

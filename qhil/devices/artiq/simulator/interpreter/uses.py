@@ -7,7 +7,7 @@ from qhil.devices.artiq.simulator.interpreter import code as op
 from qhil.support.jit import jit_inline
 
 Uses = NDArray[np.uint8]
-"""Flags for each address of the memory, and then for each DMA name."""
+"""It has flags for each address of the memory, and then for each DMA name."""
 FOUND, WRITTEN = 1, 2
 
 
@@ -35,7 +35,7 @@ def _note_list(uses: Uses, memory: NDArray[np.int64], operation: int, a: int, b:
 
 @jit_inline
 def note_uses(uses: Uses, memory: NDArray[np.int64], operation: int, a: int, b: int, c: int) -> None:
-    """For an instruction that is about to run. An operand that it lacks is the cursor's address."""
+    """Note the uses of an instruction that is about to run. An operand that it lacks is the cursor's address."""
     if operation == op.STEP or operation == op.ENTER:
         return
     if operation == op.CALL:
