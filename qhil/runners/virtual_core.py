@@ -21,7 +21,7 @@ from qhil.devices.artiq.driver.commands import environment, find_command, major_
 from qhil.devices.artiq.driver.links import write_device_db
 from qhil.devices.artiq.driver.releases import dds_names, remedy_for_keys, remedy_for_pll_n
 from qhil.devices.artiq.simulator.faults import Finding
-from qhil.devices.artiq.simulator.state import Kind
+from qhil.devices.artiq.simulator.state import ErrorKind
 from qhil.devices.artiq.virtual.connection import Connection
 from qhil.devices.artiq.virtual.core import VirtualCore, require_known
 from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_pll_n
@@ -41,7 +41,7 @@ from qhil.targets.artiq.device_db import load_device_db
 from qhil.targets.artiq.devices import dds_clock
 from qhil.targets.outputs import bench_outputs
 
-_ERRORS = (Kind.COLLISION, Kind.BUSY, Kind.SEQUENCE, Kind.UNSUPPORTED)
+_ERRORS = (ErrorKind.COLLISION, ErrorKind.BUSY, ErrorKind.SEQUENCE, ErrorKind.UNSUPPORTED)
 _SHOWN_OF_A_KIND = 5
 _DATASETS = Path("dataset_db.mdb")
 
@@ -66,7 +66,7 @@ def _say(text: str) -> None:
 
 class _Findings:
     def __init__(self) -> None:
-        self._counts: Counter[Kind] = Counter()
+        self._counts: Counter[ErrorKind] = Counter()
 
     def add(self, finding: Finding) -> None:
         self._counts[finding.kind] += 1
@@ -100,12 +100,12 @@ def serve(request: CoreRequest) -> None:
         child = resources.enter_context(_artiq_run(core, copy, request.experiment)) if request.experiment else None
         is_over = (lambda: child.poll() is not None) if child else resources.enter_context(_until_signalled())
         session = Session(VirtualCore(host, crate, version, _say), is_over, findings.add)
-        lab = Cosimulator({core.name: session}, outputs=outputs)
-        listeners = _listeners(bench, lab, request, resources)
+        cosimulator = Cosimulator({core.name: session}, outputs=outputs)
+        listeners = _listeners(bench, cosimulator, request, resources)
         if child is None:
             _say(f"{core.name} listens on {host.address}. Give ARTIQ this device database; Ctrl-C ends.")
             print(copy, flush=True)
-        lab.run(listeners)
+        cosimulator.run(listeners)
         _summarise(session)
         if child is not None:
             _check_outcome(child, folder, request, [] if session.kernels else _hints(device_db, version))
@@ -168,14 +168,16 @@ def _ports(wiring: Wiring, core: CoreDevice) -> dict[str, str | None]:
 
 
 def _listeners(
-    bench: LoadedBench, lab: Cosimulator, request: CoreRequest, resources: contextlib.ExitStack
+    bench: LoadedBench, cosimulator: Cosimulator, request: CoreRequest, resources: contextlib.ExitStack
 ) -> list[Listener]:
     seed = np.random.SeedSequence(request.seed)
-    listeners = build_devices(bench.simulated, bench.wiring, lab.sources, lab.waves, seed)
+    listeners = build_devices(bench.simulated, bench.wiring, cosimulator.sources, cosimulator.waves, seed)
     if request.vcd is not None:
         with writing_to(request.vcd, "Name another file."):
             file = resources.enter_context(request.vcd.open("w", encoding="utf-8"))
-        listeners.append(resources.enter_context(contextlib.closing(VcdListener(file, lab.sources, lab.waves))))
+        listeners.append(
+            resources.enter_context(contextlib.closing(VcdListener(file, cosimulator.sources, cosimulator.waves)))
+        )
     return listeners
 
 

@@ -10,7 +10,7 @@ from qhil.compile.artiq.card import (
     Tone,
     ToneChannel,
 )
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.pulse import dialect as pulse
 from qhil.model.bench_state import HANDOVER_NS
 from qhil.targets.artiq import rules
@@ -25,36 +25,36 @@ class Rest:
     after_mu: int = 0
 
 
-def rests_of(plays: Sequence[pulse.PlayOp], rig: CrateBinding, space: Space) -> dict[BoundChannel, Rest]:
-    if not rig.scan.idle_between_shots:
+def rests_of(plays: Sequence[pulse.PlayOp], crate: CrateBinding, sweep: SweepRegion) -> dict[BoundChannel, Rest]:
+    if not crate.scan.idle_between_shots:
         return {}
-    resting = [line for line in rig.outputs.values() if _is_on_when_idle(line)]
-    tones = {line: line.idle_tone(space) for line in resting if isinstance(line, ToneChannel)}
+    resting = [bound for bound in crate.outputs.values() if _is_on_when_idle(bound)]
+    tones = {bound: bound.idle_tone(sweep) for bound in resting if isinstance(bound, ToneChannel)}
     changing = [
-        line for line, tone in tones.items() if tone and (line.changes_attenuation or _retunes(line, tone, plays))
+        bound for bound, tone in tones.items() if tone and (bound.changes_attenuation or _retunes(bound, tone, plays))
     ]
     rests = dict.fromkeys(resting, Rest())
-    for line, tone in tones.items():
-        rests[line] = Rest(tone, *_handover_mu(line, changing, rig)) if line in changing else Rest(tone)
+    for bound, tone in tones.items():
+        rests[bound] = Rest(tone, *_handover_mu(bound, changing, crate)) if bound in changing else Rest(tone)
     return rests
 
 
-def _is_on_when_idle(line: BoundChannel) -> bool:
-    if isinstance(line, DacChannel):
-        return line.channel.idle == "enabled" and bool(line.channel.amplitude)
-    return line.stands_on
+def _is_on_when_idle(bound: BoundChannel) -> bool:
+    if isinstance(bound, DacChannel):
+        return bound.channel.idle == "enabled" and bool(bound.channel.amplitude)
+    return bound.stands_on
 
 
-def _retunes(line: ToneChannel, idle: Tone, plays: Sequence[pulse.PlayOp]) -> bool:
-    played = {(op.frequency, op.amplitude.data) for op in plays if op.channel.data == line.channel.name}
+def _retunes(bound: ToneChannel, idle: Tone, plays: Sequence[pulse.PlayOp]) -> bool:
+    played = {(op.frequency, op.amplitude.data) for op in plays if op.channel.data == bound.channel.name}
     return any(
-        frequency is None or not line.encodes_to(idle, frequency.data, amplitude) for frequency, amplitude in played
+        frequency is None or not bound.encodes_to(idle, frequency.data, amplitude) for frequency, amplitude in played
     )
 
 
-def _handover_mu(line: BoundChannel, changing: Sequence[BoundChannel], rig: CrateBinding) -> tuple[int, int]:
+def _handover_mu(bound: BoundChannel, changing: Sequence[BoundChannel], crate: CrateBinding) -> tuple[int, int]:
     """Leave room on the card's bus for every transfer that can be due at a shot's beginning, and at its end."""
-    card = [other for other in rig.outputs.values() if isinstance(other, ToneChannel) and other.card == line.card]
+    card = [other for other in crate.outputs.values() if isinstance(other, ToneChannel) and other.card == bound.card]
     if len({other.channel.latency_ns for other in card}) > 1:
         return HANDOVER_NS, HANDOVER_NS
     before_mu = after_mu = rules.COARSE_MU  # The switches' own cycle may take every lane.

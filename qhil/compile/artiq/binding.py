@@ -46,11 +46,11 @@ class CrateBinding:
         for channel in scan.channels.values():
             if channel.instrument == core.name:
                 self._add_channel(channel)
-        biases = [self._bias_line(each) for each in self._bench_outputs if each.is_driven and not each.named]
-        self.triggers = [(trigger, self._trigger_line(trigger)) for trigger in triggers]
-        self.driven = [*self.outputs.values(), *biases, *(line for _, line in self.triggers)]
-        self.dacs = [line for line in self.driven if isinstance(line, DacChannel)]
-        delays_ns = (line.channel.latency_ns + max(line.lags_ns) for line in self.outputs.values())
+        biases = [self._bind_bias(each) for each in self._bench_outputs if each.is_driven and not each.named]
+        self.triggers = [(trigger, self._bind_trigger(trigger)) for trigger in triggers]
+        self.driven = [*self.outputs.values(), *biases, *(bound for _, bound in self.triggers)]
+        self.dacs = [bound for bound in self.driven if isinstance(bound, DacChannel)]
+        delays_ns = (bound.channel.latency_ns + max(bound.lags_ns) for bound in self.outputs.values())
         self.slowest_mu = rules.whole_cycles_mu(max(delays_ns, default=0))
         """A change takes at most this long to reach its device."""
         self.words = self._lay_out_words()
@@ -64,36 +64,36 @@ class CrateBinding:
     def _add_channel(self, channel: Channel) -> None:
         if channel.output:
             output = next((each for each in self._bench_outputs if any(c is channel for c in each.named)), None)
-            line = self.outputs[channel.name] = self._line(channel, channel.output, output)
+            bound = self.outputs[channel.name] = self._bind(channel, channel.output, output)
             self.ports[channel.output.name] = channel.name
-            _check_output(line, self.scan)
+            _check_output(bound, self.scan)
         if channel.input:
-            line = self.inputs[channel.name] = self._line(channel, channel.input)
+            bound = self.inputs[channel.name] = self._bind(channel, channel.input)
             self.ports[channel.input.name] = channel.name
-            if not line.device.has_input:
-                raise line.lacks("has no input", "Use a TTLInOut, an EdgeCounter or a Sampler.", channel.location)
+            if not bound.device.has_input:
+                raise bound.lacks("has no input", "Use a TTLInOut, an EdgeCounter or a Sampler.", channel.location)
 
-    def _bias_line(self, output: Output) -> BoundChannel:
-        line = self._line(output.biased[0], output.port, output)
+    def _bind_bias(self, output: Output) -> BoundChannel:
+        bound = self._bind(output.biased[0], output.port, output)
         self.ports[output.port.name] = None
-        _check_output(line, self.scan)
-        return line
+        _check_output(bound, self.scan)
+        return bound
 
-    def _trigger_line(self, trigger: Trigger) -> DigitalChannel:
-        line = self._line(Channel(f"the trigger on {trigger.port}", trigger.location), trigger.port)
-        if not isinstance(line, DigitalChannel):
-            raise line.lacks("cannot send a trigger", "Start the link from a TTL.", trigger.location)
+    def _bind_trigger(self, trigger: Trigger) -> DigitalChannel:
+        bound = self._bind(Channel(f"the trigger on {trigger.port}", trigger.location), trigger.port)
+        if not isinstance(bound, DigitalChannel):
+            raise bound.lacks("cannot send a trigger", "Start the link from a TTL.", trigger.location)
         for output in self._bench_outputs:
             channel = output.channels[0]
             is_special = output.connector.kind == "digital" and (output.inverted or output.idle.level)
-            if is_special and output.connector == line.device.connector(self.core.name):
+            if is_special and output.connector == bound.device.connector(self.core.name):
                 key = "`inverted`" if output.inverted else "`idle: enabled`"
                 cause = f"'{channel.name}' has {key}, and its TTL sends a link's triggers, which rise from low"
                 raise InputError(cause, f"Remove {key}, or give the link a TTL of its own.", channel.location)
         self.ports[trigger.port.name] = None
-        return line
+        return bound
 
-    def _line(self, channel: Channel, port: Port, output: Output | None = None) -> BoundChannel:
+    def _bind(self, channel: Channel, port: Port, output: Output | None = None) -> BoundChannel:
         device = find_device(self.device_db, port.name, channel.location)
         for resource in device.resources:
             if resource in self._users:
@@ -105,17 +105,17 @@ class CrateBinding:
             self._users[resource] = channel.name
         plain = Output(Connector((), "digital"), (Channel(channel.name, channel.location, port),), ())
         kind = CHANNEL_CLASSES[type(device)]
-        line = kind(channel, output or plain, device, *kind.name_drivers(device, self.drivers))
-        self._refuse_unlike_drivers(line)
-        return line
+        bound = kind(channel, output or plain, device, *kind.name_drivers(device, self.drivers))
+        self._refuse_unlike_drivers(bound)
+        return bound
 
-    def _refuse_unlike_drivers(self, line: BoundChannel) -> None:
-        for trait in line.traits(self.core):
+    def _refuse_unlike_drivers(self, bound: BoundChannel) -> None:
+        for trait in bound.traits(self.core):
             first = self._traits.setdefault(trait.what, trait)
             if trait.value != first.value:
                 differ = f"'{first.device}' and '{trait.device}' differ in {trait.what}"
                 cause = f"{differ}, and ARTIQ cannot compile a kernel that uses both"
-                raise InputError(cause, trait.remedy, line.channel.location)
+                raise InputError(cause, trait.remedy, bound.channel.location)
 
     def _lay_out_words(self) -> dict[str, WordMap]:
         steps = (step for step in walk(self.scan.steps) if isinstance(step, Count | Sample))
@@ -128,50 +128,50 @@ class CrateBinding:
         return words
 
 
-def _scale(kind: str, line: BoundChannel) -> float:
-    if kind == "sample" and isinstance(line, SamplingChannel):
-        return 1 / line.full_scale
+def _scale(kind: str, bound: BoundChannel) -> float:
+    if kind == "sample" and isinstance(bound, SamplingChannel):
+        return 1 / bound.full_scale
     return 1e-9 if kind == "times" else 1.0
 
 
-def _check_idle(line: BoundChannel) -> None:
+def _check_idle(bound: BoundChannel) -> None:
     """This is called for each of an output's names, as all have a part in its states."""
-    channel, output, where = line.channel, line.output, line.channel.location
-    if channel.idle == "keep" and not (isinstance(line, DacChannel) and line.read_back()):
-        raise line.lacks("has no offset to read back for `idle: keep`", "Choose `enabled` or `disabled`.", where)
+    channel, output, where = bound.channel, bound.output, bound.channel.location
+    if channel.idle == "keep" and not (isinstance(bound, DacChannel) and bound.read_back()):
+        raise bound.lacks("has no offset to read back for `idle: keep`", "Choose `enabled` or `disabled`.", where)
     if channel.idle == "keep" and any(held.as_found and held.level for held in (output.idle, output.standing)):
         cause = f"'{channel.name}' keeps the level that it finds, and another name of its output sets one"
         raise InputError(cause, "Remove `idle: keep`, or the other channel's `offset` and `idle`.", where)
     if channel.idle != "enabled":
         return
-    if isinstance(line, ToneChannel) and channel.frequency_hz is None:
-        raise line.lacks("needs a frequency for `idle: enabled`", "Give it a `frequency`.", where)
-    if isinstance(line, DacChannel) and channel.frequency_hz is not None:
-        raise line.lacks("has no carrier", "Remove `frequency`, or use a DDS.", where)
-    if isinstance(line, DacChannel) and channel.amplitude is None and channel.offset is None:
-        raise line.lacks("has no level for `idle: enabled`", "Give the channel the `offset` to idle at.", where)
+    if isinstance(bound, ToneChannel) and channel.frequency_hz is None:
+        raise bound.lacks("needs a frequency for `idle: enabled`", "Give it a `frequency`.", where)
+    if isinstance(bound, DacChannel) and channel.frequency_hz is not None:
+        raise bound.lacks("has no carrier", "Remove `frequency`, or use a DDS.", where)
+    if isinstance(bound, DacChannel) and channel.amplitude is None and channel.offset is None:
+        raise bound.lacks("has no level for `idle: enabled`", "Give the channel the `offset` to idle at.", where)
 
 
-def _check_output(line: BoundChannel, scan: Scan) -> None:
-    channel, where = line.channel, line.channel.location
-    if not isinstance(line, DigitalChannel | ToneChannel | DacChannel):
-        raise line.lacks("has no output", "Use a TTL, a DDS or a Zotino, or make it the channel's `input`.", where)
+def _check_output(bound: BoundChannel, scan: Scan) -> None:
+    channel, where = bound.channel, bound.channel.location
+    if not isinstance(bound, DigitalChannel | ToneChannel | DacChannel):
+        raise bound.lacks("has no output", "Use a TTL, a DDS or a Zotino, or make it the channel's `input`.", where)
     if channel.lo_hz is not None:
-        raise line.lacks("has no LO", "Remove `lo`, and give the frequencies at the connector.", where)
-    if not isinstance(line, DacChannel) and channel.offset not in (None, ZERO):
-        raise line.lacks("has no DC offset", "Remove `offset`, or use a Zotino.", where)
-    if isinstance(line, DacChannel) and line.is_slewed and not line.read_back():
-        raise line.lacks("cannot read back the level that a `slew` must start from", "Remove `slew`.", where)
-    for each in line.output.channels:
-        _check_idle(replace(line, channel=each))
-    for attenuation in (channel.attenuation_db, line.standing_attenuation_db):
+        raise bound.lacks("has no LO", "Remove `lo`, and give the frequencies at the connector.", where)
+    if not isinstance(bound, DacChannel) and channel.offset not in (None, ZERO):
+        raise bound.lacks("has no DC offset", "Remove `offset`, or use a Zotino.", where)
+    if isinstance(bound, DacChannel) and bound.is_slewed and not bound.read_back():
+        raise bound.lacks("cannot read back the level that a `slew` must start from", "Remove `slew`.", where)
+    for each in bound.output.channels:
+        _check_idle(replace(bound, channel=each))
+    for attenuation in (channel.attenuation_db, bound.standing_attenuation_db):
         if attenuation is None:
             continue
-        if not isinstance(line, ToneChannel):
-            raise line.lacks("has no attenuator", "Remove `attenuation`.", where)
-        for margin in (attenuation, -attenuation + line.most_attenuation_db):
+        if not isinstance(bound, ToneChannel):
+            raise bound.lacks("has no attenuator", "Remove `attenuation`.", where)
+        for margin in (attenuation, -attenuation + bound.most_attenuation_db):
             if margin.minimum < 0:
                 point = margin.lowest_point()
                 asked = f"{float(attenuation.at(point)):g} dB{scan.describe_point(point)}"
-                remedy = f"Keep it from 0 to {float(line.most_attenuation_db):g} dB."
-                raise line.lacks(f"cannot attenuate by {asked}", remedy, where)
+                remedy = f"Keep it from 0 to {float(bound.most_attenuation_db):g} dB."
+                raise bound.lacks(f"cannot attenuate by {asked}", remedy, where)

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.model.bench_state import Held, Output
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.wiring import Channel, CoreDevice
@@ -211,7 +211,7 @@ class ToneChannel(SwitchedChannel):
         return self.timing.restart_mu + self.timing.settle_mu if self.has_phase else 0
 
     @abstractmethod
-    def tone(self, frequency_hz: Value, amplitude: Value, origin: Location, space: Space) -> Tone:
+    def tone(self, frequency_hz: Value, amplitude: Value, origin: Location, sweep: SweepRegion) -> Tone:
         """Encode a tone or refuse it. Its phase is half a turn for a negative amplitude, and otherwise 0."""
 
     @abstractmethod
@@ -238,11 +238,11 @@ class ToneChannel(SwitchedChannel):
     def stands_on(self) -> bool:
         return bool(self.output.standing.tones)
 
-    def idle_tone(self, space: Space) -> Tone | None:
+    def idle_tone(self, sweep: SweepRegion) -> Tone | None:
         if not (tones := self.output.standing.tones):
             return None
         where = next(channel.location for channel in self.output.channels if channel.name == tones[0].channel)
-        return self.tone(Value(tones[0].frequency_hz), Value(tones[0].amplitude), where, space)
+        return self.tone(Value(tones[0].frequency_hz), Value(tones[0].amplitude), where, sweep)
 
 
 class Level(NamedTuple):
@@ -309,11 +309,11 @@ class DacChannel(BoundChannel):
     def code(self, level: Level) -> Value:
         return self.device.code(level.value) - (self.device.code(ZERO) if level.kept else 0)
 
-    def write(self, level: Level, at: Value, origin: Location, space: Space) -> kernel.LevelOp:
+    def write(self, level: Level, at: Value, origin: Location, sweep: SweepRegion) -> kernel.LevelOp:
         for margin in (level.value + 1, -level.value + 1):
             if margin.minimum < 0:
                 point = margin.lowest_point()
-                asked = f"{float(level.value.at(point)):g} of full scale{space.describe(point)}"
+                asked = f"{float(level.value.at(point)):g} of full scale{sweep.describe(point)}"
                 raise self.lacks(f"cannot give {asked}", "Keep its offset plus its amplitude from -1 to 1.", origin)
         more = {"span": self.timing.write_mu, "index": self.device.index, "kept": level.kept or None}
         return self.op(self.write_op, at, origin, code=self.code(level), **more)

@@ -11,12 +11,12 @@ from qhil.compile.artiq import remedies, transitions
 from qhil.compile.artiq.binding import CrateBinding
 from qhil.compile.artiq.passes import bursts
 from qhil.compile.artiq.passes.reads import postpone_last_counts
-from qhil.compile.artiq.printer.kernel import Printer, Script
+from qhil.compile.artiq.printer.kernel import KernelOutline, KernelPrinter
 from qhil.compile.artiq.refusals import GapError
-from qhil.compile.artiq.schedule import Scheduled, schedule
+from qhil.compile.artiq.schedule import ScheduledVariant, schedule
 from qhil.compile.artiq.shot_summary import summarise_shot
-from qhil.compile.artiq.slack import Pace, Shot, estimate_pace, too_late
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.slack import Pace, PacedVariant, estimate_pace, too_late
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.backend import Block, Compiled, Needs, Trigger
 from qhil.compile.pulse import dialect as pulse
 from qhil.compile.pulse.builder import build_shot
@@ -36,8 +36,8 @@ MOST_TABLE_ENTRIES = 10_000_000
 
 @dataclass(frozen=True)
 class _Draft:
-    script: Script
-    printer: Printer
+    outline: KernelOutline
+    printer: KernelPrinter
     pace: Pace
     first_mu: int
     slowest_mu: int
@@ -49,41 +49,41 @@ class _Draft:
 
     @property
     def ramps_before_mu(self) -> int:
-        return self.script.changing_point.ramps_mu + self.approach_mu
+        return self.outline.changing_point.ramps_mu + self.approach_mu
 
 
 class KernelCompiler:
     def __init__(self, scan: Scan, core: CoreDevice, triggers: Sequence[Trigger]) -> None:
-        self._rig = CrateBinding(scan, core, triggers)
-        self._space = Space(scan.box, scan.describe_point)
+        self._crate = CrateBinding(scan, core, triggers)
+        self._sweep = SweepRegion(scan.box, scan.describe_point)
         self._draft: _Draft | None = None
-        if self._rig.words_per_shot > MOST_WORDS_PER_SHOT:
-            cause = f"a shot gives {self._rig.words_per_shot:,} numbers; the limit is {MOST_WORDS_PER_SHOT:,}"
+        if self._crate.words_per_shot > MOST_WORDS_PER_SHOT:
+            cause = f"a shot gives {self._crate.words_per_shot:,} numbers; the limit is {MOST_WORDS_PER_SHOT:,}"
             raise InputError(cause, "Keep fewer `timestamps`, or repeat less and take more `shots`.", scan.location)
 
     def needs(self, shot: pulse.ShotOp) -> Needs:
-        draft, words = self._drafted(shot), self._rig.words_per_shot
+        draft, words = self._drafted(shot), self._crate.words_per_shot
         # One shot's events all come before the next one's, which keeps them in time order and off each other's buses.
-        setup_ns = max(draft.pace.setup_ns, draft.script.overhang_mu - draft.first_mu, rules.COARSE_MU)
-        beginning, ramps = draft.script.beginning_batch, draft.script.changing_point.ramps
+        setup_ns = max(draft.pace.setup_ns, draft.outline.overhang_mu - draft.first_mu, rules.COARSE_MU)
+        beginning, ramps = draft.outline.beginning_batch, draft.outline.changing_point.ramps
         if ramps:  # They begin where the next shot could have.
-            setup_ns = max(setup_ns, draft.script.overhang_mu) + draft.ramps_before_mu
+            setup_ns = max(setup_ns, draft.outline.overhang_mu) + draft.ramps_before_mu
         lead_ns = beginning.ramps_mu + beginning.ops_mu + sum(ramp.call_mu for ramp in ramps) + draft.approach_mu
         most_shots = max(1, BATCH_WORDS // words) if words else 2**30
         return Needs(rules.whole_cycles_mu(lead_ns), setup_ns, most_shots, rules.COARSE_MU)
 
     def compile(self, shot: pulse.ShotOp, blocks: Sequence[Block], timing: Timing) -> Compiled[KernelProgram]:
-        draft, rig = self._drafted(shot), self._rig
+        draft, crate = self._drafted(shot), self._crate
         with stages.attempt("kernel", lambda: "final"):
-            stages.record("final", *draft.script.variants)
+            stages.record("final", *draft.outline.variants)
         program = draft.printer.program(blocks, timing, draft.ramps_before_mu)
-        entries = Usage(f"{rig.core.name} table entries", draft.printer.tables.size, MOST_TABLE_ENTRIES)
+        entries = Usage(f"{crate.core.name} table entries", draft.printer.tables.size, MOST_TABLE_ENTRIES)
         if entries.used > entries.limit:
             cause = f"the kernel's tables need {entries.used:,} entries; there is room for {entries.limit:,}"
-            raise InputError(cause, "Use fewer steps, or fewer points on the uneven axes.", rig.scan.location)
-        words = max(block.batch_shots * box_points(block.box) for block in blocks) * rig.words_per_shot
-        results = Usage(f"{rig.core.name} result words", words, max(BATCH_WORDS, rig.words_per_shot))
-        axes = dict.fromkeys(range(len(rig.scan.axes)), "a loop in the kernel")
+            raise InputError(cause, "Use fewer steps, or fewer points on the uneven axes.", crate.scan.location)
+        words = max(block.batch_shots * box_points(block.box) for block in blocks) * crate.words_per_shot
+        results = Usage(f"{crate.core.name} result words", words, max(BATCH_WORDS, crate.words_per_shot))
+        axes = dict.fromkeys(range(len(crate.scan.axes)), "a loop in the kernel")
         return Compiled(program, (entries, results), axes, tuple(self._notes(draft)))
 
     def _drafted(self, shot: pulse.ShotOp) -> _Draft:
@@ -91,64 +91,66 @@ class KernelCompiler:
             try:
                 self._draft = self._located_draft(shot)
             except GapError as error:
-                rig = self._rig
-                grid_mu = max((line.grid_mu for line in rig.driven), default=1)
-                raise remedies.tried(error, rig.scan, grid_mu, self._try) from None
+                crate = self._crate
+                grid_mu = max((bound.grid_mu for bound in crate.driven), default=1)
+                raise remedies.tried(error, crate.scan, grid_mu, self._try) from None
         return self._draft
 
     def _try(self, scan: Scan) -> None:
-        compiler = KernelCompiler(scan, self._rig.core, [trigger for trigger, _ in self._rig.triggers])
+        compiler = KernelCompiler(scan, self._crate.core, [trigger for trigger, _ in self._crate.triggers])
         compiler._located_draft(build_shot(scan, scan.box))
 
     def _located_draft(self, shot: pulse.ShotOp) -> _Draft:
         try:
             return self._new_draft(shot)
         except GapError as error:
-            rooms = (room._replace(way="end") if room.location is self._rig.shot_end else room for room in error.rooms)
+            rooms = (
+                room._replace(way="end") if room.location is self._crate.shot_end else room for room in error.rooms
+            )
             raise error.with_rooms(*rooms) from None
 
     def _new_draft(self, shot: pulse.ShotOp) -> _Draft:
         """Use no DMA if the CPU keeps up; else use bursts that are recorded once; else use any."""
-        rig, survey = self._rig, summarise_shot(shot, self._rig, self._space)
-        scheduled = schedule(shot, rig, survey)
+        crate, summary = self._crate, summarise_shot(shot, self._crate, self._sweep)
+        scheduled = schedule(shot, crate, summary)
         postpone_last_counts([(each.variant, each.length) for each in scheduled])
-        script = Script(
+        outline = KernelOutline(
             variants=[each.variant for each in scheduled],
             recordings=(),
             length=shot.duration.data,
             overhang_mu=max(each.overhang_mu for each in scheduled),
-            standing=transitions.standing(rig, self._space),
-            beginning_batch=transitions.beginning_batch(rig, survey, self._space),
-            changing_point=transitions.changing_point(rig, self._space),
-            ending_batch=transitions.ending_batch(rig, survey, self._space),
-            going_idle=transitions.going_idle(rig, self._space),
+            standing=transitions.standing(crate, self._sweep),
+            beginning_batch=transitions.beginning_batch(crate, summary, self._sweep),
+            changing_point=transitions.changing_point(crate, self._sweep),
+            ending_batch=transitions.ending_batch(crate, summary, self._sweep),
+            going_idle=transitions.going_idle(crate, self._sweep),
         )
-        draft = self._paced(script, scheduled)
-        for swept, retunes in product((False, True), repeat=2) if rig.has_dma else ():
+        draft = self._paced(outline, scheduled)
+        for swept, retunes in product((False, True), repeat=2) if crate.has_dma else ():
             if draft.pace.keeps_up:
                 break
-            variants = [bursts.marked(each.variant, each.space, rig.costs, swept, retunes) for each in scheduled]
+            variants = [bursts.marked(each.variant, each.sweep, crate.costs, swept, retunes) for each in scheduled]
             if recordings := bursts.recordings_of(variants):
-                draft = self._paced(replace(script, variants=variants, recordings=recordings), scheduled)
-        if draft.pace.worst_after_read and rig.core.underflow == "refuse":
+                draft = self._paced(replace(outline, variants=variants, recordings=recordings), scheduled)
+        if draft.pace.worst_after_read and crate.core.underflow == "refuse":
             raise too_late(draft.pace.worst_after_read)
         return draft
 
-    def _paced(self, script: Script, scheduled: Sequence[Scheduled]) -> _Draft:
-        printer, costs = Printer(self._rig, script), self._rig.costs
-        entry_ns = printer.entry_statements * costs.statement + bursts.recording_ns(script.recordings, costs)
+    def _paced(self, outline: KernelOutline, scheduled: Sequence[ScheduledVariant]) -> _Draft:
+        printer, costs = KernelPrinter(self._crate, outline), self._crate.costs
+        entry_ns = printer.entry_statements * costs.statement + bursts.recording_ns(outline.recordings, costs)
         shots = [
-            Shot(variant, each.length, each.space, entry_ns, printer.shot.op_statements)
-            for variant, each in zip(script.variants, scheduled, strict=True)
+            PacedVariant(variant, each.length, each.sweep, entry_ns, printer.shot.op_statements)
+            for variant, each in zip(outline.variants, scheduled, strict=True)
         ]
         first_mu = min(each.first_mu for each in scheduled)
-        return _Draft(script, printer, estimate_pace(shots, costs), first_mu, self._rig.slowest_mu)
+        return _Draft(outline, printer, estimate_pace(shots, costs), first_mu, self._crate.slowest_mu)
 
     def _notes(self, draft: _Draft) -> list[str]:
-        name, recordings, notes = self._rig.core.name, draft.script.recordings, []
+        name, recordings, notes = self._crate.core.name, draft.outline.recordings, []
         if recordings:
             notes.append(f"'{name}' plays {len(recordings)} burst(s) through DMA, as its CPU would not keep up")
-        if recording_ns := bursts.recording_ns(recordings, self._rig.costs):
+        if recording_ns := bursts.recording_ns(recordings, self._crate.costs):
             notes.append(
                 f"a burst changes over the sweep, so '{name}' records it before every shot, which takes about "
                 f"{format_ns(recording_ns)}"

@@ -21,7 +21,7 @@ from xdsl.ir import Attribute, Region
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, region_def, traits_def
 from xdsl.traits import NoTerminator
 
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.fast_ops import block_of, detach_all, ops_of
 from qhil.compile.pulse.attributes import ConditionAttr, OriginAttr, ValueAttr
 from qhil.compile.pulse.notation import Sweep
@@ -191,7 +191,7 @@ class FixedOp(BusOp):
         return True
 
     @abstractmethod
-    def place(self, group: Sequence[Self], space: Space) -> Placement:
+    def place(self, group: Sequence[Self], sweep: SweepRegion) -> Placement:
         """Make all of a group take effect at this op's time. The group is due together, and begins with this op."""
 
 

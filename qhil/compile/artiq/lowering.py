@@ -1,6 +1,6 @@
-"""From the `pulse` dialect to kernel ops, in the order of the steps, for the points of one `Space`.
+"""From the `pulse` dialect to kernel ops, in the order of the steps, for the points of one `SweepRegion`.
 
-It follows what each line holds, so that touching pulses merge and a DDS is retuned only when a word changes. Ops on
+It follows what each channel holds, so that touching pulses merge and a DDS is retuned only when a word changes. Ops on
 an SPI bus get their times afterwards, from `buses`.
 """
 
@@ -31,7 +31,7 @@ from qhil.compile.artiq.card import (
 )
 from qhil.compile.artiq.refusals import GapError, Unroll, needs_gap
 from qhil.compile.artiq.shot_summary import ShotSummary
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.pulse import dialect as pulse
 from qhil.compile.pulse.attributes import ConditionAttr, ValueAttr
@@ -85,17 +85,17 @@ class _Block:
     arm_start: Value | None = None
     """The innermost `if` around the block starts then."""
 
-    def of(self, line: BoundChannel) -> _Held:
-        return self.held.get(line) or _Held()
+    def of(self, bound: BoundChannel) -> _Held:
+        return self.held.get(bound) or _Held()
 
-    def update(self, line: BoundChannel, **changes: object) -> None:
-        self.held[line] = self.of(line)._replace(**changes)  # type: ignore[arg-type]
+    def update(self, bound: BoundChannel, **changes: object) -> None:
+        self.held[bound] = self.of(bound)._replace(**changes)  # type: ignore[arg-type]
 
     def add(self, *ops: kernel.KernelOp) -> None:
         self.ops.update(dict.fromkeys(ops))
 
     def inner(self, shift: Value = ZERO) -> _Block:
-        held = {line: each.moved(shift)._replace(closing=None, opening=None) for line, each in self.held.items()}
+        held = {bound: each.moved(shift)._replace(closing=None, opening=None) for bound, each in self.held.items()}
         return _Block(held, shot_start=self.shot_start + shift, arm_start=self.arm_start and self.arm_start + shift)
 
 
@@ -110,10 +110,10 @@ class _Count(NamedTuple):
 
 
 class Lowering:
-    def __init__(self, rig: CrateBinding, space: Space, survey: ShotSummary, unrolling: Unrolling) -> None:
-        self._rig = rig
-        self._space = space
-        self._survey = survey
+    def __init__(self, crate: CrateBinding, sweep: SweepRegion, summary: ShotSummary, unrolling: Unrolling) -> None:
+        self._crate = crate
+        self._sweep = sweep
+        self._summary = summary
         self._unrolling = unrolling
         self._values: dict[Value, Value] = {}
         self._tones: dict[tuple[BoundChannel, Value, Value], Tone] = {}
@@ -121,42 +121,48 @@ class Lowering:
 
     def shot(self, shot: pulse.ShotOp) -> list[kernel.KernelOp]:
         block = _Block()
-        for line, rest in self._survey.rests.items():
-            self._leave_rest(line, rest, block)
+        for bound, rest in self._summary.rests.items():
+            self._leave_rest(bound, rest, block)
         self._region(shot.body, ZERO, 0, block)
-        for line, rest in self._survey.rests.items():
-            self._resume_rest(line, rest, self._time(shot.duration) - line.channel.latency_ns, block)
+        for bound, rest in self._summary.rests.items():
+            self._resume_rest(bound, rest, self._time(shot.duration) - bound.channel.latency_ns, block)
         return list(block.ops)
 
-    def _leave_rest(self, line: BoundChannel, rest: Rest, block: _Block) -> None:
+    def _leave_rest(self, bound: BoundChannel, rest: Rest, block: _Block) -> None:
         """The time between shots is played as one pulse, which ends here, and so merges with one that touches it."""
-        end, origin = Value(-line.channel.latency_ns - rest.before_mu), line.channel.location
-        if isinstance(line, DacChannel):
-            self._close_level(line, Value(line.channel.amplitude or 0), end, origin, block)
+        end, origin = Value(-bound.channel.latency_ns - rest.before_mu), bound.channel.location
+        if isinstance(bound, DacChannel):
+            self._close_level(bound, Value(bound.channel.amplitude or 0), end, origin, block)
             return
-        assert isinstance(line, SwitchedChannel)
-        self._close(line, end, origin, block)
-        block.update(line, free=end if rest.before_mu else None)
-        if isinstance(line, ToneChannel) and line.changes_attenuation and (attenuation := line.channel.attenuation_db):
-            sharing = sum(other.card == line.card and other.changes_attenuation for other in self._rig.outputs.values())
-            done = end + rules.COARSE_MU + sharing * line.timing.attenuate_mu
-            block.add(line.attenuate(self._value(attenuation), done, end))
+        assert isinstance(bound, SwitchedChannel)
+        self._close(bound, end, origin, block)
+        block.update(bound, free=end if rest.before_mu else None)
+        if (
+            isinstance(bound, ToneChannel)
+            and bound.changes_attenuation
+            and (attenuation := bound.channel.attenuation_db)
+        ):
+            sharing = sum(
+                other.card == bound.card and other.changes_attenuation for other in self._crate.outputs.values()
+            )
+            done = end + rules.COARSE_MU + sharing * bound.timing.attenuate_mu
+            block.add(bound.attenuate(self._value(attenuation), done, end))
 
-    def _resume_rest(self, line: BoundChannel, rest: Rest, start: Value, block: _Block) -> None:
-        held, origin = block.of(line), self._rig.shot_end
-        if isinstance(line, DacChannel):
-            self._open_level(line, Value(line.channel.amplitude or 0), start, origin, block)
+    def _resume_rest(self, bound: BoundChannel, rest: Rest, start: Value, block: _Block) -> None:
+        held, origin = block.of(bound), self._crate.shot_end
+        if isinstance(bound, DacChannel):
+            self._open_level(bound, Value(bound.channel.amplitude or 0), start, origin, block)
             return
-        assert isinstance(line, SwitchedChannel)
-        if rest.after_mu and rest.tone and isinstance(line, ToneChannel):
+        assert isinstance(bound, SwitchedChannel)
+        if rest.after_mu and rest.tone and isinstance(bound, ToneChannel):
             tone = Tone(rest.tone.ftw, rest.tone.asf, held.tone.phase_turns if held.tone else ZERO)
             retunes = not tone.equals(held.tone)
-            start += rest.after_mu if retunes or line.changes_attenuation else 0
+            start += rest.after_mu if retunes or bound.changes_attenuation else 0
             if retunes:
-                block.add(line.set_frequency(tone, start - line.timing.settle_mu, origin, held.free))
-            if line.changes_attenuation:
-                block.add(line.attenuate(line.standing_attenuation_db, start, held.free))
-        self._open(line, start, origin, block)
+                block.add(bound.set_frequency(tone, start - bound.timing.settle_mu, origin, held.free))
+            if bound.changes_attenuation:
+                block.add(bound.attenuate(bound.standing_attenuation_db, start, held.free))
+        self._open(bound, start, origin, block)
 
     def _region(self, region: Region, base: Value, turn: int, block: _Block) -> None:
         """`turn` numbers the turns of all the enclosing repeats together."""
@@ -178,21 +184,21 @@ class Lowering:
                 case pulse.IfOp():
                     self._if(op, start, turn, block)
                 case pulse.ChooseOp():
-                    self._region(op.cases[self._space.constant(self._value(op.index.data))], start, turn, block)
+                    self._region(op.cases[self._sweep.constant(self._value(op.index.data))], start, turn, block)
                 case _:
                     raise InputError("ARTIQ cannot `measure`", "Use `count` or `sample`.", op.origin.data)
 
     def _is_mine(self, op: pulse.TimedOp) -> bool:
         if isinstance(op, pulse.ChannelOp):
-            return op.channel.data in self._rig.outputs or op.channel.data in self._rig.inputs
+            return op.channel.data in self._crate.outputs or op.channel.data in self._crate.inputs
         channels = (inner.channel.data for inner in op.walk() if isinstance(inner, pulse.ChannelOp))
-        return any(name in self._rig.outputs or name in self._rig.inputs for name in channels)
+        return any(name in self._crate.outputs or name in self._crate.inputs for name in channels)
 
     def _value(self, value: Value) -> Value:
         if value.is_constant:
             return value
         if value not in self._values:
-            self._values[value] = value.within(self._space.box)
+            self._values[value] = value.within(self._sweep.box)
         return self._values[value]
 
     def _time(self, time: ValueAttr) -> Value:
@@ -200,39 +206,39 @@ class Lowering:
         return value if type(value.constant) is int else value.rounded()
 
     def _play(self, op: pulse.PlayOp, start: Value, block: _Block) -> None:
-        line, origin = self._rig.outputs[op.channel.data], op.origin.data
+        bound, origin = self._crate.outputs[op.channel.data], op.origin.data
         if op.envelope.data.kind != "square":
-            raise line.lacks(f"cannot play the shape `{op.envelope.data.kind}`", "Use a square pulse.", origin)
-        if not isinstance(line, ToneChannel) and op.frequency is not None:
-            raise line.lacks("has no carrier", "Remove `frequency`, or use a DDS.", origin)
+            raise bound.lacks(f"cannot play the shape `{op.envelope.data.kind}`", "Use a square pulse.", origin)
+        if not isinstance(bound, ToneChannel) and op.frequency is not None:
+            raise bound.lacks("has no carrier", "Remove `frequency`, or use a DDS.", origin)
         amplitude, duration = self._value(op.amplitude.data), self._time(op.duration)
-        if isinstance(line, DigitalChannel) and amplitude != ONE:
-            raise line.lacks("is either on or off", "Remove `amplitude`.", origin)
-        if not self._space.not_negative(duration - 1):
+        if isinstance(bound, DigitalChannel) and amplitude != ONE:
+            raise bound.lacks("is either on or off", "Remove `amplitude`.", origin)
+        if not self._sweep.not_negative(duration - 1):
             return
-        start -= line.channel.latency_ns
-        if isinstance(line, DacChannel):
-            self._open_level(line, amplitude, start, origin, block)
-            self._close_level(line, amplitude, start + duration, origin, block)
+        start -= bound.channel.latency_ns
+        if isinstance(bound, DacChannel):
+            self._open_level(bound, amplitude, start, origin, block)
+            self._close_level(bound, amplitude, start + duration, origin, block)
             return
-        assert isinstance(line, SwitchedChannel)
-        if isinstance(line, ToneChannel):
+        assert isinstance(bound, SwitchedChannel)
+        if isinstance(bound, ToneChannel):
             if op.frequency is None:
-                raise line.lacks("needs a frequency", "Give the pulse or the channel a `frequency`.", origin)
+                raise bound.lacks("needs a frequency", "Give the pulse or the channel a `frequency`.", origin)
             frequency = self._value(op.frequency.data)
-            phase = self._value(op.phase.data) + block.of(line).shift_turns
-            if (plain := self._tones.get((line, frequency, amplitude))) is None:
-                plain = line.tone(frequency, amplitude, origin, self._space)
-                self._tones[line, frequency, amplitude] = plain
-            if not line.has_phase and not phase.is_whole:
-                raise line.lacks("cannot set a phase", "Remove `phase`, or use an AD9910.", origin)
+            phase = self._value(op.phase.data) + block.of(bound).shift_turns
+            if (plain := self._tones.get((bound, frequency, amplitude))) is None:
+                plain = bound.tone(frequency, amplitude, origin, self._sweep)
+                self._tones[bound, frequency, amplitude] = plain
+            if not bound.has_phase and not phase.is_whole:
+                raise bound.lacks("cannot set a phase", "Remove `phase`, or use an AD9910.", origin)
             tone = Tone(plain.ftw, plain.asf, plain.phase_turns + phase)
-            self._tune(line, _Opening(tone, start, origin), block)
-        self._open(line, start, origin, block)
-        self._close(line, start + duration, origin, block)
+            self._tune(bound, _Opening(tone, start, origin), block)
+        self._open(bound, start, origin, block)
+        self._close(bound, start + duration, origin, block)
 
-    def _open(self, line: SwitchedChannel, start: Value, origin: Location, block: _Block) -> None:
-        held, (opening_ns, closing_ns) = block.of(line), line.lags_ns
+    def _open(self, bound: SwitchedChannel, start: Value, origin: Location, block: _Block) -> None:
+        held, (opening_ns, closing_ns) = block.of(bound), bound.lags_ns
         touches, least_mu = self._touches(held, start), rules.COARSE_MU + opening_ns
         if touches and held.closing:
             del block.ops[held.closing]
@@ -243,114 +249,114 @@ class Lowering:
             if opening_ns != closing_ns:
                 lost, fault = "be told to open before it is told to close, or just after", "shutter"
             error = needs_gap(
-                f"'{line.channel.name}' would {lost}", fault, start - held.end, least_mu, origin, self._space
+                f"'{bound.channel.name}' would {lost}", fault, start - held.end, least_mu, origin, self._sweep
             )
             raise _RaggedError(error.cause, error.rooms) if is_ragged else error
         # An edge at the very time of the closing one replaces it.
-        block.add(line.edge(True, start, origin, closing_ns if touches else opening_ns))
+        block.add(bound.edge(True, start, origin, closing_ns if touches else opening_ns))
 
-    def _close(self, line: SwitchedChannel, end: Value, origin: Location, block: _Block) -> None:
-        closing = line.edge(False, end, origin, line.lags_ns[1])
+    def _close(self, bound: SwitchedChannel, end: Value, origin: Location, block: _Block) -> None:
+        closing = bound.edge(False, end, origin, bound.lags_ns[1])
         block.add(closing)
-        block.update(line, end=end, free=end, closing=closing, is_ragged=False)
+        block.update(bound, end=end, free=end, closing=closing, is_ragged=False)
 
-    def _open_level(self, line: DacChannel, amplitude: Value, start: Value, origin: Location, block: _Block) -> None:
-        held, follows = block.of(line), None
+    def _open_level(self, bound: DacChannel, amplitude: Value, start: Value, origin: Location, block: _Block) -> None:
+        held, follows = block.of(bound), None
         if self._touches(held, start) and held.closing and held.tone:
             del block.ops[held.closing]
             if held.tone.asf == amplitude:
                 return
-            follows = held.closing.origin if held.closing.origin.data is not line.channel.location else None
-        write = self._write_level(line, amplitude, start, origin)
+            follows = held.closing.origin if held.closing.origin.data is not bound.channel.location else None
+        write = self._write_level(bound, amplitude, start, origin)
         write.follows = follows
         block.add(write)
 
-    def _close_level(self, line: DacChannel, amplitude: Value, end: Value, origin: Location, block: _Block) -> None:
-        closing = self._write_level(line, ZERO, end, origin)
+    def _close_level(self, bound: DacChannel, amplitude: Value, end: Value, origin: Location, block: _Block) -> None:
+        closing = self._write_level(bound, ZERO, end, origin)
         closing.closes = IntAttr(1)
         block.add(closing)
-        block.update(line, end=end, free=end, closing=closing, tone=Tone(ZERO, amplitude, ZERO))
+        block.update(bound, end=end, free=end, closing=closing, tone=Tone(ZERO, amplitude, ZERO))
 
-    def _write_level(self, line: DacChannel, amplitude: Value, at: Value, origin: Location) -> kernel.LevelOp:
-        level = Level(self._value(line.level.value) + amplitude, line.level.kept)
-        return line.write(level, at, origin, self._space)
+    def _write_level(self, bound: DacChannel, amplitude: Value, at: Value, origin: Location) -> kernel.LevelOp:
+        level = Level(self._value(bound.level.value) + amplitude, bound.level.kept)
+        return bound.write(level, at, origin, self._sweep)
 
     def _touches(self, held: _Held, start: Value) -> bool:
-        return held.end is not None and self._space.not_negative(held.end - start)
+        return held.end is not None and self._sweep.not_negative(held.end - start)
 
-    def _tune(self, line: BoundChannel, wanted: _Opening, block: _Block) -> None:
-        assert isinstance(line, ToneChannel)
-        if line in self._survey.presets:
+    def _tune(self, bound: BoundChannel, wanted: _Opening, block: _Block) -> None:
+        assert isinstance(bound, ToneChannel)
+        if bound in self._summary.presets:
             return
-        held, tone, settle_mu = block.of(line), wanted.tone, line.timing.settle_mu
-        if not self._holds(held, wanted, line.timing.tune_mu):
+        held, tone, settle_mu = block.of(bound), wanted.tone, bound.timing.settle_mu
+        if not self._holds(held, wanted, bound.timing.tune_mu):
             done = wanted.start - settle_mu
-            if line.has_phase:
-                carrier = Value(-line.channel.latency_ns)
-                if self._survey.tunes_ahead and not held.cleared and held.free is None:
-                    done = Value(-self._survey.most_latency_ns - settle_mu)
-                elif self._survey.tunes_ahead and not held.cleared and held.free and (held.free - carrier).maximum < 0:
+            if bound.has_phase:
+                carrier = Value(-bound.channel.latency_ns)
+                if self._summary.tunes_ahead and not held.cleared and held.free is None:
+                    done = Value(-self._summary.most_latency_ns - settle_mu)
+                elif self._summary.tunes_ahead and not held.cleared and held.free and (held.free - carrier).maximum < 0:
                     done = carrier - settle_mu  # It is retuned in its handover.
-                block.add(line.retune(tone, done, wanted.origin, held.free, restarts=not held.cleared))
+                block.add(bound.retune(tone, done, wanted.origin, held.free, restarts=not held.cleared))
             else:
-                block.add(line.set_frequency(tone, done, wanted.origin, held.free))
-        block.update(line, tone=tone, cleared=True, opening=held.opening or wanted)
+                block.add(bound.set_frequency(tone, done, wanted.origin, held.free))
+        block.update(bound, tone=tone, cleared=True, opening=held.opening or wanted)
 
     def _holds(self, held: _Held, wanted: _Opening, tune_mu: int) -> bool:
-        old, new, space = held.tone, wanted.tone, self._space
+        old, new, sweep = held.tone, wanted.tone, self._sweep
         if old is None or new.equals(old):
             return old is not None
         changes = (new.ftw - old.ftw, new.asf - old.asf, new.phase_turns - old.phase_turns)
         if held.free is None or all(change.is_constant for change in changes):
             return False
         gap = wanted.start - held.free
-        if gap.minimum >= _ROOMY_GAP_MU or space.not_negative(gap - tune_mu):
+        if gap.minimum >= _ROOMY_GAP_MU or sweep.not_negative(gap - tune_mu):
             return False
-        return space.is_zero(changes[0]) and space.is_zero(changes[1]) and space.is_whole(changes[2])
+        return sweep.is_zero(changes[0]) and sweep.is_zero(changes[1]) and sweep.is_whole(changes[2])
 
     def _shift_phase(self, op: pulse.ShiftPhaseOp, block: _Block) -> None:
-        line = self._rig.outputs[op.channel.data]
-        if not (isinstance(line, ToneChannel) and line.has_phase):
-            raise line.lacks("cannot shift a phase", "Remove the step, or use an AD9910.", op.origin.data)
-        block.update(line, shift_turns=block.of(line).shift_turns + self._value(op.by.data))
+        bound = self._crate.outputs[op.channel.data]
+        if not (isinstance(bound, ToneChannel) and bound.has_phase):
+            raise bound.lacks("cannot shift a phase", "Remove the step, or use an AD9910.", op.origin.data)
+        block.update(bound, shift_turns=block.of(bound).shift_turns + self._value(op.by.data))
 
     def _count(self, op: pulse.CountOp, start: Value, turn: int, block: _Block) -> None:
-        line, origin, window = self._rig.inputs[op.channel.data], op.origin.data, op.window.data
+        bound, origin, window = self._crate.inputs[op.channel.data], op.origin.data, op.window.data
         duration = self._time(op.duration)
-        if not isinstance(line, CountingChannel):
-            raise line.lacks("cannot `count`", "Use `sample`, or a TTLInOut or an EdgeCounter.", origin)
-        if window.timestamps and not line.has_timestamps:
-            raise line.lacks("gives no `timestamps`", "Make the channel's `input` the TTLInOut itself.", origin)
+        if not isinstance(bound, CountingChannel):
+            raise bound.lacks("cannot `count`", "Use `sample`, or a TTLInOut or an EdgeCounter.", origin)
+        if window.timestamps and not bound.has_timestamps:
+            raise bound.lacks("gives no `timestamps`", "Make the channel's `input` the TTLInOut itself.", origin)
         if window.timestamps and duration.maximum >= 2**31:
-            raise line.lacks("keeps `timestamps` only in gates of up to 2.1 s", "Shorten the gate.", origin)
-        start += line.channel.latency_ns
-        word, end = self._rig.words[window.result].offset + turn, start + duration
+            raise bound.lacks("keeps `timestamps` only in gates of up to 2.1 s", "Shorten the gate.", origin)
+        start += bound.channel.latency_ns
+        word, end = self._crate.words[window.result].offset + turn, start + duration
         self._latest[window.result] = _Count(word, start, end)
-        if not self._space.not_negative(duration - 1):
+        if not self._sweep.not_negative(duration - 1):
             block.add(kernel.make(kernel.StoreOp, at=start, origin=origin, word=word))
             return
-        if (last := block.of(line).end) is not None and (start - last).minimum < rules.COARSE_MU:
-            lost = f"the gate on '{line.channel.name}' would open in the coarse cycle in which the last one closes"
-            raise needs_gap(lost, "collision", start - last, rules.COARSE_MU, origin, self._space)
-        block.update(line, end=end)
-        rate_hz = line.channel.max_rate_hz
+        if (last := block.of(bound).end) is not None and (start - last).minimum < rules.COARSE_MU:
+            lost = f"the gate on '{bound.channel.name}' would open in the coarse cycle in which the last one closes"
+            raise needs_gap(lost, "collision", start - last, rules.COARSE_MU, origin, self._sweep)
+        block.update(bound, end=end)
+        rate_hz = bound.channel.max_rate_hz
         most = rules.INPUT_DEPTH if rate_hz is None else ceil(rate_hz * duration.maximum / 10**9)
-        most = max(most, self._survey.thresholds.get(window.result, 0))
-        stamp_word = self._rig.words[f"{window.result}_times"].offset if window.timestamps else 0
+        most = max(most, self._summary.thresholds.get(window.result, 0))
+        stamp_word = self._crate.words[f"{window.result}_times"].offset if window.timestamps else 0
         stamp_word += turn * window.timestamps
-        block.add(*line.count(Gate(start, end, word, window.timestamps, stamp_word, most), origin))
+        block.add(*bound.count(Gate(start, end, word, window.timestamps, stamp_word, most), origin))
 
     def _sample(self, op: pulse.SampleOp, start: Value, turn: int, block: _Block) -> None:
-        line, origin, result = self._rig.inputs[op.channel.data], op.origin.data, op.window.data.result
-        if not isinstance(line, SamplingChannel):
-            raise line.lacks("cannot `sample`", "Use `count`, or a Sampler.", origin)
-        block.add(*line.sample(start + line.channel.latency_ns, self._rig.words[result].offset + turn, origin))
+        bound, origin, result = self._crate.inputs[op.channel.data], op.origin.data, op.window.data.result
+        if not isinstance(bound, SamplingChannel):
+            raise bound.lacks("cannot `sample`", "Use `count`, or a Sampler.", origin)
+        block.add(*bound.sample(start + bound.channel.latency_ns, self._crate.words[result].offset + turn, origin))
 
     def _repeat(self, op: pulse.RepeatOp, start: Value, turn: int, block: _Block) -> None:
         times, period, origin = self._time(op.times), self._time(op.body_duration), op.origin.data
         gives_results = any(isinstance(inner, pulse.CountOp | pulse.SampleOp) for inner in op.walk())
-        if gives_results or origin in self._unrolling.whole or not self._space.not_negative(times - 2):
-            count = self._space.constant(times)
+        if gives_results or origin in self._unrolling.whole or not self._sweep.not_negative(times - 2):
+            count = self._sweep.constant(times)
             for index in range(count):
                 before = len(block.ops)
                 self._region(op.body, start + period * index, turn * count + index, block)
@@ -358,7 +364,7 @@ class Lowering:
                     cause = f"written out, this `repeat` is past the limit of {MAX_KERNEL_CALLS:,} calls in a kernel"
                     raise InputError(cause, "Repeat less within a shot, and take more `shots`.", origin)
         elif origin in self._unrolling.spans:
-            for turns, is_loop in self._unrolling.pieces(origin, start, period, times, self._space):
+            for turns, is_loop in self._unrolling.pieces(origin, start, period, times, self._sweep):
                 if is_loop:
                     self._loop(op, start + period * turns.start, Value(len(turns)), turn, block)
                 for index in () if is_loop else turns:
@@ -370,31 +376,31 @@ class Lowering:
         period, origin = self._time(op.body_duration), op.origin.data
         trial = block.inner(-start)
         self._region(op.body, ZERO, turn, trial)
-        changed = {line: held for line, held in trial.held.items() if held.moved(start).free != block.of(line).free}
-        net_turns = {line: held.shift_turns - block.of(line).shift_turns for line, held in trial.held.items()}
-        for line, held in changed.items():
+        changed = {bound: held for bound, held in trial.held.items() if held.moved(start).free != block.of(bound).free}
+        net_turns = {bound: held.shift_turns - block.of(bound).shift_turns for bound, held in trial.held.items()}
+        for bound, held in changed.items():
             opening = held.opening
             if opening and (
-                not block.of(line).cleared or (opening.tone.equals(held.tone) and net_turns[line].is_whole)
+                not block.of(bound).cleared or (opening.tone.equals(held.tone) and net_turns[bound].is_whole)
             ):
-                self._tune(line, replace(opening, start=opening.start + start), block)
+                self._tune(bound, replace(opening, start=opening.start + start), block)
         body = block.inner(-start)
-        for line, held in changed.items():
-            ending = held._replace(tone=held.tone if net_turns[line].is_whole else None).moved(-period)
-            body.held[line] = self._join(body.of(line), ending)._replace(shift_turns=block.of(line).shift_turns)
+        for bound, held in changed.items():
+            ending = held._replace(tone=held.tone if net_turns[bound].is_whole else None).moved(-period)
+            body.held[bound] = self._join(body.of(bound), ending)._replace(shift_turns=block.of(bound).shift_turns)
         try:
             self._region(op.body, ZERO, turn, body)
         except _RaggedError:
             raise Unroll(origin) from None
-        for line in list(body.held):
-            before = block.of(line)
-            if line in changed:
-                self._settle_shift(line, before.shift_turns, ZERO, origin, body)
-                after = body.of(line).moved(start + period * (times - 1))
+        for bound in list(body.held):
+            before = block.of(bound)
+            if bound in changed:
+                self._settle_shift(bound, before.shift_turns, ZERO, origin, body)
+                after = body.of(bound).moved(start + period * (times - 1))
                 opening = after.opening and replace(after.opening, start=after.opening.start + start)
-                block.held[line] = after._replace(closing=None, opening=before.opening or opening)
-            elif not net_turns[line].is_whole:
-                block.update(line, shift_turns=before.shift_turns + net_turns[line] * times)
+                block.held[bound] = after._replace(closing=None, opening=before.opening or opening)
+            elif not net_turns[bound].is_whole:
+                block.update(bound, shift_turns=before.shift_turns + net_turns[bound] * times)
         if body.ops:
             self._refuse_touching_turns(body, period, origin)
             block.add(
@@ -407,8 +413,8 @@ class Lowering:
         """Pulses that run on from one turn into the next merge only if the repeat is written out."""
         edges = (op for op in body.ops if isinstance(op, kernel.EdgeOp) and not isinstance(op, kernel.GateOp))
         rising = {(op.label.data, op.at.data) for op in edges if op.level.data}
-        for line, held in body.held.items():
-            if held.closing and held.end and (line.channel.name, held.end - period) in rising:
+        for bound, held in body.held.items():
+            if held.closing and held.end and (bound.channel.name, held.end - period) in rising:
                 raise Unroll(origin)
 
     def _if(self, op: pulse.IfOp, start: Value, turn: int, block: _Block) -> None:
@@ -416,18 +422,18 @@ class Lowering:
         condition = self._condition(op.condition.data, origin)
         gate, *others = (self._latest[term.result] for term in steps.comparisons(op.condition.data))
         for other in others:
-            gate = gate if self._space.not_negative(gate.closes - other.closes) else other
+            gate = gate if self._sweep.not_negative(gate.closes - other.closes) else other
         known = gate.closes + block.shot_start
         self._tune_before(self._arms(op, start, turn, block), gate.opens + block.shot_start, known, block)
         then, otherwise = self._arms(op, start, turn, block)
-        for line in dict.fromkeys([*then.held, *otherwise.held]):
-            before = block.of(line)
-            if not (then.of(line).shift_turns - otherwise.of(line).shift_turns).is_whole:
+        for bound in dict.fromkeys([*then.held, *otherwise.held]):
+            before = block.of(bound)
+            if not (then.of(bound).shift_turns - otherwise.of(bound).shift_turns).is_whole:
                 for arm in (then, otherwise):
-                    self._settle_shift(line, before.shift_turns, start, origin, arm)
-            joined = self._join(then.of(line), otherwise.of(line))
+                    self._settle_shift(bound, before.shift_turns, start, origin, arm)
+            joined = self._join(then.of(bound), otherwise.of(bound))
             closing = before.closing if joined.end == before.end else None
-            block.held[line] = joined._replace(closing=closing, opening=before.opening)
+            block.held[bound] = joined._replace(closing=closing, opening=before.opening)
         if then.ops or otherwise.ops:
             arms = list(then.ops), list(otherwise.ops)
             block.add(kernel.make(kernel.IfOp, *arms, at=known + 1, origin=origin, condition=ConditionAttr(condition)))
@@ -437,20 +443,20 @@ class Lowering:
         # An arm cannot submit anything during a gate that came before it: its own condition is not yet known.
         is_earlier = block.arm_start is not None and (opens - block.arm_start).minimum < 0
         room_ns = 0 if is_earlier else int((closes - opens).minimum)
-        for line in dict.fromkeys(line for arm in arms for line in arm.held):
-            if not (openings := [opening for arm in arms if (opening := arm.of(line).opening)]):
+        for bound in dict.fromkeys(bound for arm in arms for bound in arm.held):
+            if not (openings := [opening for arm in arms if (opening := arm.of(bound).opening)]):
                 continue
-            assert isinstance(line, ToneChannel)
-            held = block.of(line)
-            first = openings[0 if self._space.not_negative(openings[-1].start - openings[0].start) else -1]
-            block.update(line, opening=held.opening or first)
+            assert isinstance(bound, ToneChannel)
+            held = block.of(bound)
+            first = openings[0 if self._sweep.not_negative(openings[-1].start - openings[0].start) else -1]
+            block.update(bound, opening=held.opening or first)
             if held.cleared and not openings[0].tone.equals(openings[-1].tone):
                 continue
             if held.free and not first.tone.equals(held.tone) and (opens - held.free).minimum >= 0:
-                room_ns -= 2 * (self._rig.costs.dds_set + line.timing.tune_mu)
+                room_ns -= 2 * (self._crate.costs.dds_set + bound.timing.tune_mu)
                 if room_ns >= 0 and (first.start - closes).minimum >= 0:
                     first = replace(first, start=closes)
-            self._tune(line, first, block)
+            self._tune(bound, first, block)
 
     def _arms(self, op: pulse.IfOp, start: Value, turn: int, block: _Block) -> list[_Block]:
         arms = [block.inner(), block.inner()]
@@ -464,28 +470,30 @@ class Lowering:
             case steps.AtLeast() if condition.result in self._latest:
                 return steps.AtLeast(str(self._latest[condition.result].word), self._value(condition.threshold))
             case steps.AtLeast():
-                cause = f"'{self._rig.core.name}' cannot decide on '{condition.result}', which it does not count itself"
+                cause = (
+                    f"'{self._crate.core.name}' cannot decide on '{condition.result}', which it does not count itself"
+                )
                 raise InputError(cause, "Test a count from the instrument that plays the arms.", origin)
             case steps.Not():
                 return steps.Not(self._condition(condition.term, origin))
         return replace(condition, terms=tuple(self._condition(term, origin) for term in condition.terms))
 
     def _settle_shift(
-        self, line: BoundChannel, before_turns: Value, start: Value, origin: Location, block: _Block
+        self, bound: BoundChannel, before_turns: Value, start: Value, origin: Location, block: _Block
     ) -> None:
         """Leave it to the kernel to add a block's shifts, as the steps after the block cannot know of them."""
-        held = block.of(line)
+        held = block.of(bound)
         if not (by_turns := held.shift_turns - before_turns).is_whole:
-            assert isinstance(line, ToneChannel)
-            at = start - line.channel.latency_ns
-            at = self._space.later(at, held.free) if held.free else at
-            block.add(line.shift(by_turns, at, origin))
-            block.update(line, free=at + 1, tone=None)
-        block.update(line, shift_turns=before_turns)
+            assert isinstance(bound, ToneChannel)
+            at = start - bound.channel.latency_ns
+            at = self._sweep.later(at, held.free) if held.free else at
+            block.add(bound.shift(by_turns, at, origin))
+            block.update(bound, free=at + 1, tone=None)
+        block.update(bound, shift_turns=before_turns)
 
     def _join(self, first: _Held, second: _Held) -> _Held:
         def later(one: Value | None, other: Value | None) -> Value | None:
-            return self._space.later(one, other) if one and other else one or other
+            return self._sweep.later(one, other) if one and other else one or other
 
         return _Held(
             end=later(first.end, second.end),

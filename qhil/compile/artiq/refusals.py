@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError, Location
@@ -56,9 +56,9 @@ class GapError(InputError):
         return GapError(self.cause, rooms, self._alternative, self._after)
 
 
-def needs_gap(lost: str, fault: str, gap: Value, needed_mu: int, origin: Location, space: Space) -> GapError:
+def needs_gap(lost: str, fault: str, gap: Value, needed_mu: int, origin: Location, sweep: SweepRegion) -> GapError:
     """`gap`, before a step, is less than `needed_mu` at some point; `lost` says what would happen there."""
-    least_mu, where = int(gap.minimum), space.describe(gap.lowest_point())
+    least_mu, where = int(gap.minimum), sweep.describe(gap.lowest_point())
     cause = f"{lost} ({fault}): it needs a gap of {format_ns(needed_mu)} and has {format_ns(least_mu)}{where}"
     return GapError(cause, [Room("wait", origin, needed_mu - least_mu)])
 

@@ -19,7 +19,7 @@ from qhil.compile.artiq.passes.ordering import in_time_order, last_time, refuse_
 from qhil.compile.artiq.passes.reads import delay_reads
 from qhil.compile.artiq.refusals import Unroll
 from qhil.compile.artiq.shot_summary import ShotSummary
-from qhil.compile.artiq.sweep_region import Space, Split
+from qhil.compile.artiq.sweep_region import Split, SweepRegion
 from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.pulse import dialect as pulse
 from qhil.model.limits import MAX_KERNEL_CALLS
@@ -29,38 +29,38 @@ from qhil.targets.artiq import rules
 
 
 @dataclass(frozen=True)
-class Scheduled:
+class ScheduledVariant:
     """`first_mu` is the earliest event, and `overhang_mu` how far the latest can lie beyond the shot's end."""
 
     variant: kernel.VariantOp
-    space: Space
+    sweep: SweepRegion
     length: Value
     first_mu: int
     overhang_mu: int
 
 
-def schedule(shot: pulse.ShotOp, rig: CrateBinding, survey: ShotSummary) -> list[Scheduled]:
-    done: list[Scheduled] = []
-    waiting = [(rig.scan.box, Unrolling())]
+def schedule(shot: pulse.ShotOp, crate: CrateBinding, summary: ShotSummary) -> list[ScheduledVariant]:
+    done: list[ScheduledVariant] = []
+    waiting = [(crate.scan.box, Unrolling())]
     calls, is_sized = 0, False
     while waiting:
         box, unrolling = waiting.pop()
-        space = Space(box, rig.scan.describe_point, is_part=box != rig.scan.box)
+        sweep = SweepRegion(box, crate.scan.describe_point, is_part=box != crate.scan.box)
         ops: list[kernel.KernelOp] = []
         try:
             with stages.attempt("kernel", partial(tuple, box)):
-                ops = [*_set_up(rig, survey, space), *Lowering(rig, space, survey, unrolling).shot(shot)]
-                done.append(_arrange(ops, shot.duration.data.within(box), rig, space))
+                ops = [*_set_up(crate, summary, sweep), *Lowering(crate, sweep, summary, unrolling).shot(shot)]
+                done.append(_arrange(ops, shot.duration.data.within(box), crate, sweep))
         except Split as split:
             if ops and not is_sized:  # Listing them all would take minutes.
                 is_sized = True
-                _limit_calls(len(ops) * _least_orders(ops, box), rig)
+                _limit_calls(len(ops) * _least_orders(ops, box), crate)
             waiting += [(part, unrolling.within(part, box)) for part in reversed(split.boxes)]
         except Unroll as unroll:
-            waiting.append((box, unrolling.after(unroll, survey.short_repeats)))
+            waiting.append((box, unrolling.after(unroll, summary.short_repeats)))
         else:
             calls += len(ops)
-            _limit_calls(calls, rig)
+            _limit_calls(calls, crate)
     return done
 
 
@@ -75,66 +75,66 @@ def _least_orders(ops: list[kernel.KernelOp], box: Box) -> int:
     return len({order.tobytes() for order in np.argsort(times_mu, axis=1, kind="stable")})
 
 
-def _limit_calls(calls: int, rig: CrateBinding) -> None:
+def _limit_calls(calls: int, crate: CrateBinding) -> None:
     if calls > MAX_KERNEL_CALLS:
         raise InputError(
             f"the order of events changes so often over the sweep that the kernel would list more than "
             f"{MAX_KERNEL_CALLS:,} calls",
             "Use fewer points, or keep swept steps from passing the steps that run in parallel with them.",
-            rig.scan.location,
+            crate.scan.location,
         )
 
 
-def _arrange(ops: list[kernel.KernelOp], length: Value, rig: CrateBinding, space: Space) -> Scheduled:
-    if any(line.lags_ns[1] for line in rig.outputs.values()):  # A shutter's edges could swap places.
-        refuse_short_pulses(ops, space, {})
-    ops = _recorded("placed", place_transfers(_recorded("lowered", ops, space), space, rig.core.lanes), space)
-    ops = _recorded("ordered", in_time_order(ops, space), space)
-    refuse_short_pulses(ops, space, {})
+def _arrange(ops: list[kernel.KernelOp], length: Value, crate: CrateBinding, sweep: SweepRegion) -> ScheduledVariant:
+    if any(bound.lags_ns[1] for bound in crate.outputs.values()):  # A shutter's edges could swap places.
+        refuse_short_pulses(ops, sweep, {})
+    ops = _recorded("placed", place_transfers(_recorded("lowered", ops, sweep), sweep, crate.core.lanes), sweep)
+    ops = _recorded("ordered", in_time_order(ops, sweep), sweep)
+    refuse_short_pulses(ops, sweep, {})
     first_mu = int(ops[0].at.data.minimum) if ops else 0
-    ends = [last_time(op, space) for op in ops[-1:]]
+    ends = [last_time(op, sweep) for op in ops[-1:]]
     tails_mu = (inner.tail_mu for op in ops for inner in op.walk() if isinstance(inner, kernel.DeviceOp))
     tail_mu = max([kernel.SHORT_CALL_MU, *tails_mu])
     overhang_mu = max((int((end - length).maximum) + tail_mu for end in ends), default=-(2**62))
-    if any(map(_is_swept, rig.outputs.values())):
+    if any(map(_is_swept, crate.outputs.values())):
         overhang_mu = max(overhang_mu, 0)
-    variant = kernel.VariantOp.of(space.box, _recorded("reads-delayed", delay_reads(ops), space))
-    return Scheduled(variant, space, length, first_mu, overhang_mu)
+    variant = kernel.VariantOp.of(sweep.box, _recorded("reads-delayed", delay_reads(ops), sweep))
+    return ScheduledVariant(variant, sweep, length, first_mu, overhang_mu)
 
 
-def _recorded(stage: str, ops: list[kernel.KernelOp], space: Space) -> list[kernel.KernelOp]:
-    stages.record(stage, lambda: kernel.VariantOp.of(space.box, [op.clone() for op in ops]))
+def _recorded(stage: str, ops: list[kernel.KernelOp], sweep: SweepRegion) -> list[kernel.KernelOp]:
+    stages.record(stage, lambda: kernel.VariantOp.of(sweep.box, [op.clone() for op in ops]))
     return ops
 
 
-def _is_swept(line: BoundChannel) -> bool:
-    setting = line.level.value if isinstance(line, DacChannel) else line.channel.attenuation_db
+def _is_swept(bound: BoundChannel) -> bool:
+    setting = bound.level.value if isinstance(bound, DacChannel) else bound.channel.attenuation_db
     return setting is not None and not setting.is_constant
 
 
-def _set_up(rig: CrateBinding, survey: ShotSummary, space: Space) -> list[kernel.KernelOp]:
+def _set_up(crate: CrateBinding, summary: ShotSummary, sweep: SweepRegion) -> list[kernel.KernelOp]:
     """Make what comes ahead of every shot: triggers, swept attenuations, and swept offsets that need no ramp."""
     ops: list[kernel.KernelOp] = []
-    for trigger, ttl in rig.triggers:
+    for trigger, ttl in crate.triggers:
         rise = Value(-trigger.before_ns)
         ops += [
             ttl.edge(True, rise, trigger.location),
             ttl.edge(False, rise + rules.TRIGGER_WIDTH_MU, trigger.location),
         ]
-    for line in filter(_is_swept, rig.outputs.values()):
-        channel = line.channel
-        if line in survey.rests or line.is_slewed:
+    for bound in filter(_is_swept, crate.outputs.values()):
+        channel = bound.channel
+        if bound in summary.rests or bound.is_slewed:
             continue
-        if isinstance(line, ToneChannel) and channel.attenuation_db:
+        if isinstance(bound, ToneChannel) and channel.attenuation_db:
             # It goes ahead of the first retunes, as DMA cannot play it and so it must not part them from a burst.
-            retunes_mu = sum(each.head_start_mu for each in rig.outputs.values() if isinstance(each, ToneChannel))
-            at = Value(-survey.most_latency_ns - retunes_mu * survey.tunes_ahead)
-            ops.append(line.attenuate(channel.attenuation_db.within(space.box), at))
-        elif isinstance(line, DacChannel):
+            retunes_mu = sum(each.head_start_mu for each in crate.outputs.values() if isinstance(each, ToneChannel))
+            at = Value(-summary.most_latency_ns - retunes_mu * summary.tunes_ahead)
+            ops.append(bound.attenuate(channel.attenuation_db.within(sweep.box), at))
+        elif isinstance(bound, DacChannel):
             # This is early enough for a pulse at the shot's beginning on each of the card's channels.
-            sharing = [other.channel.latency_ns for other in rig.outputs.values() if other.card == line.card]
-            timing = line.timing
+            sharing = [other.channel.latency_ns for other in crate.outputs.values() if other.card == bound.card]
+            timing = bound.timing
             at = Value(-max(sharing) - len(sharing) * timing.write_mu - timing.settle_mu - timing.load_mu)
-            level = line.level._replace(value=line.level.value.within(space.box))
-            ops.append(line.write(level, at, channel.location, space))
+            level = bound.level._replace(value=bound.level.value.within(sweep.box))
+            ops.append(bound.write(level, at, channel.location, sweep))
     return ops

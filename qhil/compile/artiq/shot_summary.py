@@ -13,7 +13,7 @@ from qhil.compile.artiq.card import (
     Tone,
     ToneChannel,
 )
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.pulse import dialect as pulse
 from qhil.model.quantities.values import Value
 from qhil.model.steps import comparisons
@@ -38,19 +38,23 @@ class ShotSummary:
     rests: Mapping[BoundChannel, Rest]
 
 
-def summarise_shot(shot: pulse.ShotOp, rig: CrateBinding, space: Space) -> ShotSummary:
+def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) -> ShotSummary:
     ops = list(_ops_in(shot, 0))
     thresholds: dict[str, int] = {}
     for term in (term for op in ops if isinstance(op, pulse.IfOp) for term in comparisons(op.condition.data)):
         thresholds[term.result] = max(thresholds.get(term.result, 0), int(term.threshold.maximum))
     repeats = (op for op in ops if isinstance(op, pulse.RepeatOp))
     plays = [op for op in ops if isinstance(op, pulse.PlayOp)]
-    rests = rests_of(plays, rig, space)
+    rests = rests_of(plays, crate, sweep)
     return ShotSummary(
-        {line: tone for line, tone in _presets(plays, rig, space).items() if not rests.get(line, Rest()).before_mu},
+        {
+            bound: tone
+            for bound, tone in _presets(plays, crate, sweep).items()
+            if not rests.get(bound, Rest()).before_mu
+        },
         thresholds,
         len(ops) > _SHORT_SHOT_OPS or any(op.regions for op in ops),
-        max((line.channel.latency_ns for line in rig.outputs.values()), default=0),
+        max((bound.channel.latency_ns for bound in crate.outputs.values()), default=0),
         frozenset(op.origin.data for op in repeats if op.times.data.maximum <= _SHORT_REPEAT_TURNS),
         rests,
     )
@@ -66,15 +70,15 @@ def _ops_in(parent: Operation, depth: int) -> Iterator[pulse.TimedOp]:
         yield from _ops_in(op, inner_depth) if op.regions else ()
 
 
-def _presets(plays: list[pulse.PlayOp], rig: CrateBinding, space: Space) -> dict[BoundChannel, Tone]:
+def _presets(plays: list[pulse.PlayOp], crate: CrateBinding, sweep: SweepRegion) -> dict[BoundChannel, Tone]:
     frequencies: dict[ToneChannel, dict[Value | None, Location]] = {}
     for op in plays:
-        line = rig.outputs.get(op.channel.data)
-        if isinstance(line, ToneChannel) and not line.has_phase:
-            frequencies.setdefault(line, {})[op.frequency.data if op.frequency else None] = op.origin.data
+        bound = crate.outputs.get(op.channel.data)
+        if isinstance(bound, ToneChannel) and not bound.has_phase:
+            frequencies.setdefault(bound, {})[op.frequency.data if op.frequency else None] = op.origin.data
     presets: dict[BoundChannel, Tone] = {}
-    for line, origins in frequencies.items():
+    for bound, origins in frequencies.items():
         (frequency, origin), *others = origins.items()
         if frequency and frequency.is_constant and not others:
-            presets[line] = line.tone(frequency, ONE, origin, space)
+            presets[bound] = bound.tone(frequency, ONE, origin, sweep)
     return presets

@@ -16,7 +16,7 @@ from itertools import product
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import LOOP_STATEMENTS, KernelOp
 from qhil.compile.artiq.refusals import GapError, Room, describe
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value, box_shape
 from qhil.model.steps import comparisons
@@ -29,7 +29,7 @@ _MOST_CORNER_AXES = 5
 
 
 @dataclass(frozen=True)
-class Late:
+class LateEvent:
     """`op`, due at `time_mu`, would be submitted `by_ns` too late, after waiting for `read` until `read_mu`."""
 
     by_ns: int
@@ -45,7 +45,7 @@ class Pace:
     headroom_ns: int
     """The CPU must enter a shot this long before it begins."""
     setup_ns: int
-    worst_after_read: Late | None
+    worst_after_read: LateEvent | None
     lanes_run_dry: bool
 
     @property
@@ -54,17 +54,17 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Shot:
+class PacedVariant:
     """Entering the variant takes the CPU `entry_ns`, and reaching each of its ops takes `op_statements`."""
 
     variant: kernel.VariantOp
     length: Value
-    space: Space
+    sweep: SweepRegion
     entry_ns: int
     op_statements: int
 
 
-def estimate_pace(shots: Sequence[Shot], costs: CpuCosts) -> Pace:
+def estimate_pace(shots: Sequence[PacedVariant], costs: CpuCosts) -> Pace:
     cases = [(shot, point, int(shot.length.at(point))) for shot in shots for point in _tight_points(shot)]
     left = [_NEVER] * rules.LANE_DEPTH
     for shot, point, length in cases:
@@ -82,7 +82,7 @@ def estimate_pace(shots: Sequence[Shot], costs: CpuCosts) -> Pace:
     return Pace(headroom_ns, setup_ns, worst, any(walk.lanes_run_dry for walk, _ in walks))
 
 
-def too_late(late: Late) -> GapError:
+def too_late(late: LateEvent) -> GapError:
     op, read, gap_mu = late.op, late.read, late.time_mu - late.read_mu
     lost = f"{describe(op)} would be submitted {format_ns(late.by_ns)} too late (underflow; an estimate)"
     if isinstance(op, kernel.BusOp) and op.STARTS_EARLY:
@@ -95,7 +95,7 @@ def too_late(late: Late) -> GapError:
     return GapError(cause + late.where, [Room("wait", op.origin.data, late.by_ns)], alternative, after=read.origin.data)
 
 
-def _tight_points(shot: Shot) -> list[Point]:
+def _tight_points(shot: PacedVariant) -> list[Point]:
     """Return the corners of the variant, and wherever a gap that is not linear is least."""
     shape = box_shape(shot.variant.box)
     if not shape:
@@ -146,14 +146,14 @@ class _Clock:
 class _Walk:
     """`left` is when the last events of the shot before happen, from its end."""
 
-    def __init__(self, shot: Shot, point: Point, costs: CpuCosts, left: Iterable[int]) -> None:
+    def __init__(self, shot: PacedVariant, point: Point, costs: CpuCosts, left: Iterable[int]) -> None:
         self._point = point
-        self._space = shot.space
+        self._sweep = shot.sweep
         self._costs = costs
         self._op_ns = shot.op_statements * costs.statement
         self.clock = _Clock(deque(((time, False) for time in left), maxlen=rules.LANE_DEPTH))
         self.late_on_entry = self.late_inherited = 0
-        self.late_after_read: Late | None = None
+        self.late_after_read: LateEvent | None = None
         self.lanes_run_dry = False
         self.clock.spend(shot.entry_ns)
         self._ops(kernel.ops_in(shot.variant.body), 0, by_dma=False)
@@ -241,6 +241,6 @@ class _Walk:
             if (by_ns := clock.blocked - latest) > 0 and clock.read is None:
                 self.lanes_run_dry = True
             elif clock.read and by_ns > (self.late_after_read.by_ns if self.late_after_read else 0):
-                where = self._space.describe(self._point)
-                self.late_after_read = Late(by_ns, op, time, clock.read, self._at(clock.read.at.data), where)
+                where = self._sweep.describe(self._point)
+                self.late_after_read = LateEvent(by_ns, op, time, clock.read, self._at(clock.read.at.data), where)
         clock.spend(cpu_ns)

@@ -16,7 +16,7 @@ class Split(Exception):
         self.boxes = boxes
 
 
-class Space:
+class SweepRegion:
     """A region answers a question for all its points at once, or raises `Split`. Values are over its own indices."""
 
     def __init__(self, box: Box, describe_point: Callable[[Sequence[int]], str], is_part: bool = False) -> None:

@@ -14,7 +14,7 @@ from qhil.compile.artiq.card import (
 )
 from qhil.compile.artiq.ramps import Ramp, ramp, ramp_into_sweep
 from qhil.compile.artiq.shot_summary import ShotSummary
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import ZERO, Value
 from qhil.targets.artiq import rules
@@ -29,7 +29,7 @@ class StateChange:
     """
 
     costs: CpuCosts
-    space: Space
+    sweep: SweepRegion
     ramps_first: bool = False
     ops: list[kernel.KernelOp] = field(default_factory=list)
     ramps: list[Ramp] = field(default_factory=list)
@@ -46,115 +46,115 @@ class StateChange:
         span_mu = op.span.data if isinstance(op, kernel.BusOp) else kernel.SHORT_CALL_MU
         self.ops_mu += rules.whole_cycles_mu(max(span_mu + then_mu, cpu_ns))
 
-    def switch(self, line: SwitchedChannel, on: bool) -> None:
-        self.add(line.edge(on, ZERO, line.channel.location))
+    def switch(self, bound: SwitchedChannel, on: bool) -> None:
+        self.add(bound.edge(on, ZERO, bound.channel.location))
 
-    def tune(self, line: ToneChannel, tone: Tone) -> None:
-        self.add(line.set_frequency(tone, ZERO, line.channel.location), line.timing.settle_mu)
+    def tune(self, bound: ToneChannel, tone: Tone) -> None:
+        self.add(bound.set_frequency(tone, ZERO, bound.channel.location), bound.timing.settle_mu)
 
-    def move(self, line: DacChannel, origin: Level | None, goal: Level) -> None:
+    def move(self, bound: DacChannel, origin: Level | None, goal: Level) -> None:
         """An `origin` of None is not known."""
-        where = line.channel.location
-        write = line.write(goal, ZERO, where, self.space)
+        where = bound.channel.location
+        write = bound.write(goal, ZERO, where, self.sweep)
         if origin == goal and goal.value.is_constant:
             return
-        if line.is_slewed:
-            self.ramps.append(ramp(line, origin, goal, self.costs))
+        if bound.is_slewed:
+            self.ramps.append(ramp(bound, origin, goal, self.costs))
         else:
-            self.add(write, line.timing.settle_mu)
+            self.add(write, bound.timing.settle_mu)
         # A ramp starts from the code read back, which a fault can have left unloaded.
-        if (origin is None or not line.is_slewed) and (load := line.load(ZERO, where)):
+        if (origin is None or not bound.is_slewed) and (load := bound.load(ZERO, where)):
             self.add(load)
 
-    def restore(self, line: SwitchedChannel, attenuates: bool, tunes_first: bool = False) -> None:
+    def restore(self, bound: SwitchedChannel, attenuates: bool, tunes_first: bool = False) -> None:
         """Give a tone its standing attenuation and words, and turn the output on if it stands so."""
-        if isinstance(line, ToneChannel):
-            tone = line.idle_tone(self.space)
+        if isinstance(bound, ToneChannel):
+            tone = bound.idle_tone(self.sweep)
             if tone and tunes_first:
-                self.tune(line, tone)
+                self.tune(bound, tone)
             if attenuates:
-                self.add(line.attenuate(line.standing_attenuation_db, ZERO))
+                self.add(bound.attenuate(bound.standing_attenuation_db, ZERO))
             if tone and not tunes_first:
-                self.tune(line, tone)
-        if line.stands_on:
-            self.switch(line, True)
+                self.tune(bound, tone)
+        if bound.stands_on:
+            self.switch(bound, True)
 
 
-def standing(rig: CrateBinding, space: Space) -> StateChange:
+def standing(crate: CrateBinding, sweep: SweepRegion) -> StateChange:
     """Make the outputs stand, from any state. What must be off goes off first."""
-    calls = StateChange(rig.costs, space)
-    for line in rig.driven:
-        if isinstance(line, SwitchedChannel) and (not line.stands_on or _attenuates_less(line) is None):
-            calls.switch(line, False)
-        elif isinstance(line, DacChannel) and line.output.is_stepped:
-            calls.ramps += [ramp_into_sweep(line, rig.costs)] if line.is_slewed else []
-        elif isinstance(line, DacChannel):
-            calls.move(line, None, Level.of(line.output.standing))
-    for line in (each for each in rig.driven if isinstance(each, SwitchedChannel)):
+    calls = StateChange(crate.costs, sweep)
+    for bound in crate.driven:
+        if isinstance(bound, SwitchedChannel) and (not bound.stands_on or _attenuates_less(bound) is None):
+            calls.switch(bound, False)
+        elif isinstance(bound, DacChannel) and bound.output.is_stepped:
+            calls.ramps += [ramp_into_sweep(bound, crate.costs)] if bound.is_slewed else []
+        elif isinstance(bound, DacChannel):
+            calls.move(bound, None, Level.of(bound.output.standing))
+    for bound in (each for each in crate.driven if isinstance(each, SwitchedChannel)):
         # A fault can leave a pulse on. Each amplitude may meet only its own attenuation, or more.
-        attenuates = line.changes_attenuation or line.standing_attenuation_db is not None
-        calls.restore(line, attenuates, tunes_first=_attenuates_less(line) is False)
-    calls.ops_mu += rig.slowest_mu
+        attenuates = bound.changes_attenuation or bound.standing_attenuation_db is not None
+        calls.restore(bound, attenuates, tunes_first=_attenuates_less(bound) is False)
+    calls.ops_mu += crate.slowest_mu
     return calls
 
 
-def beginning_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> StateChange:
+def beginning_batch(crate: CrateBinding, summary: ShotSummary, sweep: SweepRegion) -> StateChange:
     """Turn off what does not rest between shots, and set what is the same in every shot."""
-    calls = StateChange(rig.costs, space, ramps_first=True)
-    for line in _changed_for_a_batch(rig, survey):
-        if isinstance(line, DacChannel) and (line.level.value.is_constant or line.is_slewed):
-            calls.move(line, _standing_level(line), line.level)
-        if isinstance(line, SwitchedChannel) and line.stands_on:
-            calls.switch(line, False)
-        if not isinstance(line, ToneChannel):
+    calls = StateChange(crate.costs, sweep, ramps_first=True)
+    for bound in _changed_for_a_batch(crate, summary):
+        if isinstance(bound, DacChannel) and (bound.level.value.is_constant or bound.is_slewed):
+            calls.move(bound, _standing_level(bound), bound.level)
+        if isinstance(bound, SwitchedChannel) and bound.stands_on:
+            calls.switch(bound, False)
+        if not isinstance(bound, ToneChannel):
             continue
-        if line.changes_attenuation and (attenuation := line.channel.attenuation_db) and attenuation.is_constant:
-            calls.add(line.attenuate(attenuation, ZERO))
-        if line in survey.presets:
-            calls.tune(line, survey.presets[line])
+        if bound.changes_attenuation and (attenuation := bound.channel.attenuation_db) and attenuation.is_constant:
+            calls.add(bound.attenuate(attenuation, ZERO))
+        if bound in summary.presets:
+            calls.tune(bound, summary.presets[bound])
     return calls
 
 
-def changing_point(rig: CrateBinding, space: Space) -> StateChange:
+def changing_point(crate: CrateBinding, sweep: SweepRegion) -> StateChange:
     """Plan the ramps ahead of each shot, from the point before, which may be any."""
-    calls = StateChange(rig.costs, space, ramps_first=True)
-    for line in rig.outputs.values():
-        if isinstance(line, DacChannel) and line.is_slewed and not line.output.is_stepped:
-            calls.move(line, line.level, line.level)
+    calls = StateChange(crate.costs, sweep, ramps_first=True)
+    for bound in crate.outputs.values():
+        if isinstance(bound, DacChannel) and bound.is_slewed and not bound.output.is_stepped:
+            calls.move(bound, bound.level, bound.level)
     return calls
 
 
-def ending_batch(rig: CrateBinding, survey: ShotSummary, space: Space) -> StateChange:
-    calls = StateChange(rig.costs, space)
-    for line in _changed_for_a_batch(rig, survey):
-        if isinstance(line, SwitchedChannel):
-            calls.restore(line, line.changes_attenuation)
-        elif isinstance(line, DacChannel) and not line.output.is_stepped:
-            calls.move(line, line.level, Level.of(line.output.standing))
-    calls.ops_mu += rig.slowest_mu
+def ending_batch(crate: CrateBinding, summary: ShotSummary, sweep: SweepRegion) -> StateChange:
+    calls = StateChange(crate.costs, sweep)
+    for bound in _changed_for_a_batch(crate, summary):
+        if isinstance(bound, SwitchedChannel):
+            calls.restore(bound, bound.changes_attenuation)
+        elif isinstance(bound, DacChannel) and not bound.output.is_stepped:
+            calls.move(bound, bound.level, Level.of(bound.output.standing))
+    calls.ops_mu += crate.slowest_mu
     return calls
 
 
-def going_idle(rig: CrateBinding, space: Space) -> StateChange:
+def going_idle(crate: CrateBinding, sweep: SweepRegion) -> StateChange:
     """Go idle from standing, which differs only where a bias is held just for the run, or is stepped."""
-    calls = StateChange(rig.costs, space)
-    for line in rig.dacs:
-        calls.move(line, _standing_level(line), Level.of(line.output.idle))
+    calls = StateChange(crate.costs, sweep)
+    for bound in crate.dacs:
+        calls.move(bound, _standing_level(bound), Level.of(bound.output.idle))
     return calls
 
 
-def _standing_level(line: DacChannel) -> Level:
-    return line.level if line.output.is_stepped else Level.of(line.output.standing)
+def _standing_level(bound: DacChannel) -> Level:
+    return bound.level if bound.output.is_stepped else Level.of(bound.output.standing)
 
 
-def _attenuates_less(line: BoundChannel) -> bool | None:
+def _attenuates_less(bound: BoundChannel) -> bool | None:
     """Say whether a batch has at most the standing attenuation, or at least. Return None if it may have either."""
-    in_batch, standing = line.channel.attenuation_db, line.standing_attenuation_db
+    in_batch, standing = bound.channel.attenuation_db, bound.standing_attenuation_db
     if in_batch is None or standing is None:
         return True if in_batch is None else None
     more_db = in_batch - standing
     return None if more_db.minimum < 0 < more_db.maximum else more_db.maximum <= 0
 
 
-def _changed_for_a_batch(rig: CrateBinding, survey: ShotSummary) -> list[BoundChannel]:
-    return [line for line in rig.outputs.values() if line not in survey.rests]
+def _changed_for_a_batch(crate: CrateBinding, summary: ShotSummary) -> list[BoundChannel]:
+    return [bound for bound in crate.outputs.values() if bound not in summary.rests]

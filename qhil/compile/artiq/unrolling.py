@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from qhil.compile.artiq.refusals import Span, Unroll
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.model.quantities.values import Box, Value, pointwise
 from qhil.support.errors import Location
 
@@ -47,14 +47,14 @@ class Unrolling:
         return replace(self, spans=spans)
 
     def pieces(
-        self, origin: Location, start: Value, period: Value, times: Value, space: Space
+        self, origin: Location, start: Value, period: Value, times: Value, sweep: SweepRegion
     ) -> Iterator[tuple[range, bool]]:
         """Give the repeat's turns in runs, each with whether it can stay a loop."""
-        count, done = space.constant(times), 0
+        count, done = sweep.constant(times), 0
 
         def turn_at(time: Value, further: int) -> int:
             turns = pointwise(lambda t, p: min(max(t // max(p, 1) + further, 0), count), time - start, period)
-            return space.constant(turns)
+            return sweep.constant(turns)
 
         written = sorted((turn_at(first, -1), turn_at(last, 2)) for first, last in self.spans[origin])
         for first, stop in [*written, (count, count)]:

@@ -22,13 +22,13 @@ _CORE_SERVICES = ("Core", "CoreDMA", "CoreCache")
 
 
 @dataclass(frozen=True)
-class Draft:
+class BenchDraft:
     text: str
     left_out: list[str]
     """Between them, these lines name every device that no channel uses."""
 
 
-def draft_bench(device_db: Path, named_as: str) -> Draft:
+def draft_bench(device_db: Path, named_as: str) -> BenchDraft:
     """Draft a bench that loads as it is. `named_as` is the path by which that bench will find the database."""
     devices, where = read_device_db(device_db), Location(str(device_db))
     cpu_costs(CoreDevice(_INSTRUMENT, where, device_db), devices)
@@ -54,7 +54,7 @@ def draft_bench(device_db: Path, named_as: str) -> Draft:
         *channels,
     ]
     lines += ["", "# Left out:", *(f"#   {line}" for line in left_out)] if left_out else []
-    return Draft("\n".join(lines) + "\n", left_out)
+    return BenchDraft("\n".join(lines) + "\n", left_out)
 
 
 def _channels(devices: Mapping[str, Any], where: Location) -> tuple[list[str], list[str]]:

@@ -14,7 +14,7 @@ from qhil.artefacts.trace import MARK, OUTPUT, WAITING
 from qhil.checker.errors import MismatchError
 from qhil.compile.planner import compile_scan
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.cosimulator import Cosimulator
 from qhil.runners.checking import check_plan
 from qhil.support.errors import InputError
@@ -88,7 +88,7 @@ class Playback:
         scan, batch, raw = prepared.scan, prepared.plan.batches[0], []
         core, recorder = scan.wiring.instruments["kasli"], support.Recorder(reading)
         more = {"outputs": () if prior else outputs_of(scan), "astray": astray, "before": before, "ending": ending}
-        self.simulator = KernelSimulator(batch.programs["kasli"], core, batch, Prior(**prior), True, raw, **more)
+        self.simulator = KernelSimulator(batch.programs["kasli"], core, batch, PriorState(**prior), True, raw, **more)
         lab = Cosimulator({"kasli": self.simulator})
         lab.run([recorder])
         self.sources, origin_ns = lab.sources, lab.start_ns + batch.timing.lead_ns

@@ -12,8 +12,8 @@ from qhil.artefacts.trace import OPEN
 from qhil.compile.planner import compile_scan
 from qhil.devices.artiq.simulator.cards.urukul_drivers import default_config
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
-from qhil.devices.artiq.simulator.layout import Layout
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.layout import CrateLayout
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.cosimulator import Cosimulator
 from qhil.model.bench_state import HANDOVER_NS
 from qhil.support.errors import InputError
@@ -230,7 +230,7 @@ def test_a_links_ttl_cannot_rest_high(tmp_path, key):
 def test_an_urukul_of_the_other_revision_is_left_as_it_was(tmp_path, database, card):
     devices = crate.devices(urukul3_cpld={"proto_rev": database, "clk_sel": 3, "sync_sel": 1})
     prepared = checked(tmp_path, steps(pulse("bare0", "8 us")), device_db=devices)
-    batch, prior = prepared.plan.batches[0], Prior(frozenset({"urukul3_ch1"}), revisions={"urukul3_cpld": card})
+    batch, prior = prepared.plan.batches[0], PriorState(frozenset({"urukul3_ch1"}), revisions={"urukul3_cpld": card})
     simulator = KernelSimulator(batch.programs["kasli"], prepared.scan.instruments[0], batch, prior)
     with pytest.raises(ProgramFault, match="proto_rev"):
         Cosimulator({"kasli": simulator}).run([])
@@ -238,7 +238,7 @@ def test_an_urukul_of_the_other_revision_is_left_as_it_was(tmp_path, database, c
         simulator.crate.take()
     assert (
         simulator.crate.states[0]["urukul"][0]["config"]
-        == default_config(Layout(devices, {}), "urukul3_cpld", card) | 0b0010
+        == default_config(CrateLayout(devices, {}), "urukul3_cpld", card) | 0b0010
     )
 
 

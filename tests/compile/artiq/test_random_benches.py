@@ -14,7 +14,7 @@ import pytest
 from qhil.artefacts.artiq import END, PAUSE
 from qhil.artefacts.trace import MARK, OUTPUT, START, WAITING
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.cosimulator import Cosimulator
 from qhil.targets.outputs import outputs_of
 from tests import support
@@ -111,7 +111,7 @@ class Run:
         program = replace(
             program, source=source, batch_numbers=dict.fromkeys(program.batch_numbers, 0 if plays else ending)
         )
-        prior = Prior(levels={each.port: each.idle_level for each in self.electrodes})
+        prior = PriorState(levels={each.port: each.idle_level for each in self.electrodes})
         more = {"outputs": outputs_of(scan), "ending": ending, "raw_events": raw}
         simulator = KernelSimulator(program, scan.instruments[0], batch, prior, **more)
         crate, rows, earlier = simulator.crate, np.column_stack([history, np.zeros(len(history), np.int64)]), []

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from qhil.devices.artiq.simulator.state import Kind
+from qhil.devices.artiq.simulator.state import ErrorKind
 from qhil.devices.artiq.virtual.connection import KERNEL_PORT, Connection
 from qhil.devices.artiq.virtual.isolation import isolated
 from qhil.support.errors import BenchBusyError, InputError
@@ -78,8 +78,8 @@ def test_a_handler_of_another_exception_is_passed_over(host, target):
 @pytest.mark.parametrize(
     ("edges", "flag", "kind"),
     [
-        ([(0, 4, 1), (3, 4, 0)], 1, Kind.COLLISION),
-        ([(0, channel, 1) for channel in range(4, 13)], 4, Kind.SEQUENCE),
+        ([(0, 4, 1), (3, 4, 0)], 1, ErrorKind.COLLISION),
+        ([(0, channel, 1) for channel in range(4, 13)], 4, ErrorKind.SEQUENCE),
     ],
 )
 def test_dropped_events_are_flagged_once_at_the_kernels_end(host, edges, flag, kind):

@@ -10,7 +10,7 @@ from xdsl.irdl import irdl_op_definition, prop_def
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.card import REGAIN_SLACK, CompiledCard, SamplingChannel, Startup
 from qhil.compile.artiq.dialect import Call, Placement, Reading, Work, integers
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.model.quantities.values import Value
 from qhil.support.errors import Location
 from qhil.targets.artiq import rules
@@ -72,7 +72,7 @@ class ConvertOp(kernel.FixedOp):
     def joins(self, group: Sequence[kernel.FixedOp]) -> bool:
         return all(self.label != other.label for other in group)
 
-    def place(self, group: Sequence[Self], space: Space) -> Placement:
+    def place(self, group: Sequence[Self], sweep: SweepRegion) -> Placement:
         due, inputs = self.at.data, tuple(convert.inputs.data[0].data for convert in group)
         words = tuple(convert.words.data[0].data for convert in group)
         end = due + PULSE_MU + CONVERSION_MU + transfers_for(inputs) * self.span.data

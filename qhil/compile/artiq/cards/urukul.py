@@ -25,7 +25,7 @@ from qhil.compile.artiq.card import (
 )
 from qhil.compile.artiq.cards.ttl import TtlOp
 from qhil.compile.artiq.dialect import Call, Placement, Work
-from qhil.compile.artiq.sweep_region import Space, off_grid
+from qhil.compile.artiq.sweep_region import SweepRegion, off_grid
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.units import FREQUENCY, format_quantity
 from qhil.model.quantities.values import ZERO, Value
@@ -185,12 +185,12 @@ class SwitchOp(kernel.FixedOp):
     def work(self, costs: CpuCosts) -> Work:
         return Work.of(4, costs, statements=kernel.CALL_STATEMENTS)
 
-    def place(self, group: Sequence[Self], space: Space) -> Placement:
+    def place(self, group: Sequence[Self], sweep: SweepRegion) -> Placement:
         due, span = self.at.data, self.span.data
         if (point := off_grid(due)) is not None:
             raise InputError(
                 f"'{self.label.data}' is switched through its Urukul's CPLD, which acts only on whole coarse cycles, "
-                f"and this edge is {due.at(point) % rules.COARSE_MU} ns after one{space.describe(point)}",
+                f"and this edge is {due.at(point) % rules.COARSE_MU} ns after one{sweep.describe(point)}",
                 "Make the times up to it, and any `latency`, multiples of 8 ns, or give the DDS a `sw_device`.",
                 self.origin.data,
             )
@@ -250,13 +250,13 @@ class DdsChannel(ToneChannel):
     def restores_attenuation(self) -> bool:
         return self.changes_attenuation and self.standing_attenuation_db is None
 
-    def tone(self, frequency_hz: Value, amplitude: Value, origin: Location, space: Space) -> Tone:
+    def tone(self, frequency_hz: Value, amplitude: Value, origin: Location, sweep: SweepRegion) -> Tone:
         dds = self.device
         ftw = dds.tuning_word(frequency_hz)
         for margin in (frequency_hz, -ftw + (2 ** (TUNING_BITS[dds.chip] - 1) - 1)):
             if margin.minimum < 0:
                 point = margin.lowest_point()
-                asked = f"{format_quantity(frequency_hz.at(point), FREQUENCY)}{space.describe(point)}"
+                asked = f"{format_quantity(frequency_hz.at(point), FREQUENCY)}{sweep.describe(point)}"
                 remedy = f"Keep it from 0 to below {format_quantity(dds.sysclk_hz / 2, FREQUENCY)}, half its clock."
                 raise self.lacks(f"cannot play {asked}", remedy, origin)
         if dds.chip == "AD9912":
@@ -264,7 +264,7 @@ class DdsChannel(ToneChannel):
                 raise self.lacks("has no amplitude control", "Remove `amplitude`, and set the `attenuation`.", origin)
             return Tone(ftw, ONE, ZERO)
         phase_turns = ZERO
-        if amplitude.maximum <= 0 > amplitude.minimum or not space.not_negative(amplitude):
+        if amplitude.maximum <= 0 > amplitude.minimum or not sweep.not_negative(amplitude):
             amplitude, phase_turns = -amplitude, Value(Fraction(1, 2))
         if amplitude.maximum > 1:
             raise self.lacks(f"cannot play {float(amplitude.maximum):g} of full scale", "Keep it from -1 to 1.", origin)

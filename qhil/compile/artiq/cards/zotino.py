@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.card import CompiledCard, DacChannel, DacTiming, Startup
 from qhil.compile.artiq.dialect import Call, Placement
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import Value
 from qhil.support.errors import Location
@@ -31,7 +31,7 @@ class DacWriteOp(kernel.LevelOp):
         line = f"{self.driver}.write_dac_mu({{0:32}}, {self.code_text(ZotinoDac.bits)})"
         return Call((line,), (Value(self.index.data), self.code.data))
 
-    def place(self, group: Sequence[Self], space: Space) -> Placement:
+    def place(self, group: Sequence[Self], sweep: SweepRegion) -> Placement:
         due, span = self.at.data, self.span.data
         start = due - SETTLE_MU - span * len(group)
         for position, write in enumerate(group):

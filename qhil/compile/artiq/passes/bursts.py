@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import IntAttr
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import LOOP_STATEMENTS, KernelOp, Variant
 from qhil.compile.artiq.passes.ordering import last_time
-from qhil.compile.artiq.sweep_region import Space
+from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import ZERO, Value, pointwise
 from qhil.targets.artiq import rules
@@ -27,10 +27,12 @@ class Recording:
     is_swept: bool
 
 
-def marked(variant: kernel.VariantOp, space: Space, costs: CpuCosts, swept: bool, retunes: bool) -> kernel.VariantOp:
+def marked(
+    variant: kernel.VariantOp, sweep: SweepRegion, costs: CpuCosts, swept: bool, retunes: bool
+) -> kernel.VariantOp:
     """Copy a variant, with bursts. They may change over the sweep only if `swept`, and follow a phase if `retunes`."""
     copy = variant.clone()
-    _Bursts(space, costs, swept).mark(copy, retunes)
+    _Bursts(sweep, costs, swept).mark(copy, retunes)
     return copy
 
 
@@ -71,8 +73,8 @@ def recording_ns(recordings: Sequence[Recording], costs: CpuCosts) -> int:
 
 
 class _Bursts:
-    def __init__(self, space: Space, costs: CpuCosts, swept: bool) -> None:
-        self._space = space
+    def __init__(self, sweep: SweepRegion, costs: CpuCosts, swept: bool) -> None:
+        self._sweep = sweep
         self._costs = costs
         self._swept = swept
         self._indices = count()
@@ -137,7 +139,7 @@ class _Bursts:
             fits = _is_recordable(op) and (self._swept or not _axes(op, op.at.data))
             fits = fits and (retunes or not _followed([op]))
             if index > start:
-                gap = op.at.data - last_time(ops[index - 1], self._space)
+                gap = op.at.data - last_time(ops[index - 1], self._sweep)
                 behind_ns -= int(gap.minimum)
                 if behind_ns <= 0 or not fits or not (self._swept or gap.is_constant):
                     if events > rules.LANE_DEPTH:
@@ -147,7 +149,7 @@ class _Bursts:
                 start = index + 1
                 continue
             more, cpu_ns = _load(op, self._costs)
-            lag_ns = cpu_ns - int((last_time(op, self._space) - op.at.data).minimum)
+            lag_ns = cpu_ns - int((last_time(op, self._sweep) - op.at.data).minimum)
             if behind_ns + lag_ns <= 0 or (isinstance(op, kernel.LoopOp) and not self._is_dense(op)):
                 if events > rules.LANE_DEPTH:
                     yield start, index

@@ -14,7 +14,7 @@ from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.passes import ordering
 from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, describe, needs_gap
-from qhil.compile.artiq.sweep_region import Space, off_grid, rough_order
+from qhil.compile.artiq.sweep_region import SweepRegion, off_grid, rough_order
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import Value
 from qhil.targets.artiq import rules
@@ -41,16 +41,16 @@ class _Slot:
 _Busy = dict[str, list[_Slot]]
 
 
-def place_transfers(ops: list[KernelOp], space: Space, lanes: int) -> list[KernelOp]:
+def place_transfers(ops: list[KernelOp], sweep: SweepRegion, lanes: int) -> list[KernelOp]:
     cards = dict.fromkeys(inner.card.data for op in ops for inner in op.walk() if isinstance(inner, kernel.BusOp))
-    return _Buses(cards, space, lanes).place(ops)[0]
+    return _Buses(cards, sweep, lanes).place(ops)[0]
 
 
 class _Buses:
-    def __init__(self, cards: Iterable[str], space: Space, lanes: int) -> None:
+    def __init__(self, cards: Iterable[str], sweep: SweepRegion, lanes: int) -> None:
         self._cards = list(cards)
         self._lanes = lanes
-        self._space = space
+        self._sweep = sweep
 
     def place(self, ops: list[KernelOp]) -> tuple[list[KernelOp], _Busy]:
         placed: list[KernelOp] = []
@@ -70,7 +70,7 @@ class _Buses:
         for card, due in fixed.items():
             for group in self._simultaneous(due):
                 first, due_at = group[0], group[0].at.data
-                start, end, made = first.place(group, self._space)
+                start, end, made = first.place(group, self._sweep)
                 busy[card].append(_Slot(start, end, due_at, first))
                 placed += made
         for slots in busy.values():
@@ -96,9 +96,9 @@ class _Buses:
     def _union(self, slots: list[_Slot]) -> list[_Slot]:
         merged: list[_Slot] = []
         for slot in sorted(slots, key=lambda slot: rough_order(slot.start)):
-            if merged and not self._space.not_negative(slot.start - merged[-1].end):
+            if merged and not self._sweep.not_negative(slot.start - merged[-1].end):
                 last = merged.pop()
-                start, end = self._space.earlier(last.start, slot.start), self._space.later(last.end, slot.end)
+                start, end = self._sweep.earlier(last.start, slot.start), self._sweep.later(last.end, slot.end)
                 slot = replace(last, start=start, end=end, loop=last.loop or slot.loop)
             merged.append(slot)
         return merged
@@ -115,12 +115,12 @@ class _Buses:
             if op.times.data.minimum <= _MOST_TURNS_RETRIED:
                 raise Unroll(origin) from None
             raise
-        ops = ordering.in_time_order(ops, self._space)
+        ops = ordering.in_time_order(ops, self._sweep)
         kernel.put(op.body, ops)
-        first, last = ops[0].at.data, ordering.last_time(ops[-1], self._space)
+        first, last = ops[0].at.data, ordering.last_time(ops[-1], self._sweep)
         for slots in filter(None, busy.values()):
-            last = self._space.later(last, slots[-1].end)
-        if not self._space.not_negative(period - (last - first)):
+            last = self._sweep.later(last, slots[-1].end)
+        if not self._sweep.not_negative(period - (last - first)):
             raise Unroll(origin)
         op.at = ValueAttr(base + first)
         slot = _Slot(base + first, base + period * (op.times.data - 1) + last, base + first, op, op)
@@ -129,7 +129,7 @@ class _Buses:
     def _simultaneous(self, ops: list[kernel.FixedOp]) -> list[list[kernel.FixedOp]]:
         groups: list[list[kernel.FixedOp]] = []
         for op in sorted(ops, key=lambda op: rough_order(op.at.data)):
-            if groups and op.joins(groups[-1]) and self._space.is_zero(op.at.data - groups[-1][0].at.data):
+            if groups and op.joins(groups[-1]) and self._sweep.is_zero(op.at.data - groups[-1][0].at.data):
                 groups[-1].append(op)
             else:
                 groups.append([op])
@@ -138,7 +138,7 @@ class _Buses:
     def _refuse_overlaps(self, slots: list[_Slot]) -> None:
         slots.sort(key=lambda slot: (rough_order(slot.due), slot.op.origin.data.line))
         for first, second in pairwise(slots):
-            if self._space.not_negative(second.start - first.end):
+            if self._sweep.not_negative(second.start - first.end):
                 continue
             if loop := first.loop or second.loop:
                 other = second if first.loop else first
@@ -147,7 +147,7 @@ class _Buses:
                 first, second = second, first  # The other pulse may follow this one, and move if it is lengthened.
             (needed_mu, room), (_, reverse) = _room_to_pass(second, first), _room_to_pass(first, second)
             lost = f"{describe(second.op)} would be dropped, as {describe(first.op)} needs the card's SPI bus too"
-            error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._space)
+            error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._sweep)
             raise error.with_rooms(room, reverse)
 
     def _stagger(self, jobs: list[kernel.MovableOp], slots: list[_Slot]) -> None:
@@ -180,17 +180,17 @@ class _Buses:
                 " and takes turns with other channels" if gap.minimum + missing > job.span.data + job.SETTLE_MU else ""
             )
             lost = f"'{job.label.data}' would start with its old words, as it is retuned only while it is off{shared}"
-            raise needs_gap(lost, "SPI bus", gap, int(gap.minimum) + missing, job.origin.data, self._space)
+            raise needs_gap(lost, "SPI bus", gap, int(gap.minimum) + missing, job.origin.data, self._sweep)
 
     def _claim(self, job: kernel.MovableOp, slots: list[_Slot]) -> tuple[Value, kernel.LoopOp | None]:
         """Return the start of the latest free slot, and a loop that it had to pass."""
-        space, end, span, loop = self._space, job.at.data, job.span.data, None
+        sweep, end, span, loop = self._sweep, job.at.data, job.span.data, None
         index = bisect_left(slots, rough_order(end), key=lambda slot: rough_order(slot.start))
-        while index < len(slots) and not space.not_negative(slots[index].start - end):
+        while index < len(slots) and not sweep.not_negative(slots[index].start - end):
             index += 1
-        while index and not space.not_negative(end - span - slots[index - 1].end):
+        while index and not sweep.not_negative(end - span - slots[index - 1].end):
             index -= 1
-            end, loop = space.earlier(end, slots[index].start), loop or slots[index].loop
+            end, loop = sweep.earlier(end, slots[index].start), loop or slots[index].loop
         slots.insert(index, _Slot(end - span, end, end, job))
         return end - span, loop
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.refusals import Unroll, crossing
-from qhil.compile.artiq.sweep_region import Space, rough_order
+from qhil.compile.artiq.sweep_region import SweepRegion, rough_order
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value
@@ -16,54 +16,54 @@ from qhil.targets.artiq import rules
 MOST_OVERLAPPING_IFS = 8
 
 
-def in_time_order(ops: list[KernelOp], space: Space) -> list[KernelOp]:
+def in_time_order(ops: list[KernelOp], sweep: SweepRegion) -> list[KernelOp]:
     """Whatever happens during an `if` is copied into both its arms. Nothing may happen during a loop."""
     for op in ops:
         if isinstance(op, kernel.IfOp):
-            _order_arms(op, [], space)
+            _order_arms(op, [], sweep)
     ops = sorted(ops, key=lambda op: (rough_order(op.at.data), _rank(op)))
     for earlier, later in pairwise(ops):
-        space.not_negative(later.at.data - earlier.at.data)  # It is true at the first point, so it splits or holds.
+        sweep.not_negative(later.at.data - earlier.at.data)  # It is true at the first point, so it splits or holds.
     waiting, ordered = deque(ops), []
     while waiting:
         op = waiting.popleft()
         ordered.append(op)
         if not op.regions:
             continue
-        last, during = last_time(op, space), []
-        while waiting and not space.not_negative(waiting[0].at.data - last):
+        last, during = last_time(op, sweep), []
+        while waiting and not sweep.not_negative(waiting[0].at.data - last):
             during.append(waiting.popleft())
-            last = space.later(last, last_time(during[-1], space))
+            last = sweep.later(last, last_time(during[-1], sweep))
         if sum(isinstance(other, kernel.IfOp) for other in during) >= MOST_OVERLAPPING_IFS:
             cause = (
                 f"more than {MOST_OVERLAPPING_IFS} ifs overlap here, and the kernel needs a branch for every outcome"
             )
             raise InputError(cause, "Put some of them one after another.", op.origin.data)
         if during and isinstance(op, kernel.IfOp):
-            _order_arms(op, during, space)
+            _order_arms(op, during, sweep)
         elif any(isinstance(other, kernel.ReadOp) and other.NEEDS_SLACK for other in during):
             raise Unroll(op.origin.data)  # The read needs slack, which it gains only by passing calls one by one.
         elif during and isinstance(op, kernel.LoopOp):
-            raise crossing(op, *((other.at.data, last_time(other, space)) for other in during))
+            raise crossing(op, *((other.at.data, last_time(other, sweep)) for other in during))
     return ordered
 
 
-def last_time(op: KernelOp, space: Space) -> Value:
+def last_time(op: KernelOp, sweep: SweepRegion) -> Value:
     """Return when the last call inside an ordered op begins."""
     last = op.at.data
     for ops in map(kernel.ops_in, op.regions):
         if ops and isinstance(op, kernel.LoopOp):
-            return op.base.data + op.period.data * (op.times.data - 1) + last_time(ops[-1], space)
+            return op.base.data + op.period.data * (op.times.data - 1) + last_time(ops[-1], sweep)
         if ops:
-            last = space.later(last, last_time(ops[-1], space))
+            last = sweep.later(last, last_time(ops[-1], sweep))
     return last
 
 
-def refuse_short_pulses(ops: list[KernelOp], space: Space, rose: dict[str, KernelOp]) -> None:
+def refuse_short_pulses(ops: list[KernelOp], sweep: SweepRegion, rose: dict[str, KernelOp]) -> None:
     """Refuse an output or a gate that closes within a coarse cycle of opening. Each one's ops must be in order."""
     for op in ops:
         for region in op.regions:
-            refuse_short_pulses(kernel.ops_in(region), space, dict(rose) if isinstance(op, kernel.IfOp) else {})
+            refuse_short_pulses(kernel.ops_in(region), sweep, dict(rose) if isinstance(op, kernel.IfOp) else {})
         if not isinstance(op, kernel.EdgeOp):
             continue
         if op.level.data:
@@ -71,7 +71,7 @@ def refuse_short_pulses(ops: list[KernelOp], space: Space, rose: dict[str, Kerne
         elif (first := rose.pop(op.device.data, None)) and (
             width := op.at.data - first.at.data
         ).minimum < rules.COARSE_MU:
-            where, slower_ns = space.describe(width.lowest_point()), _lag_ns(op) - _lag_ns(first)
+            where, slower_ns = sweep.describe(width.lowest_point()), _lag_ns(op) - _lag_ns(first)
             cause = (
                 f"the two edges on '{op.label.data}' are {format_ns(width.minimum)} apart{where}, "
                 "and within one coarse cycle both are lost (collision)"
@@ -89,14 +89,14 @@ def _lag_ns(op: KernelOp) -> int:
     return op.lag.data if isinstance(op, kernel.EdgeOp) and op.lag else 0
 
 
-def _order_arms(op: kernel.IfOp, during: list[KernelOp], space: Space) -> None:
+def _order_arms(op: kernel.IfOp, during: list[KernelOp], sweep: SweepRegion) -> None:
     """An `if` stands at its first event, or where its condition becomes known if that is later."""
     firsts = []
     for arm in op.regions:
-        ops = in_time_order([*kernel.take(arm), *(other.clone() for other in during)], space)
+        ops = in_time_order([*kernel.take(arm), *(other.clone() for other in during)], sweep)
         kernel.put(arm, ops)
         firsts += [inner.at.data for inner in ops[:1]]
-    op.at = ValueAttr(space.later(op.at.data, space.earlier(firsts[0], firsts[-1])))
+    op.at = ValueAttr(sweep.later(op.at.data, sweep.earlier(firsts[0], firsts[-1])))
 
 
 def _rank(op: KernelOp) -> int:

@@ -17,18 +17,18 @@ from qhil.compile.artiq.passes.buses import place_transfers
 from qhil.compile.artiq.passes.ordering import in_time_order
 from qhil.compile.artiq.passes.reads import delay_reads
 from qhil.compile.artiq.refusals import Unroll
-from qhil.compile.artiq.sweep_region import Space, Split
+from qhil.compile.artiq.sweep_region import Split, SweepRegion
 from qhil.support.errors import InputError
 from qhil.targets.artiq.costs import CpuCosts
 
-_Step = Callable[[list[kernel.KernelOp], Space], list[kernel.KernelOp]]
+_Step = Callable[[list[kernel.KernelOp], SweepRegion], list[kernel.KernelOp]]
 
 
 def _rewrite(module: ModuleOp, step: _Step) -> None:
     for variant in [op for op in module.walk() if isinstance(op, kernel.VariantOp)]:
-        space = Space(variant.box, lambda point: f" at point {list(point)}")
+        sweep = SweepRegion(variant.box, lambda point: f" at point {list(point)}")
         try:
-            kernel.put(variant.body, step(kernel.take(variant.body), space))
+            kernel.put(variant.body, step(kernel.take(variant.body), sweep))
         except Split as split:
             parts = " and ".join(str([(part.start, part.stop) for part in box]) for box in split.boxes[:2])
             raise InputError("the points of a variant differ in their order", f"Split it into {parts}.") from None
@@ -45,7 +45,7 @@ class PlaceTransfersPass(ModulePass):
     lanes: int = 8
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _rewrite(op, lambda ops, space: place_transfers(ops, space, self.lanes))
+        _rewrite(op, lambda ops, sweep: place_transfers(ops, sweep, self.lanes))
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class DelayReadsPass(ModulePass):
     name = "kernel-delay-reads"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _rewrite(op, lambda ops, space: delay_reads(ops))
+        _rewrite(op, lambda ops, sweep: delay_reads(ops))
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class MarkBurstsPass(ModulePass):
     retunes: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        def mark(ops: list[kernel.KernelOp], space: Space) -> list[kernel.KernelOp]:
-            variant = kernel.VariantOp.of(space.box, ops)
-            return kernel.take(bursts.marked(variant, space, CpuCosts(), self.swept, self.retunes).body)
+        def mark(ops: list[kernel.KernelOp], sweep: SweepRegion) -> list[kernel.KernelOp]:
+            variant = kernel.VariantOp.of(sweep.box, ops)
+            return kernel.take(bursts.marked(variant, sweep, CpuCosts(), self.swept, self.retunes).body)
 
         _rewrite(op, mark)

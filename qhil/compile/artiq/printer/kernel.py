@@ -70,7 +70,7 @@ _GOING_IDLE = """\
 
 
 @dataclass(frozen=True)
-class Script:
+class KernelOutline:
     """This is everything that does not depend on how the scan is cut into batches."""
 
     variants: Sequence[kernel.VariantOp]
@@ -84,13 +84,13 @@ class Script:
     going_idle: StateChange
 
 
-class Printer:
-    def __init__(self, rig: CrateBinding, script: Script) -> None:
-        self._rig, self._script, self.tables = rig, script, Tables()
-        self._indices = [f"i{axis}" for axis in range(len(rig.scan.axes))]
-        self._handles = [f"burst_{index}" for index in range(len(script.recordings))]
-        self._results = ["words", "word"] if rig.words_per_shot else []
-        variants = [Variant(variant.box, kernel.ops_in(variant.body)) for variant in script.variants]
+class KernelPrinter:
+    def __init__(self, crate: CrateBinding, outline: KernelOutline) -> None:
+        self._crate, self._outline, self.tables = crate, outline, Tables()
+        self._indices = [f"i{axis}" for axis in range(len(crate.scan.axes))]
+        self._handles = [f"burst_{index}" for index in range(len(outline.recordings))]
+        self._results = ["words", "word"] if crate.words_per_shot else []
+        variants = [Variant(variant.box, kernel.ops_in(variant.body)) for variant in outline.variants]
         self._postponed = [op for op in variants[0].ops if _is_postponed(op)]
         in_time = [Variant(box, [op for op in ops if not _is_postponed(op)]) for box, ops in variants]
         self.shot = print_body("shot", in_time, self.tables, MOST_WRITTEN_OUT)
@@ -104,23 +104,23 @@ class Printer:
 
     def program(self, blocks: Sequence[Block], timing: Timing, ramps_before_mu: int) -> KernelProgram:
         """The ramps to a point begin `ramps_before_mu` ahead of its shot."""
-        rig, ending = self._rig, self._script.going_idle
+        crate, ending = self._crate, self._outline.going_idle
         batches: Counter[Block] = Counter()
         for block in blocks:
-            batches[block], rest = divmod(rig.scan.shots, block.batch_shots)
+            batches[block], rest = divmod(crate.scan.shots, block.batch_shots)
             batches.update([Block(block.box, rest)] if rest else [])
         methods = [
             plain(_HOST_METHODS + (_GOING_IDLE if ending.ops or ending.ramps else "")),
             self._play_batch(list(batches), timing, ramps_before_mu),
             *self._shot_methods(),
             *self._idle_methods(),
-            *map(plain, [*self._helpers(), *startup.startup_methods(rig)]),
+            *map(plain, [*self._helpers(), *startup.startup_methods(crate)]),
         ]
-        words = max(block.batch_shots * box_points(block.box) for block in blocks) * rig.words_per_shot
+        words = max(block.batch_shots * box_points(block.box) for block in blocks) * crate.words_per_shot
         constants = {
             "END": END,
             "BATCH_ENDS": list(accumulate(batches.values())),
-            "WORDS_PER_SHOT": rig.words_per_shot,
+            "WORDS_PER_SHOT": crate.words_per_shot,
             "WORDS_PER_BATCH": words,
         }
         statements = [
@@ -129,28 +129,28 @@ class Printer:
             Statement(f"MISSING = int32({MISSING})  # the word of a step that did not run"),
             *map(Statement, self.tables.definitions()),
             *plain("\n\nclass QhilKernel(EnvExperiment):"),
-            *indented(map(Statement, self.tables.invariants(["core", *rig.drivers.attributes.values()]))),
+            *indented(map(Statement, self.tables.invariants(["core", *crate.drivers.attributes.values()]))),
             *(line for method in [self._build(), *methods] for line in [Statement(""), *indented(method)]),
         ]
         return KernelProgram(
-            rig.core.name,
+            crate.core.name,
             "".join(f"{text}\n" for text, _ in statements),
-            rig.device_db,
-            rig.ports,
-            rig.words_per_shot,
-            tuple(rig.words.values()),
+            crate.device_db,
+            crate.ports,
+            crate.words_per_shot,
+            tuple(crate.words.values()),
             {line: origin for line, (_, origin) in enumerate(statements, 1) if origin},
             {batch_key(each.box, each.batch_shots): number for number, each in enumerate(batches)},
-            self._script.standing.ramps_mu,
+            self._outline.standing.ramps_mu,
         )
 
     def _build(self) -> list[Statement]:
-        rig = self._rig
-        devices = {"core": "core", **({"core_dma": "core_dma"} if self._handles else {}), **rig.drivers.attributes}
+        crate = self._crate
+        devices = {"core": "core", **({"core_dma": "core_dma"} if self._handles else {}), **crate.drivers.attributes}
         lines = [f"self.{attribute} = self.get_device({name!a})" for name, attribute in devices.items()]
         lines += [f"self.{name} = {name.upper()}" for name in self.tables.names]
-        lines += [text for line in [*rig.outputs.values(), *rig.inputs.values()] for text in line.variables()]
-        lines += [*startup.startup_state(rig), "self.batch = -1"]
+        lines += [text for bound in [*crate.outputs.values(), *crate.inputs.values()] for text in bound.variables()]
+        lines += [*startup.startup_state(crate), "self.batch = -1"]
         return [Statement("def build(self):"), *indented(map(Statement, lines))]
 
     def _play_batch(self, batches: Sequence[Block], timing: Timing, ramps_before_mu: int) -> list[Statement]:
@@ -163,7 +163,7 @@ class Printer:
                 return f"{numbers[0]} if batch == 0 else {numbers[1]}"
             return f"{self.tables.add(f'batch_{name}', numbers)}[batch]"
 
-        scan, script = self._rig.scan, self._script
+        scan, outline = self._crate.scan, self._outline
         lines = [f"shots = {of_batch('shots', [each.batch_shots for each in batches])}"]
         if self._results:
             lines += ["words = [MISSING] * WORDS_PER_BATCH", "word = 0"]
@@ -181,7 +181,7 @@ class Printer:
             )
         lines += [f"{'    ' * (len(self._indices) + 1)}{line}" for line in self._one_shot(timing, ramps_before_mu)]
         lines += [
-            f"at_mu(start + {script.overhang_mu})" if script.overhang_mu > 0 else "at_mu(start)",
+            f"at_mu(start + {outline.overhang_mu})" if outline.overhang_mu > 0 else "at_mu(start)",
             "self.core.break_realtime()",
         ]
         lines += ["self.end_batch((now_mu() + 7) & -8)", "self.core.wait_until_mu(now_mu())"]
@@ -191,14 +191,14 @@ class Printer:
 
     def _one_shot(self, timing: Timing, ramps_before_mu: int) -> list[str]:
         lines = []
-        if self._script.changing_point.ramps:
+        if self._outline.changing_point.ramps:
             lines.append(f"self.change_point({', '.join([f'start - {ramps_before_mu}', *self._indices])})")
         lines += self._record(swept=True)
         lines.append(f"self.shot({', '.join(['start', *self._indices, *self._results, *self._handles])})")
         if self._postponed:
             lines += ["if word > 0:", "    self.collect(start, words, word - WORDS_PER_SHOT)"]
         lines += ["word += WORDS_PER_SHOT"] if self._results else []
-        length, box = self._script.length, self._rig.scan.box
+        length, box = self._outline.length, self._crate.scan.box
         if timing.period_ns is not None or length.is_constant:
             return [*lines, f"start += {formula(Value(timing.stride_ns(length.constant)), box, self.tables):64}"]
         reach = formula(length + (timing.setup_ns + rules.COARSE_MU - 1), box, self.tables)
@@ -206,7 +206,7 @@ class Printer:
 
     def _record(self, swept: bool) -> list[str]:
         """A recording makes every handle invalid, so they are fetched after the last."""
-        recordings, lines = self._script.recordings, []
+        recordings, lines = self._outline.recordings, []
         for handle, recording in zip(self._handles, recordings, strict=True):
             if recording.is_swept == swept:
                 arguments = ", ".join(["int64(0)", *(self._indices if swept else [])])
@@ -220,27 +220,27 @@ class Printer:
         if self._postponed:
             why = "A shot's last counts are read once the next shot has been submitted, so that waiting costs no time."
             methods.append(_method("collect", self._results, self._collect, why))
-        for handle, recording in zip(self._handles, self._script.recordings, strict=True):
+        for handle, recording in zip(self._handles, self._outline.recordings, strict=True):
             body = print_body(handle, recording.variants, self.tables, _MOST_WRITTEN_OUT_IN_A_BURST)
             methods.append(_method(f"record_{handle}", self._indices if recording.is_swept else [], body))
         return methods
 
     def _idle_methods(self) -> list[list[Statement]]:
-        script = self._script
+        outline = self._outline
         methods = [
-            self._procession("stand", script.standing),
-            self._procession("begin_batch", script.beginning_batch, self._indices),
-            self._procession("end_batch", script.ending_batch),
+            self._state_change("stand", outline.standing),
+            self._state_change("begin_batch", outline.beginning_batch, self._indices),
+            self._state_change("end_batch", outline.ending_batch),
         ]
-        if script.changing_point.ramps:
-            methods.append(self._procession("change_point", script.changing_point, self._indices))
-        if script.going_idle.ops or script.going_idle.ramps:
-            methods.append(self._procession("go_idle", script.going_idle))
+        if outline.changing_point.ramps:
+            methods.append(self._state_change("change_point", outline.changing_point, self._indices))
+        if outline.going_idle.ops or outline.going_idle.ramps:
+            methods.append(self._state_change("go_idle", outline.going_idle))
         return methods
 
-    def _procession(self, name: str, each: StateChange, indices: Sequence[str] = ()) -> list[Statement]:
+    def _state_change(self, name: str, each: StateChange, indices: Sequence[str] = ()) -> list[Statement]:
         """The method leaves the cursor at its end."""
-        ramping = [Statement(ramp.statement(self._rig.scan.box, self.tables)) for ramp in each.ramps]
+        ramping = [Statement(ramp.statement(self._crate.scan.box, self.tables)) for ramp in each.ramps]
         statements = [*(self._everywhere(name, each.ops).statements if each.ops else [])]
         statements.append(Statement(f"at_mu(start + {each.ops_mu})"))
         if ramping and each.ramps_first:
@@ -250,19 +250,19 @@ class Printer:
         return _method(name, indices, Body(statements, 0, 0))
 
     def _everywhere(self, name: str, ops: Sequence[kernel.KernelOp]) -> Body:
-        return print_body(name, [Variant(self._rig.scan.box, ops)], self.tables, MOST_WRITTEN_OUT)
+        return print_body(name, [Variant(self._crate.scan.box, ops)], self.tables, MOST_WRITTEN_OUT)
 
     def _helpers(self) -> list[str]:
-        rig = self._rig
+        crate = self._crate
         ops: dict[str, list[kernel.DeviceOp]] = defaultdict(list)
-        for op in (op for variant in self._script.variants for op in variant.walk()):
+        for op in (op for variant in self._outline.variants for op in variant.walk()):
             if isinstance(op, kernel.DeviceOp):
                 ops[op.device.data].append(op)
-        slewed = {line.card: line for line in rig.dacs if line.is_slewed}
-        methods = [ramps.ramp_method(line, rig.costs) for line in slewed.values()]
-        for named in (rig.outputs.values(), rig.inputs.values()):
-            methods += [text for line in named for text in line.methods(ops[line.driver])]
-            methods += [text for line in named for text in line.card_methods()]
+        slewed = {bound.card: bound for bound in crate.dacs if bound.is_slewed}
+        methods = [ramps.ramp_method(bound, crate.costs) for bound in slewed.values()]
+        for named in (crate.outputs.values(), crate.inputs.values()):
+            methods += [text for bound in named for text in bound.methods(ops[bound.driver])]
+            methods += [text for bound in named for text in bound.card_methods()]
         return list(dict.fromkeys(methods))
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from qhil.artefacts.trace import Source
 from qhil.devices.artiq.simulator import state
-from qhil.devices.artiq.simulator.layout import Layout
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.layout import CrateLayout
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.artiq.simulator.spi import SPI_END, SPI_OFFLINE
 from qhil.devices.artiq.simulator.state import Record
 from qhil.model.wiring import CoreDevice
@@ -41,7 +41,7 @@ class Assembly:
     """Each card's `assemble` adds its own devices through the public methods. `models` is keyed by driver class."""
 
     def __init__(
-        self, crate: Record, layout: Layout, core: CoreDevice, prior: Prior, models: Mapping[str, CardModel]
+        self, crate: Record, layout: CrateLayout, core: CoreDevice, prior: PriorState, models: Mapping[str, CardModel]
     ) -> None:
         self.layout, self.prior = layout, prior
         self.on = {layout.resolve(name) if name in layout.device_db else name for name in prior.on}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qhil.devices.artiq.simulator.assembly import Assembly
-from qhil.devices.artiq.simulator.layout import Layout
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.layout import CrateLayout
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.artiq.simulator.state import Record
 
 
@@ -49,10 +49,10 @@ class SimulatedCard:
     """It puts the device of this name into the crate, in the prior state."""
     driver_source: str
     """It has the drivers' classes, in the kernel subset. It may use the constants of `coredevice.kernel`."""
-    driver: Callable[[Layout, str], Driver]
+    driver: Callable[[CrateLayout, str], Driver]
     state: np.dtype[np.void] | None = None
     """The crate gets a table of these records, under the name of the card's module."""
-    occupied: Callable[[Layout, str], Prior] | None = None
+    occupied: Callable[[CrateLayout, str], PriorState] | None = None
     """It gives a state in which all the device's outputs are in use, so that a kernel which disturbs one shows."""
     describe: Callable[[int, int], str | None] | None = None
     """It names an event on the card's own RTIO channel for a message, from its address and its data."""

@@ -14,10 +14,10 @@ from qhil.artefacts.trace import EVENT, FOREVER, Events, Response, Source
 from qhil.devices.artiq.simulator import firmware
 from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.dispatch import CARD_OF_CLASS, CRATE, MODELS
-from qhil.devices.artiq.simulator.faults import Finding, Wording
-from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.faults import FaultWording, Finding
+from qhil.devices.artiq.simulator.layout import CrateLayout
 from qhil.devices.artiq.simulator.playback import play_through
-from qhil.devices.artiq.simulator.prior import Prior, bench_prior
+from qhil.devices.artiq.simulator.prior import PriorState, bench_prior
 from qhil.devices.artiq.simulator.state import (
     DONE,
     EDGES,
@@ -26,7 +26,7 @@ from qhil.devices.artiq.simulator.state import (
     QUEUE_SIZE,
     QUEUED,
     RAISED,
-    Kind,
+    ErrorKind,
     Record,
     States,
 )
@@ -36,7 +36,7 @@ from qhil.support.errors import Location
 from qhil.support.jit import jit
 
 _NO_OFFSETS, _NO_STARTS = np.zeros(0), np.zeros(0, np.int64)
-_UNTOUCHED = Prior()
+_UNTOUCHED = PriorState()
 
 
 @jit
@@ -63,7 +63,7 @@ def _finish(states: States) -> int:
     return firmware.finish(states[0])
 
 
-def _occupied(layout: Layout) -> Prior:
+def _occupied(layout: CrateLayout) -> PriorState:
     """Return a state in which every output is on, of the cards that the kernel asks for."""
     prior = _UNTOUCHED
     for name in map(layout.resolve, layout.devices or ()):
@@ -77,9 +77,9 @@ class Crate:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: CrateLayout,
         core: CoreDevice,
-        prior: Prior = _UNTOUCHED,
+        prior: PriorState = _UNTOUCHED,
         slack_marks: bool = False,
         origins: Mapping[int, Location] | None = None,
         outputs: Sequence[Output] = (),
@@ -96,7 +96,7 @@ class Crate:
         crate["tightest"]["slack"] = FOREVER
         assembly = Assembly(crate, layout, core, prior, MODELS)
         self.sources: Sequence[Source] = assembly.sources
-        self._wording = Wording(crate, assembly, origins or {})
+        self._wording = FaultWording(crate, assembly, origins or {})
         self._channels = crate["channels"][: crate["channel_count"]]
         self._times_arrivals = bool(np.any(self._channels["gate"] == EDGES))
         self._trace_bytes = memoryview(crate["trace"].view(np.uint8))
@@ -189,7 +189,7 @@ class Crate:
             event = crate["queue"][position % QUEUE_SIZE]
             if event["state"] == LIVE:
                 late = event["time"] // crate["cycle"] > crate["earliest_clock"] // crate["cycle"]
-                return self._wording.finding(Kind.UNFINISHED, event, 0) if late else None
+                return self._wording.finding(ErrorKind.UNFINISHED, event, 0) if late else None
         return None
 
     def unread(self) -> Finding | None:
@@ -198,7 +198,7 @@ class Crate:
             if fifo >= 0 and (count := int(self._crate["fifos"][fifo]["unread"])):
                 event = np.zeros(1, QUEUED)[0]
                 event["slot"], event["time"] = slot, self.clock_ns
-                return self._wording.finding(Kind.UNREAD, event, count)
+                return self._wording.finding(ErrorKind.UNREAD, event, count)
         return None
 
     def _call(self, function: Callable[..., int], *arguments: int) -> None:
@@ -212,4 +212,4 @@ class Crate:
         return self._status == PAUSED and wanted > 0 and play_through(self.states, wanted)
 
     def _word(self, finding: Record) -> Finding:
-        return self._wording.finding(Kind(finding["kind"]), finding["event"], int(finding["figure"]))
+        return self._wording.finding(ErrorKind(finding["kind"]), finding["event"], int(finding["figure"]))

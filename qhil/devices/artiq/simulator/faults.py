@@ -11,7 +11,7 @@ from qhil.devices.artiq.simulator.assembly import Assembly, Owner
 from qhil.devices.artiq.simulator.dispatch import CARDS
 from qhil.devices.artiq.simulator.firmware import STALE_TIME
 from qhil.devices.artiq.simulator.spi import SPI_CONFIG
-from qhil.devices.artiq.simulator.state import Kind, Record
+from qhil.devices.artiq.simulator.state import ErrorKind, Record
 from qhil.model.quantities.units import TIME, format_ns, format_quantity
 from qhil.support.errors import Location
 
@@ -21,7 +21,7 @@ RECENT_EVENTS = 64
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Kind
+    kind: ErrorKind
     channel: int
     """This is the RTIO channel's number."""
     time_ns: int
@@ -34,14 +34,14 @@ def _time(time_ns: int) -> str:
 
 
 @dataclass(frozen=True)
-class Wording:
+class FaultWording:
     crate: Record
     assembly: Assembly
     origins: Mapping[int, Location]
     shot_ns: int | None = None
     """The shot begins then. Without one, times are the RTIO clock's."""
 
-    def finding(self, kind: Kind, event: Record, figure: int) -> Finding:
+    def finding(self, kind: ErrorKind, event: Record, figure: int) -> Finding:
         line, time_ns = int(event["line"]), int(event["time"])
         words = partial(self._words, kind, event, figure)
         fault = ProgramFault(*words(None), self.origins.get(line), self._owner(event["slot"]).channel, time_ns)
@@ -52,7 +52,7 @@ class Wording:
         channel, location = self._owner(event["slot"]).channel, self.origins.get(int(event["line"]))
         return Slack(int(event["slack"]), int(event["time"]), channel, location)
 
-    def _words(self, kind: Kind, event: Record, figure: int, shot_ns: int | None) -> tuple[str, str]:
+    def _words(self, kind: ErrorKind, event: Record, figure: int, shot_ns: int | None) -> tuple[str, str]:
         cause, remedy = replace(self, shot_ns=shot_ns)._explain(kind, event, figure)
         return cause + (f" (line {-event['line']} of the kernel)" if event["line"] < 0 else ""), remedy
 
@@ -79,12 +79,12 @@ class Wording:
             what = describe(address, data) or what
         return f"the {what} on {self._device(event['slot'])} at {self._moment(event['time'])}"
 
-    def _explain(self, kind: Kind, event: Record, figure: int) -> tuple[str, str]:
+    def _explain(self, kind: ErrorKind, event: Record, figure: int) -> tuple[str, str]:
         lost, cycle = self._event(event), int(self.crate["cycle"])
         match kind:
-            case Kind.UNDERFLOW:
+            case ErrorKind.UNDERFLOW:
                 return self._underflow(event, certain=bool(figure))
-            case Kind.SEQUENCE:
+            case ErrorKind.SEQUENCE:
                 lanes = self.crate["lane_count"]
                 return (
                     f"RTIO sequence error: {lost} would be dropped, as the next of the {lanes} lanes already holds "
@@ -92,61 +92,61 @@ class Wording:
                     f"At most {lanes} events fit into one {cycle} ns cycle, and only in time order. "
                     f"Move some of them by {cycle} ns, or set `lanes` if the gateware has more.",
                 )
-            case Kind.COLLISION:
+            case ErrorKind.COLLISION:
                 return (
                     f"RTIO collision: {lost} shares a {cycle} ns cycle with the same channel's event "
                     f"at {self._moment(figure)}, and both would be dropped",
                     f"Leave at least {cycle} ns between them.",
                 )
-            case Kind.BUSY:
+            case ErrorKind.BUSY:
                 return (
                     f"RTIO busy error: {lost} would be dropped, as the bus is in a transfer "
                     f"until {self._moment(figure)}",
                     f"Start it {_time(figure - event['time'])} later.",
                 )
-            case Kind.UNREACHABLE:
+            case ErrorKind.UNREACHABLE:
                 return (
                     f"RTIO destination unreachable: {lost} is for destination {figure}, which has no known device",
                     "Correct the channel's number.",
                 )
-            case Kind.FLUSHED:
+            case ErrorKind.FLUSHED:
                 return (
                     f"core.reset() at about {self._moment(figure)} would drop {lost}",
                     "Call core.wait_until_mu(now_mu()) before the reset.",
                 )
-            case Kind.UNFINISHED:
+            case ErrorKind.UNFINISHED:
                 return (
                     f"the kernel may end before {lost}, and the next core.reset() would drop it",
                     "End the kernel with core.wait_until_mu(now_mu()).",
                 )
-            case Kind.INSIDE_GATE:
+            case ErrorKind.INSIDE_GATE:
                 return (
                     f"{lost} follows a read of a gate that is open until {self._moment(figure)}, "
                     "which cannot be simulated",
                     "Act on an input only after its gate has closed.",
                 )
-            case Kind.SATURATED:
+            case ErrorKind.SATURATED:
                 return (
                     f"the gate on {self._device(event['slot'])} that closes at {self._moment(event['time'])} "
                     f"sees {figure} edges, which is too many for its `gateware_width`",
                     "Shorten the gate, or lower `max_rate`.",
                 )
-            case Kind.UNSUPPORTED if figure >= 0:
+            case ErrorKind.UNSUPPORTED if figure >= 0:
                 return (
                     f"{lost} asks for something that the simulator does not model",
                     "See docs/reference/artiq-simulator.md.",
                 )
         return self._input_error(kind, event, figure)
 
-    def _input_error(self, kind: Kind, event: Record, unread: int) -> tuple[str, str]:
+    def _input_error(self, kind: ErrorKind, event: Record, unread: int) -> tuple[str, str]:
         device, channel = self._device(event["slot"]), self.crate["channels"][event["slot"]]
-        if kind == Kind.STALE or (kind == Kind.OVERFLOW and event["time"] == STALE_TIME):
-            effect = "has overflowed with" if kind == Kind.OVERFLOW else "would give this kernel"
+        if kind == ErrorKind.STALE or (kind == ErrorKind.OVERFLOW and event["time"] == STALE_TIME):
+            effect = "has overflowed with" if kind == ErrorKind.OVERFLOW else "would give this kernel"
             return (
                 f"the input FIFO of {device} {effect} {unread} stale events that an earlier kernel left unread",
                 "Start the kernel with core.reset(), which empties it.",
             )
-        if kind == Kind.OVERFLOW:
+        if kind == ErrorKind.OVERFLOW:
             depth, cost = self.crate["fifos"][channel["fifo"]]["depth"], _time(self.crate["input_cost"])
             remedy = "Read the results sooner."
             if channel["gate"] == state.EDGES:
@@ -159,12 +159,12 @@ class Wording:
                 f"would be lost, as its FIFO holds {depth} and {unread} are still to be read",
                 remedy,
             )
-        if kind == Kind.UNREAD:
+        if kind == ErrorKind.UNREAD:
             return (
                 f"the kernel leaves {unread} input events of {device} unread, which would count in the next batch",
                 "Read every gate to its end.",
             )
-        if kind == Kind.HANG:
+        if kind == ErrorKind.HANG:
             return f"the kernel would wait for ever to read {device}", "Open and close a gate before reading it."
         return (
             f"the kernel reads {device}, which is no input that the simulator knows",

@@ -23,7 +23,7 @@ from qhil.devices.artiq.simulator.state import (
     PAUSED,
     QUEUE_SIZE,
     UNANSWERED,
-    Kind,
+    ErrorKind,
     Record,
     States,
 )
@@ -114,7 +114,7 @@ def read(crate: Record, number: int, deadline: int, patient: bool) -> int:
     """
     slot = find_slot(crate, number)
     if crate.channels[slot].fifo < 0:
-        return throw(crate, Kind.UNSUPPORTED, draft(crate, crate.clock, slot), -1)
+        return throw(crate, ErrorKind.UNSUPPORTED, draft(crate, crate.clock, slot), -1)
     if not _learn_arrivals(crate, slot, deadline):
         return PAUSED
     fifo = crate.fifos[crate.channels[slot].fifo]
@@ -123,14 +123,14 @@ def read(crate: Record, number: int, deadline: int, patient: bool) -> int:
     crate.read_run = crate.channels[slot].fifo * FIFO_RUNS + fifo.head % FIFO_RUNS
     first, lost = arrival(fifo, 0), arrival(fifo, fifo.depth)
     if first == STALE_TIME and lost != STALE_TIME:
-        note(crate, Kind.STALE, draft(crate, crate.clock, slot), fifo.unread)
+        note(crate, ErrorKind.STALE, draft(crate, crate.clock, slot), fifo.unread)
     if lost <= crate.clock - crate.forgiven:
         unread = fifo.unread
         empty(fifo)
-        return throw(crate, Kind.OVERFLOW, draft(crate, lost, slot), unread)
+        return throw(crate, ErrorKind.OVERFLOW, draft(crate, lost, slot), unread)
     answered = min(first, max(deadline, _settled(crate)))
     if answered == FOREVER:
-        return throw(crate, Kind.HANG, draft(crate, crate.clock, slot), deadline)
+        return throw(crate, ErrorKind.HANG, draft(crate, crate.clock, slot), deadline)
     crate.read_time, crate.read_data = -1, 0
     if answered == first:
         crate.read_time, crate.read_data = first, pop(fifo)
@@ -152,7 +152,7 @@ def reset(crate: Record) -> int:
     for position in range(crate.head, crate.tail):
         event = crate.queue[position % QUEUE_SIZE]
         if event.state == LIVE:
-            note(crate, Kind.FLUSHED, event, crate.clock)
+            note(crate, ErrorKind.FLUSHED, event, crate.clock)
             event.state = DROPPED
     if not _end_transfers(crate):
         return PAUSED

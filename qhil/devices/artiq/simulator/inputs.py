@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qhil.artefacts.trace import FOREVER
 from qhil.devices.artiq.simulator.rows import add_close, add_open
 from qhil.devices.artiq.simulator.rtio import draft, note
-from qhil.devices.artiq.simulator.state import COUNTS, FIFO_RUNS, UNANSWERED, Kind, Record
+from qhil.devices.artiq.simulator.state import COUNTS, FIFO_RUNS, UNANSWERED, ErrorKind, Record
 from qhil.support.jit import jit_inner
 
 
@@ -90,7 +90,7 @@ def fill(crate: Record, slot: int, opened: int, closed: int, count: int, offsets
     if channel.gate == COUNTS:
         fifo.runs[(fifo.tail - 1 - fifo.owed) % FIFO_RUNS].data = min(count, channel.count_limit)
         if count >= channel.count_limit:
-            note(crate, Kind.SATURATED, draft(crate, closed, slot), count)
+            note(crate, ErrorKind.SATURATED, draft(crate, closed, slot), count)
         return
     listed = max(0, min(len(offsets), FIFO_RUNS - 1 - (fifo.tail - fifo.head)))
     time = opened

@@ -18,8 +18,8 @@ from qhil.devices.artiq.simulator.interpreter import machine
 from qhil.devices.artiq.simulator.interpreter.code import DMA_RECORD, NEXT_BATCH, Executable
 from qhil.devices.artiq.simulator.interpreter.leftovers import Leftovers, Watch
 from qhil.devices.artiq.simulator.interpreter.source import compile_kernel
-from qhil.devices.artiq.simulator.layout import Layout
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.layout import CrateLayout
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.artiq.simulator.state import PAUSED, RAISED
 from qhil.devices.artiq.words import decode_words, words_expected
 from qhil.model.bench_state import Output
@@ -33,7 +33,7 @@ SILENT_STEPS = 20_000_000
 """A kernel is also endless if it runs this many statements, and one for each 8 ns of its batch, with no event."""
 UPTIME_NS = 2**33
 """A crate that is astray has been on for this long, so that a time that is cut to 32 bits shows."""
-_UNTOUCHED = Prior()
+_UNTOUCHED = PriorState()
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class KernelSimulator:
         program: KernelProgram,
         core: CoreDevice,
         batch: Batch,
-        prior: Prior = _UNTOUCHED,
+        prior: PriorState = _UNTOUCHED,
         slack_marks: bool = False,
         raw_events: list[NDArray[np.int64]] | None = None,
         *,
@@ -74,10 +74,10 @@ class KernelSimulator:
         ending: int = END,
         leftovers: Leftovers | None = None,
     ) -> None:
-        costs = Layout(program.device_db, program.ports).costs(core)
+        costs = CrateLayout(program.device_db, program.ports).costs(core)
         self._program, self._batch, self._raw_events = program, batch, raw_events
         self._executable = executable = _executable(_Key(id(program), costs, program))
-        layout = Layout(program.device_db, program.ports, executable.devices)
+        layout = CrateLayout(program.device_db, program.ports, executable.devices)
         self.crate = Crate(layout, core, prior, slack_marks, program.origins, outputs, astray)
         self.crate.wait_until(UPTIME_NS * astray)
         self.sources, self.waves = self.crate.sources, Waves()

@@ -15,7 +15,7 @@ TTLS = ("TTLOut", "TTLInOut")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CrateLayout:
     device_db: Mapping[str, Any]
     ports: Mapping[str, str | None]
     devices: tuple[str, ...] | None = None

@@ -13,7 +13,16 @@ from qhil.devices.artiq.simulator.spi import (
     transfer_bits,
     transfer_ns,
 )
-from qhil.devices.artiq.simulator.state import CHUNK_ROWS, LIVE, QUEUE_SIZE, SPI, TRANSFER_END, Kind, Record, States
+from qhil.devices.artiq.simulator.state import (
+    CHUNK_ROWS,
+    LIVE,
+    QUEUE_SIZE,
+    SPI,
+    TRANSFER_END,
+    ErrorKind,
+    Record,
+    States,
+)
 from qhil.support.jit import jit, jit_inner
 
 _LEVEL_ADDRESS = 0
@@ -23,7 +32,7 @@ _LEVEL_ADDRESS = 0
 def _play_spi(crate: Record, channel: Record, event: Record) -> None:
     start = event.time - event.time % crate.cycle
     if start < channel.busy_until:
-        note(crate, Kind.BUSY, event, channel.busy_until)
+        note(crate, ErrorKind.BUSY, event, channel.busy_until)
     elif event.address == SPI_CONFIG:
         channel.config = event.data
     else:
@@ -39,7 +48,7 @@ def _end_spi(crate: Record, channel: Record, event: Record) -> None:
     answer = end_transfer(crate, channel, event) if is_online else 0
     if channel.config & SPI_INPUT:
         if is_online and not channel.wired_to:
-            note(crate, Kind.UNSUPPORTED, event, -1)
+            note(crate, ErrorKind.UNSUPPORTED, event, -1)
         push_word(crate.fifos[channel.fifo], event.time, (event.data << transfer_bits(channel) | answer) & 0xFFFFFFFF)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.layout import CrateLayout
 from qhil.model.bench_state import Output
 
 _ASTRAY_LEVEL = Fraction(1, 100)
@@ -15,7 +15,7 @@ _LEAST_ASTRAY_CODES = 3
 
 
 @dataclass(frozen=True)
-class Prior:
+class PriorState:
     """This is the state that earlier runs left, by device name. The cards are taken to have been initialised.
 
     An attenuator that is not listed holds a setting that no program would choose, so that overwriting it shows.
@@ -35,12 +35,12 @@ class Prior:
     released: frozenset[str] = frozenset()
     """These TTLInOuts are inputs, even if they are `on`. Others are outputs just where they are `on`."""
 
-    def over(self, other: Prior) -> Prior:
+    def over(self, other: PriorState) -> PriorState:
         """Return this state, with the other where this says nothing."""
-        return Prior(**{name: vars(other)[name] | own for name, own in vars(self).items()})
+        return PriorState(**{name: vars(other)[name] | own for name, own in vars(self).items()})
 
 
-def bench_prior(layout: Layout, outputs: Sequence[Output], occupied: Prior | None) -> Prior:
+def bench_prior(layout: CrateLayout, outputs: Sequence[Output], occupied: PriorState | None) -> PriorState:
     """Return the bench's idle state; or, with the cards `occupied`, one in which all that a kernel forgets shows."""
     found = _Found(layout)
     for output in outputs:
@@ -50,13 +50,13 @@ def bench_prior(layout: Layout, outputs: Sequence[Output], occupied: Prior | Non
         for output in outputs:
             if output.is_driven:
                 found.lead_astray(output)
-    return Prior(
+    return PriorState(
         frozenset(found.on), found.attenuation_db, found.levels, tones=found.tones, released=frozenset(found.released)
     )
 
 
 class _Found:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: CrateLayout) -> None:
         self._layout = layout
         self.on: set[str] = set()
         self.released: set[str] = set()
@@ -91,7 +91,7 @@ class _Found:
             if output.attenuation_db is not None:
                 self.attenuation_db[device] = float(output.attenuation_db + (1 if output.attenuation_db < 30 else -1))
 
-    def occupy(self, occupied: Prior) -> None:
+    def occupy(self, occupied: PriorState) -> None:
         self.on |= occupied.on
         self.attenuation_db |= occupied.attenuation_db
         self.levels |= occupied.levels

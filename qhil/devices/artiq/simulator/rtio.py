@@ -10,7 +10,7 @@ from qhil.devices.artiq.simulator.state import (
     QUEUE_SIZE,
     RAISED,
     TRANSFER_END,
-    Kind,
+    ErrorKind,
     Record,
 )
 from qhil.support.jit import jit_inner
@@ -30,9 +30,9 @@ def read_counter(crate: Record) -> int:
 
 
 @jit_inner
-def note(crate: Record, kind: Kind, event: Record, figure: int) -> None:
+def note(crate: Record, kind: ErrorKind, event: Record, figure: int) -> None:
     """Record an error that the core device goes on after."""
-    if kind.value <= Kind.SEQUENCE.value:
+    if kind.value <= ErrorKind.SEQUENCE.value:
         crate.flags |= kind.value
     if crate.finding_count < MAX_FINDINGS:
         finding = crate.findings[crate.finding_count]
@@ -41,7 +41,7 @@ def note(crate: Record, kind: Kind, event: Record, figure: int) -> None:
 
 
 @jit_inner
-def throw(crate: Record, kind: Kind, event: Record, figure: int) -> int:
+def throw(crate: Record, kind: ErrorKind, event: Record, figure: int) -> int:
     """Record an error that stops the kernel."""
     finding = crate.exception
     finding.kind, finding.event, finding.figure = kind.value, event, figure
@@ -87,7 +87,7 @@ def _enter_lane(crate: Record, destination: Record, event: Record) -> bool:
     index = destination.lane if cycle > destination.last_cycle else (destination.lane + 1) % crate.lane_count
     lane = crate.lanes[destination.first_lane + index]
     if cycle <= lane.last_cycle:
-        note(crate, Kind.SEQUENCE, event, lane.last_cycle * crate.cycle)
+        note(crate, ErrorKind.SEQUENCE, event, lane.last_cycle * crate.cycle)
         return False
     destination.lane, destination.last_cycle, lane.last_cycle = index, cycle, cycle
     lane.times[lane.written % LANE_DEPTH] = event.time
@@ -106,7 +106,7 @@ def _meet(crate: Record, event: Record, other: Record) -> None:
     if other.slot != event.slot or other.state == TRANSFER_END:
         return
     if not crate.channels[event.slot].replaces or other.time != event.time or other.address != event.address:
-        note(crate, Kind.COLLISION, event, other.time)
+        note(crate, ErrorKind.COLLISION, event, other.time)
         event.state = DROPPED
     other.state = DROPPED
 
@@ -136,16 +136,16 @@ def submit(crate: Record, time: int, target: int, data: int) -> int:
     event.address, event.data = target & 0xFF, data & 0xFFFFFFFF
     destination = crate.destinations[(target >> 24) & 0xFF]
     if destination.margin_cycles == 0:
-        return throw(crate, Kind.UNREACHABLE, event, (target >> 24) & 0xFF)
+        return throw(crate, ErrorKind.UNREACHABLE, event, (target >> 24) & 0xFF)
     latest_cycle = time // crate.cycle - destination.margin_cycles - 1
     event.slack = (latest_cycle - crate.clock // crate.cycle) * crate.cycle
     if event.slack < crate.tightest.slack:
         crate.tightest = event
     certain = latest_cycle < crate.earliest_clock // crate.cycle
     if event.slack < 0 and (certain or not crate.forgiving):
-        return throw(crate, Kind.UNDERFLOW, event, int(certain))
+        return throw(crate, ErrorKind.UNDERFLOW, event, int(certain))
     if time < crate.horizon:
-        return throw(crate, Kind.INSIDE_GATE, event, crate.horizon)
+        return throw(crate, ErrorKind.INSIDE_GATE, event, crate.horizon)
     crate.forgiven = max(0, -event.slack)
     if _enter_lane(crate, destination, event):
         _enqueue(crate, event)

@@ -48,7 +48,7 @@ UNANSWERED = -1
 """A counter's event has this data until its reading is supplied."""
 
 
-class Kind(IntEnum):
+class ErrorKind(IntEnum):
     """The first three are the bits of the flag byte that a core device sends at a kernel's end."""
 
     COLLISION = 1

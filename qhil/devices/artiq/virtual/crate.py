@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from qhil.devices.artiq.simulator.crate import Crate
-from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.layout import CrateLayout
 from qhil.devices.artiq.simulator.playback import play_through
 from qhil.model.bench_state import Output
 from qhil.model.wiring import CoreDevice
@@ -22,7 +22,7 @@ class LiveCrate(Crate):
         major_version: int,
         outputs: Sequence[Output] = (),
     ) -> None:
-        layout = Layout(with_old_urukuls(device_db) if major_version == 8 else device_db, ports)
+        layout = CrateLayout(with_old_urukuls(device_db) if major_version == 8 else device_db, ports)
         if major_version == 9:
             faster = FASTER_IN_ARTIQ_9.get(layout.setting("core", "target", "rv32g"), {})
             core = replace(core, cpu_costs_ns={**faster, **core.cpu_costs_ns})

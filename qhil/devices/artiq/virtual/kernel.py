@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import FOREVER
-from qhil.devices.artiq.simulator.state import Kind
+from qhil.devices.artiq.simulator.state import ErrorKind
 from qhil.devices.artiq.virtual import library, rpc
 from qhil.devices.artiq.virtual.connection import Connection, DisconnectedError, Reply, Request
 from qhil.devices.artiq.virtual.crate import LiveCrate
@@ -41,9 +41,9 @@ Rows = NDArray[np.int64]
 """A row has a timestamp, a target, data and CPU time, as `Crate.submit` takes them."""
 
 _RAISED = {
-    Kind.UNDERFLOW: "RTIOUnderflow",
-    Kind.OVERFLOW: "RTIOOverflow",
-    Kind.UNREACHABLE: "RTIODestinationUnreachable",
+    ErrorKind.UNDERFLOW: "RTIOUnderflow",
+    ErrorKind.OVERFLOW: "RTIOOverflow",
+    ErrorKind.UNREACHABLE: "RTIODestinationUnreachable",
 }
 # Drivers link to these whether or not they are used, so they are refused only when called.
 _REFUSED_WHEN_CALLED = re.compile(r"(i2c|spi|subkernel|cxp|__aeabi_unwind)_\w+|rtio_output_wide|__\w+_personality")

@@ -19,7 +19,7 @@ from qhil.artefacts.trace import EVENT, FOREVER, OUTPUT, Events, Response, Sourc
 from qhil.devices.artiq.driver.commands import environment, find_command, major_version
 from qhil.devices.artiq.driver.links import DirectSubmission, MasterSubmission, Message, Submission, write_device_db
 from qhil.devices.artiq.driver.releases import remedy_for_keys
-from qhil.devices.artiq.simulator.state import Kind
+from qhil.devices.artiq.simulator.state import ErrorKind
 from qhil.devices.artiq.virtual.connection import Connection
 from qhil.devices.artiq.virtual.core import VirtualCore, require_known
 from qhil.devices.artiq.virtual.crate import LiveCrate
@@ -37,7 +37,7 @@ _SILENCE_S = 60
 _CHUNKS_KEPT = 256
 
 
-class Outputs:
+class LastPlayed:
     """This remembers what each source last played."""
 
     def __init__(self) -> None:
@@ -66,7 +66,7 @@ class BatchOnCore:
 
     waves = Waves()
 
-    def __init__(self, core: VirtualCore, outputs: Outputs) -> None:
+    def __init__(self, core: VirtualCore, outputs: LastPlayed) -> None:
         self._core, self._crate, self._outputs = core, core.crate, outputs
         self._origin_ns = core.crate.horizon_ns
         self._opening: Events | None = outputs.restated_at(self._origin_ns)
@@ -103,7 +103,7 @@ class BatchOnCore:
                 raise InstrumentError(f"ARTIQ has not answered the virtual core device for {_SILENCE_S} s")
         if pause is not Pause.TRACE:
             for finding in self._crate.findings():
-                if finding.kind is Kind.UNSUPPORTED:
+                if finding.kind is ErrorKind.UNSUPPORTED:
                     raise finding.fault
         return pause is not Pause.TRACE
 
@@ -128,7 +128,7 @@ class VirtualSite:
         self._resources = contextlib.ExitStack()
         self._core: VirtualCore | None = None
         self._master: tuple[str, int] | None = None
-        self._outputs = Outputs()
+        self._outputs = LastPlayed()
         self._batch: BatchOnCore | None = None
 
     def connect(self) -> None:
@@ -156,7 +156,7 @@ class VirtualSite:
         )
         self._host.hang_up()
         self._core = VirtualCore(self._host, crate, self._major_version, log=lambda text: None)
-        self._outputs, self._batch = Outputs(), None
+        self._outputs, self._batch = LastPlayed(), None
 
     def _start_master(self) -> tuple[str, int]:
         with socket.create_server((self._host.address, 0)) as probe:

@@ -12,7 +12,7 @@ from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.plan import Batch, Timing
 from qhil.artefacts.trace import EVENT, OUTPUT
 from qhil.devices.artiq.simulator.kernel import KernelSimulator
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.cosimulator import Cosimulator
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import Location
@@ -138,7 +138,7 @@ def simulator_of(source, ports=(), words=0, duration_ns=0, devices=None, origins
 
 def play_source(source, *ports, reading=0, arrivals=None, prior=None, slack_marks=False, **settings):
     raw, answers = [], Answers(reading, arrivals)
-    options = {"prior": prior or Prior(), "slack_marks": slack_marks, "raw_events": raw}
+    options = {"prior": prior or PriorState(), "slack_marks": slack_marks, "raw_events": raw}
     simulator = simulator_of(source, ports, options=options, **settings)
     lab = Cosimulator({"kasli": simulator})
     lab.run([answers])

@@ -6,7 +6,7 @@ import pytest
 from qhil.compile.planner import compile_scan
 from qhil.devices.artiq import backends
 from qhil.devices.artiq.simulator.crate import Crate
-from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.layout import CrateLayout
 from qhil.devices.cosimulator import Cosimulator
 from qhil.runners.preparing import load
 from qhil.support.errors import InputError, InstrumentError
@@ -39,6 +39,6 @@ def test_dummy_without_the_emulator_names_the_extra(scan, monkeypatch):
 
 
 def test_a_destination_with_no_device_is_unreachable(scan):
-    crate = Crate(Layout(device_db(), {}), scan.wiring.instruments["kasli"])
+    crate = Crate(CrateLayout(device_db(), {}), scan.wiring.instruments["kasli"])
     assert crate.submit(np.array([[8000, destination << 24, 1, 0] for destination in (0, 1, 2)])) == 2
     assert "is for destination 2" in crate.exception.fault.cause

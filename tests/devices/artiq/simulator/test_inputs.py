@@ -5,7 +5,7 @@ import pytest
 
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.trace import CLOSE, OPEN
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.prior import PriorState
 from tests.devices.artiq.simulator.crates import device_db, fault_of, kernel, play, play_source
 
 
@@ -174,7 +174,7 @@ def test_counts_left_unread_are_refused():
 @pytest.mark.parametrize("left", [3, 512])
 def test_stale_edges_are_emptied_by_a_reset_and_reported_without_one(left):
     source = kernel("self.report([self.pmt.count(self.pmt.gate_rising_mu(10000))])")
-    settings = {"reading": 5, "words": 1, "prior": Prior(unread={"pmt": left})}
+    settings = {"reading": 5, "words": 1, "prior": PriorState(unread={"pmt": left})}
     assert play_source(source, "pmt", **settings).words == [5]
     with pytest.raises(ProgramFault, match=f"{left} stale events"):
         play_source(source.replace("core.reset", "core.break_realtime"), "pmt", **settings)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from qhil.artefacts.trace import MARK, PROGRAMMING
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.prior import PriorState
 from tests.devices.artiq.simulator.crates import device_db, fault_of, play
 
 FTW_100_MHZ = 0x1999999A
@@ -138,13 +138,13 @@ def test_a_switch_through_the_cpld_moves_as_the_write_ends(card, write_ns):
 
 
 def test_the_cpld_holds_a_switch_on_against_its_ttl():
-    played = play("self.old_ch0.sw.pulse_mu(80)", "old_ch0", prior=Prior(on={"old_ch0"}))
+    played = play("self.old_ch0.sw.pulse_mu(80)", "old_ch0", prior=PriorState(on={"old_ch0"}))
     assert played.rows("old_ch0")["level"].tolist() == [1]
 
 
 @pytest.mark.parametrize("card", ["bare8", "bare9"])
 def test_a_switch_write_turns_a_neighbour_off_unless_its_bit_is_kept(card):
-    prior, write = Prior(on={f"{card}_ch1"}), f"self.{card}_ch0.cfg_sw(True)"
+    prior, write = PriorState(on={f"{card}_ch1"}), f"self.{card}_ch0.cfg_sw(True)"
     assert [level for _, level in play(write, f"{card}_ch0", prior=prior).levels(f"{card}_ch1")] == [1, 0]
     read = f"self.{card}.cfg_reg |= 2\nself.report([self.{card}.sta_read() & 15])\nself.core.break_realtime()\n"
     played = play(read + write, f"{card}_ch0", prior=prior, words=1)
@@ -152,7 +152,7 @@ def test_a_switch_write_turns_a_neighbour_off_unless_its_bit_is_kept(card):
 
 
 def test_setting_an_attenuator_overwrites_the_others_unless_they_are_read_back():
-    prior, write = Prior(attenuation_db={"old_ch0": 10}), "self.old_ch3.set_att_mu(255 - 44)"
+    prior, write = PriorState(attenuation_db={"old_ch0": 10}), "self.old_ch3.set_att_mu(255 - 44)"
     assert list(play(write, "old_ch3", prior=prior).rows("old_ch0")["attenuation_db"]) == [255 / 8]
     played = play("self.old.get_att_mu()\n" + write, "old_ch3", prior=prior)
     assert len(played.rows("old_ch0")) == 0
@@ -202,5 +202,5 @@ def test_the_status_can_be_read_without_a_write_while_the_chip_select_is_held():
         self.core.break_realtime()
         self.bare8.cfg_switches(status & 15)
     """
-    played = play(body, "bare8_ch0", prior=Prior(on={"bare8_ch2"}), words=1)
+    played = play(body, "bare8_ch0", prior=PriorState(on={"bare8_ch2"}), words=1)
     assert (played.words, played.rows("bare8_ch2")["level"].tolist()) == ([0x080F04], [1])

@@ -3,9 +3,9 @@
 from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.card import Driver, SimulatedCard
 from qhil.devices.artiq.simulator.inputs import close_gate, open_gate
-from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.layout import CrateLayout
 from qhil.devices.artiq.simulator.rtio import note
-from qhil.devices.artiq.simulator.state import COUNTS, Kind, Record
+from qhil.devices.artiq.simulator.state import COUNTS, ErrorKind, Record
 from qhil.support.jit import jit_inner
 
 COUNT_EDGES, COUNT_REPORT, COUNT_CLEAR = 3, 4, 8
@@ -37,7 +37,7 @@ class EdgeCounter:
 """
 
 
-def _driver(layout: Layout, name: str) -> Driver:
+def _driver(layout: CrateLayout, name: str) -> Driver:
     return Driver("EdgeCounter", {"channel": layout.number(name, "channel")})
 
 
@@ -59,7 +59,7 @@ def _play(crate: Record, channel: Record, event: Record) -> None:
     counting = channel.gate_opened >= 0
     reports, starts = event.data & COUNT_REPORT != 0, event.data & COUNT_EDGES != 0
     if reports != counting or (starts and not event.data & COUNT_CLEAR):
-        note(crate, Kind.UNSUPPORTED, event, event.data)
+        note(crate, ErrorKind.UNSUPPORTED, event, event.data)
     close_gate(crate, channel, event.time)
     if starts:
         open_gate(crate, channel, event.time)

@@ -3,7 +3,7 @@
 from qhil.artefacts.trace import Source
 from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.card import Bus, Driver, SimulatedCard
-from qhil.devices.artiq.simulator.layout import TTLS, Layout
+from qhil.devices.artiq.simulator.layout import TTLS, CrateLayout
 from qhil.devices.artiq.simulator.rows import add_close, add_open
 from qhil.devices.artiq.simulator.spi import SPI_END, SPI_INPUT, spi_config, transfer_bits
 from qhil.devices.artiq.simulator.state import TRANSFER_END, Record, layout_of
@@ -60,7 +60,7 @@ class Sampler:
 """
 
 
-def _driver(layout: Layout, name: str) -> Driver:
+def _driver(layout: CrateLayout, name: str) -> Driver:
     divider = layout.number(name, "div", 8)
     return Driver(
         "Sampler",

@@ -3,10 +3,10 @@
 from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.card import Driver, SimulatedCard
 from qhil.devices.artiq.simulator.inputs import close_gate, open_gate
-from qhil.devices.artiq.simulator.layout import TTLS, Layout
+from qhil.devices.artiq.simulator.layout import TTLS, CrateLayout
 from qhil.devices.artiq.simulator.rows import add_output
 from qhil.devices.artiq.simulator.rtio import note
-from qhil.devices.artiq.simulator.state import EDGES, Kind, Record
+from qhil.devices.artiq.simulator.state import EDGES, ErrorKind, Record
 from qhil.support.jit import jit_inner
 
 LEVEL, DIRECTION, SENSITIVITY = range(3)
@@ -69,7 +69,7 @@ class TTLInOut(TTLOut):
 """
 
 
-def _driver(layout: Layout, name: str) -> Driver:
+def _driver(layout: CrateLayout, name: str) -> Driver:
     kind, channel = layout.driver(name), {"channel": layout.number(name, "channel")}
     if kind == "TTLOut":
         return Driver(kind, channel)
@@ -102,7 +102,7 @@ def _play(crate: Record, channel: Record, event: Record) -> None:
     elif event.address == DIRECTION:
         channel.driven = event.data & 1
     elif event.address != SENSITIVITY or channel.fifo < 0:
-        note(crate, Kind.UNSUPPORTED, event, event.data)
+        note(crate, ErrorKind.UNSUPPORTED, event, event.data)
     elif event.data & 3:
         open_gate(crate, channel, event.time)
     else:

@@ -24,12 +24,12 @@ from qhil.devices.artiq.simulator.cards.urukul_drivers import (
     driver,
     revision_of,
 )
-from qhil.devices.artiq.simulator.layout import TTLS, Layout
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.layout import TTLS, CrateLayout
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.artiq.simulator.rows import add_output, mark_programming
 from qhil.devices.artiq.simulator.rtio import note
 from qhil.devices.artiq.simulator.spi import SPI_END, chip_select, transfer_bits, transfer_ns
-from qhil.devices.artiq.simulator.state import Kind, Record, layout_of
+from qhil.devices.artiq.simulator.state import ErrorKind, Record, layout_of
 from qhil.support.errors import InputError
 from qhil.support.jit import jit_inner
 
@@ -44,7 +44,7 @@ _CHIPS = {"AD9910": chip.AD9910, "AD9912": chip.AD9912}
 _STATE = layout_of("revision config config_shift attenuator_shift update_ttl", ("dds", chip.DDS, (4,)))
 
 
-def _chips_on(layout: Layout, cpld: str) -> dict[int, str]:
+def _chips_on(layout: CrateLayout, cpld: str) -> dict[int, str]:
     """Name the chip on each pin. Of two entries for one chip, the one that the program or the bench names wins."""
     chips = {}
     for name in sorted(layout.devices_of(*_CHIPS), key=lambda name: (name, None) in layout.shown):
@@ -120,15 +120,15 @@ def _set_tone(dds: Record, ftw: int, asf: int) -> None:
     dds["tuning_word"], dds["amplitude"] = word % 2**48, asf / chip.FULL_AMPLITUDE if is_ad9910 else 1.0
 
 
-def _occupied(layout: Layout, name: str) -> Prior:
+def _occupied(layout: CrateLayout, name: str) -> PriorState:
     if layout.driver(name) != "CPLD":  # A kernel that asks for a chip gets its CPLD too.
-        return Prior()
+        return PriorState()
     chips = _chips_on(layout, name)
     on = (layout.switch_of(chips[pin]) if pin in chips else f"{name}.{pin}" for pin in range(4))
     tones = {
         dds: (dds_clock_hz(layout, dds) * (0.0123 + 0.001 * pin), 0.0137 + 0.002 * pin) for pin, dds in chips.items()
     }
-    return Prior(frozenset(on), {dds: 27.375 + pin for pin, dds in chips.items()}, tones=tones)
+    return PriorState(frozenset(on), {dds: 27.375 + pin for pin, dds in chips.items()}, tones=tones)
 
 
 @jit_inner
@@ -184,7 +184,7 @@ def _update(crate: Record, card: Record, pin: int, event: Record) -> None:
     changed = update(dds, event.time - event.time % crate.cycle, _profile(card, pin))
     _show(crate, card, pin, event.time, bool(stray or (changed and _switch(card, pin))))
     if not is_modelled(dds):
-        note(crate, Kind.UNSUPPORTED, event, event.data)
+        note(crate, ErrorKind.UNSUPPORTED, event, event.data)
 
 
 @jit_inner
@@ -259,13 +259,13 @@ def _end_transfer(crate: Record, bus: Record, event: Record) -> int:
         if last:
             _latch_attenuators(crate, card, event.time)
     elif bits % 8:
-        note(crate, Kind.UNSUPPORTED, event, event.data)
+        note(crate, ErrorKind.UNSUPPORTED, event, event.data)
     else:
         for pin in range(3, -1, -1):
             if _is_selected(card, pin, select):
                 answer = exchange(card.dds[pin], word, bits)
                 if last and addresses_ram(card.dds[pin]):
-                    note(crate, Kind.UNSUPPORTED, event, event.data)
+                    note(crate, ErrorKind.UNSUPPORTED, event, event.data)
     return answer
 
 

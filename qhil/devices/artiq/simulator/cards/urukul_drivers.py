@@ -1,7 +1,7 @@
 """The simulated drivers of an Urukul's CPLD and its DDS chips, and the settings that they take from the database."""
 
 from qhil.devices.artiq.simulator.card import Bus, Driver
-from qhil.devices.artiq.simulator.layout import TTLS, Layout
+from qhil.devices.artiq.simulator.layout import TTLS, CrateLayout
 from qhil.support.errors import InputError
 from qhil.targets.artiq.clocks import DdsClock
 
@@ -269,23 +269,23 @@ class AD9912(DDS):
 """
 
 
-def dds_clock(layout: Layout, name: str) -> DdsClock:
+def dds_clock(layout: CrateLayout, name: str) -> DdsClock:
     entries = (layout.device_db[layout.resolve(each)] for each in (name, layout.part(name, "cpld_device", "CPLD")))
     return DdsClock(layout.driver(name), *(entry.get("arguments", {}) for entry in entries))
 
 
-def dds_clock_hz(layout: Layout, name: str) -> float:
+def dds_clock_hz(layout: CrateLayout, name: str) -> float:
     return float(dds_clock(layout, name).hz)
 
 
-def revision_of(layout: Layout, cpld: str) -> int:
+def revision_of(layout: CrateLayout, cpld: str) -> int:
     revision = layout.number(cpld, "proto_rev", 9)
     if revision not in (8, 9):
         raise InputError(f"'{cpld}' has protocol revision {revision}", "Revisions 8 and 9 are supported.")
     return revision
 
 
-def default_config(layout: Layout, cpld: str, revision: int | None = None) -> int:
+def default_config(layout: CrateLayout, cpld: str, revision: int | None = None) -> int:
     """Return the register as its driver first holds it, with profile 7 and the attenuators on."""
     switches, clock, sync, divider = (
         layout.number(cpld, argument, 0) for argument in ("rf_sw", "clk_sel", "sync_sel", "clk_div")
@@ -296,11 +296,11 @@ def default_config(layout: Layout, cpld: str, revision: int | None = None) -> in
     return switches | 0o7777 << 8 | clock_bits << 40 | 0xF << 47
 
 
-def driver(layout: Layout, name: str) -> Driver:
+def driver(layout: CrateLayout, name: str) -> Driver:
     return {"CPLD": _cpld, "AD9910": _ad9910, "AD9912": _ad9912}[layout.driver(name)](layout, name)
 
 
-def _cpld(layout: Layout, name: str) -> Driver:
+def _cpld(layout: CrateLayout, name: str) -> Driver:
     revision, sync = revision_of(layout, name), layout.setting(name, "sync_device")
     numbers = {
         "proto_rev": revision,
@@ -317,7 +317,7 @@ def _cpld(layout: Layout, name: str) -> Driver:
     return Driver(f"CPLD{revision}", numbers, config, parts, title=f"CPLD revision {revision}")
 
 
-def _dds(layout: Layout, name: str, numbers: dict[str, int], **more: Driver) -> Driver:
+def _dds(layout: CrateLayout, name: str, numbers: dict[str, int], **more: Driver) -> Driver:
     select, cpld = layout.number(name, "chip_select"), layout.part(name, "cpld_device", "CPLD")
     if not 4 <= select <= 7:
         raise InputError(f"'{name}' has chip select {select}, which is not that of one DDS", "Use 4 to 7.")
@@ -334,16 +334,16 @@ def _dds(layout: Layout, name: str, numbers: dict[str, int], **more: Driver) -> 
     return Driver(layout.driver(name), common | numbers, parts=parts)
 
 
-def _has_pll(layout: Layout, name: str) -> bool:
+def _has_pll(layout: CrateLayout, name: str) -> bool:
     return bool(layout.setting(name, "pll_en", 1))
 
 
-def _calibrated(layout: Layout, name: str, argument: str, default: int) -> int:
+def _calibrated(layout: CrateLayout, name: str, argument: str, default: int) -> int:
     """A string names a place in the card's EEPROM, which is taken to be blank."""
     return default if isinstance(layout.setting(name, argument), str) else layout.number(name, argument, default)
 
 
-def _ad9910(layout: Layout, name: str) -> Driver:
+def _ad9910(layout: CrateLayout, name: str) -> Driver:
     pll = layout.number(name, "pll_vco", 5) << 24 | layout.number(name, "pll_cp", 7) << 19
     numbers = {
         "phase_mode": 0,
@@ -355,6 +355,6 @@ def _ad9910(layout: Layout, name: str) -> Driver:
     return _dds(layout, name, numbers, sync_data=Driver("SyncData"))
 
 
-def _ad9912(layout: Layout, name: str) -> Driver:
+def _ad9912(layout: CrateLayout, name: str) -> Driver:
     reference_hz = layout.setting(layout.part(name, "cpld_device", "CPLD"), "refclk", 125e6)
     return _dds(layout, name, {"pll_n": dds_clock(layout, name).pll_n, "_doubles_reference": reference_hz < 11e6})

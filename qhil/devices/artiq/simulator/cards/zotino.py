@@ -5,12 +5,12 @@ from math import floor
 from qhil.artefacts.trace import Source
 from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.card import Bus, Driver, SimulatedCard
-from qhil.devices.artiq.simulator.layout import TTLS, Layout
-from qhil.devices.artiq.simulator.prior import Prior
+from qhil.devices.artiq.simulator.layout import TTLS, CrateLayout
+from qhil.devices.artiq.simulator.prior import PriorState
 from qhil.devices.artiq.simulator.rows import add_output, mark_programming
 from qhil.devices.artiq.simulator.rtio import note
 from qhil.devices.artiq.simulator.spi import SPI_END, chip_select, spi_config, transfer_ns
-from qhil.devices.artiq.simulator.state import Kind, Record, layout_of
+from qhil.devices.artiq.simulator.state import ErrorKind, Record, layout_of
 from qhil.support.jit import jit_inner
 
 PINS = 32
@@ -93,7 +93,7 @@ class Zotino:
 """
 
 
-def _driver(layout: Layout, name: str) -> Driver:
+def _driver(layout: CrateLayout, name: str) -> Driver:
     dividers = {"div_write": layout.number(name, "div_write", 4), "div_read": layout.number(name, "div_read", 16)}
     bus = Bus(layout.part(name, "spi_device", "SPIMaster"), 24, dividers["div_write"])
     ldac, clear = (
@@ -119,8 +119,8 @@ def _assemble(assembly: Assembly, name: str) -> None:
         card["sources"][pin] = assembly.add_output(name, pin, steps)
 
 
-def _occupied(layout: Layout, name: str) -> Prior:
-    return Prior(levels={f"{name}.{pin}": (2 * pin + 3) / 1024 for pin in range(PINS)})
+def _occupied(layout: CrateLayout, name: str) -> PriorState:
+    return PriorState(levels={f"{name}.{pin}": (2 * pin + 3) / 1024 for pin in range(PINS)})
 
 
 @jit_inner
@@ -176,7 +176,7 @@ def _end_transfer(crate: Record, bus: Record, event: Record) -> int:
     elif command == READ and 0 <= read_pin < PINS:
         card.answer = card.buffered[read_pin]
     elif command != NO_OPERATION and not (OFFSET0 <= command <= OFFSET1 and value == CENTRED_OFFSET):
-        note(crate, Kind.UNSUPPORTED, event, event.data)
+        note(crate, ErrorKind.UNSUPPORTED, event, event.data)
     return int(answer)
 
 

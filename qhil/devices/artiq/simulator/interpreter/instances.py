@@ -10,7 +10,7 @@ from qhil.devices.artiq.simulator.dispatch import CARD_OF_CLASS
 from qhil.devices.artiq.simulator.interpreter.code import Builder, Type
 from qhil.devices.artiq.simulator.interpreter.constants import Constant, Folder, Number
 from qhil.devices.artiq.simulator.interpreter.scope import Instance, Module
-from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.layout import CrateLayout
 from qhil.targets.artiq.costs import CpuCosts
 
 _CORE_CLASSES = ("Core", "CoreDMA", "SPIMaster")
@@ -43,7 +43,7 @@ class _Library:
 
 
 class Drivers:
-    def __init__(self, code: Builder, layout: Layout, costs: CpuCosts) -> None:
+    def __init__(self, code: Builder, layout: CrateLayout, costs: CpuCosts) -> None:
         self.made: dict[str, Instance] = {}
         self._code, self._layout = code, layout
         given = {

@@ -12,7 +12,7 @@ from qhil.devices.artiq.simulator.interpreter.instances import Drivers
 from qhil.devices.artiq.simulator.interpreter.methods import Linker
 from qhil.devices.artiq.simulator.interpreter.scope import Instance, Module
 from qhil.devices.artiq.simulator.interpreter.tables import lift_tables
-from qhil.devices.artiq.simulator.layout import Layout
+from qhil.devices.artiq.simulator.layout import CrateLayout
 from qhil.support.errors import InputError
 from qhil.targets.artiq.costs import CpuCosts
 
@@ -28,7 +28,7 @@ _IMPORTED = {
 def compile_kernel(program: KernelProgram, costs: CpuCosts) -> Executable:
     code = Builder(f"the kernel of {program.instrument}", costs.rpc)
     code.memory[op.EVENT_COST] = costs.event
-    drivers = Drivers(code, Layout(program.device_db, program.ports), costs)
+    drivers = Drivers(code, CrateLayout(program.device_db, program.ports), costs)
     try:
         experiment = _Reader(code, drivers).read(program.source)
         Linker(code, program.origins, costs.statement).call(experiment, "run", [], {})
