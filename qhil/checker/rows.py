@@ -55,6 +55,10 @@ def picked(rows: AskedRows, which: NDArray[np.integer] | NDArray[np.bool_]) -> A
     return rows.view(_OPAQUE)[which].view(ASKED_ROW)
 
 
+def copied(rows: AskedRows) -> AskedRows:
+    return rows.view(_OPAQUE).copy().view(ASKED_ROW)
+
+
 def tiled(rows: AskedRows, times: int) -> AskedRows:
     return np.tile(rows.view(_OPAQUE), times).view(ASKED_ROW)
 

@@ -87,6 +87,7 @@ class _Walk:
         self._catalogue = catalogue
         self._outcomes = outcomes
         self._in_odd_turns = in_odd_turns
+        self._pulse_rows: dict[int, tuple[Points, AskedRows]] = {}
         self._gates = {step.name: step.duration_ns for step in catalogue.steps if isinstance(step, steps.Count)}
 
     def block(self, block: steps.Steps, points: Points) -> tuple[AskedRows, Times]:
@@ -131,10 +132,9 @@ class _Walk:
             row = self._row(step, step.channel, _SHIFT, points, now, now)
             row["phase_turns"] = points.real(step.by_turns) % 1
         elif isinstance(step, steps.Pulse):
-            row = self._row(step, step.channel, rows.PULSE, points, now, now + points.whole(step.duration_ns))
-            row["amplitude"], row["frequency_hz"] = points.real(step.amplitude), points.real(step.frequency_hz)
-            row["phase_turns"] = points.real(step.phase_turns) % 1
-            row["attenuation_db"] = points.real(self._catalogue.scan.channels[step.channel].attenuation_db)
+            row = rows.copied(self._pulse_row(step, points))
+            row["time_ns"] = now
+            row["end_ns"] += now
         else:
             gate_ns = points.whole(step.duration_ns) if isinstance(step, steps.Count) else 1
             row = self._row(step, step.channel, rows.WINDOW, points, now, now + gate_ns)
@@ -143,6 +143,18 @@ class _Walk:
             row["reading"] = self._outcome(step.name, points) if step.name in self._outcomes else np.nan
         found.append(row)
         return now if isinstance(step, steps.Sample) else row["end_ns"].copy()
+
+    def _pulse_row(self, step: steps.Pulse, points: Points) -> AskedRows:
+        """Return a pulse's rows as if it began at 0. A long gate sequence plays a few steps again and again."""
+        known_points, row = self._pulse_rows.get(id(step), (None, None))
+        if row is None or known_points is not points:
+            zero = np.zeros(len(points.places), np.int64)
+            row = self._row(step, step.channel, rows.PULSE, points, zero, points.whole(step.duration_ns))
+            row["amplitude"], row["frequency_hz"] = points.real(step.amplitude), points.real(step.frequency_hz)
+            row["phase_turns"] = points.real(step.phase_turns) % 1
+            row["attenuation_db"] = points.real(self._catalogue.scan.channels[step.channel].attenuation_db)
+            self._pulse_rows[id(step)] = points, row
+        return row
 
     def _row(self, step: Leaf, channel: str, kind: int, points: Points, start: Times, end: Times) -> AskedRows:
         row, number = np.zeros(len(start), ASKED_ROW), self._catalogue.step_numbers[id(step)]

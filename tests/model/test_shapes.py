@@ -1,7 +1,11 @@
 """The compiler and the check share each shape's definition, so only these tests hold it to its closed form."""
 
 import cmath
+import json
 import math
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +13,7 @@ import pytest
 from qhil.model.shapes.lookup import BUILT_IN, SHAPE_KEYS
 from qhil.model.shapes.protocol import Bounds
 from qhil.runners.sheets import sheet_of
-from tests.support import checked
+from tests.support import ROOT, checked, write
 
 
 def bell(t, length):
@@ -63,3 +67,24 @@ def test_a_sequencer_plays_the_closed_form(tmp_path, name, parameters):
     (played,) = sheet_of(prepared.scan, prepared.plan).pulses
     wanted = 0.25 * np.array(closed_form(name, 40, parameters))
     assert np.broadcast_to(played.envelope, 40) == pytest.approx(wanted, abs=2**-15)
+
+
+def test_the_guides_module_is_all_that_a_new_built_in_needs(tmp_path):
+    guide = (ROOT / "docs" / "contributing" / "adding-a-shape.md").read_text()
+    (tmp_path / "trapezoid.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    experiment = """
+        sweep: {e: {values: [2 ns, 4 ns]}}
+        sequence: [pulse: {channel: q0.flux, duration: 10 ns, amplitude: 0.25, shape: trapezoid, edge: e}]
+    """
+    script = f"""
+import json
+from qhil.model.shapes import builtin
+builtin.__path__.append({str(tmp_path)!r})
+import qhil
+pulse, = qhil.show({str(write(tmp_path, experiment))!r}, {{"e": "4 ns"}}).pulses
+print(json.dumps([pulse.envelope.real.tolist(), qhil.Experiment.model_json_schema()["$defs"]["Pulse"]["properties"]]))
+"""
+    finished = subprocess.run([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE, check=True)
+    samples, keys = json.loads(finished.stdout)
+    assert samples == pytest.approx(0.25 / 8 * np.array([1, 3, 5, 7, 8, 8, 7, 5, 3, 1]), abs=2**-15)
+    assert "edge" in keys and "trapezoid" in json.dumps(keys["shape"])

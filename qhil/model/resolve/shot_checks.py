@@ -22,7 +22,7 @@ def check_shot(steps: Steps, channels: Mapping[str, Channel], describe_point: De
     for channel in channels.values():
         if channel.offset is not None:
             _check_level(channel.offset, "offset", channel, channel.location, describe_point)
-    pulses = [step for step in walk(steps) if isinstance(step, Pulse)]
+    pulses = list({id(step): step for step in walk(steps) if isinstance(step, Pulse)}.values())
     distinct = {
         (p.channel, p.amplitude, p.envelope, p.frequency_hz is None, p.phase_turns): p for p in reversed(pulses)
     }

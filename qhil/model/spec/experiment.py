@@ -163,12 +163,12 @@ def _sharing_equal_pulses(written: Any) -> Any:
         return written
 
     def shared(step: Any) -> Any:
-        if not isinstance(step, dict) or len(step) != 1 or not isinstance(pulse := step.get("pulse"), dict | str):
+        if not isinstance(step, dict) or len(step) != 1 or not isinstance(pulse := step.get("pulse"), (dict, str)):
             return step
         key = _key_of(pulse)
         if (first := known.get(key)) is None:
             first = known[key] = Step.model_validate(step)
-        elif isinstance(step, Table):  # It has a line of its own, whereas all steps from Python have one.
+        elif type(step) is Table:  # It has a line of its own, whereas all steps from Python have one.
             again = Table(dict.fromkeys(step, first.pulse))
             again.location = step.location
             return again
