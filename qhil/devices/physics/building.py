@@ -1,5 +1,7 @@
 """From a bench's `simulate:` section to the listeners of one batch. No numba is imported before one is built."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -9,10 +11,9 @@ import numpy as np
 
 from qhil.artefacts.trace import Events, Listener, Response, Source, Waves
 from qhil.devices.physics.catalogue import model_class
-from qhil.devices.physics.connections import Connections
+from qhil.devices.physics.connections import AnswerError, Connections
 from qhil.devices.physics.device_model import DeviceModel, overrides
 from qhil.devices.physics.keys import Keys, channels_named, read_keys
-from qhil.devices.physics.numpy_listener import AnswerError
 from qhil.model.simulated import SimulatedDevice
 from qhil.model.wiring import Wiring
 from qhil.support.errors import InputError, located

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from qhil.artefacts.trace import Response, Source, Waves
 from qhil.devices.physics.keys import Keys
 from qhil.model.wiring import Wiring
+from qhil.support.errors import InputError
 
 INPUT = 0
 """A tap on an input has this role. A model numbers its outputs' roles from 1."""
@@ -19,6 +20,10 @@ MOST_KEPT = 2**16
 
 That is four times a Qblox scope, and far more than an RTIO input holds.
 """
+
+
+class AnswerError(InputError):
+    """A model cannot answer a window. The cause finishes a sentence that begins with the model's name."""
 
 
 class Tap(NamedTuple):

@@ -1,5 +1,7 @@
 """The base class of every device model, whether it is built in or a lab's own."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,8 +10,9 @@ from numpy.typing import ArrayLike
 from qhil.artefacts.trace import Listener
 from qhil.devices.physics.connections import Connections
 from qhil.devices.physics.keys import Keys, channels_named
-from qhil.devices.physics.numpy_listener import NumpyListener
-from qhil.devices.physics.signals import Window
+
+if TYPE_CHECKING:
+    from qhil.devices.physics.signals import Window
 
 
 class DeviceModel(Keys):
@@ -40,6 +43,9 @@ class DeviceModel(Keys):
 
     def connect(self, connections: Connections) -> Listener | None:
         """Return what hears the trace for this device, or None if no input of the batch listens to it."""
+        # A compiled model never needs this, and every command that loads a bench would wait for it.
+        from qhil.devices.physics.numpy_listener import NumpyListener
+
         outputs, inputs = channels_named(self, "output"), channels_named(self, "input")
         if not any(connections.inputs(name) for name in inputs):
             return None

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, OPEN, OPEN_RAW, OUTPUT, Events, Response
-from qhil.devices.physics.connections import MOST_KEPT, Connections, Tap, add_samples
+from qhil.devices.physics.connections import MOST_KEPT, AnswerError, Connections, Tap, add_samples
 from qhil.devices.physics.signals import Demodulator, History, Samples, Segment, Setting, Window
-from qhil.support.errors import InputError, suggest
+from qhil.support.errors import suggest
 
 Reader = Callable[[Window], object]
 
@@ -23,10 +23,6 @@ _REMEDIES = {
     "level": "Return one real number, in fractions of the ADC's full scale.",
     "iq": "Return one complex number, or an array with one for each of `window.times`.",
 }
-
-
-class AnswerError(InputError):
-    """The cause finishes a sentence that begins with the model's name."""
 
 
 class _Row(NamedTuple):
