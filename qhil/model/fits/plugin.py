@@ -62,4 +62,4 @@ class PluginModel:
         if y.shape != x.shape:
             what = f"an array of shape {y.shape}" if y.ndim else "one number"
             raise self.plugin.error(f"returned {what} for {len(x)} points", "Return one for each element of `x`.")
-        return np.divide(y, y_scale, dtype=np.float64)
+        return y.astype(np.float64) / y_scale

@@ -58,7 +58,7 @@ def fit_family(name: str, spec: FitSpec, namespace: Namespace) -> Family:
     curves = Curves(dims, x, _by_curve(scan, spec, y.value), _by_curve(scan, spec, y.stderr))
     shape, gap, notes = curves.y.shape[:-1], None, []
     fine, failure = _finer(x, curves.y.size), None
-    fitted = []
+    fitted: list[CurveFit] = []
     if (_by_curve(scan, spec, y.undetermined) & np.isfinite(x)).any():
         failure = namespace.cause(spec.y) or f"`y: {spec.y.text}` has no finite value{namespace.where(y.undetermined)}"
     else:

@@ -15,7 +15,7 @@ import numpy as np
 
 from qhil.model.fits.features import strongest_frequencies
 from qhil.model.fits.plugin import PluginModel
-from qhil.model.quantities.units import ANGLE
+from qhil.model.quantities.units import ANGLE, NUMBER
 from qhil.results.analysis.fits.problem import (
     LEAST_NOISE,
     MOST_RATIO,
@@ -197,18 +197,17 @@ class PluginProblem:
             starts[:, place] += moves * np.copysign(1, origin[place])
         return starts
 
-    def _scanned(self, origin: Floats, place: int) -> Floats:
+    def _scanned(self, origin: Floats, place: int) -> Any:
+        """Its dimension tells whether it may be a frequency, a period or a place in the sweep."""
         points, dimension, value = self._points, self._model.parameters[self._names[place]], origin[place]
         if place in self._angles:
             return value + np.arange(-4, 4) / 8
         scanned = [value + _NEARBY * self._steps[place] / _STEP, value * _MULTIPLES]
-        if dimension == self._model.x:
-            scanned.append(np.quantile(points.x, np.linspace(0, 1, _PLACES_IN_SWEEP)))
         rates = np.copysign(strongest_frequencies(points.u, points.v - points.v.mean()), value) / points.x_range.length
-        if dimension.times(self._model.x)._replace(angle=0) == ANGLE.power(0):
+        if dimension.times(self._model.x) in (NUMBER, ANGLE):
             scanned.append(rates)
         if dimension == self._model.x:
-            scanned.append(1 / rates)
+            scanned += [1 / rates, np.quantile(points.x, np.linspace(0, 1, _PLACES_IN_SWEEP))]
         return np.unique(np.concatenate(scanned))
 
     def _squares_within_reach(self, starts: Floats, adjusted: Sequence[int]) -> Floats:
