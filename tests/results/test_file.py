@@ -10,9 +10,8 @@ import xarray
 from qhil.artefacts.data import Averages, Shots
 from qhil.model.analysis import Cast, Register
 from qhil.model.resolve.loading import reload_scan
-from qhil.results import result as result_module
 from qhil.results.result import open_result
-from qhil.results.store import layout
+from qhil.results.store import layout, stored_result
 from qhil.results.store.reader import read_stored
 from qhil.results.writer import ResultWriter
 from qhil.support.errors import BenchBusyError, InputError, InstrumentError
@@ -260,7 +259,7 @@ def test_memory_does_not_grow_with_the_run(tmp_path):
 
 
 def test_many_kept_shots_are_mapped_and_not_read(path, scan, plan, monkeypatch):
-    monkeypatch.setattr(result_module, "_MOST_BYTES_READ", 0)
+    monkeypatch.setattr(stored_result, "_MOST_BYTES_READ", 0)
     dataset = whole_run(path, scan, plan).dataset
     assert not dataset.first_shots.values.flags.writeable
     xarray.testing.assert_equal(dataset, xarray.load_dataset(path))

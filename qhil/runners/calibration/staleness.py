@@ -13,6 +13,7 @@ from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from qhil.devices.physics.building import comparable_keys
 from qhil.model.quantities.values import Value
 from qhil.model.scan import Scan
 from qhil.model.spec.bench import IonGates
@@ -78,7 +79,7 @@ def _check_bench(run: StoredRun, folder: Path) -> dict[str, str]:
                 {
                     "wiring": replace(each.wiring, runners={}),
                     "calibration": each.calibration_file,
-                    "simulate": each.simulated if run.simulated else None,
+                    "simulate": comparable_keys(each.simulated) if run.simulated else None,
                 }
                 for each in (then, run.bench_with(today))
             )
