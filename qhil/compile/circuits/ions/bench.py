@@ -14,16 +14,13 @@ from qhil.model.resolve.circuit import CircuitRequest
 from qhil.model.spec import bench, experiment
 from qhil.model.spec.files import display_name
 from qhil.model.wiring import CoreDevice
-from qhil.support.errors import InputError, Location
-from qhil.targets.artiq.cards.ttl import Ttl
-from qhil.targets.artiq.cards.urukul import DDS_SETTLE_MU, Dds
-from qhil.targets.artiq.device_db import load_device_db
-from qhil.targets.artiq.devices import cpu_costs, find_device
+from qhil.support.errors import InputError
+from qhil.targets.artiq.crate_rules import CrateRules
 
 
 @dataclass(frozen=True)
 class Ion:
-    """Steps to copy. Only those of `reset` have their duration."""
+    """The scheduler copies these steps. Only those of `reset` have their duration."""
 
     tones: tuple[steps.Pulse, ...]
     reset: tuple[steps.Pulse, ...]
@@ -33,7 +30,7 @@ class Ion:
 
 
 class Lead(NamedTuple):
-    """How long before a pulse's start and its end the channel is switched. A shutter's two differ."""
+    """A channel is switched this long before a pulse's start and its end. A shutter's two times differ."""
 
     on_ns: int
     off_ns: int
@@ -54,12 +51,8 @@ class IonBench:
             cause = f"`qubits` lists {len(self.ions)} ions, and the gate file has beams for {len(calibration.carriers)}"
             raise InputError(cause, "List at least one, and give each an entry in `beams1`.", self.location)
         self.calibration = replace(calibration, carriers=calibration.carriers[: len(self.ions)])
-        self.cards: dict[str, str] = {}
-        """The Urukul of each channel that is a DDS."""
-        self.plain_counters: set[str] = set()
-        """Those on a TTLInOut, whose edges are read one by one."""
         self.shared: set[str] = set()
-        """Beams that reset or detect several ions at once."""
+        """These beams reset or detect several ions at once."""
         self._find_devices()
 
     def _file(self, name: str, gates: bench.IonGates) -> tuple[str, str]:
@@ -93,29 +86,16 @@ class IonBench:
                     raise InputError(cause, "Give each its own `tones` and `counter`.", step.location)
                 self.shared.add(step.channel)
         channels = [wiring.channels[name] for name in owners]
-        core = wiring.instruments[channels[0].instrument]
-        if not isinstance(core, CoreDevice) or any(channel.instrument != core.name for channel in channels):
+        core = wiring.of_kind(CoreDevice).get(channels[0].instrument)
+        if core is None or any(channel.instrument != core.name for channel in channels):
             raise InputError("the ions' channels must all be on one ARTIQ crate", "Rewire them.", self.location)
-        devices = load_device_db(core)
-        self.costs = cpu_costs(core, devices)
-        slower_ns = 0
-        for channel in channels:
-            if channel.output and isinstance(dds := find_device(devices, channel.output.name, channel.location), Dds):
-                self._check_switch(dds, channel.name, channel.location)
-                self.cards[channel.name] = dds.card.name
-                slower_ns = max(slower_ns, dds.settle_mu - DDS_SETTLE_MU)
-            if channel.input and isinstance(find_device(devices, channel.input.name, channel.location), Ttl):
-                self.plain_counters.add(channel.name)
+        self.crate = CrateRules(core, channels)
+        slower_ns = self.crate.extra_settle_ns
         self.leads = {
             each.name: Lead(each.latency_ns + each.opening_lag_ns, each.latency_ns + each.closing_lag_ns)
             for each in channels
         }
-        self.tone_skew_ns = 2 * max((self.leads[name].on_ns for name in self.cards), default=0) + slower_ns
-        """As `skew_ns`, among the DDS channels alone. So a slow shutter does not slow every gate."""
+        self.tone_skew_ns = 2 * max((self.leads[name].on_ns for name in self.crate.buses), default=0) + slower_ns
+        """This is `skew_ns` among the DDS channels alone, so that a slow shutter does not slow every gate."""
         self.skew_ns = max(map(max, self.leads.values())) + max(each.latency_ns for each in channels) + slower_ns
-        """The most that the channels' latencies, and a DDS with a slow clock, can move one event against another."""
-
-    def _check_switch(self, dds: Dds, name: str, location: Location) -> None:
-        if dds.switch is None:
-            cause = f"'{name}' is switched through its Urukul's CPLD, which cannot time a gate to the nanosecond"
-            raise InputError(cause, f"Give '{dds.name}' a `sw_device` in the device database.", location)
+        """The channels' latencies, and a DDS with a slow clock, can move one event against another by this much."""

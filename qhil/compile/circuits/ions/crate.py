@@ -11,19 +11,16 @@ from qhil.compile.circuits.ions.bench import IonBench
 from qhil.compile.circuits.times import Time, as_time, later, plus
 from qhil.model import steps
 from qhil.targets.artiq import rules
-from qhil.targets.artiq.cards.urukul import DDS_SETTLE_MU
-from qhil.targets.artiq.gaps import feedback_gap_ns, retune_gap_ns
 
 _EVENTS_AHEAD = rules.LANE_DEPTH // 2
-"""How far the CPU is counted on to run ahead of the outputs. A full lane would stall it."""
-_RETUNE_EVENTS = 8
+"""The CPU is counted on to run this many events ahead of the outputs. A full lane would stall it."""
 
 Play = steps.Pulse | steps.Count
 
 
 @dataclass
 class Chips:
-    """What the DDS channels are known to hold on every path to here, and the counts that may be unread."""
+    """This is what the DDS channels hold on every path to here, with the counts that may be unread."""
 
     tones: dict[str, tuple[object, ...]] = field(default_factory=dict)
     used: frozenset[str] = frozenset()
@@ -39,7 +36,7 @@ class Chips:
 
 
 class Crate:
-    """The CPU and the buses during one stretch, at whose start both are free and nothing has been submitted."""
+    """This follows the CPU and the buses through a basic block, at whose start both are free."""
 
     def __init__(self, bench: IonBench, chips: Chips) -> None:
         self._cpu: Time = 0
@@ -51,26 +48,30 @@ class Crate:
         self._last_start: Time = 0
         self._ahead: deque[tuple[Time, int]] = deque()
         self._events_ahead = 0
-        self._edges_ns = feedback_gap_ns(bench.costs, 0, 0, 2)
-        self._retune_ns = retune_gap_ns(bench.costs, 1, 0)
+        self._edges_ns = bench.crate.feedback_gap_ns(0, edges=2)
+        self._retune_ns = bench.crate.retune_gap_ns(1, 0)
+
+    @property
+    def retune_bus_ns(self) -> int:
+        return self._bench.crate.retune_bus_ns
 
     def begin_at(self, origin: Time) -> None:
-        """Moves the stretch's start, before anything is played."""
+        """Move the basic block's start, before anything is played."""
         self._cpu = self._origin = self._last_start = origin
 
     def fork(self) -> Crate:
-        """A copy to try jobs on."""
+        """Return a copy to try groups on."""
         other = copy(self)
         other._chips, other._ahead = self._chips.fork(), copy(self._ahead)
         other._free, other._buses = copy(self._free), copy(self._buses)
         return other
 
     def ready_after(self, played: Time) -> Time:
-        """When another stretch can begin, if this one's last pulse ends at `played`."""
+        """Return when another basic block can begin, if this one's last pulse ends at `played`."""
         return plus(later(played, self._cpu), self._bench.skew_ns)
 
     def play(self, plays: Sequence[Play], ready: Time) -> Time:
-        """Gives the start of steps that begin together."""
+        """Return the start of steps that begin together."""
         bench, free, origin = self._bench, self._free, self._origin
         writes: Counter[str] = Counter()
         cpu_ns = early_ns = 0
@@ -83,19 +84,19 @@ class Crate:
                 start, plus(free.get(play.channel, origin), rules.COARSE_MU + max(lead.on_ns - lead.off_ns, 0))
             )
             if retunes := self._retunes(play):
-                card = bench.cards[play.channel]
+                card = bench.crate.buses[play.channel]
                 writes[card] += retunes
                 self._buses[card] = later(self._buses.get(card, origin), free.get(play.channel, origin))
             cpu_ns += retunes * self._retune_ns or self._edges_ns * (1 + isinstance(play, steps.Count))
-        events = 2 * len(plays) + _RETUNE_EVENTS * writes.total()
+        events = 2 * len(plays) + bench.crate.retune_events * writes.total()
         self._submit(events, cpu_ns)
         longest_ns = 0
         for card, count in writes.items():
             # With a long enough pulse to hide the CPU's share, the gap is the bus's alone.
-            bus_ns = retune_gap_ns(bench.costs, count, pulse_ns=cpu_ns) + bench.tone_skew_ns
+            bus_ns = bench.crate.retune_gap_ns(count, pulse_ns=cpu_ns) + bench.tone_skew_ns
             start, longest_ns = later(start, plus(self._buses[card], bus_ns)), max(longest_ns, bus_ns)
         start = later(start, plus(self._cpu, longest_ns + bench.tone_skew_ns + early_ns + rules.UNDERFLOW_MARGIN_MU))
-        self._buses.update(dict.fromkeys(writes, plus(start, -DDS_SETTLE_MU)))
+        self._buses.update(dict.fromkeys(writes, plus(start, -bench.crate.settle_ns)))
         self._ahead.append((start, events))
         self._last_start = start
         for play in plays:
@@ -105,7 +106,7 @@ class Crate:
         return start
 
     def _retunes(self, play: Play) -> int:
-        if play.channel not in self._bench.cards or not isinstance(play, steps.Pulse):
+        if play.channel not in self._bench.crate.buses or not isinstance(play, steps.Pulse):
             return 0
         chips, tone = self._chips, (play.frequency_hz, play.amplitude, play.phase_turns)
         changes = chips.tones.pop(play.channel, None) != tone
@@ -126,9 +127,9 @@ class Crate:
         self._cpu = plus(self._cpu, cpu_ns)
 
     def _count(self, count: steps.Count, end: Time) -> None:
-        """An EdgeCounter keeps its counts until they are needed. A TTLInOut's edges must be read as its gate closes."""
-        if count.channel in self._bench.plain_counters:
-            reading_ns = feedback_gap_ns(self._bench.costs, rules.INPUT_DEPTH + 1, 0, 0) + self._bench.skew_ns
+        """A counter keeps its counts until they are needed. Single edges must be read as their gate closes."""
+        if count.channel in self._bench.crate.edge_inputs:
+            reading_ns = self._bench.crate.feedback_gap_ns(rules.INPUT_DEPTH + 1) + self._bench.skew_ns
             self._cpu = plus(later(self._cpu, end), reading_ns)
         else:
             self._chips.unread = min(self._chips.unread + 1, rules.INPUT_DEPTH * len(self._bench.ions))

@@ -41,11 +41,10 @@ from qhil.compile.circuits.times import as_time, as_value, later, nanoseconds, w
 from qhil.model import steps
 from qhil.model.quantities.values import ZERO, Value
 from qhil.support.errors import Location
-from qhil.targets.artiq.gaps import feedback_gap_ns, retune_gap_ns
 
 
 def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, EvaluatedCircuit]:
-    """Lowers the circuit's module, in place, to `rtio`."""
+    """The circuit's module is lowered to `rtio` in place."""
     ops = list(qnode_of(circuit.module).walk())
     for op in ops:
         if isinstance(op, ion.ParallelProtocolOp):
@@ -88,7 +87,7 @@ class _Scheduler:
         self._joiner: Joiner
 
     def ion_of(self, op: Operation) -> tuple[Ion, int]:
-        """The ion of an op's channel, and which of its tones that is."""
+        """Return the ion of an op's channel, and which of its tones that is."""
         kind = op.operands[0].type
         assert isinstance(kind, rtio.ChannelType) and isinstance(kind.number, IntAttr)
         number, tone = divmod(kind.number.data, 2) if isinstance(op, rtio.PulseOp) else (kind.number.data, 0)
@@ -98,7 +97,7 @@ class _Scheduler:
         return self._bench.ions[number], tone
 
     def shot(self, kernel: func.FuncOp, items: Sequence[Item]) -> steps.Steps:
-        """Begins by resetting every ion that the kernel acts on."""
+        """The shot begins by resetting every ion that the kernel acts on."""
         actions = (op for op in kernel.walk() if isinstance(op, rtio.PulseOp | rtio.DetectOp | rtio.ResetOp))
         used = {id(self.ion_of(op)[0]) for op in {op.operands[0]: op for op in actions}.values()}
         pumps = [each.reset for each in self._bench.ions if id(each) in used]
@@ -137,20 +136,20 @@ class _Scheduler:
     def _loop(self, loop: Loop) -> Block:
         """The back end may tune a channel once, ahead of the loop."""
         lines = {play.channel for task in tasks_of(loop.body) for play in self._plays(task)}
-        lines &= self._bench.cards.keys()
+        lines &= self._bench.crate.buses.keys()
         before = self._chips
         kept = {name: tone for name, tone in before.tones.items() if name not in lines}
         self._chips = Chips(copy(kept), before.used | lines, before.unread)
         body = self._block(loop.body)
         self._chips = replace(before, tones=kept)
-        return self._joiner.loop(loop, body, retune_gap_ns(self._bench.costs, len(lines) + len(lines - before.used)))
+        return self._joiner.loop(loop, body, self._bench.crate.retune_gap_ns(len(lines) + len(lines - before.used)))
 
     def _branch(self, branch: Branch) -> Block:
         """The arms take turns in time, since the back end may tune a channel for one arm in both."""
         lead_ns, before = 0, self._chips
         if not isinstance(branch.condition, Value):
             tests = sum(1 for _ in steps.comparisons(branch.condition))
-            lead_ns = feedback_gap_ns(self._bench.costs, before.unread + tests, 0, 0) + self._bench.skew_ns
+            lead_ns = self._bench.crate.feedback_gap_ns(before.unread + tests) + self._bench.skew_ns
         self._chips = before.fork()
         then = self._block(branch.then)
         after_then, self._chips = self._chips, before.fork()
@@ -202,7 +201,7 @@ class _Scheduler:
 
 
 def _length(block: steps.Steps) -> Value:
-    """Of steps that the scheduler made, or a bound on it. A stretch's last branch spans it."""
+    """Return the length of the scheduler's steps, or a bound on it. The last branch of a `Parallel` spans it."""
     total = ZERO
     for step in block:
         if isinstance(step, steps.Wait):

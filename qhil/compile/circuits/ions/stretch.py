@@ -17,7 +17,6 @@ from qhil.compile.circuits.lanes import Lanes
 from qhil.compile.circuits.times import Time, as_time, later, minus, most, plus, typical
 from qhil.model.resolve.shot_checks import DescribePoint
 from qhil.support.errors import Location
-from qhil.targets.artiq.cards.urukul import AD9910_SET_MU
 
 _MOST_PINS = 16
 """Past this many pinned jobs no other goes between them, as each try plays them all again."""
@@ -26,7 +25,7 @@ _NUDGES = 5
 
 @dataclass(eq=False)
 class Job:
-    """Steps that start together once the jobs `after` have ended, or else a delay, or a mere join."""
+    """These steps start together once the groups `after` have ended. With no steps, it is a delay or a mere join."""
 
     plays: Sequence[Play]
     after: list[Job]
@@ -36,7 +35,7 @@ class Job:
     waiting: int = 0
     ready: Time = 0
     since: Time | None = None
-    """The end of the last pulse that it waits for."""
+    """The last pulse that the group waits for ends at this time."""
     is_placed: bool = False
 
     @property
@@ -49,7 +48,7 @@ class Job:
 
 _Pin = tuple[Time, Job]
 _Link = tuple[Job, Time, Delay]
-"""A job, its gap from the end of the job before it, and the last delay in that gap."""
+"""This is a group, its gap from the end of the group before it, and the last delay in that gap."""
 
 
 class Stretch:
@@ -114,7 +113,7 @@ class Stretch:
             self._commit(job, start)
 
     def _release(self, job: Job, start: Time) -> None:
-        """Passes a job's end on, at once through the jobs that play nothing."""
+        """Pass a group's end on to its followers, and at once through those that play nothing."""
         ended = [(job, start)]
         while ended:
             job, start = ended.pop()
@@ -132,7 +131,7 @@ class Stretch:
                     ended.append((follower, follower.ready))
 
     def _plan(self, job: Job, ready: Time) -> list[_Pin]:
-        """The starts of a job and of those that delays tie to it. It is empty if a pinned job must go first."""
+        """Return the starts of a group and of those that delays tie to it, or nothing if a pinned one must go first."""
         start = self._crate.fork().play(job.plays, ready)
         chain = _chain(job, start)
         if self._pins and len(chain) > _MOST_PINS:
@@ -154,11 +153,11 @@ class Stretch:
             crate = self._crate.fork()
             if all(crate.play(each.plays, due) == due for due, each in [plan[0], *_in_order([*self._pins, *plan[1:]])]):
                 return plan
-            start = plus(start, AD9910_SET_MU << attempt)
+            start = plus(start, self._crate.retune_bus_ns << attempt)
         return []
 
     def _lateness(self, job: Job, start: Time, chain: Sequence[_Link]) -> list[Time]:
-        """By how much each gap of the chain would be too long."""
+        """Return by how much each gap of the chain would be too long."""
         crate, missing = self._crate.fork(), []
         end = plus(crate.play(job.plays, start), job.length_ns)
         for follower, gap_ns, _ in chain:
@@ -178,7 +177,7 @@ def _in_order(pins: list[_Pin]) -> list[_Pin]:
 
 
 def _chain(job: Job, start: Time) -> list[_Link]:
-    """The jobs that follow one another on an ion, with a delay before each and nothing else to wait for."""
+    """Return the groups that follow one another on an ion, with a delay before each and nothing else to wait for."""
     chain: list[_Link] = []
     ended: Counter[Job] = Counter()
     readies: dict[Job, Time] = {}
