@@ -29,7 +29,7 @@ class Ion:
     threshold: Value
 
 
-class Lead(NamedTuple):
+class SwitchingLead(NamedTuple):
     """A channel is switched this long before a pulse's start and its end. A shutter's two times differ."""
 
     on_ns: int
@@ -92,7 +92,7 @@ class IonBench:
         self.crate = CrateRules(core, channels)
         slower_ns = self.crate.extra_settle_ns
         self.leads = {
-            each.name: Lead(each.latency_ns + each.opening_lag_ns, each.latency_ns + each.closing_lag_ns)
+            each.name: SwitchingLead(each.latency_ns + each.opening_lag_ns, each.latency_ns + each.closing_lag_ns)
             for each in channels
         }
         self.tone_skew_ns = 2 * max((self.leads[name].on_ns for name in self.crate.buses), default=0) + slower_ns

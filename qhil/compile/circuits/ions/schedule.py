@@ -19,14 +19,14 @@ from xdsl.ir import Operation
 
 from qhil.compile import stages
 from qhil.compile.circuits.dialects import ion, quantum, rtio
+from qhil.compile.circuits.exact_delays import Delay, DelayJoiner, PaddedSteps
 from qhil.compile.circuits.function_builder import Circuit
-from qhil.compile.circuits.gaps import Block, Delay, Joiner
+from qhil.compile.circuits.ions.basic_block import BasicBlockScheduler, PulseGroup
 from qhil.compile.circuits.ions.bench import Ion, IonBench
 from qhil.compile.circuits.ions.convert_ion_to_rtio import TOGETHER, convert_to_rtio
-from qhil.compile.circuits.ions.crate import Chips, Crate, Play
+from qhil.compile.circuits.ions.crate_timing import CrateState, CrateTiming, Play
 from qhil.compile.circuits.ions.gates_to_pulses import lower_gates
 from qhil.compile.circuits.ions.shared_light import once_each, set_aside
-from qhil.compile.circuits.ions.stretch import Job, Stretch
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal
 from qhil.compile.circuits.partial_evaluation import (
     Branch,
@@ -82,9 +82,9 @@ def _turns(radians: float) -> Value:
 class _Scheduler:
     def __init__(self, bench: IonBench) -> None:
         self._bench = bench
-        self._chips = Chips()
+        self._state = CrateState()
         self._aside: set[Task] = set()
-        self._joiner: Joiner
+        self._joiner: DelayJoiner
 
     def ion_of(self, op: Operation) -> tuple[Ion, int]:
         """Return the ion of an op's channel, and which of its tones that is."""
@@ -106,21 +106,25 @@ class _Scheduler:
         self._aside = {*resets, *detections}
         has_edges = bool(last) or not all(isinstance(item, Task) for item in items)
         is_open = has_edges and any(isinstance(task.op, rtio.DelayOp) for task in tasks_of(items))
-        joiner = self._joiner = Joiner(is_open, len(used) == 1, self._bench.describe_point, location_of(kernel))
-        first = [Job(plays, []) for plays in ([once_each(chain(*pumps))] if self._bench.shared else pumps) if plays]
+        joiner = self._joiner = DelayJoiner(is_open, len(used) == 1, self._bench.describe_point, location_of(kernel))
+        first = [
+            PulseGroup(plays, []) for plays in ([once_each(chain(*pumps))] if self._bench.shared else pumps) if plays
+        ]
         before: steps.Steps = ()
         if is_open or not (items and isinstance(items[0], Task)):
-            before, first = self._stretch([], first, self._bench.location, False).body, []
+            before, first = self._basic_block([], first, self._bench.location, False).body, []
         blocks = [self._block(items, first)]
-        blocks += [self._stretch([Job(last, [])], [], self._bench.location, is_open)] if last else []
+        blocks += [self._basic_block([PulseGroup(last, [])], [], self._bench.location, is_open)] if last else []
         return (*before, *joiner.finish(joiner.join(blocks)))
 
-    def _block(self, items: Sequence[Item], first: Sequence[Job] = ()) -> Block:
-        blocks: list[Block] = []
+    def _block(self, items: Sequence[Item], first: Sequence[PulseGroup] = ()) -> PaddedSteps:
+        blocks: list[PaddedSteps] = []
         for is_task, run in groupby(items, lambda item: isinstance(item, Task)):
             if is_task:
                 tasks = [task for task in run if isinstance(task, Task)]
-                blocks.append(self._stretch(self._jobs(tasks), first, location_of(tasks[0].op), self._joiner.is_open))
+                blocks.append(
+                    self._basic_block(self._groups(tasks), first, location_of(tasks[0].op), self._joiner.is_open)
+                )
                 first = ()
                 continue
             for item in run:
@@ -128,33 +132,35 @@ class _Scheduler:
                 blocks.append(self._loop(item) if isinstance(item, Loop) else self._branch(item))
         return self._joiner.join(blocks)
 
-    def _stretch(self, jobs: Sequence[Job], first: Sequence[Job], location: Location, is_open: bool) -> Block:
-        return Stretch(Crate(self._bench, self._chips), jobs, is_open, self._bench.describe_point).block(
-            first, location
-        )
+    def _basic_block(
+        self, groups: Sequence[PulseGroup], first: Sequence[PulseGroup], location: Location, is_open: bool
+    ) -> PaddedSteps:
+        return BasicBlockScheduler(
+            CrateTiming(self._bench, self._state), groups, is_open, self._bench.describe_point
+        ).block(first, location)
 
-    def _loop(self, loop: Loop) -> Block:
+    def _loop(self, loop: Loop) -> PaddedSteps:
         """The back end may tune a channel once, ahead of the loop."""
-        lines = {play.channel for task in tasks_of(loop.body) for play in self._plays(task)}
-        lines &= self._bench.crate.buses.keys()
-        before = self._chips
-        kept = {name: tone for name, tone in before.tones.items() if name not in lines}
-        self._chips = Chips(copy(kept), before.used | lines, before.unread)
+        tuned = {play.channel for task in tasks_of(loop.body) for play in self._plays(task)}
+        tuned &= self._bench.crate.buses.keys()
+        before = self._state
+        kept = {name: tone for name, tone in before.tones.items() if name not in tuned}
+        self._state = CrateState(copy(kept), before.used | tuned, before.unread)
         body = self._block(loop.body)
-        self._chips = replace(before, tones=kept)
-        return self._joiner.loop(loop, body, self._bench.crate.retune_gap_ns(len(lines) + len(lines - before.used)))
+        self._state = replace(before, tones=kept)
+        return self._joiner.loop(loop, body, self._bench.crate.retune_gap_ns(len(tuned) + len(tuned - before.used)))
 
-    def _branch(self, branch: Branch) -> Block:
+    def _branch(self, branch: Branch) -> PaddedSteps:
         """The arms take turns in time, since the back end may tune a channel for one arm in both."""
-        lead_ns, before = 0, self._chips
+        lead_ns, before = 0, self._state
         if not isinstance(branch.condition, Value):
             tests = sum(1 for _ in steps.comparisons(branch.condition))
             lead_ns = self._bench.crate.feedback_gap_ns(before.unread + tests) + self._bench.skew_ns
-        self._chips = before.fork()
+        self._state = before.fork()
         then = self._block(branch.then)
-        after_then, self._chips = self._chips, before.fork()
+        after_then, self._state = self._state, before.fork()
         otherwise = self._block(branch.otherwise)
-        self._chips = self._chips.join(after_then)
+        self._state = self._state.join(after_then)
         if self._joiner.close(otherwise) and not isinstance(branch.condition, Value):
             turn = wait(as_time(_length(self._joiner.close(then))), branch.location)
             otherwise = self._joiner.after(turn, otherwise)
@@ -176,28 +182,28 @@ class _Scheduler:
         like, frequency, phase = target.tones[tone], _hertz(task.operands[2]), _turns(task.operands[3])
         return [steps.Pulse(like.channel, duration, like.amplitude, frequency, phase, like.envelope, location)]
 
-    def _jobs(self, tasks: Sequence[Task]) -> list[Job]:
-        """A protocol's pulses, which come just before their `rtio.sync`, become one job."""
-        jobs: dict[Task, Job] = {}
+    def _groups(self, tasks: Sequence[Task]) -> list[PulseGroup]:
+        """A protocol's pulses, which come just before their `rtio.sync`, become one group."""
+        groups: dict[Task, PulseGroup] = {}
         over: set[Task] = set()
         for task in tasks:
-            events = [operand for operand in task.operands if isinstance(operand, Task) and operand in jobs]
+            events = [operand for operand in task.operands if isinstance(operand, Task) and operand in groups]
             # Shared light waits for the circuit's end, so a delay that follows it would come before it.
             if (task in self._aside and isinstance(task.op, rtio.DetectOp)) or (events and over.issuperset(events)):
                 over.add(task)
             if TOGETHER in task.op.attributes:
-                parts = [jobs.pop(event) for event in events]
-                job = Job([play for part in parts for play in part.plays], parts[0].after)
-                job.ions = job.ions.union(*(part.ions for part in parts))
+                parts = [groups.pop(event) for event in events]
+                group = PulseGroup([play for part in parts for play in part.plays], parts[0].after)
+                group.ions = group.ions.union(*(part.ions for part in parts))
                 if delays := [part.delay for part in parts if part.delay]:
-                    job.delay = delays[0]._replace(length_ns=reduce(later, (each.length_ns for each in delays)))
+                    group.delay = delays[0]._replace(length_ns=reduce(later, (each.length_ns for each in delays)))
             else:
-                job = Job(self._plays(task), [jobs[event] for event in events])
-                job.ions = frozenset([id(self.ion_of(task.op)[0])] if job.plays else ())
+                group = PulseGroup(self._plays(task), [groups[event] for event in events])
+                group.ions = frozenset([id(self.ion_of(task.op)[0])] if group.plays else ())
                 if isinstance(task.op, rtio.DelayOp) and task not in over:
-                    job.delay = Delay(nanoseconds(task.operands[0], task.op), location_of(task.op))
-            jobs[task] = job
-        return list(jobs.values())
+                    group.delay = Delay(nanoseconds(task.operands[0], task.op), location_of(task.op))
+            groups[task] = group
+        return list(groups.values())
 
 
 def _length(block: steps.Steps) -> Value:

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from qhil.compile.circuits.dialects import rtio
 from qhil.compile.circuits.ions.bench import Ion
-from qhil.compile.circuits.ions.crate import Play
+from qhil.compile.circuits.ions.crate_timing import Play
 from qhil.compile.circuits.ir import refusal
 from qhil.compile.circuits.partial_evaluation import Item, Task, tasks_of
 

@@ -13,11 +13,11 @@ from functools import reduce
 from itertools import combinations
 from math import tau
 
+from qhil.compile.circuits.channel_steps import ChannelSteps
 from qhil.compile.circuits.classical import Number
+from qhil.compile.circuits.exact_delays import Delay, DelayJoiner, PaddedSteps, too_short
 from qhil.compile.circuits.function_builder import Circuit
-from qhil.compile.circuits.gaps import Block, Delay, Joiner, too_short
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal, written_name
-from qhil.compile.circuits.lanes import Lanes
 from qhil.compile.circuits.partial_evaluation import Branch, EvaluatedCircuit, Loop, evaluate_circuit
 from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.times import Time, as_time, later, minus, most, nanoseconds, plus
@@ -56,7 +56,7 @@ def schedule_transmons(
     has_edges = not all(isinstance(item, Native) for item in played)
     is_open = has_edges and any(native.gate == "Delay" for native in natives)
     has_one_qubit = len({qubit for native in natives for qubit in native.qubits}) == 1
-    joiner = Joiner(is_open, has_one_qubit, request.scope.describe_point, request.location)
+    joiner = DelayJoiner(is_open, has_one_qubit, request.scope.describe_point, request.location)
     shot = (*prepare, *_Scheduler(request, gates, decomposer.tested, joiner).shot(played, request.location))
     if shared := _sent_unread(shot, request.wiring.channels) - decomposer.tested:
         shot = (
@@ -80,9 +80,9 @@ def _sent_unread(shot: steps.Steps, channels: Mapping[str, Channel]) -> set[str]
             modules[str(channels[step.pulse.channel].input).rpartition(".")[0]].append(step)
     crowded: set[str] = set()
     for measures in modules.values():
-        names, lines = {each.name for each in measures}, {each.pulse.channel for each in measures}
-        players = sum(channels[line].time_of_flight_ns < MIN_DURATION_NS for line in lines)
-        if len(names & read) + len(lines) + players > _READOUT_SEQUENCERS:
+        names, readouts = {each.name for each in measures}, {each.pulse.channel for each in measures}
+        players = sum(channels[readout].time_of_flight_ns < MIN_DURATION_NS for readout in readouts)
+        if len(names & read) + len(readouts) + players > _READOUT_SEQUENCERS:
             crowded |= names
     return crowded
 
@@ -118,7 +118,7 @@ def _read_qubit(written: bench.TransmonQubit, request: CircuitRequest) -> _Qubit
     return _Qubit(x90, x180, measure)
 
 
-def _refuse_shared_lines(qubits: Sequence[_Qubit], gates: bench.TransmonGates) -> None:
+def _refuse_shared_channels(qubits: Sequence[_Qubit], gates: bench.TransmonGates) -> None:
     """A Z rotation shifts the phase of a whole channel, and so would turn both of its qubits."""
     for (first, one), (second, other) in combinations(enumerate(qubits), 2):
         where, ours, theirs = gates.qubits[second].location, one.measure.pulse, other.measure.pulse
@@ -141,11 +141,13 @@ def _wrapped(turns: Value) -> Value:
 
 
 class _Scheduler:
-    def __init__(self, request: CircuitRequest, gates: bench.TransmonGates, tested: set[str], joiner: Joiner) -> None:
+    def __init__(
+        self, request: CircuitRequest, gates: bench.TransmonGates, tested: set[str], joiner: DelayJoiner
+    ) -> None:
         self._channels = request.wiring.channels
         self._tested = tested
         self._qubits = [_read_qubit(qubit, request) for qubit in gates.qubits]
-        _refuse_shared_lines(self._qubits, gates)
+        _refuse_shared_channels(self._qubits, gates)
         self._cz: dict[frozenset[int], _Cz] = {}
         for cz in gates.cz:
             pair = qubit_pair("qubits", cz.qubits, len(gates.qubits), cz.location, request.scope)
@@ -166,10 +168,10 @@ class _Scheduler:
         """The Z rotations so far add this to each qubit's pulses, besides the `shift_phase` steps."""
         self._describe_point = request.scope.describe_point
         self._joiner = joiner
-        self._begin_stretch()
+        self._begin_basic_block()
 
-    def _begin_stretch(self) -> None:
-        self._lanes = Lanes()
+    def _begin_basic_block(self) -> None:
+        self._steps = ChannelSteps()
         self._free: dict[int, Time] = {}
         self._since: dict[int, Time] = {}
         """The last pulse that each qubit waits for ends at this time."""
@@ -182,24 +184,24 @@ class _Scheduler:
     def shot(self, played: Sequence[Played], location: Location) -> steps.Steps:
         return self._joiner.finish(self._block(played, location))
 
-    def _block(self, played: Sequence[Played], location: Location) -> Block:
-        blocks: list[Block] = []
+    def _block(self, played: Sequence[Played], location: Location) -> PaddedSteps:
+        blocks: list[PaddedSteps] = []
         for item in played:
             if isinstance(item, Native):
                 self._gate(item)
                 continue
-            blocks.append(self._end_stretch(item.location))
+            blocks.append(self._end_basic_block(item.location))
             blocks.append(self._loop(item) if isinstance(item, Loop) else self._branch(item))
-        return self._joiner.join([*blocks, self._end_stretch(location)])
+        return self._joiner.join([*blocks, self._end_basic_block(location)])
 
-    def _end_stretch(self, location: Location) -> Block:
+    def _end_basic_block(self, location: Location) -> PaddedSteps:
         """A basic block lasts until its results have arrived, so any later step may depend on them."""
         arrived = 0 if self._sent is None else plus(self._sent, _FEEDBACK_NS + self._skew_ns)
-        block = self._lanes.block(location, self._joiner.is_open, 0, arrived)
-        self._begin_stretch()
+        block = self._steps.block(location, self._joiner.is_open, 0, arrived)
+        self._begin_basic_block()
         return block
 
-    def _inner(self, played: Sequence[Played], location: Location) -> tuple[Block, steps.Steps]:
+    def _inner(self, played: Sequence[Played], location: Location) -> tuple[PaddedSteps, steps.Steps]:
         """The Z rotations of a body or an arm outlast it only if it is played, so it ends by shifting the phases."""
         before = list(self._frames)
         block = self._block(played, location)
@@ -208,11 +210,11 @@ class _Scheduler:
         turned = ((qubit, by) for qubit, by in zip(self._qubits, shifts, strict=True) if by != ZERO)
         return block, tuple(steps.ShiftPhase(qubit.x90.channel, by, location) for qubit, by in turned)
 
-    def _loop(self, loop: Loop) -> Block:
+    def _loop(self, loop: Loop) -> PaddedSteps:
         body, shifts = self._inner(loop.body, loop.location)
         return self._joiner.loop(loop, body, closing=shifts)
 
-    def _branch(self, branch: Branch) -> Block:
+    def _branch(self, branch: Branch) -> PaddedSteps:
         """A phase shift that only one arm makes takes an instruction of its own."""
         arms, shifts = zip(*(self._inner(arm, branch.location) for arm in (branch.then, branch.otherwise)), strict=True)
         inner = any(isinstance(step, steps.ShiftPhase) for arm in arms for step in steps.walk(arm.body))
@@ -239,7 +241,7 @@ class _Scheduler:
         if ends := [self._since[qubit] for qubit in gate.qubits if qubit in self._since]:
             self._since.update(dict.fromkeys(gate.qubits, since := reduce(later, ends)))
         if gate.gate == "Delay":
-            self._lanes.delay(delay, since, end)
+            self._steps.delay(delay, since, end)
             self._delayed.update(dict.fromkeys(gate.qubits if ends else (), delay))
 
     def _turn(self, qubit: int, turns: Value) -> None:
@@ -276,7 +278,7 @@ class _Scheduler:
         like, location = self._qubits[gate.qubits[0]].measure, location_of(gate.op)
         channel = like.pulse.channel
         length = plus(as_time(like.pulse.duration_ns), self._channels[channel].time_of_flight_ns)
-        end = plus(later(self._ready(gate.qubits), self._lanes.free.get(channel, 0)), length)
+        end = plus(later(self._ready(gate.qubits), self._steps.free.get(channel, 0)), length)
         if gate.result in self._tested:
             if self._sent is not None:
                 missing = minus(plus(self._sent, _TRIGGER_SPACING_NS + self._skew_ns), end)
@@ -286,16 +288,16 @@ class _Scheduler:
                 end = plus(end, later(missing, 0))
             self._sent, self._sender = end, gate.qubits[0]
         measure = replace(like, pulse=replace(like.pulse, location=location), name=gate.result, location=location)
-        self._lanes.add(channel, measure, plus(end, -length), end)
+        self._steps.add(channel, measure, plus(end, -length), end)
         self._occupy(gate.qubits, end)
 
     def _play(self, qubits: Sequence[int], pulses: Sequence[steps.Pulse]) -> None:
         start = self._ready(qubits)
         for pulse in pulses:
-            start = later(start, self._lanes.free.get(pulse.channel, 0))
+            start = later(start, self._steps.free.get(pulse.channel, 0))
         end = plus(start, as_time(pulses[0].duration_ns))
         for pulse in pulses:
-            self._lanes.add(pulse.channel, pulse, start, end)
+            self._steps.add(pulse.channel, pulse, start, end)
         self._occupy(qubits, end)
 
     def _ready(self, qubits: Sequence[int]) -> Time:

@@ -19,7 +19,7 @@ Play = steps.Pulse | steps.Count
 
 
 @dataclass
-class Chips:
+class CrateState:
     """This is what the DDS channels hold on every path to here, with the counts that may be unread."""
 
     tones: dict[str, tuple[object, ...]] = field(default_factory=dict)
@@ -27,23 +27,23 @@ class Chips:
     """A channel's first retune also clears its phase, which takes two more writes."""
     unread: int = 0
 
-    def fork(self) -> Chips:
+    def fork(self) -> CrateState:
         return replace(self, tones=copy(self.tones))
 
-    def join(self, other: Chips) -> Chips:
+    def join(self, other: CrateState) -> CrateState:
         tones = {name: tone for name, tone in self.tones.items() if other.tones.get(name) == tone}
-        return Chips(tones, self.used & other.used, max(self.unread, other.unread))
+        return CrateState(tones, self.used & other.used, max(self.unread, other.unread))
 
 
-class Crate:
+class CrateTiming:
     """This follows the CPU and the buses through a basic block, at whose start both are free."""
 
-    def __init__(self, bench: IonBench, chips: Chips) -> None:
+    def __init__(self, bench: IonBench, state: CrateState) -> None:
         self._cpu: Time = 0
         self._origin: Time = 0
         self._free: dict[str, Time] = {}
         self._bench = bench
-        self._chips = chips
+        self._state = state
         self._buses: dict[str, Time] = {}
         self._last_start: Time = 0
         self._ahead: deque[tuple[Time, int]] = deque()
@@ -59,10 +59,10 @@ class Crate:
         """Move the basic block's start, before anything is played."""
         self._cpu = self._origin = self._last_start = origin
 
-    def fork(self) -> Crate:
+    def fork(self) -> CrateTiming:
         """Return a copy to try groups on."""
         other = copy(self)
-        other._chips, other._ahead = self._chips.fork(), copy(self._ahead)
+        other._state, other._ahead = self._state.fork(), copy(self._ahead)
         other._free, other._buses = copy(self._free), copy(self._buses)
         return other
 
@@ -75,7 +75,7 @@ class Crate:
         bench, free, origin = self._bench, self._free, self._origin
         writes: Counter[str] = Counter()
         cpu_ns = early_ns = 0
-        # Jobs start in different coarse cycles, so that few events share one and the lanes suffice.
+        # Groups start in different coarse cycles, so that few events share one and the lanes suffice.
         start = later(ready, plus(self._last_start, rules.COARSE_MU))
         for play in plays:
             lead = bench.leads[play.channel]
@@ -108,15 +108,15 @@ class Crate:
     def _retunes(self, play: Play) -> int:
         if play.channel not in self._bench.crate.buses or not isinstance(play, steps.Pulse):
             return 0
-        chips, tone = self._chips, (play.frequency_hz, play.amplitude, play.phase_turns)
-        changes = chips.tones.pop(play.channel, None) != tone
+        state, tone = self._state, (play.frequency_hz, play.amplitude, play.phase_turns)
+        changes = state.tones.pop(play.channel, None) != tone
         # A pulse that lasts 0 ns at some point of the sweep is not tuned for there.
         if play.duration_ns.minimum > 0:
-            chips.tones[play.channel] = tone
-        if play.channel in chips.used:
+            state.tones[play.channel] = tone
+        if play.channel in state.used:
             return changes
-        if play.channel in chips.tones:
-            chips.used |= {play.channel}
+        if play.channel in state.tones:
+            state.used |= {play.channel}
         return 2
 
     def _submit(self, events: int, cpu_ns: int) -> None:
@@ -132,4 +132,4 @@ class Crate:
             reading_ns = self._bench.crate.feedback_gap_ns(rules.INPUT_DEPTH + 1) + self._bench.skew_ns
             self._cpu = plus(later(self._cpu, end), reading_ns)
         else:
-            self._chips.unread = min(self._chips.unread + 1, rules.INPUT_DEPTH * len(self._bench.ions))
+            self._state.unread = min(self._state.unread + 1, rules.INPUT_DEPTH * len(self._bench.ions))

@@ -1,6 +1,6 @@
-"""Joins stretches, loops and branches so that a delay across their edges lasts exactly as long as it says.
+"""Joins basic blocks, loops and branches so that a delay across their edges lasts exactly as long as it says.
 
-A stretch needs idle time around it, for the CPU or for feedback. A delay there supplies that time.
+A basic block needs idle time around it, for the CPU or for feedback. A delay there supplies that time.
 """
 
 from __future__ import annotations
@@ -95,7 +95,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Block:
+class PaddedSteps:
     """The steps have a gap before their first pulse and one after their last. Where `plays` is 0, each spans all."""
 
     body: steps.Steps = ()
@@ -104,7 +104,7 @@ class Block:
     plays: Time = 0
 
 
-class Joiner:
+class DelayJoiner:
     """Unless `is_open`, the circuit has no delay at any edge, and every block holds the idle time that it needs."""
 
     def __init__(self, is_open: bool, has_one_qubit: bool, describe_point: DescribePoint, location: Location) -> None:
@@ -114,55 +114,55 @@ class Joiner:
         self._location = location
         self._shortfalls: list[tuple[Delay, Time]] = []
 
-    def join(self, blocks: Sequence[Block]) -> Block:
+    def join(self, blocks: Sequence[PaddedSteps]) -> PaddedSteps:
         body: list[steps.Step] = []
-        head, tail, plays = Gap(), Gap(), Block().plays
+        head, tail, plays = Gap(), Gap(), PaddedSteps().plays
         for block in blocks:
             between = tail + block.head
             body += (*wait(self._wait(between, earlier(plays, block.plays)), self._location), *block.body)
             head, tail = head.where(plays, between), block.tail.where(block.plays, between)
             plays = later(plays, block.plays)
-        return Block(tuple(body), head, tail, plays)
+        return PaddedSteps(tuple(body), head, tail, plays)
 
-    def finish(self, shot: Block) -> steps.Steps:
+    def finish(self, shot: PaddedSteps) -> steps.Steps:
         if self._shortfalls:
             reason = "the edge of a loop or an `if` takes longer"
             raise too_short(*worst_of(self._shortfalls), reason, self._describe_point)
         return self.close(shot)
 
-    def close(self, block: Block) -> steps.Steps:
+    def close(self, block: PaddedSteps) -> steps.Steps:
         """Return the block's steps with all the idle time that it asks for or needs."""
         before, after = block.head.unpaid, picked(block.plays, block.tail.unpaid, 0)
         return (*wait(before, self._location), *block.body, *wait(after, self._location))
 
-    def after(self, idle: steps.Steps, arm: Block) -> Block:
+    def after(self, idle: steps.Steps, arm: PaddedSteps) -> PaddedSteps:
         """Return the arm of an `if` so that it begins with these waits, whatever its own delays are."""
         head = arm.head.holding(arm.head.unpaid)
-        return Block((*idle, *wait(arm.head.unpaid, self._location), *arm.body), head, arm.tail, arm.plays)
+        return PaddedSteps((*idle, *wait(arm.head.unpaid, self._location), *arm.body), head, arm.tail, arm.plays)
 
-    def loop(self, loop: Loop, body: Block, lead_ns: int = 0, closing: steps.Steps = ()) -> Block:
+    def loop(self, loop: Loop, body: PaddedSteps, lead_ns: int = 0, closing: steps.Steps = ()) -> PaddedSteps:
         """`lead_ns` is needed once, ahead of the loop. `closing` takes no time, and ends each turn."""
         times, where = as_time(loop.times), loop.location
         if not self.is_open:
             turn = (*body.body, *closing)
-            return Block((*wait(lead_ns, where), steps.Repeat(loop.times, turn, where)) if turn else ())
+            return PaddedSteps((*wait(lead_ns, where), steps.Repeat(loop.times, turn, where)) if turn else ())
         around, head = body.tail + body.head, body.head
         between = self._wait(around, picked(minus(times, 1), body.plays, 0))
         first = later(minus(picked(around.exact, head.asked, later(head.asked, head.needed)), head.idle), 0)
         first = picked(body.plays, earlier(first, between), head.unpaid)
         last = picked(body.plays, minus(between, first), 0)
         if not (turn := (*wait(first, where), *body.body, *wait(last, where), *closing)):
-            return Block()
+            return PaddedSteps()
         head, tail = head.holding(first, looped=True), body.tail.holding(last, looped=True)
         asked, idle = (as_time(as_value(each) * loop.times) for each in (head.asked, head.idle))
         silent = Gap(asked, idle, 0, earlier(head.exact, times), head.delays_where(times))
         plays, lead = earlier(body.plays, times), Gap(needed=lead_ns)
         head, tail = lead + head.where(plays, silent), tail.where(plays, lead + silent)
-        return Block((steps.Repeat(loop.times, turn, where),), head, tail, plays)
+        return PaddedSteps((steps.Repeat(loop.times, turn, where),), head, tail, plays)
 
     def branch(
-        self, branch: Branch, arms: Sequence[Block], closings: Sequence[steps.Steps] = ((), ()), lead_ns: int = 0
-    ) -> Block:
+        self, branch: Branch, arms: Sequence[PaddedSteps], closings: Sequence[steps.Steps] = ((), ()), lead_ns: int = 0
+    ) -> PaddedSteps:
         """`arms` are `then` and `otherwise`. Each one's `closings` take no time."""
         where, condition = branch.location, branch.condition
         if isinstance(condition, Value):
@@ -170,18 +170,18 @@ class Joiner:
             index, (first, second) = condition.rounded(), arms
             made: steps.Steps = (steps.Choose(index, (otherwise, then), where),) if then or otherwise else ()
             head, tail = first.head.where(index, second.head), first.tail.where(index, second.tail)
-            block = Block(made, head, tail, picked(index, first.plays, second.plays))
+            block = PaddedSteps(made, head, tail, picked(index, first.plays, second.plays))
         else:
             then, otherwise = ((*self.close(arm), *closing) for arm, closing in zip(arms, closings, strict=True))
             filled = [arm for arm, made in zip(arms, (then, otherwise), strict=True) if made]
             if not filled:
-                return Block()
+                return PaddedSteps()
             head, tail = (_spare(filled, [getattr(arm, side) for arm in filled]) for side in ("head", "tail"))
-            block = Block((steps.If(condition, then, otherwise, where),), head, tail, 1)
+            block = PaddedSteps((steps.If(condition, then, otherwise, where),), head, tail, 1)
         if not block.body and not block.head.delays:
             return block
         if not self.is_open:
-            return Block((*wait(lead_ns, where), *block.body))
+            return PaddedSteps((*wait(lead_ns, where), *block.body))
         lead = Gap(needed=lead_ns)
         return replace(block, head=lead + block.head, tail=block.tail.where(block.plays, lead + block.tail))
 
@@ -203,7 +203,7 @@ class Joiner:
         return picked(lies_between_pulses, gap.unpaid, 0)
 
 
-def _spare(arms: Sequence[Block], gaps: Sequence[Gap]) -> Gap:
+def _spare(arms: Sequence[PaddedSteps], gaps: Sequence[Gap]) -> Gap:
     """Return the idle time that each closed arm of an `if` holds on one side, beyond its own delays."""
     spares = [
         picked(arm.plays, minus(plus(gap.idle, gap.unpaid), gap.asked), 0) for arm, gap in zip(arms, gaps, strict=True)
