@@ -38,6 +38,7 @@ def lines_of(text):
         (TRANSMON_CIRCUIT, ["circuit-quantum", *PULSE, *Q1]),
         ("ms_parity", ["circuit-quantum", "circuit-ion", "circuit-rtio", *PULSE, *KERNEL]),
         ("ion_feedback", PULSE + KERNEL),
+        ("shim_monitor", PULSE + KERNEL),
         ("ion_pulse_train", PULSE + KERNEL),
     ],
 )

@@ -114,7 +114,7 @@ def test_a_gate_after_a_measurement_runs(tmp_path, form):
 
 @pytest.mark.parametrize("form", ["gates on ions", "gates on transmons", "ion dialect", "register"])
 def test_a_qnodes_read_out_becomes_counts(tmp_path, form):
-    path = support.ROOT / "tests" / "filecheck" / "ion" / "runtime.mlir"
+    path = support.ROOT / "tests" / "compile" / "filecheck" / "ion" / "runtime.mlir"
     text = optimise(path, TO_PULSES if form == "ion dialect" else "", "generic" if form == "ion dialect" else "mlir")
     if form == "register":
         text = text.replace("qubits %a, %flipped", "qreg %reg")
