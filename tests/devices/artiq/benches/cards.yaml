@@ -1,7 +1,7 @@
 # Its cards name no CPLD revision, so that ARTIQ 8 and 9 both take it.
 qhil: 1
 instruments:
-  kasli: {type: artiq, device_db: ../../../device_db/kasli_analog.py}
+  kasli: {type: artiq, device_db: ../../../../device_db/kasli_analog.py}
 channels:
   gate: {output: kasli.ttl4}
   far: {output: kasli.ttl20}

@@ -1,6 +1,6 @@
 qhil: 1
 instruments:
-  kasli: {type: artiq, device_db: ../../../device_db/kasli_analog.py}
+  kasli: {type: artiq, device_db: ../../../../device_db/kasli_analog.py}
 channels:
   cool: {output: kasli.urukul0_ch0, frequency: 200 MHz, attenuation: 12 dB, idle: enabled}
   repump: {output: kasli.urukul3_ch0, frequency: 80 MHz, idle: enabled}

@@ -1,6 +1,6 @@
 qhil: 1
 instruments:
-  kasli: {type: artiq, device_db: ../../../device_db/kasli_analog.py}
+  kasli: {type: artiq, device_db: ../../../../device_db/kasli_analog.py}
 channels:
   gate: {output: kasli.ttl4}
   low: {output: kasli.ttl5, inverted: true}
