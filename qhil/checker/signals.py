@@ -122,7 +122,7 @@ def _found(state: ComparisonState, what: int, channel: int, time_ns: int, asked:
     return False
 
 
-@jit_inner
+@jit_inline
 def _take_asked(state: ComparisonState, row: Any) -> bool:
     channel, time_ns = _index(row["channel"]), row["time_ns"]
     if row["kind"] == WINDOW:
@@ -147,7 +147,7 @@ def window_is_done(state: ComparisonState, channel: int) -> bool:
     return stage == _NONE or _found(state, WINDOW_END, channel, window["end_ns"], float(window["end_ns"]), math.inf)
 
 
-@jit_inner
+@jit_inline
 def _take_played(
     state: ComparisonState, event: Any, readings: NDArray[np.complex128], closed: NDArray[np.int64], row: int
 ) -> bool:
@@ -308,7 +308,7 @@ def catch_up(state: ComparisonState, channel: int, time_ns: int) -> bool:
     return pulse_end_ns >= time_ns or _rests(state, channel, pulse_end_ns, time_ns)
 
 
-@jit_inner
+@jit_inline
 def _plays_pulse(state: ComparisonState, channel: int, begin_ns: int, end_ns: int) -> bool:
     monitor, event, pulse = state.monitors[channel], state.played[channel], state.pulses[channel]
     if pulse["envelope"] == UNKNOWN:
@@ -327,31 +327,34 @@ def _plays_pulse(state: ComparisonState, channel: int, begin_ns: int, end_ns: in
     samples, waves, level, gain_i, gain_q = state.samples, state.waves, event["level"], event["gain_i"], event["gain_q"]
     shift_i, end_i_ns = _wave_span(state, event, _index(event["wave_i"]))
     shift_q, end_q_ns = _wave_span(state, event, _index(event["wave_q"]))
+    is_recorded, most_squared = state.record_of[pulse["step"]] >= 0, tolerance**2
     for time_ns in range(begin_ns, min(end_ns, max(begin_ns, shaped_until_ns) + 1)):
-        envelope = 1 + 0j if is_flat else samples[shift + time_ns]
-        i = gain_i * waves[shift_i + time_ns] if time_ns < end_i_ns else 0.0
-        q = gain_q * waves[shift_q + time_ns] if time_ns < end_q_ns else 0.0
-        wanted, played = amplitude * envelope + offset, (level + complex(i, q)) * turn
+        # Unsigned indices spare the test for a negative one.
+        envelope = 1 + 0j if is_flat else samples[np.uint64(shift + time_ns)]
+        i = gain_i * waves[np.uint64(shift_i + time_ns)] if time_ns < end_i_ns else 0.0
+        q = gain_q * waves[np.uint64(shift_q + time_ns)] if time_ns < end_q_ns else 0.0
+        wanted = complex(amplitude * envelope.real + offset, amplitude * envelope.imag)
+        played = (level + complex(i, q)) * turn
         if is_silent and played != 0:
             is_silent, frequency_hz = False, pulse["frequency_hz"] if is_tone else 0.0
             if not _has_frequency(monitor, event, frequency_hz):
-                return _found(
-                    state, FREQUENCY, channel, time_ns, frequency_hz, monitor["lo_hz"] + event["frequency_hz"]
-                )
+                played_hz = monitor["lo_hz"] + event["frequency_hz"]
+                return _found(state, FREQUENCY, channel, time_ns, frequency_hz, played_hz)
         miss = played - wanted
-        if miss.real**2 + miss.imag**2 > tolerance**2:
+        if miss.real**2 + miss.imag**2 > most_squared:
             if abs(abs(played) - abs(wanted)) > tolerance or not is_tone:
                 return _found(state, AMPLITUDE, channel, time_ns, _size(wanted), _size(played))
             if abs(miss) > tolerance + swing * abs(wanted):
                 astray = cmath.phase(played * wanted.conjugate()) / _TURN
                 return _found(state, PHASE, channel, time_ns, pulse["phase_turns"], pulse["phase_turns"] + astray)
-        overlap += (played - offset) * envelope.conjugate()
-        weight += envelope.real**2 + envelope.imag**2
+        if is_recorded:
+            overlap += (played - offset) * envelope.conjugate()
+            weight += envelope.real**2 + envelope.imag**2
     attenuation_db = pulse["attenuation_db"]
     is_attenuated = abs(event["attenuation_db"] - attenuation_db) <= monitor["attenuation_step_db"] / 2 + _NOISE
     if not (is_silent or is_attenuated or math.isnan(attenuation_db)):
         return _found(state, ATTENUATION, channel, begin_ns, attenuation_db, event["attenuation_db"])
-    if weight > 0 and state.record_of[pulse["step"]] >= 0:
+    if weight > 0:
         _record(state.measured[state.record_of[pulse["step"]], pulse["point"]], monitor, event, pulse, overlap / weight)
     return True
 

@@ -31,10 +31,6 @@ class Envelope:
         return self.shape.name
 
     @property
-    def beta(self) -> Value | None:
-        return dict(self.parameters).get("beta")
-
-    @property
     def is_square(self) -> bool:
         return type(self.shape) is type(SQUARE)
 

@@ -24,10 +24,8 @@ Ready = dict[str, Literal["state", "count"]]
 
 
 class StepResolver:
-    def __init__(
-        self, channels: Mapping[str, Channel], calibration: Calibration, scope: Scope, files: Files | None = None
-    ) -> None:
-        self._envelopes = EnvelopeResolver(scope, files or Files())
+    def __init__(self, channels: Mapping[str, Channel], calibration: Calibration, scope: Scope, files: Files) -> None:
+        self._envelopes = EnvelopeResolver(scope, files)
         self._channels = channels
         self._calibration = calibration
         self._scope = scope
