@@ -43,22 +43,22 @@ class Comparison:
         self, timeline: Timeline, sources: Sequence[Source], waves: Waves, swept: Mapping[str, SweptField]
     ) -> None:
         self._timeline = timeline
-        self._catalogue = catalogue = timeline.catalogue
-        sources = [_with_its_bias(source, catalogue) for source in sources]
-        self._sources = [_as_wired(source, catalogue.scan.channels.get(source.channel or "")) for source in sources]
+        self._numbered = numbered = timeline.numbered
+        sources = [_with_its_bias(source, numbered) for source in sources]
+        self._sources = [_as_wired(source, numbered.scan.channels.get(source.channel or "")) for source in sources]
         self._unused_outputs = [
             wired.output != given.output for wired, given in zip(self._sources, sources, strict=True)
         ]
         self._swept = swept
         self._first_point = Points(timeline.indices(np.zeros(1, np.int64)), np.zeros(1, np.int64))
-        self._main_sources = [self._main_source(channel) for channel in catalogue.channels]
+        self._main_sources = [self._main_source(channel) for channel in numbered.channels]
         self._records = {key: n for n, key in enumerate(dict.fromkeys(map(_record_key, swept.values())))}
         inputs = {source.channel: source for source in sources if source.channel and source.input}
         self._converters = {name: source.converter for name, source in inputs.items() if source.converter}
         self._state = self._initial_state(waves)
         self._compare_levels_beneath()
-        self._readings = Readings(timeline, {name: Source(name) for name in catalogue.channel_numbers} | inputs)
-        self._wants_samples = np.array([*(_wants_samples(step) for step in catalogue.steps), False])
+        self._readings = Readings(timeline, {name: Source(name) for name in numbered.channel_numbers} | inputs)
+        self._wants_samples = np.array([*(_wants_samples(step) for step in numbered.steps), False])
         self._before_start: list[Events] = []
         self._chunks: Iterator[tuple[AskedRows, int]] | None = None
         self._asked: AskedRows = np.empty(0, ASKED_ROW)
@@ -82,19 +82,19 @@ class Comparison:
         closed = self._compare(events, response, last_ns)
         if self._wants_samples.any():
             for row in np.flatnonzero(self._wants_samples[closed[:, 0]]).tolist():
-                step, length_ns = self._catalogue.steps[closed[row, 0]], int(closed[row, 1])
+                step, length_ns = self._numbered.steps[closed[row, 0]], int(closed[row, 1])
                 response.samples[row] = self._readings.samples(step, events[row], response.readings[row], length_ns)
 
     def finish(self, data: BatchData) -> None:
         if self._chunks is None:
-            raise MismatchError("it never starts", self._catalogue.scan.location)
+            raise MismatchError("it never starts", self._numbered.scan.location)
         nothing = np.empty(0, EVENT)
         while self._complete_until_ns < FOREVER:
             self._extend()
             self._compare(nothing, Response(np.empty(0, np.complex128)), self._complete_until_ns)
         self._compare(nothing, Response(np.empty(0, np.complex128)), FOREVER)
         end_ns = -_LONG_AGO
-        for number, (rest, source) in enumerate(zip(self._catalogue.rests, self._main_sources, strict=True)):
+        for number, (rest, source) in enumerate(zip(self._numbered.rests, self._main_sources, strict=True)):
             if not (signals.window_is_done(self._state, number) and signals.catch_up(self._state, number, end_ns)):
                 raise self._error()
             ends = [_amplitude_of(rest.idle), *([0.0] if rest.output and rest.output.connector.ends_silent else [])]
@@ -113,13 +113,13 @@ class Comparison:
             measured = self._state.measured[self._records[_record_key(swept)], :, _MEASURED[swept.field]]
             if swept.field != "offset":
                 return measured
-            rest = self._catalogue.rests[self._catalogue.channel_numbers[swept.channel or ""]]
+            rest = self._numbered.rests[self._numbered.channel_numbers[swept.channel or ""]]
             if rest.output and rest.output.is_stepped and rest.output.connector.adds_channels:
                 measured = np.zeros(len(points.places))  # The module holds it all, and that level was compared.
             return measured + points.real(swept.value - rest.offset)
         if swept.field == "lo":
             return np.full(
-                len(points.places), self._main_sources[self._catalogue.channel_numbers[swept.channel or ""]].lo_hz
+                len(points.places), self._main_sources[self._numbered.channel_numbers[swept.channel or ""]].lo_hz
             )
         # Times were compared exactly.
         return points.whole(swept.value) / 1e9
@@ -169,7 +169,7 @@ class Comparison:
 
     def _compare_levels_beneath(self) -> None:
         """Where channels add up, the instrument holds the bench's biases itself, beneath what they play."""
-        for output in self._catalogue.outputs:
+        for output in self._numbered.outputs:
             wanted, connector = output.in_batch, output.connector
             if connector.adds_channels and connector.kind == "level" and not wanted.as_found:
                 beneath = [s for s in self._sources if s.channel is None and s.output in output.port_names]
@@ -180,15 +180,15 @@ class Comparison:
                     raise MismatchError(cause, output.channels[0].location)
 
     def _initial_state(self, waves: Waves) -> signals.ComparisonState:
-        catalogue, count = self._catalogue, len(self._catalogue.channels)
+        numbered, count = self._numbered, len(self._numbered.channels)
         pulses = np.zeros(count, ASKED_ROW)
         pulses["step"], pulses["end_ns"] = -1, _LONG_AGO
-        link_ports = {str(link.source) for link in catalogue.scan.links}
-        numbers = [catalogue.channel_numbers.get(source.channel or "", UNTOUCHED) for source in self._sources]
+        link_ports = {str(link.source) for link in numbered.scan.links}
+        numbers = [numbered.channel_numbers.get(source.channel or "", UNTOUCHED) for source in self._sources]
         ignored = [s.output is None or (s.channel is None and s.output in link_ports) for s in self._sources]
-        played = rows_as_found(self._main_sources, catalogue.outputs)
+        played = rows_as_found(self._main_sources, numbered.outputs)
         monitors = np.zeros(count, signals.MONITOR)
-        for monitor, rest, source, found in zip(monitors, catalogue.rests, self._main_sources, played, strict=True):
+        for monitor, rest, source, found in zip(monitors, numbered.rests, self._main_sources, played, strict=True):
             self._describe_source(monitor, rest.channel, source)
             _describe_rest(monitor, rest, source, float(found["level"].real))
         return signals.ComparisonState(
@@ -199,9 +199,9 @@ class Comparison:
             windows=pulses.copy(),
             finding=np.zeros(1, signals.FINDING),
             output_of=np.select([self._unused_outputs, ignored], [UNTOUCHED, IGNORED], numbers).astype(np.int64),
-            found=rows_as_found(self._sources, catalogue.outputs),
+            found=rows_as_found(self._sources, numbered.outputs),
             input_of=np.where([s.input is None for s in self._sources], UNTOUCHED, numbers).astype(np.int64),
-            record_of=np.array([self._records.get(id(step), -1) for step in catalogue.steps], np.int64),
+            record_of=np.array([self._records.get(id(step), -1) for step in numbered.steps], np.int64),
             measured=np.full((len(self._records), self._timeline.batch.points, len(_MEASURED) - 1), np.nan),
             waves=waves.samples,
             wave_starts=waves.starts,
@@ -251,12 +251,12 @@ def _amplitude_of(held: Held) -> float:
     return math.nan if held.as_found else float(held.tones[0].amplitude if held.tones else held.level)
 
 
-def _with_its_bias(source: Source, catalogue: NumberedScan) -> Source:
+def _with_its_bias(source: Source, numbered: NumberedScan) -> Source:
     """Assign a source that holds a bias which the experiment does not name to that bias's channel."""
-    for rest in catalogue.rests[len(catalogue.scan.channels) :]:
+    for rest in numbered.rests[len(numbered.scan.channels) :]:
         if rest.output and source.output in rest.output.port_names:
             return replace(source, channel=rest.channel.name, output=str(rest.channel.output))
-    return source if source.channel in catalogue.scan.channels else replace(source, channel=None)
+    return source if source.channel in numbered.scan.channels else replace(source, channel=None)
 
 
 def _as_wired(source: Source, channel: Channel | None) -> Source:

@@ -34,7 +34,7 @@ class Envelopes:
             return FLAT
 
         self.of_step = np.array(list(map(number_of, leaves)), np.int32)
-        self.numbered = list(numbers)
+        self.pairs = list(numbers)
         self._sweep = sweep
         self._follows = np.zeros((len(numbers), len(sweep)), bool)
         for follows, (envelope, duration_ns) in zip(self._follows, numbers, strict=True):
@@ -43,14 +43,14 @@ class Envelopes:
 
     def sample(self, number: int, point: Point) -> Samples:
         """Parameters are worked out exactly, as a shape with an edge could take a rounding error for a whole sample."""
-        envelope, duration_ns = self.numbered[number]
+        envelope, duration_ns = self.pairs[number]
         parameters = {name: float(value.at(point)) for name, value in envelope.parameters}
         return envelope.shape.sample(int(duration_ns.at(point)), parameters)
 
     def distinct(self, numbers: NDArray[np.int32], indices: Indices) -> tuple[list[tuple[int, Point]], Any]:
         """Return the pairs of a number and a point that may differ in their samples, and which of them each row is."""
         followed = [index * self._follows[numbers, axis] for axis, index in enumerate(indices)]
-        sizes = len(self.numbered), *self._sweep
+        sizes = len(self.pairs), *self._sweep
         keys, which = np.unique(np.ravel_multi_index((numbers, *followed), sizes), return_inverse=True)
         pairs = zip(*(each.tolist() for each in np.unravel_index(keys, sizes)), strict=True)
         return [(number, tuple(point)) for number, *point in pairs], which

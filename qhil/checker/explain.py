@@ -23,15 +23,15 @@ def explain(
     if what == signals.STRAY:
         source = sources[int(asked)]
         cause = f"it uses {(source.input if played else source.output) or 'an unconnected input'}, which it should not"
-        return MismatchError(cause, timeline.catalogue.scan.location)
-    channel = timeline.catalogue.channels[number]
+        return MismatchError(cause, timeline.numbered.scan.location)
+    channel = timeline.numbered.channels[number]
     current = rows.joined([state.pulses[number : number + 1], state.windows[number : number + 1], coming])
     own = rows.picked(current, current["channel"] == number)
     row = _nearest(rows.picked(own, own["kind"] == rows.WINDOW) if what in _OF_WINDOWS else own, time_ns)
     if row is None:
         location, when = channel.location, f"{format_ns(time_ns - origin_ns)} after the first shot begins"
     else:
-        location = timeline.catalogue.steps[row["step"]].location
+        location = timeline.numbered.steps[row["step"]].location
         shot = f"shot {row['shot'] + 1}{timeline.describe_point(row['point'])}"
         when = f"{format_ns(time_ns - int(row['origin_ns']))} into {shot}"
     return MismatchError(f"on '{channel.name}', {when}, {_difference(what, asked, played)}", location)
@@ -71,7 +71,7 @@ class NearbyStep(NamedTuple):
 
 def step_near(timeline: Timeline, start_ns: int, channel: str | None, time_ns: int) -> NearbyStep | None:
     """Return the step of a channel that plays at this time, or else nearest to it."""
-    number, nearby = timeline.catalogue.channel_numbers.get(channel or ""), list[AskedRows]()
+    number, nearby = timeline.numbered.channel_numbers.get(channel or ""), list[AskedRows]()
     for asked, complete_until_ns in timeline.chunks(start_ns + timeline.batch.timing.lead_ns):
         nearby = [*nearby[-1:], asked if number is None else rows.picked(asked, asked["channel"] == number)]
         if complete_until_ns > time_ns and (nearby[-1]["step"] >= 0).any():
@@ -80,7 +80,7 @@ def step_near(timeline: Timeline, start_ns: int, channel: str | None, time_ns: i
     if row is None:
         return None
     shot = (f" in shot {row['shot'] + 1}" if row["shot"] else "") + timeline.describe_point(row["point"])
-    return NearbyStep(timeline.catalogue.steps[row["step"]].location, shot, int(row["origin_ns"]))
+    return NearbyStep(timeline.numbered.steps[row["step"]].location, shot, int(row["origin_ns"]))
 
 
 def _nearest(asked: AskedRows, time_ns: int) -> Any:

@@ -11,10 +11,10 @@ from qhil.support.errors import InputError
 
 
 def check_jitter(timeline: Timeline, link: Link) -> None:
-    catalogue = timeline.catalogue
-    is_triggered = np.array([channel.instrument == link.target.instrument for channel in catalogue.channels])
-    latency_ns = np.array([channel.latency_ns for channel in catalogue.channels])
-    only_listens = np.array([isinstance(step, Count | Sample) for step in catalogue.steps], bool)
+    numbered = timeline.numbered
+    is_triggered = np.array([channel.instrument == link.target.instrument for channel in numbered.channels])
+    latency_ns = np.array([channel.latency_ns for channel in numbered.channels])
+    only_listens = np.array([isinstance(step, Count | Sample) for step in numbered.steps], bool)
     for asked in timeline.first_pass():
         asked = rows.picked(asked, (asked["step"] >= 0) & (asked["end_ns"] > asked["time_ns"]))
         to_device_ns = np.where(only_listens[asked["step"]], -1, 1) * latency_ns[asked["channel"]]
@@ -25,11 +25,11 @@ def check_jitter(timeline: Timeline, link: Link) -> None:
         close = np.flatnonzero(crosses & (np.diff(edges_ns) < link.jitter_ns))
         if len(close):
             first, second = asked[owners[close[0]]], asked[owners[close[0] + 1]]
-            names = [catalogue.channels[row["channel"]].name for row in (first, second)]
+            names = [numbered.channels[row["channel"]].name for row in (first, second)]
             raise InputError(
                 f"an edge on '{names[1]}' is {format_ns(int(np.diff(edges_ns)[close[0]]))} from one on '{names[0]}' "
-                f"({catalogue.steps[first['step']].location}){timeline.describe_point(int(second['point']))}, "
+                f"({numbered.steps[first['step']].location}){timeline.describe_point(int(second['point']))}, "
                 f"but the link between their instruments jitters by {format_ns(link.jitter_ns)}",
                 f"Keep them {format_ns(link.jitter_ns)} apart, or set `allow_jitter: true`.",
-                catalogue.steps[second["step"]].location,
+                numbered.steps[second["step"]].location,
             )

@@ -36,19 +36,19 @@ _NOISE = 1e-9
 
 def check_limits(scan: Scan) -> None:
     """Raise `InputError` for a port that would pass a limit, and for a pulse that is too weak to be played at all."""
-    catalogue = NumberedScan(scan, skips_unimported=True)
+    numbered = NumberedScan(scan, skips_unimported=True)
     pulses: dict[str, list[steps.Pulse]] = {name: [] for name in scan.channels}
-    for step in catalogue.steps:
+    for step in numbered.steps:
         if isinstance(step, steps.Pulse):
             pulses[step.channel].append(step)
     by_pin: dict[str, list[Output]] = {}
-    for output in catalogue.outputs:
+    for output in numbered.outputs:
         for pin in output.connector.pins:
             by_pin.setdefault(pin, []).append(output)
         for channel in () if scan.circuit else output.named:  # A tiny angle of a circuit is no mistake.
             _refuse_silence(pulses[channel.name], output.connector)
     for outputs in by_pin.values():
-        port = _Port(catalogue, outputs)
+        port = _Port(numbered, outputs)
         port.check_states()
         if len(port.named) > 1 and not outputs[0].connector.adds_channels:
             continue  # The compiler refuses two names for one signal.
@@ -92,8 +92,8 @@ class _Excess(NamedTuple):
 class _Port:
     """A port is the outputs that share one pin: a single one, or an I/Q pair and one of its halves."""
 
-    def __init__(self, catalogue: NumberedScan, outputs: Sequence[Output]) -> None:
-        self._catalogue, self._scan, self._outputs = catalogue, catalogue.scan, outputs
+    def __init__(self, numbered: NumberedScan, outputs: Sequence[Output]) -> None:
+        self._numbered, self._scan, self._outputs = numbered, numbered.scan, outputs
         self._connector = outputs[0].connector
         self.named = [channel for output in outputs for channel in output.named]
         self._offset = sum((output.offset for output in outputs), ZERO)
@@ -127,13 +127,13 @@ class _Port:
 
     def check_shots(self) -> None:
         scan, width = self._scan, max(1, _CHUNK_ROWS // (steps_played(self._scan.steps) + 1))
-        numbers = [self._catalogue.channel_numbers[channel.name] for channel in self.named]
+        numbers = [self._numbered.channel_numbers[channel.name] for channel in self.named]
         for first in range(0, scan.points, width):
             places = np.arange(min(width, scan.points - first))
             points = Points(np.unravel_index(places + first, scan.shape) if scan.shape else (), places)
             self._check_rest(points)
             for outcomes in self._outcomes():
-                asked, _ = walk_shot(self._catalogue, points, outcomes)
+                asked, _ = walk_shot(self._numbered, points, outcomes)
                 own = (asked["kind"] == rows.PULSE) & np.isin(asked["channel"], numbers)
                 asked = rows.picked(asked, own)
                 self._check_pulses(_one_after_another(asked) if len(numbers) == 1 else asked, points)
@@ -197,12 +197,12 @@ class _Port:
 
     def _stated_bounds(self, asked: AskedRows) -> NDArray[np.float64]:
         """Return the fields of `Bounds` for each pulse. An unknown shape counts as a square one."""
-        stated = [envelope.stated_bounds or Bounds() for envelope, _ in self._catalogue.envelopes.numbered]
+        stated = [envelope.stated_bounds or Bounds() for envelope, _ in self._numbered.envelopes.pairs]
         return np.take(np.array([*stated, Bounds(least=1.0)], float), asked["envelope"].clip(-1), axis=0)
 
     def _narrowed(self, bounds: NDArray[np.float64], asked: AskedRows, points: Points) -> NDArray[np.float64]:
         """Replace each pulse's stated bounds by those of its own samples."""
-        envelopes, sampled = self._catalogue.envelopes, np.flatnonzero(_is_sampled(asked))
+        envelopes, sampled = self._numbered.envelopes, np.flatnonzero(_is_sampled(asked))
         if len(sampled):
             indices = tuple(index[asked["point"][sampled]] for index in points.indices)
             pairs, which = envelopes.distinct(asked["envelope"][sampled], indices)
@@ -218,7 +218,7 @@ class _Port:
         for row in playing:
             envelope = np.ones(1, np.complex128)
             if _is_sampled(row):
-                whole = self._catalogue.envelopes.sample(row["envelope"], points.point(row["point"]))
+                whole = self._numbered.envelopes.sample(row["envelope"], points.point(row["point"]))
                 envelope = whole[begin_ns - row["time_ns"] : end_ns - row["time_ns"]]
             if math.isnan(row["frequency_hz"]):
                 level = level + row["amplitude"] * envelope.real
@@ -228,11 +228,11 @@ class _Port:
 
     def _refusal(self, playing: AskedRows, excess: _Excess, time_ns: int, points: Points, offset: float) -> InputError:
         last = playing[np.argmax(playing["time_ns"])]
-        names = dict.fromkeys(self._catalogue.channels[number].name for number in playing["channel"])
+        names = dict.fromkeys(self._numbered.channels[number].name for number in playing["channel"])
         parts = [f"the pulse on '{name}'" for name in names] + ([f"an offset of {offset:.6g}"] if offset else [])
         parts += [f"the idle tone of '{tone.channel}'" for tone in self._beneath.tones]
         at = self._describe(points, last["point"])
-        location: Location = self._catalogue.steps[last["step"]].location
+        location: Location = self._numbered.steps[last["step"]].location
         if len(parts) == 1:
             cause = f"the amplitude on '{next(iter(names))}' reaches {excess.size}{at}, {excess.past}"
             return InputError(cause, "Lower it, or raise the limit if the device can take that.", location)

@@ -51,7 +51,7 @@ class Readings:
     def __init__(self, timeline: Timeline, inputs: dict[str, Source]) -> None:
         """`inputs` has the source that reads each channel."""
         self._timeline = timeline
-        self._scan = scan = timeline.catalogue.scan
+        self._scan = scan = timeline.numbered.scan
         self._inputs = inputs
         self._random = np.random.default_rng(0)
         batch = timeline.batch
@@ -60,7 +60,7 @@ class Readings:
             for name, spec in scan.results.items()
         }
         self._steps = {
-            s.name: s for s in timeline.catalogue.steps if isinstance(s, steps.Measure | steps.Count | steps.Sample)
+            s.name: s for s in timeline.numbered.steps if isinstance(s, steps.Measure | steps.Count | steps.Sample)
         }
         self._most_counts = {s.name: most_counts(scan, s) for s in self._steps.values() if isinstance(s, steps.Count)}
 
@@ -70,7 +70,7 @@ class Readings:
         windows = windows[np.argsort(asked["step"][windows], kind="stable")]
         for group in np.split(windows, np.flatnonzero(np.diff(asked["step"][windows])) + 1) if len(windows) else ():
             window = rows.picked(asked, group)
-            step = self._timeline.catalogue.steps[window["step"][0]]
+            step = self._timeline.numbered.steps[window["step"][0]]
             points = Points(self._timeline.indices(window["point"]), window["point"])
             assert isinstance(step, steps.Measure | steps.Count | steps.Sample)
             if isinstance(step, steps.Measure):

@@ -51,7 +51,7 @@ class Shot:
     def at(timeline: Timeline, place: int, outcomes: Outcomes) -> Shot:
         places = np.array([place])
         points = Points(timeline.indices(places), places)
-        asked, lengths = walk_shot(timeline.catalogue, points, outcomes)
+        asked, lengths = walk_shot(timeline.numbered, points, outcomes)
         return Shot(timeline, points, rows.in_time_order(asked), timeline.begin_ns(place), int(lengths[0]))
 
     def number(self, value: Value) -> float:
@@ -61,21 +61,21 @@ class Shot:
         """Return a pulse's samples, a single one if it is flat, or None if its shape is unknown."""
         if row["envelope"] < 0:
             return np.ones(1, np.complex128) if row["envelope"] == rows.FLAT else None
-        return self.timeline.catalogue.envelopes.sample(row["envelope"], self.points.point(0))
+        return self.timeline.numbered.envelopes.sample(row["envelope"], self.points.point(0))
 
     @property
     def span_ns(self) -> range:
         """The trace can hold something of this shot, its set-up included, only at these times."""
-        timing, latency_ns = self.timeline.batch.timing, max(c.latency_ns for c in self.timeline.catalogue.channels)
+        timing, latency_ns = self.timeline.batch.timing, max(c.latency_ns for c in self.timeline.numbered.channels)
         before_ns = timing.setup_ns if self.points.places[0] else timing.lead_ns
         return range(self.begin_ns - before_ns - latency_ns, self.begin_ns + self.length_ns + latency_ns + 1)
 
 
 def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], waves: Waves) -> Sheet:
     """`events` are timed from the shot's beginning. They hold each source's last row before the shot, too."""
-    catalogue = shot.timeline.catalogue
+    numbered = shot.timeline.numbered
     lanes, pulses = [], []
-    for number, rest in enumerate(catalogue.rests[: len(catalogue.scan.channels)]):
+    for number, rest in enumerate(numbered.rests[: len(numbered.scan.channels)]):
         channel, offset = rest.channel, shot.number(rest.offset)
         lanes.append(Lane(channel.name, str(channel.output or channel.input), shot.number(channel.offset or ZERO)))
         for index, source in enumerate(sources):
@@ -83,14 +83,14 @@ def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], w
                 own = events[(events["source"] == index) & (events["kind"] == OUTPUT)]
                 asked = shot.asked[(shot.asked["channel"] == number) & (shot.asked["kind"] == rows.PULSE)]
                 output = _Output(source, own, waves, offset)
-                pulses += _merged(output.pulse(row, catalogue.steps[row["step"]], shot.envelope(row)) for row in asked)
+                pulses += _merged(output.pulse(row, numbered.steps[row["step"]], shot.envelope(row)) for row in asked)
     held = list(_held(shot))
     for each in held:
         if all(lane.name != each.channel for lane in lanes):
-            port = str(catalogue.scan.wiring.channels[each.channel].output)
+            port = str(numbered.scan.wiring.channels[each.channel].output)
             lanes.append(Lane(each.channel, port, 1.0 if each.amplitude is None else each.amplitude))
     spans = [*_windows(shot), *_marks(shot, events, sources)]
-    for link in catalogue.scan.links:
+    for link in numbered.scan.links:
         lanes.append(Lane(f"trigger to {link.target.instrument}", str(link.source)))
         own = events[np.isin(events["source"], [n for n, s in enumerate(sources) if s.output == str(link.source)])]
         edges = own[(own["kind"] == OUTPUT) & (own["time_ns"] >= shot.span_ns.start - shot.begin_ns)]
@@ -113,8 +113,8 @@ def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], w
 
 def _held(shot: Shot) -> Iterator[HeldSignal]:
     """The comparison has held the trace to these, within the rounding that they are given here."""
-    catalogue = shot.timeline.catalogue
-    for output in catalogue.outputs + unused_outputs(catalogue.scan):
+    numbered = shot.timeline.numbered
+    for output in numbered.outputs + unused_outputs(numbered.scan):
         named, step = {channel.name: channel for channel in output.named}, output.connector.amplitude_step
 
         def rounded(amplitude: Fraction | float, step: Fraction = step) -> float:
@@ -196,14 +196,14 @@ def _merged(pulses: Iterator[PlayedPulse]) -> list[PlayedPulse]:
 
 
 def _windows(shot: Shot) -> Iterator[Span]:
-    catalogue = shot.timeline.catalogue
+    numbered = shot.timeline.numbered
     for row in shot.asked[shot.asked["kind"] == rows.WINDOW]:
-        channel, name = catalogue.channels[row["channel"]].name, getattr(catalogue.steps[row["step"]], "name", "")
+        channel, name = numbered.channels[row["channel"]].name, getattr(numbered.steps[row["step"]], "name", "")
         yield Span(channel, "window", int(row["time_ns"] - row["origin_ns"]), int(row["end_ns"] - row["time_ns"]), name)
 
 
 def _marks(shot: Shot, events: Events, sources: Sequence[Source]) -> list[Span]:
-    channels, spans = shot.timeline.catalogue.scan.channels, list[Span]()
+    channels, spans = shot.timeline.numbered.scan.channels, list[Span]()
     marks = events[(events["kind"] == MARK) & np.isin(events["tag"], (PROGRAMMING, TRIGGER)) & (events["source"] >= 0)]
     for row in marks[np.argsort(marks["source"], kind="stable")]:
         channel = channels.get(sources[row["source"]].channel or "")

@@ -36,17 +36,17 @@ class ConsecutiveShots:
 class Timeline:
     """With several `outcomes`, consecutive shots take them in turn, and the turns of a `repeat` alternate."""
 
-    def __init__(self, catalogue: NumberedScan, batch: Batch, outcomes: Sequence[Outcomes]) -> None:
-        self.catalogue = catalogue
+    def __init__(self, numbered: NumberedScan, batch: Batch, outcomes: Sequence[Outcomes]) -> None:
+        self.numbered = numbered
         self.batch = batch
-        self.table = SampleTable(catalogue.envelopes)
+        self.table = SampleTable(numbered.envelopes)
         self._outcomes = outcomes
-        scan_steps = catalogue.scan.steps
+        scan_steps = numbered.scan.steps
         # Points that choose different cases share no rows, so many of them are as cheap as one.
         chooses = any(isinstance(step, Choose) for step in walk(scan_steps))
         width = max(1, _CHUNK_ROWS * (8 if chooses else 1) // (2 * steps_played(scan_steps) + 2))
         self._parts = [range(first, min(first + width, batch.points)) for first in range(0, batch.points, width)]
-        self._standing = [number for number, rest in enumerate(catalogue.rests) if rest.handover_ns is not None]
+        self._standing = [number for number, rest in enumerate(numbered.rests) if rest.handover_ns is not None]
         self._shots_of = lru_cache(_KEPT_PARTS)(self._make_shots)
 
     def indices(self, places: NDArray[np.integer]) -> Indices:
@@ -55,7 +55,7 @@ class Timeline:
         return tuple(index + part.start for index, part in zip(inside, self.batch.box, strict=True))
 
     def describe_point(self, place: int) -> str:
-        return self.catalogue.scan.describe_point([int(index[0]) for index in self.indices(np.array([place]))])
+        return self.numbered.scan.describe_point([int(index[0]) for index in self.indices(np.array([place]))])
 
     def begin_ns(self, place: int) -> int:
         """Return when the first shot at this point begins, from the batch's `START`."""
@@ -67,7 +67,7 @@ class Timeline:
 
     def chunks(self, origin_ns: int) -> Iterator[tuple[AskedRows, int]]:
         """Yield chunks of rows, each with the time before which no later chunk has any."""
-        early_ns = max(channel.latency_ns for channel in self.catalogue.channels)
+        early_ns = max(channel.latency_ns for channel in self.numbered.channels)
         yield self._levels(rows.OUTSIDE, 0, -(1 << 60)), origin_ns - early_ns
         yield self._levels(rows.LEVEL, 0, origin_ns), origin_ns - early_ns
         now, shot, shots = origin_ns, 0, len(self.batch.shots)
@@ -97,13 +97,13 @@ class Timeline:
         for number, outcomes in enumerate(self._outcomes):
             if (chosen := (places + turn) % len(self._outcomes) == number).any():
                 following = self._outcomes[(number + 1) % len(self._outcomes)]
-                asked, lengths[chosen] = walk_shot(self.catalogue, points.only(chosen), outcomes, following)
+                asked, lengths[chosen] = walk_shot(self.numbered, points.only(chosen), outcomes, following)
                 self.table.enter(asked, points.indices, part.start)
                 found.append(asked)
         strides = self.batch.timing.stride_ns(lengths)
         if (strides < lengths).any():
             cause = f"a shot lasts {format_ns(int(lengths.max()))}, which is longer than the period"
-            raise InputError(cause, "Lengthen the `period`.", self.catalogue.scan.period_location)
+            raise InputError(cause, "Lengthen the `period`.", self.numbered.scan.period_location)
         begins, played = np.cumsum(strides) - strides, sum(map(len, found))
         asked = rows.joined([*found, *self._swept_levels(points, lengths), *self._gaps(points, lengths, strides)])
         asked = rows.picked(asked, np.argsort(asked["point"], kind="stable")) if len(asked) > played else asked
@@ -113,7 +113,7 @@ class Timeline:
     def _swept_levels(self, points: Points, lengths: NDArray[np.int64]) -> Iterator[AskedRows]:
         """A swept offset holds through each shot, and moves to the next point's in the set-up time."""
         following = Points(self.indices((points.places + 1) % self.batch.points), points.places)
-        for number, rest in enumerate(self.catalogue.rests):
+        for number, rest in enumerate(self.numbered.rests):
             if not rest.offset.is_constant:
                 yield self._level_rows(rows.LEVEL, number, points, 0)
                 moving = self._level_rows(rows.LEVEL, number, points, lengths)
@@ -124,7 +124,7 @@ class Timeline:
         """Under `between_shots: idle`, an output stands from each shot's end to the next one's beginning."""
         for number in self._standing:
             yield self._level_rows(rows.LEVEL, number, points, 0)
-            handover_ns = self.catalogue.rests[number].handover_ns or 0
+            handover_ns = self.numbered.rests[number].handover_ns or 0
             has_room = strides - lengths > 2 * handover_ns
             if handover_ns:
                 yield self._level_rows(rows.OUTSIDE, number, points, lengths)
@@ -137,11 +137,11 @@ class Timeline:
 
     def _levels(self, kind: int, place: int, time_ns: int) -> AskedRows:
         points = Points(self.indices(np.array([place])), np.array([place]))
-        numbers = range(len(self.catalogue.rests))
+        numbers = range(len(self.numbered.rests))
         return rows.joined([self._level_rows(kind, number, points, time_ns) for number in numbers])
 
     def _level_rows(self, kind: int, number: int, points: Points, time_ns: NDArray[np.int64] | int) -> AskedRows:
-        rest, level = self.catalogue.rests[number], np.zeros(len(points.places), ASKED_ROW)
+        rest, level = self.numbered.rests[number], np.zeros(len(points.places), ASKED_ROW)
         level["kind"], level["channel"], level["step"], level["point"] = kind, number, -1, points.places
         level["time_ns"] = time_ns - rest.channel.latency_ns
         level["offset"] = level["amplitude"] = points.real(rest.offset)

@@ -65,30 +65,30 @@ class Points:
 
 
 def walk_shot(
-    catalogue: NumberedScan, points: Points, outcomes: Outcomes, in_odd_turns: Outcomes | None = None
+    numbered: NumberedScan, points: Points, outcomes: Outcomes, in_odd_turns: Outcomes | None = None
 ) -> tuple[AskedRows, Times]:
     """Return every pulse and window of one shot at each point, timed from the shot's beginning; and each shot's length.
 
     A row's `point` is its place. A count that lasts no time still has its row, as it still gives a result.
     `in_odd_turns` are for the results inside a `repeat`, so that what one turn leaves to the next shows.
     """
-    walk = _Walk(catalogue, outcomes, in_odd_turns or outcomes)
-    found, lengths = walk.block(catalogue.scan.steps, points)
+    walk = _Walk(numbered, outcomes, in_odd_turns or outcomes)
+    found, lengths = walk.block(numbered.scan.steps, points)
     found = _with_shifts(found)
     found = rows.picked(found, (found["kind"] == rows.WINDOW) | (found["end_ns"] > found["time_ns"]))
-    latency_ns = np.array([channel.latency_ns for channel in catalogue.channels])[found["channel"]]
-    only_listens = np.array([isinstance(step, steps.Count | steps.Sample) for step in catalogue.steps], bool)
+    latency_ns = np.array([channel.latency_ns for channel in numbered.channels])[found["channel"]]
+    only_listens = np.array([isinstance(step, steps.Count | steps.Sample) for step in numbered.steps], bool)
     rows.delay(found, np.where(only_listens[found["step"]], latency_ns, -latency_ns))
     return found, lengths
 
 
 class _Walk:
-    def __init__(self, catalogue: NumberedScan, outcomes: Outcomes, in_odd_turns: Outcomes) -> None:
-        self._catalogue = catalogue
+    def __init__(self, numbered: NumberedScan, outcomes: Outcomes, in_odd_turns: Outcomes) -> None:
+        self._numbered = numbered
         self._outcomes = outcomes
         self._in_odd_turns = in_odd_turns
         self._pulse_rows: dict[int, tuple[Points, AskedRows]] = {}
-        self._gates = {step.name: step.duration_ns for step in catalogue.steps if isinstance(step, steps.Count)}
+        self._gates = {step.name: step.duration_ns for step in numbered.steps if isinstance(step, steps.Count)}
 
     def block(self, block: steps.Steps, points: Points) -> tuple[AskedRows, Times]:
         found: list[AskedRows] = []
@@ -125,7 +125,7 @@ class _Walk:
     def _leaf(self, step: Leaf, points: Points, now: Times, found: list[AskedRows]) -> Any:
         if isinstance(step, steps.Measure):
             end = self._leaf(step.pulse, points, now, found)
-            flight_ns = self._catalogue.scan.channels[step.pulse.channel].time_of_flight_ns
+            flight_ns = self._numbered.scan.channels[step.pulse.channel].time_of_flight_ns
             row = self._row(step, step.pulse.channel, rows.WINDOW, points, now + flight_ns, end + flight_ns)
             row["frequency_hz"], row["phase_turns"] = found[-1]["frequency_hz"], found[-1]["phase_turns"]
         elif isinstance(step, steps.ShiftPhase):
@@ -152,26 +152,26 @@ class _Walk:
             row = self._row(step, step.channel, rows.PULSE, points, zero, points.whole(step.duration_ns))
             row["amplitude"], row["frequency_hz"] = points.real(step.amplitude), points.real(step.frequency_hz)
             row["phase_turns"] = points.real(step.phase_turns) % 1
-            row["attenuation_db"] = points.real(self._catalogue.scan.channels[step.channel].attenuation_db)
+            row["attenuation_db"] = points.real(self._numbered.scan.channels[step.channel].attenuation_db)
             self._pulse_rows[id(step)] = points, row
         return row
 
     def _row(self, step: Leaf, channel: str, kind: int, points: Points, start: Times, end: Times) -> AskedRows:
-        row, number = np.zeros(len(start), ASKED_ROW), self._catalogue.step_numbers[id(step)]
+        row, number = np.zeros(len(start), ASKED_ROW), self._numbered.step_numbers[id(step)]
         row["time_ns"], row["end_ns"], row["kind"], row["point"] = start, end, kind, points.places
-        row["channel"], row["step"] = self._catalogue.channel_numbers[channel], number
-        row["envelope"] = self._catalogue.envelopes.of_step[number]
+        row["channel"], row["step"] = self._numbered.channel_numbers[channel], number
+        row["envelope"] = self._numbered.envelopes.of_step[number]
         return row
 
     def _repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[AskedRows]) -> Any:
         inside = {each.name for each in steps.walk(step.body) if isinstance(each, steps.Measure | steps.Count)}
         odd = {name: (self._in_odd_turns if name in inside else self._outcomes)[name] for name in self._outcomes}
-        walks = [self] if odd == self._outcomes else [self, _Walk(self._catalogue, odd, odd)]
+        walks = [self] if odd == self._outcomes else [self, _Walk(self._numbered, odd, odd)]
         bodies = [walk.block(step.body, replace(points, places=np.arange(len(now)))) for walk in walks]
         times = np.broadcast_to(points.whole(step.times), now.shape)
-        turns_inside = np.zeros(len(self._catalogue.steps), np.int64)
+        turns_inside = np.zeros(len(self._numbered.steps), np.int64)
         for leaf, turns in _turns(step.body):
-            turns_inside[self._catalogue.step_numbers[id(leaf)]] = turns
+            turns_inside[self._numbered.step_numbers[id(leaf)]] = turns
         for first, (body, length) in enumerate(bodies):
             copies = (times[body["point"]] + len(bodies) - 1 - first) // len(bodies)
             row = rows.picked(body, np.repeat(np.arange(len(body)), copies))

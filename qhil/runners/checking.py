@@ -77,7 +77,7 @@ class _Checker:
     def __init__(self, scan: Scan, progress: Progress) -> None:
         self.report = CheckReport()
         self._scan, self._progress = scan, progress
-        self._catalogue, self._swept, self._outcomes = NumberedScan(scan), swept_fields(scan), forced_outcomes(scan)
+        self._numbered, self._swept, self._outcomes = NumberedScan(scan), swept_fields(scan), forced_outcomes(scan)
 
     def check_in_succession(self, plan: Plan) -> None:
         """A kernel may carry words to its next batch, such as where a ramp ended, if one batch alone decides them."""
@@ -95,16 +95,16 @@ class _Checker:
             self._progress("checking", done / len(batches))
             patterns = patterns_of(self._outcomes, batch)
             for pattern in patterns:
-                timeline = Timeline(self._catalogue, batch, pattern)
+                timeline = Timeline(self._numbered, batch, pattern)
                 for link in () if scan.allow_jitter else scan.links:
                     check_jitter(timeline, link)
                 self._execute(timeline, before if carries or pattern is patterns[-1] else (), leftovers)
 
     def check_start_from_idle(self, batch: Batch) -> None:
         """A crate that is astray hides a kernel that drives an output there as it starts."""
-        scan, timeline, cosimulator = self._scan, Timeline(self._catalogue, batch, self._outcomes[:1]), None
+        scan, timeline, cosimulator = self._scan, Timeline(self._numbered, batch, self._outcomes[:1]), None
         try:
-            cosimulator = Cosimulator(simulators_of(scan, batch), scan.links, outputs=self._catalogue.outputs)
+            cosimulator = Cosimulator(simulators_of(scan, batch), scan.links, outputs=self._numbered.outputs)
             with suppress(_StartedError):
                 cosimulator.run(
                     [Comparison(timeline, cosimulator.sources, cosimulator.waves, self._swept), _UntilStarted()]
@@ -116,7 +116,7 @@ class _Checker:
         scan, batch, report, cosimulator = self._scan, timeline.batch, self.report, None
         try:
             simulators = simulators_of(scan, batch, Trial(astray=True, before=before, leftovers=leftovers))
-            cosimulator = Cosimulator(simulators, scan.links, outputs=timeline.catalogue.outputs)
+            cosimulator = Cosimulator(simulators, scan.links, outputs=timeline.numbered.outputs)
             comparison = Comparison(timeline, cosimulator.sources, cosimulator.waves, self._swept)
             cosimulator.run([comparison])
             data = {name: each for simulator in simulators.values() for name, each in simulator.data().items()}
@@ -158,6 +158,6 @@ def refusal(fault: ProgramFault, timeline: Timeline, cosimulator: Cosimulator | 
     if fault.time_ns is not None and start_ns is not None:
         near = step_near(timeline, start_ns, fault.channel, fault.time_ns)
     if near is None:
-        return InputError(fault.cause, fault.remedy, fault.location or timeline.catalogue.scan.location)
+        return InputError(fault.cause, fault.remedy, fault.location or timeline.numbered.scan.location)
     cause, remedy = fault.timed_from(near.shot_ns) if fault.timed_from else (fault.cause, fault.remedy)
     return InputError(cause + (f" (first{near.shot})" if near.shot else ""), remedy, fault.location or near.location)

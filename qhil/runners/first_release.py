@@ -52,12 +52,12 @@ def first_release_plan(file: ResultFile, scan: Scan) -> Plan:
         replace(batch, programs={name: programs[name] for name in first.programs if name in programs})
         for batch, programs in zip(outline, played, strict=True)
     ]
-    timing, catalogue, outcomes = first.timing, NumberedScan(scan), forced_outcomes(scan)[0]
+    timing, numbered, outcomes = first.timing, NumberedScan(scan), forced_outcomes(scan)[0]
     lengths = {}
     for box, batch in {batch.box: batch for batch in batches}.items():
         places = np.arange(batch.points)
-        points = Points(Timeline(catalogue, batch, [outcomes]).indices(places), places)
-        lengths[box] = walk_shot(catalogue, points, outcomes)[1]
+        points = Points(Timeline(numbered, batch, [outcomes]).indices(places), places)
+        lengths[box] = walk_shot(numbered, points, outcomes)[1]
 
     def timed(timing: Timing) -> Plan:
         pass_ns = {box: int(timing.stride_ns(each).sum()) for box, each in lengths.items()}
@@ -68,7 +68,7 @@ def first_release_plan(file: ResultFile, scan: Scan) -> Plan:
             )
         )
 
-    timing = replace(timing, lead_ns=_lead_ns(Timeline(catalogue, timed(timing).batches[0], [outcomes])))
+    timing = replace(timing, lead_ns=_lead_ns(Timeline(numbered, timed(timing).batches[0], [outcomes])))
     if timing.period_ns is None:
         setups = range(total_ns // (scan.points * scan.shots) + 1)
         setup_ns = bisect_left(setups, total_ns, key=lambda ns: timed(replace(timing, setup_ns=ns)).duration_ns)
@@ -110,11 +110,11 @@ _WITH_MAPS: Mapping[str, Callable[[Mapping[str, Any], Any, Batch], Program]] = {
 
 def _lead_ns(timeline: Timeline) -> int:
     """The first window to close tells when the first shot began. With no window, the timeline's own lead stands."""
-    scan, batch = timeline.catalogue.scan, timeline.batch
+    scan, batch = timeline.numbered.scan, timeline.batch
     asked = Shot.at(timeline, 0, forced_outcomes(scan)[0]).asked
     ends_ns = asked["end_ns"][asked["kind"] == rows.WINDOW]
     with suppress(ProgramFault):  # The check meets it again, and names its step.
-        cosimulator = Cosimulator(simulators_of(scan, batch), scan.links, outputs=timeline.catalogue.outputs)
+        cosimulator = Cosimulator(simulators_of(scan, batch), scan.links, outputs=timeline.numbered.outputs)
         try:
             if len(ends_ns):
                 cosimulator.run([_FirstWindow()])

@@ -41,14 +41,14 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     batch = next(each for each in plan.batches if all(i in part for i, part in zip(point, each.box, strict=True)))
     inside = [index - part.start for index, part in zip(point, batch.box, strict=True)]
     place = int(np.ravel_multi_index(inside, box_shape(batch.box))) if point else 0
-    catalogue = NumberedScan(scan, skips_unimported=True)
+    numbered = NumberedScan(scan, skips_unimported=True)
     choices = [{**each, **{name: Value(number) for name, number in assumed.items()}} for each in forced]
-    shots = [(Shot.at(Timeline(catalogue, batch, [each]), place, each), each) for each in choices]
+    shots = [(Shot.at(Timeline(numbered, batch, [each]), place, each), each) for each in choices]
     shot, outcomes = max(shots, key=lambda pair: len(pair[0].asked))
     cosimulator = None
     try:
         cosimulator = Cosimulator(
-            simulators_of(scan, batch, Trial(slack_marks=True)), scan.links, outputs=catalogue.outputs
+            simulators_of(scan, batch, Trial(slack_marks=True)), scan.links, outputs=numbered.outputs
         )
         recorder = _Recorder(cosimulator, shot.span_ns)
         with contextlib.suppress(_SeenEnoughError):
