@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +17,7 @@ from qhil.cli.options import AsJson, BenchFile, ExperimentFile, Overrides, Resul
 from qhil.cli.report import check_report_beside, report_on
 from qhil.cli.summary import summary_lines
 from qhil.support.commands import command_line
+from qhil.support.plugins import PluginError
 
 if TYPE_CHECKING:
     from qhil.results.result import Result
@@ -76,12 +79,15 @@ def resume(file: ResultFile, as_json: AsJson = False, wait: Wait = False) -> Non
 
 def _reported(play: Callable[[Progress], Result], as_json: bool) -> Result:
     try:
-        with ProgressDisplay() as progress:
+        # What a plugin prints must not spoil the JSON.
+        with redirect_stdout(sys.stderr), ProgressDisplay() as progress:
             result = play(progress)
     except BaseException as error:
         if (partial := getattr(error, "result", None)) is not None:
             _print(partial, as_json)
-            if partial.status not in ("passed", "failed"):
+            if isinstance(error, PluginError):
+                tell("The data so far is kept. A run cannot be resumed with a changed plugin, so begin a new one.")
+            elif partial.status not in ("passed", "failed"):
                 tell(f"The data so far is kept. To finish: {command_line('qhil', 'resume', partial.path)}")
         raise
     _print(result, as_json)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import inspect
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -17,6 +19,7 @@ from qhil.devices.physics.keys import Keys, channels_named, read_keys
 from qhil.model.simulated import SimulatedDevice
 from qhil.model.wiring import Wiring
 from qhil.support.errors import InputError, located
+from qhil.support.plugins import PluginError
 
 
 def check_devices(simulated: Mapping[str, SimulatedDevice], imports_plugins: bool = True) -> None:
@@ -53,13 +56,23 @@ def build_devices(
         stream = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *name.encode()))
         connections = Connections(wiring, sources, waves, int(stream.generate_state(1, np.uint64)[0]), bench_keys)
         with _blamed(device):
-            model = copy.deepcopy(_groups_of_keys(device)[-1])
+            model = _fresh_copy(_groups_of_keys(device)[-1])
             assert isinstance(model, DeviceModel)
             listener = model.connect(connections)
         if listener is not None:
             is_compiled = device.plugin is None and overrides(type(model), "connect")
             listeners.append(listener if is_compiled else _BlamedListener(listener, device))
     return listeners
+
+
+def _fresh_copy(original: Keys) -> Keys:
+    """A list that the class's body makes would otherwise carry its state into the next batch, and the next run."""
+    model = copy.deepcopy(original)
+    for name in {name for kind in type(model).__mro__ for name in vars(kind)} - set(dir(DeviceModel)):
+        value = inspect.getattr_static(model, name)
+        if isinstance(value, list | dict | set | deque | np.ndarray) and name not in vars(model):
+            setattr(model, name, copy.deepcopy(value))
+    return model
 
 
 def _groups_of_keys(device: SimulatedDevice) -> list[Keys]:
@@ -79,7 +92,8 @@ def _blamed(device: SimulatedDevice) -> Iterator[None]:
         with located(device.location), device.plugin.blamed() if device.plugin else nullcontext():
             yield
     except AnswerError as error:
-        raise InputError(f"the device model '{device.model}' {error.cause}", error.remedy, device.location) from None
+        kind = PluginError if device.plugin else InputError
+        raise kind(f"the device model '{device.model}' {error.cause}", error.remedy, device.location) from None
 
 
 @dataclass(frozen=True)
