@@ -176,3 +176,11 @@ def test_what_a_plugin_prints_leaves_the_json_whole(qhil, tmp_path):
 def test_no_resume_is_offered_for_a_plugin_that_must_be_corrected(qhil, tmp_path, reading):
     ran = qhil("run", with_device(tmp_path, f" def read_iq(self, window):\n  return {reading}"))
     assert (ran.code, "begin a new one" in ran.err, "qhil resume" in ran.err) == (2, True, False)
+
+
+def test_what_a_shape_prints_leaves_a_sheets_json_whole(qhil, tmp_path):
+    experiment = with_device(tmp_path, "def ramp(x):\n print('asked')\n return x")
+    pulse = "{channel: line, amplitude: 0.1, duration: 40 ns, shape: 'mine:ramp'}"
+    experiment.write_text(f"bench: bench.yaml\nsequence: [pulse: {pulse}]")
+    shown = qhil("show", experiment, "--json")
+    assert (len(json.loads(shown.out)["pulses"]), "asked" in shown.err) == (1, True)

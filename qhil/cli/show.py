@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,7 +41,9 @@ def show(
     from qhil import api
     from qhil.results.views.sheet_text import sheet_rows
 
-    sheet = api.show(experiment, assignments(at, "--at"), runner=runner, bench=bench, overrides=assignments(overrides))
+    point, settings = assignments(at, "--at"), assignments(overrides)
+    with redirect_stdout(sys.stderr):  # What a plugin prints must not spoil the JSON.
+        sheet = api.show(experiment, point, runner=runner, bench=bench, overrides=settings)
     if output is not None:
         _save(sheet, output)
     if as_json:

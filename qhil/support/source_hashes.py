@@ -100,7 +100,9 @@ def _names_used(definition: Any) -> set[str]:
         return {base.__name__ for base in definition.__bases__}.union(
             *(_names_used(each) for each in vars(definition).values() if not inspect.isclass(each))
         )
-    function = inspect.unwrap(definition.fget if isinstance(definition, property) else definition)
+    if isinstance(definition, property):
+        return _names_used(definition.fget)
+    function = inspect.unwrap(definition)
     return _names_used(function.__code__) if inspect.isfunction(function) else set()
 
 
