@@ -6,8 +6,9 @@ import ast
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -75,8 +76,9 @@ def _hash_of_all(sources: Iterable[bytes]) -> str:
     return hash_of(b"\0".join(sources))
 
 
-def _imports(name: str, path: Path, source: bytes) -> Iterator[str]:
-    """Yield each name that the module's import statements may load, with the packages above it."""
+@cache
+def _imports(name: str, path: Path, source: bytes) -> frozenset[str]:
+    """Give each name that the module's import statements may load, with the packages above it."""
     package = name if path.stem == "__init__" else name.rpartition(".")[0]
     named = [package]
     # A compiled module has no statements, and one that is imported only inside a function may be broken.
@@ -87,10 +89,7 @@ def _imports(name: str, path: Path, source: bytes) -> Iterator[str]:
             elif isinstance(node, ast.ImportFrom) and (package or not node.level):
                 base = resolve_name("." * node.level + (node.module or ""), package)
                 named += (f"{base}.{each.name}".removesuffix(".*") for each in node.names)
-    for each in named:
-        while each:
-            yield each
-            each = each.rpartition(".")[0]
+    return frozenset(each.rsplit(".", cut)[0] for each in named if each for cut in range(each.count(".") + 1))
 
 
 def _names_used(definition: Any) -> set[str]:
