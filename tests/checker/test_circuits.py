@@ -293,6 +293,28 @@ def test_a_delay_that_is_a_nanosecond_off_is_refused(load, platform, text, by):
 
 
 @BOTH
+@pytest.mark.parametrize(
+    ("text", "edit"),
+    [
+        ("if (c[0]) { delay[90us] q[0]; sx q[0]; }", lambda step, wait: [replace(step, then=(wait, *step.then))]),
+        ("if (c[0]) { sx q[0]; delay[90us] q[0]; }", lambda step, wait: [replace(step, then=(*step.then, wait))]),
+        ("if (c[0]) sx q[0]; delay[90us] q[0];", lambda step, wait: [replace(step, otherwise=(wait,))]),
+        # Each of these is right in the shots that play a pulse in the `if`, and too long in the others.
+        ("delay[90us] q[0]; if (c[0]) sx q[0]; else delay[4ns] q[0];", None),
+        ("delay[90us] q[0]; if (c[0]) { delay[50us] q[0]; sx q[0]; }", None),
+    ],
+)
+@pytest.mark.parametrize(("measured", "before"), [(0, ""), (1, "cz q[0], q[1]; sx q[0]; y q[0];")])
+def test_a_delay_that_an_arm_lengthens_is_refused(load, monkeypatch, platform, text, edit, measured, before):
+    for scheduler in ("ions", "transmons"):
+        monkeypatch.setattr(f"qhil.compile.circuits.{scheduler}.schedule.refuse_lengthened_delays", lambda *_: None)
+    scan = load(platform, f"c[0] = measure q[{measured}]; {before}{text} y q[0];", checked=edit is not None)
+    if edit:
+        scan = changed(scan, a(steps.If), lambda step: edit(step, steps.Wait(Value(1_000_000), step.location)))
+    refused(scan, "this delay")
+
+
+@BOTH
 def test_an_if_that_lengthens_the_delay_before_it_is_refused(load, platform):
     scan = load(platform, "c[0] = measure q[0]; delay[90us] q[0]; if (c[0]) sx q[0];")
     refused(changed(scan, a(steps.If), lambda step: [steps.Wait(Value(8), step.location), step]), "this delay")

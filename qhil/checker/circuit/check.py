@@ -15,8 +15,8 @@ from qhil.checker.circuit.source import (
     Interpreter,
     ReachedStatement,
     every_statement,
-    has_uneven_ifs,
     is_named,
+    lone_timed_qubit,
     qubits_of,
     swept_conditions,
 )
@@ -63,7 +63,7 @@ class _Check:
         self._high, self._count = made_up_shots(shot)
         self._size = sum(1 for _ in steps.walk(shot)) + 1
         self._width = len({qubit for each in every_statement(record.source.statements) for qubit in qubits_of(each)})
-        self._leeway = DelayLeeway(self._width > 1, has_uneven_ifs(record.source.statements))
+        self._leeway = DelayLeeway(self._width > 1, lone_timed_qubit(record.source.statements))
         self.points = self._points()
 
     def _points(self) -> list[Point]:
@@ -123,11 +123,12 @@ class _Check:
         self, point: Point, shot: int, asked: Sequence[ReachedStatement], actions: Sequence[Action], end_ns: int
     ) -> None:
         branches = not all(each.shots[shot] for each in asked) or any(action.event.feedback for action in actions)
+        skipped = [action for action in actions if not action.event.shots[shot]]
         asked, actions = [each for each in asked if each.shots[shot]], [a for a in actions if a.event.shots[shot]]
         high = {action.result: bool(self._high[action.result][shot]) for action in actions if action.result}
         where = self._scan.describe_point(point) + (_describe_shot(high) if branches and high else "")
         try:
-            Matcher(self._calibration, high, self._leeway, where).gate_by_gate(asked, actions, end_ns)
+            Matcher(self._calibration, high, self._leeway, where).gate_by_gate(asked, actions, skipped, end_ns)
         except MismatchError:
             # Gates that differ one by one may still make the circuit, if it does not say when they play.
             timed = any(is_named(each, "Delay", "Barrier") for each in asked)

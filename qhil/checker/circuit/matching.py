@@ -8,9 +8,11 @@ linear in the gates.
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from qhil.checker.circuit.gates import FLIP, STILL, Turn, after, inverse_of, turn
@@ -35,11 +37,12 @@ _Queued = tuple[Action, Turn]
 class DelayLeeway(NamedTuple):
     """This says what may lengthen a delay in this circuit.
 
-    A loop or an `if` waits for every qubit, as a barrier does.
+    A loop or an `if` waits for every qubit, as a barrier does. If all delays and `if`s act on a `lone_qubit`, the
+    others can hold it up only by their pulses.
     """
 
     several_qubits: bool
-    uneven_ifs: bool
+    lone_qubit: int | None
 
 
 class _DiffersError(Exception):
@@ -62,6 +65,10 @@ def _nanoseconds(seconds: float) -> int:
     return math.floor(seconds * 1e9 + 0.501)
 
 
+def _start_ns(action: Action) -> int:
+    return action.event.start_ns
+
+
 class Matcher:
     """`high` gives the shot's results, and `where` says which shot it is."""
 
@@ -71,6 +78,11 @@ class Matcher:
         self._grain = grain_of(calibration)
         self._high = high
         self._leeway = leeway
+        self._others_starts_ns: list[int] = []
+        self._others_until_ns = [0]
+        """Entry n is the time by which the first n pulses on other qubits than the lone one have ended."""
+        self._skipped: dict[int, list[Action]] = defaultdict(list)
+        """This has each qubit's pulses that only other shots play, in order."""
         self._where = where
         self._residual = Residual()
         self._queues: dict[int, deque[_Queued]] = defaultdict(deque)
@@ -89,8 +101,17 @@ class Matcher:
         """For each qubit and number of its measurements so far, this counts the resets asked for less those played."""
         self._measured: Counter[int] = Counter()
 
-    def gate_by_gate(self, asked: Sequence[ReachedStatement], actions: Sequence[Action], end_ns: int) -> None:
+    def gate_by_gate(
+        self, asked: Sequence[ReachedStatement], actions: Sequence[Action], skipped: Sequence[Action], end_ns: int
+    ) -> None:
         self._queue(asked, actions)
+        if (lone := self._leeway.lone_qubit) is not None:
+            others = sorted((action for action in actions if action.qubits != (lone,)), key=_start_ns)
+            self._others_starts_ns = list(map(_start_ns, others))
+            self._others_until_ns = list(accumulate((action.end_ns for action in others), max, initial=0))
+        for action in sorted(skipped, key=_start_ns):
+            for qubit in action.qubits if action.kind not in ("shift", "stray") else ():
+                self._skipped[qubit].append(action)
         silences = self._silences(asked) if any(is_named(each, "Delay") for each in asked) else {}
         for place, each in enumerate(asked):
             try:
@@ -387,23 +408,40 @@ class Matcher:
         while True:
             until_ns = max(self._ready_ns[qubit] for qubit in qubits) + length_ns
             early = [qubit for qubit in qubits if (head := self._head(qubit)) and head.event.start_ns < until_ns]
-            if not early and (silence is None or self._is_exact(qubits[0], *silence)):
+            if not early and (silence is None or self._is_exact(qubits[0], *silence, length_ns)):
                 break
             self._skip((early or qubits)[0])
         self._ready_ns.update(dict.fromkeys(qubits, until_ns))
 
-    def _is_exact(self, qubit: int, silence: _Silence, before_ns: int) -> bool:
+    def _is_exact(self, qubit: int, silence: _Silence, before_ns: int, length_ns: int) -> bool:
         last, head = self._last.get(qubit), self._head(qubit)
         if last is None or head is None or silence.loose:
             silence.loose = True
             return True
         if before_ns + head.event.start_ns - self._ready_ns[qubit] in silence.ends_ns:
             return True
+        if gaps_ns := self._gaps_around_skipped(qubit, last, head):
+            # The delays in a row that this one belongs to must fill one of those gaps.
+            starts_ns = (each for each in (0, *silence.ends_ns) if each <= before_ns)
+            ends_ns = {start_ns + gap_ns for start_ns in starts_ns for gap_ns in gaps_ns} & silence.ends_ns
+            if max(ends_ns, default=-1) >= before_ns + length_ns:
+                return True
         # Transmons share their readout's line and the trigger network, and ions may share their light.
         takes_turns = head.shared or (not self._has_ions and head.kind in ("measure", "reset"))
-        silence.loose = (
-            head.event.feedback - last.event.feedback > (not self._leeway.uneven_ifs)
-            or max(len(last.qubits), len(head.qubits)) > 1
-            or (self._leeway.several_qubits and (takes_turns or last.event.block_edges != head.event.block_edges))
+        others_until_ns = self._others_until_ns[bisect_left(self._others_starts_ns, head.end_ns)]
+        others_play = qubit != self._leeway.lone_qubit or others_until_ns > last.event.start_ns
+        waits_at_edge = others_play and last.event.block_edges != head.event.block_edges
+        silence.loose = max(len(last.qubits), len(head.qubits)) > 1 or (
+            self._leeway.several_qubits and (takes_turns or waits_at_edge)
         )
         return silence.loose
+
+    def _gaps_around_skipped(self, qubit: int, last: Action, head: Action) -> set[int]:
+        """Return the gaps that skipped gates leave between two pulses. The other arm of a pulse's own `if` is none."""
+        skipped, gaps_ns, since_ns = self._skipped[qubit], set(), last.end_ns
+        first, end = (bisect_left(skipped, ns, key=_start_ns) for ns in (last.end_ns, head.event.start_ns))
+        for action in skipped[first:end]:
+            if action.event.feedback not in (last.event.feedback, head.event.feedback):
+                gaps_ns.add(action.event.start_ns - since_ns)
+                since_ns = max(since_ns, action.end_ns)
+        return gaps_ns and gaps_ns | {head.event.start_ns - since_ns}

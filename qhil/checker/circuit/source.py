@@ -50,13 +50,16 @@ def qubits_of(statement: source.Statement) -> Sequence[int]:
     return (statement.qubit,) if isinstance(statement, source.Measure) else ()
 
 
-def has_uneven_ifs(statements: source.Statements) -> bool:
-    """Return whether an `if` that may read a measurement has an `else` or a delay, so that an arm may not fill it."""
-    return any(
-        each.otherwise or any(getattr(inner, "name", "") == "Delay" for inner in every_statement(each.then or ()))
-        for each in every_statement(statements)
-        if isinstance(each, source.If) and any(isinstance(leaf, source.Variable) for leaf in _leaves(each.condition))
-    )
+def lone_timed_qubit(statements: source.Statements) -> int | None:
+    """Return the one qubit that all delays and `if`s act on, if there is one and the circuit has no loop."""
+    qubits: set[int] = set()
+    for each in statements:
+        inner = list(every_statement((each,)))
+        if any(isinstance(statement, source.For) for statement in inner):
+            return None
+        if isinstance(each, source.If) or (isinstance(each, source.Gate) and each.name == "Delay"):
+            qubits.update(qubit for statement in inner for qubit in qubits_of(statement))
+    return qubits.pop() if len(qubits) == 1 else None
 
 
 def swept_conditions(statements: source.Statements) -> Iterator[Value]:

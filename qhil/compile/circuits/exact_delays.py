@@ -10,7 +10,19 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from qhil.compile.circuits.partial_evaluation import Branch, Loop
-from qhil.compile.circuits.times import Time, as_time, as_value, earlier, later, minus, most, picked, plus, wait
+from qhil.compile.circuits.times import (
+    Time,
+    as_time,
+    as_value,
+    earlier,
+    later,
+    length_of,
+    minus,
+    most,
+    picked,
+    plus,
+    wait,
+)
 from qhil.model import steps
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value
@@ -104,11 +116,25 @@ class PaddedSteps:
     plays: Time = 0
 
 
+class IfEdges(NamedTuple):
+    """This says which arms of an `if` on a measurement idle for longer than the delays around it allow for.
+
+    If it `is_open`, the delays at the edges of its one arm are joined to the steps around it.
+    """
+
+    starts_late: Sequence[bool]
+    ends_early: Sequence[bool]
+    is_open: bool
+    has_lead: bool
+
+
 class DelayJoiner:
     """Unless `is_open`, the circuit has no delay at any edge, and every block holds the idle time that it needs."""
 
     def __init__(self, is_open: bool, has_one_qubit: bool, describe_point: DescribePoint, location: Location) -> None:
         self.is_open = is_open
+        self.if_edges: dict[int, IfEdges] = {}
+        """Each `if` on a measurement that makes a step is here, by the `id` of its branch."""
         self._has_one_qubit = has_one_qubit
         self._describe_point = describe_point
         self._location = location
@@ -135,10 +161,11 @@ class DelayJoiner:
         before, after = block.head.unpaid, picked(block.plays, block.tail.unpaid, 0)
         return (*wait(before, self._location), *block.body, *wait(after, self._location))
 
-    def after(self, idle: steps.Steps, arm: PaddedSteps) -> PaddedSteps:
-        """Return the arm of an `if` so that it begins with these waits, whatever its own delays are."""
-        head = arm.head.holding(arm.head.unpaid)
-        return PaddedSteps((*idle, *wait(arm.head.unpaid, self._location), *arm.body), head, arm.tail, arm.plays)
+    def after(self, idle_ns: Time, arm: PaddedSteps, location: Location) -> PaddedSteps:
+        """Return the arm of an `if` so that it begins this much later, whatever its own delays are."""
+        head = arm.head.holding(plus(arm.head.unpaid, idle_ns))
+        waits = (*wait(idle_ns, location), *wait(arm.head.unpaid, self._location))
+        return PaddedSteps((*waits, *arm.body), head, arm.tail, arm.plays)
 
     def loop(self, loop: Loop, body: PaddedSteps, lead_ns: int = 0, closing: steps.Steps = ()) -> PaddedSteps:
         """`lead_ns` is needed once, ahead of the loop. `closing` takes no time, and ends each turn."""
@@ -172,18 +199,50 @@ class DelayJoiner:
             head, tail = first.head.where(index, second.head), first.tail.where(index, second.tail)
             block = PaddedSteps(made, head, tail, picked(index, first.plays, second.plays))
         else:
-            then, otherwise = ((*self.close(arm), *closing) for arm, closing in zip(arms, closings, strict=True))
-            filled = [arm for arm, made in zip(arms, (then, otherwise), strict=True) if made]
-            if not filled:
-                return PaddedSteps()
-            head, tail = (_spare(filled, [getattr(arm, side) for arm in filled]) for side in ("head", "tail"))
-            block = PaddedSteps((steps.If(condition, then, otherwise, where),), head, tail, 1)
+            block = self._measured_if(branch, condition, arms, closings, lead_ns)
         if not block.body and not block.head.delays:
             return block
         if not self.is_open:
             return PaddedSteps((*wait(lead_ns, where), *block.body))
         lead = Gap(needed=lead_ns)
         return replace(block, head=lead + block.head, tail=block.tail.where(block.plays, lead + block.tail))
+
+    def _measured_if(
+        self,
+        branch: Branch,
+        condition: steps.Condition,
+        arms: Sequence[PaddedSteps],
+        closings: Sequence[steps.Steps],
+        lead_ns: int,
+    ) -> PaddedSteps:
+        made = [(*self.close(arm), *closing) for arm, closing in zip(arms, closings, strict=True)]
+        filled = [place for place in (0, 1) if made[place]]
+        if not filled:
+            return PaddedSteps()
+        first, last = arms[filled[0]], arms[filled[-1]]
+        delays = (*first.head.delays, *first.tail.delays)
+        is_open = len(filled) == 1 and first.plays == 1 and bool(delays) and not any(each.looped for each in delays)
+        starts_late = ends_early = [False, False]
+        if is_open:
+            # A skipped arm takes its time anyway, so its outer delays can be played around the `if`.
+            (before, head), (after, tail) = _opened(first.head), _opened(first.tail)
+            inside = (*wait(before, self._location), *first.body, *wait(after, self._location))
+            made[filled[0]] = (*inside, *closings[filled[0]])
+        else:
+            before = earlier(_spare(first, first.head), _spare(last, last.head))
+            after = earlier(_spare(first, first.tail), _spare(last, last.tail))
+            head, tail = Gap(idle=before, needed=before), Gap(idle=after, needed=after)
+            if self.is_open:
+                lengths = [as_time(length_of(each)) for each in made]
+                unfilled = [minus(later(*lengths), length) for length in lengths]
+                starts_late = [arm.plays != 1 or _spare(arm, arm.head) != head.idle for arm in arms]
+                ends_early = [
+                    arm.plays != 1 or plus(_spare(arm, arm.tail), rest) != tail.idle
+                    for arm, rest in zip(arms, unfilled, strict=True)
+                ]
+        if self.is_open:
+            self.if_edges[id(branch)] = IfEdges(starts_late, ends_early, is_open, lead_ns > 0)
+        return PaddedSteps((steps.If(condition, made[0], made[1], branch.location),), head, tail, 1)
 
     def _wait(self, gap: Gap, lies_between_pulses: Time) -> Time:
         if lies_between_pulses == 0:
@@ -203,10 +262,12 @@ class DelayJoiner:
         return picked(lies_between_pulses, gap.unpaid, 0)
 
 
-def _spare(arms: Sequence[PaddedSteps], gaps: Sequence[Gap]) -> Gap:
-    """Return the idle time that each closed arm of an `if` holds on one side, beyond its own delays."""
-    spares = [
-        picked(arm.plays, minus(plus(gap.idle, gap.unpaid), gap.asked), 0) for arm, gap in zip(arms, gaps, strict=True)
-    ]
-    spare = earlier(spares[0], spares[-1])
-    return Gap(idle=spare, needed=spare)
+def _spare(arm: PaddedSteps, gap: Gap) -> Time:
+    """Return the idle time that a closed arm of an `if` holds on one side, beyond its own delays."""
+    return picked(arm.plays, minus(plus(gap.idle, gap.unpaid), gap.asked), 0)
+
+
+def _opened(gap: Gap) -> tuple[Time, Gap]:
+    """Return the wait that the instrument needs inside an arm of an `if`, and the gap once the arm holds it."""
+    inside = later(gap.needed, gap.idle)
+    return minus(inside, gap.idle), replace(gap, idle=inside, needed=inside)

@@ -55,6 +55,8 @@ class Branch:
     then: list[Any]
     otherwise: list[Any]
     location: Location
+    is_part: bool = False
+    """It is one of several branches that together stand for an `else`, or for one condition."""
 
 
 Item = Task | Loop | Branch

@@ -12,7 +12,7 @@ from qhil.compile.circuits.ir import refusal
 from qhil.model import steps
 from qhil.model.limits import MAX_SHOT_NS
 from qhil.model.quantities.units import format_ns
-from qhil.model.quantities.values import Value, larger, pointwise
+from qhil.model.quantities.values import ZERO, Value, larger, pointwise
 from qhil.support.errors import Location
 
 Time = int | Value
@@ -81,3 +81,19 @@ def nanoseconds(seconds: Number, op: Operation) -> Time:
 
 def wait(duration: Time, location: Location) -> steps.Steps:
     return () if duration == 0 else (steps.Wait(as_value(duration), location),)
+
+
+def length_of(block: steps.Steps) -> Value:
+    """Return the length of a scheduler's steps, or a bound on it. The last branch of a `Parallel` spans it."""
+    total = ZERO
+    for step in block:
+        if isinstance(step, steps.Wait):
+            total += step.duration_ns
+        elif isinstance(step, steps.Parallel):
+            total += length_of(step.branches[-1])
+        elif isinstance(step, steps.Repeat):
+            total += length_of(step.body) * step.times
+        elif not isinstance(step, steps.ShiftPhase):
+            first, second = map(length_of, steps.blocks_of(step))
+            total += later(first, second)
+    return total

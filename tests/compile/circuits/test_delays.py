@@ -155,3 +155,69 @@ def test_shutters_and_latencies_leave_gates_and_delays_as_they_are(tmp_path):
         RAMSEY.format("2us") + "c[1] = measure q[0]; if (!c[1]) { reset q[0]; c = measure q; } reset q; c = measure q;"
     )
     assert gaps(played(tmp_path, text, lambda folder: ion_bench(folder, change=slow))["ion0.blue"]) == [2000]
+
+
+def around_if(text, make_bench):
+    """The measurement always reads the same in a trace, so `TAKEN` and `SKIPPED` are conditions with a known fate."""
+    taken, skipped = ("c[1]", "!c[1]") if make_bench is transmon_bench else ("!c[1]", "c[1]")
+    return f"c[1] = measure q[0]; sx q[0]; {text} sx q[0];".replace("TAKEN", taken).replace("SKIPPED", skipped)
+
+
+@PLATFORMS
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("if (TAKEN) { delay[80us] q[0]; y q[0]; delay[50us] q[0]; }", [80_000, 50_000]),
+        ("if (SKIPPED) {} else { delay[80us] q[0]; y q[0]; delay[50us] q[0]; }", [80_000, 50_000]),
+        ("if (TAKEN) { delay[80us] q[0]; y q[0]; delay[50us] q[0]; } barrier q;", [80_000, 50_000]),
+    ],
+)
+def test_delays_at_the_edges_of_an_arm_are_exact(tmp_path, make_bench, line, text, wanted):
+    assert gaps(played(tmp_path, around_if(text, make_bench), make_bench)[line]) == wanted
+
+
+@PLATFORMS
+def test_a_short_delay_in_an_arm_is_refused_and_its_least_is_exact(tmp_path, make_bench, line):
+    text = around_if("if (TAKEN) { delay[D] q[0]; y q[0]; z q[0]; }", make_bench)
+    least_ns = least_of(tmp_path, text.replace("D]", "1ns]"), make_bench)
+    assert gaps(played(tmp_path, text.replace("D]", f"{least_ns}ns]"), make_bench)[line])[0] == least_ns
+
+
+@PLATFORMS
+def test_a_skipped_gate_leaves_its_own_time_and_no_more(tmp_path, make_bench, line):
+    text = "delay[80us] q[0]; if ({}) y q[0]; delay[50us] q[0];"
+    first, (start, end), last = played(tmp_path, around_if(text.format("TAKEN"), make_bench), make_bench)[line]
+    assert gaps([first, (start, end), last]) == [80_000, 50_000]
+    skipped = played(tmp_path, around_if(text.format("SKIPPED"), make_bench), make_bench)[line]
+    assert gaps(skipped) == [130_000 + end - start]
+
+
+def test_a_transmons_arms_of_one_length_keep_the_delays_around_them(tmp_path):
+    for condition in ("TAKEN", "SKIPPED"):
+        text = around_if(f"delay[8us] q[0]; if ({condition}) x q[0]; else y q[0]; delay[5us] q[0];", transmon_bench)
+        assert gaps(played(tmp_path, text, transmon_bench)["q0.drive"]) == [8000, 5000]
+
+
+@pytest.mark.parametrize(
+    ("make_bench", "text"),
+    [
+        (ion_bench, "WAIT if (TAKEN) x q[0]; else y q[0];"),
+        (ion_bench, "if (TAKEN) x q[0]; else y q[0]; WAIT"),
+        (ion_bench, "x q[1]; barrier q; x q[0]; WAIT if (TAKEN) x q[0]; else y q[0];"),
+        (ion_bench, "if (TAKEN) { for int i in [1:2] { WAIT x q[0]; } }"),
+        (ion_bench, "if (TAKEN) { WAIT }"),
+        (ion_bench, "WAIT if (TAKEN) { delay[60us] q[0]; x q[0]; }"),
+        (transmon_bench, "if (TAKEN) { x q[0]; y q[0]; } else y q[0]; WAIT"),
+        (transmon_bench, "if (TAKEN) { WAIT x q[0]; } else y q[0];"),
+        (transmon_bench, "WAIT if (TAKEN) delay[5us] q[0];"),
+        (transmon_bench, "if (TAKEN) { WAIT for int i in [1:2] x q[0]; }"),
+        (transmon_bench, "if (TAKEN) z q[0]; WAIT"),
+        (transmon_bench, "WAIT if (TAKEN) { for int i in [1:2] x q[0]; } else y q[0];"),
+    ],
+)
+def test_a_delay_that_an_if_would_lengthen_is_refused_until_a_barrier_allows_it(tmp_path, make_bench, text):
+    text, delay = around_if(text, make_bench), "delay[90us] q[0];"
+    with pytest.raises(InputError, match=r"qasm:2: this delay would last longer(.|\n)*put a `barrier`"):
+        played(tmp_path, text.replace("WAIT", delay), make_bench)
+    for mended in (f"barrier q[0]; {delay}", f"{delay} barrier q[0];"):
+        assert played(tmp_path, text.replace("WAIT", mended), make_bench)

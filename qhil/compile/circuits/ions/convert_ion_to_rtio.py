@@ -70,9 +70,15 @@ class ConvertIonToRtio(ModulePass):
             op.attributes["rtio.config"] = _read_config(self.device_db)
 
 
-def convert_to_rtio(module: ModuleOp, raman_reference_hz: float) -> func.FuncOp:
-    """Replace all that the module holds by the kernel function."""
-    kernel = _Kernel(raman_reference_hz, qnode_of(module), _Species(module)).function
+def convert_to_rtio(
+    module: ModuleOp, raman_reference_hz: float, protocol_ions: dict[Operation, Sequence[int]] | None = None
+) -> func.FuncOp:
+    """Replace all that the module holds by the kernel function.
+
+    `protocol_ions` is filled with the ions of the protocol that each op comes from. With it, every barrier leaves an
+    `rtio.sync` of its own.
+    """
+    kernel = _Kernel(raman_reference_hz, qnode_of(module), _Species(module), protocol_ions).function
     module.detach_region(module.body)
     module.add_region(Region(Block([kernel])))
     return kernel
@@ -138,7 +144,14 @@ def _integer(number: int) -> Attribute:
 
 
 class _Kernel:
-    def __init__(self, raman_reference_hz: float, source: func.FuncOp, species: _Species) -> None:
+    def __init__(
+        self,
+        raman_reference_hz: float,
+        source: func.FuncOp,
+        species: _Species,
+        protocol_ions: dict[Operation, Sequence[int]] | None,
+    ) -> None:
+        self._protocol_ions = protocol_ions
         self._raman_reference_hz = raman_reference_hz
         self._species = species
         self._ions = QubitMap(source)
@@ -242,6 +255,9 @@ class _Kernel:
             target = self._ion_of(op, ions)
             ends.append(self._pulse(op, target, placed[target], wait))
             placed[target] += 1
+        if self._protocol_ions is not None:
+            ends = ends or [self._emit(rtio.SyncOp, protocol, [wait])]
+            self._protocol_ions.update((each.owner, ions) for each in ends if isinstance(each.owner, Operation))
         end = self._join(protocol, ends or [wait])
         if len(ends) > 1:
             assert isinstance(end.owner, Operation)

@@ -5,7 +5,7 @@ A kernel submits its events in time order, so a loop or a branch waits for every
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from fractions import Fraction
@@ -13,7 +13,7 @@ from functools import cache, reduce
 from itertools import chain, groupby
 from math import tau
 
-from xdsl.dialects import func
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Operation
 
@@ -37,9 +37,10 @@ from qhil.compile.circuits.partial_evaluation import (
     evaluate_circuit,
     tasks_of,
 )
-from qhil.compile.circuits.times import as_time, as_value, later, nanoseconds, wait
+from qhil.compile.circuits.times import as_time, as_value, later, length_of, nanoseconds
+from qhil.compile.circuits.uneven_ifs import QubitUse, refuse_lengthened_delays
 from qhil.model import steps
-from qhil.model.quantities.values import ZERO, Value
+from qhil.model.quantities.values import Value
 from qhil.support.errors import Location
 
 
@@ -52,9 +53,14 @@ def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Evalu
     if any(isinstance(op, quantum.CustomOp | quantum.MeasureOp) for op in ops):
         lower_gates(circuit.module, bench.calibration, shortest=True)
     stages.record("ion", circuit.module)
-    kernel = convert_to_rtio(circuit.module, bench.raman_hz)
+    # Barriers matter only to the delays beside an `if`.
+    has_both = any(isinstance(op, scf.IfOp) for op in ops) and any(
+        isinstance(op, ion.DelayOp) for op in circuit.module.walk()
+    )
+    protocol_ions: dict[Operation, Sequence[int]] = {}
+    kernel = convert_to_rtio(circuit.module, bench.raman_hz, protocol_ions if has_both else None)
     stages.record("rtio", circuit.module)
-    scheduler = _Scheduler(bench)
+    scheduler = _Scheduler(bench, protocol_ions)
     evaluated = evaluate_circuit(kernel, circuit.arguments, lambda op: scheduler.ion_of(op)[0].threshold)
     return (*bench.prepare, *scheduler.shot(kernel, evaluated.items)), evaluated
 
@@ -80,8 +86,9 @@ def _turns(radians: float) -> Value:
 
 
 class _Scheduler:
-    def __init__(self, bench: IonBench) -> None:
+    def __init__(self, bench: IonBench, protocol_ions: Mapping[Operation, Sequence[int]]) -> None:
         self._bench = bench
+        self._protocol_ions = protocol_ions
         self._state = CrateState()
         self._aside: set[Task] = set()
         self._joiner: DelayJoiner
@@ -115,7 +122,18 @@ class _Scheduler:
             before, first = self._basic_block([], first, self._bench.location, False).body, []
         blocks = [self._block(items, first)]
         blocks += [self._basic_block([PulseGroup(last, [])], [], self._bench.location, is_open)] if last else []
+        refuse_lengthened_delays(items, self._use_of, joiner.if_edges)
         return (*before, *joiner.finish(joiner.join(blocks)))
+
+    def _use_of(self, task: Task) -> QubitUse | None:
+        """Shared light waits for every ion, as a barrier does."""
+        if (ions := self._protocol_ions.get(task.op)) is None:
+            return None
+        if isinstance(task.op, rtio.DelayOp):
+            return QubitUse("delay", ions, location_of(task.op))
+        if isinstance(task.op, rtio.SyncOp) or task in self._aside:
+            return QubitUse("barrier", ions, location_of(task.op))
+        return QubitUse("pulse", ions, location_of(task.op)) if self._plays(task) else None
 
     def _block(self, items: Sequence[Item], first: Sequence[PulseGroup] = ()) -> PaddedSteps:
         blocks: list[PaddedSteps] = []
@@ -162,8 +180,9 @@ class _Scheduler:
         otherwise = self._block(branch.otherwise)
         self._state = self._state.join(after_then)
         if self._joiner.close(otherwise) and not isinstance(branch.condition, Value):
-            turn = wait(as_time(_length(self._joiner.close(then))), branch.location)
-            otherwise = self._joiner.after(turn, otherwise)
+            turn_ns = as_time(length_of(self._joiner.close(then)))
+            if turn_ns != 0:
+                otherwise = self._joiner.after(turn_ns, otherwise, branch.location)
         return self._joiner.branch(branch, (then, otherwise), lead_ns=lead_ns)
 
     def _plays(self, task: Task) -> list[Play]:
@@ -204,19 +223,3 @@ class _Scheduler:
                     group.delay = Delay(nanoseconds(task.operands[0], task.op), location_of(task.op))
             groups[task] = group
         return list(groups.values())
-
-
-def _length(block: steps.Steps) -> Value:
-    """Return the length of the scheduler's steps, or a bound on it. The last branch of a `Parallel` spans it."""
-    total = ZERO
-    for step in block:
-        if isinstance(step, steps.Wait):
-            total += step.duration_ns
-        elif isinstance(step, steps.Parallel):
-            total += _length(step.branches[-1])
-        elif isinstance(step, steps.Repeat):
-            total += _length(step.body) * step.times
-        else:
-            first, second = map(_length, steps.blocks_of(step))
-            total += later(first, second)
-    return total

@@ -51,25 +51,26 @@ def _guarded(played: Sequence[Played], guard: Bit) -> Iterator[tuple[Bit, Native
             yield from _guarded(item.otherwise, both(guard, negated(item.condition)))
 
 
-def _flat(played: Sequence[Played], guard: Bit, lone: set[TruthTable]) -> list[Played]:
+def _flat(played: Sequence[Played], guard: Bit, lone: set[TruthTable], has_else: bool = False) -> list[Played]:
     """Put each run of gates under its whole condition. `lone` are the patterns that are alone on their qubits."""
     made: list[Played] = []
     for is_gate, run in groupby(played, lambda item: isinstance(item, Native)):
         if is_gate:
-            made += _under(guard, [item for item in run if isinstance(item, Native)], lone)
+            made += _under(guard, [item for item in run if isinstance(item, Native)], lone, has_else)
             continue
         for item in run:
             assert not isinstance(item, Native)
             if isinstance(item, Loop):
-                made.append(replace(item, body=_flat(item.body, guard, lone)))
+                made.append(replace(item, body=_flat(item.body, guard, lone, has_else)))
             elif isinstance(item.condition, Value):
-                then, otherwise = (_flat(arm, guard, lone) for arm in (item.then, item.otherwise))
+                then, otherwise = (_flat(arm, guard, lone, has_else) for arm in (item.then, item.otherwise))
                 made.append(replace(item, then=then, otherwise=otherwise))
             elif guard is True and _stays(item, lone):
                 made.append(item)
             else:
-                made += _flat(item.then, both(guard, item.condition), lone)
-                made += _flat(item.otherwise, both(guard, negated(item.condition)), lone)
+                in_turn = has_else or bool(item.then and item.otherwise)
+                made += _flat(item.then, both(guard, item.condition), lone, in_turn)
+                made += _flat(item.otherwise, both(guard, negated(item.condition)), lone, in_turn)
     return made
 
 
@@ -82,13 +83,14 @@ def _stays(branch: Branch, lone: set[TruthTable]) -> bool:
     return is_plain and all(_sum(guard, lone) == [(guard, 1)] for guard, _ in guarded[:1])
 
 
-def _under(guard: Bit, gates: Sequence[Native], lone: set[TruthTable]) -> list[Played]:
+def _under(guard: Bit, gates: Sequence[Native], lone: set[TruthTable], has_else: bool) -> list[Played]:
     made: list[Played] = []
     terms = _sum(guard, lone)
+    is_part = has_else or len(terms) > 1
     for part in _narrow_parts(gates) if terms[1:] else [gates]:
         for test, weight in terms:
             run = abs(weight) * list(part if weight > 0 else map(_inverse, reversed(part)))
-            made += run if isinstance(test, bool) else [Branch(test, run, [], location_of(gates[0].op))]
+            made += run if isinstance(test, bool) else [Branch(test, run, [], location_of(gates[0].op), is_part)]
     return made
 
 

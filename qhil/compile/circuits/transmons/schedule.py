@@ -23,6 +23,7 @@ from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.times import Time, as_time, later, minus, most, nanoseconds, plus
 from qhil.compile.circuits.transmons.conditions import testable
 from qhil.compile.circuits.transmons.gates import EXCITED, Decomposer, Native, Played, natives_of
+from qhil.compile.circuits.uneven_ifs import QubitUse, refuse_lengthened_delays
 from qhil.model import steps
 from qhil.model.quantities.units import ANGLE, PI
 from qhil.model.quantities.values import ZERO, Value
@@ -140,6 +141,14 @@ def _wrapped(turns: Value) -> Value:
     return turns + -(turns.constant // 1)
 
 
+def _use_of(gate: Native) -> QubitUse | None:
+    if gate.gate == "RZ" or (gate.gate in ("RX", "RY") and _turns(gate.amount) == ZERO):
+        return None
+    if gate.gate in ("Delay", "Barrier"):
+        return QubitUse("delay" if gate.gate == "Delay" else "barrier", gate.qubits, location_of(gate.op))
+    return QubitUse("pulse", gate.qubits, location_of(gate.op))
+
+
 class _Scheduler:
     def __init__(
         self, request: CircuitRequest, gates: bench.TransmonGates, tested: set[str], joiner: DelayJoiner
@@ -182,7 +191,9 @@ class _Scheduler:
         self._sender = -1
 
     def shot(self, played: Sequence[Played], location: Location) -> steps.Steps:
-        return self._joiner.finish(self._block(played, location))
+        block = self._block(played, location)
+        refuse_lengthened_delays(played, _use_of, self._joiner.if_edges)
+        return self._joiner.finish(block)
 
     def _block(self, played: Sequence[Played], location: Location) -> PaddedSteps:
         blocks: list[PaddedSteps] = []
