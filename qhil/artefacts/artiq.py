@@ -61,6 +61,12 @@ class KernelProgram:
         """`next_batch()` must return this for the kernel to play the batch."""
         return self.batch_numbers[batch_key(batch.box, len(batch.shots))] if self.batch_numbers else batch.index
 
+    def sequences(self, batch: Share) -> dict[str, str]:
+        return {}
+
+    def files(self, batch: Share) -> dict[str, Any]:
+        return {f"{self.instrument}-kernel.py": self.source}
+
 
 def batch_key(box: Box, shots: int) -> str:
     return f"{shots} shots of [{', '.join(f'{part.start}:{part.stop}' for part in box)}]"

@@ -9,7 +9,7 @@ from qhil.artefacts.qblox import ClusterProgram
 from qhil.artefacts.share import Share
 
 Program = ClusterProgram | KernelProgram
-"""Shared code may use a program's `instrument`, `kind`, `plays_every_batch`, `number_of` and `device_db`."""
+"""Shared code uses only what both have: `instrument`, `kind`, `plays_every_batch`, `device_db` and the methods."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What a Cluster is given for one batch. Settings go by the parameter names of `qblox-instruments`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar
 
 from qhil.artefacts.share import Share
@@ -78,3 +78,29 @@ class ClusterProgram:
     def number_of(self, batch: Share) -> int:
         """It plays one kind of batch, and needs no number to tell it from others."""
         return 0
+
+    def sequences(self, batch: Share) -> dict[str, str]:
+        """Return the text of each Q1 program, under the stem of its file's name."""
+        return {self._stem(batch, each): each.sequence["program"] for each in self.sequencers}
+
+    def files(self, batch: Share) -> dict[str, Any]:
+        """Return the JSON data that the vendor's tools take, by file name. The last file names the others."""
+        files: dict[str, Any] = {}
+        sequencers = []
+        for sequencer in self.sequencers:
+            name = f"{self._stem(batch, sequencer)}.json"
+            files[name] = sequencer.sequence
+            place = {"channel": sequencer.channel, "slot": sequencer.slot, "sequencer": sequencer.index}
+            sequencers.append({**place, "sequence": name, "settings": dict(sequencer.settings)})
+        files[f"{self.instrument}-batch{batch.index}-settings.json"] = {
+            "isa": self.isa,
+            "cluster": dict(self.cluster_settings),
+            "modules": {slot: dict(settings) for slot, settings in self.module_settings.items()},
+            "sequencers": sequencers,
+            "given": [{"slot": p.slot, "sequencer": p.index, "name": p.name, "value": p.value} for p in self.given],
+            "ports": [asdict(port) for port in self.ports],
+        }
+        return files
+
+    def _stem(self, batch: Share, sequencer: SequencerProgram) -> str:
+        return f"{self.instrument}-batch{batch.index}-module{sequencer.slot}-sequencer{sequencer.index}"

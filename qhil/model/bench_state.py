@@ -230,7 +230,7 @@ def _check_keys(output: Output) -> None:
         if kind != "level" and (channel.slew_per_s is not None or bias_of(channel)):
             key = "offset" if bias_of(channel) else "slew"
             cause = f"'{channel.name}' has `{key}` in the bench, and its output has no DC offset"
-            remedy = f"Remove `{key}`, or use a Zotino or a single output of a QCM or a QRM."
+            remedy = f"Remove `{key}`, or use a crate's DAC or a single output of a QCM or a QRM."
             raise InputError(cause, remedy, channel.location)
     if len(output.idle.tones) > 1 and not output.connector.adds_channels:
         first, second = output.idle.tones[:2]

@@ -5,13 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qhil.artefacts.plan import Batch, Plan
-from qhil.artefacts.qblox import ClusterProgram, SequencerProgram
+from qhil.artefacts.plan import Plan
 from qhil.support.errors import InputError
 from qhil.support.writing import write_whole, writing_to
 
@@ -62,10 +60,8 @@ def _ir_files(plan: Plan, recorded: Recording) -> dict[str, str]:
         for program in batch.programs.values():
             box = whole if program.plays_every_batch else batch.box
             boxes.setdefault(box, "" if box == whole else f".batch{batch.index}")
-            if not isinstance(program, ClusterProgram):
-                continue
-            for sequencer in program.sequencers:
-                sequences.setdefault(sequencer.sequence["program"], f".{_stem(program, batch, sequencer)}")
+            for stem, text in program.sequences(batch).items():
+                sequences.setdefault(text, f".{stem}")
     kernel: dict[str, str] = {}
     for stage in chain(*recorded["kernel"].values()):
         kernel[stage.name] = kernel.get(stage.name, "") + stage.text
@@ -84,24 +80,15 @@ def _ir_files(plan: Plan, recorded: Recording) -> dict[str, str]:
     return dict(sorted(files.items()))
 
 
-def _stem(program: ClusterProgram, batch: Batch, sequencer: SequencerProgram | None = None) -> str:
-    place = "" if sequencer is None else f"-module{sequencer.slot}-sequencer{sequencer.index}"
-    return f"{program.instrument}-batch{batch.index}{place}"
-
-
 def _files(plan: Plan, ir: dict[str, str]) -> dict[str, str]:
     files: dict[str, str] = {}
     names: dict[int, str] = {}
     for batch in plan.batches:
-        for instrument, program in batch.programs.items():
-            if id(program) in names:
-                continue
-            if isinstance(program, ClusterProgram):
-                names[id(program)] = f"{_stem(program, batch)}-settings.json"
-                files |= _cluster_files(program, batch)
-            else:
-                names[id(program)] = f"{instrument}-kernel.py"
-                files[names[id(program)]] = program.source
+        for program in batch.programs.values():
+            if id(program) not in names:
+                own = program.files(batch)
+                files |= {name: each if isinstance(each, str) else _json(each) for name, each in own.items()}
+                names[id(program)] = list(own)[-1]
     batches = [
         {
             "points": [[part.start, part.stop] for part in batch.box],
@@ -112,25 +99,6 @@ def _files(plan: Plan, ir: dict[str, str]) -> dict[str, str]:
     ]
     files |= ir
     return files | {"batches.json": _json({"files": [*files, "batches.json"], "batches": batches})}
-
-
-def _cluster_files(program: ClusterProgram, batch: Batch) -> dict[str, str]:
-    files, sequencers = {}, []
-    for sequencer in program.sequencers:
-        name = f"{_stem(program, batch, sequencer)}.json"
-        files[name] = _json(sequencer.sequence)
-        place = {"channel": sequencer.channel, "slot": sequencer.slot, "sequencer": sequencer.index}
-        sequencers.append({**place, "sequence": name, "settings": dict(sequencer.settings)})
-    modules = {slot: dict(settings) for slot, settings in program.module_settings.items()}
-    settings = {
-        "isa": program.isa,
-        "cluster": dict(program.cluster_settings),
-        "modules": modules,
-        "sequencers": sequencers,
-        "given": [{"slot": p.slot, "sequencer": p.index, "name": p.name, "value": p.value} for p in program.given],
-        "ports": [asdict(port) for port in program.ports],
-    }
-    return files | {f"{_stem(program, batch)}-settings.json": _json(settings)}
 
 
 def _json(data: Any) -> str:

@@ -139,7 +139,7 @@ def _bench_around(device_db: Path) -> Bench:
 
 
 def _choose_core(wiring: Wiring, name: str | None) -> CoreDevice:
-    cores = {key: each for key, each in wiring.instruments.items() if isinstance(each, CoreDevice)}
+    cores = wiring.of_kind(CoreDevice)
     if name is not None and name not in cores:
         raise InputError(f"the bench has no core device '{name}'", suggest(name, cores), wiring.location)
     if name is None and len(cores) != 1:

@@ -160,7 +160,7 @@ MORE_CARDS = """
 device_db["oven"], device_db["sw"] = local("ttl", "TTLOut", channel=1), local("ttl", "TTLOut", channel=2)
 device_db["dac"] = local("zotino", "Zotino", spi_device="spi_dac", ldac_device="ldac")
 device_db["spi_dac"], device_db["ldac"] = local("spi2", "SPIMaster", channel=3), local("ttl", "TTLOut", channel=4)
-device_db["fastino0"] = local("fastino", "Fastino", channel=5)
+device_db["mystery0"] = local("mystery", "Mystery", channel=5)
 device_db["mirny0_ch0"] = local("adf5356", "ADF5356", channel=0, sw_device="sw")
 device_db["wavemeter"] = {"type": "controller", "host": "wavemeter.invalid"}
 """
@@ -194,7 +194,7 @@ def test_every_device_that_the_draft_leaves_out_is_listed(tmp_path, capsys):
     assert qhil("init", tmp_path, "--device-db", write(tmp_path, URUKUL + MORE_CARDS)) == 0
     for text in (capsys.readouterr().err.partition("Next:")[0], (tmp_path / "bench.yaml").read_text()):
         listed = [line.lstrip("# ").partition(":")[0] for line in text.partition("Left out")[2].splitlines()[1:]]
-        assert listed == ["sw (TTLOut)", "fastino0 (Fastino)", "mirny0_ch0 (ADF5356)", "wavemeter (controller)"]
+        assert listed == ["sw (TTLOut)", "mystery0 (Mystery)", "mirny0_ch0 (ADF5356)", "wavemeter (controller)"]
 
 
 def test_there_is_no_bench_to_draft_without_a_usable_device(tmp_path):

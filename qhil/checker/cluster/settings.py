@@ -32,7 +32,7 @@ _COMPENSATION = ("nco_prop_delay_comp", "nco_prop_delay_comp_en")
 
 def check_cluster_settings(scan: Scan, plan: Plan) -> None:
     """Raise `MismatchError` at the first difference."""
-    for cluster in (each for each in scan.instruments if isinstance(each, Cluster)):
+    for cluster in scan.used_of_kind(Cluster):
         check = _Check(scan, cluster)
         kinds = {(id(batch.programs.get(cluster.name)), batch.box, len(batch.shots)): batch for batch in plan.batches}
         for batch in kinds.values():

@@ -155,11 +155,11 @@ def _check_idle(bound: BoundChannel) -> None:
 def _check_output(bound: BoundChannel, scan: Scan) -> None:
     channel, where = bound.channel, bound.channel.location
     if not isinstance(bound, DigitalChannel | ToneChannel | DacChannel):
-        raise bound.lacks("has no output", "Use a TTL, a DDS or a Zotino, or make it the channel's `input`.", where)
+        raise bound.lacks("has no output", "Use a TTL, a DDS or a DAC, or make it the channel's `input`.", where)
     if channel.lo_hz is not None:
         raise bound.lacks("has no LO", "Remove `lo`, and give the frequencies at the connector.", where)
     if not isinstance(bound, DacChannel) and channel.offset not in (None, ZERO):
-        raise bound.lacks("has no DC offset", "Remove `offset`, or use a Zotino.", where)
+        raise bound.lacks("has no DC offset", "Remove `offset`, or use a DAC.", where)
     if isinstance(bound, DacChannel) and bound.is_slewed and not bound.read_back():
         raise bound.lacks("cannot read back the level that a `slew` must start from", "Remove `slew`.", where)
     for each in bound.output.channels:

@@ -146,7 +146,7 @@ class _Buses:
             if _ends_pulse(second.op) and not _ends_pulse(first.op) and first.op.origin != second.op.origin:
                 first, second = second, first  # The other pulse may follow this one, and move if it is lengthened.
             (needed_mu, room), (_, reverse) = _room_to_pass(second, first), _room_to_pass(first, second)
-            lost = f"{describe(second.op)} would be dropped, as {describe(first.op)} needs the card's SPI bus too"
+            lost = f"{describe(second.op)} would be dropped, as {describe(first.op)} needs the card's bus too"
             error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._sweep)
             raise error.with_rooms(room, reverse)
 

@@ -63,7 +63,7 @@ class Machine:
         _refuse_unsimulated(program)
         self.waves = self._load()
         self.shared_switches = self._load_markers(program)
-        """Another sequencer's program may close the RF switch of these sources, so `ModuleMarkers` works it for them."""
+        """Another sequencer's program may close these sources' RF switch, so `ModuleMarkers` works it for them."""
 
     def run(self) -> Events:
         rows = engine.run(self.clusters, self.sequencers, self._code, self.external, self._buffer)

@@ -50,7 +50,7 @@ def device_db(target="rv32g"):
         "pmt": local("TTLInOut", channel=20),
         "counter": local("EdgeCounter", channel=21),
         "spi": local("SPIMaster", channel=22),
-        "fastino": local("Fastino", channel=23),
+        "mystery": local("Mystery", channel=23),
         **urukul("new", 30, "AD9910", 9),
         **urukul("old", 40, "AD9910", 8),
         **urukul("bare9", 50, "AD9910", 9, switch_ttls=False, update_ttl=False),

@@ -169,7 +169,7 @@ def test_what_is_outside_the_subset_is_refused_by_name_and_line(text, message):
         (kernel("X[0] = 2", "X = [1]"), "'X' is a global list"),
         (kernel("pass", "def helper(): pass"), "is not supported in a kernel's file"),
         (kernel("pass").replace("@kernel", ""), "has no `run` that is a @kernel"),
-        (kernel("self.fastino.init()"), r"(?s)'fastino' is a Fastino.*acts_as"),
+        (kernel("self.mystery.init()"), r"(?s)'mystery' is a Mystery.*acts_as"),
         (kernel("self.ttl0.on()").replace("'ttl0'", "'tl0'"), "Did you mean 'ttl0'"),
     ],
     ids=lambda text: text[:30],
