@@ -13,9 +13,11 @@ from xdsl.context import Context
 
 import qhil
 from qhil.artefacts.plan import Plan
-from qhil.compile import opt
+from qhil.compile.circuits.dialects.parsing import parse_verified
 from qhil.compile.circuits.ions.convert_ion_to_rtio import ConvertIonToRtio
 from qhil.compile.circuits.ions.gates_to_pulses import GatesToPulses
+from qhil.compile.ir_text import new_context, parse_module
+from qhil.compile.opt import DIALECTS
 from qhil.compile.q1.passes.linearise import LineariseQ1CfToQ1Pass
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.qblox.simulator.cluster import ClusterSimulator
@@ -180,7 +182,7 @@ def _catalyst(session: Session, count: int) -> tuple[float, float]:
 
 def _ion_to_rtio(session: Session, count: int) -> float:
     gates = workloads.random_ion_gates(count)
-    circuit = opt.parse_verified(workloads.as_catalyst(gates), "circuit.mlir")
+    circuit = parse_verified(workloads.as_catalyst(gates), "circuit.mlir")
     GatesToPulses(str(QUBIT_TOML), str(GATE_TOML)).apply(Context(), circuit)
 
     def convert(module: Any) -> Any:
@@ -217,8 +219,8 @@ def linearise(session: Session) -> Iterator[Row]:
         module.verify()
         return module
 
-    verified_pass(opt.parse_module(opt.new_context(), small, "small.mlir"))
-    ours = session.ours(verified_pass, opt.parse_module(opt.new_context(), text, "diamonds.mlir").clone)
+    verified_pass(parse_module(new_context(DIALECTS), small, "small.mlir"))
+    ours = session.ours(verified_pass, parse_module(new_context(DIALECTS), text, "diamonds.mlir").clone)
 
     def theirs() -> float:
         timed = session.theirs("QAT", {"warm_up": small, "text": text})
