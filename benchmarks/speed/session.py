@@ -78,5 +78,6 @@ def _forget_results() -> None:
     """Empty each memo that depends on its arguments. The others hold what a process sets up once, such as a grammar."""
     for name, module in list(sys.modules.items()):
         for member in vars(module).values() if name.startswith("qhil.") else ():
-            if hasattr(member, "cache_clear") and member.__wrapped__.__code__.co_argcount:
+            is_memo = hasattr(member, "cache_clear") and member.__wrapped__.__code__.co_argcount
+            if is_memo and not member.__module__.endswith("jit"):  # Machine code is loaded once, and holds no result.
                 member.cache_clear()
