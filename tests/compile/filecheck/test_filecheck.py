@@ -29,14 +29,13 @@ RUNS = [
 
 
 @pytest.mark.parametrize(("path", "command"), RUNS)
-def test_run_line(path, command, tmp_path, monkeypatch, capsys):
+def test_run_line(path, command, tmp_path, capsys):
     places = {"%s": path, "%S": path.parent, "%t": tmp_path}
     words = [re.sub("%[sSt]", lambda match: str(places[match[0]]), word) for word in shlex.split(command)]
     tool, check = words[: words.index("|")], words[words.index("|") + 1 :]
     tool, pattern = (tool[:-3], Path(tool[-1])) if "&&" in tool else (tool, None)
-    monkeypatch.setattr("sys.argv", [word for word in tool if word not in ("not", "2>&1")])
     with pytest.raises(SystemExit) as ended:
-        main()
+        main([word for word in tool if word not in ("not", "2>&1")][1:])
     printed = capsys.readouterr()
     assert ended.value.code == (2 if tool[0] == "not" else 0), printed.err
 
