@@ -15,11 +15,23 @@ from qhil.artefacts.trace import EVENT, FOREVER, MARK, START, WAITING, Events, P
 from qhil.checker import rows, signals
 from qhil.checker.errors import MismatchError
 from qhil.checker.explain import explain
+from qhil.checker.monitors import (
+    AGREES,
+    FINDING,
+    IGNORED,
+    MONITOR,
+    PLAYED_AMPLITUDE,
+    PLAYED_ATTENUATION,
+    PLAYED_FREQUENCY,
+    PLAYED_PHASE,
+    UNTOUCHED,
+    ComparisonState,
+)
 from qhil.checker.played import SweptField
 from qhil.checker.readings import Readings
 from qhil.checker.resting import RestingState
+from qhil.checker.rests import holds
 from qhil.checker.rows import ASKED_ROW, AskedRows
-from qhil.checker.signals import IGNORED, UNTOUCHED
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import NumberedScan, Points
 from qhil.model import steps
@@ -28,11 +40,11 @@ from qhil.model.wiring import Channel
 
 _LONG_AGO = -(1 << 60)
 _MEASURED = {
-    "amplitude": signals.PLAYED_AMPLITUDE,
-    "offset": signals.PLAYED_AMPLITUDE,
-    "frequency": signals.PLAYED_FREQUENCY,
-    "phase": signals.PLAYED_PHASE,
-    "attenuation": signals.PLAYED_ATTENUATION,
+    "amplitude": PLAYED_AMPLITUDE,
+    "offset": PLAYED_AMPLITUDE,
+    "frequency": PLAYED_FREQUENCY,
+    "phase": PLAYED_PHASE,
+    "attenuation": PLAYED_ATTENUATION,
 }
 
 
@@ -98,7 +110,7 @@ class Comparison:
             if not (signals.window_is_done(self._state, number) and signals.catch_up(self._state, number, end_ns)):
                 raise self._error()
             ends = [_amplitude_of(rest.idle), *([0.0] if rest.output and rest.output.connector.ends_silent else [])]
-            if source.output and not any(signals.holds(self._state, number, end_ns, each) for each in ends):
+            if source.output and not any(holds(self._state, number, end_ns, each) for each in ends):
                 raise MismatchError(f"it does not leave '{rest.channel.name}' idle", rest.channel.location)
         self._readings.compare(data)
 
@@ -144,7 +156,7 @@ class Comparison:
         closed = np.full((len(events), 2), -1, np.int64)
         used, _ = signals.compare(self._state, events, response.readings, closed, self._asked, until_ns)
         self._asked = self._asked[used:]
-        if self._state.finding[0]["what"] != signals.AGREES:
+        if self._state.finding[0]["what"] != AGREES:
             raise self._error()
         return closed
 
@@ -179,7 +191,7 @@ class Comparison:
                     cause = f"it holds {output.port} at {level:.7g}, where {bias:.7g} was asked for"
                     raise MismatchError(cause, output.channels[0].location)
 
-    def _initial_state(self, waves: Waves) -> signals.ComparisonState:
+    def _initial_state(self, waves: Waves) -> ComparisonState:
         numbered, count = self._numbered, len(self._numbered.channels)
         pulses = np.zeros(count, ASKED_ROW)
         pulses["step"], pulses["end_ns"] = -1, _LONG_AGO
@@ -187,17 +199,17 @@ class Comparison:
         numbers = [numbered.channel_numbers.get(source.channel or "", UNTOUCHED) for source in self._sources]
         ignored = [s.output is None or (s.channel is None and s.output in link_ports) for s in self._sources]
         played = rows_as_found(self._main_sources, numbered.outputs)
-        monitors = np.zeros(count, signals.MONITOR)
+        monitors = np.zeros(count, MONITOR)
         for monitor, rest, source, found in zip(monitors, numbered.rests, self._main_sources, played, strict=True):
             self._describe_source(monitor, rest.channel, source)
             _describe_rest(monitor, rest, source, float(found["level"].real))
-        return signals.ComparisonState(
+        return ComparisonState(
             monitors=monitors,
             played=played,
             pulses=pulses,
             levels=np.zeros(count, ASKED_ROW),
             windows=pulses.copy(),
-            finding=np.zeros(1, signals.FINDING),
+            finding=np.zeros(1, FINDING),
             output_of=np.select([self._unused_outputs, ignored], [UNTOUCHED, IGNORED], numbers).astype(np.int64),
             found=rows_as_found(self._sources, numbered.outputs),
             input_of=np.where([s.input is None for s in self._sources], UNTOUCHED, numbers).astype(np.int64),

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qhil.artefacts.trace import Source
-from qhil.checker import rows, signals
+from qhil.checker import monitors, rows
 from qhil.checker.errors import MismatchError
 from qhil.checker.rows import AskedRows
 from qhil.checker.timeline import Timeline
 from qhil.model.quantities.units import FREQUENCY, format_ns, format_quantity
 from qhil.support.errors import InputError, Location
 
-_OF_WINDOWS = (signals.NO_WINDOW, signals.STRAY_WINDOW, signals.WINDOW_END, signals.WEIGHTS)
+_OF_WINDOWS = (monitors.NO_WINDOW, monitors.STRAY_WINDOW, monitors.WINDOW_END, monitors.WEIGHTS)
 
 
 def explain(
-    timeline: Timeline, state: signals.ComparisonState, coming: AskedRows, sources: Sequence[Source], origin_ns: int
+    timeline: Timeline, state: monitors.ComparisonState, coming: AskedRows, sources: Sequence[Source], origin_ns: int
 ) -> InputError:
     what, number, time_ns, asked, played = state.finding[0].item()
-    if what == signals.STRAY:
+    if what == monitors.STRAY:
         source = sources[int(asked)]
         cause = f"it uses {(source.input if played else source.output) or 'an unconnected input'}, which it should not"
         return MismatchError(cause, timeline.numbered.scan.location)
@@ -39,24 +39,24 @@ def explain(
 
 def _difference(what: int, asked: float, played: float) -> str:
     match what:
-        case signals.AMPLITUDE:
+        case monitors.AMPLITUDE:
             return f"it plays amplitude {played:.7g} where {asked:.7g} was asked for"
-        case signals.FREQUENCY:
+        case monitors.FREQUENCY:
             played_text, asked_text = (format_quantity(each, FREQUENCY, 13) for each in (played, asked))
             return f"it has frequency {played_text} where {asked_text} was asked for"
-        case signals.PHASE:
+        case monitors.PHASE:
             return f"it has phase {played % 1 * 360:.7g} deg where {asked % 1 * 360:.7g} deg was asked for"
-        case signals.ATTENUATION:
+        case monitors.ATTENUATION:
             return f"it has attenuation {played:g} dB where {asked:g} dB was asked for"
-        case signals.WEIGHTS:
+        case monitors.WEIGHTS:
             return f"it has weight {played:.7g} where {asked:.7g} was asked for"
-        case signals.SLEW:
+        case monitors.SLEW:
             return f"it moves from {asked:.7g} to {played:.7g} faster than the `slew` allows"
-        case signals.NOT_STANDING:
+        case monitors.NOT_STANDING:
             return f"it plays amplitude {played:.7g}, and not the idle tone or level of {asked:.7g}"
-        case signals.NO_WINDOW:
+        case monitors.NO_WINDOW:
             return "it does not open the window that was asked for"
-        case signals.STRAY_WINDOW:
+        case monitors.STRAY_WINDOW:
             return "it opens a window where none was asked for"
     return f"it closes the window {'late' if played > asked else 'early'}"
 
