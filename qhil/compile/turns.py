@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,9 +33,7 @@ class Turns:
 
 def take_turns(scan: Scan, boxes: Sequence[Box], played_ns: int, change_ns: int) -> Turns:
     """Take as many turns as keep the changes of block under a tenth of the run."""
-    together: dict[tuple[int, ...], int] = {}
-    for box in boxes:
-        together[_sequential_place(scan, box)] = together.get(_sequential_place(scan, box), 0) + 1
+    together = Counter(_sequential_place(scan, box) for box in boxes)
     blocks, affordable = max(together.values()), played_ns // (10 * change_ns * len(boxes))
     count = min(affordable, scan.shots, MAX_BATCHES // len(boxes)) if blocks > 1 else 1
     return Turns(max(count, 1), change_ns, blocks)

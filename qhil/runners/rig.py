@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -13,7 +13,7 @@ from qhil.artefacts.plan import Batch
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.protocol import Backend
 from qhil.devices.vendors import vendor_of
-from qhil.model.bench_state import bias_of
+from qhil.model.bench_state import Output, bias_of
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, Instrument, Wiring
 from qhil.runners.idling import idling_plans
@@ -35,14 +35,15 @@ def open_backend(scan: Scan, instrument: Instrument, name: BackendName) -> Backe
 
 class Rig:
     def __init__(self, scan: Scan, backends: Mapping[str, BackendName]) -> None:
-        self._unverified = _unverified_biases(scan)
+        unused = unused_outputs(scan)
+        self._unverified = _unverified_biases(unused)
         self.notes = [
             f"the experiment does not use '{name}', so its biases are unverified: {biases}"
             for name, biases in self._unverified.items()
         ]
         self._scan = scan
         self._names = backends
-        self._outputs = outputs_of(scan) + unused_outputs(scan)
+        self._outputs = outputs_of(scan) + unused
         self._backends: dict[str, Backend] = {}
         """These backends are connected, and Clusters come first."""
         self._maybe_busy: set[str] = set()
@@ -211,10 +212,10 @@ def idle_bench(wiring: Wiring, backends: Mapping[str, BackendName], wait: bool =
         raise failures[0]
 
 
-def _unverified_biases(scan: Scan) -> dict[str, str]:
+def _unverified_biases(unused: Iterable[Output]) -> dict[str, str]:
     """Return, for each instrument, the biases that the run neither sets nor reads."""
     biases: dict[str, list[str]] = {}
-    for output in unused_outputs(scan):
+    for output in unused:
         for channel in output.biased:
             biases.setdefault(channel.instrument, []).append(f"{channel.name} = {float(bias_of(channel)):g}")
     return {name: ", ".join(each) for name, each in biases.items()}
