@@ -16,7 +16,15 @@ from qhil.targets.outputs import outputs_of
 ROOT = Path(__file__).parent.parent
 BENCHES = ROOT / "configs" / "benches"
 EXPERIMENTS = ROOT / "configs" / "experiments"
+EXAMPLES = [path for path in sorted(EXPERIMENTS.glob("*.yaml")) if "\nbench:" in path.read_text()]
+"""These are the example experiments, without the files of blocks beside them."""
 KASLI = ROOT / "device_db" / "kasli.py"
+
+
+def example_text(name):
+    """An example without its bench, to be written anywhere."""
+    text = (EXPERIMENTS / f"{name}.yaml").read_text()
+    return text.replace("\nbench:", "\n#").replace("include: [", f"include: [{EXPERIMENTS}/")
 
 
 def write(folder, experiment, bench="transmon", calibration=None):

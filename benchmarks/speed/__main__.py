@@ -74,6 +74,8 @@ def _first_run(session: Session) -> Iterator[Cells]:
 
 def _instrument_time() -> Iterator[Cells]:
     for path in sorted((workloads.CONFIGS / "experiments").glob("*.yaml")):
+        if "\nbench:" not in path.read_text():  # It is a file of blocks.
+            continue
         plan = preparing.plan_for(preparing.load(path))
         counts = map(str, (len(plan.batches), plan.uploads, plan.kernels))
         yield f"`{path.name}`", format_ns(plan.duration_ns, 3), f"{plan.setup_ns / plan.duration_ns:.2%}", *counts

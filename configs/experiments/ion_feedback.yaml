@@ -1,23 +1,20 @@
 # Makes a superposition, looks at it, and turns the ion back to the bright state if it was dark.
 qhil: 1
 bench: ../benches/trap.yaml
+include: [one_beam_blocks.yaml]
 shots: 2000
 sequence:
-  - pulse: {channel: pump, duration: 20 us}
+  - call: pump
   - pulse: {channel: probe, duration: 2 us}
   - wait: 2 us
-  - parallel:
-      - pulse: {channel: cool, duration: 300 us}
-      - count: {channel: pmt, duration: 300 us, as: before}
+  - call: {block: detect, with: {result: before}}
   - wait: 4 us  # to read the count; without it, `qhil check` says how much is missing
   - if:
       condition: before < 7
       then:
         - pulse: {channel: probe, duration: 4 us}
   - wait: 4 us
-  - parallel:
-      - pulse: {channel: cool, duration: 300 us}
-      - count: {channel: pmt, duration: 300 us, as: after}
+  - call: {block: detect, with: {result: after}}
 derive:
   was_dark: before < 7
   is_dark: after < 7

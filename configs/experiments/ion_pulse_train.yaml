@@ -1,11 +1,12 @@
 # 200 short pulses add up to half a Rabi cycle. They come too fast for the core device's CPU, so DMA plays them.
 qhil: 1
 bench: ../benches/trap.yaml
+include: [one_beam_blocks.yaml]
 sweep:
   t: {from: 0 us, to: 16 us, step: 400 ns}
 shots: 100
 sequence:
-  - pulse: {channel: pump, duration: 20 us}
+  - call: pump
   - repeat:
       times: 200
       do:
@@ -14,9 +15,7 @@ sequence:
   - wait: 20 us
   - pulse: {channel: probe, duration: t}
   - wait: 2 us
-  - parallel:
-      - pulse: {channel: cool, duration: 300 us}
-      - count: {channel: pmt, duration: 300 us, as: counts}
+  - call: detect
 derive:
   dark: counts < 7
 fit:

@@ -19,12 +19,12 @@ def idle(
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the bench if another run holds it.")] = False,
 ) -> None:
     """Put every channel of a bench in its idle state, biases included."""
-    from qhil.model.resolve.loading import load_bench
     from qhil.runners.preparing import runner_named
     from qhil.runners.rig import idle_bench
+    from qhil.targets.benches import read_bench
     from qhil.targets.outputs import bench_outputs
 
-    wiring = load_bench(bench).wiring
+    wiring = read_bench(bench).wiring
     backends = runner_named(wiring, runner).backends
     idle_bench(wiring, backends, wait)
     rows = [

@@ -52,7 +52,7 @@ def init(
 ) -> None:
     """Write an experiment and its bench, to start from."""
     files, left_out = (_templates(), []) if device_db is None else _drafts(device_db, folder)
-    for kind in Kind:
+    for kind in (Kind.experiment, Kind.bench):
         files[f"{kind}.schema.json"] = schema_text(kind)
         files[f"{kind}.yaml"] = f"# yaml-language-server: $schema={kind}.schema.json\n{files[f'{kind}.yaml']}"
     _write_new(folder, files)

@@ -10,6 +10,7 @@ import typer
 class Kind(StrEnum):
     experiment = "experiment"
     bench = "bench"
+    blocks = "blocks"
 
 
 def schema(kind: Annotated[Kind, typer.Argument(help="Which kind of file.")]) -> None:
@@ -20,9 +21,10 @@ def schema(kind: Annotated[Kind, typer.Argument(help="Which kind of file.")]) ->
 def schema_text(kind: Kind) -> str:
     from qhil.devices.physics.catalogue import with_built_in_models
     from qhil.model.spec.bench import Bench
-    from qhil.model.spec.experiment import Experiment
+    from qhil.model.spec.experiment import BlocksFile, Experiment
 
-    generated = (
-        Experiment.model_json_schema() if kind is Kind.experiment else with_built_in_models(Bench.model_json_schema())
-    )
+    if kind is Kind.bench:
+        generated = with_built_in_models(Bench.model_json_schema())
+    else:
+        generated = (Experiment if kind is Kind.experiment else BlocksFile).model_json_schema()
     return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **generated}, indent=1) + "\n"

@@ -1,19 +1,23 @@
 """Carries the place in a user's file on an op, so that an error about the op can name it."""
 
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, NameLoc, StringAttr
+from xdsl.ir import Attribute, Operation
 
 from qhil.support.errors import InputError, Location
 
 
-def location_attribute(origin: Location) -> FileLineColLoc:
-    return FileLineColLoc(StringAttr(origin.file), IntAttr(origin.line), IntAttr(origin.column))
+def location_attribute(origin: Location) -> FileLineColLoc | NameLoc:
+    place = FileLineColLoc(StringAttr(origin.file), IntAttr(origin.line), IntAttr(origin.column))
+    return NameLoc(StringAttr("\n".join(origin.contexts)), place) if origin.contexts else place
 
 
 def origin_of(op: Operation) -> Location | None:
-    place = op.location
+    place: Attribute = op.location
+    contexts: tuple[str, ...] = ()
+    if isinstance(place, NameLoc):
+        contexts, place = tuple(place.desc.data.splitlines()), place.location
     if isinstance(place, FileLineColLoc):
-        return Location(place.filename.data, place.line.data, place.column.data)
+        return Location(place.filename.data, place.line.data, place.column.data, contexts)
     return None
 
 

@@ -23,6 +23,11 @@ MAX_BATCHES = 200_000
 MAX_STEPS_PLAYED = 2_000_000
 """This counts the steps in one shot, with every `repeat` written out."""
 
+MAX_CALLED_STEPS = 100_000
+"""This counts the steps that an experiment's calls write out. The body of a `repeat` counts once."""
+
+MAX_INCLUDED_FILES = 100
+
 MAX_KERNEL_CALLS = 2_000_000
 """This counts the rows of a kernel's table, over all the orders that its events take in a sweep."""
 

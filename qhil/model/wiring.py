@@ -13,6 +13,8 @@ from qhil.model.settings import GivenSetting
 from qhil.support.errors import Location
 
 BackendName = Literal["sim", "dummy", "hardware"]
+FullScale = tuple[float, float]
+"""These are the volts of a plain level, and of a tone's peaks, at an amplitude of 1."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Channel:
     opening_lag_ns: int = 0
     closing_lag_ns: int = 0
     settings: Mapping[str, GivenSetting] = field(default_factory=dict, hash=False)
+    amplitude_v: Fraction | None = None
+    """This is `amplitude` in volts, if the bench gives it so. A level and a tone may need different fractions."""
 
     @property
     def instrument(self) -> str:

@@ -6,10 +6,11 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from qhil.model.resolve.loading import load_bench, reload_bench
+from qhil.model.resolve.loading import reload_bench
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, Channel, Wiring
 from qhil.support.errors import InputError
+from qhil.targets.benches import read_bench
 
 log = logging.getLogger("qhil")
 
@@ -25,7 +26,7 @@ def bench_change(scan: Scan, backends: Mapping[str, BackendName], folder: Path) 
     stored = reload_bench(scan.request, scan.inputs)
     path = folder / stored.path
     try:
-        today = load_bench(path if path.is_file() else Path(stored.path)).wiring
+        today = read_bench(path if path.is_file() else Path(stored.path)).wiring
     except InputError as error:
         log.warning("%s; the run goes on with the biases and limits that it began with", error.cause)
         return None

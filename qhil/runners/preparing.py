@@ -19,6 +19,7 @@ from qhil.model.spec.files import current_folder
 from qhil.model.wiring import BackendName, Runner, Wiring
 from qhil.runners.progress import Progress, quietly
 from qhil.support.errors import InputError, suggest
+from qhil.targets.benches import fresh_files
 
 if TYPE_CHECKING:
     from qhil.artefacts.plan import Plan
@@ -48,7 +49,8 @@ def load(
     overrides: Mapping[str, object] | None = None,
 ) -> Scan:
     current_folder()
-    scan = load_scan(experiment, bench, {name: str(value) for name, value in (overrides or {}).items()}, read_circuit)
+    settings = {name: str(value) for name, value in (overrides or {}).items()}
+    scan = load_scan(experiment, bench, settings, read_circuit, fresh_files())
     check_devices(scan.simulated, imports_plugins=False)
     return scan
 

@@ -30,7 +30,7 @@ from qhil.devices.artiq.virtual.session import Session
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.physics.building import build_devices, check_devices
 from qhil.model.quantities.units import TIME, format_quantity
-from qhil.model.resolve.loading import LoadedBench, load_bench
+from qhil.model.resolve.loading import LoadedBench
 from qhil.model.spec.bench import Bench
 from qhil.model.wiring import CoreDevice, Wiring
 from qhil.results.views.vcd import VcdListener
@@ -39,6 +39,7 @@ from qhil.support.writing import write_whole, writing_to
 from qhil.targets.artiq.clocks import DdsClock
 from qhil.targets.artiq.device_db import load_device_db
 from qhil.targets.artiq.devices import dds_clock
+from qhil.targets.benches import read_bench
 from qhil.targets.outputs import bench_outputs
 
 _ERRORS = (ErrorKind.COLLISION, ErrorKind.BUSY, ErrorKind.SEQUENCE, ErrorKind.UNSUPPORTED)
@@ -80,7 +81,7 @@ class _Findings:
 
 
 def serve(request: CoreRequest) -> None:
-    bench = load_bench(_bench_around(request.bench) if request.bench.suffix == ".py" else request.bench)
+    bench = read_bench(_bench_around(request.bench) if request.bench.suffix == ".py" else request.bench)
     core = _choose_core(bench.wiring, request.instrument)
     _check_files(request)
     check_devices(bench.simulated)

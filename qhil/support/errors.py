@@ -14,6 +14,8 @@ class Location:
     file: str
     line: int = 0
     column: int = 0
+    contexts: tuple[str, ...] = ()
+    """These say how the line came to be played, from the innermost: by which calls, and for which target."""
 
     def __str__(self) -> str:
         return ":".join([self.file, *(str(number) for number in (self.line, self.column) if number)])
@@ -32,7 +34,8 @@ class QhilError(Exception):
 
     def __str__(self) -> str:
         where = f"{self.location}: " if self.location else ""
-        return f"{where}{self.cause}" + (f"\n  {self.remedy}" if self.remedy else "")
+        contexts = self.location.contexts if self.location else ()
+        return "\n  ".join([f"{where}{self.cause}", *contexts, *filter(None, [self.remedy])])
 
 
 class InputError(QhilError):

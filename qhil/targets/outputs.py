@@ -6,13 +6,15 @@ from typing import Protocol, cast
 
 from qhil.model.bench_state import Connector, Output
 from qhil.model.scan import Scan
-from qhil.model.wiring import Channel, Instrument, Wiring
+from qhil.model.wiring import Channel, FullScale, Instrument, Wiring
 
 
 class Target(Protocol):
     """The module `targets/KIND/outputs.py` provides these for its own kind of instrument."""
 
     def address_of(self, instrument: Instrument, /) -> str | None: ...
+
+    def full_scale(self, instrument: Instrument, port: str, /) -> FullScale | None: ...
 
     def bench_outputs(
         self, wiring: Wiring, instrument: Instrument, named: Mapping[str, Channel], /

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from qhil import api
-from qhil.model.resolve.loading import load_bench
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
 from qhil.runners import preparing
 from qhil.support.errors import QhilError
+from qhil.targets.benches import read_bench
 
 if TYPE_CHECKING:
     from qhil.artefacts.sheet import Sheet
@@ -43,7 +43,7 @@ class Lab:
         if self.bench is None:
             return self.runner == "hardware"
         with self._failing():
-            runner = load_bench(self.bench).wiring.runners.get(self.runner)
+            runner = read_bench(self.bench).wiring.runners.get(self.runner)
         return runner is not None and "hardware" in runner.backends.values()
 
     def run(

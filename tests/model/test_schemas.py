@@ -10,7 +10,8 @@ from tests.support import ROOT
 @pytest.fixture
 def problems(qhil):
     def find(data):
-        schema = json.loads(qhil("schema", "bench" if "instruments" in data else "experiment").out)
+        kind = "bench" if "instruments" in data else "blocks" if set(data) == {"blocks"} else "experiment"
+        schema = json.loads(qhil("schema", kind).out)
         Draft202012Validator.check_schema(schema)
         return list(Draft202012Validator(schema).iter_errors(json.loads(json.dumps(data))))
 
@@ -19,7 +20,7 @@ def problems(qhil):
 
 def test_every_example_fits_its_schema(problems):
     files = {path.name: YAML(typ="safe").load(path) for path in (ROOT / "configs").rglob("*.yaml")}
-    checked = {name: problems(data) for name, data in files.items() if {"bench", "instruments"} & set(data)}
+    checked = {name: problems(data) for name, data in files.items() if {"bench", "instruments", "blocks"} & set(data)}
     assert len(checked) > 10
     assert {name: found for name, found in checked.items() if found} == {}
 
@@ -28,6 +29,8 @@ def test_every_example_fits_its_schema(problems):
     "text",
     [
         "sequnce: []",
+        "sequence: [call: {with: {t: 1}}]",
+        "blocks: {cool: {params: [t]}}",
         "sequence: [pulse: {shape: round}]",
         "sequence: [{wait: 1 us, pulse: x}]",
         "sequence: [count: {channel: pmt}]",

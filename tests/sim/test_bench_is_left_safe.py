@@ -11,9 +11,9 @@ from qhil.compile import planner
 from qhil.devices import cosimulator
 from qhil.runners import rig
 from tests.sim.stand_ins import STEPS, loopback_bench, posing
-from tests.support import EXPERIMENTS, write
+from tests.support import example_text, write
 
-MIXED = (EXPERIMENTS / "mixed_rabi.yaml").read_text().replace("bench:", "#").replace("shots: 200", "shots: 60")
+MIXED = example_text("mixed_rabi").replace("shots: 200", "shots: 60")
 BATCHES = 3
 
 

@@ -12,7 +12,7 @@ import pytest
 import xarray
 
 import qhil as api
-from tests.support import BENCHES, EXPERIMENTS, KASLI, ROOT, write
+from tests.support import BENCHES, EXAMPLES, EXPERIMENTS, KASLI, ROOT, write
 
 ON_QBLOX = ["rabi", "ramsey", "t1", "resonator", "active_reset"]
 
@@ -20,7 +20,7 @@ ON_QBLOX = ["rabi", "ramsey", "t1", "resonator", "active_reset"]
 @pytest.mark.parametrize(
     ("name", "runner"),
     [
-        *((path.stem, "sim") for path in sorted(EXPERIMENTS.glob("*.yaml"))),
+        *((path.stem, "sim") for path in EXAMPLES),
         *((name, "dummy") for name in ON_QBLOX),
         ("mixed_rabi", "ci"),
     ],

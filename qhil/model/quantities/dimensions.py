@@ -5,18 +5,26 @@ from fractions import Fraction
 
 from qhil.model.quantities.expressions import COMPARISONS, KEYWORDS
 from qhil.model.quantities.numeric import OPERATIONS
-from qhil.model.quantities.units import ANGLE, NUMBER, Dimension, describe_dimension
+from qhil.model.quantities.units import ANGLE, DBM, DECIBEL, NUMBER, Dimension, describe_dimension
 from qhil.model.quantities.values import Exact
 from qhil.support.errors import InputError, suggest
 
 _ALIKE = ("+", "-", "%", "min", "max", "atan2", *COMPARISONS)
 _BARE = ("exp", "log", "log10", "floor", "round", *KEYWORDS)
+_ON_POWERS: dict[tuple[object, ...], Dimension] = {
+    ("+", DBM, DECIBEL): DBM,
+    ("+", DECIBEL, DBM): DBM,
+    ("-", DBM, DECIBEL): DBM,
+    ("-", DBM, DBM): DECIBEL,
+}
 _FUNCTIONS = [name for name in OPERATIONS if name[0].isalpha() and name not in (*KEYWORDS, "neg")]
 
 
 def dimension_of(operator: str, operands: Sequence[Dimension], constants: Sequence[Exact | None]) -> Dimension:
     """Return the result's dimension. `constants` has each operand's number where it is the same at every point."""
     _check_call(operator, len(operands))
+    if (on_powers := _ON_POWERS.get((operator, *operands))) is not None:
+        return on_powers
     if operator in _ALIKE:
         return _common(operator, operands, constants)
     if operator in ("*", "/"):

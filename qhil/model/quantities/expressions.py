@@ -44,8 +44,8 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 KEYWORDS = ("and", "or", "not")
 NAME_PATTERN = r"[^\W\d]\w*(\.\w+)*"
 
-_DIGITS = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_LONE_NUMBER = re.compile(rf"(-?{_DIGITS})(?: ({'|'.join(UNITS)}))?")
+DIGITS_PATTERN = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_LONE_NUMBER = re.compile(rf"(-?{DIGITS_PATTERN})(?: ({'|'.join(UNITS)}))?")
 """Most expressions are a lone number, and a list of samples has thousands of them."""
 
 _GRAMMAR = rf"""
@@ -63,7 +63,7 @@ _GRAMMAR = rf"""
     | NAME "(" either ("," either)* ")" -> call
     | "(" either ")"
 
-DIGITS: /{_DIGITS}/
+DIGITS: /{DIGITS_PATTERN}/
 NAME: /{NAME_PATTERN}/
 DEGREE: /\u00b0/
 COMPARISON: /<=|>=|==|!=|<|>/

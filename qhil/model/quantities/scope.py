@@ -36,6 +36,8 @@ class Scope:
         self.empty_entries: dict[str, Location] = {}
         self.used_axes: set[str] = set()
         self.describe_point: Callable[[Sequence[int]], str] = lambda point: ""
+        self.full_scales: Callable[[str], tuple[float, float] | None] = lambda port: None
+        """This gives a port's volts at full scale, as a level and as a tone."""
         self._makers: dict[str, Callable[[], Quantity]] = {"pi": lambda: Quantity(Value(PI), NUMBER)}
         self._owners: dict[str, tuple[str, Location | None]] = {"pi": ("a constant", None)}
         self._known: dict[str, Quantity] = {}
@@ -104,6 +106,13 @@ class Scope:
                 return self.evaluate(parse(text))
             except RecursionError:
                 raise InputError("names and brackets are nested too deep here", "Give one a plain value.") from None
+
+    def dimension_of(self, text: str, location: Location) -> Dimension | None:
+        """Return None for a mistake, which is left for `field` to explain."""
+        try:
+            return self.quantity(text, location).dimension
+        except InputError:
+            return None
 
     def field(self, key: str, text: str, location: Location, dimension: Dimension) -> Quantity:
         """Read a field's expression, which must have this dimension. A bare 0 has any."""

@@ -1,4 +1,4 @@
-"""Dimensions, and the closed table of units. Base units are the second, the turn and the decibel."""
+"""Dimensions, and the closed table of units. Base units are SI's, but for the turn, the decibel and the dBm."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ class Dimension(NamedTuple):
     time: int = 0
     angle: int = 0
     decibel: int = 0
+    voltage: int = 0
+    current: int = 0
+    temperature: int = 0
+    dbm: int = 0
 
     def times(self, other: Dimension) -> Dimension:
         return Dimension(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
@@ -26,7 +30,7 @@ class Dimension(NamedTuple):
         """This is the unit in result files, where angles are in radians."""
         if self == FREQUENCY:
             return "Hz"
-        powers = zip(("s", "rad", "dB"), self, strict=True)
+        powers = zip(("s", "rad", "dB", "V", "A", "K", "dBm"), self, strict=True)
         return " ".join(unit if power == 1 else f"{unit}^{power}" for unit, power in powers if power) or "1"
 
     @property
@@ -40,15 +44,19 @@ TIME = Dimension(time=1)
 FREQUENCY = Dimension(time=-1)
 ANGLE = Dimension(angle=1)
 DECIBEL = Dimension(decibel=1)
+VOLTAGE = Dimension(voltage=1)
+CURRENT = Dimension(current=1)
+TEMPERATURE = Dimension(temperature=1)
+DBM = Dimension(dbm=1)
 
 UNITS: dict[str, tuple[Fraction, Dimension]] = {
     "ps": (Fraction(1, 10**12), TIME),
     "ns": (Fraction(1, 10**9), TIME),
     "us": (Fraction(1, 10**6), TIME),
-    "\N{MICRO SIGN}s": (Fraction(1, 10**6), TIME),
-    "\N{GREEK SMALL LETTER MU}s": (Fraction(1, 10**6), TIME),
     "ms": (Fraction(1, 10**3), TIME),
     "s": (Fraction(1), TIME),
+    "min": (Fraction(60), TIME),
+    "h": (Fraction(3600), TIME),
     "Hz": (Fraction(1), FREQUENCY),
     "kHz": (Fraction(10**3), FREQUENCY),
     "MHz": (Fraction(10**6), FREQUENCY),
@@ -60,6 +68,21 @@ UNITS: dict[str, tuple[Fraction, Dimension]] = {
     "turn": (Fraction(1), ANGLE),
     "turns": (Fraction(1), ANGLE),
     "dB": (Fraction(1), DECIBEL),
+    "dBm": (Fraction(1), DBM),
+    "uV": (Fraction(1, 10**6), VOLTAGE),
+    "mV": (Fraction(1, 10**3), VOLTAGE),
+    "V": (Fraction(1), VOLTAGE),
+    "uA": (Fraction(1, 10**6), CURRENT),
+    "mA": (Fraction(1, 10**3), CURRENT),
+    "A": (Fraction(1), CURRENT),
+    "mK": (Fraction(1, 10**3), TEMPERATURE),
+    "K": (Fraction(1), TEMPERATURE),
+}
+UNITS |= {
+    micro + name[1:]: unit
+    for name, unit in UNITS.items()
+    for micro in ("\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}")
+    if name[0] == "u"
 }
 
 _SHOWN_UNITS = {
@@ -67,13 +90,22 @@ _SHOWN_UNITS = {
     FREQUENCY: ("Hz", "kHz", "MHz", "GHz", "THz"),
     ANGLE: ("deg",),
     DECIBEL: ("dB",),
+    DBM: ("dBm",),
+    VOLTAGE: ("uV", "mV", "V"),
+    CURRENT: ("uA", "mA", "A"),
+    TEMPERATURE: ("mK", "K"),
 }
+_ZERO_IN_BASE_UNITS = (VOLTAGE, CURRENT, TEMPERATURE)
 _NAMES = {
     NUMBER: "a bare number",
     TIME: "a time (ns, us, ms or s)",
     FREQUENCY: "a frequency (Hz, kHz, MHz or GHz)",
     ANGLE: "an angle (deg, rad or turn)",
     DECIBEL: "a level in dB",
+    DBM: "a power in dBm",
+    VOLTAGE: "a voltage (uV, mV or V)",
+    CURRENT: "a current (uA, mA or A)",
+    TEMPERATURE: "a temperature (mK or K)",
 }
 
 
@@ -87,7 +119,7 @@ def display_unit(magnitude: float | Fraction, dimension: Dimension) -> tuple[str
         return ("" if dimension == NUMBER else dimension.si_unit), 1 / dimension.si_scale
     units = _SHOWN_UNITS[dimension]
     fitting = [unit for unit in units if abs(float(magnitude)) >= float(UNITS[unit][0])]
-    unit = fitting[-1] if fitting else units[0]
+    unit = fitting[-1] if fitting else units[-1 if dimension in _ZERO_IN_BASE_UNITS and not magnitude else 0]
     return unit, float(UNITS[unit][0])
 
 

@@ -17,17 +17,19 @@ from qhil.model.resolve.axes import resolve_axes
 from qhil.model.resolve.calibration import Calibration, entry_spans
 from qhil.model.resolve.circuit import CircuitReader, CircuitRequest, CircuitShot
 from qhil.model.resolve.devices import resolve_simulated
+from qhil.model.resolve.expand.blocks import with_calls_written_out
 from qhil.model.resolve.fit_models import FindPlugin
+from qhil.model.resolve.levels import read_level
 from qhil.model.resolve.shot_checks import check_shot
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.resolve.wiring import resolve_bench
 from qhil.model.scan import Scan
 from qhil.model.simulated import SimulatedDevice
 from qhil.model.spec.bench import Bench
-from qhil.model.spec.experiment import Experiment
+from qhil.model.spec.experiment import BlocksFile, Experiment
 from qhil.model.spec.files import Files, display_name
 from qhil.model.spec.schema import Model, reading_stored_inputs
-from qhil.model.wiring import Channel, Wiring
+from qhil.model.wiring import Channel, FullScale, Wiring
 from qhil.model.yaml_text import location_of, parse_yaml, text_at
 from qhil.support.errors import InputError, Location, suggest
 from qhil.support.garbage import collecting_seldom
@@ -64,6 +66,10 @@ class ScanRequest:
     experiment: str
     bench: str
     settings: Mapping[str, str] = field(default_factory=dict)
+    full_scales: Mapping[str, Mapping[str, FullScale]] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps({key: value for key, value in vars(self).items() if value or key == "settings"})
 
 
 def load(path: str | Path) -> Experiment:
@@ -84,6 +90,14 @@ def _read(kind: type[Written], path: Path, files: Files, named_at: Location | No
         raise InputError("the file is empty", "`qhil init DIR` writes files to start from.", Location(name, 1))
     if kind is Experiment and isinstance(data, dict) and "instruments" in data:
         raise InputError("this is a bench, not an experiment", "Name the experiment's file.", Location(name, 1))
+    if (
+        kind is Experiment
+        and isinstance(data, dict)
+        and "blocks" in data
+        and data.keys() <= {*BlocksFile.written_keys()}
+    ):
+        remedy = "Name an experiment that has it under `include`."
+        raise InputError("this is a file of blocks, not an experiment", remedy, Location(name, 1))
     return kind.model_validate(data)
 
 
@@ -124,6 +138,7 @@ def load_scan(
     if not isinstance(experiment, Experiment):
         experiment = _read_experiment(Path(experiment), files)
     path = _remember(experiment, files)
+    experiment = with_calls_written_out(experiment, path, files)
     named_at = None
     if bench is None:
         if experiment.bench is None:
@@ -136,8 +151,8 @@ def load_scan(
     scan = _sweep(experiment, loaded, settings)
     shot = _shot(experiment, path.parent, loaded, files, read_circuit)
     scan = _with_shot(scan, experiment, loaded, shot, lambda name, at: files.plugin(name, path.parent, at))
-    request = ScanRequest(str(path), str(loaded.path), settings)
-    return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=json.dumps(vars(request)))
+    request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales)
+    return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=request.to_json())
 
 
 @reading_stored_inputs()
@@ -150,14 +165,14 @@ def reload_scan(
 ) -> Scan:
     """Load the scan whose `request` and `inputs` these are."""
     stored = ScanRequest(**json.loads(request))
-    return load_scan(
-        stored.experiment, stored.bench, stored.settings, read_circuit, Files(inputs, device_dbs, plugins_from)
-    )
+    files = Files(inputs, device_dbs, plugins_from, full_scales=stored.full_scales)
+    return load_scan(stored.experiment, stored.bench, stored.settings, read_circuit, files)
 
 
 @reading_stored_inputs()
 def reload_bench(request: str, inputs: Mapping[str, str]) -> LoadedBench:
-    return load_bench(ScanRequest(**json.loads(request)).bench, Files(inputs))
+    stored = ScanRequest(**json.loads(request))
+    return load_bench(stored.bench, Files(inputs, full_scales=stored.full_scales))
 
 
 def _check_calibrated_entries(experiment: Experiment, calibration_text: str) -> None:
@@ -293,7 +308,10 @@ def _named_channels(experiment: Experiment, shot: steps.Steps, bench: LoadedBenc
             if getattr(wired[name], attribute) is not None:
                 settings.refuse_empty(key, "replace the bench's")
             if (text := getattr(settings, key)) is not None:
-                value = bench.scope.value(key, text, location, dimension)
+                if key == "offset":
+                    value = read_level(key, text, location, wired[name], bench.scope)
+                else:
+                    value = bench.scope.value(key, text, location, dimension)
                 channels[name] = replace(channels[name], location=location, **{attribute: value})  # type: ignore[arg-type]
     if not channels:
         raise InputError(

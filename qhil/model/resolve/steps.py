@@ -12,6 +12,8 @@ from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.calibration import Calibration
 from qhil.model.resolve.conditions import resolve_condition
 from qhil.model.resolve.envelopes import EnvelopeResolver, check_length, required
+from qhil.model.resolve.expand.blocks import unknown_block
+from qhil.model.resolve.levels import full_scale_v, read_level
 from qhil.model.shapes.listed import ListedShape
 from qhil.model.spec import experiment
 from qhil.model.spec.files import Files
@@ -71,6 +73,8 @@ class StepResolver:
                 return (self._if(written, location, ready),)
             case experiment.Choose():
                 return (self._choose(written, location, ready),)
+            case experiment.Call():  # An experiment that has blocks has had its calls written out.
+                raise unknown_block(written, {})
         if key == "wait":
             return (steps.Wait(self._scope.time_ns("wait", written, location), location),)
         return self.block(written, ready) if key == "sequence" else (self._parallel(written, location, ready),)
@@ -111,14 +115,20 @@ class StepResolver:
             duration = scope.time_ns("duration", required(fields, "duration", location), location)
         if listed:
             check_length("samples", len(listed), duration, location)
-        amplitude = Value(1 if channel.amplitude is None else channel.amplitude)
-        if "amplitude" in fields:
-            amplitude = scope.value("amplitude", fields["amplitude"], location, NUMBER)
         frequency = None if channel.frequency_hz is None else Value(channel.frequency_hz)
         if "frequency" in fields:
             frequency = scope.value("frequency", fields["frequency"], location, FREQUENCY)
+        amplitude = self.amplitude(fields.get("amplitude"), channel, frequency is not None, location)
         phase = scope.value("phase", fields["phase"], location, ANGLE) if "phase" in fields else ZERO
         return steps.Pulse(channel.name, duration, amplitude, frequency, phase, envelope, location)
+
+    def amplitude(self, text: str | None, channel: Channel, is_tone: bool, location: Location) -> Value:
+        """Return a fraction of full scale. With no `text`, it is the channel's own."""
+        if text is not None:
+            return read_level("amplitude", text, location, channel, self._scope, is_tone)
+        if channel.amplitude_v is not None:
+            return Value(channel.amplitude_v / full_scale_v(channel, self._scope, is_tone, "it is in volts", location))
+        return Value(1 if channel.amplitude is None else channel.amplitude)
 
     def measure(self, written: experiment.Measure, location: Location, ready: Ready) -> steps.Measure:
         fields, scope = self._calibration.fields(written), self._scope

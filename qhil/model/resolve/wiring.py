@@ -9,8 +9,9 @@ from typing import cast, get_args
 
 from qhil.model import wiring
 from qhil.model.quantities.scope import Scope
-from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, Dimension
+from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, VOLTAGE, Dimension
 from qhil.model.quantities.values import Value
+from qhil.model.resolve.levels import full_scale_finder, read_level
 from qhil.model.resolve.settings import resolve_settings
 from qhil.model.spec import bench
 from qhil.model.spec.files import Files
@@ -32,6 +33,8 @@ def resolve_bench(written: bench.Bench, folder: Path, scope: Scope, files: Files
     instruments = {
         str(name): _instrument(name, each, folder, scope, files) for name, each in written.instruments.items()
     }
+    outputs = [str(each.output) for each in written.channels.values() if each.output is not None]
+    scope.full_scales = full_scale_finder(instruments, outputs, files)
     channels = {str(name): _channel(name, each, instruments, scope) for name, each in written.channels.items()}
     links = tuple(_link(link, instruments, scope) for link in written.links)
     runners = {str(name): wiring.Runner(dict.fromkeys(instruments, name)) for name in BACKENDS}
@@ -96,8 +99,12 @@ def _channel(
         written.refuse_empty(key, meaning)
 
     def number(key: str, dimension: Dimension) -> Fraction | None:
-        text = getattr(written, key)
-        return None if text is None else scope.constant(key, text, location, dimension)
+        if (text := getattr(written, key)) is None:
+            return None
+        if dimension != NUMBER:
+            return scope.constant(key, text, location, dimension)
+        is_tone = key == "amplitude" and written.frequency is not None
+        return Fraction(read_level(key, text, location, ports, scope, is_tone).constant)
 
     def value(key: str, dimension: Dimension) -> Value | None:
         try:
@@ -116,6 +123,8 @@ def _channel(
         )
     if output and input_ and output.instrument != input_.instrument:
         raise InputError(f"the channel '{name}' spans two instruments", "Make it two channels.", location)
+    ports = wiring.Channel(str(name), location, output, input_)
+    is_in_volts = written.amplitude is not None and scope.dimension_of(written.amplitude, location) == VOLTAGE
     opening_ns, closing_ns = _latencies_ns(written.latency, location, scope)
     channel = wiring.Channel(
         str(name),
@@ -132,11 +141,12 @@ def _channel(
         max_amplitude=number("max_amplitude", NUMBER),
         max_rate_hz=number("max_rate", FREQUENCY),
         idle=written.idle or ("disabled" if written.offset is None else "biased"),
-        slew_per_s=_slew_per_s(written.slew, location, scope),
+        slew_per_s=_slew_per_s(written.slew, ports, scope),
         inverted=written.inverted,
         opening_lag_ns=max(opening_ns - closing_ns, 0),
         closing_lag_ns=max(closing_ns - opening_ns, 0),
         settings=resolve_settings(written.settings, location, scope),
+        amplitude_v=number("amplitude", VOLTAGE) if is_in_volts else None,
     )
     _check_limits(channel)
     return channel
@@ -150,11 +160,12 @@ def _latencies_ns(written: bench.ShutterLatency | str | None, location: Location
     return latency_ns, latency_ns
 
 
-def _slew_per_s(written: str | None, location: Location, scope: Scope) -> Fraction | None:
+def _slew_per_s(written: str | None, channel: wiring.Channel, scope: Scope) -> Fraction | None:
     if written is None:
         return None
-    if scope.quantity(written, location).dimension != FREQUENCY or (
-        (slew_per_s := scope.constant("slew", written, location, FREQUENCY)) <= 0
+    location = channel.location
+    if scope.quantity(written, location).dimension not in (FREQUENCY, VOLTAGE.times(FREQUENCY)) or (
+        (slew_per_s := Fraction(read_level("slew", written, location, channel, scope, per=FREQUENCY).constant)) <= 0
     ):
         remedy = "Give a part of full scale over a time, above 0, such as `0.1 / ms`."
         raise InputError(f"`slew: {written}` is not a rate", remedy, location_of(written, location))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -13,6 +13,8 @@ from pydantic import (
     Field,
     GetJsonSchemaHandler,
     ModelWrapValidatorHandler,
+    PlainSerializer,
+    PlainValidator,
     PrivateAttr,
     WithJsonSchema,
     create_model,
@@ -23,7 +25,7 @@ from qhil.model.fits.lookup import builtin_names
 from qhil.model.quantities.expressions import parse
 from qhil.model.shapes.lookup import SHAPE_KEYS, SHAPE_NAMES
 from qhil.model.spec.document import Document
-from qhil.model.spec.schema import Expression, Model, Name, Names
+from qhil.model.spec.schema import Expression, Model, Name, Names, as_text
 from qhil.model.yaml_text import Table, Text, location_of, text_at
 from qhil.support.errors import InputError, Location, located, suggest
 from qhil.support.garbage import collecting_seldom
@@ -66,13 +68,31 @@ class Axis(Model):
         return data
 
 
+class _Abbreviated(Model):
+    """A bare name stands for a model of this kind that has that name under its `shorthand_key`."""
+
+    shorthand_key: ClassVar[str]
+
+    @classmethod
+    def expand_shorthand(cls, data: Any) -> Any:
+        if isinstance(data, Text):
+            return Table({text_at(cls.shorthand_key, data.location): data})
+        return {cls.shorthand_key: data} if isinstance(data, str) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        generated = handler(schema)
+        handler.resolve_ref_schema(generated)["type"] = ["object", "string"]
+        return generated
+
+
 _KEY_FIELDS: dict[str, Any] = {
     key.name: (Expression | None, Field(None, description=key.description)) for key in SHAPE_KEYS.values()
 }
 if TYPE_CHECKING:
-    _WithShapeKeys = Model
+    _WithShapeKeys = _Abbreviated
 else:
-    _WithShapeKeys = create_model("_WithShapeKeys", __base__=Model, **_KEY_FIELDS)
+    _WithShapeKeys = create_model("_WithShapeKeys", __base__=_Abbreviated, **_KEY_FIELDS)
 
 
 class Pulse(_WithShapeKeys):
@@ -96,11 +116,7 @@ class Pulse(_WithShapeKeys):
     samples_q: Numbers | None = None
     """These give the envelope's other quadrature."""
 
-    @classmethod
-    def expand_shorthand(cls, data: Any) -> Any:
-        if isinstance(data, Text):
-            return Table({text_at("use", data.location): data})
-        return {"use": data} if isinstance(data, str) else data
+    shorthand_key = "use"
 
     @classmethod
     def _check_keys(cls, data: Any, location: Location) -> None:
@@ -115,12 +131,6 @@ class Pulse(_WithShapeKeys):
             return super()._unknown_key(key, location)
         remedy = f"Set or sweep it in the experiment, with `channels: {{NAME: {{{key}: ...}}}}`."
         return InputError(f"`{key}` belongs to a channel, not to a pulse", remedy, location)
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        generated = handler(schema)
-        handler.resolve_ref_schema(generated)["type"] = ["object", "string"]
-        return generated
 
 
 class Measure(Pulse):
@@ -210,6 +220,28 @@ class Choose(Model):
     cases: tuple[Steps, ...]
 
 
+def _as_argument(value: Any) -> str | tuple[str, ...]:
+    value = _as_tuple(value)
+    return tuple(map(as_text, value)) if isinstance(value, list | tuple) else as_text(value)
+
+
+Argument = Annotated[
+    str | tuple[str, ...],
+    PlainValidator(_as_argument, json_schema_input_type=Expression | list[Expression]),
+    PlainSerializer(lambda value: str(value) if isinstance(value, str) else list(map(str, value))),
+]
+
+
+class Call(_Abbreviated):
+    """A call plays a block's steps. A bare name is short for `{block: NAME}`."""
+
+    block: Name
+    with_: dict[Name, Argument] = Field(default_factory=dict, alias="with")
+    """These are values for the block's params."""
+
+    shorthand_key = "block"
+
+
 class Step(Model):
     """A step has exactly one of these keys."""
 
@@ -226,6 +258,31 @@ class Step(Model):
     repeat: Repeat | None = None
     if_: If | None = Field(None, alias="if")
     choose: Choose | None = None
+    call: Call | None = None
+
+
+def _as_params(data: Any) -> Any:
+    return dict.fromkeys(data) if isinstance(data, list | tuple) and all(isinstance(n, str) for n in data) else data
+
+
+_Params = dict[Name, Argument | None]
+
+
+class Block(Model):
+    """A block is a list of steps with a name, which a `call` plays."""
+
+    params: Annotated[_Params, BeforeValidator(_as_params, json_schema_input_type=_Params | list[Name])] = Field(
+        default_factory=dict
+    )
+    """Each has its default. One with none, or in a plain list of names, must be given by each call."""
+    do: Steps
+
+
+class BlocksFile(Document):
+    """A file of blocks is what an experiment's `include` names."""
+
+    include: Names = ()
+    blocks: dict[Name, Block] = Field(default_factory=dict)
 
 
 class ChannelSettings(Model):
@@ -263,6 +320,9 @@ class Experiment(Document):
 
     bench: Name | None = None
     """This is the bench file, relative to this file; from Python, relative to the current folder."""
+    include: Names = ()
+    """These files of blocks are found as `bench` is."""
+    blocks: dict[Name, Block] = Field(default_factory=dict)
     params: dict[Name, Expression] = Field(default_factory=dict)
     sweep: dict[Name, Axis] = Field(default_factory=dict)
     """The first axis is the outermost."""

@@ -1,10 +1,11 @@
 """Reads a run's input files, and remembers their text for the result file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from qhil.model.limits import MAX_FILE_BYTES
+from qhil.model.wiring import FullScale, Instrument
 from qhil.support.errors import InputError, Location, suggest
 from qhil.support.plugins import Plugin
 
@@ -17,6 +18,8 @@ class Files:
         stored: Mapping[str, str] | None = None,
         device_dbs: Mapping[str, Mapping[str, object]] | None = None,
         plugins_from: Path | None = None,
+        find_full_scale: Callable[[Instrument, str], FullScale | None] | None = None,
+        full_scales: Mapping[str, Mapping[str, FullScale]] | None = None,
     ) -> None:
         """The plugins that stored texts name are imported only with `plugins_from`, the folder of their run."""
         self._imports_plugins = stored is None or plugins_from is not None
@@ -25,6 +28,9 @@ class Files:
         self.texts = dict(stored or {})
         self.device_dbs = device_dbs or {}
         """Each instrument's database stands under its name, as the stored run resolved it."""
+        self.find_full_scale = find_full_scale
+        self.full_scales = dict(full_scales or {})
+        """Each instrument on which volts are used has its ports here, so that a stored run need not ask again."""
 
     def plugin(self, name: str, folder: Path, named_at: Location) -> Plugin:
         """`folder` is that of the file that names it."""

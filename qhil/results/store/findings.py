@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from qhil.model.quantities.units import ANGLE, DECIBEL, FREQUENCY, NUMBER, TIME, display_unit
+from qhil.model.quantities.units import NUMBER, UNITS, display_unit
 
-_DIMENSIONS = {dimension.si_unit: dimension for dimension in (NUMBER, TIME, FREQUENCY, ANGLE, DECIBEL)}
+_DIMENSIONS = {dimension.si_unit: dimension for dimension in (NUMBER, *(each for _, each in UNITS.values()))}
 
 
 @dataclass(frozen=True)

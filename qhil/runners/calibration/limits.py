@@ -11,6 +11,7 @@ from typing import Any
 from qhil.checker.port_limits import check_limits
 from qhil.model import steps
 from qhil.model.bench_state import bias_of
+from qhil.model.quantities.units import NUMBER
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.loading import LoadedBench
 from qhil.model.resolve.shot_checks import check_shot
@@ -39,7 +40,8 @@ def check_new_values(run: StoredRun, calibration: str, changes: Sequence[Calibra
     except QhilError as error:
         raise refusal(f"{error.cause} ({error.location})") from None
     for change in changes:
-        if change.entry.endswith(".amplitude") and not -1 <= after.bench.scope.lookup(change.entry).value.constant <= 1:
+        new = after.bench.scope.lookup(change.entry)
+        if change.entry.endswith(".amplitude") and new.dimension == NUMBER and not -1 <= new.value.constant <= 1:
             raise refusal("an amplitude would be past full scale")
     is_rewired = before.wiring.channels != after.wiring.channels
     for name, pulse in after.pulses.items():

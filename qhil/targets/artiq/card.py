@@ -43,6 +43,11 @@ class Device(ABC):
         """The gateware counts this many edges without saturating. It is None where edges are read one by one."""
         return None
 
+    @property
+    def full_scale_volts(self) -> float | None:
+        """An output has this voltage at a level of 1. It is None where the card alone does not settle that."""
+        return None
+
     def connector(self, core: str) -> Connector | None:
         """Describe the output on the core device of this name, or return None if the device has no output."""
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from qhil.model.bench_state import Connector, Output, group_outputs
-from qhil.model.wiring import Channel, CoreDevice, Wiring
+from qhil.model.wiring import Channel, CoreDevice, FullScale, Wiring
 from qhil.support.errors import InputError
 from qhil.targets.artiq.device_db import load_device_db
 from qhil.targets.artiq.devices import find_device
@@ -14,6 +14,15 @@ def address_of(core: CoreDevice) -> str | None:
     devices = load_device_db(core)
     host: str | None = devices[resolve_alias(devices, "core", core.location)].get("arguments", {}).get("host")
     return host
+
+
+def full_scale(core: CoreDevice, port: str) -> FullScale | None:
+    devices = load_device_db(core)
+    try:
+        volts = find_device(devices, port, core.location).full_scale_volts
+    except InputError:  # A driver that qhil does not know is an error only where a run needs it.
+        return None
+    return None if volts is None else (volts, volts)
 
 
 def bench_outputs(wiring: Wiring, core: CoreDevice, named: Mapping[str, Channel]) -> tuple[Output, ...]:

@@ -31,7 +31,7 @@ from qhil.devices.cosimulator import Cosimulator
 from qhil.model.wiring import CoreDevice
 from qhil.runners.preparing import load
 from qhil.support.errors import Location
-from tests.support import EXPERIMENTS, KASLI
+from tests.support import EXAMPLES, KASLI
 
 HERE = Path(__file__).parent
 TRACES = HERE / "traces"
@@ -42,7 +42,7 @@ CORE = CoreDevice("kasli", Location("bench.yaml"), KASLI)
 
 def experiments():
     """The examples, and ours for the cards and steps that those leave out, where they use a core device."""
-    for path in sorted([*EXPERIMENTS.rglob("*.yaml"), *(HERE / "experiments").glob("*.yaml")]):
+    for path in sorted([*EXAMPLES, *(HERE / "experiments").glob("*.yaml")]):
         if any(isinstance(each, CoreDevice) for each in load(path).instruments):
             yield path
 

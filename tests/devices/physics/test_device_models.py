@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 from qhil.artefacts.trace import CLOSE, EVENT, OPEN, OPEN_RAW, OUTPUT, Response, Source, Waves
 from qhil.devices.physics.building import build_devices
 from qhil.model.resolve.loading import load_bench
-from tests.support import BENCHES, EXPERIMENTS, KASLI, ROOT, run
+from tests.support import BENCHES, KASLI, ROOT, example_text, run
 
 DRIVE, SECOND_DRIVE, READOUT = range(3)
 TRANSMON = [
@@ -205,7 +205,7 @@ def test_a_cable_brings_rising_edges_to_a_counter(tmp_path):
 def test_the_examples_fits_follow_the_simulated_device(tmp_path, example, bench, change, wanted):
     text = (BENCHES / f"{bench}.yaml").read_text().replace(*change).replace("../..", str(ROOT))
     text = text.replace("calibration: ", f"calibration: {BENCHES}/")
-    result = run(tmp_path, (EXPERIMENTS / f"{example}.yaml").read_text().replace("\nbench:", "\n#"), text)
+    result = run(tmp_path, example_text(example), text)
     (fit,) = result.fits.values()
     for name, value in wanted.items():
         assert abs(fit[name].value - value) < 4 * fit[name].stderr < 0.2 * abs(value)

@@ -16,6 +16,11 @@ _CENTRED_OFFSET = 8192
 @dataclass(frozen=True)
 class ZotinoDac(Dac):
     write_mu: int
+    reference_volts: float = 5
+
+    @property
+    def full_scale_volts(self) -> float:
+        return 2 * self.reference_volts
 
     @property
     def title(self) -> str:
@@ -27,7 +32,11 @@ def _dac(entry: Entry, pin: int) -> ZotinoDac:
         raise entry.wrong("offset_dacs", f"{_CENTRED_OFFSET}, which puts 0 V in the middle of the range")
     bus = entry.linked("spi_device", "SPIMaster").whole("channel")
     linked_ttl(entry, "ldac_device")  # Without it, the outputs could not change together.
-    return ZotinoDac(entry.name, bus, pin, spi_transfer_mu(24, entry.whole("div_write", 4, range(2, 258))))
+    reference_volts = float(entry.number("vref")) if "vref" in entry.arguments else ZotinoDac.reference_volts
+    if reference_volts <= 0:
+        raise entry.wrong("vref", "a voltage above 0")
+    write_mu = spi_transfer_mu(24, entry.whole("div_write", 4, range(2, 258)))
+    return ZotinoDac(entry.name, bus, pin, write_mu, reference_volts)
 
 
 CARD = CardFacts({"Zotino": "zotino"}, _dac, pins=32)
