@@ -26,13 +26,25 @@ Expression = int | float | Value | Variable | Operation
 
 
 class Gate(NamedTuple):
-    """This is a standard gate by OpenQASM's or PennyLane's name for it, or else `Reset`, `Barrier` or `Delay`."""
+    """This is a standard gate by OpenQASM's or PennyLane's name for it, or else `Reset`, `Barrier` or `Delay`.
+
+    The parameters of `unitary` are its matrix, row by row, with the real and then the imaginary part of each entry.
+    """
 
     location: Location
     name: str
     parameters: tuple[Expression, ...]
     qubits: tuple[int, ...]
     adjoint: bool = False
+    controls: tuple[bool, ...] = ()
+    """The first qubits are controls, and the gate acts where they are in these states."""
+    powers: tuple[float, ...] = ()
+    """The gate is raised to each of these in turn, by its principal value."""
+    parts: tuple[Gate, ...] = ()
+    """A gate that the file defines, and that is played as one, is made of these.
+
+    Their qubits are places among its own, and its parameters are theirs, end to end.
+    """
 
 
 class LaserTone(NamedTuple):
@@ -69,6 +81,13 @@ class Assign(NamedTuple):
     values: tuple[Expression, ...]
 
 
+class Store(NamedTuple):
+    """This sets bits as `Assign` does, but only in the shots that reach it."""
+
+    targets: tuple[Variable, ...]
+    values: tuple[Expression, ...]
+
+
 class Report(NamedTuple):
     """This adds a bit to the register of a circuit that names none."""
 
@@ -93,7 +112,7 @@ class If(NamedTuple):
     otherwise: Statements | None
 
 
-Statement = Gate | Tones | Measure | Assign | Report | For | If
+Statement = Gate | Tones | Measure | Assign | Store | Report | For | If
 Statements = tuple[Statement, ...]
 
 

@@ -117,6 +117,8 @@ class Interpreter:
                 case source.Assign():
                     values = list(map(self.value, statement.values))
                     self._variables.update(zip((each.number for each in statement.targets), values, strict=False))
+                case source.Store():
+                    self._store(statement.targets, list(map(self.value, statement.values)), shots)
                 case source.Report():
                     self.reported.append(shots & np.not_equal(self.value(statement.bit), 0))
                 case source.For():
@@ -161,7 +163,11 @@ class Interpreter:
         if statement.target is not None:
             bright_bit = self._bright_bit if statement.bright_bit is None else statement.bright_bit
             bit = (self._high[made.result] == bright_bit).astype(np.int64)
-            self._variables[statement.target.number] = np.where(shots, bit, self.value(statement.target)).astype(object)
+            self._store([statement.target], [bit], shots)
+
+    def _store(self, targets: Sequence[source.Variable], bits: Sequence[Any], shots: Shots) -> None:
+        for target, bit in zip(targets, bits, strict=True):
+            self._variables[target.number] = np.where(shots, bit, self.value(target)).astype(np.int64).astype(object)
 
     def _loop(self, loop: source.For, shots: Shots) -> None:
         counted = range(*map(int, self._numbers(loop.bounds, shots)))
