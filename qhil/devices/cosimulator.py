@@ -14,14 +14,13 @@ from qhil.artefacts.found import idle_sources, rows_as_found
 from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, OUTPUT, START, Events, Listener, Response, Source, Waves
 from qhil.devices.digital_lines import DigitalLines
 from qhil.devices.protocol import Simulator
+from qhil.devices.time_order import Numbers, count_before, in_time_order
 from qhil.model.bench_state import Output
 from qhil.model.wiring import Link
-from qhil.support.jit import jit, jit_inner
+from qhil.support.jit import jit
 
 _BACKLOG_ROWS = 1 << 16
 """A simulator this far ahead waits for the others, which bounds the memory held."""
-
-_Numbers = NDArray[np.int64]
 
 
 class _Member:
@@ -125,10 +124,10 @@ class Cosimulator:
             self.start_ns = int(starts[0])
         if len(events):
             self._lines.apply(events)
-            self._held = _merged(self._held, events)
+            self._held = in_time_order(self._held, events)
 
     def _release(self, horizon_ns: int, listeners: Sequence[Listener]) -> int:
-        count, closes = _ready(self._held, horizon_ns)
+        count, closes = count_before(self._held, horizon_ns)
         if not count:
             return 0
         events, self._held = self._held[:count], self._held[count:]
@@ -154,7 +153,7 @@ def _supply_own(member: _Member, events: Events, response: Response) -> None:
 
 # Python allocates for these loops: machine code that allocates is slower to compile, and to load.
 @jit
-def _pick_windows(events: Events, first_source: int, last_source: int, rows: _Numbers, own: Events) -> int:
+def _pick_windows(events: Events, first_source: int, last_source: int, rows: Numbers, own: Events) -> int:
     count = 0
     for row in range(len(events)):
         if events[row]["kind"] == CLOSE and first_source <= events[row]["source"] < last_source:
@@ -170,57 +169,3 @@ def _renumber(events: Events, first_source: int, first_wave: int) -> None:
         event["source"] += first_source if event["source"] >= 0 else 0
         event["wave_i"] += first_wave if event["wave_i"] >= 0 else 0
         event["wave_q"] += first_wave if event["wave_q"] >= 0 else 0
-
-
-@jit
-def _ready(events: Events, horizon_ns: int) -> tuple[int, int]:
-    count = closes = 0
-    while count < len(events) and events[count]["time_ns"] < horizon_ns:
-        closes += events[count]["kind"] == CLOSE
-        count += 1
-    return count, closes
-
-
-def _merged(held: Events, new: Events) -> Events:
-    """Return the rows of both, ordered by time and then by kind. Rows that tie keep their order."""
-    merged = np.empty(len(held) + len(new), EVENT)
-    _merge(held, new, merged, np.empty((4, len(merged) + 1), np.int64))
-    return merged
-
-
-@jit
-def _merge(held: Events, new: Events, merged: Events, scratch: _Numbers) -> None:
-    """The rows come in long ordered runs, and numba's own sort takes seconds to compile."""
-    keys, order, starts, spare = scratch[0], scratch[1], scratch[2], scratch[3]
-    runs = 0
-    for row in range(len(merged)):
-        event = held[row] if row < len(held) else new[row - len(held)]
-        keys[row], order[row] = event["time_ns"] * 8 + event["kind"], row
-        if row == 0 or keys[row] < keys[row - 1]:
-            starts[runs] = row
-            runs += 1
-    starts[runs] = len(merged)
-    width = 1
-    while width < runs:
-        for run in range(0, runs - width, 2 * width):
-            _merge_runs(keys, order, spare, starts[run], starts[run + width], starts[min(run + 2 * width, runs)])
-        width *= 2
-    for place in range(len(merged)):
-        row = order[place]
-        merged[place] = held[row] if row < len(held) else new[row - len(held)]
-
-
-@jit_inner
-def _merge_runs(keys: _Numbers, order: _Numbers, spare: _Numbers, start: int, middle: int, end: int) -> None:
-    """Merge two neighbouring runs of `order` in place, touching only the rows where they overlap."""
-    place = middle
-    while place > start and keys[order[place - 1]] > keys[order[middle]]:
-        place -= 1
-        spare[place] = order[place]
-    left, right = place, middle
-    while left < middle:
-        if right < end and keys[order[right]] < keys[spare[left]]:
-            order[place], right = order[right], right + 1
-        else:
-            order[place], left = spare[left], left + 1
-        place += 1

@@ -2,13 +2,11 @@
 
 import contextlib
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -35,6 +33,7 @@ from qhil.model.spec.bench import Bench
 from qhil.model.wiring import CoreDevice, Wiring
 from qhil.results.views.vcd import VcdListener
 from qhil.support.errors import InputError, InstrumentError, suggest
+from qhil.support.interrupts import until_signalled
 from qhil.support.writing import write_whole, writing_to
 from qhil.targets.artiq.clocks import DdsClock
 from qhil.targets.artiq.device_db import load_device_db
@@ -99,7 +98,7 @@ def serve(request: CoreRequest) -> None:
         folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="qhil-")))
         copy = write_device_db(folder, isolated(device_db, host.address))
         child = resources.enter_context(_artiq_run(core, copy, request.experiment)) if request.experiment else None
-        is_over = (lambda: child.poll() is not None) if child else resources.enter_context(_until_signalled())
+        is_over = (lambda: child.poll() is not None) if child else resources.enter_context(until_signalled()).is_set
         session = Session(VirtualCore(host, crate, version, _say), is_over, findings.add)
         cosimulator = Cosimulator({core.name: session}, outputs=outputs)
         listeners = _listeners(bench, cosimulator, request, resources)
@@ -194,18 +193,6 @@ def _artiq_run(core: CoreDevice, device_db: Path, experiment: Sequence[str]) -> 
             yield child
         finally:
             child.kill()
-
-
-@contextlib.contextmanager
-def _until_signalled() -> Iterator[Callable[[], bool]]:
-    stop = threading.Event()
-    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    try:
-        yield stop.is_set
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _summarise(session: Session) -> None:

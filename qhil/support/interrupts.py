@@ -127,3 +127,17 @@ def _handling(
 
 def _is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
+
+
+@contextmanager
+def until_signalled() -> Iterator[threading.Event]:
+    """For a server, being told to stop is the ordinary way to end. It sets the event, and raises nothing."""
+    stop = threading.Event()
+    before = {
+        number: signal.signal(number, lambda *_: stop.set()) for number in _named("SIGINT", "SIGTERM", "SIGBREAK")
+    }
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qhil.artefacts.trace import EVENT, MARK
-from qhil.devices.cosimulator import _merged
+from qhil.devices.time_order import in_time_order
 
 
 @pytest.mark.parametrize("runs", [0, 1, 2, 3, 7, 8, 9, 200])
@@ -16,4 +16,4 @@ def test_merging_is_a_stable_sort_by_time_and_kind(runs):
         rows["time_ns"], rows["tag"] = np.concatenate([[], *times]), np.arange(len(rows))
         rows["kind"] = random.integers(random.choice([1, MARK + 1]), size=len(rows))
         held, new = np.split(rows, [random.integers(len(rows) + 1)])
-        assert _merged(held, new)["tag"].tolist() == np.lexsort((rows["kind"], rows["time_ns"])).tolist()
+        assert in_time_order(held, new)["tag"].tolist() == np.lexsort((rows["kind"], rows["time_ns"])).tolist()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.qblox import ClusterProgram, Settings
-from qhil.artefacts.trace import EVENT, OPEN, OPEN_RAW, Events, Waves
+from qhil.artefacts.trace import EVENT, FOREVER, OPEN, OPEN_RAW, Events, Waves
 from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.routing import Routing, sequencer_name
 from qhil.devices.qblox.simulator.cores import engine
@@ -33,7 +33,7 @@ from qhil.targets.qblox.settings import is_simulated
 
 _CHUNK_ROWS = 3072
 """With some turns of each sequencer, this stays in the CPU's cache, and in memory that malloc keeps."""
-_MOST_BEHIND_NS = 10**7
+MOST_BEHIND_NS = 10**7
 """A classical core that is this late with its next real-time instruction is endless. One call gets that far."""
 _NOT_SIMULATED = (
     *(f"{name}_awg_path{path}" for name in ("cont_mode_en", "upsample_rate") for path in (0, 1)),
@@ -54,6 +54,7 @@ class Machine:
         self.sequencers["stopped"][len(self.routings) :] = self.sequencers["sync_en"][len(self.routings) :] = 1
         self.clusters = np.zeros(1, CLUSTER)
         self.cluster: Record = self.clusters[0]
+        self.cluster["pause_ns"] = FOREVER
         if program.cluster_settings.get("ext_trigger_input_trigger_en"):
             self.cluster["external_address"] = program.cluster_settings.get("ext_trigger_input_trigger_address", 0)
         self.external: Times = np.zeros(0, np.int64)
@@ -84,7 +85,7 @@ class Machine:
         for routing, upload, state in zip(self.routings, self.uploads, self.sequencers, strict=False):
             if state["stopped"] or state["begun"]:  # What has begun waits for a trigger, or for the others.
                 continue
-            if state["core_ns"] - state["time_ns"] > _MOST_BEHIND_NS:
+            if state["core_ns"] - state["time_ns"] > MOST_BEHIND_NS:
                 cause = "this loop goes on and on without a real-time instruction"
             elif state["time_ns"] > deadline_ns:
                 cause = (

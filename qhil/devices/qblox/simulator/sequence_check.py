@@ -1,5 +1,6 @@
 """Checks anyone's sequence JSON or `.q1asm` file by executing it, alone on one sequencer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from qhil.devices.qblox.simulator.cores.realtime import SYNC_NS
 from qhil.devices.qblox.simulator.cores.state import Op, Record, Records
 from qhil.devices.qblox.simulator.faults import COUNTER_REMEDY, SequencerFault
 from qhil.devices.qblox.simulator.machine import Machine
-from qhil.devices.qblox.simulator.parser import assemble
+from qhil.devices.qblox.simulator.parser import Instruction, assemble
 from qhil.devices.qblox.simulator.sequence_files import SequenceFile, read_sequence_file
 from qhil.devices.qblox.simulator.upload import Upload, acquiring_lines, read_upload
 from qhil.support.errors import InputError, suggest
@@ -67,7 +68,7 @@ def _passes_on_isa_1(file: SequenceFile, module_type: str | None) -> bool:
 
 def _check(file: SequenceFile, module_type: str | None, isa: int) -> SequenceReport:
     upload = read_upload(file.sequence, isa)
-    _refuse_ambiguous(file, isa)
+    refuse_ambiguous(assemble(file.sequence["program"], isa))
     reads_out = acquiring_lines(upload) or upload.acquisitions or upload.weights
     module_type = module_type or ("QRM" if reads_out else "QCM")
     ops = set(upload.code["op"].tolist())
@@ -93,8 +94,8 @@ def _check(file: SequenceFile, module_type: str | None, isa: int) -> SequenceRep
     )
 
 
-def _refuse_ambiguous(file: SequenceFile, isa: int) -> None:
-    for instruction in assemble(file.sequence["program"], isa):
+def refuse_ambiguous(instructions: Sequence[Instruction]) -> None:
+    for instruction in instructions:
         if instruction.mnemonic == "sub" and instruction.form.pattern == "IRR":
             raise SequenceError(
                 "`sub` with the number first is ambiguous: Qblox's simulator and its FAQ subtract in opposite orders",
@@ -113,7 +114,7 @@ def _execute(file: SequenceFile, module_type: str, isa: int, triggered: bool) ->
     if file.is_bare:
         state["waveforms"][:] = state["weights"][:] = 0, 1
         state["acquisitions"][:] = 0, MODULE_TYPES[module_type].bins
-    trapped = _trapped_addresses(upload.code)
+    trapped = trapped_addresses(upload.code)
     while machine.cluster["horizon_ns"] != FOREVER:
         machine.run()
         if not state["stopped"] and (int(state["pc"]) in trapped or state["executed"] > MAX_INSTRUCTIONS):
@@ -121,7 +122,7 @@ def _execute(file: SequenceFile, module_type: str, isa: int, triggered: bool) ->
     return int(state["executed"]), int(state["time_ns"] - machine.cluster["releases"] * SYNC_NS)
 
 
-def _trapped_addresses(code: Records) -> set[int]:
+def trapped_addresses(code: Records) -> set[int]:
     """Find the addresses from which no path leads out of the program."""
     sources: dict[int, list[int]] = {}
     escapes = [len(code)]

@@ -8,7 +8,11 @@ from qhil.targets.qblox.q1_isa import REGISTERS
 
 @jit_inner
 def fail(cluster: Record, sequencer: Record, fault: int, value: int) -> None:
-    if not cluster.fault:
+    if cluster.waived >> fault & 1:
+        if not sequencer.excused >> fault & 1:
+            sequencer.excused |= 1 << fault
+            sequencer.excused_at[fault, 0], sequencer.excused_at[fault, 1] = sequencer.pc, value
+    elif not cluster.fault:
         cluster.fault, cluster.fault_value = fault, value
         cluster.fault_source, cluster.fault_pc, cluster.fault_ns = sequencer.source, sequencer.pc, sequencer.time_ns
 

@@ -35,7 +35,7 @@ def run(clusters: Records, sequencers: Records, code: Records, external: Times, 
     cluster.rows = executed = idle_turns = 0
     while not cluster.fault and cluster.rows + 2 * TURN_ROWS < len(events) and executed < CALL_INSTRUCTIONS:
         earliest = _earliest(sequencers)
-        if earliest < 0:
+        if earliest < 0 or sequencers[earliest]["time_ns"] >= cluster.pause_ns:
             break
         sequencer: Record = sequencers[earliest]
         time_before_ns = sequencer.time_ns
@@ -56,7 +56,7 @@ def run(clusters: Records, sequencers: Records, code: Records, external: Times, 
                 fail(cluster, sequencer, Fault.NO_INSTRUCTION.value, following)
             sequencer.pc = pc = following
             done += 1
-            if cluster.fault or sequencer.stopped or cluster.rows >= last_row:
+            if cluster.fault or sequencer.stopped or cluster.rows >= last_row or sequencer.time_ns >= cluster.pause_ns:
                 break
         sequencer.executed += done
         executed += done

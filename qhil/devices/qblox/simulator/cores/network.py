@@ -19,9 +19,9 @@ def arrival_of(cluster: Record, close_ns: int) -> int:
 @jit_inner
 def known_until(cluster: Record, sequencers: Records, addresses: int) -> int:
     """Every trigger that arrives on these addresses (bit N-1 for N) before the returned time is known."""
-    until = FOREVER
+    until: int = cluster.pause_ns
     if addresses << 1 >> cluster.external_address & 1:
-        until = cluster.external_known_ns
+        until = min(until, cluster.external_known_ns)
     for index in range(len(sequencers)):
         sender: Record = sequencers[index]
         if addresses << 1 >> sender.sends_to & 1:
@@ -63,6 +63,7 @@ def send(cluster: Record, sender: Record, arrival_ns: int) -> None:
     place = cluster.triggers_sent % RECENT_TRIGGERS
     cluster.arrival_ns[place], cluster.arrival_address[place] = arrival_ns, sender.sends_to
     cluster.triggers_sent += 1
+    cluster.sent_to[sender.sends_to] += 1
 
 
 @jit_inner

@@ -44,6 +44,7 @@ def _pass_until(cluster: Record, events: Events, sequencer: Record, time_ns: int
 def _last_for(cluster: Record, events: Events, sequencer: Record, duration_ns: int) -> None:
     if not MIN_DURATION_NS <= duration_ns <= MAX_DURATION_NS:
         fail(cluster, sequencer, Fault.DURATION.value, duration_ns)
+        duration_ns = max(duration_ns & MAX_DURATION_NS, MIN_DURATION_NS)  # A Cluster takes the lower 16 bits.
     _pass_until(cluster, events, sequencer, sequencer.time_ns + duration_ns)
 
 
@@ -103,7 +104,9 @@ def _wait_sync(cluster: Record, sequencers: Records, events: Events, sequencer: 
             other: Record = sequencers[index]
             if other.sync_en and other.syncs < sequencer.syncs:
                 latest_ns = max(latest_ns, other.time_ns)
-                if other.stopped:
+                if other.stopped and cluster.pause_ns != FOREVER:  # The host may yet start it.
+                    latest_ns = max(latest_ns, cluster.pause_ns)
+                elif other.stopped:
                     fail(cluster, sequencer, Fault.SYNC_BLOCKED.value, index)
         if latest_ns >= 0:
             _pass_until(cluster, events, sequencer, latest_ns + SYNC_NS)

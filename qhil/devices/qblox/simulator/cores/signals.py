@@ -66,7 +66,7 @@ def _update_nco(sequencer: Record) -> bool:
 @jit_inline
 def update_output(cluster: Record, events: Events, sequencer: Record, new_wave: bool) -> None:
     """Put the latched settings in force, and write a row if the output changes."""
-    playing = sequencer.time_ns < sequencer.wave_end_ns
+    playing = sequencer.time_ns < sequencer.wave_end_ns or sequencer.continuous != 0
     changed = new_wave or (sequencer.marker ^ sequencer.next_marker) & sequencer.switch_mask != 0
     changed |= sequencer.offset_i != sequencer.next_offset_i or sequencer.offset_q != sequencer.next_offset_q
     changed |= playing and (sequencer.gain_i != sequencer.next_gain_i or sequencer.gain_q != sequencer.next_gain_q)
@@ -92,7 +92,7 @@ def write_output(cluster: Record, events: Events, sequencer: Record) -> None:
         _tune(row, sequencer)
     if sequencer.marker & sequencer.switch_mask == sequencer.switch_mask:
         row.level = sequencer.static_offset + complex(sequencer.offset_i / FULL_SCALE, sequencer.offset_q / FULL_SCALE)
-        if sequencer.time_ns < sequencer.wave_end_ns:
+        if sequencer.time_ns < sequencer.wave_end_ns or sequencer.continuous:
             row.wave_i, row.wave_q, row.wave_start_ns = sequencer.wave_i, sequencer.wave_q, sequencer.wave_start_ns
             row.gain_i = sequencer.static_gain[0] * sequencer.gain_i / FULL_SCALE
             row.gain_q = sequencer.static_gain[1] * sequencer.gain_q / FULL_SCALE

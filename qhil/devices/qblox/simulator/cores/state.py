@@ -126,7 +126,7 @@ CODE = _record(
 SEQUENCER = _record(
     # These are fixed for the batch. `listens` has bit N-1 for each trigger address N that a condition may test.
     "source code_start code_words sync_en listens sends_to send_inverted integration_ns binning_ns open_kind "
-    "audible switch_mask reports_markers modulates demodulates "
+    "audible switch_mask reports_markers modulates demodulates continuous "
     # These are the classical core's. `written` has a bit for each register that the last instruction wrote.
     "pc core_ns executed written zero negative carry overflow stopped jumps next_snapshot snapshot_pc snapshot_flags "
     # In the queue, `issued` is set while the real-time instruction at `pc` waits to finish, and `begun` once it began.
@@ -138,7 +138,10 @@ SEQUENCER = _record(
     # These describe the open window, and the windows whose readings will decide a trigger.
     "is_open open_ns close_ns open_bin binned_ns owed_first owed_end "
     # For conditions, the cursors say how many of the network's and the external triggers it has taken.
-    "conditional mask operator else_ns counting network_cursor external_cursor",
+    "conditional mask operator else_ns counting network_cursor external_cursor "
+    # This has a bit for each waived fault that it has run on past. `excused_at` has the first one's address and value.
+    "excused",
+    ("excused_at", "i8", (len(Fault) + 1, 2)),
     ("static_gain", "f8", (2,)),
     ("static_offset", "c16"),
     ("attenuation_db", "f8"),
@@ -159,10 +162,12 @@ SEQUENCER = _record(
 )
 
 CLUSTER = _record(
-    "rows horizon_ns fault fault_source fault_pc fault_value fault_ns "
+    # A host may act at `pause_ns`, so no sequencer runs on past it. `waived` has a bit for each fault that stops none.
+    "pause_ns waived rows horizon_ns fault fault_source fault_pc fault_value fault_ns "
     "releases released_ns last_sync_arrival_ns external_address external_known_ns triggers_assumed triggers_sent",
     ("arrival_ns", "i8", (RECENT_TRIGGERS,)),
     ("arrival_address", "i8", (RECENT_TRIGGERS,)),
+    ("sent_to", "i8", (16,)),
 )
 
 BIN = np.dtype([("sum", "c16"), ("ones", "i8"), ("count", "i8")])
