@@ -31,10 +31,10 @@ from qhil.model.quantities.units import TIME, format_quantity
 from qhil.model.resolve.loading import LoadedBench
 from qhil.model.spec.bench import Bench
 from qhil.model.wiring import CoreDevice, Wiring
-from qhil.results.views.vcd import VcdListener
+from qhil.results.views.vcd import VcdListener, check_vcd_path
 from qhil.support.errors import InputError, InstrumentError, suggest
 from qhil.support.interrupts import until_signalled
-from qhil.support.writing import write_whole, writing_to
+from qhil.support.writing import check_place_for, write_whole, writing_to
 from qhil.targets.artiq.clocks import DdsClock
 from qhil.targets.artiq.device_db import load_device_db
 from qhil.targets.artiq.devices import dds_clock
@@ -153,11 +153,10 @@ def _check_files(request: CoreRequest) -> None:
         raise InputError(f"there is no experiment at {request.experiment[0]}", "Name an ARTIQ experiment's .py file.")
     if request.hdf5 and not request.experiment:
         raise InputError("--hdf5 has no experiment to take datasets from", "Name one after the bench.")
-    for path in filter(None, (request.vcd, request.hdf5)):
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"cannot write a file at {path}", "Name a file in a folder that exists.")
-    if request.vcd and request.vcd.suffix.lower() != ".vcd":
-        raise InputError(f"{request.vcd} does not end in .vcd", "It would be overwritten: name a .vcd file.")
+    if request.vcd:
+        check_vcd_path(request.vcd)
+    if request.hdf5:
+        check_place_for(request.hdf5)
     if request.hdf5 and request.hdf5.exists():
         raise InputError(f"{request.hdf5} exists already", "Results are never replaced: name another file.")
 

@@ -85,3 +85,8 @@ def writing_to(place: Path | str, remedy: str, when_full: str | None = "Free som
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         cause = f"cannot write {place}: {error.strerror or error}"
         raise InputError(cause, when_full if is_full and when_full else remedy) from None
+
+
+def check_place_for(path: Path) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"cannot write a file at {path}", "Name a file in a folder that exists.")

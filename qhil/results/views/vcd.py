@@ -6,11 +6,20 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
 from vcd.writer import VCDWriter
 
 from qhil.artefacts.trace import CLOSE, OPEN, OPEN_RAW, OUTPUT, Events, Response, Source, Waves
+from qhil.support.errors import InputError
+from qhil.support.writing import check_place_for
+
+
+def check_vcd_path(path: Path) -> None:
+    check_place_for(path)
+    if path.suffix.lower() != ".vcd":
+        raise InputError(f"{path} does not end in .vcd", "It would be overwritten: name a .vcd file.")
 
 
 def plain_text(text: str) -> str:
