@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -64,6 +65,7 @@ class _Check:
         self._size = sum(1 for _ in steps.walk(shot)) + 1
         self._width = len({qubit for each in every_statement(record.source.statements) for qubit in qubits_of(each)})
         self._leeway = DelayLeeway(self._width > 1, lone_timed_qubit(record.source.statements))
+        self._has_tones = any(isinstance(each, source.Tones) for each in every_statement(record.source.statements))
         self.points = self._points()
 
     def _points(self) -> list[Point]:
@@ -127,12 +129,13 @@ class _Check:
         asked, actions = [each for each in asked if each.shots[shot]], [a for a in actions if a.event.shots[shot]]
         high = {action.result: bool(self._high[action.result][shot]) for action in actions if action.result}
         where = self._scan.describe_point(point) + (_describe_shot(high) if branches and high else "")
+        matcher = partial(Matcher, self._calibration, high, self._leeway, where, self._has_tones)
         try:
-            Matcher(self._calibration, high, self._leeway, where).gate_by_gate(asked, actions, skipped, end_ns)
+            matcher().gate_by_gate(asked, actions, skipped, end_ns)
         except MismatchError:
             # Gates that differ one by one may still make the circuit, if it does not say when they play.
             timed = any(is_named(each, "Delay", "Barrier") for each in asked)
-            whole = Matcher(self._calibration, high, self._leeway, where)
+            whole = matcher()
             if (
                 timed
                 or self._width > _MOST_WHOLE_QUBITS

@@ -136,7 +136,7 @@ _DEFINITIONS: Mapping[str, Any] = {
     "cu cu3": _control(_u),
     "swap SWAP": _SWAP,
     "rxx xx MS IsingXX": _RXX,
-    "yy": _RYY,
+    "yy IsingYY": _RYY,
     "rzz zz RZZ IsingZZ": _RZZ,
     "cswap": _controlled(_SWAP),
     "ccx ccnot": _controlled(_X, controls=2),

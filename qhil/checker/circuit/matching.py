@@ -1,7 +1,7 @@
 """Holds the actions of one shot to the gates that the circuit asks of it.
 
 Nothing says which pulse belongs to which gate. Each gate's inverse goes into the residual, and pulses follow it until
-the residual is nothing again, or on transmons a Z rotation of each qubit. So rounding never builds up, and the work is
+the residual is nothing again, or a Z rotation of each qubit. So rounding never builds up, and the work is
 linear in the gates.
 """
 
@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from qhil.checker.circuit.gates import FLIP, STILL, Turn, after, inverse_of, turn
-from qhil.checker.circuit.pulses import HALF_NS, TONE_TOLERANCE_HZ, Action, grain_of
+from qhil.checker.circuit.gates import FLIP, STILL, Turn, after, turn, undoing
+from qhil.checker.circuit.pulses import HALF_NS, TONE_TOLERANCE_HZ, Action, grain_of, with_ion_shifts
 from qhil.checker.circuit.residual import Residual
 from qhil.checker.circuit.source import ReachedStatement, is_named, qubits_of
 from qhil.checker.errors import MismatchError
@@ -70,9 +70,15 @@ def _start_ns(action: Action) -> int:
 
 
 class Matcher:
-    """`high` gives the shot's results, and `where` says which shot it is."""
+    """`high` gives the shot's results, and `where` says which shot it is.
 
-    def __init__(self, calibration: GateCalibration, high: Mapping[str, bool], leeway: DelayLeeway, where: str) -> None:
+    In a circuit that `has_tones` of its own, no Z rotation may be left over, since those are played as written.
+    """
+
+    def __init__(
+        self, calibration: GateCalibration, high: Mapping[str, bool], leeway: DelayLeeway, where: str, has_tones: bool
+    ) -> None:
+        self._has_tones = has_tones
         self._calibration = calibration
         self._has_ions = isinstance(calibration, IonGateCalibration)
         self._grain = grain_of(calibration)
@@ -171,7 +177,7 @@ class Matcher:
         shifts: dict[int, float] = defaultdict(float)
         latest: dict[int, Action] = {}
         measured: Counter[int] = Counter()
-        for action in actions:
+        for action in with_ion_shifts(actions) if self._has_ions else actions:
             first, location = action.qubits[0], action.event.step.location
             if action.kind == "shift":
                 shifts[first] = (shifts[first] + action.axis) % math.tau
@@ -212,7 +218,7 @@ class Matcher:
             self._reset(statement.qubits[0])
             return True
         elif statement.name != "gphase":
-            inverse, inverse_turn = inverse_of(statement.name, asked.numbers, statement.adjoint)
+            inverse, inverse_turn = undoing(statement, asked.numbers)
             self._residual.ask(inverse, inverse_turn, statement.qubits)
             self._tolerance = self._allowance(asked.numbers, len(statement.qubits))
             if inverse_turn is None or inverse_turn[1]:
@@ -259,7 +265,7 @@ class Matcher:
         return action.qubits
 
     def _distance(self, of: Turn) -> float:
-        return 2 * math.hypot(abs(of[1]), of[0].imag * self._has_ions)
+        return 2 * math.hypot(abs(of[1]), of[0].imag * self._has_tones)
 
     def _settle(self, qubits: Iterable[int]) -> None:
         """Play pulses until the residual is clear. A qubit that is not yet clear has pulses of this gate left."""
@@ -300,7 +306,7 @@ class Matcher:
             self._pop(queue[0][0])
         if distance > self._tolerance:
             return False
-        turns[qubit] = STILL if self._has_ions else (turns[qubit][0] / abs(turns[qubit][0]), 0)
+        turns[qubit] = STILL if self._has_tones else (turns[qubit][0] / abs(turns[qubit][0]), 0)
         if qubit in self._moved:
             self._moved.remove(qubit)
             self._owed[qubit] *= _OWED_DECAY
@@ -398,7 +404,7 @@ class Matcher:
             return isinstance(statement, source.Tones) and not any(map(_nanoseconds, asked.numbers))
         if statement.name == "Reset":
             return True
-        inverse, inverse_turn = inverse_of(statement.name, asked.numbers, statement.adjoint)
+        inverse, inverse_turn = undoing(statement, asked.numbers)
         distance = 2 * abs(1 - inverse.diagonal() / (inverse[0, 0] or 1)).max()
         return bool((distance if inverse_turn is None else self._distance(inverse_turn)) <= 20 * self._grain)
 

@@ -32,7 +32,8 @@ class Action:
     """An action is what some pulses that start together do.
 
     A `turn` is by `angle` about `axis`; a `pair` is `matrix`; a `shift` adds `axis` to the qubit's later axes, as a
-    `pair` adds its `shifts`. `other` tones are no calibrated gate, and `stray` light is meant for another ion.
+    `pair` adds its `shifts`. An ion's shift is for one `tone`. `other` tones are no calibrated gate, and `stray` light
+    is meant for another ion.
     """
 
     kind: Literal["turn", "pair", "shift", "measure", "reset", "other", "stray"]
@@ -47,6 +48,7 @@ class Action:
     """This says whether its angle is only as exact as a nanosecond allows."""
     result: str = ""
     tones: tuple[ToneWords, ...] = ()
+    tone: int = 0
     shared: bool = False
     """This says whether its light falls on several ions."""
 
@@ -71,6 +73,25 @@ def read_actions(events: Sequence[TimedStep], calibration: GateCalibration, poin
     for _, together in groupby(ordered, lambda event: (event.start_ns, event.block_edges, id(event.shots))):
         actions += reader.read(list(together))
     return actions
+
+
+def with_ion_shifts(actions: Sequence[Action]) -> Iterator[Action]:
+    """Give one shot's actions on ions without their shifts, each of which is added to its tone's later phases."""
+    shifts: dict[tuple[int, int], float] = {}
+    for action in actions:
+        if action.kind == "shift":
+            key = action.qubits[0], action.tone
+            shifts[key] = (shifts.get(key, 0.0) + action.axis) % math.tau
+        elif shifts and action.tones:
+            tones = tuple((i, k, hertz, phase + shifts.get((i, k), 0.0), ns) for i, k, hertz, phase, ns in action.tones)
+            axes = {ion: phase for ion, _, _, phase, _ in tones}
+            if any(phase != axes[ion] for ion, _, _, phase, _ in tones):
+                yield replace(action, kind="other", matrix=None, tones=tones)
+            else:
+                matrix = ms_matrix(action.angle, *axes.values()) if action.kind == "pair" else None
+                yield replace(action, axis=axes[action.qubits[0]], matrix=matrix, tones=tones)
+        else:
+            yield action
 
 
 def _unknown(event: TimedStep) -> MismatchError:
@@ -158,10 +179,19 @@ class _Ions:
                 self._lit[channel].add(number)
 
     def read(self, events: list[TimedStep]) -> list[Action]:
+        if shifts := [event for event in events if isinstance(event.step, steps.ShiftPhase)]:
+            return [*map(self._shift, shifts), *self.read(_without(events, shifts))]
         lights = {number for event in events for number in self._lit.get(getattr(event.step, "channel", ""), ())}
         actions, used = self._light(events, sorted(lights)) if lights else ([], [])
         tones = sorted(map(self._tone, _without(events, used) if used else events), key=lambda each: each[0])
         return [*self._gates(tones), *actions] if tones else actions
+
+    def _shift(self, event: TimedStep) -> Action:
+        assert isinstance(event.step, steps.ShiftPhase)
+        if event.step.channel not in self._tones:
+            raise _unknown(event)
+        ion, place = self._tones[event.step.channel]
+        return Action("shift", (ion,), event, event.end_ns, axis=_radians(event.step.by_turns, self._point), tone=place)
 
     def _light(self, events: list[TimedStep], ions: Sequence[int]) -> tuple[list[Action], list[TimedStep]]:
         actions: list[Action] = []

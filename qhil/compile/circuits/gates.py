@@ -17,6 +17,8 @@ from qhil.compile.circuits.ir import refusal
 from qhil.support.errors import suggest
 
 Platform = Literal["ions", "transmons"]
+GateSet = Platform | Literal["ions without RZ"]
+"""A Z rotation is a turn of later pulses' phases. Catalyst's pass has none, and so plays pulses for it."""
 
 
 class SubGate(NamedTuple):
@@ -33,7 +35,7 @@ SIGNATURES: Mapping[str, tuple[int, int]] = {
     **dict.fromkeys(("Identity", "PauliX", "PauliY", "PauliZ", "Hadamard", "S", "T", "SX", "Reset"), (0, 1)),
     **dict.fromkeys(("RX", "RY", "RZ", "PhaseShift"), (1, 1)),
     **dict.fromkeys(("CNOT", "CZ", "SWAP"), (0, 2)),
-    **dict.fromkeys(("MS", "IsingXX", "IsingZZ"), (1, 2)),
+    **dict.fromkeys(("MS", "IsingXX", "IsingYY", "IsingZZ"), (1, 2)),
     "Rot": (3, 1),
     "Barrier": (0, 0),
     "Delay": (1, 0),
@@ -51,16 +53,45 @@ _COMMON: Mapping[str, tuple[SubGate, ...]] = {
     "Identity": (),
     "PauliX": (SubGate("RX", angle=pi),),
     "PauliY": (SubGate("RY", angle=pi),),
+    "PauliZ": (SubGate("RZ", angle=pi),),
+    "Hadamard": (SubGate("RZ", angle=pi), _quarter("RY")),
     "S": (_quarter("RZ"),),
     "T": (SubGate("RZ", angle=pi / 4),),
     "SX": (_quarter("RX"),),
     "PhaseShift": (SubGate("RZ", parameter=0),),
     "Rot": (SubGate("RZ", parameter=0), SubGate("RY", parameter=1), SubGate("RZ", parameter=2)),
     "IsingXX": (SubGate("MS", _BOTH, parameter=0),),
+    "IsingYY": (
+        _quarter("RZ"),
+        _quarter("RZ", _SECOND),
+        SubGate("MS", _BOTH, parameter=0),
+        _quarter("RZ", inverse=True),
+        _quarter("RZ", _SECOND, inverse=True),
+    ),
     "SWAP": (SubGate("CNOT", _BOTH), SubGate("CNOT", (1, 0)), SubGate("CNOT", _BOTH)),
 }
-_RECIPES: Mapping[Platform, Mapping[str, tuple[SubGate, ...]]] = {
+_ZZ_FROM_MS = (
+    _quarter("RY"),
+    _quarter("RY", _SECOND),
+    SubGate("MS", _BOTH, parameter=0),
+    _quarter("RY", inverse=True),
+    _quarter("RY", _SECOND, inverse=True),
+)
+_RECIPES: Mapping[GateSet, Mapping[str, tuple[SubGate, ...]]] = {
     "ions": {
+        **_COMMON,
+        "CNOT": (
+            _quarter("RY"),
+            _quarter("MS", _BOTH),
+            _quarter("RX", _SECOND, inverse=True),
+            _quarter("RY", inverse=True),
+            _quarter("RZ", inverse=True),
+        ),
+        "CZ": (_quarter("IsingZZ", _BOTH), _quarter("RZ", inverse=True), _quarter("RZ", _SECOND, inverse=True)),
+        "SWAP": (_quarter("MS", _BOTH), _quarter("IsingYY", _BOTH), _quarter("IsingZZ", _BOTH)),
+        "IsingZZ": _ZZ_FROM_MS,
+    },
+    "ions without RZ": {
         **_COMMON,
         "RZ": (_quarter("RX", inverse=True), SubGate("RY", parameter=0), _quarter("RX")),
         "PauliZ": (SubGate("RX", angle=pi), SubGate("RY", angle=pi)),
@@ -73,18 +104,10 @@ _RECIPES: Mapping[Platform, Mapping[str, tuple[SubGate, ...]]] = {
             _quarter("RY", inverse=True),
         ),
         "CZ": (_quarter("RY", _SECOND), SubGate("CNOT", _BOTH), _quarter("RY", _SECOND, inverse=True)),
-        "IsingZZ": (
-            _quarter("RY"),
-            _quarter("RY", _SECOND),
-            SubGate("MS", _BOTH, parameter=0),
-            _quarter("RY", inverse=True),
-            _quarter("RY", _SECOND, inverse=True),
-        ),
+        "IsingZZ": _ZZ_FROM_MS,
     },
     "transmons": {
         **_COMMON,
-        "PauliZ": (SubGate("RZ", angle=pi),),
-        "Hadamard": (SubGate("RZ", angle=pi), _quarter("RY")),
         "CNOT": (_quarter("RY", _SECOND, inverse=True), SubGate("CZ", _BOTH), _quarter("RY", _SECOND)),
         "MS": (SubGate("CNOT", _BOTH), SubGate("RX", parameter=0), SubGate("CNOT", _BOTH)),
         "IsingZZ": (SubGate("CNOT", _BOTH), SubGate("RZ", _SECOND, parameter=0), SubGate("CNOT", _BOTH)),
@@ -93,8 +116,8 @@ _RECIPES: Mapping[Platform, Mapping[str, tuple[SubGate, ...]]] = {
 
 
 @cache
-def native_parts(gate: str, inverse: bool, platform: Platform) -> tuple[SubGate, ...]:
-    """Decompose a gate, in playing order, into RX, RY and MS on ions, or RX, RY, RZ and CZ on transmons."""
+def native_parts(gate: str, inverse: bool, platform: GateSet) -> tuple[SubGate, ...]:
+    """Decompose a gate, in playing order, into RX, RY and RZ, with MS on ions and CZ on transmons."""
     if gate not in _RECIPES[platform]:
         parameters, qubits = SIGNATURES[gate]
         return (SubGate(gate, tuple(range(qubits)), parameter=0 if parameters else None, inverse=inverse),)

@@ -115,6 +115,9 @@ class _Evaluator:
                 values[op.results[-1]] = task
                 if isinstance(op, _MEASUREMENTS):
                     self._measure(task)
+            elif isinstance(op, rtio.ShiftPhaseOp):
+                items.append(Task(op, operands))
+                values[op.event] = operands[-1]  # It takes no time.
             elif op.name.startswith("arith."):
                 values[op.results[0]] = evaluate(op, operands)
             elif isinstance(op, rtio.ReadoutOp):

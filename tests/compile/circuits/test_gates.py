@@ -18,6 +18,7 @@ from qhil.support.errors import Location
 
 ANGLES = (0.7, -1.9, 2.6, 0.4)
 ALIASES = {"phase": "p", "cphase": "cp"}
+GATE_SETS = {"ions": {"RZ", "MS"}, "ions without RZ": {"MS"}, "transmons": {"RZ", "CZ"}}
 NATIVES = {"RX": "rx", "RY": "ry", "RZ": "rz", "MS": "rxx", "CZ": "cz"}
 
 
@@ -27,7 +28,7 @@ def append(circuit, parts, parameters, qubits):
         getattr(circuit, NATIVES[part.gate])(*[angle][: part.gate != "CZ"], *(qubits[place] for place in part.qubits))
 
 
-@pytest.mark.parametrize("platform", ["ions", "transmons"])
+@pytest.mark.parametrize("platform", GATE_SETS)
 @pytest.mark.parametrize("name", [name for name in library_gates() if name != "u0"])
 def test_library_gate(name, platform):
     gate = library_gates()[name]
@@ -39,7 +40,7 @@ def test_library_gate(name, platform):
     played, qubits = QuantumCircuit(gate.qubits), QubitMap(function)
     for task in evaluate_circuit(function, [], None).items:
         parts = native_parts(task.op.gate_name.data, False, platform)
-        assert {part.gate for part in parts} <= ({"RX", "RY", "MS"} if platform == "ions" else {"RX", "RY", "RZ", "CZ"})
+        assert {part.gate for part in parts} <= {"RX", "RY", *GATE_SETS[platform]}
         append(played, parts, task.operands, [qubits[qubit] for qubit in task.op.qubits])
     wanted = qasm2.loads(
         head + ALIASES.get(name, name) + operands, custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS
@@ -53,7 +54,7 @@ def test_the_library_has_all_of_qelib1_and_stdgates():
     assert {*stdgates.split(), *qelib1} <= library_gates().keys()
 
 
-@pytest.mark.parametrize("platform", ["ions", "transmons"])
+@pytest.mark.parametrize("platform", GATE_SETS)
 @pytest.mark.parametrize("name", [name for name in SIGNATURES if name not in ("Reset", "Barrier", "Delay")])
 def test_an_adjoint_undoes_its_gate(name, platform):
     circuit = QuantumCircuit(2)

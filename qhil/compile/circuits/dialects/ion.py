@@ -1,6 +1,6 @@
 """Catalyst's `ion` dialect: the laser pulses of each gate, in the atom's terms. Energies and rates are in rad/s.
 
-`ion.reset` and `ion.delay` are ours. A protocol without pulses is a barrier.
+`ion.reset`, `ion.delay` and `ion.shift_phase` are ours. A protocol without pulses is a barrier.
 """
 
 from __future__ import annotations
@@ -239,6 +239,18 @@ class DelayOp(IRDLOperation, QuickOp):
 
 
 @irdl_op_definition
+class ShiftPhaseOp(IRDLOperation, QuickOp):
+    """This adds `angle` radians to the phase of all of one ion's later pulses, and takes no time."""
+
+    name = "ion.shift_phase"
+
+    angle = operand_def(f64)
+    qubit = operand_def(IonQubitType)
+
+    assembly_format = "`(` $angle `:` type($angle) `)` $qubit attr-dict"
+
+
+@irdl_op_definition
 class ResetOp(IRDLOperation, QuickOp):
     """This pumps one ion to state 0."""
 
@@ -305,6 +317,6 @@ class ReadoutBitOp(IRDLOperation, QuickOp):
 
 Ion = Dialect(
     "ion",
-    [IonOp, ModeOp, PulseOp, MeasurePulseOp, DelayOp, ResetOp, YieldOp, ParallelProtocolOp, ReadoutBitOp],
+    [IonOp, ModeOp, PulseOp, MeasurePulseOp, DelayOp, ShiftPhaseOp, ResetOp, YieldOp, ParallelProtocolOp, ReadoutBitOp],
     [LevelAttr, TransitionAttr, PhononAttr, BeamAttr, IonType, IonQubitType, PulseType],
 )

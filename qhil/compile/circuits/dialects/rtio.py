@@ -1,7 +1,7 @@
 """Catalyst's `rtio` dialect: an untimed graph of pulses. Each waits for one event, and gives the event of its own end.
 
-Durations are in seconds, frequencies in hertz and phases in radians. `rtio.detect`, `rtio.readout`, `rtio.reset` and
-`rtio.delay` are ours.
+Durations are in seconds, frequencies in hertz and phases in radians. `rtio.detect`, `rtio.readout`, `rtio.reset`,
+`rtio.delay` and `rtio.shift_phase` are ours.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ EVENT = EventType()
 
 @irdl_attr_definition
 class ChannelType(ParametrizedAttribute, TypeAttribute):
-    """It is written `<"dds", [transition], id>`, with `?` for an unknown id. A "detect" or "reset" id is an ion."""
+    """It is written `<"dds", [transition], id>`, with `?` for an unknown id. The id of another kind is an ion."""
 
     name = "rtio.channel"
 
@@ -236,8 +236,22 @@ class DelayOp(IRDLOperation, QuickOp):
     assembly_format = "`duration` `(` $duration `)` `wait` `(` $wait `)` attr-dict `:` type($event)"
 
 
+@irdl_op_definition
+class ShiftPhaseOp(IRDLOperation, QuickOp):
+    """This adds `angle` to the phase of the later pulses on both tones of one ion, and takes no time."""
+
+    name = "rtio.shift_phase"
+
+    channel = operand_def(ChannelType)
+    angle = operand_def(f64)
+    wait = operand_def(EventType)
+    event = result_def(EventType)
+
+    assembly_format = "$channel `by` `(` $angle `)` `wait` `(` $wait `)` attr-dict `:` type($channel) `->` type($event)"
+
+
 Rtio = Dialect(
     "rtio",
-    [EmptyOp, SyncOp, ChannelOp, QubitToChannelOp, PulseOp, DetectOp, ReadoutOp, ResetOp, DelayOp],
+    [EmptyOp, SyncOp, ChannelOp, QubitToChannelOp, PulseOp, DetectOp, ReadoutOp, ResetOp, DelayOp, ShiftPhaseOp],
     [ConfigAttr, EventType, ChannelType],
 )

@@ -246,7 +246,7 @@ class _Kernel:
                 # The other Raman beam, on transition 0, has no DDS channel.
                 if op.beam.data.transition_index != 0:
                     tones.append(op)
-            elif isinstance(op, ion.MeasurePulseOp | ion.ResetOp | ion.DelayOp):
+            elif isinstance(op, ion.MeasurePulseOp | ion.ResetOp | ion.DelayOp | ion.ShiftPhaseOp):
                 ends.append(self._light(op, self._ion_of(op, ions), wait))
             elif not isinstance(op, ion.YieldOp):
                 self._classical(op)
@@ -296,6 +296,8 @@ class _Kernel:
     def _light(self, op: Operation, target: int, wait: SSAValue) -> SSAValue:
         if isinstance(op, ion.ResetOp):
             return self._emit(rtio.ResetOp, op, [self._channel("reset", (), target), wait])
+        if isinstance(op, ion.ShiftPhaseOp):
+            return self._emit(rtio.ShiftPhaseOp, op, [self._channel("tones", (), target), self._copy(op.angle), wait])
         duration = self._copy(op.operands[0])
         if not isinstance(op, ion.MeasurePulseOp):
             return self._emit(rtio.DelayOp, op, [duration, wait])

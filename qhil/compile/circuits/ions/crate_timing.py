@@ -26,13 +26,15 @@ class CrateState:
     used: frozenset[str] = frozenset()
     """A channel's first retune also clears its phase, which takes two more writes."""
     unread: int = 0
+    shifts: int = 0
+    """The CPU may still have this many phase shifts to add up before its next pulse."""
 
     def fork(self) -> CrateState:
         return replace(self, tones=copy(self.tones))
 
     def join(self, other: CrateState) -> CrateState:
         tones = {name: tone for name, tone in self.tones.items() if other.tones.get(name) == tone}
-        return CrateState(tones, self.used & other.used, max(self.unread, other.unread))
+        return CrateState(tones, self.used & other.used, max(self.unread, other.unread), max(self.shifts, other.shifts))
 
 
 class CrateTiming:
@@ -49,6 +51,7 @@ class CrateTiming:
         self._ahead: deque[tuple[Time, int]] = deque()
         self._events_ahead = 0
         self._edges_ns = bench.crate.feedback_gap_ns(0, edges=2)
+        self._shift_ns = self._edges_ns - bench.crate.feedback_gap_ns(0, edges=1)
         self._retune_ns = bench.crate.retune_gap_ns(1, 0)
 
     @property
@@ -89,7 +92,8 @@ class CrateTiming:
                 self._buses[card] = later(self._buses.get(card, origin), free.get(play.channel, origin))
             cpu_ns += retunes * self._retune_ns or self._edges_ns * (1 + isinstance(play, steps.Count))
         events = 2 * len(plays) + bench.crate.retune_events * writes.total()
-        self._submit(events, cpu_ns)
+        self._submit(events, cpu_ns + self._state.shifts * self._shift_ns)
+        self._state.shifts = 0
         longest_ns = 0
         for card, count in writes.items():
             # With a long enough pulse to hide the CPU's share, the gap is the bus's alone.

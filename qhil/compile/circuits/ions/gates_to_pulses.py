@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from xdsl.context import Context
@@ -26,10 +27,11 @@ from xdsl.passes import ModulePass
 
 from qhil.compile.circuits.dialects import ion, quantum
 from qhil.compile.circuits.dialects.upstream import RemfOp
-from qhil.compile.circuits.gates import SubGate, native_parts, read_gate
+from qhil.compile.circuits.gates import GateSet, SubGate, native_parts, read_gate
 from qhil.compile.circuits.ions.calibration import IonCalibration, read_calibration
 from qhil.compile.circuits.ir import Preamble, check_order, constant_of, qnode_of, refusal, written_name
-from qhil.compile.circuits.qubit_map import QubitMap
+from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
+from qhil.compile.fast_ops import float_attribute
 from qhil.support.errors import InputError, Location
 from qhil.targets.artiq.rules import COARSE_MU
 
@@ -53,11 +55,13 @@ class GatesToPulses(ModulePass):
     gate_to_pulse_toml_loc: str
     device_toml_loc: str | None = None
     """Catalyst's pass takes it, and uses nothing in it."""
+    fewest_pulses: bool = False
+    """Each Z rotation turns the phase of later pulses, and each other rotation is the shortest equal one."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         qubits, gates = self.qubit_toml_loc, self.gate_to_pulse_toml_loc
         check_order(qnode_of(op))
-        lower_gates(op, read_calibration(_read(qubits), qubits, _read(gates), gates))
+        lower_gates(op, read_calibration(_read(qubits), qubits, _read(gates), gates), self.fewest_pulses)
 
 
 def _read(path: str) -> str:
@@ -68,10 +72,15 @@ def _read(path: str) -> str:
 
 
 def lower_gates(module: ModuleOp, calibration: IonCalibration, shortest: bool = False) -> None:
-    """With `shortest`, each rotation is the shortest pulse that ARTIQ can play for it, up to a global phase."""
+    """With `shortest`, each rotation is the shortest pulse that ARTIQ can play for it, up to a global phase.
+
+    Z rotations are then virtual, unless the function has pulses of its own, whose phases must stay as they are written.
+    """
     function = qnode_of(module)
-    lowering = _Lowering(function, calibration, shortest)
-    gates = [op for op in function.walk() if isinstance(op, _GATES)]
+    ops = list(function.walk())
+    gates = [op for op in ops if isinstance(op, _GATES)]
+    has_frames = shortest and not any(isinstance(op, ion.PulseOp) for op in ops)
+    lowering = _Lowering(function, calibration, shortest, gates if has_frames else None)
     for op in gates:
         lowering.replace(op)
     for op in reversed(gates):
@@ -79,9 +88,7 @@ def lower_gates(module: ModuleOp, calibration: IonCalibration, shortest: bool = 
         op.parent.erase_op(op)
 
 
-@cache
-def _phase(radians: float) -> Attribute:
-    return FloatAttr(radians, f64)
+_phase = lru_cache(maxsize=64)(float_attribute)
 
 
 def xyx_parts(first_z: float, y: float, last_z: float) -> list[SubGate]:
@@ -98,11 +105,46 @@ def xyx_parts(first_z: float, y: float, last_z: float) -> list[SubGate]:
     return [SubGate(gate, angle=abs(angle), inverse=angle < 0) for gate, angle in parts if abs(angle) > _NEGLIGIBLE_RAD]
 
 
+class _Frames:
+    """Constant Z rotations add `phases` to each ion's later pulses.
+
+    Those in a loop or an arm count only as often as that is played, so its last gate on the ion hands them on.
+    """
+
+    def __init__(self, function: func.FuncOp, gates: Sequence[Operation], ions: QubitMap) -> None:
+        self.phases: dict[int, float] = defaultdict(float)
+        self._on_entry: dict[tuple[Block | None, int], float] = {}
+        self._last = {
+            (op.parent, ions[qubit]): op
+            for op in gates
+            if op.parent is not function.body.block
+            for qubit in filter(is_quantum, op.operands)
+        }
+
+    def rotate(self, op: Operation, number: int, angle: float) -> None:
+        self._on_entry.setdefault((op.parent, number), self.phases[number])
+        # `remainder` is exact, so a small phase is not lost beside a huge angle.
+        self.phases[number] = (self.phases[number] - math.remainder(angle, math.tau)) % math.tau
+
+    def hand_on(self, op: Operation, number: int) -> float:
+        """Return the shift that must follow this gate, which `phases` no longer holds."""
+        if self._last.get(key := (op.parent, number)) is not op or key not in self._on_entry:
+            return 0.0
+        shift = math.remainder(self.phases[number] - self._on_entry[key], math.tau)
+        self.phases[number] = self._on_entry[key]
+        return shift if abs(shift) > _NEGLIGIBLE_RAD else 0.0
+
+
 class _Lowering:
-    def __init__(self, function: func.FuncOp, calibration: IonCalibration, shortest: bool) -> None:
+    def __init__(
+        self, function: func.FuncOp, calibration: IonCalibration, shortest: bool, framed: Sequence[Operation] | None
+    ) -> None:
+        """`framed` has all the gates if Z rotations are virtual."""
         self._calibration = calibration
         self._shortest = shortest
         self._ions = QubitMap(function)
+        self._frames = _Frames(function, framed or (), self._ions)
+        self._gate_set: GateSet = "ions without RZ" if framed is None else "ions"
         self._preamble = Preamble(function.body.block)
         self._beam = cache(ion.BeamAttr)
         self._held: dict[SSAValue, SSAValue] = {}
@@ -143,12 +185,18 @@ class _Lowering:
         else:
             for part in self._parts(gate, parameters, op.is_adjoint):
                 angle = part.angle if part.parameter is None else parameters[part.parameter]
+                if part.gate == "RZ":
+                    (place,) = part.qubits
+                    qubits[place] = self._rotate_frame(angle, part.inverse, ions[place], qubits[place])
+                    continue
                 pulsed = self._pulses(
                     gate, part, angle, [ions[i] for i in part.qubits], [qubits[i] for i in part.qubits]
                 )
                 for place, qubit in zip(part.qubits, pulsed, strict=True):
                     qubits[place] = qubit
         for result, qubit, number in zip(op.results[-len(qubits) :], qubits, ions, strict=True):
+            if shift := self._frames.hand_on(op, number):
+                qubit = self._shift(self._preamble.constant(shift), qubit)
             if all(isinstance(use.operation, _GATES) for use in result.uses):
                 self._held[result] = qubit
             else:
@@ -159,9 +207,21 @@ class _Lowering:
         angles = [angle for parameter in parameters if (angle := constant_of(parameter)) is not None]
         if not all(map(math.isfinite, angles)):
             raise refusal(self._source, f"an angle of '{gate}' is not finite", "Mend the gate.")
-        if gate == "Rot" and len(angles) == 3:
+        if gate == "Rot" and len(angles) == 3 and self._gate_set != "ions":
             return xyx_parts(*([-angle for angle in angles[::-1]] if inverse else angles))
-        return native_parts(gate, inverse, "ions")
+        return native_parts(gate, inverse, self._gate_set)
+
+    def _rotate_frame(self, angle: float | SSAValue, inverse: bool, number: int, qubit: SSAValue) -> SSAValue:
+        if (known := constant_of(angle) if isinstance(angle, SSAValue) else angle) is not None:
+            self._frames.rotate(self._source, number, -known if inverse else known)
+            return qubit
+        assert isinstance(angle, SSAValue)
+        return self._shift(angle if inverse else self._add(arith.NegfOp(angle))[0], qubit)
+
+    def _shift(self, angle: SSAValue, qubit: SSAValue) -> SSAValue:
+        body = Block(arg_types=[ion.ION_QUBIT])
+        body.add_op(ion.ShiftPhaseOp.create(operands=[angle, body.args[0]], location=self._source.location))
+        return self._protocol([qubit], body)[0]
 
     def _add(self, op: Operation) -> Sequence[SSAValue]:
         assert self._source.parent is not None
@@ -206,9 +266,10 @@ class _Lowering:
             known, inverse = abs(known), inverse != (known < 0)
         duration = self._duration(angle if known is None else known, beams[0])
         body = Block(arg_types=[ion.ION_QUBIT] * len(qubits))
-        for qubit in body.args:
+        for number, qubit in zip(ions, body.args, strict=True):
             # Turning one ion's phase is enough to reverse an MS gate.
             phase = math.pi / 2 * (part.gate == "RY") + math.pi * (inverse and qubit is body.args[0])
+            phase += self._frames.phases[number]
             body.add_ops(self._shine(ion.PulseOp, duration, qubit, beam, phase) for beam in beams)
         return self._protocol(qubits, body)
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from itertools import chain, groupby
 from math import tau
 
@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Operation
 
 from qhil.compile import stages
+from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.dialects import ion, quantum, rtio
 from qhil.compile.circuits.exact_delays import Delay, DelayJoiner, PaddedSteps
 from qhil.compile.circuits.function_builder import Circuit
@@ -40,7 +41,8 @@ from qhil.compile.circuits.partial_evaluation import (
 from qhil.compile.circuits.times import as_time, as_value, later, length_of, nanoseconds
 from qhil.compile.circuits.uneven_ifs import QubitUse, refuse_lengthened_delays
 from qhil.model import steps
-from qhil.model.quantities.values import Value
+from qhil.model.quantities.units import PI
+from qhil.model.quantities.values import ZERO, Value
 from qhil.support.errors import Location
 
 
@@ -50,6 +52,8 @@ def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Evalu
     for op in ops:
         if isinstance(op, ion.ParallelProtocolOp):
             _refuse_lost_phase(op)
+        elif isinstance(op, ion.ShiftPhaseOp):
+            raise refusal(op, "'ion.shift_phase' is not supported in a circuit's file", "Write an `RZ` gate.")
     if any(isinstance(op, quantum.CustomOp | quantum.MeasureOp) for op in ops):
         lower_gates(circuit.module, bench.calibration, shortest=True)
     stages.record("ion", circuit.module)
@@ -80,9 +84,17 @@ def _hertz(frequency_hz: float) -> Value:
     return Value(Fraction(round(frequency_hz * 1000), 1000))
 
 
-@cache
-def _turns(radians: float) -> Value:
+@lru_cache(maxsize=1024)
+def _turns(radians: Number) -> Value:
+    if isinstance(radians, Value):
+        return radians * (1 / (2 * PI))
     return Value(Fraction(round(radians / tau * 2**32) % 2**32, 2**32))
+
+
+def _place_of(op: Operation) -> tuple[int, int]:
+    kind = op.operands[0].type
+    assert isinstance(kind, rtio.ChannelType) and isinstance(kind.number, IntAttr)
+    return divmod(kind.number.data, 2) if isinstance(op, rtio.PulseOp) else (kind.number.data, 0)
 
 
 class _Scheduler:
@@ -91,13 +103,14 @@ class _Scheduler:
         self._protocol_ions = protocol_ions
         self._state = CrateState()
         self._aside: set[Task] = set()
+        self._frames: dict[int, Value] = {}
+        """The shifts so far add this to each ion's pulses, besides the `shift_phase` steps."""
+        self._played_tones: set[tuple[int, int]] = set()
         self._joiner: DelayJoiner
 
     def ion_of(self, op: Operation) -> tuple[Ion, int]:
         """Return the ion of an op's channel, and which of its tones that is."""
-        kind = op.operands[0].type
-        assert isinstance(kind, rtio.ChannelType) and isinstance(kind.number, IntAttr)
-        number, tone = divmod(kind.number.data, 2) if isinstance(op, rtio.PulseOp) else (kind.number.data, 0)
+        number, tone = _place_of(op)
         if number >= len(self._bench.ions):
             cause = f"this acts on ion {number}, but the bench has {len(self._bench.ions)} ions"
             raise refusal(op, cause, "Use fewer qubits, or another bench.")
@@ -106,7 +119,9 @@ class _Scheduler:
     def shot(self, kernel: func.FuncOp, items: Sequence[Item]) -> steps.Steps:
         """The shot begins by resetting every ion that the kernel acts on."""
         actions = (op for op in kernel.walk() if isinstance(op, rtio.PulseOp | rtio.DetectOp | rtio.ResetOp))
-        used = {id(self.ion_of(op)[0]) for op in {op.operands[0]: op for op in actions}.values()}
+        one_a_channel = {op.operands[0]: op for op in actions}.values()
+        used = {id(self.ion_of(op)[0]) for op in one_a_channel}
+        self._played_tones = {_place_of(op) for op in one_a_channel if isinstance(op, rtio.PulseOp)}
         pumps = [each.reset for each in self._bench.ions if id(each) in used]
         resets, detections = set_aside(items, self._bench.shared, lambda op: self.ion_of(op)[0])
         last = once_each(play for task in detections for play in self._plays(task))
@@ -140,9 +155,8 @@ class _Scheduler:
         for is_task, run in groupby(items, lambda item: isinstance(item, Task)):
             if is_task:
                 tasks = [task for task in run if isinstance(task, Task)]
-                blocks.append(
-                    self._basic_block(self._groups(tasks), first, location_of(tasks[0].op), self._joiner.is_open)
-                )
+                if (groups := self._groups(tasks)) or first:
+                    blocks.append(self._basic_block(groups, first, location_of(tasks[0].op), self._joiner.is_open))
                 first = ()
                 continue
             for item in run:
@@ -157,16 +171,34 @@ class _Scheduler:
             CrateTiming(self._bench, self._state), groups, is_open, self._bench.describe_point
         ).block(first, location)
 
+    def _inner(self, items: Sequence[Item], location: Location) -> tuple[PaddedSteps, steps.Steps]:
+        """The shifts in a body or an arm outlast it only if it is played, so it ends by handing them to the kernel."""
+        before = dict(self._frames)
+        block = self._block(items)
+        shifts = [
+            steps.ShiftPhase(self._bench.ions[number].tones[tone].channel, by + -(by.constant // 1), location)
+            for number, tone in sorted(self._played_tones)
+            if not (by := self._frames.get(number, ZERO) - before.get(number, ZERO)).is_whole
+        ]
+        self._frames = before
+        self._state.shifts += len(shifts)
+        for shift in shifts:
+            self._state.tones.pop(shift.channel, None)
+        return block, tuple(shifts)
+
     def _loop(self, loop: Loop) -> PaddedSteps:
         """The back end may tune a channel once, ahead of the loop."""
         tuned = {play.channel for task in tasks_of(loop.body) for play in self._plays(task)}
         tuned &= self._bench.crate.buses.keys()
         before = self._state
-        kept = {name: tone for name, tone in before.tones.items() if name not in tuned}
-        self._state = CrateState(copy(kept), before.used | tuned, before.unread)
-        body = self._block(loop.body)
-        self._state = replace(before, tones=kept)
-        return self._joiner.loop(loop, body, self._bench.crate.retune_gap_ns(len(tuned) + len(tuned - before.used)))
+        turned = {_place_of(task.op)[0] for task in tasks_of(loop.body) if isinstance(task.op, rtio.ShiftPhaseOp)}
+        shifted = {self._bench.ions[ion].tones[tone].channel for ion, tone in self._played_tones if ion in turned}
+        kept = {name: tone for name, tone in before.tones.items() if name not in tuned and name not in shifted}
+        self._state = CrateState(copy(kept), before.used | tuned, before.unread, before.shifts + len(shifted))
+        body, shifts = self._inner(loop.body, loop.location)
+        self._state = replace(before, tones=kept, shifts=before.shifts + len(shifted))
+        lead_ns = self._bench.crate.retune_gap_ns(len(tuned) + len(tuned - before.used))
+        return self._joiner.loop(loop, body, lead_ns, shifts)
 
     def _branch(self, branch: Branch) -> PaddedSteps:
         """The arms take turns in time, since the back end may tune a channel for one arm in both."""
@@ -175,19 +207,19 @@ class _Scheduler:
             tests = sum(1 for _ in steps.comparisons(branch.condition))
             lead_ns = self._bench.crate.feedback_gap_ns(before.unread + tests) + self._bench.skew_ns
         self._state = before.fork()
-        then = self._block(branch.then)
+        then, then_shifts = self._inner(branch.then, branch.location)
         after_then, self._state = self._state, before.fork()
-        otherwise = self._block(branch.otherwise)
+        otherwise, other_shifts = self._inner(branch.otherwise, branch.location)
         self._state = self._state.join(after_then)
         if self._joiner.close(otherwise) and not isinstance(branch.condition, Value):
             turn_ns = as_time(length_of(self._joiner.close(then)))
             if turn_ns != 0:
                 otherwise = self._joiner.after(turn_ns, otherwise, branch.location)
-        return self._joiner.branch(branch, (then, otherwise), lead_ns=lead_ns)
+        return self._joiner.branch(branch, (then, otherwise), (then_shifts, other_shifts), lead_ns)
 
     def _plays(self, task: Task) -> list[Play]:
         op = task.op
-        if isinstance(op, rtio.SyncOp | rtio.DelayOp) or task in self._aside:
+        if isinstance(op, rtio.SyncOp | rtio.DelayOp | rtio.ShiftPhaseOp) or task in self._aside:
             return []
         (target, tone), location = self.ion_of(op), location_of(op)
         if isinstance(op, rtio.ResetOp):
@@ -199,6 +231,8 @@ class _Scheduler:
         if not duration.shape and not duration.constant:
             return []
         like, frequency, phase = target.tones[tone], _hertz(task.operands[2]), _turns(task.operands[3])
+        if self._frames:
+            phase += self._frames.get(_place_of(op)[0], ZERO)
         return [steps.Pulse(like.channel, duration, like.amplitude, frequency, phase, like.envelope, location)]
 
     def _groups(self, tasks: Sequence[Task]) -> list[PulseGroup]:
@@ -206,6 +240,10 @@ class _Scheduler:
         groups: dict[Task, PulseGroup] = {}
         over: set[Task] = set()
         for task in tasks:
+            if isinstance(task.op, rtio.ShiftPhaseOp):
+                number = _place_of(task.op)[0]
+                self._frames[number] = self._frames.get(number, ZERO) + _turns(task.operands[1])
+                continue
             events = [operand for operand in task.operands if isinstance(operand, Task) and operand in groups]
             # Shared light waits for the circuit's end, so a delay that follows it would come before it.
             if (task in self._aside and isinstance(task.op, rtio.DetectOp)) or (events and over.issuperset(events)):
