@@ -7,6 +7,7 @@ from typing import NamedTuple
 from qhil.model import steps
 from qhil.model.circuit_source import SourceCircuit
 from qhil.model.quantities.values import Value
+from qhil.support.errors import Location
 
 
 class CalibratedTransmon(NamedTuple):
@@ -59,9 +60,20 @@ class IonGateCalibration:
 GateCalibration = TransmonGateCalibration | IonGateCalibration
 
 
+class BoundedLoop(NamedTuple):
+    """The derived result `name` is 1 in a shot whose `while` still held after `max_turns`."""
+
+    name: str
+    max_turns: int
+    location: Location
+
+
 @dataclass(frozen=True)
 class CircuitRecord:
     """The check holds a circuit's steps to this: the circuit as it was parsed, and what the bench's pulses do."""
 
     source: SourceCircuit
     calibration: GateCalibration
+    bounded_loops: tuple[BoundedLoop, ...] = ()
+    notes: tuple[str, ...] = ()
+    """A run reports these."""

@@ -122,3 +122,5 @@ class SourceCircuit(NamedTuple):
     location: Location
     statements: Statements
     registers: tuple[tuple[str, tuple[Variable, ...]], ...] | None
+    unfinished: tuple[Variable, ...] = ()
+    """Each of these bits says that a `while` needed more than `max_turns`."""

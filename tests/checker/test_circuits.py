@@ -21,7 +21,7 @@ from qhil.runners import preparing
 from qhil.support.errors import InputError
 from tests import support
 from tests.compile.circuits.benches import couple_more, ion_bench, share_light, transmon_bench
-from tests.compile.circuits.oracle import scan_of_qasm
+from tests.compile.circuits.oracle import QELIB1, scan_of_qasm
 from tests.compile.circuits.random_qasm import SWEEP, random_qasm
 from tests.compile.circuits.test_catalyst_cases import CASES
 from tests.compile.circuits.test_gates import ALIASES
@@ -88,7 +88,7 @@ def test_the_checks_matrices_are_qiskits(name):
     angles = (0.7, -1.9, 2.6, 0.4)[: len(gate.parameters)]
     operands = f"({', '.join(map(str, angles))}) {', '.join(f'q[{i}]' for i in reversed(range(gate.qubits)))};"
     text = f'include "qelib1.inc"; qreg q[{gate.qubits}]; {ALIASES.get(name, name)}{operands}'
-    wanted = Operator(qasm2.loads(text, custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS))
+    wanted = Operator(qasm2.loads(text, custom_instructions=QELIB1))
     assert wanted.equiv(Operator(np.array(inverse_of(name, angles, True)[0])))
 
 

@@ -60,6 +60,7 @@ class _Check:
         self._scan = scan
         self._source = record.source
         self._calibration = record.calibration
+        self._bounded_loops = record.bounded_loops
         self._shot = shot
         self._high, self._count = made_up_shots(shot)
         self._size = sum(1 for _ in steps.walk(shot)) + 1
@@ -160,6 +161,9 @@ class _Check:
             is_due = name in analysis.derived or (np.any(total) and len(name) * len(bits) <= _SURELY_SHORT)
             if is_due and len(bits) <= _WIDEST_NUMBER and not np.array_equal(given(name), total):
                 raise MismatchError(f"the result '{name}' is not the number that its bits make", location)
+        for loop, unfinished in zip(self._bounded_loops, self._source.unfinished, strict=True):
+            if not np.all(given(loop.name) == run.value(unfinished)):
+                raise MismatchError(f"'{loop.name}' does not say whether this `while` ended", loop.location)
         if self._source.registers is None:
             # A measurement that no shot reaches keeps its place in the register, but is not met here.
             made = [(name, [bit for bit in bits if bit.any()]) for name, bits in made if any(map(np.any, bits))]

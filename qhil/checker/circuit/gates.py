@@ -147,7 +147,7 @@ _DEFINITIONS: Mapping[str, Any] = {
     "rc3x": _controlled(1j * _Z, 1j * _Y, controls=3),
     "cs": _controlled(_phase(math.pi / 2)),
     "csdg": _controlled(_phase(-math.pi / 2)),
-    "gphase": lambda angle: np.array([[cmath.rect(1, angle)]]),
+    "gphase controlled-gphase": lambda angle: np.array([[cmath.rect(1, angle)]]),
     "unitary": _given,
     "prx U1q": lambda angle, axis: _rotation(_axis(axis))(angle),
     "gpi": _axis,

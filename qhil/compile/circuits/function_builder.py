@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
@@ -11,10 +11,11 @@ from typing import NamedTuple
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, StringAttr, UnitAttr, f64, i1, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.dialects import quantum
-from qhil.compile.circuits.ir import WRITTEN, Preamble
+from qhil.compile.circuits.ir import WRITTEN, Preamble, constant_of
 from qhil.compile.locations import location_attribute
 from qhil.model.circuit_source import SourceCircuit
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_STEPS_PLAYED
@@ -44,6 +45,14 @@ class Circuit:
     source: SourceCircuit
     registers: Sequence[DeclaredRegister] | None = None
     """This is None where the source names no registers."""
+    formulas: Mapping[str, str] = field(default_factory=dict)
+    """These further results are worked out from the registers' bits."""
+    bounded_loops: Sequence[Location] = ()
+    """The function returns one more bit for each of these loops, which says that it needed more than `max_turns`."""
+    is_placed: bool = False
+    """The source names the bench's own qubits, so they start where it says."""
+    verbatim: Location | None = None
+    """Here the source asks to be played exactly as it is written."""
 
 
 def check_turns(turns: float | Fraction, at: Location) -> None:
@@ -102,7 +111,15 @@ class FunctionBuilder:
 
     def bit(self, place: int) -> Truth:
         value = self._read(self._frame, ("bit", place))
-        return False if value is self._preamble.constant(0, i1) else value
+        return value if (known := constant_of(value)) is None else bool(known)
+
+    def set_bit(self, place: int, truth: Truth) -> None:
+        if truth is not self.bit(place):
+            self._frame.wires["bit", place] = self._number(truth, i1) if isinstance(truth, bool) else truth
+
+    @property
+    def is_in_arm(self) -> bool:
+        return self._frame.outer is not None and not self._frame.is_loop
 
     def flag(self, number: Number) -> Truth:
         """Return the truth of a number that is 0 or 1 at each point of the sweep."""
@@ -137,7 +154,10 @@ class FunctionBuilder:
         for self._frame, taken in zip(arms, (True, False), strict=True):
             build_arm(taken)
         self._frame = outer
-        wires = list(arms[0].wires | arms[1].wires)
+        changed = arms[0].wires | arms[1].wires
+        ends = {wire: [self._read(arm, wire) for arm in arms] for wire in changed}
+        outer.wires.update({wire: first for wire, (first, second) in ends.items() if first is second})
+        wires = [wire for wire, (first, second) in ends.items() if first is not second]
         for arm in arms:
             arm.block.add_op(scf.YieldOp(*(self._read(arm, wire) for wire in wires)))
         types = [quantum.QUBIT if kind == "qubit" else i1 for kind, _ in wires]
@@ -145,16 +165,35 @@ class FunctionBuilder:
         outer.wires.update(zip(wires, self._add(op, at), strict=True))
 
     def loop(self, turns: Number, build_body: Callable[[], None], at: Location) -> None:
-        """The body does not measure."""
+        """The body does not measure, and sets no bit that outlasts it."""
         check_turns(turns.maximum if isinstance(turns, Value) else turns, at)
+        body = self._apart(Block(arg_types=[_INDEX]), build_body)
+        wires = {wire: value for wire, value in body.wires.items() if wire[0] == "qubit"}
+        body.block.add_op(scf.YieldOp(*wires.values()))
+        bounds = [self._number(number, _INDEX) for number in (0, turns, 1)]
+        op = scf.ForOp(bounds[0], bounds[1], bounds[2], [self._read(self._frame, wire) for wire in wires], body.block)
+        self._frame.wires.update(zip(wires, self._add(op, at), strict=True))
+
+    def between_barriers(self, build_body: Callable[[], None], written: str, at: Location) -> tuple[int, ...]:
+        """Put a barrier on all the qubits of the body before it and after it. Return those qubits."""
+        body = self._apart(Block(), build_body)
+        qubits = tuple(number for kind, number in body.wires if kind == "qubit")
+        if qubits:
+            self.gate("Barrier", (), qubits, written, at)
+        entering = [self._read(self._frame, ("qubit", qubit)) for qubit in qubits]
+        Rewriter.inline_block(body.block, InsertPoint.at_end(self._frame.block), entering)
+        self._frame.wires.update(body.wires)
+        if qubits:
+            self.gate("Barrier", (), qubits, written, at)
+        return qubits
+
+    def _apart(self, block: Block, build_body: Callable[[], None]) -> _Frame:
+        """Build a body in a block that takes each qubit that it uses as an argument."""
         outer = self._frame
-        body = self._frame = _Frame(Block(arg_types=[_INDEX]), outer, is_loop=True)
+        body = self._frame = _Frame(block, outer, is_loop=True)
         build_body()
         self._frame = outer
-        body.block.add_op(scf.YieldOp(*body.wires.values()))
-        bounds = [self._number(number, _INDEX) for number in (0, turns, 1)]
-        op = scf.ForOp(bounds[0], bounds[1], bounds[2], [self._read(outer, wire) for wire in body.wires], body.block)
-        outer.wires.update(zip(body.wires, self._add(op, at), strict=True))
+        return body
 
     def _add(self, op: Operation, at: Location) -> Sequence[SSAValue]:
         op.location = self._place(at)

@@ -25,7 +25,7 @@ from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.read_out import measure_read_out
 from qhil.model import steps
 from qhil.model.analysis import Register
-from qhil.model.circuit import CircuitRecord
+from qhil.model.circuit import BoundedLoop, CircuitRecord
 from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
 from qhil.model.quantities.scope import Scope, check_name
 from qhil.model.quantities.units import ANGLE, NUMBER, PI, TIME, describe_dimension
@@ -63,8 +63,13 @@ def read_qasm(
         return Location(file, line) if lines is None else lines.get(line, Location(file))
 
     with _compiling(file):
-        gates = _gates_of(request)
-        return _shot(request, build_qasm(text, locate, partial(_input, request.scope), len(gates.qubits), gates.type))
+        gates, read_input = _gates_of(request), partial(_input, request.scope)
+        return _shot(request, build_qasm(text, locate, read_input, len(gates.qubits), gates.type, _max_turns(request)))
+
+
+def _max_turns(request: CircuitRequest) -> int | None:
+    text = getattr(request.experiment, "max_turns", None)
+    return None if text is None else request.scope.count("max_turns", text, request.location, 1)
 
 
 def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
@@ -158,6 +163,8 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
     if not any(isinstance(op, _PLAYED) for op in qnode_of(circuit.module).walk()):
         raise InputError("the circuit has no gate and no measurement", "Add what it should play.", location)
     stages.record("quantum", circuit.module)
+    if getattr(request.experiment, "transpile", False):
+        raise InputError("`transpile` is not supported", "Remove it.", request.location)
     if gates.type == "ions":
         from qhil.compile.circuits.ions.bench import IonBench
         from qhil.compile.circuits.ions.schedule import schedule_ions
@@ -171,7 +178,17 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
     if registers is None:
         bits = bits or evaluated.outcomes
         registers = [DeclaredRegister("c", range(len(bits)), location)] if bits else []
-    return replace(_with_results(shot, evaluated, bits, registers), record=_record(request, circuit))
+    made = _with_results(shot, evaluated, bits, registers)
+    further = {text_at(name, location): text_at(formula, location) for name, formula in circuit.formulas.items()}
+    loops: list[BoundedLoop] = []
+    for number, where in enumerate(circuit.bounded_loops):
+        loops.append(BoundedLoop(f"unfinished.{number}", _max_turns(request) or 0, where))
+        if not isinstance(bit := bits[number - len(circuit.bounded_loops)], CONDITIONS) and bit is not False:
+            cause = f"whatever is measured, this `while` needs more turns than `max_turns`, {loops[-1].max_turns}"
+            raise InputError(cause, "Raise it, or mend the loop's condition.", where)
+        further[text_at(loops[-1].name, where)] = _bit_formula(bit, evaluated, "whether this `while` ends", where)
+    record = replace(_record(request, circuit), bounded_loops=tuple(loops))
+    return replace(made, derived={**made.derived, **further}, record=record)
 
 
 def _record(request: CircuitRequest, circuit: Circuit) -> CircuitRecord:
@@ -193,17 +210,25 @@ def _with_results(
             raise InputError(f"two registers give results named '{name}'", "Rename one of them.", location)
         written = {index: bits[place] for index, place in enumerate(places) if bits[place] is not False}
         for index, bit in written.items():
-            if not isinstance(bit, CONDITIONS):
-                raise InputError(f"bit {index} of '{name}' is not measured", "Return measured bits.", location)
-            if len(formula := _formula(bit, evaluated.conditional)) > MAX_EXPRESSION_CHARACTERS:
-                cause = f"bit {index} of '{name}' depends on too many measurements inside `if`s"
-                raise InputError(cause, "Use fewer rounds, or end by measuring it outside any `if`.", location)
-            derived[text_at(f"{name}.{index}", location)] = text_at(formula, location)
+            formula = _bit_formula(bit, evaluated, f"bit {index} of '{name}'", location)
+            derived[text_at(f"{name}.{index}", location)] = formula
         total = "+".join(f"{2**index}*{name}.{index}" for index in written)
         if written and len(places) <= _WIDEST_INTEGER and len(total) <= MAX_EXPRESSION_CHARACTERS:
             derived[text_at(name, location)] = text_at(total, location)
         registers.append(Register(name, tuple(f"{name}.{i}" if i in written else None for i in range(len(places)))))
     return CircuitShot(shot, derived, registers=tuple(registers))
+
+
+def _bit_formula(bit: Bit, evaluated: EvaluatedCircuit, what: str, location: Location) -> str:
+    if isinstance(bit, bool) and evaluated.outcomes:
+        # A derived result needs a measured one, to have a value in each shot.
+        return text_at(f"({int(bit)} + 0 * or_zero(measure.0))", location)
+    if not isinstance(bit, CONDITIONS):
+        raise InputError(f"{what} is not measured", "Give out only bits that measurements decide.", location)
+    if len(formula := _formula(bit, evaluated.conditional)) > MAX_EXPRESSION_CHARACTERS:
+        cause = f"{what} depends on too many measurements inside `if`s"
+        raise InputError(cause, "Use fewer rounds or turns, or end by measuring it outside any `if`.", location)
+    return text_at(formula, location)
 
 
 def _formula(bit: steps.Condition, conditional: Container[str]) -> str:

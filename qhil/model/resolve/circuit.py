@@ -10,6 +10,7 @@ from qhil.model.quantities.scope import Scope
 from qhil.model.resolve.calibration import Calibration
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.spec.bench import Bench
+from qhil.model.spec.experiment import Experiment
 from qhil.model.spec.files import Files
 from qhil.model.steps import Steps
 from qhil.model.wiring import Wiring
@@ -30,6 +31,7 @@ class CircuitRequest:
     resolver: StepResolver
     """This turns calibrated pulses and written steps into resolved ones."""
     files: Files
+    experiment: Experiment = field(default_factory=Experiment)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections import Counter
 from itertools import pairwise
 
 import numpy as np
-from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
+from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, qasm2
+from qiskit.circuit.library import CSdgGate, CSGate
 from qiskit.quantum_info import Statevector
 
 from qhil.artefacts.trace import OUTPUT
@@ -16,6 +17,12 @@ GATES = {
     1: {**dict.fromkeys(("x", "y", "z", "h", "s", "sdg", "t", "sx"), 0), "rx": 1, "ry": 1, "rz": 1, "p": 1, "u": 3},
     2: {"cx": 0, "cy": 0, "cz": 0, "ch": 0, "swap": 0, "cp": 1, "cry": 1, "rxx": 1, "rzz": 1},
 }
+QELIB1 = (
+    *qasm2.LEGACY_CUSTOM_INSTRUCTIONS,
+    qasm2.CustomInstruction("cs", 0, 2, CSGate, builtin=True),
+    qasm2.CustomInstruction("csdg", 0, 2, CSdgGate, builtin=True),
+)
+"""Qiskit's gates for `qelib1.inc`, with the two that pytket adds."""
 
 
 def run_qasm(folder, text, bench, more="shots: 200", seed=0):

@@ -15,6 +15,7 @@ from qhil.compile.circuits.qasm.gates import library_gates
 from qhil.compile.circuits.qasm.program import build_qasm
 from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.support.errors import Location
+from tests.compile.circuits.oracle import QELIB1
 
 ANGLES = (0.7, -1.9, 2.6, 0.4)
 ALIASES = {"phase": "p", "cphase": "cp"}
@@ -42,9 +43,7 @@ def test_library_gate(name, platform):
         parts = native_parts(task.op.gate_name.data, False, platform)
         assert {part.gate for part in parts} <= {"RX", "RY", *GATE_SETS[platform]}
         append(played, parts, task.operands, [qubits[qubit] for qubit in task.op.qubits])
-    wanted = qasm2.loads(
-        head + ALIASES.get(name, name) + operands, custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS
-    )
+    wanted = qasm2.loads(head + ALIASES.get(name, name) + operands, custom_instructions=QELIB1)
     assert Operator(played).equiv(Operator(wanted))
 
 

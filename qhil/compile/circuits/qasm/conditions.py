@@ -46,9 +46,13 @@ class Conditions:
             return self._builder.flag(calculate(lambda number: int(number != 0), self._scope.number(expression)))
         return self._any(self._bits(expression))
 
-    def _bits(self, expression: tree.Expression) -> list[Truth]:
+    def bits(self, expression: tree.Expression, location: Location) -> list[Truth]:
         """Return an unsigned number's bits, the lowest first."""
-        if not self._registers.read_by(expression):
+        self._location = location
+        return self._bits(expression)
+
+    def _bits(self, expression: tree.Expression) -> list[Truth]:
+        if not self._registers.are_bits(expression):
             return self._digits(self._scope.whole(expression))
         if isinstance(expression, tree.Reference):
             return [self._builder.bit(place) for place in self._registers.bits(expression).places]
@@ -60,6 +64,8 @@ class Conditions:
             return [self._join(_LOGIC[name], *pair) for pair in self._aligned(operands)]
         if name in _MIRRORED:
             return [self._compare(name, operands)]
+        if name in ("~", "<<") and self._registers.lacks_width(operands[0]):
+            raise InputError(f"'{name}' is not supported on this variable", "Declare it as a `uint` with a width.")
         bits = self._bits(operands[0])
         if name in ("int", "uint"):
             width = self._scope.fixed(operands[1]) if operands[1:] else len(bits)

@@ -28,6 +28,12 @@ class Amount(NamedTuple):
         return self.typed_whole or isinstance(self.number, int)
 
 
+class Array(NamedTuple):
+    items: tuple[Amount, ...]
+
+
+Known = Amount | Array
+
 CONSTANTS: Mapping[str, Amount] = {
     **dict.fromkeys(("pi", "\N{GREEK SMALL LETTER PI}"), Amount(math.pi)),
     **dict.fromkeys(("tau", "\N{GREEK SMALL LETTER TAU}"), Amount(math.tau)),
@@ -94,7 +100,7 @@ _BARE: Mapping[str, Callable[..., Any]] = {
 
 @dataclass(frozen=True)
 class QasmNames:
-    names: Mapping[str, Amount]
+    names: Mapping[str, Known]
     version: int
 
     def number(self, expression: tree.Expression, time: int = 0) -> Number:
@@ -141,13 +147,12 @@ class QasmNames:
                     raise InputError("a number is too large", "Check it.")
                 return Amount(expression)
             case tree.Reference(name, subscript):
-                if name in self.names and subscript is not None:
-                    raise InputError(f"an index on '{name}' is not supported", f"Write `({name} >> index) & 1`.")
                 if name not in self.names:
                     raise InputError(
                         f"'{name}' is not a constant, an input or a loop variable", suggest(name, self.names)
                     )
-                return self.names[name]
+                known = self.names[name]
+                return known if subscript is None and isinstance(known, Amount) else self._item(name, known, subscript)
             case tree.Seconds(seconds):
                 return Amount(self.number(seconds), 1)
             case tree.BitString(digits):
@@ -158,6 +163,21 @@ class QasmNames:
             return self._apply(expression.function, operands, truncate)
         except (ArithmeticError, ValueError, TypeError) as error:
             raise InputError(f"'{expression.function}' has no result here: {error}", "Check its operands.") from None
+
+    def _item(self, name: str, array: Known, subscript: tree.Expression | tree.Span | tree.Listed | None) -> Amount:
+        if not isinstance(array, Array):
+            raise InputError(f"an index on '{name}' is not supported", f"Write `({name} >> index) & 1`.")
+        if subscript is None or isinstance(subscript, tree.Span | tree.Listed):
+            raise InputError(f"the array '{name}' needs one index here", f"Write `{name}[0]`.")
+        index, items = self.whole(subscript), array.items
+        if not -len(items) <= exact(index).minimum <= exact(index).maximum < len(items):
+            raise InputError(f"the index is outside the {len(items)} items of '{name}'", "Mend the index.")
+        if isinstance(index, int):
+            return items[index]
+        numbers = [item.number for item in items]
+        if any(isinstance(number, Value) for number in numbers):
+            raise InputError(f"both the index and an item of '{name}' follow the sweep", "Keep the items constant.")
+        return items[0]._replace(number=calculate(lambda place: numbers[int(place)], index))
 
     def _apply(self, name: str, operands: list[Amount], truncate: bool) -> Amount:
         numbers, whole = [operand.number for operand in operands], all(operand.is_integer for operand in operands)

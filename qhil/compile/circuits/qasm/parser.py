@@ -7,52 +7,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
-from typing import TypeVar
 
 from qhil.compile.circuits.qasm import tree
-from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_NESTING
-from qhil.model.spec.files import unix_lines
+from qhil.compile.circuits.qasm.words import CLASSICAL_TYPES, END, ExpressionParser
+from qhil.model.limits import MAX_NESTING
 from qhil.support.errors import InputError, Location
 
-Item = TypeVar("Item")
+Statements = tuple[tree.Statement, ...]
 
-_DIGITS = r"[0-9][0-9_]*"
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6, "\N{GREEK SMALL LETTER MU}s": 1e-6, "ms": 1e-3, "s": 1.0}
-_DECIMAL = rf"(?:{_DIGITS}\.?[0-9_]*|\.{_DIGITS})(?:[eE][+-]?[0-9]+)?"
-_TOKEN = re.compile(
-    rf"""\n|//[^\n]*|/\*.*?\*/|0[xXbo]\w+|{_DECIMAL}(?:[ \t]*(?:{"|".join(_SECONDS)}|dt)\b)?"""
-    r"""|\$?\w+|"[^"\n]*"|'[^'\n]*'"""
-    r"|->|/\*|\*\*|&&|\|\||<<|>>|\+\+|[-+*/=!<>|&^]=|\S",
-    re.DOTALL,
-)
-_DURATION = re.compile(rf"({_DECIMAL})\s*({'|'.join(_SECONDS)})")
-_END = "the end of the file"
-_MOST_TOKENS = 400
-
-_CLASSICAL_TYPES = ("int", "uint", "float", "angle", "duration", "bool")
-_BINDING = {
-    operator: strength
-    for strength, operators in enumerate(("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"), 1)
-    for operator in operators.split()
-}
-_PREFIX_BINDING = max(_BINDING.values()) + 1
-_UNSUPPORTED = {
-    **dict.fromkeys(("defcalgrammar", "defcal", "cal", "opaque"), "Pulses come from the bench's calibration."),
-    **dict.fromkeys(("ctrl", "negctrl", "inv", "pow"), "Use a standard gate, or define one with `gate`."),
-    **dict.fromkeys(("while", "break", "continue", "switch", "end"), "Use `for` and `if`."),
-    **dict.fromkeys(("def", "extern", "return"), "Write the statements out, or define a `gate`."),
-    **dict.fromkeys(("box", "stretch", "durationof"), "Use `barrier`, and `delay` with a fixed time."),
-    **dict.fromkeys(("let", "array", "complex", "pragma", "nop", "#", "@"), "Write the circuit without it."),
-}
+_ASSIGNING = ("=", "+=", "-=", "*=", "/=", "%=", "|=", "&=", "^=", "<<=", ">>=")
+_MODIFIERS = ("ctrl", "negctrl", "inv", "pow")
+_JUMPS = {"break": "a loop", "continue": "a loop", "return": "a `def`"}
+_OPAQUE_DELAY = re.compile(r"delay(_\d+)?")
 
 
-def too_many_statements(location: Location | None = None) -> InputError:
-    cause = f"written out, the circuit is past the limit of {MAX_CIRCUIT_STATEMENTS:,} statements"
-    return InputError(cause, "Use a `for` that neither measures nor uses its variable: it stays a loop.", location)
-
-
-def parse_qasm(text: str, locate: Callable[[int], Location]) -> tuple[tuple[tree.Statement, ...], int]:
+def parse_qasm(text: str, locate: Callable[[int], Location]) -> tuple[Statements, int]:
     """Return the statements and the version, which is 3 unless the text shows otherwise.
 
     `locate` gives the place of a line.
@@ -61,28 +32,28 @@ def parse_qasm(text: str, locate: Callable[[int], Location]) -> tuple[tuple[tree
     return parser.program(), parser.version
 
 
-class _Parser:
+class _Parser(ExpressionParser):
     def __init__(self, text: str, locate: Callable[[int], Location]) -> None:
-        self.version = 3
-        self._locate = locate
-        self._tokens: list[str] = []
-        self._lines: list[int] = []
-        self._at = self._depth = 0
-        line, ends = 1, 0
-        for match in _TOKEN.finditer(unix_lines(text)):
-            if (token := match[0]) == "/*":
-                raise InputError("this comment never ends", "Close it with `*/`.", locate(line))
-            if token == "\n" or token.startswith(("//", "/*")):
-                line += token.count("\n")
-            else:
-                self._tokens.append(token)
-                self._lines.append(line)
-                if token == ";" and (ends := ends + 1) > MAX_CIRCUIT_STATEMENTS:
-                    raise too_many_statements(locate(line))
-        self._tokens += [_END, _END]
-        self._lines += 2 * (self._lines[-1:] or [1])
+        super().__init__(text, locate)
+        self._delays: set[str] = set()
+        """These `opaque` gates are Qiskit's delays."""
+        self._changing = {"measure"}
+        """A statement with one of these words changes bits. The subroutines that do are among them."""
+        self._changes = 0
+        """This counts the assignments and the jumps so far."""
+        self._gives_value = False
+        self._in_version_3: dict[str, Callable[[Location], Statements]] = {
+            "while": self._while,
+            "switch": self._switch,
+            "box": self._box,
+            "def": self._subroutine,
+            "let": self._alias,
+            "return": self._return,
+            "break": lambda where: self._jump(where, "break"),
+            "continue": lambda where: self._jump(where, "continue"),
+        }
 
-    def program(self) -> tuple[tree.Statement, ...]:
+    def program(self) -> Statements:
         if self._accept("OPENQASM"):
             if not re.fullmatch(r"[23](\.\d+)?", self._next):
                 raise self._error(f"OpenQASM version '{self._next}' is not supported", "Use 2.0 or 3.")
@@ -90,88 +61,54 @@ class _Parser:
             self._expect(";")
         elif '"qelib1.inc"' in self._tokens and {"qubit", "bit", "const", "input"}.isdisjoint(self._tokens):
             self.version = 2
-        return self._statements(_END)
+        # pytket's extension of version 2 has the exclusive or.
+        self._caret_is_power = self.version == 2 and '"hqslib1.inc"' not in self._tokens
+        statements = self._statements(END)
+        _refuse_jumps(statements, set())
+        return statements
 
-    @property
-    def _next(self) -> str:
-        return self._tokens[self._at]
-
-    def _take(self) -> str:
-        if self._next == _END:
-            raise self._unexpected("more")
-        self._at += 1
-        return self._tokens[self._at - 1]
-
-    def _accept(self, token: str) -> bool:
-        found = self._tokens[self._at] == token
-        self._at += found
-        return found
-
-    def _expect(self, token: str) -> None:
-        if not self._accept(token):
-            if token == ";":
-                cause = f"a ';' is missing after '{self._tokens[self._at - 1]}'"
-                raise InputError(cause, "End the statement with it.", self._locate(self._lines[self._at - 1]))
-            raise self._unexpected(f"'{token}'")
-
-    def _error(self, cause: str, remedy: str) -> InputError:
-        return InputError(cause, remedy, self._locate(self._lines[self._at]))
-
-    def _unexpected(self, wanted: str) -> InputError:
-        found = _END if self._next == _END else f"'{self._next}'"
-        return self._error(f"expected {wanted}, but found {found}", "Check the syntax here.")
-
-    def _refuse_unsupported(self) -> None:
-        word = self._next
-        if word in _UNSUPPORTED and (self.version == 3 or word == "opaque"):
-            name = word + self._tokens[self._at + 1] if word in "#@" else word
-            raise self._error(f"'{name}' is not supported", _UNSUPPORTED[word])
-
-    def _nested(self, read: Callable[[], Item]) -> Item:
-        self._depth += 1
-        if self._depth > MAX_NESTING:
-            raise self._error(f"this is nested deeper than {MAX_NESTING}", "Write it more flatly.")
-        item = read()
-        self._depth -= 1
-        return item
-
-    def _name(self) -> str:
-        if not self._next.isidentifier():
-            raise self._unexpected("a name")
-        return self._take()
-
-    def _list(self, read: Callable[[], Item], closing: str) -> tuple[Item, ...]:
-        items = []
-        while self._next != closing:
-            items.append(read())
-            if not self._accept(","):
-                break
-        self._expect(closing)
-        return tuple(items)
-
-    def _statements(self, closing: str) -> tuple[tree.Statement, ...]:
+    def _statements(self, closing: str) -> Statements:
         statements: list[tree.Statement] = []
         while not self._accept(closing):
             statements += self._statement()
         return tuple(statements)
 
-    def _body(self) -> tuple[tree.Statement, ...]:
+    def _body(self) -> Statements:
         return self._nested(lambda: self._statements("}") if self._accept("{") else self._statement())
 
-    def _statement(self) -> tuple[tree.Statement, ...]:
-        where = self._locate(self._lines[self._at])
+    def _braced(self) -> Statements:
+        self._expect("{")
+        return self._nested(lambda: self._statements("}"))
+
+    def _condition(self) -> tree.Expression:
+        self._expect("(")
+        condition = self._expression()
+        self._expect(")")
+        return condition
+
+    def _statement(self) -> Statements:
+        where, word = self._locate(self._lines[self._at]), self._next
+        if word == "opaque" and _OPAQUE_DELAY.fullmatch(self._tokens[self._at + 1]):
+            return self._opaque_delay(where)
         self._refuse_unsupported()
-        word = self._next
         if word in ("qreg", "creg") or (
-            self.version == 3 and word in ("qubit", "bit", "const", "input", "output", *_CLASSICAL_TYPES)
+            self.version == 3 and word in ("qubit", "bit", "const", "input", "output", "array", *CLASSICAL_TYPES)
         ):
             return self._declaration(where)
         if not word.isidentifier():
+            if word.startswith(("#pragma", "pragma")):
+                return (tree.Pragma(where, self._take().partition("pragma")[2].partition("//")[0].strip()),)
+            if word == "{":
+                return (tree.Block(where, "scope", self._braced()),)
             raise self._unexpected("a statement")
-        if self._tokens[self._at + 1] in ("=", "[", "+=", "-=", "*=", "/=", "|=", "&=", "^=") and word != "delay":
-            return (self._assignment(where, self._reference()),)
-        self._take()
-        return (self._keyword_or_gate(where, word),)
+        if self.version == 3 and word in self._in_version_3:
+            return self._in_version_3[self._take()](where)
+        if (after := self._tokens[self._at + 1]) in _ASSIGNING or (after == "[" and word != "delay"):
+            target = self._reference()
+            if self._next not in _ASSIGNING:
+                raise self._unexpected("'='")
+            return (self._assignment(where, target, self._take()[:-1]),)
+        return (self._keyword_or_gate(where, self._take()),)
 
     def _keyword_or_gate(self, where: Location, word: str) -> tree.Statement:
         if word == "include":
@@ -191,142 +128,174 @@ class _Parser:
             self._expect(";")
             return measure
         if word == "if":
-            self._expect("(")
-            condition = self._expression()
-            self._expect(")")
-            return tree.If(where, condition, self._body(), self._body() if self._accept("else") else ())
+            return tree.If(where, self._condition(), self._body(), self._body() if self._accept("else") else ())
         if word == "for":
             return self._for(where)
-        opening, closing = "[]" if word == "delay" else "()"
+        return self._call(where, word)
+
+    def _call(self, where: Location, word: str) -> tree.Call:
+        modifiers: list[tree.Apply] = []
+        while self.version == 3 and word in _MODIFIERS:
+            if len(modifiers) == MAX_NESTING:
+                raise self._error(f"this gate has more than {MAX_NESTING} modifiers", "Use fewer.")
+            modifiers.append(tree.Apply(word, self._list(self._expression, ")") if self._accept("(") else ()))
+            self._expect("@")
+            word = self._name()
+        opening, closing = "[]" if word == "delay" and word not in self._delays else "()"
         arguments = self._list(self._expression, closing) if self._accept(opening) else ()
-        return tree.Call(where, word, arguments, self._list(self._reference, ";"))
+        if word in self._delays:
+            word, arguments = "delay", tuple(tree.Apply("*", (n, tree.Reference(tree.DELAY_UNIT))) for n in arguments)
+        return tree.Call(where, word, arguments, self._list(self._reference, ";"), tuple(modifiers))
 
-    def _assignment(self, where: Location, target: tree.Reference) -> tree.Measure:
-        if not (self._accept("=") and self._accept("measure")):
-            if target.name.startswith("switch_dummy"):  # Qiskit begins a `switch` so.
-                raise InputError("'switch' is not supported", _UNSUPPORTED["switch"], where)
-            cause = f"an assignment to '{target.name}' is not supported"
-            raise InputError(cause, "Only `measure` can set a variable.", where)
-        measure = tree.Measure(where, self._reference(), target)
-        self._expect(";")
-        return measure
+    def _opaque_delay(self, where: Location) -> Statements:
+        is_first, _ = not self._delays, self._take()
+        self._delays.add(self._take())
+        self._expect("(")
+        self._list(self._name, ")")
+        self._list(self._name, ";")
+        return (tree.Declare(where, "duration", tree.DELAY_UNIT, None, is_input=True),) if is_first else ()
 
-    def _size(self) -> tree.Expression | None:
-        if not self._accept("["):
-            return None
-        size = self._expression()
-        self._expect("]")
-        return size
-
-    def _declaration(self, where: Location) -> tuple[tree.Statement, ...]:
-        is_input = self._accept("input")
-        _ = is_input or self._accept("const") or self._accept("output")
-        self._refuse_unsupported()
-        if self._next not in ("qreg", "creg", "qubit", "bit", *_CLASSICAL_TYPES):
-            raise self._unexpected("a type")
-        kind = self._take()
-        if kind in ("qreg", "creg"):
-            kind, name, size = "qubit" if kind == "qreg" else "bit", self._name(), self._size()
+    def _assignment(self, where: Location, target: tree.Reference, sign: str = "") -> tree.Statement:
+        """`sign` is what stands before the `=`."""
+        self._changes += 1
+        statement: tree.Statement
+        if not sign and self._accept("measure"):
+            statement = tree.Measure(where, self._reference(), target)
         else:
-            size, name = self._size(), self._name()
-        if self._next == "=" and self._tokens[self._at + 1] == "measure":
-            return tree.Declare(where, kind, name, size), self._assignment(where, tree.Reference(name))
-        value = self._expression() if self._accept("=") else None
+            value = self._expression()
+            statement = tree.Assign(where, target, tree.Apply(sign, (target, value)) if sign else value)
         self._expect(";")
-        return (tree.Declare(where, kind, name, size, value, is_input),)
+        return statement
+
+    def _typed(self, where: Location, is_named: bool = True) -> tree.Declare:
+        self._refuse_unsupported()
+        if self._next not in ("qreg", "creg", "qubit", "bit", *CLASSICAL_TYPES):
+            raise self._unexpected("a type")
+        if (kind := self._take()) in ("qreg", "creg"):
+            return tree.Declare(where, "qubit" if kind == "qreg" else "bit", self._name(), self._size())
+        size = self._size()
+        return tree.Declare(where, kind, self._name() if is_named else "", size)
+
+    def _declaration(self, where: Location) -> Statements:
+        role = self._take() if self._next in ("input", "const", "output") else ""
+        if self._accept("array"):
+            return (self._array(where, role),)
+        declared = self._typed(where)
+        if role == "output" and declared.kind != "bit":
+            cause = f"an `output {declared.kind}` is not supported"
+            raise InputError(cause, "Give out bits, and work the number out under the experiment's `derive`.", where)
+        has_value = self._accept("=")
+        if has_value and self._next == "measure":
+            return declared, self._assignment(where, tree.Reference(declared.name))
+        value = self._expression() if has_value else None
+        self._expect(";")
+        return (declared._replace(value=value, is_input=role == "input", is_constant=role == "const"),)
+
+    def _array(self, where: Location, role: str) -> tree.Declare:
+        self._expect("[")
+        item = self._typed(where, is_named=False)
+        self._expect(",")
+        lengths, name = self._list(self._expression, "]"), self._name()
+        has_items = self._accept("=") and self._accept("{")
+        if not has_items or len(lengths) != 1 or item.kind not in CLASSICAL_TYPES or role not in ("", "const"):
+            remedy = "An array has one dimension and constant numbers: `array[int, 2] a = {3, 5};`."
+            raise InputError("this 'array' is not supported", remedy, where)
+        items = self._list(self._expression, "}")
+        self._expect(";")
+        if isinstance(lengths[0], int) and lengths[0] != len(items):
+            raise InputError(f"this array of {lengths[0]} is given {len(items)} items", "Make them agree.", where)
+        return item._replace(name=name, value=tree.Listed(items))
+
+    def _alias(self, where: Location) -> Statements:
+        name = self._name()
+        self._expect("=")
+        parts = [self._reference()]
+        while self._accept("++"):
+            parts.append(self._reference())
+        self._expect(";")
+        return (tree.Alias(where, name, tuple(parts)),)
 
     def _for(self, where: Location) -> tree.For:
-        if self._next in _CLASSICAL_TYPES:
+        if self._next in CLASSICAL_TYPES:
             self._take()
             self._size()
         variable = self._name()
         self._expect("in")
-        over: tree.Expression | tree.Span | tree.Listed | None = None
+        over: tree.Expression | tree.Span | tree.Listed
         if self._accept("{"):
             over = tree.Listed(self._list(self._expression, "}"))
-        elif self._accept("["):
-            over = self._subscript()
-        if not isinstance(over, tree.Span | tree.Listed):
+        elif not self._accept("["):
+            over = tree.Reference(self._name())
+        elif not isinstance(over := self._subscript(), tree.Span | tree.Listed):
             raise InputError("this kind of 'for' is not supported", "Loop over `[first:last]` or `{a, b}`.", where)
-        start = self._at
+        start, changes = self._at, self._changes
         body = self._body()
         # An inner loop may have a variable of the same name, as Qiskit's `_` is.
-        used = (word for word, after in pairwise(self._tokens[start : self._at + 1]) if after != "in")
-        return tree.For(where, variable, over, body, {variable, "measure"}.isdisjoint(used))
+        used = {word for word, after in pairwise(self._tokens[start : self._at + 1]) if after != "in"}
+        is_uniform = changes == self._changes and variable not in used and self._changing.isdisjoint(used)
+        return tree.For(where, variable, over, body, is_uniform)
 
-    def _reference(self) -> tree.Reference:
-        name = self._take() if re.fullmatch(r"\$[0-9]{1,9}", self._next) else self._name()
-        return tree.Reference(name, self._nested(self._subscript) if self._accept("[") else None)
+    def _while(self, where: Location) -> Statements:
+        self._changes += 1
+        return (tree.While(where, self._condition(), self._body()),)
 
-    def _subscript(self) -> tree.Expression | tree.Span | tree.Listed:
-        if self._accept("{"):
-            listed = tree.Listed(self._list(self._expression, "}"))
-            self._expect("]")
-            return listed
-        parts = [None if self._next == ":" else self._expression()]
-        while len(parts) < 3 and self._accept(":"):
-            parts.append(None if self._next in (":", "]") else self._expression())
-        self._expect("]")
-        if len(parts) == 1 and parts[0] is not None:
-            return parts[0]
-        return tree.Span(parts[0], parts[1] if len(parts) == 3 else None, parts[-1])
+    def _jump(self, where: Location, kind: str) -> Statements:
+        self._changes += 1
+        self._expect(";")
+        return (tree.Jump(where, kind),)
 
-    def _expression(self, weakest: int = 1) -> tree.Expression:
-        left = self._nested(self._operand)
-        start = self._at
-        while (strength := _BINDING.get(self._next, 0)) >= weakest:
-            if self._at - start > _MOST_TOKENS:
-                raise self._error(
-                    f"this expression is longer than {_MOST_TOKENS} words", "Name parts of it with `const`."
-                )
-            left = tree.Apply(self._take(), (left, self._expression(strength + 1)))
-        return left
+    def _return(self, where: Location) -> Statements:
+        if self._gives_value == (self._next == ";"):
+            cause = "a `return` has a value exactly when its `def` declares one"
+            raise InputError(cause, "Declare it as in `def f(qubit a) -> bit`, or remove it.", where)
+        if not self._gives_value:
+            return self._jump(where, "return")
+        return self._assignment(where, tree.Reference(tree.RESULT)), tree.Jump(where, "return")
 
-    def _operand(self) -> tree.Expression:
-        if self._next in ("-", "+", "!", "~"):
-            sign, operand = self._take(), self._expression(_PREFIX_BINDING)
-            return operand if sign == "+" else tree.Apply("neg" if sign == "-" else sign, (operand,))
-        base = self._atom()
-        if self._accept("**") or (self.version == 2 and self._accept("^")):
-            return tree.Apply("**", (base, self._expression(_PREFIX_BINDING)))
-        return base
+    def _switch(self, where: Location) -> Statements:
+        """Each case is an `if`, in the `else` of the one before."""
+        start, tested = self._at, self._condition()
+        if any(word in self._changing for word in self._tokens[start : self._at]):
+            raise InputError("a 'switch' on a call is not supported", "Assign its value to a variable first.", where)
+        self._expect("{")
+        cases: list[tuple[Location, tree.Expression, Statements]] = []
+        while self._next == "case":
+            at, _ = self._locate(self._lines[self._at]), self._take()
+            tests: list[tree.Expression] = [tree.Apply("==", (tested, n)) for n in self._list(self._expression, "{")]
+            if not tests:
+                raise InputError("this 'case' has no value", "Give it one.", at)
+            either = reduce(lambda *two: tree.Apply("||", two), tests)
+            cases.append((at, either, self._nested(lambda: self._statements("}"))))
+        statements = self._braced() if self._accept("default") else ()
+        self._expect("}")
+        for at, condition, body in reversed(cases):
+            statements = (tree.If(at, condition, body, statements),)
+        return (tree.Block(where, "scope", statements),)
 
-    def _atom(self) -> tree.Expression:
-        token = self._next
-        if token[0] in "0123456789.":
-            return self._number()
-        if self._accept("("):
-            inner = self._expression()
-            self._expect(")")
-            return inner
-        if re.fullmatch(r'"[01][01_]*"', token):
-            return tree.BitString(self._take()[1:-1].replace("_", ""))
-        if not token.isidentifier():
-            raise self._unexpected("a number or a name")
-        if token != "pow":
-            self._refuse_unsupported()
-        if self._tokens[self._at + 1] == "(" or (self.version == 3 and token in _CLASSICAL_TYPES):
-            self._take()
-            width = self._size()
-            self._expect("(")
-            return tree.Apply(token, (*self._list(self._expression, ")"), *(() if width is None else (width,))))
-        return self._reference()
+    def _box(self, where: Location) -> Statements:
+        if self._next == "[":
+            remedy = "Remove the duration, and fill the time with `delay`."
+            raise InputError("a 'box' with a duration is not supported", remedy, where)
+        return (tree.Block(where, "box", self._braced()),)
 
-    def _number(self) -> tree.Expression:
-        token = self._next
-        if token.endswith("dt"):
-            raise self._error("the unit 'dt' is not supported", "Give the time in ns or us.")
-        number: tree.Expression
-        try:
-            if token.replace("_", "").isdecimal():
-                number = int(token)
-            elif token[:2] in ("0x", "0X", "0b", "0o"):
-                number = int(token, 0)
-            elif duration := _DURATION.fullmatch(token):
-                number = tree.Seconds(float(duration[1]) * _SECONDS[duration[2]])
-            else:
-                number = float(token)
-        except ValueError:
-            raise self._unexpected("a number") from None
-        self._take()
-        return number
+    def _subroutine(self, where: Location) -> Statements:
+        name = self._name()
+        self._expect("(")
+        parameters = self._list(lambda: self._typed(where), ")")
+        result = self._typed(where, is_named=False) if self._accept("->") else None
+        if len({each.name for each in parameters}) < len(parameters) or (result and result.kind == "qubit"):
+            raise InputError(f"'{name}' has two arguments of one name, or gives a qubit", "Mend its first line.", where)
+        self._gives_value, start, changes = result is not None, self._at, self._changes
+        body = self._braced()
+        self._gives_value = False
+        _refuse_jumps(body, {"return"})
+        if result is not None or changes != self._changes or self._changing & {*self._tokens[start : self._at]}:
+            self._changing.add(name)
+        return (tree.Subroutine(where, name, parameters, result, body),)
+
+
+def _refuse_jumps(statements: Statements, allowed: set[str]) -> None:
+    for statement in statements:
+        if type(statement) is not tree.Call and (stray := tree.jumps_out(statement) - allowed):
+            cause = f"'{min(stray)}' stands outside {_JUMPS[min(stray)]}"
+            raise InputError(cause, "Remove it, or move it inside one.", statement.location)

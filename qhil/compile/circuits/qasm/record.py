@@ -29,12 +29,12 @@ class Recorder:
 
     def truth(self, condition: tree.Expression) -> Expression:
         """The condition is one that the compiler has accepted."""
-        number = self._unsigned(condition)[0] if self._registers.read_by(condition) else self._scope.number(condition)
+        number = self.unsigned(condition)[0] if self._registers.read_by(condition) else self._scope.number(condition)
         return Operation("ne", (number, 0))
 
-    def _unsigned(self, expression: tree.Expression) -> tuple[Expression, int]:
+    def unsigned(self, expression: tree.Expression) -> tuple[Expression, int]:
         """Return a number, and its width in bits."""
-        if not self._registers.read_by(expression):
+        if not self._registers.are_bits(expression):
             number = self._scope.whole(expression)
             return number, max(1, int(number.maximum if isinstance(number, Value) else number).bit_length())
         if isinstance(expression, tree.Reference):
@@ -47,7 +47,7 @@ class Recorder:
             return Operation(_BITWISE[name], tuple(map(self.truth, operands))), 1
         if name in ("!", "bool"):
             return Operation("eq", (self.truth(operands[0]), int(name == "bool"))), 1
-        first, width = self._unsigned(operands[0])
+        first, width = self.unsigned(operands[0])
         if name in ("int", "uint"):
             return first, self._scope.fixed(operands[1]) if operands[1:] else width
         if name == "~":
@@ -56,7 +56,7 @@ class Recorder:
             places_moved = min(self._scope.fixed(operands[1]), width)
             shifted = Operation("lshift" if name == "<<" else "rshift", (first, places_moved))
             return Operation("and_", (shifted, 2**width - 1)), width
-        second, other_width = self._unsigned(operands[1])
+        second, other_width = self.unsigned(operands[1])
         if name in _RELATIONS:
             return Operation(_RELATIONS[name], (first, second)), 1
         return Operation(_BITWISE[name], (first, second)), max(width, other_width)

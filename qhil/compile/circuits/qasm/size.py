@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from qhil.compile.circuits.gates import Platform, native_parts
 from qhil.compile.circuits.qasm.gates import Gate
+from qhil.compile.circuits.synthesis import PHASE
 from qhil.model.limits import MAX_STEPS_PLAYED
 from qhil.support.errors import InputError
 
@@ -20,7 +21,8 @@ class LeastSteps:
         """The loops around the statement in hand make this many turns in all."""
         self._platform: Platform = platform
         self._total = 0
-        self._known: dict[int, int] = {}
+        self._known: dict[int, tuple[Gate, int]] = {}
+        """Each gate is kept, so that no other takes its `id`."""
 
     def add(self, gate: Gate, times: int) -> None:
         self._total += self._of(gate) * times * self.turns
@@ -29,10 +31,13 @@ class LeastSteps:
             raise InputError(cause, "Repeat less within a shot, and take more `shots`.")
 
     def _of(self, gate: Gate) -> int:
+        if gate.controls or gate.powers or gate.native == PHASE:
+            return 0
         if id(gate) not in self._known:
             steps = _ION_STEPS if self._platform == "ions" else _TRANSMON_STEPS
             is_fixed = gate.native not in (None, "Rot")  # Any rotation may come to nothing.
             parts = native_parts(gate.native, False, self._platform) if is_fixed else ()
             own = sum(steps.get(part.gate, 0) for part in parts if part.parameter is None)
-            self._known[id(gate)] = own + sum(self._of(inner) for inner, _, _ in gate.body)
-        return self._known[id(gate)]
+            inner = [gate.same_as] if gate.same_as else [each for each, _, _ in gate.body]
+            self._known[id(gate)] = gate, own + sum(map(self._of, inner))
+        return self._known[id(gate)][1]
