@@ -75,8 +75,13 @@ class NumpyListener:
                 self._histories[row.source].add(self._setting(row))
             elif row.kind != CLOSE:
                 self._opened[row.source] = row
-            elif row.source in self._opened or self._connections.sources[row.source].reads == "level":
+            elif row.source in self._opened or self._answers_level(row.source):
                 self._answer(self._opened.pop(row.source, row), row, index, response)
+
+    def _answers_level(self, source: int) -> bool:
+        """A counting input is asked for its level too, which is low unless the model has a `read_level`."""
+        reads = self._connections.sources[source].reads
+        return reads == "level" or (reads == "counts" and "level" in self._readers)
 
     def _setting(self, row: _Row) -> Setting:
         less_db = 0.0 if math.isnan(row.attenuation_db) else self._attenuations_db[row.source] - row.attenuation_db
@@ -113,7 +118,7 @@ class NumpyListener:
 
     def _answer(self, opened: _Row, closed: _Row, index: int, response: Response) -> None:
         channel, tap = self._inputs[closed.source]
-        reads = self._connections.sources[closed.source].reads or "iq"
+        reads = "level" if opened is closed else self._connections.sources[closed.source].reads or "iq"
         if reads not in self._readers:
             cause = f"has no method `read_{reads}`, which the windows of '{channel}' need"
             raise AnswerError(cause, f"Define `read_{reads}(self, window)`. {_REMEDIES[reads]}")

@@ -18,6 +18,9 @@ from qhil.targets.artiq.cards.ttl import Ttl
 _LAST_EDGES = 8
 """This many edges may still be unread when a gate closes."""
 
+_STAMP_LATENCY_MU = 88
+"""The gateware stamps an edge this much later than the gate that just sees it."""
+
 
 @irdl_op_definition
 class TtlOp(kernel.EdgeOp):
@@ -114,7 +117,7 @@ def stamp_{self.driver}(self, words: TList(TInt32), first: TInt32, room: TInt32,
     arrival = self.{self.driver}.timestamp_mu(now_mu())
     while arrival >= 0:
         if edges < room:
-            words[first + edges] = int32(arrival - now_mu() + gate_mu)
+            words[first + edges] = max(0, int32(arrival - now_mu() + gate_mu) - {_STAMP_LATENCY_MU})
         edges += 1
         arrival = self.{self.driver}.timestamp_mu(now_mu())
     return edges

@@ -134,16 +134,17 @@ class Assembly:
 
     def _new_channel(self, name: str, gateware: int, fifo_depth: int) -> Record:
         number = self.layout.number(name, "channel")
-        self._reach(number >> 16 & 0xFF)
+        self.reach(number >> 16 & 0xFF)
         fifo = self._add_fifo(name, fifo_depth) if fifo_depth else -1
         slot = self._slots[name] = self._next("channels")
         self.owners[slot] = Owner(name, None)
         channel = self._crate["channels"][slot]
         channel["number"], channel["gateware"], channel["fifo"] = number, gateware, fifo
-        channel["source"], channel["gate_opened"] = -1, -1
+        channel["slot"], channel["source"], channel["gate_opened"] = slot, -1, -1
         return channel
 
-    def _reach(self, number: int) -> None:
+    def reach(self, number: int) -> None:
+        """Give the DRTIO destination of this number its lanes."""
         destination = self._crate["destinations"][number]
         if not destination["margin_cycles"]:
             destination["first_lane"] = self._next("lanes", count=self._core.lanes)

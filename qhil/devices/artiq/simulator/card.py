@@ -65,6 +65,8 @@ class SimulatedCard:
     """An SPI bus that is wired to the card starts to shift a word."""
     end_transfer: Callable[[Record, Record, Record], int] | None = None
     """The word has been shifted in, and the hook returns the bits that were shifted out."""
+    ring: Callable[[Record, Record, int], None] | None = None
+    """The time has come of the alarm that the card set on this channel, which is wired to it. See `alarms.py`."""
     awaits_readings: Callable[[Record, Record, Record], int] | None = None
     """It is true where an event on one of the card's channels cannot be played until `take_reading` has been called."""
     take_reading: Callable[[Record, Record, int, float], None] | None = None

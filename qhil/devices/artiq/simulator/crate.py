@@ -35,16 +35,19 @@ from qhil.model.wiring import CoreDevice
 from qhil.support.errors import Location
 from qhil.support.jit import jit
 
-_NO_OFFSETS, _NO_STARTS = np.zeros(0), np.zeros(0, np.int64)
+_NO_OFFSETS, _NO_STARTS = np.zeros(0, np.complex128), np.zeros(0, np.int64)
 _UNTOUCHED = PriorState()
 
 
 @jit
 def _submit_rows(states: States, rows: NDArray[np.int64], first: int) -> tuple[int, int]:
     for index in range(first, len(rows)):
+        if states[0].clock >= states[0].stop_at:
+            return PAUSED, index
         status = firmware.output(states[0], rows[index, 0], rows[index, 1], rows[index, 2], rows[index, 3])
         if status != DONE:
             return status, index
+        rows[index, 3] = states[0].clock
     return DONE, len(rows)
 
 
@@ -93,8 +96,8 @@ class Crate:
         crate = self._crate = self.states[0]
         crate["cycle"], crate["lane_count"], crate["input_cost"] = layout.cycle_ns, core.lanes, self.costs.input
         crate["forgiving"], crate["slack_marks"] = core.underflow == "warn", slack_marks
-        crate["tightest"]["slack"] = FOREVER
-        assembly = Assembly(crate, layout, core, prior, MODELS)
+        crate["tightest"]["slack"] = crate["next_alarm"] = crate["stop_at"] = FOREVER
+        assembly = self._assembly = Assembly(crate, layout, core, prior, MODELS)
         self.sources: Sequence[Source] = assembly.sources
         self._wording = FaultWording(crate, assembly, origins or {})
         self._channels = crate["channels"][: crate["channel_count"]]
@@ -136,7 +139,10 @@ class Crate:
         return self.clock_ns - self.clock_ns % int(self._crate["cycle"])
 
     def submit(self, rows: NDArray[np.int64]) -> int:
-        """Take rows of timestamp, target, data and the CPU's time before the event, and return how many were taken."""
+        """Take rows of timestamp, target, data and the CPU's time before the event, and return how many were taken.
+
+        In each row that is taken, the wall clock replaces the CPU's time.
+        """
         self._status, taken = _submit_rows(self.states, rows, 0)
         while self._has_caught_up():
             self._status, taken = _submit_rows(self.states, rows, taken)
@@ -166,7 +172,9 @@ class Crate:
             counts = np.zeros(len(events) + 1, np.int64)
             for row, arrivals in response.samples.items():
                 counts[row + 1] = len(arrivals)
-            offsets = np.concatenate([np.sort(response.samples[row].real) for row in sorted(response.samples)])
+            offsets = np.concatenate(
+                [np.sort(response.samples[row]) for row in sorted(response.samples)], dtype=complex
+            )
             starts = counts.cumsum()
         firmware.supply(self.states, events, response.readings, offsets, starts)
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, FOREVER, Events
 from qhil.devices.artiq.simulator.dispatch import take_reading
-from qhil.devices.artiq.simulator.inputs import arrival, close_gate, empty, fill, open_gate, pop
-from qhil.devices.artiq.simulator.rtio import draft, find_slot, note, submit, throw, wait_until
+from qhil.devices.artiq.simulator.inputs import TIMESTAMP_LATENCY_NS, arrival, close_gate, empty, fill, open_gate, pop
+from qhil.devices.artiq.simulator.rtio import draft, find_slot, hold_wide_word, note, submit, throw, wait_until
 from qhil.devices.artiq.simulator.state import (
     CHUNK_ROWS,
     COUNTS,
@@ -23,6 +23,7 @@ from qhil.devices.artiq.simulator.state import (
     PAUSED,
     QUEUE_SIZE,
     UNANSWERED,
+    WIDE_WORD,
     ErrorKind,
     Record,
     States,
@@ -44,7 +45,7 @@ def _settled(crate: Record) -> int:
 def _has_played(crate: Record, time: int) -> bool:
     """Say whether all is played to the end of this time's coarse cycle, with room in the trace for more."""
     end = time - time % crate.cycle + crate.cycle
-    if crate.head < crate.tail and crate.queue[crate.head % QUEUE_SIZE].time < end:
+    if crate.next_alarm < end or (crate.head < crate.tail and crate.queue[crate.head % QUEUE_SIZE].time < end):
         crate.wanted = time
         return False
     crate.horizon = max(crate.horizon, end)
@@ -58,6 +59,9 @@ def output(crate: Record, time: int, target: int, data: int, cost: int) -> int:
             return PAUSED
         crate.next_play = crate.tail + PLAY_EVERY
     crate.clock += cost
+    if target == WIDE_WORD:
+        hold_wide_word(crate, data)
+        return DONE
     return submit(crate, time, target, data)
 
 
@@ -100,8 +104,8 @@ def _learn_arrivals(crate: Record, slot: int, deadline: int) -> bool:
         if not _has_played(crate, known_until if end == FOREVER else end):
             return False
         if end == FOREVER:  # Nothing closes the gate, so hand over what there is of it.
-            close_gate(crate, channel, crate.horizon)
-            open_gate(crate, channel, crate.horizon)
+            close_gate(crate, channel, crate.horizon, False)
+            open_gate(crate, channel, crate.horizon, channel.edges)
             crate.horizon += 1
     return not _awaits_edges(crate, channel)
 
@@ -115,7 +119,9 @@ def read(crate: Record, number: int, deadline: int, patient: bool) -> int:
     slot = find_slot(crate, number)
     if crate.channels[slot].fifo < 0:
         return throw(crate, ErrorKind.UNSUPPORTED, draft(crate, crate.clock, slot), -1)
-    if not _learn_arrivals(crate, slot, deadline):
+    latency = TIMESTAMP_LATENCY_NS if crate.channels[slot].gate == EDGES else 0
+    last_seen = deadline if deadline == FOREVER else deadline - latency
+    if not _learn_arrivals(crate, slot, last_seen):
         return PAUSED
     fifo = crate.fifos[crate.channels[slot].fifo]
     if fifo.unread and fifo.runs[fifo.head % FIFO_RUNS].data == UNANSWERED and not patient:
@@ -128,12 +134,12 @@ def read(crate: Record, number: int, deadline: int, patient: bool) -> int:
         unread = fifo.unread
         empty(fifo)
         return throw(crate, ErrorKind.OVERFLOW, draft(crate, lost, slot), unread)
-    answered = min(first, max(deadline, _settled(crate)))
+    answered = min(first, max(last_seen, _settled(crate)))
     if answered == FOREVER:
         return throw(crate, ErrorKind.HANG, draft(crate, crate.clock, slot), deadline)
     crate.read_time, crate.read_data = -1, 0
     if answered == first:
-        crate.read_time, crate.read_data = first, pop(fifo)
+        crate.read_time, crate.read_data = first + latency, pop(fifo)
     else:
         answered = deadline
     if answered > crate.clock:
@@ -158,7 +164,8 @@ def reset(crate: Record) -> int:
         return PAUSED
     owed = crate.owed
     for slot in range(crate.channel_count):
-        close_gate(crate, crate.channels[slot], crate.horizon)
+        close_gate(crate, crate.channels[slot], crate.horizon, False)
+        crate.channels[slot].clears_next = crate.channels[slot].gate == COUNTS
     crate.horizon += crate.owed > owed
     if crate.owed:
         return PAUSED
@@ -180,6 +187,9 @@ def finish(crate: Record) -> int:
     if crate.head < crate.tail:
         crate.wanted = crate.queue[(crate.tail - 1) % QUEUE_SIZE].time
         return PAUSED
+    if crate.next_alarm < crate.clock:
+        crate.wanted = crate.clock
+        return PAUSED
     wait_until(crate, crate.horizon)
     return PAUSED if crate.owed else DONE
 
@@ -200,7 +210,7 @@ def supply(
     states: States,
     events: Events,
     readings: NDArray[np.complex128],
-    offsets: NDArray[np.float64],
+    offsets: NDArray[np.complex128],
     starts: NDArray[np.int64],
 ) -> None:
     """Row `k` has the arrivals `offsets[starts[k] : starts[k + 1]]`, unless `starts` is empty."""
@@ -210,11 +220,11 @@ def supply(
         if row.kind != CLOSE:
             continue
         crate.owed -= 1
-        wired, reading = crate.inputs[row.tag % MAX_SOURCES], readings[index].real
+        wired, reading = crate.inputs[row.tag % MAX_SOURCES], readings[index]
         channel = crate.channels[wired.slot]
         if wired.pin >= 0:
-            take_reading(crate, channel, wired.pin, reading)
+            take_reading(crate, channel, wired.pin, reading.real)
         else:
             first, last = (starts[index], starts[index + 1]) if len(starts) else (0, 0)
             opened = row.time_ns - row.tag // MAX_SOURCES
-            fill(crate, wired.slot, opened, row.time_ns, max(0, round(reading)), offsets[first:last])
+            fill(crate, wired.slot, row, opened, reading, offsets[first:last])

@@ -1,6 +1,8 @@
 """The way out: queued events reach their channels in time order, and the cards behind them."""
 
-from qhil.devices.artiq.simulator.dispatch import awaits_readings, begin_transfer, drive, end_transfer, play
+from qhil.artefacts.trace import FOREVER
+from qhil.devices.artiq.simulator.alarms import set_alarm
+from qhil.devices.artiq.simulator.dispatch import awaits_readings, begin_transfer, drive, end_transfer, play, ring
 from qhil.devices.artiq.simulator.inputs import push_word
 from qhil.devices.artiq.simulator.rows import mark_slack
 from qhil.devices.artiq.simulator.rtio import note, swap
@@ -15,6 +17,7 @@ from qhil.devices.artiq.simulator.spi import (
 )
 from qhil.devices.artiq.simulator.state import (
     CHUNK_ROWS,
+    DROPPED,
     LIVE,
     QUEUE_SIZE,
     SPI,
@@ -57,7 +60,9 @@ def _play_first(crate: Record, channel: Record, event: Record) -> None:
     """Play the first event of the queue and remove it; or, if it starts a transfer, move it to the transfer's end."""
     if event.state == TRANSFER_END:
         _end_spi(crate, channel, event)
-    elif event.state == LIVE:
+    elif event.state == LIVE and channel.overridden and event.address < len(channel.held):
+        channel.held[event.address] = event.data & 1
+    elif event.state != DROPPED:
         if crate.slack_marks:
             mark_slack(crate, event.time, channel.source, event.slack)
         if channel.gateware == SPI:
@@ -81,11 +86,22 @@ def play_through(states: States, time: int) -> bool:
     crate = states[0]
     crate.wanted = 0
     end = time - time % crate.cycle + crate.cycle
-    while crate.head < crate.tail and crate.queue[crate.head % QUEUE_SIZE].time < end:
+    while True:
         event = crate.queue[crate.head % QUEUE_SIZE]
+        time = min(event.time if crate.head < crate.tail else FOREVER, crate.next_alarm)
+        if time >= end:
+            break
+        if crate.rows >= CHUNK_ROWS:
+            crate.horizon = max(crate.horizon, time - time % crate.cycle)  # A card may date a row to its cycle.
+            return False
+        if time == crate.next_alarm:
+            channel = crate.channels[crate.next_ringer]
+            set_alarm(crate, channel.slot, FOREVER)
+            ring(crate, channel, time)
+            continue
         channel = crate.channels[event.slot]
-        if crate.rows >= CHUNK_ROWS or awaits_readings(crate, channel, event):
-            crate.horizon = max(crate.horizon, event.time)
+        if awaits_readings(crate, channel, event):
+            crate.horizon = max(crate.horizon, time)
             return False
         _play_first(crate, channel, event)
     crate.horizon = max(crate.horizon, end)

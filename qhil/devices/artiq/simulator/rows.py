@@ -23,16 +23,19 @@ def add_start(crate: Record, time: int) -> None:
 
 
 @jit_inner
-def add_open(crate: Record, time: int, source: int) -> None:
-    add_output(crate, time, source, 0.0).kind = OPEN
+def add_open(crate: Record, time: int, source: int) -> Record:
+    row = add_output(crate, time, source, 0.0)
+    row.kind = OPEN
+    return row
 
 
 @jit_inner
-def add_close(crate: Record, time: int, source: int, opened: int) -> None:
+def add_close(crate: Record, time: int, source: int, opened: int) -> Record:
     """The tag brings the source and the window's length back with the reading."""
     row = add_output(crate, time, source, 0.0)
     row.kind, row.tag = CLOSE, (time - opened) * MAX_SOURCES + source
     crate.owed += 1
+    return row
 
 
 @jit_inner

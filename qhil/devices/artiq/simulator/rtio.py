@@ -56,6 +56,7 @@ def find_slot(crate: Record, number: int) -> int:
             return slot
     slot = min(crate.channel_count, MAX_CHANNELS - 1)
     channel = crate.channels[slot]
+    channel.slot = slot
     channel.number, channel.source, channel.fifo, channel.gate_opened = number, -1, -1, -1
     crate.channel_count = slot + 1
     return int(slot)
@@ -66,8 +67,25 @@ def draft(crate: Record, time: int, slot: int) -> Record:
     """Return the queue's next free row, which joins the queue only when `tail` moves past it."""
     event = crate.queue[crate.tail % QUEUE_SIZE]
     event.time, event.slot, event.line, event.state = time, slot, crate.line, LIVE
-    event.address, event.data, event.slack = 0, 0, 0
+    event.address, event.data, event.slack, event.wide_count = 0, 0, 0, 0
     return event
+
+
+@jit_inner
+def hold_wide_word(crate: Record, word: int) -> None:
+    crate.wide_words[crate.wide_tail % len(crate.wide_words)] = word & 0xFFFFFFFF
+    crate.wide_tail += 1
+    crate.wide_count += 1
+
+
+@jit_inner
+def wide_word(crate: Record, event: Record, index: int) -> int:
+    """Return one of an event's words. Those that the kernel did not give are 0."""
+    if index == 0:
+        return int(event.data)
+    return (
+        int(crate.wide_words[(event.wide_at + index - 1) % len(crate.wide_words)]) if index <= event.wide_count else 0
+    )
 
 
 @jit_inner
@@ -103,7 +121,7 @@ def _enter_lane(crate: Record, destination: Record, event: Record) -> bool:
 @jit_inner
 def _meet(crate: Record, event: Record, other: Record) -> None:
     """Two events of one channel in one coarse cycle collide, unless the later may replace its twin."""
-    if other.slot != event.slot or other.state == TRANSFER_END:
+    if other.slot != event.slot or other.state >= TRANSFER_END:
         return
     if not crate.channels[event.slot].replaces or other.time != event.time or other.address != event.address:
         note(crate, ErrorKind.COLLISION, event, other.time)
@@ -134,6 +152,7 @@ def submit(crate: Record, time: int, target: int, data: int) -> int:
     """Write one event at the present wall clock. Its slack is how much later that could have been."""
     event = draft(crate, time, find_slot(crate, (target >> 8) & 0xFFFFFF))
     event.address, event.data = target & 0xFF, data & 0xFFFFFFFF
+    event.wide_at, event.wide_count, crate.wide_count = crate.wide_tail - crate.wide_count, crate.wide_count, 0
     destination = crate.destinations[(target >> 24) & 0xFF]
     if destination.margin_cycles == 0:
         return throw(crate, ErrorKind.UNREACHABLE, event, (target >> 24) & 0xFF)

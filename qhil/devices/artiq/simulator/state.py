@@ -28,6 +28,9 @@ MAX_SOURCES = 2048
 MAX_FINDINGS = 64
 QUEUE_SIZE = 2 * MAX_LANES * LANE_DEPTH
 FIFO_RUNS = 2048
+MOST_WIDE_WORDS = 16
+WIDE_WORD = -1
+"""A write to this target holds a further word of the next event, which is then a wide one."""
 CHUNK_ROWS = 8192
 SPARE_ROWS = 256
 """This is more than any one event, or a reset, adds to the trace."""
@@ -42,7 +45,8 @@ SPI = -1
 NO_GATE, EDGES, COUNTS = range(3)
 
 # These are the states of a queued event. A transfer is queued again for the instant at which it ends.
-LIVE, DROPPED, TRANSFER_END = range(3)
+# A forced event comes from a monitor, and not from the kernel.
+LIVE, DROPPED, TRANSFER_END, FORCED = range(4)
 
 UNANSWERED = -1
 """A counter's event has this data until its reading is supplied."""
@@ -65,6 +69,7 @@ class ErrorKind(IntEnum):
     UNREAD = 16
     INSIDE_GATE = 17
     SATURATED = 18
+    UNMODELLED = 19
 
 
 def layout_of(integers: str, *others: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -72,7 +77,7 @@ def layout_of(integers: str, *others: tuple[Any, ...]) -> np.dtype[np.void]:
     return np.dtype([*((name, "i8") for name in integers.split()), *others], align=True)
 
 
-QUEUED = layout_of("time slot address data line slack state")
+QUEUED = layout_of("time slot address data line slack state wide_at wide_count")
 
 FINDING = layout_of("kind figure", ("event", QUEUED))
 """`figure` is the kind's own: the other event's time, the end of a transfer, a number of words."""
@@ -83,13 +88,17 @@ DESTINATION = layout_of("first_lane lane last_cycle margin_cycles")
 """One with no margin has no channels, and cannot be reached."""
 
 CHANNEL = layout_of(
-    "number gateware replaces wired_to card role pin source fifo level driven shown"
+    "slot number gateware replaces wired_to card role pin source fifo level driven shown"
     " gate gate_address gate_opened count_limit config busy_until open_select"
+    " edges total clears_next overridden probed",
+    ("held", "i8", (2,)),
 )
 """The card `gateware` plays an RTIO channel's events. If it `replaces`, an event overwrites one at the same instant.
 
 A channel may be `wired_to` a kind of card, as row `card` of that kind's table. It then has a `role` and a `pin`.
-A gate of `EDGES` closes on an event at `gate_address` whose two low bits are clear.
+A gate of `EDGES` closes on an event at `gate_address` whose two low bits are clear. An open gate sees `edges`.
+A counter has counted `total`, which its next window zeroes if `clears_next`.
+While a monitor has a TTL `overridden`, the kernel's level and direction are only `held`.
 """
 
 RUN = layout_of("time span count data")
@@ -97,6 +106,8 @@ RUN = layout_of("time span count data")
 
 FIFO = layout_of("depth head tail taken unread owed", ("runs", RUN, (FIFO_RUNS,)))
 """`taken` counts the events read from the first run, and `owed` the closed gates that have no reading yet."""
+
+ALARM = layout_of("slot time")
 
 INPUT = layout_of("slot pin")
 """A source's readings go to a counting channel, where `pin` is -1, or else to the card that the channel triggers."""
@@ -107,6 +118,8 @@ def crate_layout(cards: Mapping[str, np.dtype[np.void]]) -> np.dtype[np.void]:
 
     `clock` is the wall clock by the assumed CPU costs, and `earliest_clock` what it would be if the CPU cost nothing.
 
+    Nothing more is submitted once `clock` has reached `stop_at`.
+
     `wanted` is the time through which a paused call needs events to be played, or 0.
     The `held_` fields say what last made the CPU wait: an input or a full lane, until when, and after how many events.
     """
@@ -114,16 +127,19 @@ def crate_layout(cards: Mapping[str, np.dtype[np.void]]) -> np.dtype[np.void]:
         "cycle lane_count forgiving slack_marks input_cost"
         " clock earliest_clock forgiven horizon wanted line"
         " head tail next_play channel_count owed rows finding_count flags"
-        " read_time read_data read_run held_slot held_until held_by_input held_at",
+        " read_time read_data read_run held_slot held_until held_by_input held_at"
+        " stop_at alarm_count next_alarm next_ringer wide_tail wide_count",
         ("tightest", QUEUED),
         ("exception", FINDING),
         ("findings", FINDING, (MAX_FINDINGS,)),
         ("destinations", DESTINATION, (256,)),
         ("channels", CHANNEL, (MAX_CHANNELS,)),
+        ("alarms", ALARM, (MAX_CHANNELS,)),
         ("inputs", INPUT, (MAX_SOURCES,)),
         *((name, record, (MAX_CARDS,)) for name, record in cards.items()),
         ("lanes", LANE, (MAX_LANES,)),
         ("trace", EVENT, (CHUNK_ROWS + SPARE_ROWS,)),
         ("queue", QUEUED, (QUEUE_SIZE,)),
+        ("wide_words", "u4", (QUEUE_SIZE * MOST_WIDE_WORDS,)),
         ("fifos", FIFO, (MAX_FIFOS,)),
     )

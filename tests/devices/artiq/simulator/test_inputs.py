@@ -120,7 +120,7 @@ def test_two_gates_of_a_ttl_that_are_read_in_turn_keep_their_counts():
         words = [0] * 3
         for i in range(3):
             delay_mu(40000)
-            words[i] = self.pmt.count(self.pmt.gate_both_mu(60000))
+            words[i] = self.pmt.count(self.pmt.gate_rising_mu(60000))
         self.report(words)
     """
     assert play(body, "pmt", reading=by_length, words=3).words == [1, 2, 3]
@@ -134,7 +134,7 @@ def test_timestamps_are_the_arrivals_and_then_minus_one():
         second = self.pmt.timestamp_mu(end)
         self.report([int32(first - start), int32(second - start), int32(self.pmt.timestamp_mu(end))])
     """
-    assert play(body, "pmt", reading=2, arrivals=[7001, 123], words=3).words == [123, 7001, -1]
+    assert play(body, "pmt", reading=2, arrivals=[7001, 123], words=3).words == [123 + 88, 7001 + 88, -1]
 
 
 FEEDBACK = """

@@ -7,7 +7,7 @@ import pytest
 
 from qhil.artefacts.trace import MARK, PROGRAMMING
 from qhil.devices.artiq.simulator.prior import PriorState
-from tests.devices.artiq.simulator.crates import device_db, fault_of, play
+from tests.devices.artiq.simulator.crates import device_db, play
 
 FTW_100_MHZ = 0x1999999A
 
@@ -179,18 +179,6 @@ def test_initialisation_passes_its_readbacks_and_leaves_a_working_chip(card):
     tone = play(body, f"{card}_ch0").rows(f"{card}_ch0")[-1]
     assert (tone["frequency_hz"], tone["level"]) == (250e6, 1)
     assert tone["time_ns"] // 10**6 == (2 if card == "wide" else 57)
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        "write32(0, 1 << 31)\nself.new.io_update.pulse_mu(8)",
-        "write32(1, 1 << 19)\nself.new.io_update.pulse_mu(8)",
-        "write64(0x16, 1, 2)",
-    ],
-)
-def test_ram_and_ramps_are_refused_rather_than_played_as_tones(call):
-    assert "does not model" in fault_of(f"self.new_ch0.{call}", "new_ch0").cause
 
 
 def test_the_status_can_be_read_without_a_write_while_the_chip_select_is_held():

@@ -4,8 +4,7 @@ from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.card import Driver, SimulatedCard
 from qhil.devices.artiq.simulator.inputs import close_gate, open_gate
 from qhil.devices.artiq.simulator.layout import CrateLayout
-from qhil.devices.artiq.simulator.rtio import note
-from qhil.devices.artiq.simulator.state import COUNTS, ErrorKind, Record
+from qhil.devices.artiq.simulator.state import COUNTS, Record
 from qhil.support.jit import jit_inner
 
 COUNT_EDGES, COUNT_REPORT, COUNT_CLEAR = 3, 4, 8
@@ -55,14 +54,10 @@ def _describe(address: int, data: int) -> str:
 
 @jit_inner
 def _play(crate: Record, channel: Record, event: Record) -> None:
-    """A gate starts from zero and ends with a report; the two may be one event. Running totals are not modelled."""
-    counting = channel.gate_opened >= 0
-    reports, starts = event.data & COUNT_REPORT != 0, event.data & COUNT_EDGES != 0
-    if reports != counting or (starts and not event.data & COUNT_CLEAR):
-        note(crate, ErrorKind.UNSUPPORTED, event, event.data)
-    close_gate(crate, channel, event.time)
-    if starts:
-        open_gate(crate, channel, event.time)
+    close_gate(crate, channel, event.time, event.data & COUNT_REPORT != 0)
+    channel.clears_next |= event.data & COUNT_CLEAR != 0
+    if event.data & COUNT_EDGES:
+        open_gate(crate, channel, event.time, event.data & COUNT_EDGES)
 
 
 CARD = SimulatedCard(["EdgeCounter"], _assemble, _DRIVER, _driver, describe=_describe, play=_play)

@@ -1,15 +1,18 @@
-"""Simulates a TTL. Its RTIO channel has one address each for the level, the direction and the input's gate."""
+"""Simulates a TTL. Its RTIO channel has one address each for the level, the direction, the gate and a sample."""
 
+from qhil.artefacts.gates import BOTH, FALLING, RISING
 from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.card import Driver, SimulatedCard
-from qhil.devices.artiq.simulator.inputs import close_gate, open_gate
+from qhil.devices.artiq.simulator.inputs import PROBES, SAMPLES, close_gate, open_gate, take_level
 from qhil.devices.artiq.simulator.layout import TTLS, CrateLayout
 from qhil.devices.artiq.simulator.rows import add_output
 from qhil.devices.artiq.simulator.rtio import note
 from qhil.devices.artiq.simulator.state import EDGES, ErrorKind, Record
 from qhil.support.jit import jit_inner
 
-LEVEL, DIRECTION, SENSITIVITY = range(3)
+LEVEL, DIRECTION, SENSITIVITY, SAMPLE = range(4)
+PROBE = 256
+"""A monitor asks for the level at this address, which no kernel can write."""
 _FIFO_DEPTH = 64
 _GATE_LATENCY_CYCLES = 13
 
@@ -66,6 +69,24 @@ class TTLInOut(TTLOut):
         while self.timestamp_mu(up_to_timestamp_mu) >= 0:
             edges += 1
         return edges
+
+    def sample_input(self):
+        rtio_output(self.channel << 8 | 3, 0)
+
+    def sample_get(self):
+        return rtio_input_data(self.channel)
+
+    def watch_stay_on(self):
+        rtio_output(self.channel << 8 | 3, 2)
+        return self.sample_get() == 1
+
+    def watch_stay_off(self):
+        rtio_output(self.channel << 8 | 3, 1)
+        return self.sample_get() == 0
+
+    def watch_done(self):
+        self._set_sensitivity(0)
+        return self.count(now_mu()) == 0
 """
 
 
@@ -92,21 +113,45 @@ def _describe(address: int, data: int) -> str | None:
         return "rising edge" if data else "falling edge"
     if address == SENSITIVITY:
         return "gate's opening" if data & 3 else "gate's closing"
-    return None
+    return "sampling" if address == SAMPLE else None
+
+
+@jit_inner
+def _sense(crate: Record, channel: Record, event: Record) -> None:
+    """A sample sets the gate too, which is how a level is watched from that very instant."""
+    edges = event.data & BOTH
+    if event.address == SAMPLE or edges != channel.edges:
+        close_gate(crate, channel, event.time, False)
+    if event.address == SAMPLE:
+        take_level(crate, channel, event.time, SAMPLES)
+    if edges and channel.gate_opened < 0:
+        open_gate(crate, channel, event.time, edges)
+
+
+@jit_inner
+def _set_level(crate: Record, channel: Record, event: Record) -> None:
+    """The gate of a pin that drives its line sees the pin's own edges."""
+    before, channel.level = channel.level, event.data & 1
+    edge = 0 if before == channel.level else RISING if channel.level else FALLING
+    if channel.gate_opened >= 0 and channel.driven and channel.edges & edge:
+        close_gate(crate, channel, event.time, False)
+        take_level(crate, channel, event.time, SAMPLES)
+        open_gate(crate, channel, event.time, channel.edges)
 
 
 @jit_inner
 def _play(crate: Record, channel: Record, event: Record) -> None:
     if event.address == LEVEL:
-        channel.level = event.data & 1
+        _set_level(crate, channel, event)
     elif event.address == DIRECTION:
         channel.driven = event.data & 1
-    elif event.address != SENSITIVITY or channel.fifo < 0:
+    elif event.address == PROBE:
+        if channel.gate_opened < 0:
+            take_level(crate, channel, event.time, PROBES)
+    elif event.address > SAMPLE or channel.fifo < 0 or channel.source < 0:
         note(crate, ErrorKind.UNSUPPORTED, event, event.data)
-    elif event.data & 3:
-        open_gate(crate, channel, event.time)
     else:
-        close_gate(crate, channel, event.time)
+        _sense(crate, channel, event)
     if event.address <= DIRECTION and channel.source >= 0 and channel.level & channel.driven != channel.shown:
         channel.shown = channel.level & channel.driven
         add_output(crate, event.time, channel.source, float(channel.shown))

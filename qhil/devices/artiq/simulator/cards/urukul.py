@@ -3,18 +3,22 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from qhil.artefacts.trace import Source
+from qhil.artefacts.trace import FOREVER, Source
+from qhil.devices.artiq.simulator.alarms import set_alarm
 from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.card import SimulatedCard
 from qhil.devices.artiq.simulator.cards import urukul_chips as chip
+from qhil.devices.artiq.simulator.cards.ad9910_sweeps import AUX_DAC, CFR2, OFF, PROFILE0, RAMP, ramp_limits
 from qhil.devices.artiq.simulator.cards.urukul_chips import (
     NO_CHIP,
     accumulator_turns,
-    addresses_ram,
+    disturbs_playback,
     exchange,
     full_turn,
     is_modelled,
-    tune,
+    next_step_at,
+    steer,
+    sweep_until,
     update,
 )
 from qhil.devices.artiq.simulator.cards.urukul_drivers import (
@@ -36,12 +40,13 @@ from qhil.support.jit import jit_inner
 RF_SWITCH, IO_UPDATE, BUS = range(3)
 SELECT_CONFIG, SELECT_ATTENUATORS, SELECT_MASKED, SELECT_DDS0 = 1, 2, 3, 4
 STATUS_PLLS_LOCKED = 0xF << 8
-ATTENUATOR_ENABLE_BIT = 47
+STATUS_RAMP_OVER_BIT = 23
+OSK_BIT, DRCTL_BIT, DRHOLD_BIT, ATTENUATOR_ENABLE_BIT = 20, 24, 28, 47
 OUT_OF_RANGE_ATTENUATOR = 1
 """This is 31.75 dB, which is more than the chip has, and so is never asked for."""
 
 _CHIPS = {"AD9910": chip.AD9910, "AD9912": chip.AD9912}
-_STATE = layout_of("revision config config_shift attenuator_shift update_ttl", ("dds", chip.DDS, (4,)))
+_STATE = layout_of("revision config config_shift attenuator_shift update_ttl bus is_sweeping", ("dds", chip.DDS, (4,)))
 
 
 def _chips_on(layout: CrateLayout, cpld: str) -> dict[int, str]:
@@ -65,13 +70,13 @@ def _assemble(assembly: Assembly, name: str) -> None:
     card = assembly.add_card(name)
     card["revision"] = revision
     card["config"] = default_config(layout, name, revision) & ~0xF & ~(0xF << ATTENUATOR_ENABLE_BIT)
-    assembly.wire(bus, name, BUS)
+    card["bus"] = assembly.wire(bus, name, BUS)["slot"]
     if update:
         assembly.wire(update, name, IO_UPDATE)
     chips = _chips_on(layout, name)
     for pin in range(4):
         dds = card["dds"][pin]
-        dds["attenuator"], dds["amplitude"] = 0x50 + 0x14 * pin, 1.0
+        dds["attenuator"], dds["amplitude"], dds["profile"] = 0x50 + 0x14 * pin, 1.0, 7
         if pin in chips:
             _add_dds(assembly, chips[pin], name, card, pin)
         else:
@@ -91,8 +96,8 @@ def _add_dds(assembly: Assembly, name: str, cpld: str, card: Record, pin: int) -
         steps = replace(steps, frequency_step_hz=clock_hz / 2**32, phase_step_turns=2**-16)
         steps = replace(steps, amplitude_step=1 / chip.FULL_AMPLITUDE)
         for registers in (dds["buffered"], dds["active"]):
-            registers[chip.CFR2], registers[chip.AUX_DAC] = chip.CFR2_PROFILE_AMPLITUDE, 0x7F
-            registers[chip.PROFILE0 : chip.PROFILE0 + 8] = chip.FULL_AMPLITUDE << 48
+            registers[CFR2], registers[AUX_DAC] = chip.CFR2_PROFILE_AMPLITUDE | chip.CFR2_READ_EFFECTIVE_FTW, 0x7F
+            registers[PROFILE0 : PROFILE0 + 8] = chip.FULL_AMPLITUDE << 48
     switch = layout.optional_part(name, "sw_device", *TTLS)
     if switch and (dds["named"] or (switch, None) not in layout.named):
         assembly.wire(switch, cpld, RF_SWITCH, owner=name)["pin"] = pin
@@ -115,7 +120,7 @@ def _add_dds(assembly: Assembly, name: str, cpld: str, card: Record, pin: int) -
 def _set_tone(dds: Record, ftw: int, asf: int) -> None:
     """The tone goes into the profile that a driver selects."""
     is_ad9910 = dds["chip"] == chip.AD9910
-    register, word = (chip.PROFILE0 + 7, asf << 48 | ftw % 2**32) if is_ad9910 else (0, ftw % 2**48)
+    register, word = (PROFILE0 + 7, asf << 48 | ftw % 2**32) if is_ad9910 else (0, ftw % 2**48)
     dds["buffered"][register] = dds["active"][register] = word
     dds["tuning_word"], dds["amplitude"] = word % 2**48, asf / chip.FULL_AMPLITUDE if is_ad9910 else 1.0
 
@@ -134,6 +139,13 @@ def _occupied(layout: CrateLayout, name: str) -> PriorState:
 @jit_inner
 def _profile(card: Record, pin: int) -> int:
     return int((card.config >> (8 if card.revision == 8 else 8 + 3 * pin)) & 7)
+
+
+@jit_inner
+def _sweep_pins(card: Record, pin: int) -> int:
+    """Revision 8 ties OSK, DRCTL and DRHOLD low."""
+    config = card.config >> pin if card.revision != 8 else 0
+    return int((config >> OSK_BIT) & 1 | ((config >> DRCTL_BIT) & 1) << 1 | ((config >> DRHOLD_BIT) & 1) << 2)
 
 
 @jit_inner
@@ -166,7 +178,7 @@ def _show(crate: Record, card: Record, pin: int, time: int, touched: bool) -> No
     level = dds.amplitude * _switch(card, pin)
     if dds.source < 0 or (level == dds.shown_level and not touched):
         return
-    dds.shown_level = level
+    dds.shown_level, dds.shown_at = level, time
     row = add_output(crate, time, dds.source, level)
     row.frequency_hz = dds.tuning_word / full_turn(dds) * dds.clock_ghz * 1e9
     row.phase_turns = (accumulator_turns(dds, time) + dds.offset_turns) % 1.0
@@ -175,14 +187,42 @@ def _show(crate: Record, card: Record, pin: int, time: int, touched: bool) -> No
 
 
 @jit_inner
-def _update(crate: Record, card: Record, pin: int, event: Record) -> None:
+def _sweep(crate: Record, card: Record, time: int) -> None:
+    for pin in range(4):
+        if sweep_until(card.dds[pin], time) and _switch(card, pin):
+            _show(crate, card, pin, time, True)
+
+
+@jit_inner
+def _await_steps(crate: Record, card: Record) -> None:
+    """A sweep behind an open switch needs no alarm, as it catches up at the card's next event."""
+    was_sweeping, card.is_sweeping, alarm = card.is_sweeping, 0, FOREVER
+    for pin in range(4):
+        time = next_step_at(card.dds[pin])
+        card.is_sweeping |= time != FOREVER
+        if _switch(card, pin):
+            alarm = min(alarm, time)
+    if was_sweeping or card.is_sweeping:
+        set_alarm(crate, card.bus, alarm)
+
+
+@jit_inner
+def _ring(crate: Record, bus: Record, time: int) -> None:
+    _sweep(crate, crate.urukul[bus.card], time)
+    _await_steps(crate, crate.urukul[bus.card])
+
+
+@jit_inner
+def _update(crate: Record, card: Record, pin: int, event: Record, by_pins: bool) -> None:
     dds = card.dds[pin]
     if dds.chip == NO_CHIP:
         return
     stray = dds.written and not dds.named
     # A chip's calibrated `io_update_delay` only aims the pulse at the edge of SYNC_CLK that belongs to this cycle.
-    changed = update(dds, event.time - event.time % crate.cycle, _profile(card, pin))
-    _show(crate, card, pin, event.time, bool(stray or (changed and _switch(card, pin))))
+    late_ns = event.time % crate.cycle
+    changed = update(dds, event.time - late_ns, late_ns, by_pins)
+    is_news = stray or (changed and (_switch(card, pin) or (by_pins and not dds.named)))
+    _show(crate, card, pin, max(event.time - late_ns, dds.shown_at, crate.horizon), bool(is_news))
     if not is_modelled(dds):
         note(crate, ErrorKind.UNSUPPORTED, event, event.data)
 
@@ -190,28 +230,38 @@ def _update(crate: Record, card: Record, pin: int, event: Record) -> None:
 @jit_inner
 def _drive(crate: Record, ttl: Record, event: Record) -> None:
     card = crate.urukul[ttl.card]
+    if card.is_sweeping:
+        _sweep(crate, card, event.time)
+    rises = ttl.role == IO_UPDATE and event.data & 1 > card.update_ttl
     if ttl.role == RF_SWITCH:
         card.dds[ttl.pin].switch_ttl = event.data & 1
         _show(crate, card, ttl.pin, event.time, not card.dds[ttl.pin].named)
-        return
-    rises = event.data & 1 > card.update_ttl
-    card.update_ttl = event.data & 1
+    else:
+        card.update_ttl = event.data & 1
     for pin in range(4):
         if rises and not _is_masked(card, pin):
-            _update(crate, card, pin, event)
+            _update(crate, card, pin, event, False)
+    if rises or card.is_sweeping:
+        _await_steps(crate, card)
 
 
 @jit_inner
 def _latch_config(crate: Record, card: Record, event: Record) -> None:
     old, new = card.config, card.config_shift
     for pin in range(4):
-        card.config = old
+        dds, card.config = card.dds[pin], old
         update_before = _update_level(card, pin)
         card.config = new
-        retuned = tune(card.dds[pin], event.time, _profile(card, pin))
-        _show(crate, card, pin, event.time, bool(retuned and (_switch(card, pin) or not card.dds[pin].named)))
-        if _update_level(card, pin) > update_before:
-            _update(crate, card, pin, event)
+        is_steered = steer(dds, event.time, _sweep_pins(card, pin))
+        is_updated = _update_level(card, pin) > update_before
+        has_other_profile = dds.chip == chip.AD9910 and dds.profile != _profile(card, pin)
+        dds.profile = _profile(card, pin)
+        if is_updated or has_other_profile:
+            _update(crate, card, pin, event, not is_updated)
+        _show(crate, card, pin, event.time, bool(is_steered and _switch(card, pin)))
+        if card.revision != 8 and not (is_updated or has_other_profile or is_modelled(dds)):
+            note(crate, ErrorKind.UNSUPPORTED, event, event.data)
+    _await_steps(crate, card)
 
 
 @jit_inner
@@ -228,6 +278,8 @@ def _latch_attenuators(crate: Record, card: Record, time: int) -> None:
 def _begin_transfer(crate: Record, bus: Record, event: Record) -> None:
     card, select = crate.urukul[bus.card], chip_select(bus)
     first = bus.open_select != select  # The chip select has just been asserted.
+    if card.is_sweeping:
+        _sweep(crate, card, event.time)
     if first and select == SELECT_CONFIG:
         card.config_shift = card.revision << 16 | STATUS_PLLS_LOCKED
     for pin in range(4):
@@ -235,7 +287,8 @@ def _begin_transfer(crate: Record, bus: Record, event: Record) -> None:
         if first:
             dds.position = 0
         if first and select == SELECT_CONFIG:
-            card.config_shift |= _switch(card, pin) << pin
+            is_over = card.revision != 8 and dds.sweeps[RAMP].mode != OFF and dds.sweeps[RAMP].value in ramp_limits(dds)
+            card.config_shift |= (_switch(card, pin) | is_over << STATUS_RAMP_OVER_BIT) << pin
         if _is_selected(card, pin, select) or (select == SELECT_ATTENUATORS and dds.named):
             mark_programming(crate, event.time, dds.source, transfer_ns(crate, bus))
 
@@ -246,6 +299,8 @@ def _end_transfer(crate: Record, bus: Record, event: Record) -> int:
     card, select, bits = crate.urukul[bus.card], chip_select(bus), transfer_bits(bus)
     last = bus.config & SPI_END != 0  # The chip select is released.
     word, answer = event.data >> 32 - bits, 0
+    if card.is_sweeping:
+        _sweep(crate, card, event.time)
     if select == SELECT_CONFIG:
         width = 24 if card.revision == 8 else 52
         for bit in range(bits - 1, -1, -1):
@@ -264,7 +319,7 @@ def _end_transfer(crate: Record, bus: Record, event: Record) -> int:
         for pin in range(3, -1, -1):
             if _is_selected(card, pin, select):
                 answer = exchange(card.dds[pin], word, bits)
-                if last and addresses_ram(card.dds[pin]):
+                if last and disturbs_playback(card.dds[pin]):
                     note(crate, ErrorKind.UNSUPPORTED, event, event.data)
     return answer
 
@@ -277,6 +332,7 @@ CARD = SimulatedCard(
     state=_STATE,
     occupied=_occupied,
     drive=_drive,
+    ring=_ring,
     begin_transfer=_begin_transfer,
     end_transfer=_end_transfer,
 )

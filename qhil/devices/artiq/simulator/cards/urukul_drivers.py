@@ -90,6 +90,9 @@ class CPLD8(CPLD):
         self.bus._send(URUKUL | SPI_END | SPI_INPUT, 24, SLOW, SELECT_CONFIG, int32(self.cfg_reg << 8))
         return self.bus.read()
 
+    def set_profile(self, channel: TInt32, profile: TInt32):
+        self._write_field(8, 7, profile & 7)
+
     def _raise_update(self, pin):
         self._write_field(12, 1, 1)
 
@@ -106,6 +109,18 @@ class CPLD9(CPLD):
     def sta_read(self):
         self._shift_config(SPI_INPUT, SLOW)
         return self.bus.read()
+
+    def set_profile(self, channel: TInt32, profile: TInt32):
+        self._write_field(8 + 3 * channel, 7, profile & 7)
+
+    def cfg_osk(self, channel: TInt32, on):
+        self._write_field(20 + channel, 1, on != 0)
+
+    def cfg_drctl(self, channel: TInt32, on):
+        self._write_field(24 + channel, 1, on != 0)
+
+    def cfg_drhold(self, channel: TInt32, on):
+        self._write_field(28 + channel, 1, on != 0)
 
     def cfg_att_en(self, channel: TInt32, on):
         self._write_field(47 + channel, 1, on != 0)
@@ -160,8 +175,56 @@ class AD9910(DDS):
         self._send(0, 8, (0x80 | addr) << 24)
         return self._receive(32)
 
-    def set_cfr1(self, power_down: TInt32 = 0, phase_autoclear: TInt32 = 0):
-        self.write32(0, phase_autoclear << 13 | power_down << 4 | 2)
+    def write16(self, addr: TInt32, data: TInt32):
+        self._send(SPI_END, 24, addr << 24 | (data & 0xFFFF) << 8)
+
+    def write_ram(self, data: TList(TInt32)):
+        self._send(0, 8, 0x16 << 24)
+        self.bus._configure(URUKUL, 32, FAST, self.chip_select)
+        for index in range(len(data) - 1):
+            self.bus.write(data[index])
+        self._send(SPI_END, 32, data[len(data) - 1])
+
+    def set_cfr1(
+        self,
+        power_down: TInt32 = 0,
+        phase_autoclear: TInt32 = 0,
+        drg_load_lrr: TInt32 = 0,
+        drg_autoclear: TInt32 = 0,
+        phase_clear: TInt32 = 0,
+        internal_profile: TInt32 = 0,
+        ram_destination: TInt32 = 0,
+        ram_enable: TInt32 = 0,
+        manual_osk_external: TInt32 = 0,
+        osk_enable: TInt32 = 0,
+        select_auto_osk: TInt32 = 0,
+    ):
+        ram = ram_enable << 31 | ram_destination << 29 | internal_profile << 17
+        keying = manual_osk_external << 23 | osk_enable << 9 | select_auto_osk << 8
+        clearing = drg_load_lrr << 15 | drg_autoclear << 14 | phase_autoclear << 13 | phase_clear << 11
+        self.write32(0, ram | keying | clearing | power_down << 4 | 2)
+
+    def set_profile_ram(
+        self,
+        start: TInt32,
+        end: TInt32,
+        step: TInt32 = 1,
+        profile: TInt32 = 0,
+        nodwell_high: TInt32 = 0,
+        zero_crossing: TInt32 = 0,
+        mode: TInt32 = 1,
+    ):
+        flags = nodwell_high << 5 | zero_crossing << 3 | mode
+        self.write64(14 + profile, step << 8 | end >> 2, end << 30 | start << 14 | flags)
+
+    def set_ftw(self, ftw: TInt32):
+        self.write32(7, ftw)
+
+    def set_pow(self, pow_: TInt32):
+        self.write16(8, pow_)
+
+    def set_asf(self, asf: TInt32):
+        self.write32(9, asf << 2)
 
     def set_phase_mode(self, phase_mode: TInt32):
         self.phase_mode = phase_mode
