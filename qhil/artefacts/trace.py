@@ -100,6 +100,8 @@ class Source:
     """This is True where its input has both I and Q."""
     is_bidirectional: bool = False
     """This is True for one pin that can either drive or read, of which a channel may use a single direction."""
+    is_clock: bool = False
+    """This is True where a tone stands for a square wave between 0 and its level, which rises at phase 0."""
 
 
 @dataclass(frozen=True)

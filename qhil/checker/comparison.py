@@ -246,7 +246,7 @@ def _describe_rest(monitor: Any, rest: RestingState, source: Source, found_level
         return
     # A shutter's slower edge may reach its device after the kernel has begun to wait.
     monitor["stands_at_marks"] = not output.connector.host_holds and output.lags_ns == (0, 0)
-    monitor["stands_outside"] = rest.handover_ns == 0
+    monitor["stands_outside"] = rest.handover_ns == 0 and not output.connector.restarts
     if output.connector.kind == "level" or output.connector.adds_channels:
         levels = [float(rest.idle.level), float(rest.standing.level), *([0.0] if output.connector.ends_silent else [])]
         monitor["lowest"], monitor["highest"] = min(levels), max(levels)

@@ -15,10 +15,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from qhil.model.quantities.values import ZERO, Exact, Value, round_half_up
-from qhil.model.wiring import Channel, Port, Wiring
+from qhil.model.wiring import Channel, Port, Servo, Wiring
 from qhil.support.errors import InputError
 
 PROGRAM_STEP_NS = 10_000
@@ -31,6 +31,16 @@ HANDOVER_NS = 20_000
 """Under `between_shots: idle`, an output may be off this long around a shot that plays another tone on it."""
 
 Shared = TypeVar("Shared")
+
+
+class Stairs(NamedTuple):
+    """A shape is played in equal steps: of the fewest whole ticks with which it needs no more than `most_steps`.
+
+    Each step holds the mean of the shape over it, and the last is cut short where the pulse ends.
+    """
+
+    tick_ns: int
+    most_steps: int
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,13 @@ class Connector:
     """If so, the host sets the output's state between batches. Otherwise the program does."""
     ends_silent: bool = False
     """If so, a program may end at 0, and the host then restores the idle state."""
+    restarts: bool = False
+    """If so, an idle tone is off for a moment as a program starts."""
+    stops_unless_driven: bool = False
+    """If so, every program stops an idle tone, and so must start it again."""
+    has_servo: bool = False
+    stairs: Stairs | None = None
+    """Without these, a shape has a sample for each nanosecond."""
 
     def word(self, amplitude: Exact) -> int:
         return round_half_up(amplitude / self.amplitude_step)
@@ -98,11 +115,15 @@ class Output:
 
     @property
     def biased(self) -> tuple[Channel, ...]:
+        """These channels make every run drive the output."""
+        if self.connector.stops_unless_driven:
+            return tuple(channel for channel in self.channels if channel.idle == "enabled")
         return tuple(channel for channel in self.channels if channel.offset is not None)
 
     @property
     def is_driven(self) -> bool:
-        return bool(self.named) or (bool(self.biased) and self.connector.kind == "level")
+        is_held = self.connector.kind == "level" or self.connector.stops_unless_driven
+        return bool(self.named) or (bool(self.biased) and is_held)
 
     @property
     def idle(self) -> Held:
@@ -142,6 +163,10 @@ class Output:
     @property
     def inverted(self) -> bool:
         return self._shared("`inverted`", lambda channel: channel.inverted)
+
+    @property
+    def servo(self) -> Servo | None:
+        return self._shared("their `servo`", lambda channel: channel.servo)
 
     @property
     def lags_ns(self) -> tuple[int, int]:
@@ -227,6 +252,9 @@ def _check_keys(output: Output) -> None:
             raise InputError(
                 cause, "Remove it, or give one `latency`." if is_shutter else "Remove it.", channel.location
             )
+        if channel.servo and not output.connector.has_servo:
+            cause = f"'{channel.name}' has a `servo`, and its output is no channel of a SUServo"
+            raise InputError(cause, "Remove it.", channel.servo.location)
         if kind != "level" and (channel.slew_per_s is not None or bias_of(channel)):
             key = "offset" if bias_of(channel) else "slew"
             cause = f"'{channel.name}' has `{key}` in the bench, and its output has no DC offset"
@@ -237,4 +265,4 @@ def _check_keys(output: Output) -> None:
         if (first.amplitude, first.frequency_hz) != (second.amplitude, second.frequency_hz):
             cause = f"'{first.channel}' and '{second.channel}' are one output, which cannot idle at two tones"
             raise InputError(cause, "Give only one of them `idle: enabled`.", output.channels[0].location)
-    _ = output.inverted, output.lags_ns
+    _ = output.inverted, output.lags_ns, output.servo

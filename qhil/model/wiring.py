@@ -29,6 +29,17 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Servo:
+    """A servo holds what a photodiode on input `adc` reads, after `gain`, at the amplitude that is asked for."""
+
+    adc: int
+    kp: Fraction
+    ki_per_s: Fraction
+    gain: int
+    location: Location = field(compare=False)
+
+
+@dataclass(frozen=True)
 class Channel:
     """A channel is a bench's name for a port. An experiment may set or sweep `lo_hz`, `attenuation_db` and `offset`.
 
@@ -59,6 +70,7 @@ class Channel:
     opening_lag_ns: int = 0
     closing_lag_ns: int = 0
     settings: Mapping[str, GivenSetting] = field(default_factory=dict, hash=False)
+    servo: Servo | None = None
     amplitude_v: Fraction | None = None
     """This is `amplitude` in volts, if the bench gives it so. A level and a tone may need different fractions."""
 

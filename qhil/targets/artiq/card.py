@@ -92,13 +92,15 @@ class CardFacts:
 
     drivers: Mapping[str, str]
     """It gives each class of the card's drivers its module in `artiq.coredevice`."""
-    device: Callable[[Entry, int], Device]
+    device: Callable[[Entry, int], Device] | None
     """It reads an entry, and returns the device behind one of its pins, or behind pin 0 if it has none."""
     pins: int = 0
     """An entry has this many numbered ports. With none, the entry's own name is the port."""
     parts: Sequence[str] = ()
     """These classes only serve the card's other drivers, so a bench cannot name them."""
+    only_simulated: Sequence[str] = ()
+    """A lab's own kernels may use these classes on the virtual core device, but no experiment plays on them."""
 
     @property
     def port_classes(self) -> list[str]:
-        return [driver for driver in self.drivers if driver not in self.parts]
+        return [driver for driver in self.drivers if driver not in (*self.parts, *self.only_simulated)]

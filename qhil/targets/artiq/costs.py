@@ -28,6 +28,11 @@ class CpuCosts:
     dma_event: int = 64
     """Each event that is played back costs this."""
 
+    @property
+    def wide_word(self) -> int:
+        """Each word of a wide event after the first costs this."""
+        return self.event // 8
+
 
 CPU_COSTS = {
     "rv32g": CpuCosts(),

@@ -24,6 +24,8 @@ DRIVER_MODULES = {"Core": "core", "CoreDMA": "dma", "SPIMaster": "spi2"} | {
 PORT_CLASSES = {driver: card for card in _CARDS for driver in card.port_classes}
 """A bench may name the devices of these classes."""
 
+ONLY_SIMULATED = {driver for card in _CARDS for driver in card.only_simulated}
+
 
 def find_entry(devices: Mapping[str, Any], name: str, location: Location | None = None) -> Entry:
     return Entry(devices, name, location, DRIVER_MODULES)
@@ -41,6 +43,7 @@ def find_device(devices: Mapping[str, Any], port: str, location: Location) -> De
         raise InputError(cause, f"Name one of them, as in '{name}.0'.", location)
     if number and not card.pins:
         raise InputError(f"'{name}' is a {entry.kind}, which has no channel {number}", f"Write '{name}'.", location)
+    assert card.device is not None
     return card.device(entry, int(number or 0))
 
 

@@ -12,7 +12,7 @@ from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError, Location
 from qhil.targets.artiq.card import Device
 from qhil.targets.artiq.device_db import read_device_db
-from qhil.targets.artiq.devices import DRIVER_MODULES, PORT_CLASSES, cpu_costs, find_device
+from qhil.targets.artiq.devices import DRIVER_MODULES, ONLY_SIMULATED, PORT_CLASSES, cpu_costs, find_device
 from qhil.targets.artiq.entries import resolve_alias
 
 _INSTRUMENT = "kasli"
@@ -90,6 +90,7 @@ def _others(devices: Mapping[str, Any], known: set[str]) -> list[str]:
         if isinstance(entry, dict) and name not in known and entry.get("class") not in _CORE_SERVICES:
             kind = str(entry.get("class", entry.get("type")))
             reason = "part of another device that is left out" if kind in DRIVER_MODULES else "qhil cannot drive it"
+            reason = "only your own kernels can use it, under `qhil core`" if kind in ONLY_SIMULATED else reason
             groups.setdefault(f"({kind}): {reason}", []).append(name)
     return [_comment(f"{', '.join(names)} {why}") for why, names in groups.items()]
 

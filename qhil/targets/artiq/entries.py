@@ -62,6 +62,13 @@ class Entry:
             raise self.wrong(argument, "the name of a device")
         return Entry(self.devices, name, self.location, self._modules).expect(*kinds)
 
+    def all_linked(self, argument: str, *kinds: str) -> list["Entry"]:
+        """Return the entries that one of this one's arguments lists."""
+        names = self.arguments.get(argument)
+        if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
+            raise self.wrong(argument, "a list of the names of devices")
+        return [Entry(self.devices, name, self.location, self._modules).expect(*kinds) for name in names]
+
     def whole(self, argument: str, default: int | None = None, within: range = range(2**24)) -> int:
         number = self.arguments.get(argument)
         number = default if number is None else number

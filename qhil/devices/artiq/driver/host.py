@@ -269,4 +269,5 @@ def devices_behind(program: KernelProgram) -> dict[str, Any]:
             found[name] = {key: value for key, value in entry.get("arguments", {}).items() if key != "host"}
             found[name]["class"] = entry.get("actual_class", entry.get("class"))
             waiting += [value for key, value in found[name].items() if key.endswith("_device") and value]
+            waiting += [part for key, parts in found[name].items() if key.endswith("_devices") for part in parts]
     return found

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from qhil.model.bench_state import Connector
+from qhil.model.bench_state import Connector, Stairs
 from qhil.model.quantities.values import Value, round_half_up
 from qhil.support.errors import InputError
 from qhil.targets.artiq.card import CardFacts, Device
@@ -34,6 +34,10 @@ RETUNE_STATEMENTS = 5
 
 ASF_FULL_SCALE = 2**14 - 1
 MAX_ATTENUATION_DB = Fraction(63, 2)
+
+RAM_WORDS = 1024
+RAM_STAIRS = Stairs(tick_ns=4, most_steps=256)
+"""An AD9910 at 1 GHz holds each word of its RAM for a multiple of 4 ns. Four of the longest shapes fit."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,8 @@ class Dds(Device):
 
     def connector(self, core: str) -> Connector:
         step = Fraction(1, ASF_FULL_SCALE) if self.chip == "AD9910" else Fraction(1)
-        return Connector((f"{core}.{self.rtio_channel}.{self.index}",), "tone", step, Fraction(1, 8))
+        stairs = RAM_STAIRS if self.chip == "AD9910" else None
+        return Connector((f"{core}.{self.rtio_channel}.{self.index}",), "tone", step, Fraction(1, 8), stairs=stairs)
 
     def switch_connector(self, core: str) -> Connector | None:
         return self.switch.connector(core) if self.switch else None
@@ -114,15 +119,16 @@ def _dds(entry: Entry, pin: int) -> Dds:
     return Dds(entry.name, card.rtio_channel, entry.kind, card, index, switch, clock.hz, clock.has_pll, in_eeprom)
 
 
-def clock_of(dds: Entry) -> DdsClock:
-    cpld = dds.linked("cpld_device", "CPLD")
+def clock_of(dds: Entry, chip: str | None = None) -> DdsClock:
+    """The chip is that of the entry's class, unless it is given."""
+    cpld, chip = dds.linked("cpld_device", "CPLD"), chip or dds.kind
     cpld.number("refclk", 125e6)
     cpld.whole("clk_div", 0, range(4))
     if dds.whole("pll_en", 1, range(2)):
-        if dds.whole("pll_n", PLL_N_OF_ARTIQ_8[dds.kind], PLL_N_RANGES[dds.kind]) % 2 and dds.kind == "AD9912":
+        if dds.whole("pll_n", PLL_N_OF_ARTIQ_8[chip], PLL_N_RANGES[chip]) % 2 and chip == "AD9912":
             raise dds.wrong("pll_n", "an even number, as the chip has no others")
         dds.whole("pll_vco", 5, range(6))
-    clock = DdsClock(dds.kind, dds.arguments, cpld.arguments)
+    clock = DdsClock(chip, dds.arguments, cpld.arguments)
     if clock.hz > FASTEST_HZ:
         cause = f"'{dds.name}' would run at {float(clock.hz) / 1e6:g} MHz; the limit is 1000 MHz"
         raise InputError(cause, "Correct `refclk`, `clk_div` or `pll_n` in the device database.", dds.location)
