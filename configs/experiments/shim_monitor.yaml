@@ -11,6 +11,6 @@ sequence:
   - sample: {channel: monitor, as: seen}
   - wait: 10 us
 derive:
-  error: abs(seen - level / 2)
+  error: abs(seen - level * 10 / 10.24 / 2)  # a Zotino spans 10 V, and a Sampler 10.24 V
 expect:
   mean(error): {max: 0.0001}

@@ -36,6 +36,8 @@ from qhil.devices.physics.keys import (
     Number,
     Output,
 )
+from qhil.model.wiring import Port
+from qhil.targets.outputs import target_of
 
 _SIGNAL = 1
 _DEMODULATOR, _COUNTER, _ADC = range(3)
@@ -67,9 +69,22 @@ class Cable(DeviceModel):
             *connections.inputs(self.to, latency_ns, frame_hz),
             *connections.outputs(self.from_, _SIGNAL, frame_hz, self.delay, phaseless_ns),
         ]
+        gain = self.gain
+        if ends_at == _ADC:  # A cable carries volts, and the two ends' full scales may differ.
+            volts = [
+                _full_scale_volts(connections, port) for port in (channels[self.from_].output, channels[self.to].input)
+            ]
+            gain *= volts[0] / volts[1] if volts[0] and volts[1] else 1
         state = np.zeros(1, _CABLE)
-        state["ends_at"], state["noise"], state["gain"] = ends_at, self.noise, cmath.rect(self.gain, self.phase)
+        state["ends_at"], state["noise"], state["gain"] = ends_at, self.noise, cmath.rect(gain, self.phase)
         return CompiledListener(_respond, state, taps, connections, self.location, counts=ends_at == _COUNTER)
+
+
+def _full_scale_volts(connections: Connections, port: Port | None) -> float | None:
+    assert port is not None
+    instrument = connections.wiring.instruments[port.instrument]
+    known = target_of(instrument).full_scale(instrument, port.name)
+    return known[0] if known else None
 
 
 @jit_inner

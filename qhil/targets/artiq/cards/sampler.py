@@ -16,6 +16,12 @@ FULL_SCALE = 2**15
 @dataclass(frozen=True)
 class SamplerAdc(Pin):
     transfer_mu: int
+    is_revision_2_1: bool = False
+
+    @property
+    def full_scale_volts(self) -> float:
+        """This is at a gain of 1. ARTIQ's driver takes every other `hw_rev` to have the larger reference."""
+        return 10.0 if self.is_revision_2_1 else 10.24
 
     @property
     def title(self) -> str:
@@ -34,7 +40,8 @@ def transfers_for(pins: Iterable[int]) -> int:
 def _adc(entry: Entry, pin: int) -> SamplerAdc:
     bus = entry.linked("spi_adc_device", "SPIMaster").whole("channel")
     linked_ttl(entry, "cnv_device")  # Without it, nothing could start a conversion.
-    return SamplerAdc(entry.name, bus, pin, spi_transfer_mu(32, entry.whole("div", 8, range(2, 258))))
+    transfer_mu = spi_transfer_mu(32, entry.whole("div", 8, range(2, 258)))
+    return SamplerAdc(entry.name, bus, pin, transfer_mu, entry.arguments.get("hw_rev") == "v2.1")
 
 
 CARD = CardFacts({"Sampler": "sampler"}, _adc, pins=8)
