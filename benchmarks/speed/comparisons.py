@@ -92,11 +92,15 @@ def execute(session: Session) -> Iterator[Row]:
 
     run(2)
     whole, theirs_s = session.ours(lambda _: run(1000)), _attempt(theirs)
-    excited = whole.output.dataset["p1"].values
-    require(excited[0] < 0.1 and excited[32] > 0.9 and excited[65] < 0.1, "the qubit makes a Rabi oscillation")
+    _require_rabi(whole.output)
     yield Row("Execute the Q1ASM of a 100 x 1,000 Rabi", bare.seconds, _named("q1simulator"), theirs_s, 500)
     work = "`qhil.run` of that Rabi: compile, check, transmon model, result file"
     yield Row(work, whole.seconds, f"{_named('q1simulator')}, executing only", theirs_s, 30)
+
+
+def _require_rabi(result: qhil.Result) -> None:
+    excited = result.dataset["p1"].values
+    require(excited[0] < 0.1 and excited[32] > 0.9 and excited[65] < 0.1, "the qubit makes a Rabi oscillation")
 
 
 def _require_alike(session: Session, sequences: list[Any], plan: Plan) -> None:
@@ -241,6 +245,23 @@ def ion_scan(session: Session) -> Iterator[Row]:
     yield Row("`qhil.run` of `ion_scan.yaml`: compile, check, ion model, fit", ours.seconds, "the bench", bench_s, 30)
 
 
+def transmons(session: Session) -> Iterator[Row]:
+    def beside_the_bench(work: str, experiment: dict[str, Any], target: int | None) -> tuple[Row, qhil.Result]:
+        def run(**changes: Any) -> qhil.Result:
+            return qhil.run(qhil.Experiment(**experiment | changes), output=session.new_path(".nc"))
+
+        run(shots=2)
+        ours, bench_s = session.ours(lambda _: run()), compiled(experiment).duration_ns / 1e9
+        return Row(f"`qhil.run` of {work}", ours.seconds, "the bench", bench_s, target), ours.output
+
+    three_levels = session.written(workloads.three_level_bench(), ".yaml")
+    for levels, bench in (("two", workloads.TRANSMON), ("three", three_levels)):
+        row, result = beside_the_bench(f"a 100 x 1,000 Rabi, {levels} levels", workloads.rabi() | {"bench": bench}, 10)
+        _require_rabi(result)
+        yield row
+    yield beside_the_bench("a 20 x 5,000 Rabi on the five qubits of `configs/chip`", workloads.chip_rabi(5000), None)[0]
+
+
 ROWS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "execute": execute,
     "rabi": compile_rabi,
@@ -250,4 +271,5 @@ ROWS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "ions-10k": lambda session: _ion_gates(session, 10_000, 20),
     "linearise": linearise,
     "ion-scan": ion_scan,
+    "transmons": transmons,
 }

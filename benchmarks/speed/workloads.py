@@ -6,6 +6,7 @@ from typing import Any
 
 CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 TRANSMON, ION_CHAIN = (str(CONFIGS / "benches" / f"{name}.yaml") for name in ("transmon", "ion_chain"))
+CHIP = str(CONFIGS / "chip" / "bench.yaml")
 IONS = 4
 
 Gate = tuple[float, int]
@@ -40,6 +41,20 @@ def rabi(points: int = 100, shots: int = 1000) -> dict[str, Any]:
         "shots": shots,
         "sequence": [{"wait": "200 us"}, {"pulse": {**_DRIVE, "amplitude": "amp"}}, _READOUT],
     }
+
+
+def three_level_bench() -> str:
+    """The transmon's bench, with a third level."""
+    text = Path(TRANSMON).read_text().replace("calibration: ", f"calibration: {CONFIGS / 'benches'}/")
+    return text.replace("    t1:", "    anharmonicity: -250 MHz\n    t1:")
+
+
+def chip_rabi(shots: int) -> dict[str, Any]:
+    """The five qubits of the example chip are driven together and read together, at 20 amplitudes."""
+    pulses = [{"pulse": {"use": f"q{k}.x180", "amplitude": "amp"}} for k in range(5)]
+    measures = [{"measure": {"use": f"q{k}.measurement", "as": f"p{k}"}} for k in range(5)]
+    sequence = [{"wait": "400 us"}, {"parallel": pulses}, {"parallel": measures}]
+    return {"bench": CHIP, "sweep": {"amp": {"from": 0, "to": 0.8, "points": 20}}, "shots": shots, "sequence": sequence}
 
 
 def random_gates(count: int) -> list[Gate]:

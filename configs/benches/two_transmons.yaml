@@ -37,13 +37,15 @@ simulate:
         rabi_rate: 80 MHz
         t1: 80 us
         t2: 60 us
-        resonator: {frequency: 7.21 GHz, linewidth: 1.2 MHz, shift: -3 MHz, noise: 0.018}
+        thermal_population: 0.005
+        resonator: {frequency: 7.21 GHz, linewidth: 1.2 MHz, shift: -3 MHz, noise: 0.018, delay: 148 ns}
       - drive: q1.drive
         readout: q1.readout
         frequency: 5.98 GHz
         rabi_rate: 70 MHz
         t1: 70 us
         t2: 50 us
-        resonator: {frequency: 7.335 GHz, linewidth: 1.2 MHz, shift: -3 MHz, noise: 0.018}
+        thermal_population: 0.005
+        resonator: {frequency: 7.335 GHz, linewidth: 1.2 MHz, shift: -3 MHz, noise: 0.018, delay: 148 ns}
     couplings:
       - {qubits: [0, 1], flux: q1.flux, amplitude: 0.25, detuning: 610 MHz, rate: 25 MHz}

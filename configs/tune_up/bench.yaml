@@ -23,4 +23,5 @@ simulate:
     rabi_rate: 64 MHz
     t1: 40 us
     t2: 20 us
-    resonator: {frequency: 7.21 GHz, linewidth: 1.2 MHz, shift: -3 MHz, noise: 0.012}
+    thermal_population: 0.01
+    resonator: {frequency: 7.21 GHz, linewidth: 1.2 MHz, shift: -3 MHz, contrast: 0.95, noise: 0.019, delay: 148 ns}

@@ -30,7 +30,7 @@ def transmon_bench(folder, noise=False, change=lambda bench: None):
     if not noise:
         bench["circuits"]["prepare"] = []
         for number, qubit in enumerate(bench["simulate"]["chip"]["qubits"]):
-            del qubit["t1"], qubit["t2"], qubit["resonator"]["noise"]
+            del qubit["t1"], qubit["t2"], qubit["thermal_population"], qubit["resonator"]["noise"]
             bench["circuits"]["prepare"] += [
                 {"measure": {"use": f"q{number}.measurement", "as": f"start{number}"}},
                 {"wait": "1 us"},

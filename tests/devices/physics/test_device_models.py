@@ -1,14 +1,15 @@
 """The device models, against closed forms and scipy's integration of the master equation."""
 
+import json
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from qhil.artefacts.trace import CLOSE, EVENT, OPEN, OPEN_RAW, OUTPUT, Response, Source, Waves
-from qhil.devices.physics.building import build_devices
-from qhil.model.resolve.loading import load_bench
+from qhil.artefacts.trace import CLOSE, OPEN_RAW, Source
+from qhil.targets.artiq.device_db import read_device_db
+from tests.devices.physics.traces import GAUSSIAN, play, pulse, row, window
 from tests.support import BENCHES, KASLI, ROOT, example_text, run
 
 DRIVE, SECOND_DRIVE, READOUT = range(3)
@@ -17,7 +18,6 @@ TRANSMON = [
     Source("q0.drive", "cluster.4.out0", lo_hz=5e9),
     Source("q0.readout", "cluster.6.out0", "cluster.6.in0", lo_hz=7.1e9, reads="iq"),
 ]
-GAUSSIAN = np.exp(-0.5 * ((np.arange(40) - 19.5) / 10) ** 2)
 LOOPBACK = f"""
 instruments:
   kasli: {{type: artiq, device_db: {KASLI}}}
@@ -32,20 +32,12 @@ simulate:
 """
 
 
-def row(time_ns, source, kind=OUTPUT, **fields):
-    event = np.zeros(1, EVENT)
-    given = {"time_ns": time_ns, "source": source, "kind": kind, "wave_start_ns": time_ns, **fields}
-    for name, value in {"wave_i": -1, "wave_q": -1, "attenuation_db": np.nan, **given}.items():
-        event[name] = value
-    return event
-
-
-def pulse(start_ns, length_ns, source, **fields):
-    return [row(start_ns, source, **fields), row(start_ns + length_ns, source)]
-
-
-def window(start_ns, length_ns, source, kind=OPEN, **fields):
-    return [row(start_ns, source, kind, **fields), row(start_ns + length_ns, source, CLOSE)]
+@pytest.fixture
+def cold_transmon(tmp_path):
+    """This is the example's bench with only the keys of the first release."""
+    text = (BENCHES / "transmon.yaml").read_text().replace("calibration: ", "# ").replace("thermal_population", "#")
+    (tmp_path / "bench.yaml").write_text(text.replace("contrast: 0.95, noise: 0.019, delay: 148 ns", "noise: 0.012"))
+    return tmp_path / "bench.yaml"
 
 
 def readout(start_ns, length_ns=1000, frequency_hz=110e6):
@@ -54,24 +46,6 @@ def readout(start_ns, length_ns=1000, frequency_hz=110e6):
         *pulse(start_ns, length_ns, READOUT, level=0.1, frequency_hz=frequency_hz),
         *window(start_ns + 148, length_ns, READOUT, frequency_hz=frequency_hz),
     ]
-
-
-def play(bench, sources, rows, shots=1, parts=1, seed=0):
-    """The readings of a shot that is repeated every millisecond, the samples of its raw windows, and the devices."""
-    shot = np.concatenate(rows)
-    events = np.tile(shot[np.lexsort((shot["kind"], shot["time_ns"]))], shots)
-    for name in ("time_ns", "wave_start_ns"):
-        events[name] += np.repeat(np.arange(shots) * 10**6, len(shot))
-    loaded, readings, samples = load_bench(bench), [], []
-    waves = Waves.of([GAUSSIAN, np.gradient(GAUSSIAN)])
-    devices = build_devices(loaded.simulated, loaded.wiring, sources, waves, np.random.SeedSequence(seed))
-    for part in np.array_split(events.astype(EVENT), parts):
-        response = Response(np.zeros(len(part), complex))
-        for device in devices:
-            device.respond(part, response)
-        readings.append(response.readings[part["kind"] == CLOSE])
-        samples += response.samples.values()
-    return np.concatenate(readings), samples, devices
 
 
 def master_equation(drive, edges_ns, t1_ns=40e3, t2_ns=20e3):
@@ -122,30 +96,30 @@ def tone(time_ns, detuning_hz, phase_turns=0.0):
         ),
     ],
 )
-def test_the_qubit_follows_the_master_equation(rows, drive, edges_ns, tolerance):
-    *_, (device,) = play(BENCHES / "transmon.yaml", TRANSMON, rows + window(edges_ns[-1] + 144, 4, READOUT))
+def test_the_qubit_follows_the_master_equation(cold_transmon, rows, drive, edges_ns, tolerance):
+    *_, (device,) = play(cold_transmon, TRANSMON, rows + window(edges_ns[-1] + 144, 4, READOUT))
     qubit = device._arrays[0][0]
     np.testing.assert_allclose([qubit[name] for name in "xyz"], master_equation(drive, edges_ns), atol=tolerance)
 
 
 @pytest.mark.parametrize(("state", "length_ns"), [(0, 1000), (1, 250)])
-def test_the_resonator_and_its_noise(state, length_ns):
+def test_the_resonator_and_its_noise(cold_transmon, state, length_ns):
     flip = pulse(0, 10, DRIVE, level=0.625 * state, frequency_hz=120e6)
-    readings, *_ = play(BENCHES / "transmon.yaml", TRANSMON, flip + readout(10, length_ns, 109e6), shots=4000)
+    readings, *_ = play(cold_transmon, TRANSMON, flip + readout(10, length_ns, 109e6), shots=4000)
     noise = 0.012 * np.sqrt(1000 / length_ns)
     assert abs(readings.mean() - 0.1 / (1 + 2j * (-1e6 + 3e6 * state) / 1.2e6)) < 4 * noise / np.sqrt(4000)
     assert (readings.real.std(), readings.imag.std()) == pytest.approx((noise, noise), rel=0.04)
 
 
-def test_readout_projects_and_does_not_depend_on_how_the_trace_is_cut():
+def test_readout_projects_and_does_not_depend_on_how_the_trace_is_cut(cold_transmon):
     rows = pulse(0, 10, DRIVE, level=0.625 / 3, frequency_hz=120e6) + readout(10) + readout(20_010)
-    readings, *_ = play(BENCHES / "transmon.yaml", TRANSMON, rows, shots=8000)
+    readings, *_ = play(cold_transmon, TRANSMON, rows, shots=8000)
     first, second = readings.real.reshape(-1, 2).T < 0.052
     assert first.mean() == pytest.approx(0.25, abs=0.015)
     assert second[first].mean() == pytest.approx(np.exp(-0.5), abs=0.035)
     assert second[~first].mean() < 0.001
-    np.testing.assert_array_equal(play(BENCHES / "transmon.yaml", TRANSMON, rows, 8000, parts=777)[0], readings)
-    assert (play(BENCHES / "transmon.yaml", TRANSMON, rows, shots=5, seed=1)[0] != readings[:10]).all()
+    np.testing.assert_array_equal(play(cold_transmon, TRANSMON, rows, 8000, parts=777)[0], readings)
+    assert (play(cold_transmon, TRANSMON, rows, shots=5, seed=1)[0] != readings[:10]).all()
 
 
 @pytest.mark.parametrize(("detuning_hz", "level", "attenuation_db"), [(0, 0.04, 6), (8e3, 0.08, 6), (0, 0.4, 26)])
@@ -219,3 +193,14 @@ def test_a_cable_brings_a_level_to_an_adc(tmp_path):
     rows = [*pulse(100, 1000, 0, level=-0.6), row(120, 1, CLOSE), row(140, 1, CLOSE)]
     readings = play(tmp_path / "bench.yaml", sources, rows, shots=2000)[0].real.reshape(-1, 2)
     np.testing.assert_allclose([readings.mean(axis=0), readings.std(axis=0)], [[0, -0.3], [0.01, 0.01]], atol=0.001)
+
+
+@pytest.mark.parametrize(("sampler", "zotino", "seen"), [({}, {}, 0.48828), ({"hw_rev": "v2.1"}, {"vref": 2.5}, 0.25)])
+def test_a_cable_carries_volts_to_a_sampler(tmp_path, sampler, zotino, seen):
+    devices = read_device_db(ROOT / "device_db" / "kasli_analog.py", None)
+    devices["sampler0"]["arguments"] |= sampler
+    devices["zotino0"]["arguments"] |= zotino
+    (tmp_path / "db.json").write_text(json.dumps(devices))
+    bench = (BENCHES / "trap.yaml").read_text().replace("../../device_db/kasli_analog.py", "db.json")
+    steps = "channels: {shim: {offset: 0.5}}\nsequence: [wait: 20 us, sample: {channel: monitor, as: v}, wait: 10 us]"
+    assert float(run(tmp_path, steps, bench.replace(", gain: 0.5", "")).dataset["v"]) == pytest.approx(seen, abs=1e-4)

@@ -19,6 +19,7 @@ QUBIT_FIELDS = [
     ("rabi_rad_per_ns", "f8"),
     ("relaxation_per_ns", "f8"),
     ("decoherence_per_ns", "f8"),
+    ("resting_z", "f8"),
 ]
 """A model's record starts with these."""
 
@@ -30,8 +31,10 @@ _TURNS_PER_STEP = 0.01
 _MOST_STEPS_PER_NS = 32
 
 
-def prepare(qubit: Records, rabi_rate_hz: float, t1_s: float = math.inf, t2_s: float = math.inf) -> None:
-    qubit["z"] = 1.0
+def prepare(
+    qubit: Records, rabi_rate_hz: float, t1_s: float = math.inf, t2_s: float = math.inf, thermal: float = 0.0
+) -> None:
+    qubit["z"] = qubit["resting_z"] = 1 - 2 * thermal
     qubit["rabi_rad_per_ns"] = 2e-9 * math.pi * rabi_rate_hz
     qubit["relaxation_per_ns"] = 1e-9 / t1_s
     qubit["decoherence_per_ns"] = 1e-9 / min(t2_s, 2 * t1_s)
@@ -65,13 +68,15 @@ def _rotated(vector: Vector, about_x: float, about_y: float, about_z: float) -> 
 
 
 @jit_inner
-def _survival(qubit: Record, duration_ns: float) -> tuple[float, float]:
-    return math.exp(-qubit.decoherence_per_ns * duration_ns), math.exp(-qubit.relaxation_per_ns * duration_ns)
+def _survival(qubit: Record, duration_ns: float) -> Vector:
+    """Return what is left of the coherence and of z, and the z to which the rest has gone."""
+    across, down = qubit.decoherence_per_ns, qubit.relaxation_per_ns
+    return math.exp(-across * duration_ns), math.exp(-down * duration_ns), qubit.resting_z
 
 
 @jit_inner
-def _relaxed(vector: Vector, survival: tuple[float, float]) -> Vector:
-    return vector[0] * survival[0], vector[1] * survival[0], vector[2] * survival[1] + (1 - survival[1])
+def _relaxed(vector: Vector, survival: Vector) -> Vector:
+    return vector[0] * survival[0], vector[1] * survival[0], vector[2] * survival[1] + (1 - survival[1]) * survival[2]
 
 
 @jit_inner
@@ -105,7 +110,7 @@ def _flat(qubit: Record, vector: Vector, drive: complex, about_z: float, duratio
         (-across, about_z, -drive.imag),
         (-about_z, -across, drive.real),
         (drive.imag, -drive.real, -down),
-        (0.0, 0.0, down),
+        (0.0, 0.0, down * qubit.resting_z),
     )
     step_ns, squarings = float(duration_ns), 0
     while step_ns * (abs(drive.real) + abs(drive.imag) + abs(about_z) + across + down) > 0.125:
@@ -136,7 +141,7 @@ def _one_tone(qubit: Record, tone: Record, waves: NDArray[np.float64], start_ns:
         vector = _flat(qubit, vector, tone.level * rabi, about_z, end_ns - start_ns)
     else:
         half = _survival(qubit, 0.5)
-        survival, whole = half, (half[0] * half[0], half[1] * half[1])
+        survival, whole = half, (half[0] * half[0], half[1] * half[1], half[2])
         for time_ns in range(start_ns, end_ns):
             drive = envelope(tone, waves, time_ns)
             vector = _rotated(_relaxed(vector, survival), drive.real * rabi, drive.imag * rabi, about_z)

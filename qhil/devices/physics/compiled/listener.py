@@ -65,7 +65,8 @@ class CompiledListener:
             elif outcome == ACAUSAL:
                 raise InputError(
                     "with these latencies a readout is over before the drive pulse ahead of it leaves the instrument",
-                    "Make the readout channel's time_of_flight, which is the whole round trip, at least its latency.",
+                    "Make the readout channel's time_of_flight, which is the whole round trip, at least its latency. "
+                    "Do the same for a resonator's `delay`.",
                     self._location,
                 )
             else:

@@ -188,6 +188,17 @@ def envelope(tone: Record, waves: NDArray[np.float64], time_ns: int) -> complex:
 
 
 @jit_inner
+def steady_until(tone: Record, waves: NDArray[np.float64], start_ns: int, end_ns: int) -> int:
+    """Return when a tone's envelope first differs from what it is at `start_ns`, or else `end_ns`, within one span."""
+    if start_ns < tone.wave_end_ns:
+        first = envelope(tone, waves, start_ns)
+        for time_ns in range(start_ns + 1, end_ns):
+            if envelope(tone, waves, time_ns) != first:
+                return time_ns
+    return end_ns
+
+
+@jit_inner
 def carrier_turns(heard: Record, time_ns: int) -> float:
     return float(heard.phase_turns + heard.turns_per_ns * (time_ns - heard.time_ns))
 

@@ -19,7 +19,12 @@ _NOISE_NS = 1000
 
 
 @jit_inner
-def _weighted(window: Record, waves: NDArray[np.float64], index: int, sample: complex) -> complex:
+def in_band(resonator: Record, heard: Record) -> bool:
+    return bool(resonator.band_low <= heard.turns_per_ns < resonator.band_high)
+
+
+@jit_inner
+def weighted(window: Record, waves: NDArray[np.float64], index: int, sample: complex) -> complex:
     real, imaginary = sample.real, sample.imag
     if window.length_i >= 0:
         real *= waves[window.first_i + index] if index < window.length_i else 0.0
@@ -43,7 +48,7 @@ def demodulate(
     total = 0j
     for time_ns in range(start_ns, start_ns + length_ns):
         index, sample = time_ns - window.time_ns, envelope(tone, waves, time_ns) * carrier
-        total += _weighted(window, waves, index, sample)
+        total += weighted(window, waves, index, sample)
         if window.kind == OPEN_RAW and index < MOST_KEPT:
             kept[window.tap, index] += sample
         carrier *= step
@@ -61,7 +66,7 @@ def integrated(window: Record, noise: float, waves: NDArray[np.float64], kept: K
         window.kept = min(length_ns, MOST_KEPT)
         for index in range(length_ns if noise else 0):
             sample = per_sample * complex_normal(clock)
-            window.total += _weighted(window, waves, index, sample)
+            window.total += weighted(window, waves, index, sample)
             if index < MOST_KEPT:
                 kept[window.tap, index] += sample
     elif noise:
@@ -69,7 +74,7 @@ def integrated(window: Record, noise: float, waves: NDArray[np.float64], kept: K
         if window.length_i >= 0 or window.length_q >= 0:
             power_i = power_q = 0.0
             for index in range(length_ns):
-                weight = _weighted(window, waves, index, 1 + 1j)
+                weight = weighted(window, waves, index, 1 + 1j)
                 power_i, power_q = power_i + weight.real**2, power_q + weight.imag**2
         draw = per_sample * complex_normal(clock)
         window.total += complex(draw.real * math.sqrt(power_i), draw.imag * math.sqrt(power_q))

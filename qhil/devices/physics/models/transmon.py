@@ -1,7 +1,8 @@
-"""A driven qubit, read out through a resonator that answers at once.
+"""A driven qubit, read out through a resonator.
 
-A readout tone projects the qubit as it begins, and again as each window opens under it. The resonator holds that
-outcome while the qubit goes on relaxing.
+Two levels behind a plain resonator follow the Bloch equations here, which is quickest. A readout tone projects the
+qubit as it begins, and again as each window opens under it, and the resonator holds that outcome while the qubit goes
+on relaxing. Any other transmon is a chip of one.
 """
 
 import math
@@ -10,6 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, Events
+from qhil.devices.physics.chip.assembly import band, connect_chip, round_trip_ns
+from qhil.devices.physics.chip.keys import TransmonKeys
+from qhil.devices.physics.chip.records import DRIVE, READOUT
 from qhil.devices.physics.compiled import bloch
 from qhil.devices.physics.compiled.bloch import evolve, project
 from qhil.devices.physics.compiled.deferred_jit import jit_inner
@@ -27,21 +31,9 @@ from qhil.devices.physics.compiled.spans import (
     is_playing,
     next_step,
 )
-from qhil.devices.physics.compiled.windows import Kept, demodulate, integrated
-from qhil.devices.physics.connections import INPUT, Connections, Tap
+from qhil.devices.physics.compiled.windows import Kept, demodulate, in_band, integrated
+from qhil.devices.physics.connections import Connections
 from qhil.devices.physics.device_model import DeviceModel
-from qhil.devices.physics.keys import (
-    Frequency,
-    Keys,
-    NotNegative,
-    Number,
-    Output,
-    OutputAndInput,
-    Positive,
-    Time,
-)
-
-DRIVE, READOUT = 1, 2
 
 # Frequencies are in turns a nanosecond, from the resonator's.
 _TRANSMON = np.dtype(
@@ -51,6 +43,8 @@ _TRANSMON = np.dtype(
         ("shift", "f8"),
         ("band_low", "f8"),
         ("band_high", "f8"),
+        ("background", "f8"),
+        ("weight", "f8"),
         ("noise", "f8"),
         ("lo_turn", "c16"),
         ("outcome", "i8"),
@@ -61,69 +55,29 @@ _TRANSMON = np.dtype(
 )
 
 
-class Resonator(Keys):
-    frequency: NotNegative[Frequency]
-    linewidth: Positive[Frequency]
-    shift: Frequency = 0.0
-    """The resonator moves this far when the qubit is in state 1."""
-    noise: NotNegative[Number] = 0.0
-
-
-class Transmon(DeviceModel):
-    """A transmon is two levels, with a resonator to read them."""
-
-    drive: Output | None = None
-    readout: OutputAndInput | None = None
-    frequency: NotNegative[Frequency]
-    rabi_rate: NotNegative[Frequency]
-    t1: Positive[Time] | None = None
-    t2: Positive[Time] | None = None
-    resonator: Resonator | None = None
-
-    def check_keys(self) -> None:
-        if self.t1 and self.t2 and self.t2 > 2 * self.t1:
-            self.refuse("t2", "`t2` cannot be more than twice `t1`", "Lower `t2`, or raise `t1`.")
-        if (self.readout is None) != (self.resonator is None):
-            given = "readout" if self.resonator is None else "resonator"
-            self.refuse(given, "`readout` and `resonator` go together", "Give both, or neither.")
+class Transmon(TransmonKeys, DeviceModel):
+    """A transmon is two levels or three, with a resonator to read them."""
 
     def connect(self, connections: Connections) -> CompiledListener | None:
-        state, taps = self.record_and_taps(connections)
-        if all(tap.role != INPUT for tap in taps):
-            return None
-        return CompiledListener(_respond, state, taps, connections, self.location)
-
-    def record_and_taps(self, connections: Connections) -> tuple[Records, list[Tap]]:
-        state = np.zeros(1, _TRANSMON)
-        bloch.prepare(state, self.rabi_rate, self.t1 or math.inf, self.t2 or math.inf)
-        state["projected_ns"] = state["probed_until_ns"] = LONG_AGO_NS
-        drives = connections.outputs(self.drive, DRIVE, self.frequency)
         if self.readout is None or (resonator := self.resonator) is None:
-            return state, drives
-        channels = connections.wiring.channels
-        readout = channels[self.readout]
-        windows = connections.inputs(self.readout, readout.time_of_flight_ns - readout.latency_ns, resonator.frequency)
-        tones = connections.outputs(self.readout, READOUT, resonator.frequency)
+            return None
+        is_plain = not (resonator.ring_up or resonator.sees_decay or resonator.punch_out)
+        if not is_plain or self.anharmonicity or self.flux or self.frequency_noise:
+            return connect_chip([self], [], connections, self.location)
+        delay_ns, latency_ns = round_trip_ns(self, connections), connections.wiring.channels[self.readout].latency_ns
+        if not (windows := connections.inputs(self.readout, delay_ns - latency_ns, resonator.frequency)):
+            return None
+        state = np.zeros(1, _TRANSMON)
+        bloch.prepare(state, self.rabi_rate, self.t1 or math.inf, self.t2 or math.inf, self.thermal_population)
+        state["projected_ns"] = state["probed_until_ns"] = LONG_AGO_NS
         # The flight turns a tone by its distance from the LO. The LO's own turn is the same for all, and is left out.
-        lo_hz = windows[0].lo_hz if windows else 0
-        state["lo_turn"] = np.exp(2j * np.pi * lo_hz * readout.time_of_flight_ns * 1e-9)
-        # Resonators on one line share out the spectrum, so that a window gets one answer and one helping of noise.
-        halfway = [
-            (other.resonator.frequency - resonator.frequency) * 0.5e-9
-            for other in connections.bench_keys
-            if isinstance(other, Transmon) and other.readout and other.resonator
-            if channels[other.readout].input == readout.input
-        ]
+        state["lo_turn"] = np.exp(2j * np.pi * windows[0].lo_hz * delay_ns * 1e-9)
         state["linewidth"], state["shift"] = resonator.linewidth * 1e-9, resonator.shift * 1e-9
-        state["band_low"] = max((edge for edge in halfway if edge < 0), default=-math.inf)
-        state["band_high"] = min((edge for edge in halfway if edge > 0), default=math.inf)
-        state["noise"] = resonator.noise
-        return state, [*windows, *drives, *tones]
-
-
-@jit_inner
-def in_band(qubit: Record, heard: Record) -> bool:
-    return bool(qubit.band_low <= heard.turns_per_ns < qubit.band_high)
+        state["band_low"], state["band_high"] = band(self, connections, resonator.frequency)
+        state["background"], state["weight"], state["noise"] = resonator.background, resonator.weight, resonator.noise
+        drives = connections.outputs(self.drive, DRIVE, self.frequency)
+        tones = connections.outputs(self.readout, READOUT, resonator.frequency)
+        return CompiledListener(_respond, state, [*windows, *drives, *tones], connections, self.location)
 
 
 @jit_inner
@@ -137,7 +91,7 @@ def _read_out(
         qubit.outcome, qubit.projected_ns = project(qubit, clock), clock.now_ns
     qubit.probed_until_ns = clock.until_ns
     detuning = 2 * (tone.turns_per_ns - qubit.outcome * qubit.shift) / qubit.linewidth
-    gain = qubit.lo_turn * complex(1, -detuning) * (1 / (1 + detuning * detuning))
+    gain = qubit.lo_turn * (qubit.background + complex(1, -detuning) * (qubit.weight / (1 + detuning * detuning)))
     for tap in range(len(latest)):
         if is_open(latest[tap]):
             demodulate(latest[tap], tone, gain, waves, kept, clock)
