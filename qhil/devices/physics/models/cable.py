@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from qhil.artefacts.gates import FALLING, FELL, RISING, ROSE
 from qhil.artefacts.trace import CLOSE, Events
 from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.listener import CompiledListener
@@ -88,13 +89,27 @@ def _full_scale_volts(connections: Connections, port: Port | None) -> float | No
 
 
 @jit_inner
+def _count_edge(window: Record, kept: Kept, time_ns: int, rises: bool) -> None:
+    """A gate that sees rising edges alone takes each as a pulse. Any other is told which edge this is."""
+    edges, listed = int(window.level.real), window.kept
+    if not edges & FALLING:
+        if rises:
+            arrive(window, kept, time_ns, True)
+    elif edges & RISING or not rises:
+        arrive(window, kept, time_ns, True)
+        window.total += 1j - 1
+        if window.kept > listed:
+            kept[window.tap, listed] += 1j * (ROSE if rises else FELL)
+
+
+@jit_inner
 def _carry(cable: Record, latest: Records, clock: Record, waves: NDArray[np.float64], kept: Kept) -> None:
     high = cable.gain != 0 and any_playing(latest, _SIGNAL, clock.now_ns)
     for tap in range(len(latest)):
         if not is_open(latest[tap]):
             continue
-        if cable.ends_at == _COUNTER and high and not cable.high:
-            arrive(latest[tap], kept, clock.now_ns, True)
+        if cable.ends_at == _COUNTER and high != cable.high:
+            _count_edge(latest[tap], kept, clock.now_ns, high)
         if cable.ends_at == _DEMODULATOR:
             for other in range(len(latest)):
                 if is_playing(latest[other], _SIGNAL, clock.now_ns):
@@ -140,6 +155,8 @@ def _respond(
             readings[window.row] += integrated(window, cable.noise, waves, kept, clock)
         elif is_open(window):
             readings[window.row] += window.total
+        else:
+            readings[window.row] += cable.high
         window.kind = CLOSE
         if window.kept:
             return step
