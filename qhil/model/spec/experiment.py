@@ -338,6 +338,10 @@ class Experiment(Document):
     channels: dict[Name, ChannelSettings] = Field(default_factory=dict)
     sequence: Steps | None = None
     circuit: Name | None = None
+    transpile: bool = False
+    """This lets Qiskit route and resynthesise the circuit, up to its barriers."""
+    max_turns: Expression | None = None
+    """This is the most turns that a `while` of the circuit may take. A shot that needs more is a fault."""
     derive: dict[Name, Expression] = Field(default_factory=dict)
     """These are computed for each shot, then averaged."""
     fit: dict[Name, Fit] = Field(default_factory=dict)
