@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from qhil.testing.cluster import Clusters
     from qhil.testing.lab import Lab
 
+_CLUSTERS = pytest.StashKey["Clusters"]()
 _TIMEOUT = pytest.StashKey[Any]()
 """A test's stash keeps pytest-timeout's settings under this key."""
 
@@ -102,6 +104,32 @@ def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> None:
 def qhil_lab(request: pytest.FixtureRequest) -> Lab:
     """Runs experiments where --qhil-runner and --qhil-bench say, and shows the pulses that they play."""
     return _lab_of(request.node)
+
+
+@pytest.fixture
+def qhil_cluster(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[Clusters]:
+    """Starts virtual Qblox Clusters: `qhil_cluster(bench)` gives one, with its `address` and its `trace`."""
+    from qhil.testing.cluster import Clusters
+
+    clusters = request.node.stash[_CLUSTERS] = Clusters(request.node, monkeypatch)
+    yield clusters
+    del request.node.stash[_CLUSTERS]
+    if faults := clusters.faults_in_words(closing=True):
+        pytest.fail(faults, pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """A Cluster's fault fails the test itself. Where the test has failed already, the fault is often why."""
+    clusters = item.stash.get(_CLUSTERS, None)
+    try:
+        yield
+    except (Exception, pytest.fail.Exception) as error:
+        if clusters is not None and (faults := clusters.faults_in_words()):
+            error.add_note(faults)
+        raise
+    if clusters is not None and (faults := clusters.faults_in_words()):
+        pytest.fail(faults, pytrace=False)
 
 
 def _lab_of(item: pytest.Item) -> Lab:

@@ -6,7 +6,7 @@ Sequencers run ahead of each other, so their changes wait here until all have pa
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from qhil.artefacts.qblox import ClusterProgram
 from qhil.artefacts.trace import EVENT, MARK, OUTPUT, Events, Source
@@ -65,7 +65,7 @@ class ModuleMarkers:
             if line.slot in bits:
                 levels = bits[line.slot][np.append(0, settled + 1)] >> line.numbers[0] & 1
                 edges = np.flatnonzero(np.diff(levels))
-                yield _steady(source, due["time_ns"][settled[edges]], levels[edges + 1])
+                yield steady_rows(source, due["time_ns"][settled[edges]], levels[edges + 1])
         for source, (slot, mask) in self._switched.items():
             yield from self._through_switch(source, due, bits[slot] & mask != 0)
 
@@ -75,7 +75,7 @@ class ModuleMarkers:
             if is_own[place]:
                 self._playing[source] = due[place : place + 1]
             if source not in self._playing or not is_closed[place + 1]:
-                yield _steady(source, due["time_ns"][place : place + 1], np.zeros(1, np.int64))
+                yield steady_rows(source, due["time_ns"][place : place + 1], np.zeros(1, np.int64))
                 continue
             row = self._playing[source].copy()
             row["phase_turns"] += row["frequency_hz"] * (due["time_ns"][place] - row["time_ns"]) / 1e9 % 1
@@ -83,7 +83,8 @@ class ModuleMarkers:
             yield row
 
 
-def _steady(source: int, times_ns: NDArray[np.int64], levels: NDArray[np.int64]) -> Events:
+def steady_rows(source: int, times_ns: NDArray[np.int64], levels: ArrayLike) -> Events:
+    """Return the rows with which a source takes these levels, with no waveform or carrier."""
     rows = np.zeros(len(times_ns), EVENT)
     rows["source"], rows["kind"], rows["time_ns"], rows["level"] = source, OUTPUT, times_ns, levels
     rows["wave_i"], rows["wave_q"], rows["wave_start_ns"], rows["attenuation_db"] = -1, -1, times_ns, np.nan

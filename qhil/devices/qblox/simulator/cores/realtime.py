@@ -23,7 +23,7 @@ SYNC_NS = 200
 def enqueue(cluster: Record, sequencer: Record) -> None:
     """The classical core hands over an instruction that is due at `time_ns`, and stalls while the queue is full."""
     if not sequencer.queued:
-        sequencer.core_ns = min(sequencer.core_ns, 0)  # Real time does not start before its first instruction.
+        sequencer.core_ns = min(sequencer.core_ns, sequencer.start_ns)  # Real time waits for its first instruction.
     if sequencer.core_ns > sequencer.time_ns:
         fail(cluster, sequencer, Fault.UNDERFLOW.value, sequencer.core_ns - sequencer.time_ns)
     place = sequencer.queued % QUEUE_DEPTH

@@ -113,24 +113,24 @@ class Fault(IntEnum):
     TRIGGER_CONFLICT = auto()
 
 
-def _record(integers: str, *others: tuple[Any, ...]) -> np.dtype[np.void]:
+def record_of(integers: str, *others: tuple[Any, ...]) -> np.dtype[np.void]:
     return np.dtype([*((name, "i8") for name in integers.split()), *others], align=True)
 
 
-CODE = _record(
+CODE = record_of(
     # `reads` has a bit for each register read, and `in_registers` one for each operand that is a register's number.
     "op core_ns taken_ns reads in_registers last line",
     ("operands", "i8", (5,)),
 )
 
-SEQUENCER = _record(
+SEQUENCER = record_of(
     # These are fixed for the batch. `listens` has bit N-1 for each trigger address N that a condition may test.
     "source code_start code_words sync_en listens sends_to send_inverted integration_ns binning_ns open_kind "
     "audible switch_mask reports_markers modulates demodulates continuous "
     # These are the classical core's. `written` has a bit for each register that the last instruction wrote.
     "pc core_ns executed written zero negative carry overflow stopped jumps next_snapshot snapshot_pc snapshot_flags "
     # In the queue, `issued` is set while the real-time instruction at `pc` waits to finish, and `begun` once it began.
-    "queued issued begun time_ns syncs "
+    "queued issued begun start_ns time_ns syncs "
     # The latched settings come before those in force.
     "next_marker next_gain_i next_gain_q next_offset_i next_offset_q next_frequency next_phase next_shift next_reset "
     "marker gain_i gain_q offset_i offset_q frequency phase_offset phase phase_ns "
@@ -161,7 +161,7 @@ SEQUENCER = _record(
     ("acquisitions", "i8", (hardware.ACQUISITIONS, 2)),
 )
 
-CLUSTER = _record(
+CLUSTER = record_of(
     # A host may act at `pause_ns`, so no sequencer runs on past it. `waived` has a bit for each fault that stops none.
     "pause_ns waived rows horizon_ns fault fault_source fault_pc fault_value fault_ns "
     "releases released_ns last_sync_arrival_ns external_address external_known_ns triggers_assumed triggers_sent",
