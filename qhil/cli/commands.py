@@ -8,6 +8,7 @@ import typer
 
 from qhil.cli.calibrate import calibrate
 from qhil.cli.check import check
+from qhil.cli.cluster import cluster
 from qhil.cli.compile import compile_experiment
 from qhil.cli.console import messages, tell
 from qhil.cli.core import core
@@ -58,6 +59,7 @@ app.command()(calibrate)
 app.command("compile")(compile_experiment)
 app.command()(idle)
 app.command()(core)
+app.command()(cluster)
 app.command()(init)
 app.command()(schema)
 app.command()(layout)
