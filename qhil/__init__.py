@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qhil.api import calibrate, check, resume, run, show
     from qhil.artefacts.sheet import Sheet
-    from qhil.model.resolve.loading import load
-    from qhil.model.spec.bench import Bench
-    from qhil.model.spec.experiment import Experiment
     from qhil.results.result import Result, open_result
+    from qhil.steps import Bench, Experiment, load
     from qhil.support.errors import BenchBusyError, InputError, InstrumentError, QhilError
 
 __all__ = [

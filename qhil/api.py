@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,9 +22,10 @@ def check(
     *,
     bench: Bench | str | Path | None = None,
     overrides: Mapping[str, object] | None = None,
+    targets: Iterable[str] | None = None,
 ) -> None:
     """Compile an experiment and check its programs. Raises `InputError` if it cannot be played as written."""
-    preparing.prepare(preparing.load(experiment, bench, overrides))
+    preparing.prepare(preparing.load(experiment, bench, overrides, targets))
 
 
 def run(
@@ -33,19 +34,21 @@ def run(
     *,
     bench: Bench | str | Path | None = None,
     overrides: Mapping[str, object] | None = None,
+    targets: Iterable[str] | None = None,
     seed: int = 0,
     output: str | Path | None = None,
     wait: bool = False,
 ) -> Result:
     """Compile, check, run, save, fit and judge.
 
-    `overrides` replace params or `shots`. The result goes to a new file under `results/` unless `output` names one.
+    `overrides` replace params, `shots` or calibration entries, and `targets` those of `for_each`.
+    The result goes to a new file under `results/` unless `output` names one.
     With `wait`, a busy bench is waited for. A failed expectation shows in the result's `status`, and raises nothing.
     """
     with termination_as_interrupt():
-        scan = preparing.load(experiment, bench, overrides)
+        scan = preparing.load(experiment, bench, overrides, targets)
         path = preparing.result_path(scan, output)
-        prepared = preparing.prepare(scan, runner)
+        prepared = preparing.prepare(scan, runner, seed=seed)
         from qhil.runners.running import run_prepared
 
         return run_prepared(prepared, path, seed, wait)
@@ -65,12 +68,13 @@ def show(
     runner: str = "sim",
     bench: Bench | str | Path | None = None,
     overrides: Mapping[str, object] | None = None,
+    targets: Iterable[str] | None = None,
 ) -> Sheet:
     """Return one shot's pulses, recovered by executing the emitted programs. No instrument is touched.
 
     `at` picks the point by its axes' values, and an `if`'s arm by the value of its result.
     """
-    scan = preparing.load(experiment, bench, overrides)
+    scan = preparing.load(experiment, bench, overrides, targets)
     plan = preparing.plan_for(scan, runner)
     from qhil.runners.sheets import sheet_of
 
@@ -78,7 +82,7 @@ def show(
 
 
 def calibrate(result: Result | str | Path, *, allow_simulated: bool = False) -> list[CalibrationChange]:
-    """Write the `calibrate` entries of a run that passed to the calibration file."""
+    """Write the `calibrate` entries of a run that passed, or of its targets that did, to the calibration file."""
     from qhil.results.result import Result, open_result
     from qhil.runners.calibration.writing import write_calibration
 

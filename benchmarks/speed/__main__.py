@@ -50,10 +50,10 @@ def _beside_peers(session: Session, names: Iterable[str]) -> Iterator[Cells]:
 
 def _tenfold(session: Session, names: Iterable[str]) -> Iterator[Cells]:
     for row in map(growth.ROWS.__getitem__, names):
-        small, large = row.seconds(session, row.size), row.seconds(session, 10 * row.size)
-        verdict = _verdict(growth.MOST_GROWTH, large <= growth.MOST_GROWTH * small)
+        small, large = row.seconds(session, row.size), row.seconds(session, row.factor * row.size)
+        verdict = _verdict(row.most, large <= row.most * small)
         yield (
-            f"{row.size:,} to {10 * row.size:,} {row.work}",
+            f"{row.size:,} to {row.factor * row.size:,} {row.work}",
             _time(small),
             _time(large),
             f"{large / small:.1f}",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import workloads
+import yaml
 from comparisons import ion_circuit
 from session import Session, require
 
@@ -18,12 +19,14 @@ MOST_MEGABYTES = 500
 
 @dataclass(frozen=True)
 class Growth:
-    """`experiment` is run, or only checked, at `size` and at ten times that."""
+    """`experiment` is run, or only checked, at `size` and at `factor` times that."""
 
     work: str
     size: int
     experiment: Callable[[Session, int], dict[str, Any]]
     runs: bool = False
+    factor: int = 10
+    most: int = MOST_GROWTH
 
     def seconds(self, session: Session, size: int) -> float:
         keys = self.experiment(session, size)
@@ -49,6 +52,29 @@ def _many_channels(session: Session, count: int) -> dict[str, Any]:
     return workloads.rabi() | {"bench": session.written(json.dumps(bench), ".yaml"), "sequence": steps}
 
 
+def _many_qubits(session: Session, count: int) -> dict[str, Any]:
+    """This is `rabi_all.yaml`, on a chip of 20 qubits with five on each readout line."""
+    channels, calibration = {}, {}
+    for n in range(20):
+        q, readout = f"q{n}", f"cluster.{11 + n // 5}"
+        channels[f"{q}.drive"] = {"output": f"cluster.{1 + n // 2}.out{n % 2}", "lo": "5 GHz"}
+        channels[f"{q}.readout"] = {"output": f"{readout}.out0", "input": f"{readout}.in0", "lo": "7 GHz"}
+        drive = {"shape": "gaussian", "duration": "40 ns", "amplitude": 0.25 + n / 500, "frequency": f"{5100 + n} MHz"}
+        tone = {"duration": "1 us", "amplitude": 0.1, "frequency": f"{7100 + 15 * n} MHz", "threshold": 0}
+        calibration[q] = {
+            "x180": {"channel": f"{q}.drive", **drive},
+            "measurement": {"channel": f"{q}.readout", **tone},
+        }
+    modules = dict.fromkeys(range(1, 11), "QCM-RF") | dict.fromkeys(range(11, 15), "QRM-RF")
+    bench = {
+        "calibration": str(session.written(json.dumps(calibration), ".yaml")),
+        "instruments": {"cluster": {"type": "qblox", "modules": modules}},
+        "channels": channels,
+    }
+    keys = yaml.load((workloads.CONFIGS / "experiments" / "rabi_all.yaml").read_text(), yaml.BaseLoader)
+    return dict(keys, bench=session.written(json.dumps(bench), ".yaml"), for_each={"q": list(calibration)[:count]})
+
+
 ROWS = {
     "more-shots": Growth("shots of a 100-point Rabi, run", 1000, lambda _, n: workloads.rabi(shots=n), runs=True),
     "more-points": Growth("points of a 1,000-shot Rabi, run", 100, lambda _, n: workloads.rabi(points=n), runs=True),
@@ -59,6 +85,7 @@ ROWS = {
     ),
     "more-ion-gates": Growth("ion gates at 1 shot, checked", 1000, ion_circuit),
     "more-channels": Growth("channels of a 100 x 1,000 sweep, checked", 4, _many_channels),
+    "more-qubits": Growth("qubits under `for_each` in `rabi_all.yaml`, checked", 1, _many_qubits, factor=20, most=25),
 }
 
 

@@ -20,7 +20,7 @@ AllowSimulated = Annotated[bool, typer.Option("--allow-simulated", help="Let sim
 
 
 def calibrate(file: ResultFile, allow_simulated: AllowSimulated = False) -> None:
-    """Write a passed run's `calibrate` entries to the calibration file."""
+    """Write a passed run's `calibrate` entries to the calibration file, or those of the targets that passed."""
     from qhil.results.result import open_result
     from qhil.runners.calibration.writing import calibration_of, write_calibration
     from qhil.runners.preparing import load_stored
@@ -29,6 +29,7 @@ def calibrate(file: ResultFile, allow_simulated: AllowSimulated = False) -> None
     changes = write_calibration(scan, result, allow_simulated)
     typer.echo(f"written to {calibration_of(scan, result)}:", err=True)
     typer.echo(_table(changes))
+    raise typer.Exit(len(changes) < len(scan.analysis.calibrate))
 
 
 def print_changes(scan: Scan, result: Result, write: bool, allow_simulated: bool) -> None:
@@ -46,6 +47,8 @@ def print_changes(scan: Scan, result: Result, write: bool, allow_simulated: bool
     command = command_line("qhil", "calibrate", result.path, *["--allow-simulated"] * result.simulated)
     heading = f"written to {scan.calibration_file}" if write else f"not written; `{command}` would"
     typer.echo(f"{heading}:\n{_table(changes)}", err=True)
+    if write and len(changes) < len(scan.analysis.calibrate):
+        raise typer.Exit(1)
 
 
 def _table(changes: Sequence[CalibrationChange]) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qhil.cli.console import ProgressDisplay, counted, table
-from qhil.cli.options import BenchFile, Overrides, RunnerName, assignments
+from qhil.cli.options import BenchFile, Overrides, RunnerName, TargetNames, assignments, joined
 from qhil.model.quantities.units import format_ns
 from qhil.support.errors import InputError
 
@@ -25,20 +25,23 @@ def check(
     runner: RunnerName = "sim",
     bench: BenchFile = None,
     overrides: Overrides = None,
+    targets: TargetNames = None,
     module: Annotated[str | None, typer.Option(help="For a sequence: QCM, QCM-RF, QRM, QRM-RF or QRC.")] = None,
     isa: Annotated[int | None, typer.Option(help="For a sequence: 1 or 2. Default: 2.")] = None,
 ) -> None:
     """Do everything short of running: compile, execute the programs, and compare them with what was asked."""
     if file.suffix.lower() in _SEQUENCES:
-        if bench or overrides:
-            raise InputError(f"{file} is a sequence, which has no bench and no params", "Leave out --bench and --set.")
+        if bench or overrides or targets:
+            raise InputError(
+                f"{file} is a sequence, which has no bench and no params", "Leave out --bench, --set and --for."
+            )
         typer.echo("\n".join(_sequence_lines(file, module, isa)))
         return
     if module or isa:
         raise InputError("an experiment's modules and ISA are its bench's", "Leave out --module and --isa.")
     from qhil.runners import preparing
 
-    scan = preparing.load(file, bench, assignments(overrides))
+    scan = preparing.load(file, bench, assignments(overrides), joined(targets))
     with ProgressDisplay() as progress:
         prepared = preparing.prepare(scan, runner, progress)
     typer.echo("\n".join(_experiment_lines(file, prepared)))
@@ -66,10 +69,12 @@ def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
         f"run time: {format_ns(plan.duration_ns, 4)}; set-up between shots takes {format_ns(timing.setup_ns)}{pace}, "
         f"{plan.setup_ns / plan.duration_ns:.2%} of the run"
     )
+    if turns := scan.analysis.targets.turns:
+        yield f"targets: {'; then '.join(map(', '.join, turns))}"
     if plan.axes:
         yield f"order: {plan.order}"
         yield "axes:"
-        yield table(list(plan.axes.items()))
+        yield table([(a.name, "shuffled by the seed; " * a.is_shuffled + plan.axes[a.name]) for a in scan.axes])
     yield from _memory_lines(plan.usage)
     if slack is not None:
         channel = f" on '{slack.channel}'" if slack.channel else ""

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from qhil.cli.console import ProgressDisplay
-from qhil.cli.options import BenchFile, ExperimentFile, Overrides, RunnerName, assignments
+from qhil.cli.options import BenchFile, ExperimentFile, Overrides, RunnerName, TargetNames, assignments, joined
 
 
 def compile_experiment(
@@ -16,6 +16,7 @@ def compile_experiment(
     runner: RunnerName = "sim",
     bench: BenchFile = None,
     overrides: Overrides = None,
+    targets: TargetNames = None,
     emit_ir: Annotated[bool, typer.Option("--emit-ir", help="Also write the IR after each stage, in ir/.")] = False,
 ) -> None:
     """Check an experiment, then write its Qblox sequences with their settings, and its ARTIQ kernel."""
@@ -28,6 +29,7 @@ def compile_experiment(
             from qhil.compile.stages import recording
 
             recorded = stack.enter_context(recording())
-        scan = preparing.load(experiment, bench, assignments(overrides))
+        scan = preparing.load(experiment, bench, assignments(overrides), joined(targets))
         prepared = preparing.prepare(scan, runner, stack.enter_context(ProgressDisplay()))
-    typer.echo("\n".join(map(str, export(prepared.plan, output, recorded))))
+    orders = {axis.name: axis.order for axis in prepared.scan.axes if axis.order}
+    typer.echo("\n".join(map(str, export(prepared.plan, output, recorded, orders))))

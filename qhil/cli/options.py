@@ -13,7 +13,14 @@ BenchFile = Annotated[Path | None, typer.Option("--bench", help="A bench file, i
 RunnerName = Annotated[str, typer.Option("--runner", help="sim, dummy, hardware, or one of the bench's runners.")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help='Replace a param, or shots: --set "tau=5 us". May be repeated.'),
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help='Replace a param, shots or a calibration entry: --set "tau=5 us". May be repeated.',
+    ),
+]
+TargetNames = Annotated[
+    list[str] | None, typer.Option("--for", metavar="q0,q3", help="Other targets for the experiment's `for_each`.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -28,3 +35,8 @@ def assignments(texts: list[str] | None, flag: str = "--set") -> dict[str, str]:
             raise InputError(f"{flag} gives '{name}' twice", "Keep one.")
         values[name] = value
     return values
+
+
+def joined(targets: list[str] | None) -> str | None:
+    """Each `--for` adds to those before it."""
+    return ",".join(targets) if targets else None

@@ -13,7 +13,17 @@ import typer
 
 from qhil.cli.calibrate import AllowSimulated, print_changes
 from qhil.cli.console import ProgressDisplay, tell
-from qhil.cli.options import AsJson, BenchFile, ExperimentFile, Overrides, ResultFile, RunnerName, assignments
+from qhil.cli.options import (
+    AsJson,
+    BenchFile,
+    ExperimentFile,
+    Overrides,
+    ResultFile,
+    RunnerName,
+    TargetNames,
+    assignments,
+    joined,
+)
 from qhil.cli.report import check_report_beside, report_on
 from qhil.cli.summary import summary_lines
 from qhil.support.commands import command_line
@@ -31,7 +41,8 @@ def run(
     runner: RunnerName = "sim",
     bench: BenchFile = None,
     overrides: Overrides = None,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the simulated devices.")] = 0,
+    targets: TargetNames = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds the simulated devices and the order of shuffled axes.")] = 0,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The result file. Default: a new one under results/.")
     ] = None,
@@ -46,7 +57,7 @@ def run(
     """Compile, check, run, save, fit and judge an experiment."""
     from qhil.runners import preparing
 
-    scan = preparing.load(experiment, bench, assignments(overrides))
+    scan = preparing.load(experiment, bench, assignments(overrides), joined(targets))
     path = preparing.result_path(scan, output)
     if report:
         check_report_beside(path)
@@ -56,7 +67,7 @@ def run(
         check_updatable(scan, "hardware" not in preparing.backends_of(scan, runner).values(), allow_simulated)
 
     def play(progress: Progress) -> Result:
-        prepared = preparing.prepare(scan, runner, progress)
+        prepared = preparing.prepare(scan, runner, progress, seed)
         from qhil.runners.running import run_prepared
 
         return run_prepared(prepared, path, seed, wait, progress)

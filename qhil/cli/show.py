@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qhil.cli.console import table
-from qhil.cli.options import AsJson, BenchFile, ExperimentFile, Overrides, RunnerName, assignments
+from qhil.cli.options import AsJson, BenchFile, ExperimentFile, Overrides, RunnerName, TargetNames, assignments, joined
 from qhil.model.quantities.units import format_ns
 from qhil.support.errors import InputError
 from qhil.support.writing import write_whole, writing_to
@@ -34,6 +34,7 @@ def show(
     runner: RunnerName = "sim",
     bench: BenchFile = None,
     overrides: Overrides = None,
+    targets: TargetNames = None,
 ) -> None:
     """Show one shot, recovered by executing the emitted programs."""
     if output is not None and output.suffix.lower() not in _FORMATS:
@@ -43,7 +44,7 @@ def show(
 
     point, settings = assignments(at, "--at"), assignments(overrides)
     with redirect_stdout(sys.stderr):  # What a plugin prints must not spoil the JSON.
-        sheet = api.show(experiment, point, runner=runner, bench=bench, overrides=settings)
+        sheet = api.show(experiment, point, runner=runner, bench=bench, overrides=settings, targets=joined(targets))
     if output is not None:
         _save(sheet, output)
     if as_json:

@@ -39,6 +39,8 @@ def summary_lines(result: Result) -> Iterator[str]:
         yield table([(each.verdict, each.expression, each.found, f"wanted {each.wanted}") for each in result.verdicts])
     yield from (f"note: {note}" for note in result.notes)
     yield from result.failures
+    if result.targets:
+        yield f"targets: {', '.join(f'{name} {status}' for name, status in result.targets.items())}"
     backends = ", ".join(f"{instrument} on {backend}" for instrument, backend in result.backends.items())
     yield f"{result.status} ({'simulated: ' * result.simulated}{backends}): {result.path}"
 

@@ -14,6 +14,7 @@ from qhil.model.fits.plugin import PluginModel
 from qhil.model.quantities.expressions import Node
 from qhil.model.quantities.numeric import evaluate_arrays
 from qhil.model.quantities.units import Dimension
+from qhil.model.targets import Targets
 from qhil.support.errors import Location
 
 Slots = tuple[tuple[str, int] | None, ...]
@@ -110,13 +111,30 @@ class Analysis:
     derived: Mapping[str, DerivedSpec] = field(default_factory=dict)
     fits: Mapping[str, FitSpec] = field(default_factory=dict)
     expectations: tuple[ExpectationSpec, ...] = ()
-    abort_if: Formula | None = None
-    """It is over one batch's averages. The run stops when it is true at any of that batch's points."""
+    abort_if: tuple[Formula, ...] = ()
+    """These are over one batch's averages. The run stops when one is true at any of that batch's points."""
     calibrate: Mapping[str, Formula] = field(default_factory=dict)
     """Each gives one number, for the calibration entry of that name."""
     registers: tuple[Register, ...] = ()
     casts: tuple[Cast, ...] = ()
     computed: Mapping[str, ComputedSpec] = field(default_factory=dict)
+    targets: Targets = field(default_factory=Targets)
+
+    def targets_of(self, formula: Formula) -> frozenset[str]:
+        """Give the targets whose data go into a formula, by whatever way."""
+        seen, waiting = set(formula.names), list(formula.names)
+        while waiting:
+            name = waiting.pop()
+            spec, fit = self.derived.get(name) or self.computed.get(name), self.fits.get(name.rpartition(".")[0])
+            used = spec.formula.names if spec else fit.y.names if fit else frozenset()
+            waiting += used - seen
+            seen |= used
+        return frozenset(filter(None, map(self.targets.of_name, seen)))
+
+    def targets_of_entry(self, entry: str) -> frozenset[str]:
+        """Give the targets that must pass for a calibration entry to be written. With none named, all must."""
+        owner = {self.targets.entries[entry]} if entry in self.targets.entries else set()
+        return self.targets_of(self.calibrate[entry]) | owner or frozenset(self.targets.names)
 
     @property
     def used_names(self) -> frozenset[str]:

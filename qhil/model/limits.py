@@ -12,6 +12,7 @@ MAX_NUMBER_BITS = 4_096
 MAX_AXES = 16
 MAX_POINTS = 10_000_000
 MAX_LOG_POINTS = 20_000
+MAX_SHUFFLED_POINTS = 100_000
 MAX_TABLE_POINTS = 1_000_000
 """This counts the points of one value that is not linear in the axes."""
 
@@ -27,6 +28,10 @@ MAX_CALLED_STEPS = 100_000
 """This counts the steps that an experiment's calls write out. The body of a `repeat` counts once."""
 
 MAX_INCLUDED_FILES = 100
+
+MAX_TARGETS = 256
+MAX_TARGET_STEPS = 500_000
+"""This counts the steps of a sequence times its targets. The body of a `repeat` counts once."""
 
 MAX_KERNEL_CALLS = 2_000_000
 """This counts the rows of a kernel's table, over all the orders that its events take in a sweep."""

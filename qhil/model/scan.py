@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -29,6 +29,11 @@ class Axis:
     location: Location
     is_sequential: bool = False
     """If so, each value gets all its shots before the next, and the run never goes back along this axis."""
+    is_shuffled: bool = False
+    order: tuple[int, ...] = ()
+    """In a scan that has been shuffled, point k of `values` is this point of the axis as it was written."""
+    of_targets: tuple[Axis, ...] = ()
+    """Where each target has values of its own, these hold them, and this axis only numbers the points."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,12 @@ class Scan:
     """If so, a named channel with `idle: enabled` is on from each shot's end to the next one's beginning."""
     circuit: CircuitRecord | None = None
     """The check holds the steps to this record of the circuit as it was parsed."""
+    set_entries: tuple[str, ...] = ()
+    """These calibration entries have other values for this run than in their file."""
+    shuffle: Callable[[int], Scan] | None = field(default=None, compare=False, repr=False)
+    """With a shuffled axis, this gives the scan whose points are in the order that a seed plays them in."""
+    unshuffled: Scan | None = field(default=None, compare=False, repr=False)
+    """A scan that `shuffle` gave has the one as it was written here, which the result file follows."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -41,6 +41,7 @@ def add_ending(guarded: GuardedFile, scan: Scan, status: str, notes: Sequence[st
         "fits": {name: fit.to_document() for name, fit in fits.items()},
         "verdicts": [asdict(verdict) for verdict in verdicts],
         "failures": found.failures,
+        "failed_targets": sorted(found.failed_targets),
         "calibrate": found.calibrate,
         "computed": [asdict(variable) for variable, _ in computed],
         "checksums": checksums | {variable.path: checksum(values) for variable, values in computed},

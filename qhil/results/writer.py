@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch, Plan
 from qhil.artefacts.trace import Played
-from qhil.model.quantities.values import Box, box_shape
+from qhil.model.quantities.values import Box, box_points, box_shape
 from qhil.model.scan import Scan
 from qhil.model.spec.files import current_folder
 from qhil.results.analysis.tally import Tally, tally_batch
@@ -47,6 +47,7 @@ from qhil.results.store.layout import (
     Variable,
 )
 from qhil.results.store.reader import Provenance, reading
+from qhil.results.store.shuffled_file import ShuffledFile, spread
 from qhil.results.store.stored_plan import plan_documents, read_outline
 from qhil.support.arrays import Floats
 from qhil.support.commands import command_line
@@ -108,7 +109,12 @@ class ResultWriter:
         if len(places) < len(found):
             raise InputError(f"another program has rewritten {path}", "Resume the file as qhil left it.")
         self._guarded.recognise_by(identity=places[_RUN].span, progress=places[STATES].span)
-        self._file = journal.JournalledFile(self._guarded, places)
+        self._file: journal.JournalledFile | ShuffledFile
+        if scan.unshuffled is None:
+            self._file = journal.JournalledFile(self._guarded, places)
+        else:
+            swept = {name for name, each in self._variables.items() if scan.axes[0].name in dict(each.dims)}
+            self._file = ShuffledFile(self._guarded, places, scan, swept)
         self._states = self._file.read(STATES)
         self._details = dict(self._provenance.details)
         self._details_without_room: dict[str, str] = {}
@@ -227,7 +233,9 @@ class ResultWriter:
             if status == "complete" and (states != BatchState.DONE).any():
                 status = "incomplete"
             if not self._was_complete:
-                add_ending(self._guarded, self._scan, status, notes, self._details_without_room)
+                add_ending(
+                    self._guarded, self._scan.unshuffled or self._scan, status, notes, self._details_without_room
+                )
         return open_result(self.path)
 
     @contextmanager
@@ -407,7 +415,8 @@ def _journal_for(variables: Sequence[Variable], scan: Scan, plan: Plan) -> Varia
             if "shot" not in dict(each.dims)
         )
 
-    size = size_for(max(batch.points for batch in plan.batches))
+    boxes = {batch.box for batch in plan.batches}
+    size = size_for(max(box_points(spread(scan, box)[0] if scan.unshuffled else box) for box in boxes))
     if size > max(_SMALL_JOURNAL_BYTES, sum(each.nbytes for each in variables) // _LEAST_FILE_PER_JOURNAL):
         size = size_for(0)
     return Variable(JOURNAL, (("_journal", size),), "<u1")

@@ -20,9 +20,14 @@ _IR = "ir/"
 _REMEDY = "Name another folder with -o."
 
 
-def export(plan: Plan, folder: Path, recorded: Recording | None = None) -> list[Path]:
-    """`batches.json` says which files play which points and shots. Only files of an earlier export are replaced."""
-    files = _files(plan, {} if recorded is None else _ir_files(plan, recorded))
+def export(
+    plan: Plan, folder: Path, recorded: Recording | None = None, orders: Mapping[str, Sequence[int]] | None = None
+) -> list[Path]:
+    """`batches.json` says which files play which points and shots. Only files of an earlier export are replaced.
+
+    `orders` has, for each shuffled axis, the point that is played at each place.
+    """
+    files = _files(plan, {} if recorded is None else _ir_files(plan, recorded), orders)
     with writing_to(folder, _REMEDY):
         folder.mkdir(parents=True, exist_ok=True)
         ours = _earlier_files(folder / "batches.json")
@@ -80,7 +85,7 @@ def _ir_files(plan: Plan, recorded: Recording) -> dict[str, str]:
     return dict(sorted(files.items()))
 
 
-def _files(plan: Plan, ir: dict[str, str]) -> dict[str, str]:
+def _files(plan: Plan, ir: dict[str, str], orders: Mapping[str, Sequence[int]] | None) -> dict[str, str]:
     files: dict[str, str] = {}
     names: dict[int, str] = {}
     for batch in plan.batches:
@@ -98,7 +103,8 @@ def _files(plan: Plan, ir: dict[str, str]) -> dict[str, str]:
         for batch in plan.batches
     ]
     files |= ir
-    return files | {"batches.json": _json({"files": [*files, "batches.json"], "batches": batches})}
+    index = {"files": [*files, "batches.json"], "batches": batches} | ({"order": orders} if orders else {})
+    return files | {"batches.json": _json(index)}
 
 
 def _json(data: Any) -> str:

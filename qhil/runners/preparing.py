@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,6 +35,8 @@ class Prepared:
     report: CheckReport
     runner: str
     backends: Mapping[str, BackendName]
+    seed: int = 0
+    """The scan's shuffled axes are in this seed's order."""
 
 
 def read_circuit(request: CircuitRequest) -> CircuitShot:
@@ -47,10 +50,14 @@ def load(
     experiment: Experiment | str | Path,
     bench: Bench | str | Path | None = None,
     overrides: Mapping[str, object] | None = None,
+    targets: Iterable[str] | None = None,
 ) -> Scan:
+    """`targets` may also be one text with commas in it."""
     current_folder()
+    if targets is not None:
+        targets = [name.strip() for name in (targets.split(",") if isinstance(targets, str) else map(str, targets))]
     settings = {name: str(value) for name, value in (overrides or {}).items()}
-    scan = load_scan(experiment, bench, settings, read_circuit, fresh_files())
+    scan = load_scan(experiment, bench, settings, read_circuit, fresh_files(), targets)
     check_devices(scan.simulated, imports_plugins=False)
     return scan
 
@@ -82,21 +89,41 @@ def plan_for(scan: Scan, runner: str = "sim") -> Plan:
     from qhil.results.store.layout import check_names
 
     check_names(scan)
-    check_limits(scan)
-    return compile_scan(scan, scan.wiring.runners[runner].passes)
+    with _offering_turns(scan):
+        check_limits(scan)
+        return compile_scan(scan, scan.wiring.runners[runner].passes)
 
 
-def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly) -> Prepared:
+@contextmanager
+def _offering_turns(scan: Scan) -> Iterator[None]:
+    """A wait moves all targets alike, so the usual remedy is none where they are in one another's way."""
+    try:
+        yield
+    except InputError as error:
+        if any(len(turn) > 1 for turn in scan.analysis.targets.turns):
+            error.remedy += " If the targets are in one another's way, `take_turns: all` plays one at a time."
+        raise
+
+
+def as_played(scan: Scan, seed: int) -> Scan:
+    """Return the scan with the points of its shuffled axes in this seed's order."""
+    scan = scan.unshuffled or scan
+    return scan if scan.shuffle is None else replace(scan.shuffle(seed), wiring=scan.wiring, unshuffled=scan)
+
+
+def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly, seed: int = 0) -> Prepared:
     if any(fit.plugin for fit in scan.analysis.fits.values()):
         from qhil.results.analysis.fits.trial import try_plugin_models
 
         try_plugin_models(scan)
     backends = backends_of(scan, runner)
     check_devices(scan.simulated, imports_plugins="hardware" not in backends.values())
+    scan = as_played(scan, seed)
     plan = plan_for(scan, runner)
     from qhil.runners.checking import check_plan
 
-    return Prepared(scan, plan, check_plan(scan, plan, progress), runner, backends)
+    with _offering_turns(scan):
+        return Prepared(scan, plan, check_plan(scan, plan, progress), runner, backends, seed)
 
 
 def runner_named(wiring: Wiring, name: str) -> Runner:

@@ -49,7 +49,7 @@ def prepare_stored(path: Path, scan: Scan, provenance: Provenance, progress: Pro
             f"{path} cannot be resumed: {cause}",
             f"Its data is as it was. Resume it with the qhil that began it (version {version}), or begin a new run.",
         ) from None
-    return Prepared(scan, plan, report, provenance.runner, backends_of(scan, provenance.runner))
+    return Prepared(scan, plan, report, provenance.runner, backends_of(scan, provenance.runner), provenance.seed)
 
 
 def _check_bench_state_is_known(path: Path, scan: Scan) -> None:

@@ -14,6 +14,7 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
 from qhil.results.analysis.abort_if import abort_reason
+from qhil.results.analysis.bounded_loops import unfinished_loop
 from qhil.results.analysis.fits.trial import try_plugin_models
 from qhil.results.result import Result, open_result
 from qhil.results.store.layout import STATES, BatchState
@@ -22,7 +23,7 @@ from qhil.results.store.stored_plan import read_outline
 from qhil.results.writer import ResultWriter
 from qhil.runners.bench_changes import bench_change
 from qhil.runners.plugin_sources import load_with_plugins, plugin_sources
-from qhil.runners.preparing import Prepared, backends_of
+from qhil.runners.preparing import Prepared, as_played, backends_of, prepare
 from qhil.runners.progress import Progress, quietly
 from qhil.runners.resuming import prepare_stored
 from qhil.runners.rig import Rig
@@ -39,10 +40,12 @@ def run_prepared(
     prepared: Prepared, path: Path, seed: int = 0, wait: bool = False, progress: Progress = quietly
 ) -> Result:
     """A fault or an interrupt is raised once the bench is idle and the file is whole, with the file as its `result`."""
-    scan, report = prepared.scan, prepared.report
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"the seed cannot be {seed!r}", "Give a whole number, 0 or more.")
     seed = int(seed)  # One of numpy's cannot be stored as JSON.
+    if prepared.scan.unshuffled and prepared.seed != seed:
+        prepared = prepare(prepared.scan, prepared.runner, progress, seed)
+    scan, report = prepared.scan, prepared.report
     versions = {name: metadata.version(name) for name in ("qhil", "xdsl", "numpy", "numba")}
     versions["python"] = platform.python_version()
     played = {name: each.attributes for name, each in next(iter(report.played.values()), {}).items()}
@@ -67,6 +70,7 @@ def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Resu
             return open_result(path)
         scan, provenance = load_with_plugins(path, folder)
         try_plugin_models(scan)
+        scan = as_played(scan, provenance.seed)
         with uninterrupted():
             writer = stack.enter_context(ResultWriter.reopen(path, scan, outline))
         backends = backends_of(scan, provenance.runner)
@@ -139,13 +143,17 @@ class _Run:
             data = self._take(batch)
             with uninterrupted():
                 reason = abort_reason(self._prepared.scan, batch, data)
+                fault = unfinished_loop(self._prepared.scan, batch, data)
+                is_doubtful = bool(reason or fault)
                 is_confirmed = index not in self._rig.unconfirmed()
                 played = self._prepared.report.played.get(batch.box, {})
                 self._writer.describe(self._rig.describe())
                 # A batch that aborts the run is kept but never confirmed, so that a resumed run replaces it.
-                self._writer.add(batch, data, played, confirmed=is_confirmed and not reason)
-                self._unconfirmed |= set() if is_confirmed or reason else {index}
+                self._writer.add(batch, data, played, confirmed=is_confirmed and not is_doubtful)
+                self._unconfirmed |= set() if is_confirmed or is_doubtful else {index}
                 self._confirm()
+            if fault:
+                raise fault
             if reason:
                 return reason
             done_ns += batch.duration_ns
@@ -174,7 +182,14 @@ class _Run:
             self._confirm()
             if failures and status == "complete":
                 status = "fault"
-            notes = [*self._rig.notes, *self._prepared.plan.notes, *notes, *map(str, failures)]
+            circuit = self._prepared.scan.circuit
+            notes = [
+                *self._rig.notes,
+                *(circuit.notes if circuit else ()),
+                *self._prepared.plan.notes,
+                *notes,
+                *map(str, failures),
+            ]
             result = self._writer.finish(status, notes=notes, details=self._rig.describe())
             self._keep(result)
         return result, failures

@@ -24,7 +24,7 @@ from qhil.model.quantities.values import Value, box_shape
 from qhil.model.resolve.points import choose_point
 from qhil.model.scan import Scan
 from qhil.runners.checking import refusal, simulators_of
-from qhil.runners.preparing import load_stored
+from qhil.runners.preparing import as_played, load_stored
 from qhil.runners.resuming import is_of_first_release, stored_plan
 
 
@@ -62,9 +62,10 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
 
 def stored_sheet(path: Path) -> Sheet:
     """Draw one shot of a result file's run, from its stored programs."""
-    scan, _ = load_stored(path)
+    scan, provenance = load_stored(path)
+    scan = as_played(scan, provenance.seed)
     # At an end or in the middle of an axis, the swept pulse often has no length or no amplitude.
-    point = tuple(2 * axis.size // 3 for axis in scan.axes)
+    point = tuple((axis.order or range(axis.size)).index(2 * axis.size // 3) for axis in scan.axes)
     sheet = _sheet_at(scan, stored_plan(path, scan), point, {})
     if not is_of_first_release(path):
         return sheet

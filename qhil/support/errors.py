@@ -1,6 +1,7 @@
 """Errors that a user can act on: where, why, and what to do."""
 
 import difflib
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,6 +66,14 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if not choices:
         return "None is defined."
     return f"Choose from: {', '.join(choices[:20])}{', ...' if len(choices) > 20 else ''}."
+
+
+def caller() -> Location:
+    """Return the line of the user's Python that has called into qhil."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("qhil.", "pydantic")):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,6 +52,7 @@ class Lab:
         *,
         bench: Bench | str | Path | None = None,
         overrides: Mapping[str, object] | None = None,
+        targets: Iterable[str] | None = None,
         must_pass: bool = True,
     ) -> Result:
         """Fails the test if the run does not pass, unless `must_pass` is false."""
@@ -59,9 +60,9 @@ class Lab:
 
         wait = self._options.qhil_wait or hasattr(self._item.config, "workerinput")
         with self._failing(), _Timer(self._item, self._timeout) as timer:
-            scan = preparing.load(self._found(experiment), self._bench(bench), overrides)
+            scan = preparing.load(self._found(experiment), self._bench(bench), overrides, targets)
             path = preparing.result_path(scan, folder=self._started_in / self._options.qhil_results)
-            prepared = preparing.prepare(scan, self.runner)
+            prepared = preparing.prepare(scan, self.runner, seed=self._options.qhil_seed)
 
             def start_timer(*progress: object) -> None:
                 timer.start(_TIMES_COMPILED_DURATION * prepared.plan.duration_ns / 1e9)
@@ -83,11 +84,17 @@ class Lab:
         *,
         bench: Bench | str | Path | None = None,
         overrides: Mapping[str, object] | None = None,
+        targets: Iterable[str] | None = None,
     ) -> Sheet:
         """Return the pulses of one shot, as `qhil.show` gives them."""
         with self._failing(), _Timer(self._item, self._timeout):
             return api.show(
-                self._found(experiment), at, runner=self.runner, bench=self._bench(bench), overrides=overrides
+                self._found(experiment),
+                at,
+                runner=self.runner,
+                bench=self._bench(bench),
+                overrides=overrides,
+                targets=targets,
             )
 
     def _found(self, experiment: Experiment | str | Path) -> Experiment | Path:
@@ -111,6 +118,7 @@ class Lab:
         """These become the test's properties in JUnit output."""
         properties = {"result": result.path, "status": result.status, "runner": result.runner}
         properties |= {f"backend.{instrument}": backend for instrument, backend in result.backends.items()}
+        properties |= {f"target.{name}": status for name, status in result.targets.items()}
         values = {f"fit.{name}.{key}": each for name, fit in result.fits.items() for key, each in fit.items()}
         values |= {f"compute.{name}": each for name, each in result.computed.items()}
         for name, each in values.items():

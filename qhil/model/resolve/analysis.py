@@ -25,16 +25,17 @@ from qhil.model.quantities.units import ANGLE, NUMBER, PI, TIME, Dimension, desc
 from qhil.model.resolve.fit_models import FindPlugin, resolve_model
 from qhil.model.scan import Axis, ResultSpec
 from qhil.model.spec import experiment
+from qhil.model.targets import Targets
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, Location, located, suggest
 
 Dims = tuple[tuple[str, int], ...]
 
 
-def collect_results(shot: steps.Steps, scope: Scope) -> dict[str, ResultSpec]:
+def collect_results(shot: steps.Steps, scope: Scope, targets: Targets) -> dict[str, ResultSpec]:
     """Give every result, with its names claimed in `scope`."""
     results = {}
-    for spec in _results(shot, (), {}):
+    for spec in _results(shot, (), _RepeatNames(targets)):
         _claim_variable(spec.name, "a result", spec.location, scope)
         results[spec.name] = spec
     for dim, location in {dim: spec.location for spec in results.values() for dim, _ in spec.dims}.items():
@@ -48,19 +49,30 @@ def _claim_variable(name: str, role: str, location: Location, scope: Scope) -> N
         scope.claim(f"{name}_{suffix}", f"the {suffix} of '{name}' in the result file", location)
 
 
-def _results(block: steps.Steps, repeats: tuple[steps.Repeat, ...], names: dict[int, str]) -> Iterator[ResultSpec]:
+class _RepeatNames:
+    """Each target counts its own repeats, so that `repeat` means the same to all, whether or not they share a loop."""
+
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._names: dict[str | None, dict[int, str]] = {}
+        self._sizes: dict[str, int] = {}
+
+    def dim(self, repeat: steps.Repeat, result: str) -> tuple[str, int]:
+        times = int(fixed("times", repeat.times, repeat.location))
+        if times == 0:
+            raise InputError("a `repeat` that gives results must play at least once", "Raise `times`.", repeat.location)
+        target = self._targets.of_name(result)
+        names = self._names.setdefault(target, {})
+        name = names.setdefault(id(repeat), f"repeat_{len(names) + 1}" if names else "repeat")
+        return name if self._sizes.setdefault(name, times) == times else f"{target}.{name}", times
+
+
+def _results(block: steps.Steps, repeats: tuple[steps.Repeat, ...], names: _RepeatNames) -> Iterator[ResultSpec]:
     for step in block:
         if isinstance(step, steps.Measure | steps.Count | steps.Sample):
-            yield from _results_of(step, tuple(_repeat_dim(repeat, names) for repeat in repeats))
+            yield from _results_of(step, tuple(names.dim(repeat, step.name) for repeat in repeats))
         for inner in steps.blocks_of(step):
             yield from _results(inner, (*repeats, step) if isinstance(step, steps.Repeat) else repeats, names)
-
-
-def _repeat_dim(repeat: steps.Repeat, names: dict[int, str]) -> tuple[str, int]:
-    times = int(fixed("times", repeat.times, repeat.location))
-    if times == 0:
-        raise InputError("a `repeat` that gives results must play at least once", "Raise `times`.", repeat.location)
-    return names.setdefault(id(repeat), f"repeat_{len(names) + 1}" if names else "repeat"), times
 
 
 def _results_of(step: steps.Measure | steps.Count | steps.Sample, dims: Dims) -> Iterator[ResultSpec]:
@@ -89,22 +101,25 @@ class AnalysisResolver:
         self._scope = scope
         self._find_plugin = find_plugin
         self._results = results
-        self._axes = {axis.name: axis.dimension for axis in axes}
+        self._axes = {each.name: each.dimension for axis in axes for each in (axis, *axis.of_targets)}
+        self._numbered_by = {each.name: axis.name for axis in axes for each in axis.of_targets}
         self._data = {name: TIME if spec.kind == "times" else NUMBER for name, spec in results.items()}
         self._dims = {name: spec.dims for name, spec in results.items()}
         self._swept: Slots = tuple((axis.name, axis.size) for axis in axes)
         self._slots: dict[str, Slots] = {axis.name: (*[None] * n, self._swept[n]) for n, axis in enumerate(axes)}
+        self._slots |= {name: self._slots[axis] for name, axis in self._numbered_by.items()}
         self._slots |= {name: (*self._swept, *spec.dims) for name, spec in results.items()}
         self._computed: dict[str, Dimension] = {}
         self._fitted: dict[str, Dimension] = {}
         self._defined_later: set[str] = set()
         self._nodes = 0
 
-    def analysis(self, written: experiment.Experiment) -> Analysis:
+    def analysis(self, written: experiment.Experiment, conditions: Iterable[str]) -> Analysis:
+        """`conditions` are the `abort_if` of each target."""
         self._defined_later = {*written.derive, *written.compute}
         derived = {str(name): self.derived(name, text, written.where(name)) for name, text in written.derive.items()}
         known = self._axes | self._data
-        abort_if = None if written.abort_if is None else self._formula(written.abort_if, written.location, known)
+        abort_if = tuple(self._formula(text, written.location, known) for text in conditions)
         fits, computed = self._fits_and_computed(written)
         known |= self._computed | self._fitted
         phases = {f"{name}.phase" for name, fit in fits.items() if fit.parameters.get("phase") == ANGLE}
@@ -187,7 +202,7 @@ class AnalysisResolver:
         return self._dims[used[-1]] if used else ()
 
     def _fit(self, name: str, fit: experiment.Fit) -> FitSpec:
-        check_name(name, "a fit", fit.location)
+        check_name(name, "a fit", fit.location, dotted=True)
         y = self._formula(fit.y, fit.location, self._axes | self._data | self._computed)
         slots = self._slots_of(y)
         if not y.names & self._computed.keys():
@@ -199,7 +214,7 @@ class AnalysisResolver:
             raise InputError(f"`x: {fit.x}` must follow exactly one axis", suggest(fit.x, along), x.location)
         if not y.names - self._axes.keys():
             raise InputError(f"`y: {fit.y}` uses no result", suggest(fit.y, self._data), y.location)
-        (follows,) = x.names
+        (follows,) = (self._numbered_by.get(each, each) for each in x.names)
         if follows not in places:
             raise InputError(
                 f"`y: {fit.y}` does not follow '{follows}'", "Fit it along an axis that it has.", y.location

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
-from qhil.model.limits import MAX_AXES, MAX_LOG_POINTS, MAX_POINTS
+from qhil.model.limits import MAX_AXES, MAX_LOG_POINTS, MAX_POINTS, MAX_SHUFFLED_POINTS
 from qhil.model.quantities.exact import Quantity, nearest_decimal
 from qhil.model.quantities.scope import Scope, check_name, fixed, refuse_fraction_of_ns
 from qhil.model.quantities.units import NUMBER, TIME, Dimension, format_quantity
@@ -18,39 +20,86 @@ from qhil.model.spec.schema import is_reading_stored_inputs
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, Location, located
 
+OwnAxes = Mapping[str, Mapping[str, experiment.Axis]]
+"""Each axis that depends on the target has here each target's form of it, under that one's name."""
+
+_Line = tuple[int, Callable[[], Value], Dimension]
 _FORMS = "Write {from, to, points}, {from, to, step} or {values: [...]}."
 
 
-def resolve_axes(sweep: Mapping[str, experiment.Axis], scope: Scope) -> tuple[Axis, ...]:
-    """Work out the axes, and define each in `scope`."""
+def resolve_axes(
+    sweep: Mapping[str, experiment.Axis], scope: Scope, own_axes: OwnAxes | None = None, seed: int | None = None
+) -> tuple[Axis, ...]:
+    """Work out the axes, and define each in `scope`. With a `seed`, shuffled ones are in the order of their playing."""
     axes: dict[str, Axis] = {}
+    own_axes = own_axes or {}
     for name, written in sweep.items():
         location = location_of(name, written.location)
         check_name(name, "an axis", location)
-        scope.define(name, "an axis", location, partial(_quantity, name, axes))
+        for each in (name, *own_axes.get(name, ())):
+            scope.define(each, "an axis", location, partial(_quantity, each, name, axes))
+        if written.order == "shuffled":
+            scope.claim(f"{name}_order", f"the order of '{name}' in the result file", location)
         if len(sweep) > MAX_AXES:
             raise InputError(f"{len(sweep)} axes are past the limit of {MAX_AXES}", "Use fewer.", location)
-    lines, points = {}, 1
+    lines, points = dict[str, _Line](), 1
     for name, written in sweep.items():
         with located(written.location):
-            lines[name] = _line(written, scope)
+            lines |= _own_lines(name, own_axes[name], scope) if name in own_axes else {name: _line(written, scope)}
             points *= lines[name][0]
             if points > MAX_POINTS:
                 raise InputError(f"the sweep has more than the limit of {MAX_POINTS:,} points", "Use fewer points.")
-    shape = tuple(size for size, _, _ in lines.values())
-    for number, (name, (size, make_values, dimension)) in enumerate(lines.items()):
-        with located(sweep[name].location):
-            values = make_values()
-            if dimension == TIME:
-                values = (values * 10**9).rounded() * Fraction(1, 10**9)
-        axes[name] = Axis(name, size, _placed(values, number, shape), dimension, sweep[name].where(name))
-    return tuple(axes.values())
+            if written.order == "shuffled" and lines[name][0] > MAX_SHUFFLED_POINTS:
+                cause = f"a shuffled axis has more than the limit of {MAX_SHUFFLED_POINTS:,} points"
+                raise InputError(cause, "Use fewer points, or leave out `order`.")
+    shape = tuple(lines[name][0] for name in sweep)
+    for number, (name, written) in enumerate(sweep.items()):
+        is_shuffled, location = written.order == "shuffled", written.where(name)
+        order = _order(name, shape[number], seed) if is_shuffled and seed is not None else ()
+        for each, form in {**own_axes.get(name, {}), name: written}.items():
+            size, make_values, dimension = lines[each]
+            with located(form.location):
+                values = _in_order(make_values(), order)
+                if dimension == TIME:
+                    values = (values * 10**9).rounded() * Fraction(1, 10**9)
+            axes[each] = Axis(each, size, _placed(values, number, shape), dimension, location)
+        axes[name] = replace(
+            axes[name],
+            is_sequential=written.order == "sequential",
+            is_shuffled=is_shuffled,
+            order=order,
+            of_targets=tuple(axes[each] for each in own_axes.get(name, ())),
+        )
+    return tuple(axes[name] for name in sweep)
 
 
-def _quantity(name: str, axes: Mapping[str, Axis]) -> Quantity:
+def _quantity(name: str, shared: str, axes: Mapping[str, Axis]) -> Quantity:
     if name not in axes:
-        raise InputError(f"an axis cannot be defined by the axis '{name}'", "Combine the axes where they are used.")
-    return Quantity(axes[name].values, axes[name].dimension, axes=frozenset([name]))
+        raise InputError(f"an axis cannot be defined by the axis '{shared}'", "Combine the axes where they are used.")
+    return Quantity(axes[name].values, axes[name].dimension, axes=frozenset([shared]))
+
+
+def _own_lines(name: str, forms: Mapping[str, experiment.Axis], scope: Scope) -> dict[str, _Line]:
+    """Return each target's line, and under the axis's own name one that numbers their points."""
+    lines = {}
+    for each, form in forms.items():
+        with located(form.location):
+            lines[each] = _line(form, scope)
+    (first, (size, _, _)), *others = lines.items()
+    for each, (own_size, _, _) in others:
+        if own_size != size:
+            cause = f"all targets step through their points together, but '{first}' has {size} and '{each}' {own_size}"
+            raise InputError(cause, "Give them one number of `points`.")
+    return lines | {name: (size, partial(Value.index, 0, (size,)), NUMBER)}
+
+
+def _order(name: str, size: int, seed: int) -> tuple[int, ...]:
+    """A resumed run needs this order again, so it depends on no library's random numbers."""
+    return tuple(sorted(range(size), key=lambda point: hashlib.sha256(f"{seed} {name} {point}".encode()).digest()))
+
+
+def _in_order(values: Value, order: Sequence[int]) -> Value:
+    return Value.listed([values.at((point,)) for point in order], 0, (len(order),)) if order else values
 
 
 def _placed(values: Value, axis: int, shape: tuple[int, ...]) -> Value:
@@ -63,7 +112,7 @@ def _placed(values: Value, axis: int, shape: tuple[int, ...]) -> Value:
     return Value(values.constant, shape, (0,) * len(shape), table)
 
 
-def _line(axis: experiment.Axis, scope: Scope) -> tuple[int, Callable[[], Value], Dimension]:
+def _line(axis: experiment.Axis, scope: Scope) -> _Line:
     """The values are made later, once the whole sweep is known to be within the limit."""
     given = {key for key in ("from_", "to", "points", "step", "values") if getattr(axis, key) is not None}
     if given not in ({"from_", "to", "points"}, {"from_", "to", "step"}, {"values"}) or axis.values == ():

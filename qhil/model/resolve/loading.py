@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,13 +14,17 @@ from qhil.model.limits import MAX_SHOTS
 from qhil.model.quantities.scope import Scope, check_name
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER
 from qhil.model.resolve.analysis import AnalysisResolver, collect_results
-from qhil.model.resolve.axes import resolve_axes
+from qhil.model.resolve.axes import OwnAxes, resolve_axes
 from qhil.model.resolve.calibration import Calibration, entry_spans
 from qhil.model.resolve.circuit import CircuitReader, CircuitRequest, CircuitShot
 from qhil.model.resolve.devices import resolve_simulated
 from qhil.model.resolve.expand.blocks import with_calls_written_out
+from qhil.model.resolve.expand.for_each import ForEach, WrittenOut, for_each_target
+from qhil.model.resolve.expand.substitution import changed
+from qhil.model.resolve.expand.targets import Target, read_targets
 from qhil.model.resolve.fit_models import FindPlugin
 from qhil.model.resolve.levels import read_level
+from qhil.model.resolve.overrides import check_entries, with_biases_for_the_run, with_entries_set, with_params_set
 from qhil.model.resolve.shot_checks import check_shot
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.resolve.wiring import resolve_bench
@@ -29,8 +34,9 @@ from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import BlocksFile, Experiment
 from qhil.model.spec.files import Files, display_name
 from qhil.model.spec.schema import Model, reading_stored_inputs
+from qhil.model.targets import Targets
 from qhil.model.wiring import Channel, FullScale, Wiring
-from qhil.model.yaml_text import location_of, parse_yaml, text_at
+from qhil.model.yaml_text import location_of, parse_yaml
 from qhil.support.errors import InputError, Location, suggest
 from qhil.support.garbage import collecting_seldom
 
@@ -67,6 +73,7 @@ class ScanRequest:
     bench: str
     settings: Mapping[str, str] = field(default_factory=dict)
     full_scales: Mapping[str, Mapping[str, FullScale]] = field(default_factory=dict)
+    targets: Sequence[str] | None = None
 
     def to_json(self) -> str:
         return json.dumps({key: value for key, value in vars(self).items() if value or key == "settings"})
@@ -106,7 +113,13 @@ def _store(model: Model, path: Path, files: Files) -> None:
     files.texts[display_name(path)] = json.dumps(written, ensure_ascii=False)
 
 
-def load_bench(bench: Bench | str | Path, files: Files | None = None, named_at: Location | None = None) -> LoadedBench:
+def load_bench(
+    bench: Bench | str | Path,
+    files: Files | None = None,
+    named_at: Location | None = None,
+    entries: Mapping[str, str] | None = None,
+) -> LoadedBench:
+    """`entries` replace those of the calibration."""
     files, scope = files or Files(), Scope()
     if isinstance(bench, Bench):
         path, written = _BUILT_BENCH, bench
@@ -119,7 +132,7 @@ def load_bench(bench: Bench | str | Path, files: Files | None = None, named_at: 
         source = path.parent / Path(written.calibration).expanduser()
         calibration_file = display_name(source)
         data = parse_yaml(files.read(source, written.where(written.calibration)), calibration_file)
-    calibration = Calibration(data, written.location, scope)
+    calibration = Calibration(with_entries_set(data, entries or {}), written.location, scope)
     wiring = resolve_bench(written, path.parent, scope, files)
     simulated = resolve_simulated(written, path.parent, wiring.channels, scope, files)
     return LoadedBench(path, written, wiring, simulated, calibration, calibration_file, scope, files)
@@ -132,13 +145,21 @@ def load_scan(
     settings: Mapping[str, str] | None = None,
     read_circuit: CircuitReader | None = None,
     files: Files | None = None,
+    targets: Sequence[str] | None = None,
+    seed: int | None = None,
 ) -> Scan:
-    """`bench` replaces the experiment's own, and `settings` replace its params or its `shots`."""
+    """`bench` and `targets` replace the experiment's own, and `settings` its params, `shots` or calibration entries.
+
+    With a `seed`, the points of shuffled axes are in the order in which a run with that seed plays them.
+    """
     files, settings = files or Files(), dict(settings or {})
     if not isinstance(experiment, Experiment):
         experiment = _read_experiment(Path(experiment), files)
     path = _remember(experiment, files)
-    experiment = with_calls_written_out(experiment, path, files)
+    shuffle = partial(load_scan, experiment, bench, settings, read_circuit, files, targets)
+    chosen = read_targets(experiment, targets)
+    experiment, entries = with_params_set(with_calls_written_out(experiment, path, files), settings)
+    entries = for_each_target(entries, chosen)
     named_at = None
     if bench is None:
         if experiment.bench is None:
@@ -146,12 +167,23 @@ def load_scan(
                 "the experiment names no bench", "Add `bench: FILE`, or give --bench.", experiment.location
             )
         bench, named_at = path.parent / Path(experiment.bench).expanduser(), experiment.where(experiment.bench)
-    loaded = load_bench(bench, files, named_at)
+    loaded = load_bench(bench, files, named_at, entries)
+    check_entries(entries, loaded.scope.definitions, experiment)
+    scan, (experiment, abort_if, for_whom) = _for_targets(experiment, loaded, chosen, seed)
+    if entries:
+        usual = load_bench(bench, files).wiring
+        experiment, wiring = with_biases_for_the_run(experiment, loaded.written, loaded.wiring, usual)
+        loaded, scan = (
+            replace(loaded, wiring=wiring),
+            replace(scan, wiring=wiring, set_entries=tuple(map(str, entries))),
+        )
     _check_calibrated_entries(experiment, files.texts.get(loaded.calibration_file, ""))
-    scan = _sweep(experiment, loaded, settings)
     shot = _shot(experiment, path.parent, loaded, files, read_circuit)
-    scan = _with_shot(scan, experiment, loaded, shot, lambda name, at: files.plugin(name, path.parent, at))
-    request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales)
+    whole = WrittenOut(experiment, abort_if, for_whom)
+    scan = _with_shot(scan, whole, loaded, shot, lambda name, at: files.plugin(name, path.parent, at))
+    request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales, targets)
+    if seed is None and any(axis.is_shuffled for axis in scan.axes):
+        scan = replace(scan, shuffle=shuffle)
     return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=request.to_json())
 
 
@@ -166,7 +198,7 @@ def reload_scan(
     """Load the scan whose `request` and `inputs` these are."""
     stored = ScanRequest(**json.loads(request))
     files = Files(inputs, device_dbs, plugins_from, full_scales=stored.full_scales)
-    return load_scan(stored.experiment, stored.bench, stored.settings, read_circuit, files)
+    return load_scan(stored.experiment, stored.bench, stored.settings, read_circuit, files, stored.targets)
 
 
 @reading_stored_inputs()
@@ -196,21 +228,28 @@ def _remember(experiment: Experiment, files: Files) -> Path:
     return path
 
 
-def _sweep(experiment: Experiment, bench: LoadedBench, settings: Mapping[str, str]) -> Scan:
+def _for_targets(
+    experiment: Experiment, bench: LoadedBench, targets: Sequence[Target], seed: int | None
+) -> tuple[Scan, WrittenOut]:
+    """Return the scan without its steps, and the experiment with nothing left in it that depends on a target."""
+    if not targets:
+        abort_if = () if experiment.abort_if is None else (experiment.abort_if,)
+        return _sweep(experiment, bench, {}, seed), WrittenOut(experiment, abort_if, Targets())
+    for_each = ForEach(experiment, targets, bench.scope)
+    scan = _sweep(changed(experiment, params=for_each.params()), bench, for_each.own_axes(), seed)
+    whole = for_each.written_out(bench.written, bench.calibration)
+    return replace(scan, period_ns=scan.period_ns and scan.period_ns * len(whole.targets.turns)), whole
+
+
+def _sweep(experiment: Experiment, bench: LoadedBench, own_axes: OwnAxes, seed: int | None) -> Scan:
     """Return the scan without its steps."""
     scope, location = bench.scope, experiment.location
-    given = {"shots": experiment.shots, **experiment.params}
-    for name, text in settings.items():
-        if name not in given:
-            raise InputError(f"there is no param '{name}' to set", suggest(name, given), location)
-        given[name] = text_at(text, Location(f"--set {name}"))
     for name, role in _RESERVED.items():
         scope.claim(name, role, None)
-    for name in experiment.params:
+    for name, text in experiment.params.items():
         check_name(name, "a param", location, dotted=True)
-        scope.define_expression(name, "a param", given[name], experiment.where(name))
-    axes = resolve_axes(experiment.sweep, scope)
-    axes = tuple(replace(axis, is_sequential=experiment.sweep[axis.name].order == "sequential") for axis in axes)
+        scope.define_expression(name, "a param", text, experiment.where(name))
+    axes = resolve_axes(experiment.sweep, scope, own_axes, seed)
     for name in experiment.params:
         scope.lookup(name)
     scan = Scan(
@@ -218,7 +257,7 @@ def _sweep(experiment: Experiment, bench: LoadedBench, settings: Mapping[str, st
         bench.wiring,
         channels={},
         axes=axes,
-        shots=scope.count("shots", given["shots"], location, 1),
+        shots=scope.count("shots", experiment.shots, location, 1),
         steps=(),
         results={},
         period_ns=None if experiment.period is None else scope.constant_ns("period", experiment.period, location),
@@ -231,7 +270,7 @@ def _sweep(experiment: Experiment, bench: LoadedBench, settings: Mapping[str, st
     )
     if scan.points * scan.shots > MAX_SHOTS:
         cause = f"{scan.points:,} points times {float(scan.shots):g} shots is past the limit of {MAX_SHOTS:,}"
-        raise InputError(cause, "Use fewer points or shots.", experiment.where(given["shots"]))
+        raise InputError(cause, "Use fewer points or shots.", experiment.where(experiment.shots))
     scope.describe_point = scan.describe_point
     return scan
 
@@ -261,14 +300,13 @@ def _shot(
             bench.scope,
             resolver,
             files,
+            experiment,
         )
     )
 
 
-def _with_shot(
-    scan: Scan, experiment: Experiment, bench: LoadedBench, shot: CircuitShot, find_plugin: FindPlugin
-) -> Scan:
-    scope = bench.scope
+def _with_shot(scan: Scan, whole: WrittenOut, bench: LoadedBench, shot: CircuitShot, find_plugin: FindPlugin) -> Scan:
+    scope, experiment = bench.scope, whole.experiment
     channels = _named_channels(experiment, shot.steps, bench)
     for name, channel in channels.items():
         if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):
@@ -278,12 +316,12 @@ def _with_shot(
             cause = f"nothing that is played follows the axis '{axis.name}'"
             raise InputError(cause, "Use it in a step or under `channels`, or remove it.", axis.location)
     check_shot(shot.steps, channels, scan.describe_point)
-    results = collect_results(shot.steps, scope)
+    results = collect_results(shot.steps, scope, whole.targets)
     resolver = AnalysisResolver(scan.axes, results, scope, find_plugin)
     derived = {
         str(name): resolver.derived(name, text, location_of(name, scan.location)) for name, text in shot.derived.items()
     }
-    analysis = resolver.analysis(experiment)
+    analysis = replace(resolver.analysis(experiment, whole.abort_if), targets=whole.targets)
     analysis = replace(analysis, derived={**derived, **analysis.derived}, registers=shot.registers, casts=shot.casts)
     per_shot = {name for spec in analysis.derived.values() for name in spec.formula.names if name in results}
     per_shot |= {bit for register in shot.registers for bit in register.bits if bit is not None and bit in results}

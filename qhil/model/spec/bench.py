@@ -197,6 +197,8 @@ class Bench(Document):
     links: tuple[Link, ...] = ()
     runners: dict[Name, dict[Name, Names]] = Field(default_factory=dict)
     """A runner gives each instrument's backend, and optionally `passes`."""
+    neighbours: tuple[tuple[Name, ...], ...] | None = None
+    """The qubits in each of these groups disturb one another, and an experiment can have them take turns."""
     circuits: Gates | None = None
     """This says how a circuit's gates are played."""
     simulate: dict[Name, Device] = Field(default_factory=dict)

@@ -24,6 +24,7 @@ from pydantic import (
 from qhil.model.fits.lookup import builtin_names
 from qhil.model.quantities.expressions import parse
 from qhil.model.shapes.lookup import SHAPE_KEYS, SHAPE_NAMES
+from qhil.model.spec.arrays import axis_of_array, is_array
 from qhil.model.spec.document import Document
 from qhil.model.spec.schema import Expression, Model, Name, Names, as_text
 from qhil.model.yaml_text import Table, Text, location_of, text_at
@@ -57,15 +58,18 @@ class Axis(Model):
     step: Expression | None = None
     scale: Literal["linear", "log"] = "linear"
     values: Numbers | None = None
-    order: Literal["sequential"] | None = None
-    """With `sequential`, the axis is stepped through once, in its written order, as hysteresis needs."""
+    order: Literal["sequential", "shuffled"] | None = None
+    """With `sequential`, the axis is stepped through once, in its written order, as hysteresis needs.
+
+    With `shuffled`, the run's seed picks the order in which its points are played.
+    """
 
     @classmethod
     def expand_shorthand(cls, data: Any) -> Any:
         if isinstance(data, str):
             with located(location_of(data, Location("<python>"))):
                 parse(data)  # `10:50:5` has a message of its own.
-        return data
+        return axis_of_array(data) if is_array(data) else data
 
 
 class _Abbreviated(Model):
@@ -285,6 +289,19 @@ class BlocksFile(Document):
     blocks: dict[Name, Block] = Field(default_factory=dict)
 
 
+def _as_target(value: Any) -> str | dict[str, str | tuple[str, ...]]:
+    if isinstance(value, dict):
+        return {as_text(key): _as_argument(each) for key, each in value.items()}
+    return as_text(value)
+
+
+Target = Annotated[
+    str | dict[str, str | tuple[str, ...]],
+    PlainValidator(_as_target, json_schema_input_type=Name | dict[Name, Argument]),
+    PlainSerializer(lambda target: target, return_type=Any),
+]
+
+
 class ChannelSettings(Model):
     """These replace the bench's settings for this experiment. They may follow the axes."""
 
@@ -324,6 +341,10 @@ class Experiment(Document):
     """These files of blocks are found as `bench` is."""
     blocks: dict[Name, Block] = Field(default_factory=dict)
     params: dict[Name, Expression] = Field(default_factory=dict)
+    for_each: dict[Name, tuple[Target, ...]] = Field(default_factory=dict, json_schema_extra={"maxProperties": 1})
+    """The experiment is written for this one name, and played for each of its targets: names, or records of names."""
+    take_turns: Literal["neighbours", "all"] | None = None
+    """These targets are played one after another, as those that share a channel always are."""
     sweep: dict[Name, Axis] = Field(default_factory=dict)
     """The first axis is the outermost."""
     shots: Expression = "1"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -24,8 +24,9 @@ from pydantic import (
     model_validator,
 )
 
+from qhil.model.quantities.from_python import Quantity, Symbol
 from qhil.model.yaml_text import Items, Table, Text, location_of, missing_space
-from qhil.support.errors import InputError, Location, suggest
+from qhil.support.errors import InputError, Location, caller, suggest
 
 FORMAT_VERSION = 1
 
@@ -33,7 +34,6 @@ _UNPLACED = Location("<python>")
 _CALLER: ContextVar[Location | None] = ContextVar("caller", default=None)
 """This is the line of Python that is building a model, found once for all the models inside it."""
 _HAS_RUN: ContextVar[bool] = ContextVar("has_run", default=False)
-_LIBRARIES = ("qhil.", "pydantic")
 _WANTED = {"list_type": "a list", "tuple_type": "a list", "dict_type": "keys and values", "bool_type": "true or false"}
 
 
@@ -54,15 +54,19 @@ def is_reading_stored_inputs() -> bool:
 def as_text(value: object) -> str:
     if isinstance(value, str):
         return value
-    if type(value) in (int, float) or isinstance(value, Path | Fraction):
+    if type(value) in (int, float) or isinstance(value, Path | Fraction | Quantity | Symbol):
         return str(value)
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return str(int(value)) if isinstance(value, numbers.Integral) else repr(float(value))
+    if isinstance(value, complex):
+        raise ValueError("takes real numbers; a second quadrature has a key of its own, such as `samples_q`")
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return as_text(value.item())
     raise ValueError("needs a value" if value is None else "takes one value, not a list or keys")
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int) else value
+    return [value] if isinstance(value, str | int | Path | Symbol) else value
 
 
 def _as_version(value: object) -> int:
@@ -120,7 +124,7 @@ class Model(BaseModel):
                 return data
             raise ValueError(f"takes a {cls.__name__}, not a {type(data).__name__}")
         outer = _CALLER.get()
-        location = data.location if isinstance(data, (Text, Table, Items)) else outer or _caller()
+        location = data.location if isinstance(data, (Text, Table, Items)) else outer or caller()
         data = cls.expand_shorthand(data)
         cls._check_keys(data, location)
         token = None if outer or isinstance(data, Table) else _CALLER.set(location)
@@ -155,13 +159,6 @@ class Model(BaseModel):
     @classmethod
     def _unknown_key(cls, key: object, location: Location) -> InputError:
         return InputError(f"unknown key '{key}'", suggest(str(key), cls.written_keys()), location)
-
-
-def _caller() -> Location:
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
-        frame = frame.f_back
-    return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
 def _explain(error: Any, data: Any, location: Location) -> InputError:

@@ -1,24 +1,30 @@
 """Applies an experiment's `abort_if` to the data of one batch."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
+from qhil.model.analysis import Formula
 from qhil.model.scan import Scan
 from qhil.results.analysis.averages import undefined_in_a_shot
-from qhil.results.analysis.tally import aligned, axis_arrays, tally_batch
+from qhil.results.analysis.tally import Tally, aligned, axis_arrays, tally_batch
 from qhil.results.analysis.verdicts import describe_place
 from qhil.results.store.layout import measured_of
 
 
 def abort_reason(scan: Scan, batch: Batch, data: BatchData) -> str | None:
-    if (formula := scan.analysis.abort_if) is None:
+    if not scan.analysis.abort_if:
         return None
+    tallies, _ = tally_batch(scan, measured_of(scan), batch, data)
+    return "; ".join(filter(None, (_reason(each, scan, batch, tallies) for each in scan.analysis.abort_if))) or None
 
+
+def _reason(formula: Formula, scan: Scan, batch: Batch, tallies: Mapping[str, Tally]) -> str | None:
     def where(holds: np.ndarray) -> str:
         return f" in batch {batch.index + 1}{describe_place(scan, batch.box, holds.shape, int(np.argmax(holds)))}"
 
-    tallies, _ = tally_batch(scan, measured_of(scan), batch, data)
     condition = f"{formula.location}: `abort_if: {formula.text}`"
     for name in sorted(formula.names & scan.analysis.derived.keys()):
         if tallies[name].undetermined.any():

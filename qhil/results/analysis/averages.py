@@ -96,7 +96,7 @@ def _in_every_shot(scan: Scan) -> set[str]:
     }
     kinds = ("i", "q", "state", "count", "sample")
     names = {name for name, spec in scan.results.items() if spec.step in played and spec.kind in kinds}
-    axes = {axis.name for axis in scan.axes}
+    axes = {each.name for axis in scan.axes for each in (axis, *axis.of_targets)}
     for name, derived in scan.analysis.derived.items():
         if derived.formula.names - axes <= names:
             names.add(name)

@@ -28,6 +28,7 @@ class Findings:
     failures: list[str] = field(default_factory=list)
     """Each of these fails the run, as a failed verdict does."""
     notes: list[str] = field(default_factory=list)
+    failed_targets: set[str] = field(default_factory=set)
 
 
 def unanalysed(scan: Scan) -> Findings:
@@ -42,8 +43,13 @@ def analyse(scan: Scan, file: ResultFile) -> Findings:
         for name in (analysis.fits.keys() & names) - families.keys():
             families[name] = fit_family(name, analysis.fits[name], namespace)
 
+    def blame(targets: Iterable[str]) -> None:
+        """What is no target's own fails them all."""
+        found.failed_targets |= set(targets) or set(analysis.targets.names)
+
     if shortfall := missing_shots(namespace, file):
         found.failures.append(f"{scan.location}: {shortfall}")
+        blame(())
     for name, spec in analysis.computed.items():
         make_fits(used.rpartition(".")[0] for used in spec.formula.names - namespace.values.keys())
         found.computed[name] = _compute(name, spec.formula, namespace)
@@ -54,13 +60,18 @@ def analyse(scan: Scan, file: ResultFile) -> Findings:
         found.notes += family.notes
         if family.fit.failure and fit_spec.required:
             found.failures.append(f"{fit_spec.location}: the fit '{name}' failed: {family.fit.failure}")
+            blame(analysis.targets_of(fit_spec.y))
     found.verdicts = [judge(each, namespace) for each in analysis.expectations]
+    for expected, verdict in zip(analysis.expectations, found.verdicts, strict=True):
+        if not verdict.passed:
+            blame(analysis.targets_of(expected.formula))
     for entry, formula in analysis.calibrate.items():
         if math.isfinite(number := namespace.evaluate(formula).value.item()):
             found.calibrate[entry] = number
         else:
             cause = namespace.cause(formula) or f"`{formula.text}` has no finite value"
             found.failures.append(f"{formula.location}: '{entry}' cannot be worked out: {cause}")
+            blame(analysis.targets_of_entry(entry))
     found.notes = list(dict.fromkeys(found.notes))
     return found
 

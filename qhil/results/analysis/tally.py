@@ -70,7 +70,8 @@ def axis_arrays(scan: Scan, box: Box, names: frozenset[str]) -> dict[str, Floats
     """Give the named axes over a box, each with one dimension for every axis."""
     return {
         axis.name: axis_values(axis, number, box[number]).reshape([-1 if n == number else 1 for n in range(len(box))])
-        for number, axis in enumerate(scan.axes)
+        for number, shared in enumerate(scan.axes)
+        for axis in (shared, *shared.of_targets)
         if axis.name in names
     }
 

@@ -30,6 +30,8 @@ def describe_scan(scan: Scan, plan: Plan) -> dict[str, Any]:
         "bench": scan.wiring.name,
         "axes": [axis.name for axis in scan.axes],
         "shots": scan.shots,
+        "targets": list(scan.analysis.targets.names),
+        "turns": [list(turn) for turn in scan.analysis.targets.turns],
         "duration_ns": plan.duration_ns,
         "sweeps": dict(plan.axes),
         "usage": [asdict(usage) for usage in plan.usage],

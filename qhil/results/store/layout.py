@@ -119,9 +119,16 @@ def axis_values(axis: Axis, number: int, indices: range | None = None) -> NDArra
 
 
 def coordinates(scan: Scan) -> Iterator[tuple[Variable, NDArray[np.float64]]]:
-    for number, axis in enumerate(scan.axes):
-        variable = Variable(axis.name, ((axis.name, axis.size),), attributes={"units": axis.dimension.si_unit})
-        yield variable, axis_values(axis, number) * axis.dimension.si_scale
+    for number, shared in enumerate((scan.unshuffled or scan).axes):
+        dims = ((shared.name, shared.size),)
+        for axis in (shared, *shared.of_targets):
+            variable = Variable(axis.name, dims, attributes={"units": axis.dimension.si_unit})
+            yield variable, axis_values(axis, number) * axis.dimension.si_scale
+        if order := scan.axes[number].order:
+            yield (
+                Variable(f"{shared.name}_order", dims, attributes={"units": "1"}),
+                np.argsort(order).astype(np.float64),
+            )
     for name, size in dict(spec.dims[-1] for spec in scan.results.values() if spec.kind.startswith("trace")).items():
         yield Variable(name, ((name, size),), attributes={"units": "s"}), np.arange(size) / 1e9
 
@@ -168,7 +175,8 @@ def check_names(scan: Scan) -> None:
     """Refuse what the loader lets through and a result file cannot hold."""
     measured = measured_of(scan).values()
     _check_size(scan, list(measured))
-    named = [(axis.name, axis.location) for axis in scan.axes] + [(each.name, each.location) for each in measured]
+    named = [(axis.name, axis.location) for shared in scan.axes for axis in (shared, *shared.of_targets)]
+    named += [(each.name, each.location) for each in measured]
     named += [(name, each.formula.location) for name, each in scan.analysis.computed.items()]
     for name, location in named + [(name, fit.location) for name, fit in scan.analysis.fits.items()]:
         if len(name.encode()) > _MOST_NAME_BYTES:

@@ -41,6 +41,8 @@ class StoredResult:
     verdicts: tuple[Verdict, ...]
     failures: tuple[str, ...]
     """These say what fails a complete run besides its `verdicts`: missing shots, fits and `calibrate` entries."""
+    targets: Mapping[str, str]
+    """Each target of a `for_each` has its own status here: `passed` or `failed`, or else that of the run."""
     _run: Mapping[str, Any] = field(repr=False)
     _real_path: Path = field(repr=False)
     """This path is still right after a change of folder."""
@@ -52,6 +54,11 @@ class StoredResult:
             verdicts = tuple(Verdict(**each) for each in outcome.get("verdicts", ()))
             fits = {name: Fit.from_document(each) for name, each in outcome.get("fits", {}).items()}
             failures = tuple(outcome.get("failures", ()))
+            failed = outcome.get("failed_targets", ())
+            targets = {
+                name: run_status(outcome["status"], (), [name] if name in failed else ())
+                for name in file.run.get("targets", ())
+            }
             return cls(
                 path,
                 run_status(outcome["status"], verdicts, failures),
@@ -62,6 +69,7 @@ class StoredResult:
                 fits,
                 verdicts,
                 failures,
+                targets,
                 file.run,
                 path.resolve(),
             )
@@ -126,6 +134,8 @@ class StoredResult:
             "expect": [verdict.to_json() for verdict in self.verdicts],
             "notes": list(self.notes),
         }
+        if self.targets:
+            summary["targets"] = dict(self.targets)
         if self.counts is not None:
             summary["counts"] = self.counts
         if values := self.values:

@@ -91,10 +91,11 @@ def _page(result: StoredResult, sheet: Callable[[], Figure] | str) -> Iterator[s
     yield f"<h1>{name}: {_marked(result.status)}</h1>"
     yield from _verdicts(result)
     yield '<h2>Data</h2><div class="plots">'
-    yield from (_picture(plot, result) for plot in plots[:_MOST_PLOTS])
+    most = max(_MOST_PLOTS, len(result.fits), len(result.targets))
+    yield from (_picture(plot, result) for plot in plots[:most])
     yield "</div>"
-    if len(plots) > _MOST_PLOTS:
-        yield f"<p>{len(plots) - _MOST_PLOTS} more plots are left out. The result file has their data.</p>"
+    if len(plots) > most:
+        yield f"<p>{len(plots) - most} more plots are left out. The result file has their data.</p>"
     yield from _fits(result)
     yield _table(("value", "was", "shots"), ((name, *each) for name, n in result.values.items() for each in n.items()))
     yield _numbers(numbers)
@@ -111,6 +112,8 @@ def _page(result: StoredResult, sheet: Callable[[], Figure] | str) -> Iterator[s
 
 
 def _verdicts(result: StoredResult) -> Iterator[str]:
+    if result.targets:
+        yield f"<p>{', '.join(f'{escape(name)}: {_marked(status)}' for name, status in result.targets.items())}</p>"
     if result.verdicts:
         yield "<table><tr><th>verdict</th><th>expectation</th><th>found</th><th>wanted</th><th>from</th></tr>"
         for each in result.verdicts:
@@ -156,6 +159,7 @@ def _facts(result: StoredResult, file: ResultFile) -> str:
         "ended": file.outcome.get("ended", "not recorded"),
         "shots": f"{done.sum():,} of {done.size:,} \N{MULTIPLICATION SIGN} {run['shots']:,}",
         "seed": result.seed,
+        **({"turns": "; then ".join(map(", ".join, turns))} if len(turns := run.get("turns", ())) > 1 else {}),
         **{f"--set {name}": text for name, text in json.loads(provenance.request or "{}").get("settings", {}).items()},
         "versions": ", ".join(f"{name} {version}" for name, version in provenance.versions.items()),
         **provenance.details,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qhil.model.targets import own_name
 from qhil.results.store.computed import computed_variables
 from qhil.results.store.findings import Fit, shown_unit
 from qhil.results.store.reader import ResultFile
@@ -85,7 +86,9 @@ def all_series(file: ResultFile, fits: Mapping[str, Fit]) -> Iterator[Series]:
             y = ShownValues.of(each.path, file.array(each.path), each.attributes["units"])
             has_stderr = f"{each.path}_stderr" in variables
             stderr = file.array(f"{each.path}_stderr") / y.size if has_stderr else np.full(each.shape, np.nan)
-            yield Series(each.path, tuple(_coordinate(file, *dim) for dim in each.dims), y, stderr).at_most(2)
+            yield Series(each.path, tuple(_coordinate(file, *dim, each.path) for dim in each.dims), y, stderr).at_most(
+                2
+            )
 
 
 def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:
@@ -96,7 +99,7 @@ def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:
         ShownValues.of(text, stored(part), file.units(f"qhil/fits/{name}/{part}"))
         for part, text in (("x", fit.x), ("y", fit.y))
     )
-    others = tuple(_coordinate(file, dim, size) for dim, size in zip(fit.dims, y.values.shape, strict=False))
+    others = tuple(_coordinate(file, dim, size, name) for dim, size in zip(fit.dims, y.values.shape, strict=False))
     title = f"{name}: {fit.model}" + (", failed" if fit.failure else "")
     series = Series(title, (*others, x), y, stored("y_stderr") / y.size)
     yield replace(series, line=(stored("line_x") / x.size, stored("line_y") / y.size))
@@ -106,7 +109,9 @@ def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:
             yield Series(f"{name}.{parameter}", others, found, each.stderr / found.size)
 
 
-def _coordinate(file: ResultFile, name: str, size: int) -> ShownValues:
+def _coordinate(file: ResultFile, name: str, size: int, result: str) -> ShownValues:
+    if (own := own_name(name, result.partition(".")[0])) in file.variables:
+        name = own
     if name not in file.variables:
         return ShownValues.of(name, np.arange(size, dtype=np.float64), "1")
     return ShownValues.of(name, file.array(name), file.variables[name].attributes["units"])

@@ -10,14 +10,27 @@ from qhil.support.arrays import Floats
 
 _SHADES = ".:-=+*#%@"
 _MARGIN = 12
+_MOST_TARGETS = 4
 
 
 def terminal_plot(result: StoredResult, width: int = 78, height: int = 12) -> str:
-    """Draw the first fit, or else the most telling result that was swept. With neither, the text is empty."""
+    """Draw the first fit, or else the most telling result that was swept. With neither, the text is empty.
+
+    A few targets get a plot each, and those that failed come first.
+    """
+    targets = sorted(result.targets, key=lambda name: result.targets[name] == "passed")[:_MOST_TARGETS]
     with result._reading() as file:
-        series = next(filter(_can_be_drawn, all_series(file, result.fits)), None)
-    if series is None:
-        return ""
+        chosen = [
+            next(
+                (each for each in all_series(file, result.fits) if each.title.startswith(head) and _can_be_drawn(each)),
+                None,
+            )
+            for head in [f"{name}." for name in targets] or [""]
+        ]
+    return "\n".join(_drawn(series, result.simulated, width, height) for series in chosen if series)
+
+
+def _drawn(series: Series, simulated: bool, width: int, height: int) -> str:
     x, columns = series.over[-1], max(width - _MARGIN, 20)
     if len(series.over) == 1:
         rows, sides, key = _curve(series, columns, height)
@@ -27,7 +40,7 @@ def terminal_plot(result: StoredResult, width: int = 78, height: int = 12) -> st
     labels = [f"{sides[1]:.4g}", *[""] * (len(rows) - 2), f"{sides[0]:.4g}"]
     middle = x.label + (", log scale" if x.is_logarithmic else "")
     lines = [
-        f"{'simulated: ' * result.simulated}{series.title}; {key}",
+        f"{'simulated: ' * simulated}{series.title}; {key}",
         *(f"{label:>{_MARGIN - 2}} |{row}".rstrip() for label, row in zip(labels, rows, strict=True)),
         f"{'+':>{_MARGIN}}{'-' * columns}",
         f"{'':{_MARGIN}}{left} {middle:^{max(columns - len(left) - len(right) - 2, 1)}} {right}",

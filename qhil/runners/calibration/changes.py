@@ -34,6 +34,15 @@ def check_updatable(scan: Scan, simulated: bool, allow_simulated: bool) -> None:
     if simulated and not allow_simulated:
         cause = f"simulated data would change {scan.calibration_file}"
         raise InputError(cause, "If that is what you want, give --allow-simulated too.")
+    _check_set_entries(scan)
+
+
+def _check_set_entries(scan: Scan) -> None:
+    """A value that was found with one pulse length, say, is wrong beside the file's other one."""
+    for entry in scan.set_entries:
+        if entry not in scan.analysis.calibrate:
+            reason = f"the run had another '{entry}' than this file has, by --set"
+            raise unfit(scan, reason, "Write that value in the file, and run again without --set.")
 
 
 def unfit(scan: Scan, reason: str, remedy: str) -> UnfitError:
@@ -41,22 +50,26 @@ def unfit(scan: Scan, reason: str, remedy: str) -> UnfitError:
 
 
 def found_changes(scan: Scan, result: Result) -> list[CalibrationChange]:
-    """It raises `UnfitError` unless the run passed."""
+    """Give the entries of the targets that passed. It raises `UnfitError` if there are none and the run failed."""
+    _check_set_entries(scan)
     numbers, text = _found_numbers(scan, result), scan.inputs[scan.calibration_file]
     spans = entry_spans(text)
     return [
         CalibrationChange(entry, text[spans[entry]], _written(numbers[entry], formula))
         for entry, formula in scan.analysis.calibrate.items()
+        if entry in numbers
     ]
 
 
 def _found_numbers(scan: Scan, result: Result) -> Mapping[str, float]:
     remedy = "Only a run that passes can calibrate."
-    if result.status != "passed":
+    passed = {name for name, status in result.targets.items() if status == "passed"}
+    fit = [entry for entry in scan.analysis.calibrate if scan.analysis.targets_of_entry(entry) <= passed]
+    if result.status != "passed" and not (passed and fit):
         raise unfit(scan, f"the run's status is '{result.status}'", remedy)
     with result._reading() as file:
         if "calibrate" in file.outcome:
-            return dict(file.outcome["calibrate"])
+            return {entry: file.outcome["calibrate"][entry] for entry in fit}
         # The release that wrote this file let failed fits and misfits pass, so its data are judged again.
         found = analyse(scan, file)
     if failures := [*found.failures, *(str(each) for each in found.verdicts if not each.passed)]:

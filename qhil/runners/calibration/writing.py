@@ -1,7 +1,8 @@
-"""Updates the calibration file from a result: all of its entries or none, and nothing but their values."""
+"""Updates the calibration file from a result: all of a target's entries or none, and nothing but their values."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,19 +11,20 @@ from qhil.model.scan import Scan
 from qhil.model.spec.files import current_folder
 from qhil.results.result import Result
 from qhil.results.store import netcdf
-from qhil.runners.calibration.changes import CalibrationChange, check_updatable, found_changes, with_changes
+from qhil.runners.calibration.changes import CalibrationChange, UnfitError, check_updatable, found_changes, with_changes
 from qhil.runners.calibration.limits import check_new_values
 from qhil.runners.calibration.staleness import check_unchanged
 from qhil.runners.calibration.stored_run import StoredRun
 from qhil.support.errors import InputError, Location
 from qhil.support.writing import write_whole, writing_to
 
+log = logging.getLogger("qhil")
+
 
 def proposed_changes(scan: Scan, result: Result) -> list[CalibrationChange]:
     """It raises `UnfitError` unless the run passed, and its values respect the bench as it was then."""
     changes = found_changes(scan, result)
-    check_new_values(StoredRun.of(scan, result), scan.inputs[scan.calibration_file], changes)
-    return changes
+    return _within_limits(StoredRun.of(scan, result), scan.inputs[scan.calibration_file], changes, result)
 
 
 def write_calibration(scan: Scan, result: Result, allow_simulated: bool) -> list[CalibrationChange]:
@@ -37,8 +39,32 @@ def write_calibration(scan: Scan, result: Result, allow_simulated: bool) -> list
         # An entry that has its new value already was written from this result, and doing so again does no harm.
         text = with_changes(text, [CalibrationChange(each.entry, each.new, each.old) for each in changes])
         check_unchanged(run, folder, text.removeprefix("\ufeff"), name)
-        check_new_values(run, text.removeprefix("\ufeff"), changes)
+        changes = _within_limits(run, text.removeprefix("\ufeff"), changes, result)
         write_whole({path: with_changes(text, changes).encode()})
+    return changes
+
+
+def _within_limits(
+    run: StoredRun, calibration: str, changes: list[CalibrationChange], result: Result
+) -> list[CalibrationChange]:
+    """Leave out each target whose new values would pass a limit, and tell of every entry that is left out."""
+    analysis = run.scan.analysis
+    reasons = {name: "failed" for name, status in result.targets.items() if status != "passed"}
+    try:
+        check_new_values(run, calibration, changes)
+    except UnfitError:
+        for name in result.targets:
+            try:
+                check_new_values(run, calibration, [c for c in changes if analysis.targets_of_entry(c.entry) == {name}])
+            except UnfitError as error:
+                reasons[name] = f"is past a limit: {error.cause.partition(' is unchanged: ')[2]}"
+        kept = [each for each in changes if analysis.targets_of_entry(each.entry).isdisjoint(reasons)]
+        if len(kept) in (0, len(changes)):
+            raise
+        check_new_values(run, calibration, changes := kept)
+    for entry in analysis.calibrate:
+        for name in sorted(analysis.targets_of_entry(entry) & reasons.keys())[:1]:
+            log.warning("'%s' is left as it is, since %s %s", entry, name, reasons[name])
     return changes
 
 

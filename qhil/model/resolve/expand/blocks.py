@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from qhil.model.limits import MAX_CALLED_STEPS, MAX_INCLUDED_FILES, MAX_NESTING
 from qhil.model.quantities.scope import check_name
-from qhil.model.resolve.expand.substitution import Argument, Substitution, changed, parts_of
-from qhil.model.spec.experiment import Block, BlocksFile, Call, Experiment, Step
+from qhil.model.resolve.expand.substitution import Argument, Substitution, changed, names_in_text, parts_of, within
+from qhil.model.spec.experiment import Block, BlocksFile, Call, Experiment, Repeat, Step
 from qhil.model.spec.files import Files, display_name
 from qhil.model.spec.schema import Model
 from qhil.model.yaml_text import location_of, parse_yaml
@@ -97,6 +98,8 @@ class _Calls:
         self._blocks = blocks
         self._sizes: dict[str, _Size] = {}
         self._depth = 0
+        self._indices: tuple[str, ...] = ()
+        """These are the indices of the loops around the step that is being written out."""
 
     def size(self, written: Model, calling: tuple[str, ...]) -> _Size:
         """Measure a step with its calls written out, without writing them out."""
@@ -145,7 +148,10 @@ class _Calls:
             return step
         if not isinstance(value, Model) or not any(parts_of(value)) or getattr(value, "pulse", None) is not None:
             return value
-        return changed(value, **{name: self.written_out(part) for name, part in _given(value)})
+        outer, self._indices = self._indices, (*self._indices, *_index_of(value))
+        parts = {name: self.written_out(part) for name, part in _given(value)}
+        self._indices = outer
+        return changed(value, **parts)
 
     def _body(self, call: Call, location: Location) -> tuple[Step, ...]:
         block = self._blocks[call.block]
@@ -157,7 +163,16 @@ class _Calls:
             elif default is not None:
                 earlier = Substitution(dict(values), context, copies_all=True)
                 values[name] = earlier.argument(default, location_of(name, block.location))
+        # A block's own index hides neither that of a loop around the call, nor a name that the call passes in.
+        taken = {*self._indices, *(name for each in values.values() for name in names_in_text(str(each)))}
+        for index in sorted({name for each in within(block) for name in _index_of(each)} & taken - values.keys()):
+            values[index] = next(name for n in count(2) if (name := f"{index}_{n}") not in taken)
         return tuple(map(Substitution(values, context, copies_all=True).model, block.do))
+
+
+def _index_of(written: Model) -> tuple[str, ...]:
+    index = written.__dict__.get("index") if isinstance(written, Repeat) else None
+    return () if index is None else (index,)
 
 
 def _given(written: Model) -> Iterator[tuple[str, Any]]:

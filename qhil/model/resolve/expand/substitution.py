@@ -46,7 +46,7 @@ class Substitution:
 
         Whatever changes has `context` added to its location. With `copies_all`, so has everything else.
         """
-        self._values, self._renamed, self._kept = values, renamed or {}, kept
+        self._values, self._renamed, self._kept = values, {} if renamed is None else renamed, kept
         self._context, self._copies_all = context, copies_all
         self._models: dict[int, tuple[Model, Model]] = {}
 
@@ -170,6 +170,12 @@ def parts_of(value: Any) -> Iterator[Model]:
             yield part
         elif isinstance(part, tuple) and part and not isinstance(part[0], str):
             yield from parts_of(part)
+
+
+def within(written: Model) -> Iterator[Model]:
+    yield written
+    for part in parts_of(written):
+        yield from within(part)
 
 
 def _same_or(old: tuple[Any, ...], new: tuple[Any, ...]) -> tuple[Any, ...]:

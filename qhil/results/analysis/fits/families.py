@@ -13,6 +13,7 @@ from qhil.model import steps
 from qhil.model.analysis import FitSpec
 from qhil.model.fits.lookup import builtin_model
 from qhil.model.scan import Scan
+from qhil.model.targets import context_of
 from qhil.results.analysis.averages import padded
 from qhil.results.analysis.estimates import Estimate, NoiseSource
 from qhil.results.analysis.fits.curve import MOST_MISFIT, CurveFit, failed_fit, fit_curve
@@ -159,9 +160,11 @@ def _by_slot(scan: Scan, spec: FitSpec, values: Any) -> Any:
 
 def _played_lengths(scan: Scan, spec: FitSpec, x: Floats) -> Floats | None:
     """For each curve, give the length of the one square pulse that `x` detunes, in the inverse of `x`'s units."""
+    others = {context_of(name) for name in {*scan.analysis.targets.names} - scan.analysis.targets_of(spec.y)}
     swept = [
         step
         for step in steps.walk(scan.steps)
+        if others.isdisjoint(step.location.contexts)
         if isinstance(step, steps.Pulse) and step.frequency_hz is not None and spec.along in step.frequency_hz.axes
     ]
     if len(swept) != 1 or not _is_played_once(swept[0], scan.steps):

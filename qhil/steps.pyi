@@ -1,0 +1,204 @@
+# `python -m tests.model.steps_stub` writes this file from qhil/model/spec.
+# fmt: off
+# ruff: noqa
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qhil import units
+from qhil.model.quantities.from_python import Symbol as Symbol
+from qhil.model.spec import bench as _bench
+from qhil.model.spec import experiment as _spec
+from qhil.model.spec.experiment import Step as Step
+from qhil.units import Quantities, Quantity
+
+_Name: TypeAlias = str | Symbol | Path
+_Whole: TypeAlias = int | np.integer[Any] | str | Symbol
+_Number: TypeAlias = float | Fraction | np.floating[Any] | _Whole
+_Level: TypeAlias = Quantity[units.Voltage] | _Number
+_Time: TypeAlias = Quantity[units.Time] | str | Symbol | Literal[0]
+_Frequency: TypeAlias = Quantity[units.Frequency] | str | Symbol | Literal[0]
+_Angle: TypeAlias = Quantity[units.Angle] | str | Symbol | Literal[0]
+_Attenuation: TypeAlias = Quantity[units.Attenuation] | str | Symbol | Literal[0]
+_Value: TypeAlias = Quantity[Any] | _Number
+_Array: TypeAlias = NDArray[Any] | Quantities[Any] | range
+
+def load(path: str | Path) -> Experiment: ...
+
+class Experiment(_spec.Experiment):
+    def __init__(
+        self,
+        *,
+        qhil: int = ...,
+        bench: _Name = ...,
+        include: _Name | Sequence[_Name] = ...,
+        blocks: Mapping[str, _spec.Block | Mapping[str, Any]] = ...,
+        params: Mapping[str, _Value] = ...,
+        for_each: Mapping[str, Sequence[_Value | Mapping[str, _Value | Sequence[_Value] | _Array]]] = ...,
+        take_turns: Literal['neighbours', 'all'] = ...,
+        sweep: Mapping[str, _spec.Axis | Mapping[str, Any] | _Array] = ...,
+        shots: _Whole = ...,
+        period: _Time = ...,
+        between_shots: Literal['off', 'idle'] = ...,
+        keep: Literal['averages', 'shots'] = ...,
+        channels: Mapping[str, _spec.ChannelSettings | Mapping[str, Any]] = ...,
+        sequence: Sequence[_spec.Step | Mapping[str, Any]] = ...,
+        circuit: _Name = ...,
+        transpile: bool = ...,
+        max_turns: _Value = ...,
+        derive: Mapping[str, _Value] = ...,
+        fit: Mapping[str, _spec.Fit | Mapping[str, Any]] = ...,
+        compute: Mapping[str, _Value] = ...,
+        expect: Mapping[str, _spec.Expectation | Mapping[str, Any]] = ...,
+        calibrate: Mapping[str, _Value] = ...,
+        abort_if: _Value = ...,
+        allow_jitter: bool = ...,
+    ) -> None: ...
+
+class Bench(_bench.Bench):
+    def __init__(
+        self,
+        *,
+        qhil: int = ...,
+        name: _Name = ...,
+        calibration: _Name = ...,
+        instruments: Mapping[str, Mapping[str, Any]],
+        channels: Mapping[str, Mapping[str, Any]],
+        links: Sequence[Mapping[str, Any]] = ...,
+        runners: Mapping[str, Mapping[str, _Name | Sequence[_Name]]] = ...,
+        neighbours: Sequence[Sequence[_Name]] = ...,
+        circuits: Mapping[str, Any] = ...,
+        simulate: Mapping[str, Mapping[str, Any]] = ...,
+    ) -> None: ...
+
+def pulse(
+    use: _Name = ...,
+    *,
+    beta: _Value = ...,
+    channel: _Name | Sequence[_Name] = ...,
+    duration: _Time = ...,
+    amplitude: _Level = ...,
+    frequency: _Frequency = ...,
+    phase: _Angle = ...,
+    shape: _Name = ...,
+    parameters: Mapping[str, _Value] = ...,
+    samples: Sequence[_Number] | _Array = ...,
+    samples_q: Sequence[_Number] | _Array = ...,
+) -> Step: ...
+
+def wait(value: _Time, /) -> Step: ...
+
+def shift_phase(
+    channel: _Name | Sequence[_Name],
+    *,
+    by: _Angle,
+) -> Step: ...
+
+def measure(
+    use: _Name = ...,
+    *,
+    beta: _Value = ...,
+    channel: _Name | Sequence[_Name] = ...,
+    duration: _Time = ...,
+    amplitude: _Level = ...,
+    frequency: _Frequency = ...,
+    phase: _Angle = ...,
+    shape: _Name = ...,
+    parameters: Mapping[str, _Value] = ...,
+    samples: Sequence[_Number] | _Array = ...,
+    samples_q: Sequence[_Number] | _Array = ...,
+    as_: _Name = ...,
+    rotation: _Angle = ...,
+    threshold: _Number = ...,
+    weights: Sequence[_Number] | _Array = ...,
+    trace: bool = ...,
+) -> Step: ...
+
+def count(
+    channel: _Name,
+    *,
+    duration: _Time,
+    as_: _Name,
+    timestamps: _Whole = ...,
+) -> Step: ...
+
+def sample(
+    channel: _Name,
+    *,
+    as_: _Name,
+) -> Step: ...
+
+def parallel(*steps: Step | Mapping[str, Any] | Sequence[Step | Mapping[str, Any]]) -> Step: ...
+
+def sequence(*steps: Step | Mapping[str, Any] | Sequence[Step | Mapping[str, Any]]) -> Step: ...
+
+def repeat(
+    times: _Whole,
+    *,
+    do: Sequence[_spec.Step | Mapping[str, Any]],
+) -> Step: ...
+
+def if_(
+    condition: _Value,
+    *,
+    then: Sequence[_spec.Step | Mapping[str, Any]] = ...,
+    else_: Sequence[_spec.Step | Mapping[str, Any]] = ...,
+) -> Step: ...
+
+def choose(
+    index: _Whole,
+    *,
+    cases: Sequence[Sequence[_spec.Step | Mapping[str, Any]]],
+) -> Step: ...
+
+def call(
+    block: _Name,
+    *,
+    with_: Mapping[str, _Value | Sequence[_Value] | _Array] = ...,
+) -> Step: ...
+
+def axis(
+    *,
+    from_: _Value = ...,
+    to: _Value = ...,
+    points: _Whole = ...,
+    step: _Value = ...,
+    scale: Literal['linear', 'log'] = ...,
+    values: Sequence[_Value] | _Array = ...,
+    order: Literal['sequential', 'shuffled'] = ...,
+) -> _spec.Axis: ...
+
+def block(
+    do: Sequence[_spec.Step | Mapping[str, Any]],
+    *,
+    params: Mapping[str, _Value | Sequence[_Value] | _Array] | Sequence[str] = ...,
+) -> _spec.Block: ...
+
+def channel_settings(
+    *,
+    lo: _Frequency = ...,
+    attenuation: _Attenuation = ...,
+    offset: _Level = ...,
+) -> _spec.ChannelSettings: ...
+
+def expectation(
+    *,
+    min: _Value = ...,
+    max: _Value = ...,
+    near: _Value = ...,
+    within: _Value = ...,
+) -> _spec.Expectation: ...
+
+def fit(
+    model: _Name,
+    *,
+    x: _Value,
+    y: _Value,
+    required: bool = ...,
+    fixed: Mapping[str, _Value] = ...,
+    guess: Mapping[str, _Value] = ...,
+) -> _spec.Fit: ...
