@@ -22,8 +22,11 @@ def read_level(
     per: Dimension = NUMBER,
 ) -> Value:
     """Return fractions of full scale, times the dimension `per`. A tone's voltage is that of its peaks."""
-    if scope.dimension_of(text, location) != VOLTAGE.times(per):
+    try:
         return scope.value(key, text, location, per)
+    except InputError:
+        if scope.dimension_of(text, location) != VOLTAGE.times(per):
+            raise
     what = f"`{key}: {text}` is in volts"
     full_scale = full_scale_v(channel, scope, is_tone, what, location_of(text, location))
     level = scope.value(key, text, location, VOLTAGE.times(per)) * (1 / full_scale)
