@@ -115,6 +115,15 @@ def test_each_target_sweeps_about_its_own_entry_with_its_own_settings(tmp_path):
     assert preparing.load(tmp_path / "experiment.yaml").channels["q1.drive"].lo_hz.constant == 5_900_000_000
 
 
+def test_a_point_is_picked_by_its_number_or_by_one_targets_value(tmp_path):
+    experiment = f"for_each: {{q: [a, b]}}\nsweep: {{t: {{values: [q.t, 2 * q.t]}}}}\nsequence: [{X}, wait: t, {X}]"
+    path = write(tmp_path, experiment, f"{CHAIN}calibration: calibration.yaml", LENGTHS)
+    for at in ({"t": 1}, {"t.b": "80 ns"}):
+        assert api.show(path, at).on("a.x")[1].start_ns == 60
+    with pytest.raises(InputError, match="For a value, write 't.a'"):
+        api.show(path, {"t": "40 ns"})
+
+
 def test_ions_are_cooled_once_and_counted_together(tmp_path):
     experiment = """
         for_each:

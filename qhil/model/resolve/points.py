@@ -15,11 +15,11 @@ _SHOWN_DIGITS = 6
 
 def choose_point(scan: Scan, at: Mapping[str, str], results: Collection[str]) -> tuple[tuple[int, ...], dict[str, int]]:
     """Return the point's indices, 0 for an axis not named; and the whole numbers given to any of these results."""
-    names = [*(axis.name for axis in scan.axes), *results]
+    names = [*(each.name for axis in scan.axes for each in (axis, *axis.of_targets)), *results]
     for name in at:
         if name not in names:
             raise InputError(f"'{name}' is no axis, and no result that a condition uses", suggest(name, names))
-    point = tuple(_index(axis, at[axis.name]) if axis.name in at else 0 for axis in scan.axes)
+    point = tuple(_chosen(axis, at) for axis in scan.axes)
     assumed = {
         name: Scope().count(name, text, Location(f"--at {name}")) for name, text in at.items() if name in results
     }
@@ -27,6 +27,19 @@ def choose_point(scan: Scan, at: Mapping[str, str], results: Collection[str]) ->
         if scan.results[name].kind == "state" and number > 1:
             raise InputError(f"the state '{name}' cannot be {number}", "Give 0 or 1.")
     return point, assumed
+
+
+def _chosen(axis: Axis, at: Mapping[str, str]) -> int:
+    """An axis on which the targets differ is picked by the point's number, or by one target's own value."""
+    named = [each for each in (axis, *axis.of_targets) if each.name in at]
+    if len(named) > 1:
+        raise InputError(f"'{named[0].name}' and '{named[1].name}' are one axis", "Give one of them.")
+    try:
+        return _index(named[0], at[named[0].name]) if named else 0
+    except InputError as error:
+        if named[0].of_targets:
+            error.remedy = f"'{axis.name}' numbers the points from 0. For a value, write '{axis.of_targets[0].name}'."
+        raise
 
 
 def _index(axis: Axis, text: str) -> int:
