@@ -90,6 +90,16 @@ def pulse(
     samples_q: Sequence[_Number] | _Array = ...,
 ) -> Step: ...
 
+def ramp(
+    channel: _Name | Sequence[_Name],
+    *,
+    duration: _Time,
+    steps: _Whole,
+    amplitude: _spec.Ramped | Mapping[str, Any] | _Level = ...,
+    frequency: _spec.Ramped | Mapping[str, Any] | _Frequency = ...,
+    phase: _Angle = ...,
+) -> Step: ...
+
 def wait(value: _Time, /) -> Step: ...
 
 def shift_phase(
@@ -139,6 +149,7 @@ def sequence(*steps: Step | Mapping[str, Any] | Sequence[Step | Mapping[str, Any
 def repeat(
     times: _Whole,
     *,
+    index: _Name = ...,
     do: Sequence[_spec.Step | Mapping[str, Any]],
 ) -> Step: ...
 
@@ -202,3 +213,10 @@ def fit(
     fixed: Mapping[str, _Value] = ...,
     guess: Mapping[str, _Value] = ...,
 ) -> _spec.Fit: ...
+
+def ramped(
+    from_: _Value,
+    *,
+    to: _Value,
+    curve: _Name = ...,
+) -> _spec.Ramped: ...

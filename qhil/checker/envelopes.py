@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,38 @@ class Envelopes:
                 return numbers.setdefault((weights, step.pulse.duration_ns), len(numbers))
             return FLAT
 
-        self.of_step = np.array(list(map(number_of, leaves)), np.int32)
+        def numbers_by_turn(pulse: steps.Pulse, values: Sequence[Value]) -> NDArray[np.int32]:
+            shape, followed = max((each.shape for each in values), key=len), {n for each in values for n in each.axes}
+            sizes = [size if axis in followed else 1 for axis, size in enumerate(shape)][len(sweep) :]
+            found = np.empty(sizes, np.int32)
+            for turns in np.ndindex(*sizes):
+                box = (*map(range, sweep), *(range(turn, turn + 1) for turn in turns))
+                envelope, duration_ns = pulse.envelope.within(box), pulse.duration_ns.within(box)
+                found[turns] = number_of(replace(pulse, envelope=envelope, duration_ns=duration_ns))
+            return found
+
+        self._of_step = np.full(len(leaves), FLAT, np.int32)
+        self._by_turn: dict[int, NDArray[np.int32]] = {}
+        """A shaped pulse whose samples follow an index has an envelope for each turn."""
+        for number, leaf in enumerate(leaves):
+            values = _deciding_samples(leaf)
+            if isinstance(leaf, steps.Pulse) and any(value.follows_turns for value in values):
+                self._by_turn[number] = numbers_by_turn(leaf, values)
+            else:
+                self._of_step[number] = number_of(leaf)
         self.pairs = list(numbers)
         self._sweep = sweep
         self._follows = np.zeros((len(numbers), len(sweep)), bool)
         for follows, (envelope, duration_ns) in zip(self._follows, numbers, strict=True):
             for value in (duration_ns, *dict(envelope.parameters).values()):
                 follows[list(value.axes)] = True
+
+    def of_step(self, step: int, indices: Indices) -> Any:
+        """Return the number of a step's envelope at these points, whose indices go on with the turns."""
+        if (by_turn := self._by_turn.get(step)) is None:
+            return self._of_step[step]
+        turns = zip(indices[len(self._sweep) :], by_turn.shape, strict=False)
+        return by_turn[tuple(turn if size > 1 else 0 for turn, size in turns)]
 
     def sample(self, number: int, point: Point) -> Samples:
         """Parameters are worked out exactly, as a shape with an edge could take a rounding error for a whole sample."""
@@ -54,6 +80,12 @@ class Envelopes:
         keys, which = np.unique(np.ravel_multi_index((numbers, *followed), sizes), return_inverse=True)
         pairs = zip(*(each.tolist() for each in np.unravel_index(keys, sizes)), strict=True)
         return [(number, tuple(point)) for number, *point in pairs], which
+
+
+def _deciding_samples(step: steps.Step) -> tuple[Value, ...]:
+    if not isinstance(step, steps.Pulse) or step.envelope.is_square:
+        return ()
+    return step.duration_ns, *dict(step.envelope.parameters).values()
 
 
 class SampleTable:

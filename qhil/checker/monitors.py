@@ -46,6 +46,8 @@ MONITOR = np.dtype(
         ("slew_credit", "f8"),  # how far the level may move now
         ("rested_level", "f8"),
         ("rested_ns", "i8"),
+        ("carried_turns", "f8"),  # how far the changes of frequency in a run of joined pulses have moved its phase
+        ("carried_hz", "f8"),  # the run's latest frequency; NaN as it begins
         ("converter", "i8"),  # shared by channels whose inputs one ADC converts together; else -1
         ("offset_record", "i8"),
         ("compared_ns", "i8"),

@@ -14,7 +14,7 @@ from qhil.artefacts.plan import Batch
 from qhil.checker.demands import Allowed, Demand, GaveUpError, OutcomeSearch
 from qhil.checker.walk import Outcomes
 from qhil.model import steps
-from qhil.model.quantities.values import ZERO, Value, larger, pointwise
+from qhil.model.quantities.values import ZERO, TurnCount, Value, larger, pointwise
 from qhil.model.scan import Scan
 from qhil.support.errors import InputError
 from qhil.targets.artiq.counters import gateware_capacity
@@ -24,6 +24,9 @@ _MOST_COMBINATIONS = 16
 
 _MOST_MENTIONS = 4
 """At most this many mentions of one comparison in a condition are tried in search of one that can decide it."""
+
+_MOST_THRESHOLDS = 16
+"""A threshold that follows an index is tried at this many of its turns, spread evenly from the first to the last."""
 
 _FEW = 8
 _MOST_IN_TURN = 32
@@ -90,10 +93,25 @@ def _ifs(block: steps.Steps, path: tuple[Demand, ...]) -> Iterator[tuple[steps.I
                 yield from _ifs(inner, path)
 
 
+def either_side(threshold: Value) -> list[Value]:
+    """Return values just below a threshold and on it. A result from before a loop cannot follow the loop's turns."""
+    thresholds = [threshold]
+    for axis, turns in enumerate(threshold.shape):
+        if isinstance(turns, TurnCount):
+            picked = _spread(turns)
+            every = list(dict.fromkeys(each.in_turn(axis, turn) for each in thresholds for turn in picked))
+            thresholds = [every[place] for place in _spread(len(every))]
+    return [side for each in thresholds for side in (each - 1, each)]
+
+
+def _spread(count: int) -> list[int]:
+    return sorted({(count - 1) * part // (_MOST_THRESHOLDS - 1) for part in range(_MOST_THRESHOLDS)})
+
+
 def _sides(condition: steps.Condition) -> dict[str, list[Value]]:
     sides: dict[str, list[Value]] = {}
     for comparison in dict.fromkeys(steps.comparisons(condition)):
-        sides.setdefault(comparison.result, []).extend((comparison.threshold - 1, comparison.threshold))
+        sides.setdefault(comparison.result, []).extend(either_side(comparison.threshold))
     return {name: list(dict.fromkeys(values)) for name, values in sides.items()}
 
 
@@ -151,8 +169,8 @@ class _Trials:
         for comparison, around in _mentions(step.condition, path):
             deciding.setdefault(comparison, []).append(around)
         for comparison, ways in deciding.items():
-            name, threshold = comparison.result, comparison.threshold
-            tried = (threshold - 1, threshold, *self._extremes[name])
+            name = comparison.result
+            tried = (*either_side(comparison.threshold), *self._extremes[name])
             self._try([{name: value} for value in tried], [*ways[:_MOST_MENTIONS], path])
         for arm in filter(None, arms):
             self.add(arm)

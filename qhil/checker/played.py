@@ -44,11 +44,12 @@ class SweptField:
 def swept_fields(scan: Scan) -> dict[str, SweptField]:
     """Return the swept fields by the names of their variables.
 
-    Steps that sweep the same field of a channel in the same way share one.
+    Steps that sweep the same field of a channel in the same way share one. A field that follows an index has no one
+    value at a point, and is left out.
     """
     distinct: dict[tuple[object, ...], SweptField] = {}
     for swept in _fields(scan):
-        if not swept.value.is_constant:
+        if not (swept.value.is_constant or swept.value.follows_turns):
             distinct.setdefault((swept.field, swept.channel, swept.value), swept)
     named: dict[str, SweptField] = {}
     taken = {*scan.results, *scan.analysis.derived, *(axis.name for axis in scan.axes)}

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.checker import rows
+from qhil.checker.outcomes import either_side
 from qhil.checker.rows import AskedRows
 from qhil.checker.walk import NumberedScan, Outcomes, Points, walk_shot
 from qhil.model import steps
@@ -289,7 +290,7 @@ class _Port:
                 for comparison in steps.comparisons(step.condition):
                     used.add(comparison.result)
                     if matters:
-                        either = comparison.threshold - 1, comparison.threshold
+                        either = either_side(comparison.threshold)
                         sides.setdefault(comparison.result, {}).update(dict.fromkeys(either))
         if len(self.named) == 1 or math.prod(map(len, sides.values())) > _MOST_OUTCOMES:
             yield {}

@@ -108,7 +108,9 @@ class Readings:
     def _count(self, step: steps.Count, window: AskedRows, points: Points) -> Any:
         # The first pass is the busiest that the bench allows for.
         fewer = self._random.integers(0, 4, len(window)) * (window["shot"] > 0)
-        free = (points.whole(self._most_counts[step.name]) - fewer).clip(0)
+        if (most := self._most_counts[step.name]).follows_turns:
+            points = self._timeline.numbered.with_turns(step, points, window["turn"])
+        free = (points.whole(most) - fewer).clip(0)
         counts = np.where(np.isnan(window["reading"].real), free, window["reading"].real)
         if step.timestamps:
             row, arrival = np.nonzero(np.arange(step.timestamps) < counts[:, None])

@@ -14,6 +14,9 @@ OUTSIDE = 3
 STANDING = 4
 """From here the channel plays what it does between batches."""
 
+JOINED = 1
+"""The pulse touches the one before it, in a run that has a ramp, so its change of frequency makes no jump of phase."""
+
 FLAT = -1
 UNKNOWN = -2
 """The pulse has a plugin's shape, which is not imported for a stored result."""
@@ -23,7 +26,8 @@ ASKED_ROW = np.dtype(
         ("time_ns", "i8"),  # at the connector, as in a trace
         ("end_ns", "i8"),
         ("origin_ns", "i8"),  # the shot's beginning, as that connector sees it
-        ("kind", "i4"),
+        ("kind", "i2"),
+        ("joint", "i2"),  # JOINED, or 0
         ("channel", "i4"),
         ("step", "i4"),
         ("point", "i4"),

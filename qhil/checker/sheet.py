@@ -83,7 +83,8 @@ def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], w
                 own = events[(events["source"] == index) & (events["kind"] == OUTPUT)]
                 asked = shot.asked[(shot.asked["channel"] == number) & (shot.asked["kind"] == rows.PULSE)]
                 output = _Output(source, own, waves, offset)
-                pulses += _merged(output.pulse(row, numbered.steps[row["step"]], shot.envelope(row)) for row in asked)
+                played = [output.pulse(row, numbered.steps[row["step"]], shot.envelope(row)) for row in asked]
+                pulses += _merged(played, asked["joint"] == rows.JOINED)
     held = list(_held(shot))
     for each in held:
         if all(lane.name != each.channel for lane in lanes):
@@ -138,6 +139,7 @@ class _Output:
         self._times_ns = np.ascontiguousarray(events["time_ns"])
 
     def pulse(self, asked: Any, step: steps.Step, shape: Samples | None) -> PlayedPulse:
+        step = step.first if isinstance(step, steps.Ramp) else step
         assert isinstance(step, steps.Pulse)
         source, start_ns, length_ns = self._source, int(asked["time_ns"]), int(asked["end_ns"] - asked["time_ns"])
         times_ns = start_ns + np.arange(length_ns if shape is None else len(shape))
@@ -183,11 +185,11 @@ def _turns(phasor: complex, step_turns: float) -> float:
     return 0.0 if abs(turns) <= step_turns / 2 else round(turns, 10) % 1
 
 
-def _merged(pulses: Iterator[PlayedPulse]) -> list[PlayedPulse]:
-    """Equal square pulses that touch are one on the wire. A TTL that stays low plays none."""
+def _merged(pulses: Sequence[PlayedPulse], are_joined: NDArray[np.bool_]) -> list[PlayedPulse]:
+    """Equal square pulses that touch are one on the wire, but a ramp's steps stay apart. A low TTL plays none."""
     merged: list[PlayedPulse] = []
-    for pulse in pulses:
-        last = merged[-1] if merged and pulse.shape == "square" else None
+    for pulse, is_joined in zip(pulses, are_joined, strict=True):
+        last = merged[-1] if merged and pulse.shape == "square" and not is_joined else None
         if last and replace(last, start_ns=last.end_ns, duration_ns=pulse.duration_ns) == pulse:
             merged[-1] = replace(last, duration_ns=pulse.end_ns - last.start_ns)
         elif pulse.amplitude is not None or pulse.envelope.any():

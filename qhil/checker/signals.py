@@ -41,10 +41,12 @@ from qhil.checker.monitors import (
     wave_span,
 )
 from qhil.checker.rests import is_standing, rests_rightly, take_step
-from qhil.checker.rows import FLAT, PULSE, UNKNOWN, WINDOW, AskedRows
+from qhil.checker.rows import FLAT, JOINED, PULSE, UNKNOWN, WINDOW, AskedRows
 from qhil.support.jit import jit, jit_inline, jit_inner
 
 _NONE, _DUE, _OPENED, _ALONGSIDE = range(4)
+_TIE_STEPS = 1e-5
+"""Half a step of frequency rounds up, even where a float holds it as a little less."""
 
 
 @jit
@@ -86,6 +88,8 @@ def _take_asked(state: ComparisonState, row: Any) -> bool:
         return False
     if row["kind"] == PULSE:
         state.pulses[channel] = row
+        if row["joint"] != JOINED:
+            state.monitors[channel]["carried_turns"], state.monitors[channel]["carried_hz"] = 0.0, math.nan
     else:
         state.levels[channel] = row
     return True
@@ -200,6 +204,25 @@ def _phase_error(event: Any, asked: Any) -> float:
 
 
 @jit_inner
+def _phase_error_in_run(monitor: Any, event: Any, pulse: Any, is_silent: bool) -> float:
+    """Return the error from a phase that runs on, unbroken, through each change of frequency at a joint.
+
+    The phase gathers at the frequency that is really played. A trace does not give that of a silent pulse.
+    """
+    frequency_hz, step_hz = event["frequency_hz"], monitor["frequency_step_hz"]
+    if is_silent and step_hz > 0:
+        frequency_hz = np.floor((pulse["frequency_hz"] - monitor["lo_hz"]) / step_hz + 0.5 + _TIE_STEPS) * step_hz
+    error, before_hz = _phase_error(event, pulse), monitor["carried_hz"]
+    if pulse["joint"] == JOINED and not math.isnan(before_hz):
+        gathered = (before_hz - frequency_hz) * (pulse["time_ns"] - pulse["origin_ns"]) / 1e9
+        monitor["carried_turns"] = (monitor["carried_turns"] + gathered % 1) % 1
+    elif monitor["phase_step_turns"] == 0:  # Its phase is free, but for the joints.
+        monitor["carried_turns"] = error
+    monitor["carried_hz"] = frequency_hz
+    return float(error - monitor["carried_turns"])
+
+
+@jit_inner
 def _phase_tolerance(monitor: Any, event: Any, asked: Any) -> float:
     gathered = abs(event["frequency_hz"] * (event["time_ns"] - asked["origin_ns"])) / 1e9
     return float(asked["phase_terms"] * monitor["phase_step_turns"] / 2 + 1e-15 * gathered + NOISE)
@@ -223,7 +246,8 @@ def _plays_pulse(state: ComparisonState, channel: int, begin_ns: int, end_ns: in
         return True
     amplitude, offset, step = pulse["amplitude"], state.levels[channel]["offset"], monitor["amplitude_step"]
     is_tone = not math.isnan(pulse["frequency_hz"])
-    error = _phase_error(event, pulse) if is_tone and monitor["phase_step_turns"] > 0 else 0.0
+    is_off = event["level"] == 0 and shaped_until(state, event) <= begin_ns
+    error = _phase_error_in_run(monitor, event, pulse, is_off) if is_tone else 0.0
     turn = cmath.exp(1j * TURN * (error if is_tone else event["phase_turns"]))
     clipped = max(0.0, abs(amplitude) - monitor["top"], abs(amplitude + offset) - monitor["top"])
     tolerance = max(step / 2, clipped) + (step / 2 if offset else 0.0) + NOISE

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,11 @@ With none at all, both arms of every `if` are played.
 """
 
 _SHIFT = -1
-Leaf = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPhase
+_RAMP_STEP, _MEASURED = -1, -2
+"""Until the joints are known, a row's `joint` says which of these sorts of pulse it is."""
+
+_Plain = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPhase
+Leaf = _Plain | steps.Ramp
 
 
 class NumberedScan:
@@ -43,10 +48,19 @@ class NumberedScan:
         self.step_numbers = {id(step): number for number, step in enumerate(self.steps)}
         self.envelopes = Envelopes(self.steps, scan.shape, skips_unimported)
 
+    def with_turns(self, step: steps.Step, points: Points, turn: NDArray[np.integer]) -> Points:
+        """Add to the points the indices that a result's `turn`, which counts through all its repeats, stands for."""
+        around = next(repeats for leaf, repeats in _with_repeats(self.scan.steps) if leaf is step)
+        turns = zip(around, np.unravel_index(turn, [repeat.most_turns for repeat in around]), strict=True)
+        return replace(points, indices=(*points.indices, *(turn for repeat, turn in turns if repeat.index)))
+
 
 @dataclass(frozen=True)
 class Points:
-    """Sweep points have indices on each axis, and places in the list that the walk began with."""
+    """Sweep points have indices on each axis, and places in the list that the walk began with.
+
+    Inside a `repeat` with an `index`, each turn counts as a point, with one more index.
+    """
 
     indices: Indices
     places: NDArray[np.int64]
@@ -76,6 +90,7 @@ def walk_shot(
     found, lengths = walk.block(numbered.scan.steps, points)
     found = _with_shifts(found)
     found = rows.picked(found, (found["kind"] == rows.WINDOW) | (found["end_ns"] > found["time_ns"]))
+    found = _with_joints(found)
     latency_ns = np.array([channel.latency_ns for channel in numbered.channels])[found["channel"]]
     only_listens = np.array([isinstance(step, steps.Count | steps.Sample) for step in numbered.steps], bool)
     rows.delay(found, np.where(only_listens[found["step"]], latency_ns, -latency_ns))
@@ -106,8 +121,10 @@ class _Walk:
                 return now + points.whole(step.duration_ns)
             case steps.Parallel():
                 return np.max([now, *(self._sequence(branch, points, now, found) for branch in step.branches)], axis=0)
+            case steps.Ramp():
+                return self._ramp(step, points, now, found)
             case steps.Repeat():
-                return self._repeat(step, points, now, found)
+                return (self._indexed_repeat if step.index else self._repeat)(step, points, now, found)
             case steps.If():
                 holds = self._holds(step.condition, points) if self._outcomes else np.ones(len(now), bool)
                 return np.maximum(
@@ -122,9 +139,10 @@ class _Walk:
                 return end
         return self._leaf(step, points, now, found)
 
-    def _leaf(self, step: Leaf, points: Points, now: Times, found: list[AskedRows]) -> Any:
+    def _leaf(self, step: _Plain, points: Points, now: Times, found: list[AskedRows]) -> Any:
         if isinstance(step, steps.Measure):
             end = self._leaf(step.pulse, points, now, found)
+            found[-1]["joint"] = _MEASURED
             flight_ns = self._numbered.scan.channels[step.pulse.channel].time_of_flight_ns
             row = self._row(step, step.pulse.channel, rows.WINDOW, points, now + flight_ns, end + flight_ns)
             row["frequency_hz"], row["phase_turns"] = found[-1]["frequency_hz"], found[-1]["phase_turns"]
@@ -160,18 +178,60 @@ class _Walk:
         row, number = np.zeros(len(start), ASKED_ROW), self._numbered.step_numbers[id(step)]
         row["time_ns"], row["end_ns"], row["kind"], row["point"] = start, end, kind, points.places
         row["channel"], row["step"] = self._numbered.channel_numbers[channel], number
-        row["envelope"] = self._numbered.envelopes.of_step[number]
+        row["envelope"] = self._numbered.envelopes.of_step(number, points.indices)
         return row
 
-    def _repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[AskedRows]) -> Any:
+    def _ramp(self, step: steps.Ramp, points: Points, now: Times, found: list[AskedRows]) -> Any:
+        """The first and last steps count as the ramp's two pulses, and those between as the ramp itself."""
+        which, number = np.divmod(np.arange(len(now) * step.steps), step.steps)
+        first, last = self._pulse_row(step.first, points), self._pulse_row(step.last, points)
+        row = rows.picked(first, which)
+        for field, curve in (("amplitude", step.amplitude_curve), ("frequency_hz", step.frequency_curve)):
+            row[field] = _on_curve(curve, row[field], last[field][which], number / (step.steps - 1))
+        row["step"][number > 0] = self._numbered.step_numbers[id(step)]
+        row[number == step.steps - 1] = last
+        row["time_ns"] = now[which] + number * row["end_ns"]
+        row["end_ns"] += row["time_ns"]
+        row["joint"] = _RAMP_STEP
+        found.append(row)
+        return now + step.steps * first["end_ns"]
+
+    def _alternating(self, step: steps.Repeat) -> list[_Walk]:
+        """Return the walks that the turns take in turn."""
         inside = {each.name for each in steps.walk(step.body) if isinstance(each, steps.Measure | steps.Count)}
         odd = {name: (self._in_odd_turns if name in inside else self._outcomes)[name] for name in self._outcomes}
-        walks = [self] if odd == self._outcomes else [self, _Walk(self._numbered, odd, odd)]
-        bodies = [walk.block(step.body, replace(points, places=np.arange(len(now)))) for walk in walks]
-        times = np.broadcast_to(points.whole(step.times), now.shape)
-        turns_inside = np.zeros(len(self._numbered.steps), np.int64)
-        for leaf, turns in _turns(step.body):
-            turns_inside[self._numbered.step_numbers[id(leaf)]] = turns
+        return [self] if odd == self._outcomes else [self, _Walk(self._numbered, odd, odd)]
+
+    def _turns_inside(self, step: steps.Repeat) -> NDArray[np.int64]:
+        """Return how many results each step gives in one turn."""
+        turns = np.zeros(len(self._numbered.steps), np.int64)
+        for leaf, repeats in _with_repeats(step.body):
+            turns[self._numbered.step_numbers[id(leaf)]] = math.prod(repeat.most_turns for repeat in repeats)
+        return turns
+
+    def _indexed_repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[AskedRows]) -> Any:
+        times, walks = np.broadcast_to(points.whole(step.times), now.shape), self._alternating(step)
+        which, firsts = np.repeat(np.arange(len(now)), times), np.cumsum(times) - times
+        turn = np.arange(len(which)) - firsts[which]
+        every = Points((*(index[which] for index in points.indices), turn), np.arange(len(which)))
+        lengths, bodies = np.zeros(len(which), np.int64), []
+        for first, walk in enumerate(walks):
+            if (chosen := turn % len(walks) == first).any():
+                body, lengths[chosen] = walk.block(step.body, every.only(chosen))
+                bodies.append(body)
+        elapsed, row = np.append(0, np.cumsum(lengths)), rows.joined(bodies)
+        start = (now[which] + elapsed[:-1] - elapsed[firsts[which]])[row["point"]]
+        row["time_ns"] += start
+        row["end_ns"] += start
+        row["turn"] += turn[row["point"]] * self._turns_inside(step)[row["step"]]
+        row["point"] = points.places[which[row["point"]]]
+        found.append(row)
+        return now + elapsed[firsts + times] - elapsed[firsts]
+
+    def _repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[AskedRows]) -> Any:
+        numbered_points = replace(points, places=np.arange(len(now)))
+        bodies = [walk.block(step.body, numbered_points) for walk in self._alternating(step)]
+        times, turns_inside = np.broadcast_to(points.whole(step.times), now.shape), self._turns_inside(step)
         for first, (body, length) in enumerate(bodies):
             copies = (times[body["point"]] + len(bodies) - 1 - first) // len(bodies)
             row = rows.picked(body, np.repeat(np.arange(len(body)), copies))
@@ -206,13 +266,42 @@ class _Walk:
         return np.all(terms, axis=0) if isinstance(condition, steps.AllOf) else np.any(terms, axis=0)
 
 
-def _turns(block: steps.Steps) -> Iterator[tuple[steps.Step, int]]:
-    """Yield each step that gives a result, and how many turns the repeats around it make within this block."""
+def _with_repeats(
+    block: steps.Steps, around: tuple[steps.Repeat, ...] = ()
+) -> Iterator[tuple[steps.Step, tuple[steps.Repeat, ...]]]:
+    """Yield each step that gives a result, with the repeats around it, from the outermost."""
     for step in block:
         if isinstance(step, steps.Measure | steps.Count | steps.Sample):
-            yield step, 1
-        times = int(step.times.maximum) if isinstance(step, steps.Repeat) else 1
-        yield from ((leaf, times * turns) for inner in steps.blocks_of(step) for leaf, turns in _turns(inner))
+            yield step, around
+        for inner in steps.blocks_of(step):
+            yield from _with_repeats(inner, (*around, step) if isinstance(step, steps.Repeat) else around)
+
+
+def _on_curve(curve: steps.Curve, first: Any, last: Any, done: NDArray[np.float64]) -> Any:
+    match curve:
+        case "linear":
+            return first + (last - first) * done
+        case "exponential":
+            return first * np.exp(np.log(last / first) * done)
+        case "smooth":
+            return first + (last - first) * (3 * done**2 - 2 * done**3)
+        case _:
+            assert_never(curve)
+
+
+def _with_joints(found: AskedRows) -> AskedRows:
+    """Mark each pulse that touches the one before it, from a ramp's first step to the next gap or measurement."""
+    if not (found["joint"] == _RAMP_STEP).any():
+        return found
+    found = rows.picked(found, np.lexsort((found["time_ns"], found["kind"], found["channel"], found["point"])))
+    is_plain = (found["kind"] == rows.PULSE) & (found["joint"] != _MEASURED)
+    is_alike = (np.diff(found["point"]) == 0) & (np.diff(found["channel"]) == 0) & is_plain[1:] & is_plain[:-1]
+    touches = np.append(False, is_alike & (found["time_ns"][1:] == found["end_ns"][:-1]))
+    places = np.arange(len(found))
+    run_began = np.maximum.accumulate(np.where(touches, 0, places))
+    latest_ramp_step = np.maximum.accumulate(np.where(found["joint"] == _RAMP_STEP, places, -1))
+    found["joint"] = rows.JOINED * (touches & (latest_ramp_step >= run_began))
+    return found
 
 
 def _with_shifts(found: AskedRows) -> AskedRows:

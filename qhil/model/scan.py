@@ -134,9 +134,14 @@ class Scan:
         return []
 
     def describe_point(self, point: Sequence[int]) -> str:
-        """Return ` at tau = 20 ns, amp = 0.5` to append to a message, or nothing for an empty point."""
+        """Return ` at tau = 20 ns, amp = 0.5` to append to a message, or nothing for an empty point.
+
+        The point may go on with the turn of each enclosing `repeat` that has an `index`.
+        """
         settings = [
             f"{axis.name} = {format_quantity(axis.values.at(point), axis.dimension)}"
             for axis in (self.axes if point else ())
         ]
-        return f" at {', '.join(settings)}" if settings else ""
+        turns = [str(turn) for turn in point[len(self.axes) :]]
+        indices = f"the index is {turns[0]}" if len(turns) == 1 else f"the indices are {' and '.join(turns)}"
+        return (f" at {', '.join(settings)}" if settings else "") + (f" where {indices}" if turns else "")

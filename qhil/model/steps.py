@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from qhil.model.quantities.values import Box, Exact, Value, pointwise
+from qhil.model.quantities.values import Box, Exact, Value, grids_of, pointwise
 from qhil.model.shapes.builtin.square import SHAPE as SQUARE
 from qhil.model.shapes.protocol import Bounds, Shape
 from qhil.support.errors import Location
@@ -70,7 +71,7 @@ class Envelope:
 
     def _cases(self, *first: Value) -> Iterable[tuple[Exact, ...]]:
         """Return each combination that these values, and then the parameters, take in the sweep."""
-        grids = np.broadcast_arrays(*(value.grid() for value in (*first, *dict(self.parameters).values())))
+        grids = np.broadcast_arrays(*grids_of(*first, *dict(self.parameters).values()))
         return dict.fromkeys(zip(*(grid.flat for grid in grids), strict=True)) or [()]
 
     def _named(self, numbers: Iterable[Exact]) -> dict[str, float]:
@@ -88,6 +89,30 @@ class Pulse:
     phase_turns: Value
     envelope: Envelope
     location: Location
+
+
+Curve = Literal["linear", "exponential", "smooth"]
+"""As x goes from 0 to 1, these go from a to b as `a + (b - a) x`, `a (b / a)**x` and `a + (b - a) x**2 (3 - 2 x)`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ramp:
+    """A ramp is `steps` square pulses that touch, from `first` to `last`. They differ in amplitude and frequency alone.
+
+    No curve turns back, so every step lies between those two. A change of frequency makes no jump of phase at any joint
+    from the ramp's beginning on, for as long as pulses touch. A measurement's pulse is no part of such a run.
+    """
+
+    first: Pulse
+    last: Pulse
+    steps: int
+    amplitude_curve: Curve
+    frequency_curve: Curve
+    location: Location
+
+    @property
+    def channel(self) -> str:
+        return self.first.channel
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,11 +177,20 @@ class Parallel:
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """`times` is whole and not negative. It is a constant when the body gives a result."""
+    """`times` is whole and not negative. It is a constant when the body gives a result.
+
+    With an `index`, the values in the body have one more axis, of `most_turns` turns. Where `times` is less than that,
+    the turns that are not played have the values of the last one that is.
+    """
 
     times: Value
     body: Steps
     location: Location
+    index: str | None = None
+
+    @property
+    def most_turns(self) -> int:
+        return max(int(self.times.maximum), 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,7 +237,7 @@ class Choose:
 
 
 Condition = AtLeast | Not | AllOf | AnyOf
-Step = Pulse | Wait | ShiftPhase | Measure | Count | Sample | Parallel | Repeat | If | Choose
+Step = Pulse | Ramp | Wait | ShiftPhase | Measure | Count | Sample | Parallel | Repeat | If | Choose
 Steps = tuple[Step, ...]
 
 
@@ -224,13 +258,15 @@ def blocks_of(step: Step) -> tuple[Steps, ...]:
 
 
 def walk(steps: Steps) -> Iterator[Step]:
-    """Yield every step, outer before inner. A `Measure` is followed by its pulse."""
+    """Yield every step, outer before inner. A `Measure` is followed by its pulse, and a `Ramp` by its two ends."""
     for step in steps:
         yield step
         if type(step) is Pulse:
             continue
         if isinstance(step, Measure):
             yield step.pulse
+        elif isinstance(step, Ramp):
+            yield from (step.first, step.last)
         for block in blocks_of(step):
             yield from walk(block)
 

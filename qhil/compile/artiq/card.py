@@ -51,6 +51,13 @@ class DriverTrait(NamedTuple):
     remedy: str
 
 
+class StepTiming(NamedTuple):
+    """A step of a ramp lasts `least_mu` or more, and begins on a multiple of `grid_mu`."""
+
+    least_mu: int
+    grid_mu: int
+
+
 @dataclass(frozen=True)
 class Startup:
     """This is what a card's start-up may ask about the run."""
@@ -116,6 +123,11 @@ class BoundChannel(ABC):
     def grid_mu(self) -> int:
         """The output can change only at multiples of this."""
         return 1
+
+    @property
+    def step_timing(self) -> StepTiming | None:
+        """An output that can ramp says here how its steps may be timed."""
+        return None
 
     @cached_property
     def lags_ns(self) -> tuple[int, int]:
@@ -230,6 +242,13 @@ class ToneChannel(SwitchedChannel):
         """Make the op that sets a tone whose phase counts from the shot's beginning."""
         raise NotImplementedError
 
+    def step_to(self, tone: Tone, at: Value, origin: Location) -> kernel.FixedOp:
+        """Make the op that changes a tone while it plays, at an exact time and with no jump of phase.
+
+        The class must have this where it has a `step_timing`.
+        """
+        raise NotImplementedError
+
     def shift(self, turns: Value, at: Value, origin: Location) -> kernel.KernelOp:
         """Make the op that adds to the phase of the later retunes in this shot."""
         raise NotImplementedError
@@ -275,6 +294,10 @@ class DacChannel(BoundChannel):
     @property
     @abstractmethod
     def timing(self) -> DacTiming: ...
+
+    @property
+    def step_timing(self) -> StepTiming:
+        return StepTiming(self.timing.write_mu + self.timing.settle_mu + self.timing.load_mu, self.grid_mu)
 
     def load(self, at: Value, origin: Location) -> kernel.KernelOp | None:
         """Make the op that shows the codes written, or return None if a write shows by itself."""

@@ -2,8 +2,8 @@
 
 `at` is when an op's first RTIO event happens, from the beginning of the shot or of the enclosing loop's turn. Once
 scheduled, ops stand in the order in which the CPU submits them. Numbers are `Value`s over the indices of the enclosing
-`kernel.variant`, exact, and rounded only when they are printed. `device` is the driver's attribute in the kernel class,
-`label` the user's name for the channel, and a `word` is an index into the shot's results.
+`kernel.variant` and loops, exact, and rounded only when they are printed. `device` is the driver's attribute in the
+kernel class, `label` the user's name for the channel, and a `word` is an index into the shot's results.
 
 This module has the control flow, and the sorts of op that the passes tell apart. The ops that call a driver are defined
 in `cards/`. Each op gives its own statements and its own cost.
@@ -124,6 +124,11 @@ class DeviceOp(CallOp):
         """A method that holds the op begins with this statement, unless it is empty."""
         return ""
 
+    @property
+    def variable(self) -> str:
+        """A kernel that holds the op has this statement in its `build`, unless it is empty."""
+        return ""
+
     def reads_due(self, unread: Sequence[ReadOp]) -> Sequence[ReadOp]:
         """Of its device's reads that are still to be made, oldest first, return those that must precede it."""
         return ()
@@ -177,6 +182,9 @@ class FixedOp(BusOp):
 
     NEEDS_GRID: ClassVar[bool] = False
     """Where `place` refuses a time off the coarse grid, this has a loop written out unless all its turns are on it."""
+
+    ramp_step = opt_prop_def(IntAttr)
+    """It is set on each step of a ramp but the first."""
 
     @property
     def tail_mu(self) -> int:
@@ -287,7 +295,12 @@ class IfOp(KernelOp):
 
 @irdl_op_definition
 class LoopOp(KernelOp):
-    """Turn `k` begins at `base + k * period`. `times` is at least 2."""
+    """The first turn begins at `base`, and each lasts `period`. `times` is at least 2.
+
+    With an `axis`, `times` is a constant, and `period` and the values inside may follow the turn along that axis. The
+    loop then plays a `repeat`'s turns from `first` on, or else the steps of ramps. Until `weave_ramps` has been at it,
+    a loop has `steps_before` if it is one ramp's, and then holds a single op and may turn only once.
+    """
 
     name = "kernel.loop"
     IS_RECORDABLE: ClassVar[bool] = True
@@ -295,8 +308,29 @@ class LoopOp(KernelOp):
     base = prop_def(ValueAttr)
     period = prop_def(ValueAttr)
     times = prop_def(ValueAttr)
+    axis = opt_prop_def(IntAttr)
+    first = opt_prop_def(IntAttr)
+    steps_before = opt_prop_def(IntAttr)
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
+
+    @property
+    def turn_axis(self) -> int | None:
+        return None if self.axis is None else self.axis.data
+
+    def in_first_turn(self, time: Value) -> Value:
+        """Count a time of the body from outside the loop."""
+        return self.base.data + (time if self.axis is None else time.in_turn(self.axis.data, 0))
+
+    def in_last_turn(self, time: Value) -> Value:
+        """Count a time of the body from outside the loop."""
+        if self.axis is None:
+            return self.base.data + self.period.data * (self.times.data - 1) + time
+        axis, last = self.axis.data, int(self.times.data.constant) - 1
+        return self.base.data + self.period.data.total(axis, last) + time.in_turn(axis, last)
+
+    def least(self, value: Value) -> Value:
+        return value if self.axis is None else value.least(self.axis.data)
 
 
 @irdl_op_definition

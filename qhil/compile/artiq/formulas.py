@@ -1,5 +1,7 @@
 """Writes exact `Value`s as integer expressions of the kernel, in the sweep's indices `i0`, `i1` and so on.
 
+A loop's turn has the next such name after those of the sweep and of the loops around it.
+
 A straight line stays a formula, whatever its length. Its fractions are carried in fixed point, so that each point is
 rounded by itself and no error builds up along an axis. Anything else is looked up in a table.
 """
@@ -85,7 +87,7 @@ class Tables:
 def formula(value: Value, box: Box, tables: Tables) -> Expression:
     """Write a value, which is over the indices of `box`, rounded to a whole number."""
     terms = _terms(value, box, tables)
-    reach = max((part.stop for part in box), default=1)
+    reach = max((part.stop for part in _with_turns(box, value)), default=1)
     is_wide = sum(abs(n) * (reach if index else 1) for (part, index), n in terms.items() if part == _WHOLE) >= _NARROW
     texts = {
         (part, index): f"int64({number})" if part == _FRACTION or (is_wide and part == _WHOLE) else str(number)
@@ -117,11 +119,16 @@ def _sum(texts: dict[tuple[str, str], str], is_wide: bool) -> Expression:
     return Expression(" + ".join(filter(None, parts)) or "0", is_wide or bool(fraction or entry))
 
 
+def _with_turns(box: Box, value: Value) -> Box:
+    return (*box, *map(range, value.shape[len(box) :]))
+
+
 def _terms(value: Value, box: Box, tables: Tables) -> _Terms:
     if value.is_constant:
         number = round_half_up(value.constant)
         return {(_WHOLE, ""): _wrapped(number)} if number else {}
     terms: _Terms = {}
+    box = _with_turns(box, value)
     if value.table is not None and any(slope.denominator > 1 for slope in value.slopes):
         value = value.rounded()
     constant = value.constant
@@ -131,7 +138,7 @@ def _terms(value: Value, box: Box, tables: Tables) -> _Terms:
         terms[_ENTRY, ""] = tables.offset_of(numbers) - sum(box[axis].start * n for axis, n in strides.items())
         terms |= {(_ENTRY, f"i{axis}"): stride for axis, stride in strides.items()}
         constant = 0
-    constant += Fraction(1, 2) - sum(slope * part.start for slope, part in zip(value.slopes, box, strict=True))
+    constant += Fraction(1, 2) - sum(slope * part.start for slope, part in zip(value.slopes, box, strict=False))
     lines: dict[str, Exact] = {"": constant}
     for axis, slope in enumerate(value.slopes):
         if slope.denominator > 1 and box[axis].stop > 1 << _LOW_INDEX_BITS:

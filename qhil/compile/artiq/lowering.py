@@ -6,7 +6,9 @@ an SPI bus get their times afterwards, from `buses`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -29,7 +31,9 @@ from qhil.compile.artiq.card import (
     Tone,
     ToneChannel,
 )
-from qhil.compile.artiq.refusals import GapError, Unroll, needs_gap
+from qhil.compile.artiq.held import Held, OpenBlock, Opening, Run
+from qhil.compile.artiq.ramp_steps import RampSteps
+from qhil.compile.artiq.refusals import GapError, Unroll, needs_gap, turns_alike
 from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.artiq.unrolling import Unrolling
@@ -43,60 +47,6 @@ from qhil.targets.artiq import rules
 
 _ROOMY_GAP_MU = 50_000
 """A retune fits in a gap of this size, so there is no need to ask at which points it could be left out."""
-
-
-@dataclass(frozen=True)
-class _Opening:
-    """This is the first tone that a block needs of a DDS, and when."""
-
-    tone: Tone
-    start: Value
-    origin: Location
-
-
-class _Held(NamedTuple):
-    """This is what is known of a channel, on every path to some step."""
-
-    end: Value | None = None
-    """Its last pulse or gate ended then."""
-    closing: kernel.KernelOp | None = None
-    """This op ended its last pulse, and a pulse that touches that one could still take it back."""
-    free: Value | None = None
-    """It may be retuned from then on."""
-    tone: Tone | None = None
-    cleared: bool = False
-    shift_turns: Value = ZERO
-    """These are the shifts so far, less those that the kernel adds up as it runs."""
-    opening: _Opening | None = None
-    is_ragged: bool = False
-    """It is true if the last pulse ended earlier on some paths."""
-
-    def moved(self, by: Value) -> _Held:
-        return self._replace(end=self.end and self.end + by, free=self.free and self.free + by)
-
-
-@dataclass
-class _Block:
-    held: dict[BoundChannel, _Held] = field(default_factory=dict)
-    ops: dict[kernel.KernelOp, None] = field(default_factory=dict)
-    """The ops are in order. They are kept in a dict, so that one can be taken back quickly."""
-    shot_start: Value = ZERO
-    """It is given in this block's own time, which for the body of a loop is that of its first turn."""
-    arm_start: Value | None = None
-    """The innermost `if` around the block starts then."""
-
-    def of(self, bound: BoundChannel) -> _Held:
-        return self.held.get(bound) or _Held()
-
-    def update(self, bound: BoundChannel, **changes: object) -> None:
-        self.held[bound] = self.of(bound)._replace(**changes)  # type: ignore[arg-type]
-
-    def add(self, *ops: kernel.KernelOp) -> None:
-        self.ops.update(dict.fromkeys(ops))
-
-    def inner(self, shift: Value = ZERO) -> _Block:
-        held = {bound: each.moved(shift)._replace(closing=None, opening=None) for bound, each in self.held.items()}
-        return _Block(held, shot_start=self.shot_start + shift, arm_start=self.arm_start and self.arm_start + shift)
 
 
 class _RaggedError(GapError):
@@ -115,12 +65,14 @@ class Lowering:
         self._sweep = sweep
         self._summary = summary
         self._unrolling = unrolling
+        self._box = sweep.box
+        """This goes on with the turns that are being lowered, of each `repeat` with an index."""
         self._values: dict[Value, Value] = {}
         self._tones: dict[tuple[BoundChannel, Value, Value], Tone] = {}
         self._latest: dict[str, _Count] = {}
 
     def shot(self, shot: pulse.ShotOp) -> list[kernel.KernelOp]:
-        block = _Block()
+        block = OpenBlock()
         for bound, rest in self._summary.rests.items():
             self._leave_rest(bound, rest, block)
         self._region(shot.body, ZERO, 0, block)
@@ -128,7 +80,7 @@ class Lowering:
             self._resume_rest(bound, rest, self._time(shot.duration) - bound.channel.latency_ns, block)
         return list(block.ops)
 
-    def _leave_rest(self, bound: BoundChannel, rest: Rest, block: _Block) -> None:
+    def _leave_rest(self, bound: BoundChannel, rest: Rest, block: OpenBlock) -> None:
         """The time between shots is played as one pulse, which ends here, and so merges with one that touches it."""
         end, origin = Value(-bound.channel.latency_ns - rest.before_mu), bound.channel.location
         if isinstance(bound, DacChannel):
@@ -148,7 +100,7 @@ class Lowering:
             done = end + rules.COARSE_MU + sharing * bound.timing.attenuate_mu
             block.add(bound.attenuate(self._value(attenuation), done, end))
 
-    def _resume_rest(self, bound: BoundChannel, rest: Rest, start: Value, block: _Block) -> None:
+    def _resume_rest(self, bound: BoundChannel, rest: Rest, start: Value, block: OpenBlock) -> None:
         held, origin = block.of(bound), self._crate.shot_end
         if isinstance(bound, DacChannel):
             self._open_level(bound, Value(bound.channel.amplitude or 0), start, origin, block)
@@ -164,7 +116,7 @@ class Lowering:
                 block.add(bound.attenuate(bound.standing_attenuation_db, start, held.free))
         self._open(bound, start, origin, block)
 
-    def _region(self, region: Region, base: Value, turn: int, block: _Block) -> None:
+    def _region(self, region: Region, base: Value, turn: int, block: OpenBlock) -> None:
         """`turn` numbers the turns of all the enclosing repeats together."""
         for op in pulse.timed_ops(region):
             if not self._is_mine(op):
@@ -173,6 +125,8 @@ class Lowering:
             match op:
                 case pulse.PlayOp():
                     self._play(op, start, block)
+                case pulse.RampOp():
+                    self._ramp(op, start, block)
                 case pulse.ShiftPhaseOp():
                     self._shift_phase(op, block)
                 case pulse.CountOp():
@@ -197,6 +151,8 @@ class Lowering:
     def _value(self, value: Value) -> Value:
         if value.is_constant:
             return value
+        if value.follows_turns:
+            return value.within(self._box)
         if value not in self._values:
             self._values[value] = value.within(self._sweep.box)
         return self._values[value]
@@ -205,7 +161,7 @@ class Lowering:
         value = self._value(time.data)
         return value if type(value.constant) is int else value.rounded()
 
-    def _play(self, op: pulse.PlayOp, start: Value, block: _Block) -> None:
+    def _play(self, op: pulse.PlayOp, start: Value, block: OpenBlock, is_ramp: bool = False) -> None:
         bound, origin = self._crate.outputs[op.channel.data], op.origin.data
         if op.envelope.data.kind != "square":
             raise bound.lacks(f"cannot play the shape `{op.envelope.data.kind}`", "Use a square pulse.", origin)
@@ -233,11 +189,45 @@ class Lowering:
             if not bound.has_phase and not phase.is_whole:
                 raise bound.lacks("cannot set a phase", "Remove `phase`, or use an AD9910.", origin)
             tone = Tone(plain.ftw, plain.asf, plain.phase_turns + phase)
-            self._tune(bound, _Opening(tone, start, origin), block)
+            if bound.channel.name in self._summary.ramped:
+                self._tune_or_step(bound, Opening(tone, start, origin), is_ramp, block)
+            else:
+                self._tune(bound, Opening(tone, start, origin), block)
         self._open(bound, start, origin, block)
         self._close(bound, start + duration, origin, block)
 
-    def _open(self, bound: SwitchedChannel, start: Value, origin: Location, block: _Block) -> None:
+    def _ramp(self, op: pulse.RampOp, start: Value, block: OpenBlock) -> None:
+        """A ramp is one pulse at its first step's level or tone, during which a loop plays the others."""
+        bound = self._crate.outputs[op.channel.data]
+        ramp = RampSteps(op, bound, self._box, self._summary.ramp_axis, self._sweep)
+        if not self._sweep.not_negative(ramp.step_mu - 1):
+            return
+        first, _ = op.ends()
+        first.duration = op.duration
+        self._play(first, start, block, is_ramp=True)
+        held = block.of(bound)
+        loops, tone = ramp.loops(start - bound.channel.latency_ns, block.shot_start, held.shift_turns)
+        block.add(*loops)
+        if loops:
+            block.update(bound, tone=tone, is_carried=held.is_carried or ramp.carries_phase)
+
+    def _tune_or_step(self, bound: ToneChannel, wanted: Opening, is_ramp: bool, block: OpenBlock) -> None:
+        held, run = block.of(bound), Run.A_RAMP if is_ramp else Run.PULSES
+        is_joint = held.run is not Run.NOTHING and (is_ramp or held.run is not Run.PULSES)
+        if bound in self._summary.presets or not (is_joint and self._touches(held, wanted.start)):
+            self._tune(bound, wanted, block)
+        elif held.is_ragged or held.run is Run.DEPENDS_ON_THE_PATH or held.free != held.end:
+            self._tune(bound, wanted, block)  # No one op suits every path, so any change of tone needs a gap.
+            run = Run.A_RAMP if is_ramp else Run.DEPENDS_ON_THE_PATH
+        else:
+            if not wanted.tone.equals(held.tone):
+                block.add(bound.step_to(wanted.tone, wanted.start, wanted.origin))
+            is_carried = held.is_carried or (bound.has_phase and (not held.tone or held.tone.ftw != wanted.tone.ftw))
+            opening, run = held.opening or replace(wanted, is_joined=True), Run.A_RAMP
+            block.update(bound, tone=wanted.tone, is_carried=is_carried, opening=opening)
+        block.update(bound, run=run)
+
+    def _open(self, bound: SwitchedChannel, start: Value, origin: Location, block: OpenBlock) -> None:
         held, (opening_ns, closing_ns) = block.of(bound), bound.lags_ns
         touches, least_mu = self._touches(held, start), rules.COARSE_MU + opening_ns
         if touches and held.closing:
@@ -255,12 +245,14 @@ class Lowering:
         # An edge at the very time of the closing one replaces it.
         block.add(bound.edge(True, start, origin, closing_ns if touches else opening_ns))
 
-    def _close(self, bound: SwitchedChannel, end: Value, origin: Location, block: _Block) -> None:
+    def _close(self, bound: SwitchedChannel, end: Value, origin: Location, block: OpenBlock) -> None:
         closing = bound.edge(False, end, origin, bound.lags_ns[1])
         block.add(closing)
         block.update(bound, end=end, free=end, closing=closing, is_ragged=False)
 
-    def _open_level(self, bound: DacChannel, amplitude: Value, start: Value, origin: Location, block: _Block) -> None:
+    def _open_level(
+        self, bound: DacChannel, amplitude: Value, start: Value, origin: Location, block: OpenBlock
+    ) -> None:
         held, follows = block.of(bound), None
         if self._touches(held, start) and held.closing and held.tone:
             del block.ops[held.closing]
@@ -271,7 +263,7 @@ class Lowering:
         write.follows = follows
         block.add(write)
 
-    def _close_level(self, bound: DacChannel, amplitude: Value, end: Value, origin: Location, block: _Block) -> None:
+    def _close_level(self, bound: DacChannel, amplitude: Value, end: Value, origin: Location, block: OpenBlock) -> None:
         closing = self._write_level(bound, ZERO, end, origin)
         closing.closes = IntAttr(1)
         block.add(closing)
@@ -281,10 +273,10 @@ class Lowering:
         level = Level(self._value(bound.level.value) + amplitude, bound.level.kept)
         return bound.write(level, at, origin, self._sweep)
 
-    def _touches(self, held: _Held, start: Value) -> bool:
+    def _touches(self, held: Held, start: Value) -> bool:
         return held.end is not None and self._sweep.not_negative(held.end - start)
 
-    def _tune(self, bound: BoundChannel, wanted: _Opening, block: _Block) -> None:
+    def _tune(self, bound: BoundChannel, wanted: Opening, block: OpenBlock) -> None:
         assert isinstance(bound, ToneChannel)
         if bound in self._summary.presets:
             return
@@ -300,10 +292,10 @@ class Lowering:
                 block.add(bound.retune(tone, done, wanted.origin, held.free, restarts=not held.cleared))
             else:
                 block.add(bound.set_frequency(tone, done, wanted.origin, held.free))
-        block.update(bound, tone=tone, cleared=True, opening=held.opening or wanted)
+        block.update(bound, tone=tone, cleared=True, opening=held.opening or wanted, is_carried=False)
 
-    def _holds(self, held: _Held, wanted: _Opening, tune_mu: int) -> bool:
-        old, new, sweep = held.tone, wanted.tone, self._sweep
+    def _holds(self, held: Held, wanted: Opening, tune_mu: int) -> bool:
+        old, new, sweep = None if held.is_carried else held.tone, wanted.tone, self._sweep
         if old is None or new.equals(old):
             return old is not None
         changes = (new.ftw - old.ftw, new.asf - old.asf, new.phase_turns - old.phase_turns)
@@ -314,13 +306,13 @@ class Lowering:
             return False
         return sweep.is_zero(changes[0]) and sweep.is_zero(changes[1]) and sweep.is_whole(changes[2])
 
-    def _shift_phase(self, op: pulse.ShiftPhaseOp, block: _Block) -> None:
+    def _shift_phase(self, op: pulse.ShiftPhaseOp, block: OpenBlock) -> None:
         bound = self._crate.outputs[op.channel.data]
         if not (isinstance(bound, ToneChannel) and bound.has_phase):
             raise bound.lacks("cannot shift a phase", "Remove the step, or use an AD9910.", op.origin.data)
         block.update(bound, shift_turns=block.of(bound).shift_turns + self._value(op.by.data))
 
-    def _count(self, op: pulse.CountOp, start: Value, turn: int, block: _Block) -> None:
+    def _count(self, op: pulse.CountOp, start: Value, turn: int, block: OpenBlock) -> None:
         bound, origin, window = self._crate.inputs[op.channel.data], op.origin.data, op.window.data
         duration = self._time(op.duration)
         if not isinstance(bound, CountingChannel):
@@ -346,70 +338,105 @@ class Lowering:
         stamp_word += turn * window.timestamps
         block.add(*bound.count(Gate(start, end, word, window.timestamps, stamp_word, most), origin))
 
-    def _sample(self, op: pulse.SampleOp, start: Value, turn: int, block: _Block) -> None:
+    def _sample(self, op: pulse.SampleOp, start: Value, turn: int, block: OpenBlock) -> None:
         bound, origin, result = self._crate.inputs[op.channel.data], op.origin.data, op.window.data.result
         if not isinstance(bound, SamplingChannel):
             raise bound.lacks("cannot `sample`", "Use `count`, or a Sampler.", origin)
         block.add(*bound.sample(start + bound.channel.latency_ns, self._crate.words[result].offset + turn, origin))
 
-    def _repeat(self, op: pulse.RepeatOp, start: Value, turn: int, block: _Block) -> None:
+    def _repeat(self, op: pulse.RepeatOp, start: Value, turn: int, block: OpenBlock) -> None:
         times, period, origin = self._time(op.times), self._time(op.body_duration), op.origin.data
+        axis = len(self._box)
+        pieces: Iterable[tuple[range, bool]]
+        is_indexed = op.turns is not None and any(pulse.follows(inner, axis) for inner in op.walk())
         gives_results = any(isinstance(inner, pulse.CountOp | pulse.SampleOp) for inner in op.walk())
         if gives_results or origin in self._unrolling.whole or not self._sweep.not_negative(times - 2):
-            count = self._sweep.constant(times)
-            for index in range(count):
+            pieces = [(range(self._sweep.constant(times)), False)]
+        elif is_indexed or origin in self._unrolling.spans:
+            pieces = self._unrolling.pieces(origin, start, period, axis, times, self._sweep)
+        else:
+            with self._in_turns(op, range(1)):
+                self._loop(op, start, times, None, turn, block)
+            return
+        for turns, is_loop in pieces:
+            if is_loop:
+                with self._in_turns(op, turns), turns_alike(origin, axis, turns.start):
+                    self._loop(op, start, Value(len(turns)), turns if is_indexed else None, turn, block)
+                start += period.in_turns(axis, turns).total(axis, len(turns))
+            for index in () if is_loop else turns:
                 before = len(block.ops)
-                self._region(op.body, start + period * index, turn * count + index, block)
-                if index == 2 and before + (len(block.ops) - before) * (count - index) > MAX_KERNEL_CALLS:
+                with self._in_turns(op, range(index, index + 1)):
+                    self._region(op.body, start, turn * len(turns) + index, block)
+                start += period.in_turn(axis, index)
+                if index == 2 and before + (len(block.ops) - before) * (len(turns) - index) > MAX_KERNEL_CALLS:
                     cause = f"written out, this `repeat` is past the limit of {MAX_KERNEL_CALLS:,} calls in a kernel"
                     raise InputError(cause, "Repeat less within a shot, and take more `shots`.", origin)
-        elif origin in self._unrolling.spans:
-            for turns, is_loop in self._unrolling.pieces(origin, start, period, times, self._sweep):
-                if is_loop:
-                    self._loop(op, start + period * turns.start, Value(len(turns)), turn, block)
-                for index in () if is_loop else turns:
-                    self._region(op.body, start + period * index, turn, block)
-        else:
-            self._loop(op, start, times, turn, block)
 
-    def _loop(self, op: pulse.RepeatOp, start: Value, times: Value, turn: int, block: _Block) -> None:
-        period, origin = self._time(op.body_duration), op.origin.data
-        trial = block.inner(-start)
-        self._region(op.body, ZERO, turn, trial)
+    @contextmanager
+    def _in_turns(self, op: pulse.RepeatOp, turns: range) -> Iterator[None]:
+        outside = self._box
+        self._box += (turns,) if op.turns else ()
+        yield
+        self._box = outside
+
+    def _loop(
+        self, op: pulse.RepeatOp, start: Value, times: Value, turns: range | None, turn: int, block: OpenBlock
+    ) -> None:
+        """`turns` are those that the loop plays, if its values follow them."""
+        period, origin, axis = self._time(op.body_duration), op.origin.data, len(self._box) - bool(op.turns)
+
+        def total(value: Value, fewer: int) -> Value:
+            return value * (times - fewer) if turns is None else value.total(axis, len(turns) - fewer)
+
+        trial = self._turn(op, turns, turn, block.inner(-start))
         changed = {bound: held for bound, held in trial.held.items() if held.moved(start).free != block.of(bound).free}
         net_turns = {bound: held.shift_turns - block.of(bound).shift_turns for bound, held in trial.held.items()}
         for bound, held in changed.items():
-            opening = held.opening
-            if opening and (
-                not block.of(bound).cleared or (opening.tone.equals(held.tone) and net_turns[bound].is_whole)
-            ):
+            if turns and held.end and len((rest := period - held.end).shape) > axis:
+                self._sweep.not_negative(
+                    rest - bound.channel.latency_ns - 1
+                )  # All turns run on into the next, or none.
+            if (opening := held.opening) is None or opening.is_joined:
+                continue
+            is_steady = opening.tone.equals(held.in_any_turn(axis).tone) and net_turns[bound].is_whole
+            if is_steady or not block.of(bound).cleared:
+                opening = opening.in_turn(axis, 0)
                 self._tune(bound, replace(opening, start=opening.start + start), block)
         body = block.inner(-start)
         for bound, held in changed.items():
             ending = held._replace(tone=held.tone if net_turns[bound].is_whole else None).moved(-period)
-            body.held[bound] = self._join(body.of(bound), ending)._replace(shift_turns=block.of(bound).shift_turns)
+            joined = self._join(body.of(bound), ending.in_any_turn(axis))
+            body.held[bound] = joined._replace(shift_turns=block.of(bound).shift_turns)
         try:
-            self._region(op.body, ZERO, turn, body)
+            self._turn(op, turns, turn, body)
         except _RaggedError:
             raise Unroll(origin) from None
         for bound in list(body.held):
             before = block.of(bound)
             if bound in changed:
                 self._settle_shift(bound, before.shift_turns, ZERO, origin, body)
-                after = body.of(bound).moved(start + period * (times - 1))
-                opening = after.opening and replace(after.opening, start=after.opening.start + start)
+                after = body.of(bound).in_turn(axis, len(turns) - 1 if turns else 0).moved(start + total(period, 1))
+                if opening := after.opening and after.opening.in_turn(axis, 0):
+                    opening = replace(opening, start=opening.start + start)
                 block.held[bound] = after._replace(closing=None, opening=before.opening or opening)
             elif not net_turns[bound].is_whole:
-                block.update(bound, shift_turns=before.shift_turns + net_turns[bound] * times)
+                block.update(bound, shift_turns=before.shift_turns + total(net_turns[bound], 0))
         if body.ops:
             self._refuse_touching_turns(body, period, origin)
-            block.add(
-                kernel.make(
-                    kernel.LoopOp, list(body.ops), at=start, origin=origin, base=start, period=period, times=times
-                )
-            )
+            more = {"base": start, "period": period, "times": times}
+            index = {"axis": axis, "first": turns.start} if turns else {}
+            block.add(kernel.make(kernel.LoopOp, list(body.ops), at=start, origin=origin, **more, **index))
 
-    def _refuse_touching_turns(self, body: _Block, period: Value, origin: Location) -> None:
+    def _turn(self, op: pulse.RepeatOp, turns: range | None, turn: int, body: OpenBlock) -> OpenBlock:
+        try:
+            self._region(op.body, ZERO, turn, body)
+        except GapError:
+            if turns is None:
+                raise
+            raise Unroll(op.origin.data) from None  # Each turn is taken to follow the tightest, which it may not.
+        return body
+
+    def _refuse_touching_turns(self, body: OpenBlock, period: Value, origin: Location) -> None:
         """Pulses that run on from one turn into the next merge only if the repeat is written out."""
         edges = (op for op in body.ops if isinstance(op, kernel.EdgeOp) and not isinstance(op, kernel.GateOp))
         rising = {(op.label.data, op.at.data) for op in edges if op.level.data}
@@ -417,7 +444,7 @@ class Lowering:
             if held.closing and held.end and (bound.channel.name, held.end - period) in rising:
                 raise Unroll(origin)
 
-    def _if(self, op: pulse.IfOp, start: Value, turn: int, block: _Block) -> None:
+    def _if(self, op: pulse.IfOp, start: Value, turn: int, block: OpenBlock) -> None:
         origin = op.origin.data
         condition = self._condition(op.condition.data, origin)
         gate, *others = (self._latest[term.result] for term in steps.comparisons(op.condition.data))
@@ -438,7 +465,7 @@ class Lowering:
             arms = list(then.ops), list(otherwise.ops)
             block.add(kernel.make(kernel.IfOp, *arms, at=known + 1, origin=origin, condition=ConditionAttr(condition)))
 
-    def _tune_before(self, arms: list[_Block], opens: Value, closes: Value, block: _Block) -> None:
+    def _tune_before(self, arms: list[OpenBlock], opens: Value, closes: Value, block: OpenBlock) -> None:
         """Set the tones that do not depend on which arm is taken; while the gate is open, if there is time."""
         # An arm cannot submit anything during a gate that came before it: its own condition is not yet known.
         is_earlier = block.arm_start is not None and (opens - block.arm_start).minimum < 0
@@ -450,6 +477,8 @@ class Lowering:
             held = block.of(bound)
             first = openings[0 if self._sweep.not_negative(openings[-1].start - openings[0].start) else -1]
             block.update(bound, opening=held.opening or first)
+            if any(each.is_joined for each in openings):
+                continue
             if held.cleared and not openings[0].tone.equals(openings[-1].tone):
                 continue
             if held.free and not first.tone.equals(held.tone) and (opens - held.free).minimum >= 0:
@@ -458,7 +487,7 @@ class Lowering:
                     first = replace(first, start=closes)
             self._tune(bound, first, block)
 
-    def _arms(self, op: pulse.IfOp, start: Value, turn: int, block: _Block) -> list[_Block]:
+    def _arms(self, op: pulse.IfOp, start: Value, turn: int, block: OpenBlock) -> list[OpenBlock]:
         arms = [block.inner(), block.inner()]
         for region, arm in zip(op.regions, arms, strict=True):
             arm.arm_start = start
@@ -479,7 +508,7 @@ class Lowering:
         return replace(condition, terms=tuple(self._condition(term, origin) for term in condition.terms))
 
     def _settle_shift(
-        self, bound: BoundChannel, before_turns: Value, start: Value, origin: Location, block: _Block
+        self, bound: BoundChannel, before_turns: Value, start: Value, origin: Location, block: OpenBlock
     ) -> None:
         """Leave it to the kernel to add a block's shifts, as the steps after the block cannot know of them."""
         held = block.of(bound)
@@ -491,15 +520,17 @@ class Lowering:
             block.update(bound, free=at + 1, tone=None)
         block.update(bound, shift_turns=before_turns)
 
-    def _join(self, first: _Held, second: _Held) -> _Held:
+    def _join(self, first: Held, second: Held) -> Held:
         def later(one: Value | None, other: Value | None) -> Value | None:
             return self._sweep.later(one, other) if one and other else one or other
 
-        return _Held(
+        return Held(
             end=later(first.end, second.end),
             free=later(first.free, second.free),
             tone=first.tone if first.tone and first.tone.equals(second.tone) else None,
             cleared=first.cleared and second.cleared,
             shift_turns=first.shift_turns,
             is_ragged=first.is_ragged or second.is_ragged or first.end != second.end,
+            run=first.run if first.run is second.run else Run.DEPENDS_ON_THE_PATH,
+            is_carried=first.is_carried or second.is_carried,
         )

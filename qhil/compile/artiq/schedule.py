@@ -16,6 +16,7 @@ from qhil.compile.artiq.card import (
 from qhil.compile.artiq.lowering import Lowering
 from qhil.compile.artiq.passes.buses import place_transfers
 from qhil.compile.artiq.passes.ordering import in_time_order, last_time, refuse_short_pulses
+from qhil.compile.artiq.passes.ramp_loops import weave_ramps
 from qhil.compile.artiq.passes.reads import delay_reads
 from qhil.compile.artiq.refusals import Unroll
 from qhil.compile.artiq.shot_summary import ShotSummary
@@ -50,6 +51,8 @@ def schedule(shot: pulse.ShotOp, crate: CrateBinding, summary: ShotSummary) -> l
         try:
             with stages.attempt("kernel", partial(tuple, box)):
                 ops = [*_set_up(crate, summary, sweep), *Lowering(crate, sweep, summary, unrolling).shot(shot)]
+                if summary.ramped:
+                    ops = weave_ramps(_recorded("ramps-apart", ops, sweep), sweep, unrolling)
                 done.append(_arrange(ops, shot.duration.data.within(box), crate, sweep))
         except Split as split:
             if ops and not is_sized:  # Listing them all would take minutes.

@@ -36,6 +36,10 @@ class ShotSummary:
     most_latency_ns: int
     short_repeats: frozenset[Location]
     rests: Mapping[BoundChannel, Rest]
+    ramped: frozenset[str]
+    """These channels have ramps."""
+    ramp_axis: int
+    """Every ramp's steps lie along this axis, which comes after those of all the indices."""
 
 
 def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) -> ShotSummary:
@@ -45,6 +49,8 @@ def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) 
         thresholds[term.result] = max(thresholds.get(term.result, 0), int(term.threshold.maximum))
     repeats = (op for op in ops if isinstance(op, pulse.RepeatOp))
     plays = [op for op in ops if isinstance(op, pulse.PlayOp)]
+    ramps = [op for op in ops if isinstance(op, pulse.RampOp)]
+    plays += [end for op in ramps for end in op.ends()]
     rests = rests_of(plays, crate, sweep)
     return ShotSummary(
         {
@@ -53,11 +59,18 @@ def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) 
             if not rests.get(bound, Rest()).before_mu
         },
         thresholds,
-        len(ops) > _SHORT_SHOT_OPS or any(op.regions for op in ops),
+        len(ops) > _SHORT_SHOT_OPS or any(op.regions for op in ops) or bool(ramps),
         max((bound.channel.latency_ns for bound in crate.outputs.values()), default=0),
         frozenset(op.origin.data for op in repeats if op.times.data.maximum <= _SHORT_REPEAT_TURNS),
         rests,
+        frozenset(op.channel.data for op in ramps),
+        len(sweep.box) + max(map(_indices_around, ramps), default=0),
     )
+
+
+def _indices_around(op: Operation) -> int:
+    outer = op.parent_op()
+    return 0 if outer is None else _indices_around(outer) + (isinstance(outer, pulse.RepeatOp) and bool(outer.turns))
 
 
 def _ops_in(parent: Operation, depth: int) -> Iterator[pulse.TimedOp]:

@@ -107,12 +107,20 @@ def _tight_points(shot: PacedVariant) -> list[Point]:
             values.add(op.at.data - before)
             values.update([op.times.data, op.period.data] if isinstance(op, kernel.LoopOp) else [])
             values.update([shot.length - op.at.data] if isinstance(op, kernel.ReadOp) or not op.next_op else [])
-    axes = sorted({axis for value in values for axis in value.axes})[:_MOST_CORNER_AXES]
+    axes = sorted({axis for value in values for axis in value.axes if axis < len(shape)})[:_MOST_CORNER_AXES]
     points = set(product(*((0, size - 1) if axis in axes else (0,) for axis, size in enumerate(shape))))
     for value in values:
         if value.table is not None or not set(value.axes) <= set(axes):
-            points.update([value.lowest_point(), (-value).lowest_point()])
+            points.update(each.lowest_point()[: len(shape)] for each in (value, -value))
     return sorted(points)
+
+
+def _is_evenly_timed(loop: kernel.LoopOp, axis: int) -> bool:
+    """Say whether a loop's times are straight lines in its turns, so that its first and last turns are the tightest."""
+    inner = [op for op in loop.walk() if isinstance(op, KernelOp) and op is not loop]
+    counts = (op.times.data for op in inner if isinstance(op, kernel.LoopOp))
+    times = loop.period.data, *(op.at.data for op in inner)
+    return not any(axis in each.table_axes for each in times) and not any(axis in each.axes for each in counts)
 
 
 @dataclass
@@ -192,7 +200,8 @@ class _Walk:
 
     def _loop(self, op: kernel.LoopOp, base: int, by_dma: bool) -> None:
         """Walk enough of the first and last turns to fill a lane, and skip those between."""
-        body, times, period = kernel.ops_in(op.body), self._at(op.times.data), self._at(op.period.data)
+        body, times, outside = kernel.ops_in(op.body), self._at(op.times.data), self._point
+        axis = len(outside) if op.axis is None else op.axis.data
         base += self._at(op.base.data)
         turn_ns = 0 if by_dma else LOOP_STATEMENTS * self._costs.statement + self._op_ns
         self.clock.spend(0 if by_dma else LOOP_STATEMENTS * self._costs.statement)
@@ -200,18 +209,23 @@ class _Walk:
         walked = (
             2 if any(inside.regions for inside in body) and inner > rules.LANE_DEPTH else rules.LANE_DEPTH // inner + 3
         )
-        walked = min(times, 2 * walked)
+        walked = min(times, 2 * walked) if op.axis is None or _is_evenly_timed(op, axis) else times
         turn = 0
         while turn < times:
             before_ns = self.clock.spent
-            self._ops(body, base + turn * period, by_dma)
+            if op.axis is not None:
+                self._point = (*outside, *[0] * (axis - len(outside)), turn)
+            self._ops(body, base, by_dma)
+            base += self._at(op.period.data)
             self.clock.spend(turn_ns)
             turn += 1
             if turn == walked and (skipped := times - 2 * walked) > 0:
                 self.clock.spend(skipped * (self.clock.spent - before_ns))
-                moved = [(time + skipped * period, own) for time, own in self.clock.queued]
+                passed = self._at(op.period.data.in_turns(axis, range(turn, turn + skipped)).total(axis, skipped))
+                moved = [(time + passed, own) for time, own in self.clock.queued]
                 self.clock.queued = deque(moved, maxlen=rules.LANE_DEPTH)
-                turn += skipped
+                turn, base = turn + skipped, base + passed
+        self._point = outside
 
     def _read(self, op: kernel.ReadOp, ready: int) -> None:
         reads, last_reads, statements_each, latency_mu = op.reading

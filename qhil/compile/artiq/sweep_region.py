@@ -7,6 +7,9 @@ from itertools import groupby
 from qhil.model.quantities.values import Box, Value, pointwise
 from qhil.targets.artiq import rules
 
+_MOST_UNDECIDED_TURNS = 32
+"""Where the points disagree in more turns of a loop than this, the sweep is cut and not the loop."""
+
 
 class Split(Exception):
     """The points disagree about the shape or the order of the shot. Schedule each of `boxes` by itself."""
@@ -16,8 +19,20 @@ class Split(Exception):
         self.boxes = boxes
 
 
+class TurnsDiffer(Exception):
+    """The turns of the loop along `axis` disagree as points can. They may agree between `cuts`."""
+
+    def __init__(self, axis: int, cuts: Sequence[int]) -> None:
+        super().__init__()
+        self.axis = axis
+        self.cuts = cuts
+
+
 class SweepRegion:
-    """A region answers a question for all its points at once, or raises `Split`. Values are over its own indices."""
+    """A region answers a question for all its points and turns at once, or raises `Split` or `TurnsDiffer`.
+
+    Values are over its own indices.
+    """
 
     def __init__(self, box: Box, describe_point: Callable[[Sequence[int]], str], is_part: bool = False) -> None:
         self.box = box
@@ -29,6 +44,8 @@ class SweepRegion:
             return True
         if value.maximum < 0:
             return False
+        if value.follows_turns:
+            raise self._cut_turns(value)
         axis, *others = value.axes
         if others:
             raise self._cut(axis, range(1, len(self.box[axis])))
@@ -53,6 +70,8 @@ class SweepRegion:
     def constant(self, value: Value) -> int:
         if value.is_constant:
             return int(value.constant)
+        if value.follows_turns:
+            raise TurnsDiffer(len(value.shape) - 1, range(1, value.shape[-1]))
         axis, *others = value.axes
         raise self._cut(axis, range(1, len(self.box[axis]))) if others else self._cut_runs(axis, value.grid().flat)
 
@@ -61,7 +80,26 @@ class SweepRegion:
         if not point and not self._is_part:
             return ""
         corner = point or (0,) * len(self.box)
-        return self._describe_point([part[index] for part, index in zip(self.box, corner, strict=True)])
+        return self._describe_point([part[index] for part, index in zip(self.box, corner, strict=False)])
+
+    def _cut_turns(self, value: Value) -> Exception:
+        """Part the innermost loop's turns where a value changes sign. One in which the points differ stands alone."""
+        axis, turns = len(value.shape) - 1, range(value.shape[-1])
+
+        def sign(turn: int) -> int:
+            return ((each := value.in_turn(axis, turn)).minimum >= 0) - (each.maximum < 0)
+
+        if axis in value.table_axes:
+            signs = list(map(sign, turns))
+            undecided: Sequence[int] = [turn for turn in turns if not signs[turn]]
+            changes = [turn for turn in turns[1:] if signs[turn] != signs[turn - 1]]
+        else:
+            rising = 1 if value.slopes[axis] > 0 else -1
+            changes = [bisect_left(turns, least, key=lambda turn: rising * sign(turn)) for least in (0, 1)]
+            undecided = range(*changes)
+        if len(undecided) > _MOST_UNDECIDED_TURNS and (swept := value.axes[0]) < len(self.box):
+            return self._cut(swept, range(1, len(self.box[swept])))
+        return TurnsDiffer(axis, sorted(turn for turn in {*changes, *undecided} if turn in turns[1:]))
 
     def _cut_runs(self, axis: int, keys: Iterable[object]) -> Split:
         runs = groupby(enumerate(keys), key=lambda pair: pair[1])

@@ -12,7 +12,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from qhil.compile.fast_ops import set_data
-from qhil.model.quantities.values import Value
+from qhil.model.quantities.values import TurnCount, Value
 from qhil.model.shapes.listed import ListedShape
 from qhil.model.shapes.lookup import shape_named
 from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Envelope, Not
@@ -41,7 +41,8 @@ def _write_value(value: Value) -> Any:
     if value.is_constant:
         return str(value.constant)
     table = None if value.table is None else value.table.astype(str).tolist()
-    return [str(value.constant), value.shape, [str(slope) for slope in value.slopes], table]
+    shape = [{"turns": int(size)} if type(size) is TurnCount else size for size in value.shape]
+    return [str(value.constant), shape, [str(slope) for slope in value.slopes], table]
 
 
 def _read_value(data: Any) -> Value:
@@ -49,7 +50,8 @@ def _read_value(data: Any) -> Value:
         return Value(Fraction(data))
     constant, shape, slopes, table = data
     numbers = None if table is None else np.frompyfunc(Fraction, 1, 1)(np.array(table, dtype=object))
-    return Value(Fraction(constant), tuple(shape), tuple(map(Fraction, slopes)), numbers)
+    sizes = tuple(TurnCount(size["turns"]) if isinstance(size, dict) else size for size in shape)
+    return Value(Fraction(constant), sizes, tuple(map(Fraction, slopes)), numbers)
 
 
 def _write_envelope(envelope: Envelope) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import IntAttr, StringAttr
 from xdsl.ir import Attribute, Region
 
 from qhil.compile.fast_ops import block_of
@@ -49,6 +49,7 @@ class _ShotBuilder:
         self._tones: dict[tuple[object, ...], dict[str, Attribute]] = {}
         """The keys are the identities of a pulse's values, which the scan keeps alive. A long gate sequence has few."""
         self._channels = {name: StringAttr(name) for name in scan.channels}
+        self._next_axis = len(box)
 
     def region(self, block: steps.Steps) -> tuple[Region, Value]:
         built: list[StepOps] = []
@@ -90,7 +91,9 @@ class _ShotBuilder:
     def _refuse_overlap(self, channel: str, first: pulse.TimedOp, second: pulse.TimedOp) -> None:
         gap = second.start.data - first.end
         if gap.minimum < 0:
-            point = [part.start + index for part, index in zip(self._box, gap.lowest_point(), strict=False)]
+            lowest = gap.lowest_point()
+            point = [part.start + index for part, index in zip(self._box, lowest, strict=False)]
+            point += lowest[len(point) :]
             raise InputError(
                 f"this step starts on '{channel}' {format_ns(-gap.minimum)} before the step at {first.origin.data} "
                 f"has finished with it{self._scan.describe_point(point)}",
@@ -100,6 +103,8 @@ class _ShotBuilder:
 
     def _step_ops(self, step: steps.Step, start: Value) -> StepOps:
         match step:
+            case steps.Ramp():
+                return [self._ramp(step, start)]
             case steps.ShiftPhase():
                 return [self._on_channel(pulse.ShiftPhaseOp, step, start, ZERO, by=self._value(step.by_turns))]
             case steps.Measure():
@@ -119,10 +124,7 @@ class _ShotBuilder:
             case steps.Sample():
                 return [self._on_channel(pulse.SampleOp, step, start, ZERO, window=WindowAttr(Window(step.name)))]
             case steps.Repeat():
-                body, length = self.region(step.body)
-                times = self._value(step.times)
-                more = {"times": times, "body_duration": ValueAttr(length)}
-                return [_create(pulse.RepeatOp, step.location, start, times.data * length, more, [body])]
+                return [self._repeat(step, start)]
             case steps.If():
                 (then, first), (otherwise, second) = self.region(step.then), self.region(step.otherwise)
                 condition = {"condition": ConditionAttr(self._condition(step.condition))}
@@ -146,6 +148,34 @@ class _ShotBuilder:
             "envelope": EnvelopeAttr(step.envelope.within(self._box)),
             "channel": self._channels[step.channel],
         }
+
+    def _ramp(self, step: steps.Ramp, start: Value) -> pulse.RampOp:
+        first, last = step.first, step.last
+        return self._on_channel(
+            pulse.RampOp,
+            first,
+            start,
+            first.duration_ns * step.steps,
+            steps=IntAttr(step.steps),
+            step_duration=self._value(first.duration_ns),
+            amplitude=self._value(first.amplitude),
+            last_amplitude=self._value(last.amplitude),
+            amplitude_curve=StringAttr(step.amplitude_curve),
+            frequency=first.frequency_hz and self._value(first.frequency_hz),
+            last_frequency=last.frequency_hz and self._value(last.frequency_hz),
+            frequency_curve=StringAttr(step.frequency_curve),
+            phase=self._value(first.phase_turns),
+        )
+
+    def _repeat(self, step: steps.Repeat, start: Value) -> pulse.RepeatOp:
+        axis, times = self._next_axis, self._value(step.times)
+        self._next_axis += step.index is not None
+        body, length = self.region(step.body)
+        self._next_axis = axis
+        more: dict[str, Attribute] = {"times": times, "body_duration": ValueAttr(length)}
+        if step.index is not None:
+            more["turns"] = AxesAttr((SweepAxis(step.index, step.most_turns),))
+        return _create(pulse.RepeatOp, step.location, start, _all_turns(length, axis, times.data), more, [body])
 
     def _choose(self, step: steps.Choose, start: Value) -> pulse.ChooseOp:
         index = self._value(step.index).data
@@ -179,6 +209,16 @@ class _ShotBuilder:
         if (known := self._values.get(value)) is None:
             known = self._values[value] = ValueAttr(value.within(self._box))
         return known
+
+
+def _all_turns(length: Value, axis: int, times: Value) -> Value:
+    """Return how long a loop lasts. Its turns may differ in `length`, along `axis`."""
+    if len(length.shape) <= axis:
+        return times * length
+    if times.is_constant:
+        return length.total(axis, int(times.constant))
+    is_played = pointwise(lambda turn, count: int(turn < count), Value.index(axis, length.shape), times)
+    return (length * is_played).total(axis, length.shape[axis])
 
 
 def _picked(index: Value, choices: tuple[Value, ...]) -> Value:

@@ -3,15 +3,16 @@
 Each op has a `start`, in nanoseconds from the beginning of its block. There are no waits and no parallel branches: the
 ops of any one channel stand in the order in which they play, and never overlap, at every point. Ops of different
 channels may overlap, also with a `repeat`, an `if` or a `choose`, and their order may change from point to point.
-Numbers are `Value`s over the block's own indices, in the units of `qhil.model.steps`.
+Numbers are `Value`s over the block's own indices, in the units of `qhil.model.steps`. Inside a `repeat` that has
+`turns`, they have that axis too.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import cast
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import IntAttr, StringAttr
 from xdsl.ir import Attribute, Dialect, Operation, Region
 from xdsl.irdl import (
     irdl_op_definition,
@@ -27,17 +28,18 @@ from qhil.compile.fast_ops import ops_of
 from qhil.compile.pulse.attributes import AxesAttr, ConditionAttr, EnvelopeAttr, OriginAttr, ValueAttr, WindowAttr
 from qhil.compile.pulse.notation import BARE, HERTZ, NANOSECONDS, TURNS, Sweep, Unit
 from qhil.compile.pulse.syntax import NOWHERE, ReadableOp
-from qhil.model.quantities.values import ZERO, Value
-from qhil.model.steps import Envelope
+from qhil.model.quantities.values import ZERO, TurnCount, Value
+from qhil.model.steps import Envelope, comparisons
 
 _UNITS = {
-    **dict.fromkeys(("start", "duration", "body_duration"), NANOSECONDS),
+    **dict.fromkeys(("start", "duration", "body_duration", "step_duration"), NANOSECONDS),
     **dict.fromkeys(("phase", "by", "rotation"), TURNS),
-    "frequency": HERTZ,
+    **dict.fromkeys(("frequency", "last_frequency"), HERTZ),
 }
 _IMPLIED: dict[str, Attribute] = {
     **dict.fromkeys(("phase", "rotation"), ValueAttr(ZERO)),
     "envelope": EnvelopeAttr(Envelope()),
+    **dict.fromkeys(("amplitude_curve", "frequency_curve"), StringAttr("linear")),
     "origin": NOWHERE,
 }
 
@@ -82,6 +84,31 @@ class PlayOp(ChannelOp):
 
 
 @irdl_op_definition
+class RampOp(ChannelOp):
+    """It plays `steps` square pulses, as `qhil.model.steps.Ramp` says. `duration` is `steps * step_duration`."""
+
+    name = "pulse.ramp"
+
+    steps = prop_def(IntAttr)
+    step_duration = prop_def(ValueAttr)
+    amplitude = prop_def(ValueAttr)
+    last_amplitude = prop_def(ValueAttr)
+    amplitude_curve = prop_def(StringAttr)
+    frequency = opt_prop_def(ValueAttr)
+    last_frequency = opt_prop_def(ValueAttr)
+    frequency_curve = prop_def(StringAttr)
+    phase = prop_def(ValueAttr)
+
+    def ends(self) -> Iterator[PlayOp]:
+        """Give the tones of its first and last steps, between which all the others lie."""
+        shared = {name: self.properties[name] for name in ("channel", "start", "phase", "origin")}
+        shared |= {"duration": self.step_duration, "envelope": _IMPLIED["envelope"]}
+        for amplitude, frequency in ((self.amplitude, self.frequency), (self.last_amplitude, self.last_frequency)):
+            tone = {"amplitude": amplitude, **({"frequency": frequency} if frequency else {})}
+            yield PlayOp.create(properties=shared | tone)
+
+
+@irdl_op_definition
 class ShiftPhaseOp(ChannelOp):
     name = "pulse.shift_phase"
 
@@ -115,14 +142,20 @@ class SampleOp(ChannelOp):
 
 @irdl_op_definition
 class RepeatOp(TimedOp):
-    """`duration` is `times * body_duration`."""
+    """`duration` is the sum of `body_duration` over the first `times` turns. `turns` is the axis of its index."""
 
     name = "pulse.repeat"
 
+    turns = opt_prop_def(AxesAttr)
     times = prop_def(ValueAttr)
     body_duration = prop_def(ValueAttr)
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
+
+    @classmethod
+    def turns_in(cls, properties: Mapping[str, Attribute]) -> Sweep:
+        turns = properties.get("turns")
+        return {axis.name: TurnCount(axis.size) for axis in turns.data} if isinstance(turns, AxesAttr) else {}
 
 
 @irdl_op_definition
@@ -174,8 +207,24 @@ def channels_of(op: Operation) -> set[str]:
     return {inner.channel.data for inner in op.walk() if isinstance(inner, ChannelOp)}
 
 
+def values_of(op: Operation) -> Iterator[Value]:
+    """Give an op's own values, without those of the ops inside it."""
+    for content in op.properties.values():
+        if isinstance(content, ValueAttr):
+            yield content.data
+        elif isinstance(content, EnvelopeAttr):
+            yield from (value for _, value in content.data.parameters)
+        elif isinstance(content, ConditionAttr):
+            yield from (term.threshold for term in comparisons(content.data))
+
+
+def follows(op: Operation, axis: int) -> bool:
+    """Say whether any of an op's own values depends on an axis."""
+    return any(len(value.shape) > axis and axis in value.axes for value in values_of(op))
+
+
 Pulse = Dialect(
     "pulse",
-    [PlayOp, ShiftPhaseOp, AcquireOp, CountOp, SampleOp, RepeatOp, IfOp, ChooseOp, ShotOp],
+    [PlayOp, RampOp, ShiftPhaseOp, AcquireOp, CountOp, SampleOp, RepeatOp, IfOp, ChooseOp, ShotOp],
     [AxesAttr, ValueAttr, EnvelopeAttr, ConditionAttr, WindowAttr, OriginAttr],
 )

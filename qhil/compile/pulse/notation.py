@@ -55,7 +55,7 @@ class Writer:
     def value(self, value: Value, unit: Unit = BARE) -> str:
         if value.is_constant:
             return _quantity(value.constant, unit)
-        if value.shape != tuple(self._sweep.values()):
+        if value.shape != tuple(self._sweep.values())[: len(value.shape)]:
             return str(ValueAttr(value))
         names = [_name(name) for name in self._sweep]
         if value.table is None:

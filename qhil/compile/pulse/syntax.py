@@ -27,7 +27,7 @@ _NOTATIONS: dict[type[Data[Any]], tuple[Callable[[Writer, Any], str], Callable[[
     OriginAttr: (Writer.origin, Reader.origin),
     WindowAttr: (Writer.window, Reader.window),
 }
-_PLACES = {"axes": -4, "channel": -3, "start": -2, "duration": -1, "origin": 1}
+_PLACES = {"axes": -4, "turns": -4, "channel": -3, "start": -2, "duration": -1, "origin": 1}
 """Properties are printed in this order. The others stand at 0, in the order in which they were set."""
 
 _sweep_being_read: ContextVar[Sweep | None] = ContextVar("sweep", default=None)
@@ -48,6 +48,11 @@ class ReadableOp(IRDLOperation, QuickOp):
     def sweep_in(cls, properties: Mapping[str, Attribute]) -> Sweep | None:
         """Return the axes that this op sets for its own values and for those inside it, if it sets any."""
         return None
+
+    @classmethod
+    def turns_in(cls, properties: Mapping[str, Attribute]) -> Sweep:
+        """Return the axis that a loop adds to those around it."""
+        return {}
 
     def print(self, printer: Printer) -> None:
         writer, implied = Writer(_sweep_around(self)), self.implied()
@@ -72,7 +77,7 @@ class ReadableOp(IRDLOperation, QuickOp):
         definitions, properties = cls.get_irdl_definition().properties, dict[str, Attribute]()
 
         def sweep() -> Sweep:
-            return cls.sweep_in(properties) or _sweep_being_read.get() or {}
+            return (cls.sweep_in(properties) or _sweep_being_read.get() or {}) | cls.turns_in(properties)
 
         def parse_property() -> None:
             start, name = parser.pos, parser.parse_identifier()
@@ -98,11 +103,14 @@ class ReadableOp(IRDLOperation, QuickOp):
 
 
 def _sweep_around(op: Operation | None) -> Sweep:
+    turns: Sweep = {}
     while op is not None:
-        if isinstance(op, ReadableOp) and (sweep := op.sweep_in(op.properties)):
-            return sweep
+        if isinstance(op, ReadableOp):
+            if sweep := op.sweep_in(op.properties):
+                return sweep | turns
+            turns = op.turns_in(op.properties) | turns
         op = op.parent_op()
-    return {}
+    return turns
 
 
 def _text_of(content: Attribute, unit: Unit, writer: Writer) -> str | None:

@@ -13,18 +13,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qhil.compile.pulse.dialect import RepeatOp
+from qhil.compile.pulse.dialect import RampOp, RepeatOp
 from qhil.model.quantities.values import Box, Exact, Value
 
 _SHORTEST_STRAIGHT_RUN = 8
 """A shorter straight part of a table takes less memory written out than as a loop."""
 
 
-class LoopCounter(NamedTuple):
-    """A counter runs from 0 to `size - 1`, over an axis or over the turns of a `repeat`."""
+LoopOp = RepeatOp | RampOp
 
-    over: int | RepeatOp
+
+class LoopCounter(NamedTuple):
+    """A counter runs from 0 to `size - 1`, over an axis, the turns of a `repeat` or the steps of a ramp."""
+
+    over: int | LoopOp
     size: int
+    first: int | None = None
+    """Where values follow the turns, it starts at this one."""
+
+    def split(self, why: str, cuts: Sequence[int] = ()) -> MustSplit:
+        """`cuts` are values of the counter. With none, its loop is written out."""
+        if self.first is None:
+            return MustSplit(self.over, why, cuts if isinstance(self.over, int) else ())
+        return MustSplit(self.over, why, [self.first + cut for cut in cuts or range(1, self.size)])
 
 
 SHOTS = LoopCounter(-1, 2)
@@ -34,10 +45,11 @@ SHOTS = LoopCounter(-1, 2)
 class MustSplit(Exception):
     """The loop over an axis must be cut before each of `cuts`, or with no cuts written out point by point.
 
-    For a `repeat`, more of its turns must stand in each turn of its loop.
+    A `repeat` or a ramp must begin a new loop at each of `cuts`. With none, more of a `repeat`'s turns must stand in
+    each turn of its loop.
     """
 
-    def __init__(self, over: int | RepeatOp, why: str, cuts: Sequence[int] = ()) -> None:
+    def __init__(self, over: int | LoopOp, why: str, cuts: Sequence[int] = ()) -> None:
         self.over = over
         self.why = why
         self.cuts = cuts
@@ -62,7 +74,7 @@ class Affine:
         if isinstance(other, Affine):
             counters = [*self.slopes, *other.slopes]
             cheapest = min(counters, key=lambda counter: (isinstance(counter.over, int), counter.size))
-            raise MustSplit(cheapest.over, "two swept values are multiplied")
+            raise cheapest.split("two swept values are multiplied")
         return affine(self.constant * other, {key: slope * other for key, slope in self.slopes.items()})
 
     __radd__ = __add__
@@ -99,6 +111,21 @@ def highest(number: Number) -> Exact:
     return -lowest(number * -1)
 
 
+def slope_of(number: Number, counter: LoopCounter) -> Exact:
+    return number.slopes.get(counter, 0) if isinstance(number, Affine) else 0
+
+
+def in_turn(number: Number, counter: LoopCounter, turn: Number) -> Number:
+    if not (slope := slope_of(number, counter)):
+        return number
+    return number - Affine(0, {counter: slope}) + turn * slope
+
+
+def total(number: Number, counter: LoopCounter, turns: int) -> Number:
+    """Return the sum over a loop's first turns."""
+    return in_turn(number, counter, 0) * turns + slope_of(number, counter) * (turns * (turns - 1) // 2)
+
+
 def later(first: Number, second: Number) -> Number:
     return second if below(first - second, 0) else first
 
@@ -106,12 +133,12 @@ def later(first: Number, second: Number) -> Number:
 def fixed(number: Number, why: str) -> Exact:
     """Return the number, once it no longer varies."""
     if isinstance(number, Affine):
-        raise MustSplit(min(number.slopes, key=lambda counter: counter.size).over, why)
+        raise min(number.slopes, key=lambda counter: counter.size).split(why)
     return number
 
 
 def below(number: Number, limit: Exact) -> bool:
-    """Return whether `number < limit`, once that is the same at every point. The number follows axes only."""
+    """Return whether `number < limit`, once that is the same at every point and in every turn."""
     if not isinstance(number, Affine):
         return number < limit
     least, most = lowest(number), highest(number)
@@ -124,16 +151,21 @@ def below(number: Number, limit: Exact) -> bool:
     for first in (least - min(reach, 0), most - max(reach, 0)):
         crossing = -((first - limit) // slope) if slope > 0 else (first - limit) // -slope + 1
         cuts += [crossing] if 0 < crossing < outermost.size else []
-    raise MustSplit(outermost.over, "some points are special cases", sorted(set(cuts)))
+    raise outermost.split("some points are special cases", sorted(set(cuts)))
 
 
 class Patch:
     """A patch is a box within a block, on which the block's values are read as numbers."""
 
-    def __init__(self, box: Box) -> None:
+    def __init__(self, box: Box, counters: Sequence[LoopCounter] = ()) -> None:
         self.box = box
         self._corner = tuple(part.start for part in box)
-        self._counters = [LoopCounter(axis, len(part)) for axis, part in enumerate(box)]
+        self._counters = counters or [LoopCounter(axis, len(part)) for axis, part in enumerate(box)]
+
+    def inside(self, counter: LoopCounter) -> Patch:
+        """Return the patch for the body of a `repeat` with an index, in the turns that the counter runs over."""
+        first = counter.first or 0
+        return Patch((*self.box, range(first, first + counter.size)), [*self._counters, counter])
 
     def place(self, block_shape: tuple[int, ...]) -> Number:
         """Return a point's position among those of the block."""
@@ -145,12 +177,20 @@ class Patch:
         if value.is_constant:
             return value.constant
         if not any(len(self.box[axis]) > 1 for axis in value.table_axes):
-            return affine(value.at(self._corner), dict(zip(self._counters, value.slopes, strict=True)))
+            return affine(value.at(self._corner), dict(zip(self._counters, value.slopes, strict=False)))
         value = value.within(self.box)
         if value.table is not None:
             axis = min(value.table_axes, key=lambda axis: len(self.box[axis]))
-            raise MustSplit(axis, "a value is not a straight line along it", _straight_runs(value, axis))
+            if value.follows_turns and _is_curved_in_turns(value):
+                axis = value.table_axes[-1]
+            raise self._counters[axis].split("a value is not a straight line along it", _straight_runs(value, axis))
         return affine(value.constant, dict(zip(self._counters, value.slopes, strict=False)))
+
+
+def _is_curved_in_turns(value: Value) -> bool:
+    """Say whether the innermost loop must be written out, however the axes outside it are cut."""
+    assert value.table is not None
+    return bool((np.diff(value.table, n=2, axis=-1) != 0).any())
 
 
 def _straight_runs(value: Value, axis: int) -> list[int]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from qhil.compile.qblox.affine import Affine, LoopCounter, MustSplit, Number, below, fixed, highest, lowest
+from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, lowest
 from qhil.compile.qblox.waves import Wave
 from qhil.model.quantities.values import Exact
 from qhil.support.errors import Location
@@ -169,7 +169,7 @@ def swept_word(steps: Affine, wraps_at: int | None = None) -> SweptWord:
             start, slopes = start % wraps_at, {counter: slope % wraps_at for counter, slope in slopes.items()}
     if not _rounding_up_is_harmless(start, dict(slopes)):
         longest = max(slopes, key=lambda counter: counter.size)
-        raise MustSplit(longest.over, "a register's fraction would drift", [longest.size // 2])
+        raise longest.split("a register's fraction would drift", [longest.size // 2])
     fixed_steps = frozenset((counter, math.ceil(slope * _ONE)) for counter, slope in slopes.items())
     return SweptWord(math.ceil(start * _ONE), fixed_steps, wraps_at)
 

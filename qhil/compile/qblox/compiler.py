@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from qhil.artefacts.plan import Timing, Usage
 from qhil.artefacts.qblox import BinMap, ClusterProgram, SequencerProgram
 from qhil.compile.backend import Compiled, Needs, TooLargeError
-from qhil.compile.pulse.dialect import RepeatOp, ShotOp
+from qhil.compile.pulse.dialect import ShotOp
 from qhil.compile.q1.pipeline import compile_sequence
 from qhil.compile.qblox import feedback, settings, timeline
 from qhil.compile.qblox.affine import MustSplit, Patch, highest
@@ -146,8 +146,8 @@ class ClusterCompiler:
         ahead_ns = self._lead_ns + hardware.FEEDBACK_LATENCY_NS if self._link else self._lead_ns - FILLING_NS
 
         def check(points: Box) -> Sequence[Node]:
-            patch, copies = Patch(points), dict[RepeatOp, int]()
-            sent_states = timeline.SequencerTimeline(selection, patch, copies).sent_states
+            patch = Patch(points)
+            sent_states = timeline.SequencerTimeline(selection, patch, timeline.Unrolling()).sent_states
             feedback.check_network(sent_states)
             length_ns = patch.number(shot.duration.data)
             ends_ns = [int(highest(sent.time_ns - length_ns)) for sent in sent_states]

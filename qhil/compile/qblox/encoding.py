@@ -1,6 +1,7 @@
 """From the events of one shot to instructions. A setting is written only where it changes.
 
-The NCO is reset as each shot begins and at each change of frequency, and `set_ph` then carries the whole phase.
+The NCO is reset as each shot begins and at each change of frequency, and `set_ph` then carries the whole phase. At
+the joints of a ramp it is not, and so runs on unbroken.
 """
 
 from __future__ import annotations
@@ -8,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
-from qhil.compile.pulse.dialect import RepeatOp
 from qhil.compile.qblox import code
-from qhil.compile.qblox.affine import Affine, MustSplit, Number, below, fixed, highest
+from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, slope_of
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, SweptWord
 from qhil.compile.qblox.events import Event, RepeatedEvents, too_close, too_late_to_idle
 from qhil.compile.qblox.feedback import FORK_NS, Act, Fork, free_from
@@ -53,6 +53,8 @@ class Encoder:
         self._level: Number | None = 0 if offset is None and route.between is None else None
         self._gain: Number | None = None
         self._frequency_hz: Number | None = None
+        self._run_on_hz: Number | None = None
+        """This stands in for `_frequency_hz` once the frequency has changed with no reset."""
         self._phase_turns: Number | None = None
         self._turn: Number = 0
         self._reset_turns: Number = 0
@@ -99,8 +101,8 @@ class Encoder:
 
     def _crowded(self, act: Act, following: Act, gap_ns: Number) -> Exception:
         for repeated in [following, *reversed(self._enclosing)]:
-            if isinstance(repeated, RepeatedEvents) and isinstance(repeated.counter.over, RepeatOp):
-                return MustSplit(repeated.counter.over, "a pulse is too short for an instruction of its own")
+            if isinstance(repeated, RepeatedEvents):
+                return repeated.counter.split("a pulse is too short for an instruction of its own")
         if isinstance(following, Event) and following.ends_shot:
             return too_late_to_idle(self._channel, gap_ns * -1, act.origin)
         why = f"a sequencer's instructions are {MIN_DURATION_NS} ns apart or more"
@@ -115,7 +117,9 @@ class Encoder:
         self._forget()
         outer, self._nodes, self._latched_under = self._nodes, [], None
         self._enclosing.append(repeated)
-        self._acts(repeated.body, Event(repeated.time_ns + repeated.stride_ns, "wait", repeated.origin))
+        first_ns = repeated.body[0].time_ns
+        next_ns = first_ns + slope_of(first_ns, repeated.counter) + repeated.stride_ns
+        self._acts(repeated.body, Event(next_ns, "wait", repeated.origin))
         self._enclosing.pop()
         outer.append(
             Loop(
@@ -175,7 +179,11 @@ class Encoder:
 
     def _tune(self, event: Event, carrier: Carrier) -> None:
         frequency_hz = carrier.frequency_hz
-        if frequency_hz is not self._frequency_hz and frequency_hz != self._frequency_hz:
+        if carrier.runs_on:
+            if frequency_hz != self._run_on_hz:
+                self._set("set_freq", (frequency_word(frequency_hz),), event.origin)
+            self._frequency_hz, self._run_on_hz = None, frequency_hz
+        elif frequency_hz is not self._frequency_hz and frequency_hz != self._frequency_hz:
             if self._has_turned:
                 raise InputError(
                     f"'{self._channel}' plays several frequencies, and an 'if' shifts its phase before this pulse",
@@ -186,7 +194,7 @@ class Encoder:
             self._set("reset_ph", (), event.origin)
             self._set("set_freq", (frequency_word(frequency_hz),), event.origin)
             time_ns = event.time_ns + sum(Affine(0, {each.counter: 1}) * each.stride_ns for each in self._enclosing)
-            self._frequency_hz, self._phase_turns = frequency_hz, 0
+            self._frequency_hz, self._run_on_hz, self._phase_turns = frequency_hz, None, 0
             self._reset_turns = _gathered_turns(steps, time_ns)
         turns = carrier.phase_turns if self._reset_turns == 0 else carrier.phase_turns + self._reset_turns
         if turns != self._phase_turns:
@@ -194,7 +202,7 @@ class Encoder:
             self._phase_turns = turns
 
     def _forget(self) -> None:
-        self._gain = self._phase_turns = None
+        self._gain = self._phase_turns = self._run_on_hz = None
         self._level = None if self._has_levels else self._level
         self._frequency_hz = None if self._retunes else self._frequency_hz
 

@@ -9,20 +9,17 @@ from __future__ import annotations
 import cmath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import lru_cache
 
-from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, lowest
+from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, in_turn, lowest
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, TimedPulse, TimedWindow
-from qhil.compile.qblox.waves import FixedEnvelope, Segment, Wave
+from qhil.compile.qblox.waves import TOP, FixedEnvelope, Segment, Wave
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Exact
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
-from qhil.targets.qblox.words import LEVEL_STEPS, TOP_LEVEL_WORD
 
-_TOP = Fraction(TOP_LEVEL_WORD, LEVEL_STEPS)
 _TAIL_NS = 12
 """A long square pulse ends in a waveform this long, which leaves room for an `if` with two arms to follow at once."""
 _LONGEST_SQUARE_WAVE_NS = 64
@@ -63,6 +60,7 @@ class RepeatedEvents:
     stride_ns: Number
     body: list[Event | RepeatedEvents]
     origin: Location
+    end_ns: Number
 
 
 @dataclass(slots=True)
@@ -114,9 +112,10 @@ class EventBuilder:
             item = waiting.pop()
             if isinstance(item, Repeated):
                 body = [each for each in self.events(item.body) if not isinstance(each, ConditionalShift)]
-                events.append(
-                    RepeatedEvents(body[0].time_ns, item.counter, item.turns, item.stride_ns, body, item.origin)
-                )
+                counter, turns = item.counter, item.turns
+                first_ns, next_ns = (in_turn(body[0].time_ns, counter, turn) for turn in (0, turns))
+                end_ns = next_ns + item.duration_ns
+                events.append(RepeatedEvents(first_ns, counter, turns, item.stride_ns, body, item.origin, end_ns))
             elif isinstance(item, Branch):
                 events += self._branch(item)
             else:
@@ -140,6 +139,8 @@ class EventBuilder:
 
     def _pulse(self, pulse: TimedPulse, waiting: list[Item]) -> list[Event]:
         """Take from `waiting` whatever is played or measured with it."""
+        if pulse.is_held:
+            return [Event(pulse.start_ns, "upd_param", pulse.origin, level=pulse.amplitude, carrier=pulse.carrier)]
         group = [pulse]
         while (
             below(group[-1].duration_ns, MIN_DURATION_NS)
@@ -170,8 +171,8 @@ class EventBuilder:
         return events
 
     def _is_level(self, pulse: TimedPulse) -> bool:
-        if not pulse.envelope.is_square:
-            return False
+        if pulse.is_held or not pulse.envelope.is_square:
+            return pulse.is_held
         if isinstance(pulse.duration_ns, Affine):
             return not below(pulse.duration_ns, _TAIL_NS + 2 * MIN_DURATION_NS)
         return pulse.duration_ns > (_LONGEST_SQUARE_GATE_NS if self._bakes else _LONGEST_SQUARE_WAVE_NS)
@@ -198,9 +199,9 @@ class EventBuilder:
             if carrier is not None:
                 phase = carrier.phase_turns
                 turns, swept = (phase.constant, Affine(0, phase.slopes)) if isinstance(phase, Affine) else (phase, 0)
-                carrier = Carrier(carrier.frequency_hz, swept)
+                carrier = carrier._replace(phase_turns=swept)
             wave = _baked_wave(envelope, id(envelope.shape), float(lowest(pulse.amplitude)), _fraction_of(turns))
-            gain = _TOP
+            gain = TOP
         return Event(pulse.start_ns, "play", pulse.origin, wave, 0, gain, carrier, sounds_ns=envelope.length_ns)
 
     def _together(self, group: Sequence[TimedPulse]) -> Event:
@@ -208,7 +209,8 @@ class EventBuilder:
         for pulse in group:
             turns: Number = 0
             if carrier is not None and pulse.carrier is not None:
-                if fixed(pulse.carrier.frequency_hz - carrier.frequency_hz, _SHORT):
+                is_retuned = fixed(pulse.carrier.frequency_hz - carrier.frequency_hz, _SHORT)
+                if is_retuned or pulse.carrier.runs_on != carrier.runs_on:
                     missing_ns = MIN_DURATION_NS - (group[-1].start_ns - pulse.start_ns)
                     why = f"a sequencer holds a frequency for {MIN_DURATION_NS} ns or more"
                     raise too_close(self._channel, missing_ns, why, group[-1].origin)
@@ -218,7 +220,7 @@ class EventBuilder:
                 Segment(int(fixed(pulse.start_ns - first.start_ns, _SHORT)), _fixed_envelope(pulse), factor)
             )
         wave = Wave(tuple(segments))
-        return Event(first.start_ns, "play", first.origin, wave, 0, _TOP, carrier, sounds_ns=wave.length_ns)
+        return Event(first.start_ns, "play", first.origin, wave, 0, TOP, carrier, sounds_ns=wave.length_ns)
 
 
 def _acquire(window: TimedWindow) -> Event:
@@ -264,4 +266,4 @@ def _fraction_of(turns: Exact) -> float:
 
 def _factor(amplitude: float, turns: float) -> complex:
     """Return the factor for a waveform that is played at the top gain."""
-    return max(-1.0, min(1.0, amplitude / float(_TOP))) * cmath.exp(2j * cmath.pi * turns)
+    return max(-1.0, min(1.0, amplitude / float(TOP))) * cmath.exp(2j * cmath.pi * turns)

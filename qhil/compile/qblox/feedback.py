@@ -198,8 +198,6 @@ def _free_slot(acts: Sequence[Act], time_ns: Number) -> tuple[int, Number]:
     for act in acts[place:]:
         if not below(act.time_ns - time_ns, MIN_DURATION_NS):
             break
-        time_ns = later(
-            time_ns, act.time_ns + act.turns * act.stride_ns if isinstance(act, RepeatedEvents) else free_from(act)
-        )
+        time_ns = later(time_ns, act.end_ns if isinstance(act, RepeatedEvents) else free_from(act))
         place += 1
     return place, time_ns

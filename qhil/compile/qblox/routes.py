@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -51,6 +51,7 @@ class Route:
     """Its sequencer would add this to give the channel's state between batches."""
     between: Held | None = None
     """This is `standing` again, where the sequencer must play that between shots."""
+    has_ramps: bool = False
 
     @property
     def marker(self) -> int | None:
@@ -62,12 +63,14 @@ def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
     pulses: dict[str, list[steps.Pulse]] = {
         name: [] for name, channel in scan.channels.items() if channel.instrument == cluster.name
     }
-    measures = []
+    measures, ramps = [], []
     for step in steps.walk(scan.steps):
         if isinstance(step, steps.Pulse) and step.channel in pulses:
             pulses[step.channel].append(step)
         elif isinstance(step, steps.Measure) and step.pulse.channel in pulses:
             measures.append(step)
+        elif isinstance(step, steps.Ramp) and step.channel in pulses:
+            ramps.append(step)
         elif isinstance(step, steps.Count | steps.Sample) and step.channel in pulses:
             raise InputError(
                 f"'{type(step).__name__.lower()}' is not supported on '{step.channel}', which is on a Qblox Cluster",
@@ -76,7 +79,12 @@ def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
             )
     outputs = outputs_of(scan, cluster)
     shared = {channel.name: output for output in outputs for channel in output.named}
+    for ramp in ramps:
+        if ramp.channel in shared and shared[ramp.channel].connector.kind == "digital":
+            cause = f"'{ramp.channel}' is a marker, which cannot `ramp`"
+            raise InputError(cause, "Use a `pulse`, or an analog output.", ramp.location)
     routes = {name: _route(scan, cluster, scan.channels[name], shared.get(name), each) for name, each in pulses.items()}
+    routes |= {ramp.channel: replace(routes[ramp.channel], has_ramps=True) for ramp in ramps}
     for output in outputs:
         _check_sharing(output, [routes[channel.name] for channel in output.named])
     for measure in measures:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from qhil.artefacts.plan import Usage
 from qhil.compile.backend import TooLargeError
-from qhil.compile.pulse.dialect import RepeatOp, ShotOp
+from qhil.compile.pulse.dialect import ShotOp
 from qhil.compile.qblox import code, feedback, timeline
 from qhil.compile.qblox.affine import SHOTS, Affine, MustSplit, Number, Patch, affine, below, fixed, highest, lowest
 from qhil.compile.qblox.code import Ending, Loop, Node, OffsetWord, Operand
@@ -19,6 +19,7 @@ from qhil.compile.qblox.events import ConditionalShift, Event, EventBuilder, Rep
 from qhil.compile.qblox.markers import MarkerEventBuilder
 from qhil.compile.qblox.phase_reuse import PhaseReusingEventBuilder, phases_that_fit
 from qhil.compile.qblox.queue_budget import Underflow, check_queue
+from qhil.compile.qblox.ramps import WRITTEN_OUT
 from qhil.compile.qblox.sequencers import Sender, Sequencer
 from qhil.compile.qblox.slewing import Slewing
 from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, SweepLoops, TooManyWords
@@ -88,6 +89,8 @@ def too_many_instructions(
         f"A 'repeat' is written out if it takes part in feedback, or if its pulses come under "
         f"{MIN_DURATION_NS} ns apart."
     )
+    if sequencer.route.has_ramps:
+        remedy += f" {WRITTEN_OUT}, so give it fewer `steps`."
     return TooLargeError(usage, remedy, origin or sequencer.route.channel.location, tuple(axes))
 
 
@@ -200,22 +203,21 @@ class _Attempt:
 
     def _keeping_up(self, patch: Patch) -> _Shot:
         """Write out more turns of a `repeat`, and then the axes, until the classical core keeps up."""
-        copies: dict[RepeatOp, int] = {}
+        unrolling = timeline.Unrolling()
         while True:
             try:
-                shot = self._encoded(patch, copies)
+                shot = self._encoded(patch, unrolling)
                 check_queue(shot.nodes, MAX_DURATION_NS, self._drafter.isa)
                 return shot
             except MustSplit as split:
-                if not isinstance(split.over, RepeatOp):
+                if isinstance(split.over, int):
                     raise
-                op = split.over
+                unrolling.follow(split)
             except Underflow as underflow:
-                slow = underflow.slow and underflow.slow.counter and underflow.slow.counter.over
-                if not isinstance(slow, RepeatOp) or copies.get(slow, 1) >= _MOST_COPIES:
+                slow = underflow.slow and underflow.slow.counter
+                if not slow or isinstance(slow.over, int) or unrolling.copies.get(slow.over, 1) >= _MOST_COPIES:
                     raise self._too_dense(shot.nodes, underflow) from None
-                op = slow
-            copies[op] = 2 * copies.get(op, 1)
+                unrolling.follow(slow.split("its turns are too short for the classical core"))
 
     def _too_dense(self, nodes: Sequence[Node], underflow: Underflow) -> Exception:
         followed = [counter for swept_word in code.swept_words_in(nodes) for counter, _ in swept_word.steps]
@@ -229,9 +231,9 @@ class _Attempt:
             underflow.origin,
         )
 
-    def _encoded(self, patch: Patch, copies: Mapping[RepeatOp, int]) -> _Shot:
+    def _encoded(self, patch: Patch, unrolling: timeline.Unrolling) -> _Shot:
         name, period_ns = self._channel.name, self._drafter.period_ns
-        played = timeline.SequencerTimeline(self._selection, patch, copies)
+        played = timeline.SequencerTimeline(self._selection, patch, unrolling)
         bakes = self._style.bakes and sum(1 for _ in pulses_in(played.items)) >= _FEWEST_PULSES_TO_BAKE
         acts = self._with_head(feedback.arrange(name, self._events(played.items, patch, bakes), played.sent_states))
         length_ns = patch.number(self._selection.shot.duration.data) if period_ns is None else period_ns
@@ -243,7 +245,7 @@ class _Attempt:
             nodes[:0] = self._drafter.slewing.before_shot.to(level_word(offset))
         for node in nodes:
             if isinstance(node, Loop) and node.counter and node.registers > MOST_REGISTERS:
-                raise MustSplit(node.counter.over, "too many values follow it for the registers")
+                raise node.counter.split("too many values follow it for the registers")
         return _Shot(nodes, self._least_extra(nodes[-1], played, length_ns), bakes)
 
     def _events(

@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from xdsl.ir import Operation, Region
 
 from qhil.compile.pulse import dialect as pulse
-from qhil.compile.qblox.affine import Affine, LoopCounter, Number, Patch, below, fixed, highest
+from qhil.compile.qblox.affine import (
+    Affine,
+    LoopCounter,
+    LoopOp,
+    MustSplit,
+    Number,
+    Patch,
+    below,
+    fixed,
+    highest,
+    in_turn,
+    slope_of,
+    total,
+)
 from qhil.compile.qblox.conditions import TruthTable, truth_of
+from qhil.compile.qblox.ramps import Joints, PatchRamp, Stair
 from qhil.compile.qblox.sequencers import Sender, Sequencer
+from qhil.compile.qblox.waves import TOP
 from qhil.model import steps
 from qhil.model.quantities.values import Exact, Value
 from qhil.support.errors import Location, located
 
 MOST_ITEMS = 100_000
 """This is far more than fit any sequencer. A `repeat` is not written out beyond it."""
+_FEWEST_INDEXED_TURNS = 4
 
 
 class Carrier(NamedTuple):
@@ -25,6 +44,8 @@ class Carrier(NamedTuple):
 
     frequency_hz: Number
     phase_turns: Number
+    runs_on: bool = False
+    """If so, the NCO's phase goes on unbroken from the pulse before, and `phase_turns` adds to that."""
 
 
 @dataclass(slots=True)
@@ -37,6 +58,8 @@ class TimedPulse:
     parameters: Sequence[tuple[str, Number]]
     measured: bool
     origin: Location
+    is_held: bool = False
+    """If so, it is a step of a ramp, and plays until the next one."""
 
 
 @dataclass(slots=True)
@@ -52,13 +75,17 @@ class TimedWindow:
 
 @dataclass(slots=True)
 class Repeated:
-    """This is a loop, with the times of its first turn. One more turn always follows it, written out."""
+    """This is a loop, with the times of its first turn. One more turn always follows it, written out.
+
+    Where the times follow `counter`, they count from the first turn's beginning as if each turn were the first.
+    """
 
     counter: LoopCounter
     turns: Number
     stride_ns: Number
     body: list[Item]
     origin: Location
+    duration_ns: Number
 
 
 @dataclass(eq=False)
@@ -110,6 +137,23 @@ class TooManyItems(Exception):
 
 
 @dataclass
+class Unrolling:
+    """This says how far the loops of a shot are written out."""
+
+    copies: dict[LoopOp, int] = field(default_factory=dict)
+    """This many turns of a `repeat` stand in each turn of its loop."""
+    cuts: dict[LoopOp, set[int]] = field(default_factory=dict)
+    """A new loop begins at each of these turns, of a ramp or of a `repeat` whose values follow its index."""
+
+    def follow(self, split: MustSplit) -> None:
+        assert not isinstance(split.over, int)
+        if split.cuts:
+            self.cuts.setdefault(split.over, set()).update(split.cuts)
+        else:
+            self.copies[split.over] = 2 * self.copies.get(split.over, 1)
+
+
+@dataclass
 class OpSelection:
     """These are the ops of a shot that concern one sequencer. With none, they concern the trigger network."""
 
@@ -137,6 +181,16 @@ class OpSelection:
             self._ops[region] = [op for op in pulse.timed_ops(region) if self._concerns(op)]
         return self._ops[region]
 
+    @cached_property
+    def has_joints(self) -> bool:
+        """This says whether the channel has ramps and several frequencies, so that its phase may run on at a joint."""
+        if self.sequencer is None or not (self.sequencer.plays and self.sequencer.route.has_ramps):
+            return False
+        own = [op for op in self.shot.walk() if isinstance(op, pulse.PlayOp | pulse.RampOp) and self._concerns(op)]
+        plays = (end for op in own for end in (op.ends() if isinstance(op, pulse.RampOp) else (op,)))
+        frequencies = {op.frequency.data for op in plays if op.frequency}
+        return len(frequencies) > 1 or any(each.follows_turns for each in frequencies)
+
     def has_feedback(self, region: Region) -> bool:
         return any(
             isinstance(op, pulse.IfOp)
@@ -156,17 +210,19 @@ class OpSelection:
             or op.channel.data != self.sequencer.route.channel.name
         ):
             return False
-        return self.sequencer.plays if isinstance(op, pulse.PlayOp) else self.sequencer.route.modulated
+        return self.sequencer.plays if isinstance(op, pulse.PlayOp | pulse.RampOp) else self.sequencer.route.modulated
 
 
 class SequencerTimeline:
     """This has `items` in the order played, and the `sent_states` that are heard."""
 
-    def __init__(self, selection: OpSelection, patch: Patch, copies: Mapping[pulse.RepeatOp, int]) -> None:
-        """`copies` says how many turns of a `repeat` stand in each turn of its loop."""
+    def __init__(self, selection: OpSelection, patch: Patch, unrolling: Unrolling) -> None:
         self._selection = selection
-        self._number = patch.number
-        self._copies = copies
+        self._patch, self._number = patch, patch.number
+        self._unrolling = unrolling
+        self._joints = (
+            Joints(selection.sequencer.route.channel.name) if selection.sequencer and selection.has_joints else None
+        )
         self._shift_turns: Number = 0
         self._turn: Number = 0
         self._frequencies_hz: dict[int, Number] = {}
@@ -192,8 +248,13 @@ class SequencerTimeline:
                 self._play(op, start_ns, items)
             elif isinstance(op, pulse.AcquireOp):
                 self._acquire(op, start_ns, items)
+            elif isinstance(op, pulse.RampOp):
+                self._ramp(op, start_ns, items)
+            elif isinstance(op, pulse.RepeatOp) and self._is_indexed(op):
+                self._indexed_repeat(op, start_ns, items)
             elif isinstance(op, pulse.RepeatOp):
-                self._repeat(op, start_ns, items)
+                with self._inside(op, LoopCounter(op, 1, 0)):
+                    self._repeat(op, start_ns, items)
             elif isinstance(op, pulse.IfOp):
                 self._branch(op, start_ns, items)
             elif isinstance(op, pulse.ChooseOp):
@@ -207,16 +268,53 @@ class SequencerTimeline:
                 [(name, self._number(value)) for name, value in envelope.parameters] if envelope.parameters else ()
             )
             amplitude, measured = self._number(op.amplitude.data), isinstance(op.next_op, pulse.AcquireOp)
-            carrier = self._carrier(op)
-            items.append(
-                TimedPulse(start_ns, duration_ns, amplitude, carrier, envelope, parameters, measured, op.origin.data)
+            carrier, origin = self._carrier(op), op.origin.data
+            if self._joints and carrier:
+                self._joints.runs = () if measured else self._joints.runs
+                runs_on = self._joints.runs_on(start_ns, start_ns + duration_ns, carrier.frequency_hz, False, origin)
+                carrier = carrier._replace(runs_on=runs_on)
+            items.append(TimedPulse(start_ns, duration_ns, amplitude, carrier, envelope, parameters, measured, origin))
+            if self._joints and measured:
+                self._joints.runs = ()
+
+    def _ramp(self, op: pulse.RampOp, start_ns: Number, items: list[Item]) -> None:
+        assert self._selection.sequencer is not None
+        ramp, origin = PatchRamp(op, self._selection.sequencer, self._number, self._selection.lo_hz), op.origin.data
+        if below(ramp.step_ns, 1):
+            return
+        duration_ns, phase_turns = ramp.step_ns * op.steps.data, self._number(op.phase.data) + self._shift_turns
+        first, last, runs_on = ramp.stair(start_ns, 0), ramp.stair(start_ns, op.steps.data - 1), False
+        if self._joints and first.frequency_hz is not None and last.frequency_hz is not None:
+            runs_on = self._joints.runs_on(start_ns, start_ns + duration_ns, first.frequency_hz, True, origin)
+            if ramp.chirps:
+                self._joints.chirp_to(last.frequency_hz, origin)
+
+        def played(stair: Stair, runs_on: bool, is_held: bool) -> TimedPulse:
+            carrier = None if stair.frequency_hz is None else Carrier(stair.frequency_hz, phase_turns, runs_on)
+            square = steps.Envelope()
+            return TimedPulse(
+                stair.start_ns, ramp.step_ns, stair.amplitude, carrier, square, (), False, origin, is_held
             )
+
+        if ramp.is_flat or (waveform := ramp.waveform()):
+            whole = replace(played(first, runs_on, False), duration_ns=duration_ns)
+            items.append(whole if ramp.is_flat else replace(whole, amplitude=TOP, envelope=waveform))
+            return
+        items.append(played(first, runs_on, True))
+        runs_on |= ramp.chirps
+        for stair in ramp.between(start_ns, self._unrolling.cuts.get(op, ()), may_loop=self._guard is None):
+            if (counter := stair.counter) is None:
+                items.append(played(stair, runs_on, True))
+            else:  # A carrier that stays as it is needs no instruction in the loop.
+                body = played(stair if ramp.chirps else stair._replace(frequency_hz=None), runs_on, True)
+                items.append(Repeated(counter, counter.size, ramp.step_ns, [body], origin, ramp.step_ns * counter.size))
+        items.append(played(last, runs_on, False))
 
     def _carrier(self, op: pulse.PlayOp) -> Carrier | None:
         if op.frequency is None:
             return None
         frequency_hz = self._frequencies_hz.get(id(op.frequency))
-        if frequency_hz is None:
+        if frequency_hz is None or op.frequency.data.follows_turns:
             frequency_hz = self._frequencies_hz[id(op.frequency)] = (
                 self._number(op.frequency.data) - self._selection.lo_hz
             )
@@ -249,7 +347,7 @@ class SequencerTimeline:
         if below(length_ns, 1):
             self._shift_turns += times * self._net_shift(op.body)
             return
-        copies = self._copies.get(op, 1)
+        copies = self._unrolling.copies.get(op, 1)
         done: Number = 0
         if self._guard is None and not self._selection.has_feedback(op.body) and not below(times, 2 * copies + 1):
             turns = times - 1 if copies == 1 else (fixed(times, "a short 'repeat' body is swept") - 1) // copies
@@ -266,11 +364,76 @@ class SequencerTimeline:
         before, each = self._shift_turns, self._net_shift(op.body) * copies
         self._shift_turns = before + Affine(0, {counter: 1}) * (each if isinstance(each, Affine) else each % 1)
         body: list[Item] = []
-        self._write_out(op, start_ns, Affine(0, {counter: copies}), copies, body)
+        stride_ns = self._number(op.body_duration.data) * copies
+        with self._turns_apart(counter, stride_ns):
+            self._write_out(op, start_ns, Affine(0, {counter: copies}), copies, body)
         self._shift_turns = before + each * turns
         if body:
-            items.append(Repeated(counter, turns, self._number(op.body_duration.data) * copies, body, op.origin.data))
+            items.append(Repeated(counter, turns, stride_ns, body, op.origin.data, turns * stride_ns))
         return bool(body)
+
+    @contextmanager
+    def _turns_apart(self, counter: LoopCounter, stride_ns: Number) -> Iterator[None]:
+        """Have a loop written out if the phase could run on into one of its turns."""
+        if (joints := self._joints) is None:
+            yield
+            return
+        before, opening = joints.runs, joints.opening
+        joints.runs, joints.opening = (), None
+        yield
+        if joints.ties_turns(before, counter, stride_ns):
+            raise counter.split("the phase runs on into its turns")
+        if joints.opening is None:
+            joints.runs = before
+        else:
+            joints.runs, opening = (), opening or (in_turn(joints.opening[0], counter, 0), joints.opening[1])
+        joints.opening = opening
+
+    def _is_indexed(self, op: pulse.RepeatOp) -> bool:
+        return op.turns is not None and any(pulse.follows(inner, len(self._patch.box)) for inner in op.walk())
+
+    @contextmanager
+    def _inside(self, op: pulse.RepeatOp, counter: LoopCounter) -> Iterator[None]:
+        outside = self._patch
+        self._patch = outside.inside(counter) if op.turns else outside
+        self._number = self._patch.number
+        yield
+        self._patch, self._number = outside, outside.number
+
+    def _indexed_repeat(self, op: pulse.RepeatOp, start_ns: Number, items: list[Item]) -> None:
+        times = int(fixed(self._number(op.times.data), "it changes how far an index counts"))
+        may_loop = self._guard is None and not self._selection.has_feedback(op.body)
+        outer, before = self._turn, len(items)
+        for first, stop in pairwise(
+            sorted({0, times, *(cut for cut in self._unrolling.cuts.get(op, ()) if cut < times)})
+        ):
+            if may_loop and stop - first >= _FEWEST_INDEXED_TURNS:
+                counter = LoopCounter(op, stop - first, first)
+                self._turn = outer * times + Affine(first, {counter: 1})
+                start_ns, first = start_ns + self._indexed_loop(op, start_ns, counter, items), stop - 1
+            for turn in range(first, stop):
+                with self._inside(op, LoopCounter(op, 1, turn)):
+                    self._turn = outer * times + turn
+                    self._add(op.body, start_ns, items)
+                    start_ns += self._number(op.body_duration.data)
+                if len(items) > MOST_ITEMS:
+                    raise TooManyItems(before + (len(items) - before) * times // (turn + 1), op.origin.data)
+        self._turn = outer
+
+    def _indexed_loop(self, op: pulse.RepeatOp, start_ns: Number, counter: LoopCounter, items: list[Item]) -> Number:
+        """Loop over all but the counter's last turn, which follows written out, and return how long that lasts."""
+        turns, before, body = counter.size - 1, self._shift_turns, list[Item]()
+        with self._inside(op, counter):
+            stride_ns, each = self._number(op.body_duration.data), self._net_shift(op.body)
+            if slope_of(each, counter):
+                raise counter.split("its shifts add up to no straight line")
+            self._shift_turns = before + Affine(0, {counter: 1}) * (each if isinstance(each, Affine) else each % 1)
+            with self._turns_apart(counter, stride_ns):
+                self._add(op.body, start_ns, body)
+        self._shift_turns, duration_ns = before + each * turns, total(stride_ns, counter, turns)
+        if body:
+            items.append(Repeated(counter, turns, stride_ns, body, op.origin.data, duration_ns))
+        return duration_ns
 
     def _write_out(self, op: pulse.RepeatOp, start_ns: Number, first: Number, times: int, items: list[Item]) -> None:
         length_ns, before, outer = self._number(op.body_duration.data), len(items), self._turn
@@ -280,11 +443,11 @@ class SequencerTimeline:
             self._add(op.body, start_ns + length_ns * turn, items)
             if turn == 0:  # Every turn adds as many items, and windows and branches are never baked together.
                 lone = sum(isinstance(each, TimedWindow) or _plays_in_an_arm(each) for each in items[before:]) * times
-                total = before + (len(items) - before) * times
-                if total > MOST_ITEMS or (
+                estimate = before + (len(items) - before) * times
+                if estimate > MOST_ITEMS or (
                     lone and self._selection.sequencer and lone > self._selection.sequencer.module.instructions
                 ):
-                    raise TooManyItems(total, op.origin.data)
+                    raise TooManyItems(estimate, op.origin.data)
         self._turn = outer
 
     def _branch(self, op: pulse.IfOp, start_ns: Number, items: list[Item]) -> None:
@@ -297,9 +460,13 @@ class SequencerTimeline:
         condition, before = self._settled(op.condition.data), self._shift_turns
         turn = self._net_shift(op.then, condition) - self._net_shift(op.otherwise, steps.Not(condition))
         self._shift_turns = before - turn
+        joints, other = self._joints, self._joints and self._joints.fork()
         first = self._arm(op, op.then, condition, start_ns)
-        self._shift_turns = before
+        self._shift_turns, self._joints = before, other
         second = self._arm(op, op.otherwise, steps.Not(condition), start_ns)
+        if joints and other:
+            joints.join(other, start_ns, both_play=bool(first[1] and second[1]))
+        self._joints = joints
         items.append(Branch(start_ns, (first, second), turn if isinstance(turn, Affine) else turn % 1))
 
     def _arm(
@@ -342,7 +509,7 @@ class SequencerTimeline:
             if isinstance(op, pulse.ShiftPhaseOp):
                 net += self._number(op.by.data)
             elif isinstance(op, pulse.RepeatOp):
-                net += self._net_shift(op.body) * self._number(op.times.data)
+                net += self._net_shift_of_repeat(op)
             elif isinstance(op, pulse.ChooseOp):
                 net += self._net_shift(self._case(op))
             elif isinstance(op, pulse.IfOp) and (certain := self._certain_arm(op)) is not None:
@@ -351,3 +518,13 @@ class SequencerTimeline:
                 net += self._net_shift(op.otherwise, steps.Not(self._settled(op.condition.data)))
         self._conditions = conditions
         return net
+
+    def _net_shift_of_repeat(self, op: pulse.RepeatOp) -> Number:
+        times, net = self._number(op.times.data), list[Number]()
+        is_indexed = self._is_indexed(op)
+        if is_indexed and not any(isinstance(inner, pulse.ShiftPhaseOp) for inner in op.walk()):
+            return 0
+        for turn in range(int(fixed(times, "it changes how far an index counts")) if is_indexed else 1):
+            with self._inside(op, LoopCounter(op, 1, turn)):
+                net.append(self._net_shift(op.body))
+        return sum(net) if is_indexed else net[0] * times

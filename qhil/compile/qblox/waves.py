@@ -16,6 +16,10 @@ from qhil.artefacts.plan import Usage
 from qhil.model.shapes.protocol import Shape
 from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
+from qhil.targets.qblox.words import LEVEL_STEPS, TOP_LEVEL_WORD
+
+TOP = Fraction(TOP_LEVEL_WORD, LEVEL_STEPS)
+"""This is the highest gain."""
 
 _DECIMALS = 12
 """This is far finer than a converter's step, and coarse enough that a quarter turn swaps I and Q exactly."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
 
 from qhil.model.limits import MAX_NESTING, MAX_SHOT_NS
@@ -20,7 +21,7 @@ from qhil.model.quantities.units import (
     format_ns,
     format_quantity,
 )
-from qhil.model.quantities.values import Value
+from qhil.model.quantities.values import TurnCount, Value, pointwise
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, Location, located, suggest
 
@@ -42,6 +43,9 @@ class Scope:
         self._owners: dict[str, tuple[str, Location | None]] = {"pi": ("a constant", None)}
         self._known: dict[str, Quantity] = {}
         self._open: list[str] = []
+        self.shape: tuple[int, ...] = ()
+        """This is the sweep's, followed by the turns of each `repeat` whose index is known here."""
+        self.indices: dict[str, Quantity] = {}
 
     def claim(self, name: str, role: str, location: Location | None) -> None:
         """Reserve a name, or refuse it as taken."""
@@ -61,9 +65,29 @@ class Scope:
 
     @property
     def names(self) -> Iterable[str]:
-        return self._makers
+        return self._makers | self.indices if self.indices else self._makers
+
+    @contextmanager
+    def with_index(self, name: str, times: Value, location: Location) -> Iterator[None]:
+        """Make a name stand for the turn of a loop, in the expressions that are read meanwhile."""
+        self.claim(name, "the index of a `repeat`", location)
+        outer = self.shape
+        self.shape = (*outer, TurnCount(max(times.maximum, 1)))
+        try:
+            turn = Value.index(len(outer), self.shape)
+            if not times.is_constant:  # A turn that is never played must not be refused for its values.
+                with located(location):
+                    turn = pointwise(lambda number, count: max(min(number, count - 1), 0), turn, times)
+            self.indices[name] = Quantity(turn, NUMBER)
+            yield
+        finally:
+            self.shape = outer
+            self.indices.pop(name, None)
+            del self._owners[name]
 
     def lookup(self, name: str) -> Quantity:
+        if name in self.indices and not self._open:  # A param or an entry is worked out once, for all turns.
+            return self.indices[name]
         if name not in self._known:
             self._known[name] = self._make(name)
         return self._known[name]
@@ -76,7 +100,7 @@ class Scope:
                 )
             if name in self.empty_entries:
                 raise InputError(f"'{name}' has no value", "Give it one.", self.empty_entries[name])
-            remedy = f"For the unit, write `1 {name}`." if name in UNITS else suggest(name, self._makers)
+            remedy = f"For the unit, write `1 {name}`." if name in UNITS else suggest(name, self.names)
             raise InputError(f"unknown name '{name}'", remedy)
         if name in self._open:
             chain = " -> ".join([*self._open[self._open.index(name) :], name])
@@ -185,8 +209,13 @@ def _unit_hint(text: str, found: Dimension, wanted: Dimension) -> str:
 
 def fixed(key: str, value: Value, location: Location) -> Fraction | int:
     if not value.is_constant:
-        raise InputError(f"`{key}` cannot follow an axis here", "Give it one value for the whole sweep.", location)
+        remedy = f"Give it one value for {'all turns' if value.follows_turns else 'the whole sweep'}."
+        raise InputError(f"`{key}` cannot follow {followed_by(value)} here", remedy, location)
     return value.constant
+
+
+def followed_by(value: Value) -> str:
+    return "an index" if value.follows_turns else "an axis"
 
 
 def refuse_fraction_of_ns(seconds: Fraction | int) -> None:

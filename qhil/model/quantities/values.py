@@ -2,6 +2,9 @@
 
 A `Value` stays a straight line in the axes' indices for as long as it can, so that an even sweep costs the same at any
 size and can become a real-time loop. Whatever is not linear is held as a table over the axes that it depends on.
+
+Inside a `repeat` with an `index`, a value has one more axis, which counts the turns. Such axes follow the sweep's, from
+the outermost `repeat` inwards. Values from outside a `repeat` lack its axis, and combine freely with those inside.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any, Final
 
 import numpy as np
@@ -33,6 +37,10 @@ Indices = tuple[NDArray[np.int64], ...]
 _HASHED_POINTS = 64
 
 
+class TurnCount(int):
+    """This is the size of an axis that counts the turns of a loop."""
+
+
 def round_half_up(number: Exact) -> int:
     """This is the one rounding rule: ties go up, so that adding a whole number never changes the fraction's fate."""
     return (2 * number.numerator + number.denominator) // (2 * number.denominator)
@@ -50,8 +58,9 @@ def box_points(box: Box) -> int:
 class Value:
     """A value is `constant + sum(slopes[axis] * index[axis]) + table[index]`, exactly.
 
-    A constant has an empty `shape`. Otherwise `shape` is the sweep's, `slopes` has one entry for each axis, and `table`
-    holds `Exact` numbers, with length 1 along the axes that it does not depend on.
+    A constant has an empty `shape`. Otherwise `shape` is the sweep's, followed by a `TurnCount` for each loop up to the
+    innermost that the value follows. `slopes` has one entry for each axis, and `table` holds `Exact` numbers, with
+    length 1 along the axes that it does not depend on.
     """
 
     constant: Final[Exact] = 0
@@ -75,6 +84,10 @@ class Value:
         return not self.shape
 
     @property
+    def follows_turns(self) -> bool:
+        return bool(self.shape) and type(self.shape[-1]) is TurnCount
+
+    @property
     def table_axes(self) -> tuple[int, ...]:
         """These are the axes along which this is not a straight line."""
         return () if self.table is None else tuple(axis for axis, size in enumerate(self.table.shape) if size > 1)
@@ -85,9 +98,11 @@ class Value:
         return tuple(axis for axis, slope in enumerate(self.slopes) if slope or axis in self.table_axes)
 
     def at(self, point: Sequence[int]) -> Exact:
+        """A loop that the point gives no turn for is in its first."""
         number = self.constant + sum(slope * index for slope, index in zip(self.slopes, point, strict=False))
         if self.table is not None:
-            number += self.table[tuple(i if size > 1 else 0 for i, size in zip(point, self.table.shape, strict=True))]
+            indices = zip(chain(point, repeat(0)), self.table.shape, strict=False)
+            number += self.table[tuple(index if size > 1 else 0 for index, size in indices)]
         return number
 
     def grid(self) -> NDArray[Any]:
@@ -110,7 +125,7 @@ class Value:
             if slope:
                 numbers = numbers + dtype(slope) * index
         if self.table is not None:
-            chosen = tuple(i if size > 1 else 0 for i, size in zip(indices, self.table.shape, strict=True))
+            chosen = tuple(i if size > 1 else 0 for i, size in zip(indices, self.table.shape, strict=False))
             numbers = numbers + (
                 self._table_floats[chosen] if dtype is np.float64 else self.table[chosen].astype(dtype)
             )
@@ -119,16 +134,62 @@ class Value:
     def within(self, box: Box) -> Value:
         """Return this value on a block of points, indexed from the block's corner.
 
-        A range of one index fixes that axis.
+        A range of one index fixes that axis. A box may go on to choose turns; where it does not, all are kept.
         """
         if self.is_constant:
             return self
+        box, shape = box[: len(self.shape)], box_shape(box[: len(self.shape)])
+        if self.follows_turns:
+            box += tuple(map(range, self.shape[len(box) :]))
+            shape = tuple(type(size)(len(part)) for size, part in zip(self.shape, box, strict=True))
         constant = self.constant + sum(slope * part.start for slope, part in zip(self.slopes, box, strict=True))
         table = self.table
         if table is not None:
             sizes = zip(box, table.shape, strict=True)
             table = table[tuple(slice(part.start, part.stop) if size > 1 else slice(None) for part, size in sizes)]
-        return _tidy(constant, box_shape(box), self.slopes, table)
+        return _tidy(constant, shape, self.slopes, table)
+
+    def in_turns(self, axis: int, turns: range) -> Value:
+        """Return this value in some turns of a loop, which are then counted from 0."""
+        if axis >= len(self.shape):
+            return self
+        table, slope = self.table, self.slopes[axis]
+        if table is not None and table.shape[axis] > 1:
+            table = table[(*[slice(None)] * axis, slice(turns.start, turns.stop, turns.step))]
+        shape = (*self.shape[:axis], TurnCount(len(turns)), *self.shape[axis + 1 :])
+        slopes = (*self.slopes[:axis], slope * turns.step, *self.slopes[axis + 1 :])
+        return _tidy(self.constant + slope * turns.start, shape, slopes, table)
+
+    def in_turn(self, axis: int, turn: int) -> Value:
+        return self.in_turns(axis, range(turn, turn + 1))
+
+    def total(self, axis: int, turns: int) -> Value:
+        """Return the sum over the first `turns` turns of a loop."""
+        if not turns or axis >= len(self.shape):
+            return self * turns
+        if self.table is None or axis not in self.table_axes:
+            return self.in_turn(axis, 0) * turns + self.slopes[axis] * (turns * (turns - 1) // 2)
+        table = self.table.take(range(turns), axis).sum(axis, keepdims=True)
+        slopes = tuple(slope * turns for slope in self.slopes)
+        return Value(self.constant * turns, self.shape, slopes, table).in_turn(axis, 0)
+
+    def least(self, axis: int) -> Value:
+        """Return the least over the turns of a loop."""
+        if axis >= len(self.shape):
+            return self
+        if self.table is None or axis not in self.table_axes:
+            return self.in_turn(axis, self.shape[axis] - 1 if self.slopes[axis] < 0 else 0)
+        return Value(self.constant, self.shape, self.slopes, self.table.min(axis, keepdims=True)).in_turn(axis, 0)
+
+    def most(self, axis: int) -> Value:
+        return -(-self).least(axis)
+
+    def padded(self, shape: tuple[int, ...]) -> Value:
+        """Return this value with the further axes of a longer shape, as arrays need in order to meet."""
+        if (more := len(shape) - len(self.shape)) <= 0:
+            return self
+        table = None if self.table is None else self.table.reshape(self.table.shape + (1,) * more)
+        return Value(self.constant, shape, self.slopes + (0,) * more, table)
 
     @cached_property
     def _table_floats(self) -> NDArray[np.float64]:
@@ -177,6 +238,8 @@ class Value:
             return Value(self.constant + other.constant, self.shape, self.slopes, self.table)
         if self.is_constant:
             return other + self.constant
+        if len(self.shape) != len(other.shape):
+            return self.padded(other.shape) + other.padded(self.shape)
         tables = [table for table in (self.table, other.table) if table is not None]
         _check_table_size(np.broadcast_shapes(*(table.shape for table in tables)))
         slopes = tuple(map(operator.add, self.slopes, other.slopes))
@@ -229,8 +292,14 @@ def pointwise(function: Callable[..., Exact], *values: Value) -> Value:
     if not shape:
         return Value(function(*(value.constant for value in values)))
     _check_table_size([shape[axis] for axis in {axis for value in values for axis in value.axes}])
-    table = np.frompyfunc(function, len(values), 1)(*(value.grid() for value in values))
+    table = np.frompyfunc(function, len(values), 1)(*grids_of(*values))
     return _tidy(0, shape, (0,) * len(shape), table)
+
+
+def grids_of(*values: Value) -> list[NDArray[Any]]:
+    """Return each value's `grid`, in shapes that broadcast together."""
+    shape = max((value.shape for value in values), key=len, default=())
+    return [(value.padded(shape) if value.shape else value).grid() for value in values]
 
 
 def larger(first: Value, second: Value) -> Value:
@@ -246,7 +315,7 @@ def _check_table_size(sizes: Sequence[int]) -> None:
         raise InputError(
             f"a value that is not linear in the axes needs a table of {math.prod(sizes):,} points; "
             f"the limit is {MAX_TABLE_POINTS:,}",
-            "Use fewer points, or even axes with whole-nanosecond steps.",
+            "Use fewer points or turns, or even values with whole-nanosecond steps.",
         )
 
 
@@ -276,4 +345,6 @@ def _tidy(constant: Exact, shape: tuple[int, ...], slopes: tuple[Exact, ...], ta
         table = None if table.size == 1 else table - table.flat[0] if table.flat[0] else table
     if table is None and not any(linear):
         return Value(constant)
+    while type(shape[-1]) is TurnCount and not linear[-1] and (table is None or table.shape[-1] == 1):
+        shape, linear, table = shape[:-1], linear[:-1], None if table is None else table[..., 0]
     return Value(constant, shape, tuple(linear), table)

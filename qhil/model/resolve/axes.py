@@ -52,7 +52,7 @@ def resolve_axes(
             if written.order == "shuffled" and lines[name][0] > MAX_SHUFFLED_POINTS:
                 cause = f"a shuffled axis has more than the limit of {MAX_SHUFFLED_POINTS:,} points"
                 raise InputError(cause, "Use fewer points, or leave out `order`.")
-    shape = tuple(lines[name][0] for name in sweep)
+    scope.shape = shape = tuple(lines[name][0] for name in sweep)
     for number, (name, written) in enumerate(sweep.items()):
         is_shuffled, location = written.order == "shuffled", written.where(name)
         order = _order(name, shape[number], seed) if is_shuffled and seed is not None else ()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Literal
 
 from qhil.model.quantities.expressions import COMPARISONS, Apply, Name, Node, mentions_in, names_in, parse
-from qhil.model.quantities.scope import Scope
+from qhil.model.quantities.scope import Scope, followed_by
 from qhil.model.quantities.units import NUMBER
 from qhil.model.quantities.values import Value, pointwise
 from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Not
@@ -46,7 +46,9 @@ class _Reader:
 
     def condition(self, node: Node) -> Condition:
         if not self._mentions_result(node):
-            raise InputError("a condition must depend on a result of this shot", "To follow an axis, use `choose`.")
+            raise InputError(
+                "a condition must depend on a result of this shot", "To follow an axis or an index, use `choose`."
+            )
         match node:
             case Name():
                 return self._at_least(node.name, Value(1))
@@ -83,7 +85,8 @@ class _Reader:
         is_state = self._ready[result] == "state"
         if is_state and not threshold.is_constant:
             raise InputError(
-                f"what the state '{result}' is compared with cannot follow an axis", "Compare with 0 or 1."
+                f"what the state '{result}' is compared with cannot follow {followed_by(threshold)}",
+                "Compare with 0 or 1.",
             )
         if threshold.maximum <= 0:
             return _TRUE

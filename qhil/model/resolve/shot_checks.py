@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from qhil.model.limits import MAX_STEPS_PLAYED
 from qhil.model.quantities.values import ZERO, Value
-from qhil.model.steps import Choose, Pulse, Repeat, ShiftPhase, Steps, blocks_of, walk
+from qhil.model.steps import Choose, Pulse, Ramp, Repeat, ShiftPhase, Steps, blocks_of, walk
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location
 
@@ -40,7 +40,7 @@ def steps_played(steps: Steps) -> int:
     total = 0
     for step in steps:
         if not (blocks := blocks_of(step)):
-            total += 1
+            total += step.steps if isinstance(step, Ramp) else 1
         elif isinstance(step, Repeat):
             total += int(step.times.maximum) * max(steps_played(step.body), 1)
         else:
@@ -48,7 +48,10 @@ def steps_played(steps: Steps) -> int:
             total += max(inner) if isinstance(step, Choose) else max(sum(inner), 1)
         if total > MAX_STEPS_PLAYED:
             cause = f"by here a shot has played more than the limit of {MAX_STEPS_PLAYED:,} steps"
-            raise InputError(cause, "Repeat less within a shot, and take more `shots`.", step.location)
+            remedy = (
+                "Use fewer `steps`." if isinstance(step, Ramp) else "Repeat less within a shot, and take more `shots`."
+            )
+            raise InputError(cause, remedy, step.location)
     return total
 
 

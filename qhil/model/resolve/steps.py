@@ -14,6 +14,8 @@ from qhil.model.resolve.conditions import resolve_condition
 from qhil.model.resolve.envelopes import EnvelopeResolver, check_length, required
 from qhil.model.resolve.expand.blocks import unknown_block
 from qhil.model.resolve.levels import full_scale_v, read_level
+from qhil.model.resolve.ramps import resolve_ramp
+from qhil.model.resolve.shot_checks import steps_played
 from qhil.model.shapes.listed import ListedShape
 from qhil.model.spec import experiment
 from qhil.model.spec.files import Files
@@ -56,6 +58,8 @@ class StepResolver:
         match written:
             case experiment.Measure():
                 return (self.measure(written, location, ready),)
+            case experiment.Ramp():
+                return _together(self._ramps(written, location), location)
             case experiment.ShiftPhase():
                 by = self._scope.value("by", written.by, location, ANGLE)
                 self._has_swept_shift |= not by.is_constant
@@ -67,8 +71,7 @@ class StepResolver:
                 channel = self._channel(written.channel, "input", location).name
                 return (steps.Sample(channel, self._result(written.as_, location), location),)
             case experiment.Repeat():
-                times = self._scope.whole("times", written.times, location)
-                return (steps.Repeat(times, self.block(written.do, dict(ready)), location),)
+                return (self._repeat(written, location, ready),)
             case experiment.If():
                 return (self._if(written, location, ready),)
             case experiment.Choose():
@@ -80,8 +83,28 @@ class StepResolver:
         return self.block(written, ready) if key == "sequence" else (self._parallel(written, location, ready),)
 
     def _played(self, written: experiment.Pulse, location: Location) -> steps.Steps:
-        pulses = self.pulses(written, location)
-        return pulses if len(pulses) == 1 else (steps.Parallel(tuple((each,) for each in pulses), location),)
+        return _together(self.pulses(written, location), location)
+
+    def _ramps(self, written: experiment.Ramp, location: Location) -> steps.Steps:
+        def tone(fields: Mapping[str, Any], channel: Channel, duration: Value) -> steps.Pulse:
+            return self._tone(fields, channel, duration, steps.Envelope(), location)
+
+        channels = self._outputs(written.channel, location)
+        return tuple(resolve_ramp(written, channel, self._scope, tone, location) for channel in channels)
+
+    def _repeat(self, written: experiment.Repeat, location: Location, ready: Ready) -> steps.Repeat:
+        times = self._scope.whole("times", written.times, location)
+        if (index := written.index) is None:
+            return steps.Repeat(times, self.block(written.do, dict(ready)), location)
+        check_name(index, "an index", location)
+        if index in self._measured:
+            raise InputError(f"'{index}' names an index, and also a result", "Rename one of them.", location)
+        steps_played((steps.Repeat(times, (), location),))
+        outside, self._pulses = self._pulses, {}  # One written pulse may follow the turns of several loops.
+        with self._scope.with_index(index, times, written.where(index)):
+            body = self.block(written.do, dict(ready))
+        self._pulses = outside
+        return steps.Repeat(times, body, location, str(index))
 
     def pulses(self, written: experiment.Pulse, location: Location) -> tuple[steps.Pulse, ...]:
         """Return one pulse for each of the written one's channels."""
@@ -115,6 +138,12 @@ class StepResolver:
             duration = scope.time_ns("duration", required(fields, "duration", location), location)
         if listed:
             check_length("samples", len(listed), duration, location)
+        return self._tone(fields, channel, duration, envelope, location)
+
+    def _tone(
+        self, fields: Mapping[str, Any], channel: Channel, duration: Value, envelope: steps.Envelope, location: Location
+    ) -> steps.Pulse:
+        scope = self._scope
         frequency = None if channel.frequency_hz is None else Value(channel.frequency_hz)
         if "frequency" in fields:
             frequency = scope.value("frequency", fields["frequency"], location, FREQUENCY)
@@ -147,6 +176,7 @@ class StepResolver:
         if threshold is not None:
             ready[name] = "state"
         rotation = scope.value("rotation", fields.get("rotation", "0"), location, ANGLE)
+        _refuse_following_turns({"duration": pulse.duration_ns, "threshold": threshold, "rotation": rotation}, location)
         return steps.Measure(pulse, name, rotation, threshold, weights, fields.get("trace", False), location)
 
     def _count(self, written: experiment.Count, location: Location, ready: Ready) -> steps.Count:
@@ -186,6 +216,8 @@ class StepResolver:
 
     def _result(self, name: str, location: Location) -> str:
         check_name(name, "a result", location, dotted=True)
+        if name in self._scope.indices:
+            raise InputError(f"'{name}' names a result, and also an index", "Rename one of them.", location)
         self._measured.add(name)
         return str(name)
 
@@ -202,6 +234,17 @@ class StepResolver:
         if getattr(channel, side) is None:
             raise InputError(f"the channel '{name}' has no `{side}`", f"Give it one at {channel.location}.", location)
         return channel
+
+
+def _together(each: steps.Steps, location: Location) -> steps.Steps:
+    return each if len(each) == 1 else (steps.Parallel(tuple((step,) for step in each), location),)
+
+
+def _refuse_following_turns(window: Mapping[str, Value | None], location: Location) -> None:
+    for key, value in window.items():
+        if value is not None and value.follows_turns:
+            cause = f"the `{key}` of a `measure` cannot follow an index, as a sequencer keeps it for a whole batch"
+            raise InputError(cause, "Make it an axis, or write each measurement out with an `as` of its own.", location)
 
 
 def _refuse_empty_window(duration: Value, location: Location, scope: Scope) -> None:

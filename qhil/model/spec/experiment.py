@@ -150,6 +150,43 @@ class Measure(Pulse):
     """Also keep the input's samples, averaged over shots."""
 
 
+CURVES = ("linear", "exponential", "smooth")
+
+
+class Ramped(Model):
+    """A ramp's first step holds `from`, and its last `to`. One value is short for both."""
+
+    from_: Expression = Field(alias="from")
+    to: Expression
+    curve: Annotated[Name, WithJsonSchema({"type": "string", "examples": list(CURVES)})] = "linear"
+    """This is `linear`, `exponential` or `smooth`."""
+
+    @classmethod
+    def expand_shorthand(cls, data: Any) -> Any:
+        if isinstance(data, Text):
+            return Table({text_at(key, data.location): data for key in ("from", "to")})
+        return data if isinstance(data, dict | list | tuple) else {"from": data, "to": data}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        generated = handler(schema)
+        handler.resolve_ref_schema(generated)["type"] = ["object", "string", "number"]
+        return generated
+
+
+class Ramp(Model):
+    """A ramp is a run of equally long steps, between which the output does not drop and the phase does not jump."""
+
+    channel: Names
+    duration: Expression
+    steps: Expression
+    amplitude: Ramped | None = None
+    """The default is the channel's, or else 1."""
+    frequency: Ramped | None = None
+    """The default is the channel's."""
+    phase: Expression | None = None
+
+
 class ShiftPhase(Model):
     channel: Names
     by: Expression
@@ -208,6 +245,8 @@ Steps = Annotated[tuple["Step", ...], BeforeValidator(_sharing_equal_pulses)]
 
 class Repeat(Model):
     times: Expression
+    index: Name | None = None
+    """This name stands for the turn, counted from 0, in every value of the steps."""
     do: Steps
 
 
@@ -252,6 +291,7 @@ class Step(Model):
     model_config = ConfigDict(json_schema_extra={"minProperties": 1, "maxProperties": 1})
 
     pulse: Pulse | None = None
+    ramp: Ramp | None = None
     wait: Expression | None = None
     shift_phase: ShiftPhase | None = None
     measure: Measure | None = None

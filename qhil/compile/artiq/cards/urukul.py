@@ -19,12 +19,14 @@ from qhil.compile.artiq.card import (
     DriverNames,
     DriverTrait,
     Startup,
+    StepTiming,
     Tone,
     ToneChannel,
     ToneTiming,
 )
 from qhil.compile.artiq.cards.ttl import TtlOp
 from qhil.compile.artiq.dialect import Call, Placement, Work
+from qhil.compile.artiq.refusals import off_the_grid
 from qhil.compile.artiq.sweep_region import SweepRegion, off_grid
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.units import FREQUENCY, format_quantity
@@ -52,6 +54,11 @@ from qhil.targets.artiq.costs import CpuCosts
 _POW_SHIFT = rules.PHASE_BITS - 16
 _FTW_SHIFT = rules.PHASE_BITS - 32
 _RESTART_REACH_MU = 2128
+_UPDATE_PULSE_MU = 2 * rules.COARSE_MU
+_PROFILE_REGISTER = 0x15
+"""This is an AD9910's profile 7, which its driver selects."""
+_AD9912_WORDS, _WRITE_DIVIDER, _SELECT_DDS0 = 0x61AD, 2, 4
+"""The first of these is the instruction that streams an AD9912's phase and tuning words."""
 _READ_FLAGS = 0x0C
 """These ask for an active-high chip select and a read. Without the flag that ends a transaction, nothing latches."""
 _WRITE_FLAGS, _END_FLAG = 0x08, 0x02
@@ -122,6 +129,77 @@ class SetFrequencyOp(_Transfer):
         return Work(8, AD9910_SET_MU, costs.dds_set + kernel.CALL_STATEMENTS * costs.statement)
 
 
+class _StepOp(kernel.FixedOp):
+    """It changes a tone that is playing. Chips that are due together are all written, and the last `updates` them."""
+
+    IS_RECORDABLE: ClassVar[bool] = True
+    NEEDS_GRID: ClassVar[bool] = True
+
+    ftw = prop_def(ValueAttr)
+    updates = opt_prop_def(IntAttr)
+
+    @property
+    def what(self) -> str:
+        return "change of tone"
+
+    @property
+    def tail_mu(self) -> int:
+        return int(self.span.data) + _UPDATE_PULSE_MU
+
+    def work(self, costs: CpuCosts) -> Work:
+        statements = RETUNE_STATEMENTS + 2 * kernel.CALL_STATEMENTS
+        return Work(8 if self.updates else 6, self.span.data, costs.dds_set + statements * costs.statement)
+
+    def joins(self, group: Sequence[kernel.FixedOp]) -> bool:
+        return isinstance(group[0], _StepOp)
+
+    def place(self, group: Sequence[Self], sweep: SweepRegion) -> Placement:
+        due = at = self.at.data
+        if off_grid(due) is not None:
+            what = f"'{self.label.data}' changes its tone while it is on"
+            raise off_the_grid(what, due, rules.COARSE_MU, self.origin.data, sweep)
+        for step in reversed(group):
+            if isinstance(step, StepAd9910Op):
+                step.carrier = ValueAttr(step.carrier.data - (due - at))
+            at -= step.span.data
+            step.at = ValueAttr(at)
+        group[-1].updates = IntAttr(1)
+        return Placement(at, due + _UPDATE_PULSE_MU, group)
+
+
+@irdl_op_definition
+class StepAd9910Op(_StepOp):
+    """`carrier` is as a retune's, but earlier by the time that later writes keep this one from its update."""
+
+    name = "kernel.step_ad9910"
+    FOLLOWS_PHASE: ClassVar[bool] = True
+
+    asf = prop_def(ValueAttr)
+    phase = prop_def(ValueAttr)
+    carrier = prop_def(ValueAttr)
+
+    @property
+    def variable(self) -> str:
+        return f"{self.driver}_tuned_lag = int64(0)"
+
+    def call(self) -> Call:
+        line = f"self.step_{self.device.data}" + "({0:32}, {1:32}, {2:64}, start + {3}, {4:32})"
+        words = self.ftw.data, self.asf.data, self.phase.data
+        return Call((line,), (*words, self.carrier.data, Value(int(self.updates is not None))))
+
+    def record_from(self, start: Value) -> None:
+        self.carrier = ValueAttr(self.carrier.data - start)
+
+
+@irdl_op_definition
+class StepAd9912Op(_StepOp):
+    name = "kernel.step_ad9912"
+
+    def call(self) -> Call:
+        line = self.driver + ".set_mu({0:64}, 0)" if self.updates else f"self.write_{self.device.data}" + "({0:64})"
+        return Call((line,), (self.ftw.data,))
+
+
 @irdl_op_definition
 class ShiftOp(kernel.DeviceOp):
     """It adds to the phase of an AD9910's later retunes in this shot."""
@@ -185,6 +263,9 @@ class SwitchOp(kernel.FixedOp):
     def work(self, costs: CpuCosts) -> Work:
         return Work.of(4, costs, statements=kernel.CALL_STATEMENTS)
 
+    def joins(self, group: Sequence[kernel.FixedOp]) -> bool:
+        return isinstance(group[0], SwitchOp)
+
     def place(self, group: Sequence[Self], sweep: SweepRegion) -> Placement:
         due, span = self.at.data, self.span.data
         if (point := off_grid(due)) is not None:
@@ -247,6 +328,14 @@ class DdsChannel(ToneChannel):
         return 1 if self.device.switch else rules.COARSE_MU
 
     @property
+    def step_timing(self) -> StepTiming:
+        return StepTiming(self._write_mu + _UPDATE_PULSE_MU, rules.COARSE_MU)
+
+    @property
+    def _write_mu(self) -> int:
+        return AD9910_UPDATE_MU if self.has_phase else self.device.set_mu - _UPDATE_PULSE_MU
+
+    @property
     def restores_attenuation(self) -> bool:
         return self.changes_attenuation and self.standing_attenuation_db is None
 
@@ -295,6 +384,12 @@ class DdsChannel(ToneChannel):
         carrier, span = Value(-self.channel.latency_ns), AD9910_RESTART_MU if restarts else AD9910_SET_MU
         return self.op(RetuneOp, at, origin, carrier=carrier, **words, span=span, free=free, clear=restarts)
 
+    def step_to(self, tone: Tone, at: Value, origin: Location) -> kernel.FixedOp:
+        if not self.has_phase:
+            return self.op(StepAd9912Op, at, origin, span=self._write_mu, ftw=tone.ftw)
+        words = {"ftw": tone.ftw, "asf": tone.asf, "phase": rules.phase_word(tone.phase_turns)}
+        return self.op(StepAd9910Op, at, origin, span=self._write_mu, carrier=Value(-self.channel.latency_ns), **words)
+
     def shift(self, turns: Value, at: Value, origin: Location) -> ShiftOp:
         return self.op(ShiftOp, at, origin, by=rules.phase_word(turns))
 
@@ -305,7 +400,12 @@ class DdsChannel(ToneChannel):
             yield f"self.{self.driver}_shift = int64(0)"
 
     def methods(self, ops: Sequence[kernel.DeviceOp]) -> list[str]:
-        return [_tuning_methods(self.driver, self.device)] if self.has_phase else []
+        steps = [op for op in ops if isinstance(op, _StepOp)]
+        if self.has_phase:
+            return [_tuning_methods(self.driver, self.device, bool(steps))]
+        return (
+            [_ad9912_write_method(self.driver, self.card, self.device)] if not all(op.updates for op in steps) else []
+        )
 
     def card_methods(self) -> Iterator[str]:
         if not self.device.switch:
@@ -328,7 +428,7 @@ def switch_{self.card}(self, on: TInt32, off: TInt32):
         return _take_over(on_card, startup)
 
 
-def _tuning_methods(name: str, dds: Dds) -> str:
+def _tuning_methods(name: str, dds: Dds, has_steps: bool) -> str:
     device, clock = f"self.{name}", dds.sysclk_hz / 10**9
 
     def gathered(ftw: str, update_mu: int) -> str:
@@ -340,24 +440,53 @@ def _tuning_methods(name: str, dds: Dds) -> str:
         turns = f"{ftw} * cycles + {ftw} * (elapsed * {over} - cycles * {under}) // {under}"
         return f"{elapsed}\n    cycles = elapsed * {over} // {under}\n    {device}_lag += ({turns}) << {_FTW_SHIFT}"
 
-    offset = f"int32((phase + {device}_shift + {device}_lag + int64({1 << _POW_SHIFT - 1})) >> {_POW_SHIFT}) & 0xFFFF"
+    def offset(lag: str) -> str:
+        return (
+            f"int32((phase + {device}_shift + {device}_{lag} + int64({1 << _POW_SHIFT - 1})) >> {_POW_SHIFT}) & 0xFFFF"
+        )
+
+    tuned = f"{device}_ftw = ftw" + f"\n    {device}_tuned_lag = {device}_lag" * has_steps
     parameters = "self, ftw: TInt32, asf: TInt32, phase: TInt64, carrier: TInt64"
+    step = f'''
+@kernel
+def step_{name}({parameters}, updates: TInt32):
+    """The phase word makes up only for the lag at the last retune, so that the phase runs on unbroken."""
+    {gathered(f"(ftw - {device}_ftw)", AD9910_UPDATE_MU)}
+    {device}_ftw = ftw
+    offset = {offset("tuned_lag")}
+    if updates != 0:
+        {device}.set_mu(ftw, offset, asf, PHASE_MODE_CONTINUOUS)
+    else:
+        {device}.write64({_PROFILE_REGISTER:#04x}, asf << 16 | offset, ftw)
+'''
     return f'''\
 @kernel
 def restart_{name}({parameters}):
     """Clear the accumulator. `phase`, in 2**-{rules.PHASE_BITS} turn, is that of the tone at `carrier`."""
     {device}_lag = int64(0)
     {gathered("ftw", AD9910_CFR1_MU + AD9910_UPDATE_MU)}
-    {device}_ftw = ftw
-    {device}.set_mu(ftw, {offset}, asf, PHASE_MODE_ABSOLUTE)
+    {tuned}
+    {device}.set_mu(ftw, {offset("lag")}, asf, PHASE_MODE_ABSOLUTE)
 
 @kernel
 def retune_{name}({parameters}):
     """The accumulator runs on, and the phase word makes up for how far it lags the new carrier."""
     {gathered(f"(ftw - {device}_ftw)", AD9910_UPDATE_MU)}
-    {device}_ftw = ftw
-    {device}.set_mu(ftw, {offset}, asf, PHASE_MODE_CONTINUOUS)
-'''
+    {tuned}
+    {device}.set_mu(ftw, {offset("lag")}, asf, PHASE_MODE_CONTINUOUS)
+{step * has_steps}'''
+
+
+def _ad9912_write_method(name: str, card: str, dds: Dds) -> str:
+    bus, lines = (
+        f"self.{card}.bus",
+        ['"""Write a tuning word as `set_mu` does, and leave IO_UPDATE to another chip."""'],
+    )
+    words = (0, 16, f"{_AD9912_WORDS:#x} << 16"), (0, 32, "int32(ftw >> 32) & 0xFFFF"), (_END_FLAG, 32, "int32(ftw)")
+    for flags, bits, word in words:
+        config = f"{_WRITE_FLAGS | flags:#04x}, {bits}, {_WRITE_DIVIDER}, {_SELECT_DDS0 + dds.index}"
+        lines += [f"{bus}.set_config_mu({config})", f"{bus}.write({word})"]
+    return f"@kernel\ndef write_{name}(self, ftw: TInt64):\n" + "".join(f"    {line}\n" for line in lines)
 
 
 def _needs_pad(on_card: Sequence[DdsChannel]) -> bool:
@@ -430,4 +559,6 @@ def _release(cpld: str, switches: int) -> Iterator[str]:
     yield "self.core.wait_until_mu(now_mu())"
 
 
-CARD = CompiledCard(Dds, DdsChannel, [RetuneOp, SetFrequencyOp, ShiftOp, AttenuateOp, SwitchOp])
+CARD = CompiledCard(
+    Dds, DdsChannel, [RetuneOp, SetFrequencyOp, StepAd9910Op, StepAd9912Op, ShiftOp, AttenuateOp, SwitchOp]
+)

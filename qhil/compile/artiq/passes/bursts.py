@@ -116,7 +116,7 @@ class _Bursts:
             start, stop = self._widened(ops, first, last)
             run = ops[start:stop]
             frame = ZERO if _followed(run) else run[0].at.data
-            if start >= done and all(_is_recordable(op) and (self._swept or not _axes(op, frame)) for op in run):
+            if start >= done and all(self._may_record(op, frame) for op in run):
                 yield start, stop
                 done = stop
             elif retunes:
@@ -136,12 +136,11 @@ class _Bursts:
         """Find each run during which the CPU is behind, if the lanes cannot hold all of it."""
         start = events = behind_ns = 0
         for index, op in enumerate(ops):
-            fits = _is_recordable(op) and (self._swept or not _axes(op, op.at.data))
-            fits = fits and (retunes or not _followed([op]))
+            fits = self._may_record(op, op.at.data) and (retunes or not _followed([op]))
             if index > start:
                 gap = op.at.data - last_time(ops[index - 1], self._sweep)
                 behind_ns -= int(gap.minimum)
-                if behind_ns <= 0 or not fits or not (self._swept or gap.is_constant):
+                if behind_ns <= 0 or not fits or not (self._swept or gap.is_constant) or gap.follows_turns:
                     if events > rules.LANE_DEPTH:
                         yield start, index
                     start, events, behind_ns = index, 0, 0
@@ -153,11 +152,31 @@ class _Bursts:
             if behind_ns + lag_ns <= 0 or (isinstance(op, kernel.LoopOp) and not self._is_dense(op)):
                 if events > rules.LANE_DEPTH:
                     yield start, index
+                if self._hides_a_burst(op):
+                    yield index, index + 1
                 start, events, behind_ns = index + 1, 0, 0
             else:
                 events, behind_ns = events + more, behind_ns + lag_ns
         if events > rules.LANE_DEPTH:
             yield start, len(ops)
+
+    def _may_record(self, op: KernelOp, frame: Value) -> bool:
+        """A recording may be made anew for each shot, but not for each turn of a loop around it."""
+        if not _is_recordable(op):
+            return False
+        axes = _axes(op, frame)
+        return not axes or (self._swept and max(axes) < len(self._sweep.box))
+
+    def _hides_a_burst(self, op: KernelOp) -> bool:
+        """Say whether a loop has one with an axis inside it that needs DMA, and cannot be recorded by itself."""
+        loops = (each for each in op.walk() if isinstance(each, kernel.LoopOp) and each is not op)
+        return any(
+            loop.axis is not None
+            and self._is_dense(loop)
+            and _load(loop, self._costs)[0] > rules.LANE_DEPTH
+            and bool(_followed([loop]) or not self._may_record(loop, loop.at.data))
+            for loop in loops
+        )
 
     def _is_dense(self, loop: kernel.LoopOp) -> bool:
         return _load(loop, self._costs)[1] > loop.times.data.maximum * loop.period.data.minimum
@@ -189,10 +208,10 @@ def _followed(ops: list[KernelOp]) -> set[str]:
 
 
 def _axes(op: KernelOp, frame: Value) -> set[int]:
-    """Return the axes that an op depends on, when its time is counted from `frame`."""
+    """Return the axes that an op depends on, when its time is counted from `frame`, without its own loops'."""
     axes: set[int] = set()
     for inner in op.walk():
         for name, content in inner.properties.items():
             if isinstance(content, ValueAttr):
                 axes.update((content.data - frame if inner is op and name in ("at", "base") else content.data).axes)
-    return axes
+    return axes.difference(each.turn_axis for each in op.walk() if isinstance(each, kernel.LoopOp))

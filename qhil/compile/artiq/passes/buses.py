@@ -6,17 +6,20 @@ attenuations then take the latest free slot before their pulse, the one with the
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.passes import ordering
-from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, describe, needs_gap
+from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, describe, inside, needs_gap
 from qhil.compile.artiq.sweep_region import SweepRegion, off_grid, rough_order
 from qhil.compile.pulse.attributes import ValueAttr
+from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value
+from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
 
 _AMPLE_MU = 12_000
@@ -42,13 +45,16 @@ _Busy = dict[str, list[_Slot]]
 
 
 def place_transfers(ops: list[KernelOp], sweep: SweepRegion, lanes: int) -> list[KernelOp]:
-    cards = dict.fromkeys(inner.card.data for op in ops for inner in op.walk() if isinstance(inner, kernel.BusOp))
-    return _Buses(cards, sweep, lanes).place(ops)[0]
+    transfers = [inner for op in ops for inner in op.walk() if isinstance(inner, kernel.BusOp)]
+    return _Buses(transfers, sweep, lanes).place(ops)[0]
 
 
 class _Buses:
-    def __init__(self, cards: Iterable[str], sweep: SweepRegion, lanes: int) -> None:
-        self._cards = list(cards)
+    def __init__(self, transfers: Sequence[kernel.BusOp], sweep: SweepRegion, lanes: int) -> None:
+        self._cards = list(dict.fromkeys(op.card.data for op in transfers))
+        ramp_steps = [op for op in transfers if _is_ramp_step(op)]
+        self._ramps = {op.origin.data for op in ramp_steps}
+        self._ramped = {op.label.data: op.card.data for op in ramp_steps}
         self._lanes = lanes
         self._sweep = sweep
 
@@ -65,7 +71,9 @@ class _Buses:
             if isinstance(op, kernel.MovableOp):
                 movable[op.card.data].append(op)
             elif isinstance(op, kernel.IfOp | kernel.LoopOp):
-                for card, slots in (self._if(op) if isinstance(op, kernel.IfOp) else self._loop(op)).items():
+                with inside(op) if isinstance(op, kernel.LoopOp) else nullcontext():
+                    taken = self._if(op) if isinstance(op, kernel.IfOp) else self._loop(op)
+                for card, slots in taken.items():
                     busy[card] += slots
         for card, due in fixed.items():
             for group in self._simultaneous(due):
@@ -120,10 +128,10 @@ class _Buses:
         first, last = ops[0].at.data, ordering.last_time(ops[-1], self._sweep)
         for slots in filter(None, busy.values()):
             last = self._sweep.later(last, slots[-1].end)
-        if not self._sweep.not_negative(period - (last - first)):
+        if not self._sweep.not_negative(period - last + op.least(first)):
             raise Unroll(origin)
-        op.at = ValueAttr(base + first)
-        slot = _Slot(base + first, base + period * (op.times.data - 1) + last, base + first, op, op)
+        op.at = ValueAttr(op.in_first_turn(first))
+        slot = _Slot(op.at.data, op.in_last_turn(last), op.at.data, op, op)
         return {card: [slot] for card in self._cards}
 
     def _simultaneous(self, ops: list[kernel.FixedOp]) -> list[list[kernel.FixedOp]]:
@@ -143,12 +151,41 @@ class _Buses:
             if loop := first.loop or second.loop:
                 other = second if first.loop else first
                 raise crossing(loop, (other.start, other.end))
+            if (_is_ramp_step(first.op) or _is_ramp_step(second.op)) and self._ramps >= {
+                first.op.origin.data,
+                second.op.origin.data,
+            }:
+                raise self._crowded_ramps(first, second)
             if _ends_pulse(second.op) and not _ends_pulse(first.op) and first.op.origin != second.op.origin:
                 first, second = second, first  # The other pulse may follow this one, and move if it is lengthened.
-            (needed_mu, room), (_, reverse) = _room_to_pass(second, first), _room_to_pass(first, second)
+            (needed_mu, room), (_, reverse) = self._room_to_pass(second, first), self._room_to_pass(first, second)
             lost = f"{describe(second.op)} would be dropped, as {describe(first.op)} needs the card's bus too"
             error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._sweep)
             raise error.with_rooms(room, reverse)
+
+    def _crowded_ramps(self, first: _Slot, second: _Slot) -> InputError:
+        assert isinstance(first.op, kernel.FixedOp)
+        assert isinstance(second.op, kernel.FixedOp)
+        gap, card = second.due - first.due, second.op.card.data
+        names = [f"'{name}'" for name, own in self._ramped.items() if own == card]
+        needed_mu = int((first.end - second.start + gap).maximum)
+        together_mu = needed_mu + (len(names) - 1) * second.op.span.data * (first.op.label != second.op.label)
+        return InputError(
+            f"the ramps on {' and '.join(names)} would change their card {format_ns(gap.minimum)} apart"
+            f"{self._sweep.describe(gap.lowest_point())}, and its bus needs {format_ns(needed_mu)} (busy)",
+            f"Give them steps of one length, which is {rules.whole_cycles_mu(together_mu)} ns or more, or whole "
+            "multiples of that. Start them together, on channels of equal `latency`.",
+            second.op.origin.data,
+        )
+
+    def _room_to_pass(self, moved: _Slot, other: _Slot) -> tuple[int, Room]:
+        """Return the gap that one transfer needs after the other, and what would move it that far."""
+        op, needed_mu = moved.op, int(((other.end - other.due) + (moved.due - moved.start)).maximum)
+        missing_ns = needed_mu - int((moved.due - other.due).minimum)
+        room = Room("longer" if _ends_pulse(op) else "wait", op.origin.data, missing_ns)
+        if isinstance(op, kernel.LevelOp) and op.follows:  # A wait would put another write between the two pulses.
+            room = Room("longer", op.follows.data, missing_ns)
+        return needed_mu, room._replace(way="wait") if room.location in self._ramps else room
 
     def _stagger(self, jobs: list[kernel.MovableOp], slots: list[_Slot]) -> None:
         """Calls that overlap in time each take a lane or two.
@@ -220,13 +257,8 @@ def _tightest_first(jobs: list[kernel.MovableOp]) -> list[kernel.MovableOp]:
     return sorted(jobs, key=freed)[::-1]
 
 
-def _room_to_pass(moved: _Slot, other: _Slot) -> tuple[int, Room]:
-    """Return the gap that one transfer needs after the other, and what would move it that far."""
-    op, needed_mu = moved.op, int(((other.end - other.due) + (moved.due - moved.start)).maximum)
-    missing_ns = needed_mu - int((moved.due - other.due).minimum)
-    if isinstance(op, kernel.LevelOp) and op.follows:  # A wait would put another write between the two pulses.
-        return needed_mu, Room("longer", op.follows.data, missing_ns)
-    return needed_mu, Room("longer" if _ends_pulse(op) else "wait", op.origin.data, missing_ns)
+def _is_ramp_step(op: KernelOp) -> bool:
+    return isinstance(op, kernel.FixedOp) and op.ramp_step is not None
 
 
 def _ends_pulse(op: KernelOp) -> bool:

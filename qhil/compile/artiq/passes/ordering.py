@@ -53,7 +53,7 @@ def last_time(op: KernelOp, sweep: SweepRegion) -> Value:
     last = op.at.data
     for ops in map(kernel.ops_in, op.regions):
         if ops and isinstance(op, kernel.LoopOp):
-            return op.base.data + op.period.data * (op.times.data - 1) + last_time(ops[-1], sweep)
+            return op.in_last_turn(last_time(ops[-1], sweep))
         if ops:
             last = sweep.later(last, last_time(ops[-1], sweep))
     return last

@@ -161,8 +161,9 @@ class _Lines:
     def _loop(self, op: kernel.LoopOp, depth: int) -> list[Statement]:
         times, period = (formula(each.data, self._box, self._tables) for each in (op.times, op.period))
         turn, origin = f"turn_{depth + 1}", op.origin.data
+        counter = turn if op.axis is None else f"i{op.axis.data}"
         body = [*self.block(kernel.ops_in(op.body), depth + 1), Statement(f"{turn}_mu += {period:64}", origin)]
-        opening = [f"{turn}_mu = {self._time(op.base.data, depth)}", f"for {turn} in range({times:32}):"]
+        opening = [f"{turn}_mu = {self._time(op.base.data, depth)}", f"for {counter} in range({times:32}):"]
         return [*(Statement(line, origin) for line in opening), *indented(body)]
 
 
@@ -190,6 +191,7 @@ class _Rows:
         self._rows: list[_Row] = []
         self._firsts: list[int] = []
         self._loops = 0
+        self._counters: dict[str, None] = {}
         for self._box, ops in variants:
             self._firsts.append(len(self._rows))
             self._block(ops, 0)
@@ -207,6 +209,7 @@ class _Rows:
             _tidy(f"at_mu(base + {column(f'{name}_time', [(row.time, row.box) for row in rows], tables)})"),
         ]
         loops = [f"{state}_{depth} = int64(0)" for depth in range(self._loops) for state in ("turns", "outer")]
+        loops += [f"{counter} = int32(0)" for counter in self._counters]
         opening = [*self._first_row(tree), "base = start", *loops, "while True:"]
         loop = [*map(Statement, step), *_dispatch(cases, 0), Statement("row += 1")]
         op_statements = _ROW_STATEMENTS + (len(cases) - 1).bit_length()
@@ -277,10 +280,14 @@ class _Rows:
     def _loop(self, op: kernel.LoopOp, depth: int) -> None:
         self._loops = max(self._loops, depth + 1)
         turns, outer = f"turns_{depth}", f"outer_{depth}"
-        self._add(Call((f"{outer} = base", "base = now_mu()", turns + " = {0:64}"), (op.times.data,)), op.base.data)
+        counters = [] if op.axis is None else [f"i{op.axis.data}"]
+        self._counters |= dict.fromkeys(counters)
+        entering = f"{outer} = base", "base = now_mu()", turns + " = {0:64}", *(f"{each} = 0" for each in counters)
+        self._add(Call(entering, (op.times.data,)), op.base.data)
         top = Value(len(self._rows) - 1)
         self._block(kernel.ops_in(op.body), depth + 1)
-        again = f"{turns} -= 1", f"if {turns} > 0:", "    base = now_mu()", "    row = {0:32}"
+        again: tuple[str, ...] = f"{turns} -= 1", f"if {turns} > 0:", "    base = now_mu()", "    row = {0:32}"
+        again += tuple(f"    {each} += 1" for each in counters)
         self._add(Call((*again, "else:", f"    base = {outer}"), (top,)), op.period.data)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 from qhil.artefacts.artiq import END, MISSING, KernelProgram, batch_key
@@ -150,6 +151,7 @@ class KernelPrinter:
         lines = [f"self.{attribute} = self.get_device({name!a})" for name, attribute in devices.items()]
         lines += [f"self.{name} = {name.upper()}" for name in self.tables.names]
         lines += [text for bound in [*crate.outputs.values(), *crate.inputs.values()] for text in bound.variables()]
+        lines += filter(None, dict.fromkeys(op.variable for ops in self._device_ops.values() for op in ops))
         lines += [*startup.startup_state(crate), "self.batch = -1"]
         return [Statement("def build(self):"), *indented(map(Statement, lines))]
 
@@ -252,12 +254,16 @@ class KernelPrinter:
     def _everywhere(self, name: str, ops: Sequence[kernel.KernelOp]) -> Body:
         return print_body(name, [Variant(self._crate.scan.box, ops)], self.tables, MOST_WRITTEN_OUT)
 
-    def _helpers(self) -> list[str]:
-        crate = self._crate
+    @cached_property
+    def _device_ops(self) -> dict[str, list[kernel.DeviceOp]]:
         ops: dict[str, list[kernel.DeviceOp]] = defaultdict(list)
         for op in (op for variant in self._outline.variants for op in variant.walk()):
             if isinstance(op, kernel.DeviceOp):
                 ops[op.device.data].append(op)
+        return ops
+
+    def _helpers(self) -> list[str]:
+        crate, ops = self._crate, self._device_ops
         slewed = {bound.card: bound for bound in crate.dacs if bound.is_slewed}
         methods = [ramps.ramp_method(bound, crate.costs) for bound in slewed.values()]
         for named in (crate.outputs.values(), crate.inputs.values()):
