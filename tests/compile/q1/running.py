@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -148,11 +149,15 @@ def run_on_q1simulator(text, isa):
     # The real one keeps 16 bits, and the tests look at whole registers through it.
     core._set_awg_gain = lambda *gains: outcome.effects.append(("set_awg_gain", *(int(gain) & MASK for gain in gains)))
     core.max_core_cycles = 100_000
+    # It has no `stop` from a register, so that register is shown as a gain, which is taken off again below.
+    text, from_register = re.subn(r"\bstop\s+(R\d+)", r"set_awg_gain \1, \1\nstop", text)
     core.load(text)
     with mock.patch("q1simulator.q1core.CoreClock.schedule_rt", lambda clock, time: None):
         core.run()
     assert core.errors <= {"SEQUENCE PROCESSOR Q1 ILLEGAL INSTRUCTION"}
     outcome.halt = "illegal" if core.errors else signed(int(core.exit_code) & MASK)
+    if from_register:
+        outcome.halt = signed(outcome.effects.pop()[1])
     outcome.core_ns = core.clock.core_time + 40
     return outcome
 

@@ -17,6 +17,7 @@ SAME = [
 MENDED = {
     "dead_chain": Outcome([], 0),
     "counter_reused_after_loop": Outcome([("wait", 100)] * 3, 0),
+    "two_stop_codes": Outcome([("wait", 100)], 3),
 }
 
 
@@ -47,7 +48,6 @@ def test_what_qat_gets_wrong_comes_out_right(case):
         ("no_halt", 2, "no halt can be reached"),
         ("register_mismatch", 4, "must share their register"),
         ("stop_and_illegal", 7, "clean stop here and an illegal trap on line 9.*cannot converge"),
-        ("two_stop_codes", 8, "exit code 3 here and a stop with exit code 7 on line 11.*one exit code would be lost"),
     ],
 )
 def test_what_cannot_be_linearised_is_refused_at_its_line(case, line, reason):

@@ -58,7 +58,7 @@ def assert_tidy(text):
     assert not re.search(r"^jmp @(\w+)\n(\w+:\n)*\1:", text, re.MULTILINE)
 
 
-@pytest.mark.parametrize("halts", [["stop", 0], ["illegal"], [7]], ids=str)
+@pytest.mark.parametrize("halts", [["stop", 0], ["illegal"], [7], ["stop", 3, 7]], ids=str)
 def test_a_linearised_graph_does_what_the_graph_did(halts):
     ran = 0
     for sequence, expected in graphs_that_halt(range(100), halts):
@@ -79,7 +79,7 @@ def test_a_graph_does_the_same_on_both_isas_and_both_simulators():
             assert run_on_qhil(text, isa) == expected.waited_ns
 
 
-@pytest.mark.parametrize("halts", [["stop", "illegal"], [3, 7]], ids=str)
+@pytest.mark.parametrize("halts", [["stop", "illegal"], [3, "illegal"]], ids=str)
 def test_a_graph_with_two_kinds_of_halt_is_refused_unless_one_is_out_of_reach(halts):
     refused = 0
     for sequence, expected in graphs_that_halt(range(2000, 2080), halts):

@@ -10,14 +10,16 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from qhil.compile.fast_ops import block_of, detach_all, ops_of
 from qhil.compile.locations import origin_of, refusal
-from qhil.compile.q1.dialects.attributes import register_of
+from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, register_of
 from qhil.compile.q1.dialects.q1 import Halt, Instruction, LabelOp, instruction
 from qhil.compile.q1.dialects.q1_cf import Branch, LoopBranchOp, PredicateBranch, UnaryBranchOp, predicate_of
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
 from qhil.compile.q1.dialects.verifier import reverse_postorder
+from qhil.compile.q1.passes.flat import used_registers
 from qhil.compile.q1.passes.fold import fold_and_prune
 
 _TRAP = "an illegal trap"
@@ -34,7 +36,8 @@ class LineariseQ1CfToQ1Pass(ModulePass):
     Branches that constants decide are folded and dead blocks pruned. Blocks keep their order, but for the last one that
     halts, which goes to the end. Block arguments are erased, as the registers carry their values. Terminators become
     jumps, and no jump to the next instruction or label without a jump is left. A body that is flat is left alone.
-    Halts that a host could tell apart, a stop and a trap or two exit codes, cannot become one, and are refused.
+    Stops with different exit codes each move theirs to one register, which the only stop reads. A stop and a trap
+    cannot become one, and are refused.
     """
 
     name = "linearise-q1-cf-to-q1"
@@ -56,7 +59,7 @@ def linearise(sequence: SequenceOp) -> None:
     halting = [block for block in blocks if isinstance(block.last_op, Halt)]
     if not halting:
         raise refusal(sequence, "no halt can be reached, so the program would never end", "Lead a path to q1..stop.")
-    _check_convergence([cast(Halt, block.last_op) for block in halting])
+    _converge(sequence, [cast(Halt, block.last_op) for block in halting])
     _erase_arguments(blocks)
     labels = _Labels.of(blocks, halting[-1])
     layout = [*(block for block in blocks if block is not halting[-1]), halting[-1]]
@@ -83,20 +86,26 @@ def _erase_arguments(blocks: Sequence[Block]) -> None:
         old.replace_all_uses_with(new)
 
 
-def _check_convergence(halts: Sequence[Halt]) -> None:
-    """One halt will stand for all, so a host must not be able to tell them apart."""
+def _converge(sequence: SequenceOp, halts: Sequence[Halt]) -> None:
+    """One halt will stand for all, so make them alike, without changing what a host sees of any."""
     final = _terminal_state(halts[-1])
     for halt in halts:
-        if (state := _terminal_state(halt)) != final:
+        if (state := _terminal_state(halt)) != final and _TRAP in (state, final):
             other = origin_of(halts[-1])
-            trapped = _TRAP in (state, final)
             raise refusal(
                 halt,
                 f"both {state} here and {final}{f' on line {other.line}' if other else ''} can be reached. A flat "
-                f"program ends in one halt, and these cannot converge: "
-                + ("only the trap raises an error flag" if trapped else "one exit code would be lost"),
-                "End every path in the same way, or pass an exit code to one q1.r.stop as a block argument.",
+                "program ends in one halt, and these cannot converge: only the trap raises an error flag",
+                "End every path in the same way. A stop may have an exit code.",
             )
+    if all(_terminal_state(halt) == final for halt in halts):
+        return
+    # Nothing reads a register after a halt, so any would do. One that is free leaves the others for the host to read.
+    used = used_registers(sequence)
+    register = next((each for each in REGISTER_TYPES if each.data not in used), REGISTER_TYPES[-1])
+    for halt in halts:
+        move = instruction("move", next(iter(halt.arguments()), 0), into=register, at=halt.location)
+        Rewriter.replace_op(halt, [move, instruction("stop", move.results[0], at=halt.location)], ())
 
 
 def _terminal_state(halt: Halt) -> str:
