@@ -43,10 +43,14 @@ def _json(module: HeatherModule) -> str:
         }
         for program in module.programs
     ]
-    return json.dumps({"types": {name: each.qubits for name, each in module.types.items()}, "programs": programs})
+    types = {name: each.qubits for name, each in module.types.items()}
+    return json.dumps({"types": types, "programs": programs} | ({"printed": module.printed} if module.printed else {}))
 
 
 def _lines(module: HeatherModule) -> Iterator[str]:
+    yield from module.printed
+    if module.printed and not module.types:
+        return
     rows = [("type", "member", "offset", "qubits")]
     for name, each in module.types.items():
         rows.append((name, "  ".join(f"{v} |{n}>" for n, v in enumerate(each.variants)), "", str(each.qubits)))

@@ -60,6 +60,17 @@ class IonGateCalibration:
 GateCalibration = TransmonGateCalibration | IonGateCalibration
 
 
+class Transpiled(NamedTuple):
+    """This is what Qiskit made of a circuit, on the bench's qubits. The check trusts none of it.
+
+    Each of the circuit's qubits starts on the bench's qubit in `first`, and ends on that in `last`.
+    """
+
+    source: SourceCircuit
+    first: Mapping[int, int]
+    last: Mapping[int, int]
+
+
 class BoundedLoop(NamedTuple):
     """The derived result `name` is 1 in a shot whose `while` still held after `max_turns`."""
 
@@ -77,3 +88,4 @@ class CircuitRecord:
     bounded_loops: tuple[BoundedLoop, ...] = ()
     notes: tuple[str, ...] = ()
     """A run reports these."""
+    transpiled: Transpiled | None = None

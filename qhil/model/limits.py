@@ -50,3 +50,12 @@ MAX_SIMULATED_QUBITS = 16
 MAX_CIRCUIT_BITS = 1_024
 MAX_CIRCUIT_STATEMENTS = 200_000
 """This counts the statements of a circuit, with its gate definitions and unrolled loops written out."""
+
+MAX_MATRIX_QUBITS = 4
+"""This counts the qubits of a gate that is given as a matrix, or raised to a fractional power."""
+
+MAX_MODIFIED_QUBITS = 8
+"""This counts the qubits of a gate with its controls. Its pulses double with each."""
+
+MAX_TRANSPILED_QUBITS = 20
+"""The check follows the whole state of a transpiled circuit."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from qhil.checker.circuit.equivalence import check_equivalent
 from qhil.checker.circuit.matching import DelayLeeway, Matcher
 from qhil.checker.circuit.pulses import Action, read_actions
 from qhil.checker.circuit.source import (
@@ -59,14 +60,17 @@ class _Check:
     def __init__(self, scan: Scan, record: CircuitRecord, shot: steps.Steps) -> None:
         self._scan = scan
         self._source = record.source
+        self._transpiled = record.transpiled
+        self._played = record.source if record.transpiled is None else record.transpiled.source
+        """The pulses are held to this circuit, and a transpiled one is in turn held to the source."""
         self._calibration = record.calibration
         self._bounded_loops = record.bounded_loops
         self._shot = shot
         self._high, self._count = made_up_shots(shot)
         self._size = sum(1 for _ in steps.walk(shot)) + 1
-        self._width = len({qubit for each in every_statement(record.source.statements) for qubit in qubits_of(each)})
-        self._leeway = DelayLeeway(self._width > 1, lone_timed_qubit(record.source.statements))
-        self._has_tones = any(isinstance(each, source.Tones) for each in every_statement(record.source.statements))
+        self._width = len({qubit for each in every_statement(self._played.statements) for qubit in qubits_of(each)})
+        self._leeway = DelayLeeway(self._width > 1, lone_timed_qubit(self._played.statements))
+        self._has_tones = any(isinstance(each, source.Tones) for each in every_statement(self._played.statements))
         self.points = self._points()
 
     def _points(self) -> list[Point]:
@@ -79,7 +83,8 @@ class _Check:
         choices = [step.index for step in steps.walk(self._shot) if isinstance(step, steps.Choose)]
         for value in dict.fromkeys([*choices, *swept_conditions(self._source.statements)]):
             points += [value.lowest_point(), (-value).lowest_point()] if value.shape else []
-        points = list(dict.fromkeys(points))[:_MOST_POINTS]
+        # Where each point plays only a small part of the steps, as in a list of circuits, all can be afforded.
+        points = list(dict.fromkeys(points))[: max(_MOST_POINTS, 4 * self._size // _most_played(self._shot))]
         between = (tuple(map(random.randrange, scan.shape)) for _ in range(max(wanted - len(points), 1)))
         return list(dict.fromkeys([*points, *between]))
 
@@ -106,21 +111,31 @@ class _Check:
         actions = read_actions(layout.events, calibration, point)
         measured = [action for action in actions if action.kind == "measure" and action.event.shots.any()]
         measured.sort(key=lambda action: (len(action.result), action.result))
-        run = Interpreter(point, measured, self._high, ions.bright_bit if ions else 1, shorten)
-        run.block(self._source.statements, every)
-        if (extra := next(run.unasked, None)) is not None:
-            raise MismatchError(f"'{extra.result}' is no measurement of the circuit", extra.event.step.location)
+
+        def interpreted(circuit: source.SourceCircuit, is_routed: bool) -> Interpreter:
+            made = Interpreter(point, measured, self._high, ions.bright_bit if ions else 1, shorten, is_routed)
+            made.block(circuit.statements, every)
+            if (extra := next(made.unasked, None)) is not None:
+                raise MismatchError(f"'{extra.result}' is no measurement of the circuit", extra.event.step.location)
+            return made
+
+        run = interpreted(self._played, False)
+        written = run if self._transpiled is None else interpreted(self._source, True)
         if not repeats <= run.loops:
             cause = f"a loop plays {min(repeats - run.loops):,} turns, which none of the circuit's does"
             raise MismatchError(cause + self._scan.describe_point(point), self._source.location)
         results: dict[str, Any] = dict.fromkeys(self._scan.results, np.full(self._count, np.nan))
         for action in measured:
             results[action.result] = np.where(action.event.shots, layout.readings[action.result], np.nan)
-        self._check_bits(run, results)
+        self._check_bits(written, results)
         flips = [] if ions else [self._high[result] for result in _decide_resets(run.asked, actions)]
-        masks = [*(each.shots for each in run.asked), *flips], [action.event.shots for action in actions]
+        asked = run.asked if written is run else [*written.asked, *run.asked]
+        masks = [*(each.shots for each in asked), *flips], [action.event.shots for action in actions]
         for shot in _telling_shots(*masks, _EFFORT // (self._size * len(self.points))):
             self._match(point, shot, run.asked, actions, end_ns)
+            if self._transpiled is not None:
+                ours, theirs = ([each for each in made.asked if each.shots[shot]] for made in (written, run))
+                check_equivalent(ours, theirs, self._transpiled, self._scan.describe_point(point))
 
     def _match(
         self, point: Point, shot: int, asked: Sequence[ReachedStatement], actions: Sequence[Action], end_ns: int
@@ -177,6 +192,12 @@ class _Check:
             for place, (bit, wanted_bit) in enumerate(zip(bits, wanted_bits, strict=True)):
                 if not np.all(bit == wanted_bit):
                     raise MismatchError(f"bit {place} of '{name}' is not what the circuit measures into it", location)
+
+
+def _most_played(block: steps.Steps) -> int:
+    """Count the steps of the longest way through a block's `choose` steps, with each loop's body counted once."""
+    inner = ((step, [_most_played(each) for each in steps.blocks_of(step)]) for step in block)
+    return 1 + sum(max(sizes) if isinstance(step, steps.Choose) else 1 + sum(sizes) for step, sizes in inner)
 
 
 def _decide_resets(asked: Sequence[ReachedStatement], actions: Sequence[Action]) -> list[str]:

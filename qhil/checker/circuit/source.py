@@ -91,7 +91,10 @@ class Interpreter:
         high: Mapping[str, Shots],
         bright_bit: int,
         shorten: LoopShortening,
+        is_routed: bool = False,
     ) -> None:
+        """A circuit that `is_routed` has its qubits measured wherever they then are."""
+        self._is_routed = is_routed
         self.asked: list[ReachedStatement] = []
         self.reported: list[Shots] = []
         self.loops: set[int] = set()
@@ -155,7 +158,8 @@ class Interpreter:
 
     def _measure(self, statement: source.Measure, shots: Shots) -> None:
         made = next(self.unasked, None)
-        if made is None or made.qubits != (statement.qubit,) or not np.array_equal(made.event.shots, shots):
+        is_elsewhere = made is not None and made.qubits != (statement.qubit,) and not self._is_routed
+        if made is None or is_elsewhere or not np.array_equal(made.event.shots, shots):
             cause = f"qubit {statement.qubit} is not measured in its turn, in the shots that reach this measurement"
             raise MismatchError(cause, statement.location)
         durations = self._numbers([] if statement.duration is None else [statement.duration], shots)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from xdsl.dialects.builtin import IndexType, IntegerType, f64, i1
@@ -25,8 +26,8 @@ from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.read_out import measure_read_out
 from qhil.model import steps
 from qhil.model.analysis import Register
-from qhil.model.circuit import BoundedLoop, CircuitRecord
-from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
+from qhil.model.circuit import BoundedLoop, CircuitRecord, Transpiled
+from qhil.model.limits import MAX_EXPRESSION_CHARACTERS, MAX_QUBITS
 from qhil.model.quantities.scope import Scope, check_name
 from qhil.model.quantities.units import ANGLE, NUMBER, PI, TIME, describe_dimension
 from qhil.model.quantities.values import Value
@@ -64,11 +65,13 @@ def read_qasm(
 
     with _compiling(file):
         gates, read_input = _gates_of(request), partial(_input, request.scope)
-        return _shot(request, build_qasm(text, locate, read_input, len(gates.qubits), gates.type, _max_turns(request)))
+        return _shot(
+            request, build_qasm(text, locate, read_input, _usable_qubits(request), gates.type, _max_turns(request))
+        )
 
 
 def _max_turns(request: CircuitRequest) -> int | None:
-    text = getattr(request.experiment, "max_turns", None)
+    text = request.experiment.max_turns
     return None if text is None else request.scope.count("max_turns", text, request.location, 1)
 
 
@@ -102,8 +105,8 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
 def _read_heather(request: CircuitRequest, text: str, file: str) -> CircuitShot:
     from qhil.compile.circuits.heather.experiment import qasm_to_play, with_casts
 
-    qasm = qasm_to_play(request, file, lambda: len(_gates_of(request).qubits))
-    return with_casts(read_qasm(request, qasm.text, file, qasm.origins), qasm)
+    qasm, printed = qasm_to_play(request, file, partial(_usable_qubits, request))
+    return with_casts(read_qasm(request, qasm.text, file, qasm.origins), qasm, printed)
 
 
 FRONT_ENDS: Mapping[str, Callable[[CircuitRequest, str, str], CircuitShot]] = {
@@ -163,8 +166,10 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
     if not any(isinstance(op, _PLAYED) for op in qnode_of(circuit.module).walk()):
         raise InputError("the circuit has no gate and no measurement", "Add what it should play.", location)
     stages.record("quantum", circuit.module)
-    if getattr(request.experiment, "transpile", False):
-        raise InputError("`transpile` is not supported", "Remove it.", request.location)
+    transpiled = None
+    if request.experiment.transpile:
+        circuit, transpiled = _transpile(request, circuit)
+        stages.record("transpiled", circuit.module)
     if gates.type == "ions":
         from qhil.compile.circuits.ions.bench import IonBench
         from qhil.compile.circuits.ions.schedule import schedule_ions
@@ -187,8 +192,36 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
             cause = f"whatever is measured, this `while` needs more turns than `max_turns`, {loops[-1].max_turns}"
             raise InputError(cause, "Raise it, or mend the loop's condition.", where)
         further[text_at(loops[-1].name, where)] = _bit_formula(bit, evaluated, "whether this `while` ends", where)
-    record = replace(_record(request, circuit), bounded_loops=tuple(loops))
+    record = replace(
+        _record(request, circuit), bounded_loops=tuple(loops), transpiled=transpiled, notes=_moves(transpiled)
+    )
     return replace(made, derived={**made.derived, **further}, record=record)
+
+
+def _usable_qubits(request: CircuitRequest) -> int:
+    """Return the number of qubits that a circuit may name. Qiskit places those that it uses on the bench's."""
+    return MAX_QUBITS if request.experiment.transpile else len(_gates_of(request).qubits)
+
+
+def _transpile(request: CircuitRequest, circuit: Circuit) -> tuple[Circuit, Transpiled]:
+    if find_spec("qiskit") is None:
+        raise InputError("`transpile` needs Qiskit", 'Install it with `pip install "qiskit>=2"`.', request.location)
+    from qhil.compile.circuits.ions.bench import IonBench
+    from qhil.compile.circuits.transpiling.rebuilding import transpile
+
+    if (gates := _gates_of(request)).type == "ions":
+        IonBench(request, gates)  # This refuses a calibration that cannot be read.
+    return transpile(circuit, _record(request, circuit).calibration)
+
+
+def _moves(transpiled: Transpiled | None) -> tuple[str, ...]:
+    if transpiled is None:
+        return ()
+    ways = {qubit: (start, transpiled.last[qubit]) for qubit, start in transpiled.first.items()}
+    moved = [
+        f"{qubit} on {' then '.join(map(str, dict.fromkeys(way)))}" for qubit, way in ways.items() if {*way} != {qubit}
+    ]
+    return (f"`transpile` put the circuit's qubits on the bench's: {', '.join(moved)}",) if moved else ()
 
 
 def _record(request: CircuitRequest, circuit: Circuit) -> CircuitRecord:

@@ -22,9 +22,6 @@ Matrix = NDArray[np.complex128]
 PHASE = "GlobalPhase"
 """This part has no qubits, and multiplies the state by `exp(i angle)`. It is never played."""
 
-MAX_MATRIX_QUBITS, MAX_MODIFIED_QUBITS = 4, 8
-"""These bound a gate that is given as a matrix, and a gate with its controls. The pulses double with each qubit."""
-
 _NEGLIGIBLE = 1e-12
 _AS_PHASE_SHIFT = {"PauliZ": pi, "S": pi / 2, "T": pi / 4}
 _AS_TURNED_Z = {

@@ -284,6 +284,11 @@ def _shot(
         )
     resolver = StepResolver(bench.wiring.channels, bench.calibration, bench.scope, files)
     if experiment.circuit is None:
+        if experiment.transpile or experiment.max_turns is not None:
+            key = "transpile" if experiment.transpile else "max_turns"
+            raise InputError(
+                f"`{key}` is for a `circuit`, and this has a `sequence`", "Remove it.", experiment.location
+            )
         return CircuitShot(resolver.block(experiment.sequence or (), {}))
     location = experiment.where(experiment.circuit)
     if read_circuit is None:

@@ -70,6 +70,42 @@ def couple_more(bench, qubits=5):
         gates["cz"].append({"qubits": [second, first], "pulse": pulse, "rz": [f"{7 * first} deg", "37.3 deg"]})
 
 
+def in_a_line(bench, qubits=3):
+    """For `transmon_bench` with no noise: this many qubits like the example's, each coupled to the next."""
+    del bench["calibration"]
+    gates, chip, modules = bench["circuits"], bench["simulate"]["chip"], bench["instruments"]["cluster"]["modules"]
+    calibration, examples, coupling = _read("two_transmons_calibration"), chip["qubits"], chip["couplings"][0]
+    modules.clear()
+    bench["channels"], chip["qubits"], chip["couplings"] = {}, [], []
+    gates.update(prepare=[], qubits=[], cz=[])
+    for i in range(qubits):
+        like, drive, readout, flux = examples[i % 2], f"q{i}.drive", f"q{i}.readout", f"q{i}.flux"
+        modules |= {1 + i // 4: "QCM", 3 + i // 2: "QCM-RF", 10 + i: "QRM-RF"}
+        line = {"output": f"cluster.{10 + i}.out0", "input": f"cluster.{10 + i}.in0", "time_of_flight": "148 ns"}
+        bench["channels"] |= {
+            drive: {"output": f"cluster.{3 + i // 2}.out{i % 2}", "lo": ("5 GHz", "5.9 GHz")[i % 2]},
+            readout: line | {"lo": "7.1 GHz"},
+            flux: {"output": f"cluster.{1 + i // 4}.out{i % 4}"},
+        }
+        x90 = calibration[f"q{i % 2}"]["x90"] | {"channel": drive, "frequency": like["frequency"]}
+        x180 = x90 | {"amplitude": 2 * x90["amplitude"]}
+        measure = calibration["q0"]["measurement"] | {"channel": readout, "frequency": like["resonator"]["frequency"]}
+        gates["qubits"].append({"x90": x90, "x180": x180, "measure": measure})
+        gates["prepare"] += [
+            {"measure": measure | {"as": f"start{i}"}},
+            {"wait": "1 us"},
+            {"if": {"condition": f"start{i}", "then": [{"pulse": x180}]}},
+        ]
+        chip["qubits"].append(like | {"drive": drive, "readout": readout})
+        if i:
+            pulse, rz = (
+                calibration["cz"]["pulse"] | {"channel": flux},
+                [calibration["cz"][key] for key in ("rz0", "rz1")],
+            )
+            gates["cz"].append({"qubits": [i - 1, i], "pulse": pulse, "rz": rz})
+            chip["couplings"].append(coupling | {"qubits": [i - 1, i], "flux": flux})
+
+
 def share_light(bench):
     """For `ion_bench`: one beam resets all ions, and one detects them."""
     for qubit, ion in zip(bench["circuits"]["qubits"], bench["simulate"]["chain"]["ions"], strict=True):

@@ -11,6 +11,7 @@ from qiskit.quantum_info import Statevector
 
 from qhil.artefacts.trace import OUTPUT
 from qhil.runners import preparing
+from qhil.runners.sheets import sheet_of
 from tests import support
 
 GATES = {
@@ -43,6 +44,12 @@ def pulses_played(scan):
         if bool(row["level"]) != len(times) % 2:
             times.append(int(row["time_ns"]))
     return {name: list(zip(times[::2], times[1::2], strict=True)) for name, times in edges.items() if times}
+
+
+def pulses_on(scan, channel, **at):
+    """The start and the end of each pulse of one shot, shaped ones too, from programs that have passed the check."""
+    sheet = sheet_of(scan, preparing.prepare(scan).plan, at)
+    return [(pulse.start_ns, pulse.start_ns + pulse.duration_ns) for pulse in sheet.on(channel)]
 
 
 def gaps(pulses):
@@ -136,6 +143,14 @@ def _step(instruction, qubits, circuit, chance, state, bits):
     elif operation.name not in ("barrier", "delay"):
         paths = [(chance, state.evolve(operation, qubits), bits)]
     return paths
+
+
+def marginal(counts, place):
+    """The counts of one register, by its place in the keys."""
+    found = Counter()
+    for key, shots in counts.items():
+        found[key.split()[place]] += shots
+    return found
 
 
 def assert_drawn_from(counts, exact):

@@ -67,7 +67,7 @@ def test_the_check_holds_pulses_to_modified_gates(tmp_path, platform, monkeypatc
     bench = ion_bench(tmp_path) if platform == "ions" else transmon_bench(tmp_path, change=couple_more)
     check_circuit(scan_of_qasm(tmp_path, MODIFIED, bench, SWEEP))
     monkeypatch.setattr(expansion, "raised", lambda matrix, power: raised(matrix, -power))
-    with pytest.raises(MismatchError, match="qasm:8: .* on qubits 1, 2 do not make this iswap"):
+    with pytest.raises(MismatchError, match=r"qasm:8: .* on qubits 1, 2 do not make this iswap"):
         check_circuit(scan_of_qasm(tmp_path, MODIFIED, bench, SWEEP))
 
 

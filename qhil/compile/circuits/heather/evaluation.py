@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from qhil.compile.circuits.heather import instructions, syntax
+from qhil.compile.circuits.heather.arithmetic import ARITHMETIC, calculated, converted, shown
 from qhil.compile.circuits.heather.casts import CastValue, cast_values, type_named
 from qhil.compile.circuits.heather.layouts import TypeLayout, check_marks, is_quantum
 from qhil.compile.circuits.heather.literals import read_literal
-from qhil.compile.circuits.heather.memory import Constant, Memory, Reading, Reference, Value
+from qhil.compile.circuits.heather.memory import Constant, Memory, Reading, Record, Reference, Value
 from qhil.compile.circuits.heather.sources import BUILT_IN, Sources
 from qhil.compile.circuits.heather.syntax import start_of, unsupported
 from qhil.model.limits import MAX_NESTING
@@ -23,6 +24,7 @@ class _Frame:
     values: dict[str, Value | None] = field(default_factory=dict)
     """A classical variable that has no value yet holds None."""
     types: dict[str, TypeLayout] = field(default_factory=dict)
+    mutable: set[str] = field(default_factory=set)
 
 
 class Evaluation:
@@ -30,12 +32,26 @@ class Evaluation:
         self.memory = Memory()
         self.casts: dict[str, list[CastValue]] = {}
         """The casts that are used are listed by the variable that they are bound to."""
+        self.printed: list[str] = []
+        """This has a line for each `print` of classical values."""
         self._types = sources.types
+        self._constants = sources.constants
         self._functions = sources.functions
         self._frames: list[_Frame] = []
         self._depth = 0
+        for constant in self._constants.values():
+            self._constant(constant)
         if "main" in self._functions:
             self._run(_Frame(self._functions["main"]))
+
+    def _constant(self, constant: syntax.Declaration) -> Value:
+        if is_quantum(constant.name) or is_quantum(constant.type_name):
+            raise unsupported("quantum constants", constant.name.location)
+        assert constant.value is not None
+        self._frames.append(_Frame(syntax.Function(constant.name, (), None, ())))
+        value = self._classical(self._typed(constant.value, self._type(constant.type_name)), constant.value)
+        self._frames.pop()
+        return value
 
     def _run(self, frame: _Frame) -> Value | None:
         function = frame.function
@@ -60,8 +76,11 @@ class Evaluation:
                     self._declare(statement)
                 case syntax.Assignment():
                     self._assign(statement.target, statement.value)
-                case syntax.Fields(before=syntax.Path() as target):
+                case syntax.Fields(before=syntax.Path() as target) if is_quantum(target.names[0]):
                     self._fill(self._quantum(target), statement)
+                case syntax.Fields(before=syntax.Path() as target):
+                    for given in statement.fields:
+                        self._assign(syntax.Path((*target.names, given.name)), given.value)
                 case syntax.Conditional():
                     self._conditional(statement)
                 case syntax.Return():
@@ -84,6 +103,7 @@ class Evaluation:
         check_marks(name, wanted.name)
         value = None if declaration.value is None else self._typed(declaration.value, wanted)
         frame.types[name], frame.values[name] = wanted, None
+        frame.mutable.update([name] * declaration.is_mutable)
         if is_quantum(name):
             variable = self.memory.allocate(self._types.quantum_layout(wanted), name.location)
             variable.variable.name = str(name) if len(self._frames) == 1 else f"{frame.function.name}-{name[1:]}"
@@ -98,15 +118,50 @@ class Evaluation:
         if not owners and name not in frame.values:
             remedy = f"Give it a type: `{name}:{'@' * is_quantum(name)}TYPE = ...`."
             raise InputError(f"'{name}' is not declared", remedy, name.location)
-        if owners:
+        if owners and not is_quantum(root := owners[0]):
+            self._refuse_unassignable(root)
+            self._bind(
+                root, self._with_member(root, frame.values[root], frame.types[root], target.names[1:], expression)
+            )
+        elif owners:
             self._set_member(self._quantum(syntax.Path(tuple(owners))), syntax.Field(name, expression))
         elif is_quantum(name):
             variable = self._quantum(target)
             self._store(self._typed(expression, self._type(variable.layout.name)), variable, name.location)
-        elif self._lookup(name) is not None:
-            raise InputError(f"'{name}' has a value already", "Declare another variable.", name.location)
+        elif self._lookup(name) is not None and name not in frame.mutable:
+            raise _assigned_already(name, name)
         else:
+            self._refuse_unassignable(name)
             self._bind(name, self._typed(expression, frame.types[name]))
+
+    def _refuse_unassignable(self, name: Text) -> None:
+        if isinstance(self._lookup(name), Reading) or name not in self._frames[-1].types:
+            cause = f"'{name}' is a constant, an argument or a cast's value, and keeps the value that it has"
+            raise InputError(cause, "Declare another variable.", name.location)
+
+    def _with_member(
+        self, root: Text, whole: Value | None, layout: TypeLayout, path: Sequence[Text], expression: syntax.Expression
+    ) -> Record:
+        """Return a classical struct with one member set, which may lie in a struct within it."""
+        members, (name, *inner) = dict(whole.members if isinstance(whole, Record) else {}), path
+        if name not in (known := dict(layout.members)):
+            raise InputError(f"'{layout.name}' has no member '{name}'", suggest(name, known), name.location)
+        wanted = self._types.arena[known[name]]
+        if inner:
+            members[name] = self._with_member(root, members.get(name), wanted, inner, expression)
+        elif name in members and root not in self._frames[-1].mutable:
+            raise _assigned_already(name, root)
+        else:
+            members[name] = self._classical(self._typed(expression, wanted), expression)
+        return Record(layout, members)
+
+    def _classical(self, value: Value | None, expression: syntax.Expression) -> Constant | Record:
+        if isinstance(value, Reading):
+            cause = "qhil does not support working on a cast's value, which is known only after the run"
+            raise InputError(cause, "Bind it in `main`, and use the experiment's `derive`.", start_of(expression))
+        if not isinstance(value, Constant | Record):
+            raise InputError("this gives no classical value", "Give one, such as `1` or `true`.", start_of(expression))
+        return value
 
     def _bind(self, name: Text, value: Value) -> None:
         self.memory.refuse_under_control("assign", name.location)
@@ -122,7 +177,7 @@ class Evaluation:
     def _store(self, value: Value, target: Reference, location: Location) -> None:
         if isinstance(value, Reference):
             self.memory.move(value, target, location)
-        elif isinstance(value, Constant):
+        elif isinstance(value, Constant | Record):
             self.memory.refuse_under_control("assign", location)
             if target.members in target.variable.constants:
                 raise InputError(f"'{target}' has a value already", "Assign it once.", location)
@@ -180,18 +235,62 @@ class Evaluation:
                 value = self._struct(expression, hint)
             case syntax.Cast():
                 value = self._cast(expression)
+            case syntax.Choice():
+                value = self._choose(expression, hint)
+            case syntax.Call() if expression.name in ("cast", *ARITHMETIC) and expression.name not in self._functions:
+                value = self._cast_call(expression) if expression.name == "cast" else self._calculate(expression, hint)
             case syntax.Call():
                 value = self._built_in(expression, hint) if expression.name in BUILT_IN else self._call(expression)
         self._depth -= 1
         return value
 
-    def _value(self, layout: TypeLayout, number: int, location: Location) -> Value:
+    def _choose(self, choice: syntax.Choice, hint: TypeLayout | None) -> Value | None:
+        """The first option that holds is taken. Variables that its block declares end with it."""
+        wanted: Constant | Record = Constant(self._type("bool"), 1)
+        if choice.subject is not None:
+            wanted = self._classical(self._evaluate(choice.subject, None), choice.subject)
+        for test, body in choice.options:
+            if self._classical(self._typed(test, wanted.type), test) != wanted:
+                continue
+            if not isinstance(body, tuple):
+                return self._evaluate(body, hint)
+            frame, before = self._frames[-1], set(self._frames[-1].values)
+            self._block(body)
+            frame.values = {name: value for name, value in frame.values.items() if name in before}
+            frame.mutable &= before
+            break
+        return None
+
+    def _calculate(self, call: syntax.Call, hint: TypeLayout | None) -> Constant:
+        """An untyped literal takes the type of the other operand, or else the type that is wanted."""
+        arguments, location = self._positional(call, call.arguments), call.name.location
+        if len(arguments) != 2:
+            raise InputError(f"these arguments do not fit '{call.name}'", "It takes (a b).", location)
+        operands: dict[int, Constant] = {}
+        for place in sorted((0, 1), key=lambda place: isinstance(arguments[place], syntax.Literal)):
+            value = self._classical(self._evaluate(arguments[place], hint), arguments[place])
+            if isinstance(value, Record):
+                raise InputError(f"'{call.name}' is given a struct", "Give it one of the members.", location)
+            operands[place], hint = value, value.type
+        return calculated(self._types, call.name, (operands[0], operands[1]), location)
+
+    def _cast_call(self, call: syntax.Call) -> Value:
+        match self._positional(call, call.arguments):
+            case [value, syntax.Path(names=(type_name,))]:
+                return self._cast(syntax.Cast(value, type_name))
+        raise InputError("these arguments do not fit 'cast'", "It takes (value type).", call.name.location)
+
+    def _value(self, layout: TypeLayout, number: int | float | str, location: Location) -> Value:
         if is_quantum(layout.name):
-            return self.memory.prepare(self._types.quantum_layout(layout), number, location)
+            return self.memory.prepare(self._types.quantum_layout(layout), int(number), location)
         return Constant(layout, number)
 
     def _lookup(self, name: Text) -> Value | None:
         values = self._frames[-1].values
+        if name not in values and name in self._constants:
+            return self._constant(self._constants[name])
+        if name not in values and name == "let":
+            raise InputError("qhil does not support 'let'", "Declare a variable as `x:u8 = 1`.", name.location)
         if name not in values:
             enums = [each for each in self._types.declared if name in self._type(each).variants]
             remedy = f"Write `{enums[0]}.{name}`." if enums else suggest(name, [*values, *self._types.declared])
@@ -203,22 +302,22 @@ class Evaluation:
         if root not in self._frames[-1].values and root in self._types and len(members) == 1:
             return self._variant(self._type(root), members[0])
         value = self._lookup(root)
-        if isinstance(value, Reference):
-            for name in members:
+        for name in members:
+            if isinstance(value, Reference):
                 value = value.member(name)
-            if not is_quantum(value.layout.name):
-                value = value.variable.constants.get(value.members)
-        elif value is not None:
-            for name in members:
-                value = self._cast_member(value, name)
+                value = value if is_quantum(value.layout.name) else value.variable.constants.get(value.members)
+            elif value is not None:
+                value = self._classical_member(value, name)
         if value is None:
             raise InputError(f"'{'.'.join(path.names)}' has no value yet", "Assign it one first.", root.location)
         return value
 
-    def _cast_member(self, value: Constant | Reading, name: Text) -> Reading:
+    def _classical_member(self, value: Constant | Record | Reading, name: Text) -> Value | None:
         members = dict(value.type.members)
         if isinstance(value, Constant) or name not in members:
             raise InputError(f"'{value.type.name}' has no member '{name}'", suggest(name, members), name.location)
+        if isinstance(value, Record):
+            return value.members.get(name)
         return Reading(self._types.arena[members[name]], value.source.member(f"@{name}"), name.location)
 
     def _variant(self, layout: TypeLayout, name: Text) -> Value:
@@ -232,10 +331,12 @@ class Evaluation:
         if hint is None or hint.kind != "struct":
             cause = "these members are of no known struct" if hint is None else f"'{hint.name}' is not a struct"
             raise InputError(cause, "Write `@name:@type =.{ ... }`, or `@type.{ ... }`.", fields.location)
-        if not is_quantum(hint.name):
-            raise unsupported("literals of classical structs", fields.location)
-        value = self.memory.allocate(self._types.quantum_layout(hint), fields.location)
-        self._fill(value, fields)
+        value: Value = Record(hint, {})
+        if is_quantum(hint.name):
+            self._fill(value := self.memory.allocate(self._types.quantum_layout(hint), fields.location), fields)
+        else:
+            for each in fields.fields:
+                value = self._with_member(each.name, value, hint, [each.name], each.value)
         given = {each.name for each in fields.fields}
         if missing := [name for name, _ in hint.members if name not in given]:
             raise InputError(f"the member '{missing[0]}' has no value", "Give every member one.", fields.location)
@@ -243,17 +344,17 @@ class Evaluation:
 
     def _cast(self, cast: syntax.Cast) -> Value:
         location = start_of(cast)
-        self.memory.refuse_under_control("cast", location)
         source = self._evaluate(cast.value, None)
         if source is None:
             raise InputError(
                 "this gives no value to cast", "Make it a statement, and cast a variable after it.", location
             )
-        if not isinstance(source, Reference):
-            raise unsupported("casts of classical values", location)
         if is_quantum(cast.type_name):
             remedy = f"Cast to '{cast.type_name[1:]}'."
             raise InputError("a cast gives a classical value", remedy, cast.type_name.location)
+        if not isinstance(source, Reference):
+            return converted(self._classical(source, cast.value), self._type(cast.type_name), location)
+        self.memory.refuse_under_control("cast", location)
         self.memory.check_live(source, location, may_be_cast=True)
         reading = Reading(self._type(cast.type_name), source, location)
         for _ in cast_values(self._types, "", source, reading.type, location):
@@ -264,7 +365,7 @@ class Evaluation:
     def _call(self, call: syntax.Call) -> Value | None:
         name, location = call.name, call.name.location
         if name not in self._functions:
-            remedy = f"{suggest(name, [*self._functions, *BUILT_IN])} {syntax.SUPPORTED}"
+            remedy = f"{suggest(name, [*self._functions, *BUILT_IN, *ARITHMETIC])} {syntax.SUPPORTED}"
             raise InputError(f"unknown function '{name}'", remedy, location)
         frame = _Frame(self._functions[name])
         if any(frame.function is outer.function for outer in self._frames):
@@ -288,14 +389,19 @@ class Evaluation:
             return None
         if name == "@nez" and count == 2:
             return self._masked(call, hint)
-        if count < 1 + (name == "@sync") or (name == "@nez" and count > 2):
-            usage = {"@sync": "(source target)", "@nez": "(value) or (mask instruction)"}.get(name, "(value)")
+        if count < 1 or (name == "@nez" and count > 2):
+            usage = {"@sync": "(source target) or (value)", "@nez": "(value) or (mask instruction)"}.get(
+                name, "(value)"
+            )
             raise InputError(f"these arguments do not fit '{name}'", f"It takes {usage}.", location)
         first, *others = self._operands(call, call.arguments, hint if name in instructions.ON_EVERY_QUBIT else None)
         if name == "@nez":
             answer = self.memory.allocate(self._types.quantum_layout("@bool"), location)
             instructions.mark_nonzero(self.memory, first, answer, location)
             return answer
+        if name == "@sync" and not others:
+            instructions.sync_within(self.memory, first, location)
+            return first
         if name == "@sync":
             instructions.sync(self.memory, first, others, location)
             return None
@@ -304,13 +410,18 @@ class Evaluation:
 
     def _print(self, call: syntax.Call) -> None:
         """Whatever `main` binds is reported anyway, so only a cast that is printed directly needs a name."""
+        words: list[str] = []
         for argument in self._positional(call, call.arguments):
             value = self._evaluate(argument, None)
+            if isinstance(value, Constant | Record):
+                self.memory.refuse_under_control("print", call.name.location)
+                words.append(shown(value))
             if isinstance(value, Reference):
                 raise InputError(f"'{value}' is quantum, and cannot be printed", "Cast it first.", start_of(argument))
             if isinstance(value, Reading) and (len(self._frames) > 1 or not isinstance(argument, syntax.Path)):
                 path = str(value.source) if value.source.variable.name else f"line{value.location.line}"
                 self._report(path.replace("@", ""), value)
+        self.printed += [" ".join(words)] if words else []
 
     def _masked(self, call: syntax.Call, hint: TypeLayout | None) -> Value:
         mask, body = self._positional(call, call.arguments)
@@ -329,7 +440,9 @@ class Evaluation:
         else:
             layout = hint or (found.type if isinstance(found, Constant) else self._type(found.layout.name))
             target = self._live(self._value(layout, 0, start_of(body)), start_of(body))
-        chosen = found.number if isinstance(found, Constant) else found
+        if isinstance(found, Constant) and not isinstance(found.value, int):
+            raise InputError(f"a '{found.type.name}' is no mask", "Give an integer.", start_of(mask))
+        chosen = int(found.value) if isinstance(found, Constant) else found
         instructions.masked(self.memory, name, chosen, target, call.name.location)
         return target
 
@@ -356,3 +469,8 @@ class Evaluation:
             raise InputError("this has no qubits to act on", "Give a quantum value, such as `@v` or `@3`.", location)
         self.memory.check_live(value, location)
         return value
+
+
+def _assigned_already(name: Text, variable: Text) -> InputError:
+    remedy = f"Declare another variable, or declare this one as `{variable}<mut>:TYPE`."
+    return InputError(f"'{name}' has a value already", remedy, name.location)

@@ -1,6 +1,6 @@
 """A Heather program as an experiment's `circuit`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from qhil.compile.circuits.heather.casts import result_names
@@ -13,16 +13,18 @@ from qhil.model.yaml_text import text_at
 from qhil.support.errors import InputError, Location
 
 
-def qasm_to_play(request: CircuitRequest, file: str, bench_qubits: Callable[[], int]) -> Qasm:
-    _, qasm = compile_heather(request.path, request.files, request.location)
+def qasm_to_play(request: CircuitRequest, file: str, bench_qubits: Callable[[], int]) -> tuple[Qasm, Sequence[str]]:
+    """Return the program's OpenQASM, and the lines that it prints."""
+    module, qasm = compile_heather(request.path, request.files, request.location)
     if not qasm.casts:
         remedy = "In `main`, bind a cast to a variable: `res:bool = @v * bool`."
+        remedy += " `qhil layout` runs a program that only prints." * bool(module.printed)
         raise InputError("no cast's value is used, so there is nothing to measure", remedy, Location(file))
     _refuse_too_wide(qasm, bench_qubits())
-    return qasm
+    return qasm, module.printed
 
 
-def with_casts(shot: CircuitShot, qasm: Qasm) -> CircuitShot:
+def with_casts(shot: CircuitShot, qasm: Qasm, printed: Sequence[str]) -> CircuitShot:
     """Each cast's value comes back by its type, and as a number for `fit` and `expect`."""
     bits = [bit for register in shot.registers for bit in register.bits]
     names = result_names([value for value, _ in qasm.casts])
@@ -36,7 +38,9 @@ def with_casts(shot: CircuitShot, qasm: Qasm) -> CircuitShot:
         for value, places in qasm.casts
         for kind in [value.type.kind]
     )
-    return replace(shot, derived={**shot.derived, **numbers}, casts=casts)
+    assert shot.record is not None
+    record = replace(shot.record, notes=(*shot.record.notes, *(f"the program prints: {line}" for line in printed)))
+    return replace(shot, derived={**shot.derived, **numbers}, casts=casts, record=record)
 
 
 def _refuse_too_wide(qasm: Qasm, bench_qubits: int) -> None:

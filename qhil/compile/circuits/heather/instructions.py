@@ -23,6 +23,20 @@ def sync(memory: Memory, source: Reference, targets: Sequence[Reference], locati
             memory.controlled_gate("cx", *pair, location=location)
 
 
+def sync_within(memory: Memory, value: Reference, location: Location) -> None:
+    """Tie the later members of a struct to its first, or else the later qubits of a value to its first."""
+    members = [value.member(each.name) for each in value.layout.members if each.layout.qubits]
+    if members[1:]:
+        sync(memory, members[0], members[1:], location)
+        return
+    first, *others = value.qubits
+    if not others:
+        raise InputError(f"'{value}' has one qubit, and '@sync' needs two", "Give it (source target).", location)
+    memory.begin("@sync")
+    for qubit in others:
+        memory.controlled_gate("cx", first, qubit, location=location)
+
+
 def masked(memory: Memory, name: str, mask: int | Reference, target: Reference, location: Location) -> None:
     """Apply an instruction to those qubits whose bit of the mask is 1."""
     memory.begin("@nez")

@@ -11,7 +11,7 @@ from qhil.model.yaml_text import Text
 from qhil.support.errors import InputError, Location, suggest
 
 TypeId = NewType("TypeId", int)
-Kind = Literal["bool", "unsigned", "signed", "struct", "enum"]
+Kind = Literal["bool", "unsigned", "signed", "float", "text", "hashmap", "struct", "enum"]
 
 _PRIMITIVES: dict[str, tuple[Kind, int]] = {
     "@bool": ("bool", 1),
@@ -20,6 +20,9 @@ _PRIMITIVES: dict[str, tuple[Kind, int]] = {
     **{f"u{bits}": ("unsigned", bits) for bits in (2, 3, 4, 8, 16, 32, 64)},
     **{f"i{bits}": ("signed", bits) for bits in (8, 16, 32, 64)},
     "int": ("signed", 64),
+    **{name: ("float", bits) for name, bits in (("f32", 32), ("f64", 64), ("float", 64))},
+    "str": ("text", 0),
+    "hashmap": ("hashmap", 64),
 }
 
 

@@ -1,6 +1,7 @@
 """The type and the number of a Heather literal."""
 
 from qhil.compile.circuits.heather import syntax
+from qhil.compile.circuits.heather.arithmetic import fitted
 from qhil.compile.circuits.heather.casts import type_named, values_of
 from qhil.compile.circuits.heather.layouts import LayoutCache, TypeLayout, is_quantum
 from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
@@ -9,8 +10,12 @@ from qhil.support.errors import InputError
 _NARROWEST_FIRST = ("@u2", "@u3", "@u4", "@u8")
 
 
-def read_literal(types: LayoutCache, literal: syntax.Literal, hint: TypeLayout | None) -> tuple[TypeLayout, int]:
+def read_literal(
+    types: LayoutCache, literal: syntax.Literal, hint: TypeLayout | None
+) -> tuple[TypeLayout, int | float | str]:
     """`hint` is the type wanted, which an untyped literal takes if it suits."""
+    if literal.text.startswith('"') or "." in literal.text:
+        return _string_or_float(types, literal, hint)
     text, mark = literal.text.removeprefix("@"), "@" * is_quantum(literal.text)
     is_truth, location = text in ("true", "false"), literal.text.location
     if len(text) > MAX_EXPRESSION_CHARACTERS:
@@ -37,3 +42,22 @@ def read_literal(types: LayoutCache, literal: syntax.Literal, hint: TypeLayout |
     allowed = values_of(choices[-1])
     remedy = f"It holds {allowed.start} to {allowed.stop - 1}."
     raise InputError(f"the literal {literal.text} overflows '{choices[-1].name}'", remedy, location)
+
+
+def _string_or_float(
+    types: LayoutCache, literal: syntax.Literal, hint: TypeLayout | None
+) -> tuple[TypeLayout, int | float | str]:
+    text, location = literal.text, literal.text.location
+    if is_quantum(text):
+        raise syntax.unsupported("quantum floats", location)
+    usual = type_named(types, "str" if text.startswith('"') else "float")
+    layout = (
+        type_named(types, literal.type_name)
+        if literal.type_name
+        else hint
+        if hint and hint.kind == usual.kind
+        else usual
+    )
+    if layout.kind != usual.kind:
+        raise InputError(f"{text} is no value of '{layout.name}'", "Change one of them.", location)
+    return layout, text[1:-1] if usual.kind == "text" else fitted(layout, float(text), location).value

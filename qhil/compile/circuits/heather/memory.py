@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -22,7 +22,7 @@ class Variable:
     layout: QuantumLayout
     qubits: list[Qubit]
     location: Location
-    constants: dict[tuple[str, ...], Constant] = field(default_factory=dict)
+    constants: dict[tuple[str, ...], Constant | Record] = field(default_factory=dict)
     """The variable's classical members are kept by their paths."""
     cast_at: Location | None = None
     moved_at: Location | None = None
@@ -51,8 +51,18 @@ class Reference:
 
 @dataclass(frozen=True)
 class Constant:
+    """The value of a `bool` is 0 or 1, and that of an enum is its variant's place."""
+
     type: TypeLayout
-    number: int
+    value: int | float | str
+
+
+@dataclass(frozen=True)
+class Record:
+    """A record is a classical struct, with those of its members that have a value."""
+
+    type: TypeLayout
+    members: Mapping[str, Constant | Record]
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ class Reading:
     location: Location
 
 
-Value = Reference | Constant | Reading
+Value = Reference | Constant | Record | Reading
 
 
 @dataclass(frozen=True)

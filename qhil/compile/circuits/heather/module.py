@@ -24,6 +24,8 @@ class HeatherModule:
     programs: Sequence[QuantumProgram]
     qasm: str
     """This is the OpenQASM 2 of all the programs together."""
+    printed: Sequence[str] = ()
+    """This has a line for each `print` of classical values."""
 
 
 def read_heather(path: str | Path) -> HeatherModule:
@@ -59,7 +61,7 @@ def compile_heather(path: Path, files: Files, named_at: Location | None = None) 
             types |= {used.name: used} if used.qubits else {}
     gates = [gate for owner, each in applied if owner is not None for gate in each.gates]
     qasm = emit_qasm([each for group in groups for each in group], gates, casts)
-    return HeatherModule(types, programs, qasm.text), qasm
+    return HeatherModule(types, programs, qasm.text, tuple(evaluation.printed)), qasm
 
 
 def _named(variables: Sequence[Variable]) -> list[Variable]:

@@ -1,5 +1,6 @@
-"""Collects the types and functions of a Heather file, and of the files that it imports."""
+"""Collects the types, functions and constants of a Heather file, and of the files that it imports."""
 
+import re
 from pathlib import Path
 
 from qhil.compile.circuits.heather import syntax
@@ -18,12 +19,12 @@ class Sources:
     def __init__(self, path: Path, files: Files, named_at: Location | None = None) -> None:
         self.types = LayoutCache()
         self.functions: dict[str, syntax.Function] = {}
+        self.constants: dict[str, syntax.Declaration] = {}
         self._folder = path.parent
         self._files = files
         self._names: dict[str, list[str]] = {}
-        imports = self._read(path, named_at)
-        for wanted in imports:
-            imports += self._import(wanted)
+        self._load(path, named_at)
+        self._find_types(files.read(path))
         for name in self.types.declared:
             self.types.type_layout(name)
         for function in self.functions.values():
@@ -32,6 +33,21 @@ class Sources:
                 check_marks(name, type_name)
             if function.result is not None:
                 type_named(self.types, function.result)
+
+    def _load(self, path: Path, named_at: Location | None) -> None:
+        imports = self._read(path, named_at)
+        for wanted in imports:
+            imports += self._import(wanted)
+
+    def _find_types(self, text: str) -> None:
+        """A type that the program names and does not import is looked for among the files of the types' folder."""
+        folder = self._folder / _TYPES_FOLDER
+        missing = {name for name in re.findall(r":\s*(@?[\w-]+)", text) if name not in self.types}
+        stored = [Path(name) for name in self._files.texts if Path(name).is_relative_to(display_name(folder))]
+        for path in sorted({*stored, *map(Path, map(display_name, folder.rglob("*.hat")))}) if missing else ():
+            declared = set(re.findall(r"(?m)^\s*type\s+(@?[\w-]+)", self._files.read(path)))
+            if any(name not in self.types for name in declared & missing):
+                self._load(path, None)
 
     def _read(self, path: Path, named_at: Location | None) -> list[syntax.Import]:
         file, is_first = display_name(path), not self._names
@@ -45,6 +61,10 @@ class Sources:
                     self.types.declare_struct(item.name, item.members)
                 case syntax.Enum():
                     self.types.declare_enum(item.name, item.variants)
+                case syntax.Declaration():
+                    if self.constants.setdefault(item.name, item) is not item:
+                        cause = f"there is a constant '{item.name}' already"
+                        raise InputError(cause, "Give each its own name.", item.name.location)
                 case syntax.Function() if is_first or item.name != "main":
                     self._declare(item)
         return [item for item in items if isinstance(item, syntax.Import)]
@@ -64,9 +84,9 @@ class Sources:
         if not folders:
             raise InputError(f"'{name}' names no file", f"Write it as `file.{name}`.", name.location)
         path = Path(*folders).with_suffix(".hat")
-        among_types = self._folder / _TYPES_FOLDER / path
-        is_there = wanted.is_type and (display_name(among_types) in self._files.texts or among_types.exists())
-        path = among_types if is_there else self._folder / path
+        usual = {"type": Path(_TYPES_FOLDER, path), "const": Path(*folders, "consts.hat")}.get(wanted.kind, path)
+        is_there = display_name(self._folder / usual) in self._files.texts or (self._folder / usual).exists()
+        path = self._folder / (usual if is_there else path)
         imports = self._read(path, folders[0].location)
         if name not in (known := self._names[display_name(path)]):
             raise InputError(f"{display_name(path)} has no '{name}'", suggest(name, known), name.location)

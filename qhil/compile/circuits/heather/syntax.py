@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -14,19 +15,21 @@ from qhil.support.errors import InputError, Location
 
 _GRAMMAR = r"""
 start: _item*
-_item: struct | enum | wrapper | function | main | use
+_item: struct | enum | wrapper | function | main | use | constant
 
 struct: "type" NAME "{" typed+ "}"
-enum: "type" NAME "{" NAME* "}"
+enum: "type" NAME "{" (NAME | variant_with_members)* "}"
+variant_with_members: NAME "{" typed+ "}"
+constant: CONST typed "=" expression
 wrapper: "type" NAME ":" NAME
 function: "fn" NAME "(" parameters ")" [NAME] "{" block "}"
 parameters: typed*
-typed: NAME _MUT? ":" NAME
-main: MAIN "{" block "}"
+typed: NAME [MUT] ":" NAME
+main: (MAIN | "fn" MAIN "(" ")") "{" block "}"
 use: "use" "(" imports* ")"
-imports: (TYPE | FN) ":" (imported | "[" imported* "]")
-imported: path [OPEN_FIELDS names "}"]
-names: NAME*
+imports: (TYPE | FN | CONST) ":" (imported | "[" imported* "]")
+imported: path [OPEN_FIELDS group "}"]
+group: imported*
 
 block: _statement*
 _statement: declaration | assignment | give | conditional | value
@@ -37,8 +40,11 @@ conditional: IF "(" value ":" block ")"
 
 ?expression: value | OPEN_FIELDS fields "}" -> anonymous_fields
 ?value: atom | value STAR NAME -> cast
-?atom: path | literal | call | path OPEN_FIELDS fields "}" -> named_fields
-literal: LITERAL [":" NAME]
+?atom: path | literal | call | choice | pipe | path OPEN_FIELDS fields "}" -> named_fields
+choice: CHOOSE "(" option* ")" | MATCH "(" value ")" "{" option* "}"
+option: value _THEN (value | "{" block "}")
+pipe: PIPE "(" value ")" "{" NAME* "}"
+literal: (LITERAL | STRING) [":" NAME]
 path: NAME ("." NAME)*
 call: NAME "(" (expression | field)* ")"
 fields: field*
@@ -48,21 +54,29 @@ MAIN: "main"
 TYPE: "type"
 FN: "fn"
 IF: "@if"
+CONST: "const"
+CHOOSE: "if"
+MATCH: "match"
+PIPE: "pipe"
 GIVE: "::"
 STAR: "*"
-_MUT: /<\s*mut\s*>/
+MUT: /<\s*mut\s*>/
 OPEN_FIELDS: /\.\s*\{/
-LITERAL.2: /@?(true|false|-?[0-9]+)(?![\w-]|\.[0-9])/
-NAME: /@?[^\W\d_][\w-]*/
+LITERAL.2: /@?(true|false|-?[0-9]+(\.[0-9]+([eE][-+]?[0-9]+)?)?)(?![\w-]|\.[0-9])/
+STRING: /"[^"\n]*"/
+%declare _THEN
+NAME: /hashmap\s*<\s*%[^<>]*>|@?[^\W\d_][\w-]*/
 %ignore /[\s,;]+/
 %ignore /\/\/[^\n]*/
 %ignore /\/\*[\s\S]*?\*\//
 %ignore /\/-[\s\S]*?-\//
 """
 
-_UNSUPPORTED_WORDS = ("if", "match", "@match", "pipe", "for", "while", "const", "null", "meta-fn", "modifier")
+_UNSUPPORTED_WORDS = ("@match", "for", "while", "null", "meta-fn", "metafn", "modifier", "super-type")
 _UNSUPPORTED_SIGNS = {
-    '"': "strings",
+    "|": "kets such as |0>, which Heather writes as @false and @true",
+    "?": "generics",
+    **dict.fromkeys("+/", "operators, which Heather writes as calls such as add(a b)"),
     "[": "arrays",
     "<": "modifiers other than <mut>",
     "#": "traits",
@@ -116,6 +130,16 @@ class Declaration:
     name: Text
     type_name: Text
     value: Expression | None
+    is_mutable: bool = False
+
+
+@dataclass(frozen=True)
+class Choice:
+    """This is an `if`, or a `match` on a `subject`. Its value is that of the option that it takes, if that has one."""
+
+    subject: Expression | None
+    options: tuple[tuple[Expression, Expression | tuple[Statement, ...]], ...]
+    location: Location
 
 
 @dataclass(frozen=True)
@@ -161,15 +185,15 @@ class Function:
 
 @dataclass(frozen=True)
 class Import:
-    """The path's last name is the type or the function, and those before it name its file."""
+    """The path's last name is the `type`, the `fn` or the `const`, and those before it name its file."""
 
-    is_type: bool
+    kind: str
     path: Path
 
 
-Expression = Literal | Path | Fields | Call | Cast
+Expression = Literal | Path | Fields | Call | Cast | Choice
 Statement = Declaration | Assignment | Return | Conditional | Expression
-Item = Struct | Enum | Function | Import
+Item = Struct | Enum | Function | Import | Declaration
 
 
 def start_of(node: Statement | Field) -> Location:
@@ -198,8 +222,14 @@ class _Tree(Transformer[Token, Any]):
     def start(self, *items: Item | list[Import]) -> list[Item]:
         return [each for item in items for each in (item if isinstance(item, list) else [item])]
 
-    def struct(self, name: Token, *members: tuple[Text, Text]) -> Struct:
-        return Struct(name.value, members)
+    def struct(self, name: Token, *members: Declaration) -> Struct:
+        return Struct(name.value, self.parameters(*members))
+
+    def variant_with_members(self, name: Token, *members: Declaration) -> None:
+        raise unsupported(f"variants with members, such as '{name}'", name.value.location)
+
+    def constant(self, word: Token, typed: Declaration, value: Expression) -> Declaration:
+        return replace(typed, value=value)
 
     def enum(self, name: Token, *variants: Token) -> Enum:
         return Enum(name.value, self.names(*variants))
@@ -218,23 +248,39 @@ class _Tree(Transformer[Token, Any]):
         return [each for group in groups for each in group]
 
     def imports(self, kind: Token, *groups: list[Path]) -> list[Import]:
-        return [Import(kind == "type", path) for group in groups for path in group]
+        return [Import(str(kind), path) for group in groups for path in group]
 
-    def imported(self, path: Path, brace: Token | None, names: tuple[Text, ...] | None) -> list[Path]:
-        return [path] if names is None else [Path((*path.names, name)) for name in names]
+    def imported(self, path: Path, brace: Token | None, group: list[Path] | None) -> list[Path]:
+        return [path] if group is None else [Path((*path.names, *inner.names)) for inner in group]
+
+    def group(self, *imported: list[Path]) -> list[Path]:
+        return [path for paths in imported for path in paths]
 
     def names(self, *names: Token) -> tuple[Text, ...]:
         return tuple(name.value for name in names)
 
-    typed = names
+    def typed(self, name: Token, mutable: Token | None, type_name: Token) -> Declaration:
+        return Declaration(name.value, type_name.value, None, mutable is not None)
+
+    def parameters(self, *typed: Declaration) -> tuple[tuple[Text, Text], ...]:
+        return tuple((each.name, each.type_name) for each in typed)
 
     def block(self, *parts: Any) -> tuple[Any, ...]:
         return parts
 
-    parameters = fields = block
+    fields = option = block
 
-    def declaration(self, typed: tuple[Text, Text], value: Expression | None) -> Declaration:
-        return Declaration(*typed, value)
+    def declaration(self, typed: Declaration, value: Expression | None) -> Declaration:
+        return replace(typed, value=value)
+
+    def choice(self, word: Token, *parts: Any) -> Choice:
+        subject, options = (parts[0], parts[1:]) if word == "match" else (None, parts)
+        return Choice(subject, options, word.value.location)
+
+    def pipe(self, word: Token, value: Expression, *functions: Token) -> Expression:
+        for function in functions:
+            value = Call(function.value, (value,))
+        return value
 
     def assignment(self, target: Path, value: Expression) -> Assignment:
         return Assignment(target, value)
@@ -272,14 +318,33 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Tree())
 
 
+class _Options:
+    """This tells the colon of an option from that of a type, by the bracket that it stands directly in."""
+
+    def __init__(self) -> None:
+        self._openers: list[str] = []
+        self._before = ""
+
+    def type_of(self, token: Token) -> str:
+        before, self._before = self._before, str(token)
+        if token in ("(", "{") or token.type == "OPEN_FIELDS":
+            self._openers.append(before)
+        elif token in (")", "}") and self._openers:
+            self._before = f"{self._openers.pop()}()"
+        return "_THEN" if token == ":" and self._openers[-1:] in (["if"], ["match()"]) else token.type
+
+
 def parse(text: str, file: str) -> list[Item]:
     parser, last, text = _parser().parse_interactive(), None, unix_lines(text)
+    options = _Options()
     try:
         for last in _parser().lex(text):
             location = Location(file, last.line or 0, last.column or 0)
             if last in _UNSUPPORTED_WORDS:
                 raise unsupported(f"'{last}'", location)
-            last.value = text_at(last.value, location)
+            # A hashmap's keys and values are the outcomes and their counts, whatever types it names.
+            last.value = text_at("hashmap" if re.match(r"hashmap\s*<", last) else last.value, location)
+            last.type = options.type_of(last)
             parser.feed_token(last)
         items: list[Item] = parser.feed_eof(last)  # type: ignore[no-untyped-call]
     except UnexpectedCharacters as error:
@@ -292,10 +357,14 @@ def parse(text: str, file: str) -> list[Item]:
 def _bad_character(rest: str, location: Location) -> InputError:
     if rest.startswith(("/*", "/-")):
         return InputError("this comment never ends", f"Close it with '{rest[1]}/'.", location)
+    if rest[0] == '"':
+        return InputError("this string never ends", "Close it with '\"' on the same line.", location)
+    if rest.startswith("->"):
+        return unsupported("'->'; a function's result type follows its arguments directly", location)
     if rest[0] in _UNSUPPORTED_SIGNS:
         return unsupported(_UNSUPPORTED_SIGNS[rest[0]], location)
     if rest.lstrip("@-")[:1].isdigit():
-        return unsupported("numbers other than decimal integers", location)
+        return unsupported("numbers other than decimal integers and floats", location)
     return InputError(f"the character {rest[0]!r} has no meaning here", "Remove it.", location)
 
 
@@ -304,6 +373,7 @@ def _bad_token(error: UnexpectedToken, location: Location) -> InputError:
         return InputError("the file ends too early", "Close every bracket and brace.", location)
     if error.token in _UNSUPPORTED_SIGNS:
         return unsupported(_UNSUPPORTED_SIGNS[error.token], location)
-    words = {"NAME": "a name", "LITERAL": "a literal", "OPEN_FIELDS": "'.{'", "_MUT": "'<mut>'", "$END": "the end"}
-    expected = sorted(words.get(name) or f"'{_parser().get_terminal(name).pattern.value}'" for name in error.expected)
+    words = {"NAME": "a name", "LITERAL": "a literal", "OPEN_FIELDS": "'.{'", "MUT": "'<mut>'", "$END": "the end"}
+    words |= {"STRING": "a literal", "_THEN": "':'"}
+    expected = sorted({words.get(name) or f"'{_parser().get_terminal(name).pattern.value}'" for name in error.expected})
     return InputError(f"'{error.token}' is not expected here", f"Write one of: {', '.join(expected)}.", location)

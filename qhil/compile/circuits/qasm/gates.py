@@ -11,8 +11,8 @@ from qhil.compile.circuits.qasm import libraries, tree
 from qhil.compile.circuits.qasm.expressions import CONSTANTS, QasmNames
 from qhil.compile.circuits.qasm.parser import parse_qasm
 from qhil.compile.circuits.qasm.words import too_many_statements
-from qhil.compile.circuits.synthesis import MAX_MATRIX_QUBITS, MAX_MODIFIED_QUBITS, PHASE
-from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_NESTING
+from qhil.compile.circuits.synthesis import PHASE
+from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_MATRIX_QUBITS, MAX_MODIFIED_QUBITS, MAX_NESTING
 from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError, Location, located, suggest
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from qhil.compile.circuits.qasm import tree
 from qhil.compile.circuits.qasm.parser import parse_qasm
-from qhil.compile.circuits.synthesis import MAX_MATRIX_QUBITS, Matrix
+from qhil.compile.circuits.synthesis import Matrix
+from qhil.model.limits import MAX_MATRIX_QUBITS
 from qhil.support.errors import InputError, Location
 
 _FACTOR = re.compile(r"([ixyzh])(?:\((.+)\)|\s+all)")

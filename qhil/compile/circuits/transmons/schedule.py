@@ -280,7 +280,7 @@ class _Scheduler:
             name, pair = written_name(gate.op, "this gate"), " and ".join(map(str, gate.qubits))
             pairs = ", ".join("-".join(map(str, sorted(each))) for each in self._cz) or "none"
             cause = f"'{name}' needs a CZ gate on qubits {pair}, which the bench does not couple"
-            raise refusal(gate.op, cause, f"Route the circuit over its couplings: {pairs}.")
+            raise refusal(gate.op, cause, f"Route it over the couplings, {pairs}, or let `transpile: true` do so.")
         self._play(gate.qubits, [replace(pulse, location=location_of(gate.op)) for pulse in cz.pulses])
         for qubit, turns in cz.rz_turns.items():
             self._turn(qubit, turns)
