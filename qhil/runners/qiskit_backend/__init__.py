@@ -1,0 +1,1 @@
+"""Runs the circuits of Qiskit on a bench, as a Qiskit backend."""
