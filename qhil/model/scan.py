@@ -139,7 +139,9 @@ class Scan:
         The point may go on with the turn of each enclosing `repeat` that has an `index`.
         """
         settings = [
-            f"{axis.name} = {format_quantity(axis.values.at(point), axis.dimension)}"
+            f"point {axis.values.at(point)} of {axis.name}"
+            if axis.of_targets
+            else f"{axis.name} = {format_quantity(axis.values.at(point), axis.dimension)}"
             for axis in (self.axes if point else ())
         ]
         turns = [str(turn) for turn in point[len(self.axes) :]]

@@ -67,6 +67,20 @@ def refusal(folder, text, bench="ion", action=scan_of):
             " if: {condition: seen == 1, then: [pulse: {use: q0.x180, amplitude: q0.x90.amplitude}]}]}]",
             id="entries and results",
         ),
+        pytest.param(
+            "ion",
+            "{b: {params: [t], do: [repeat: {times: 2, index: n, do: [wait: t + n * 1 us]}]}}",
+            "[repeat: {times: 3, index: n, do: [call: {block: b, with: {t: n * gap}}]}]",
+            "[repeat: {times: 3, index: n, do: [repeat: {times: 2, index: n_2, do: [wait: n * gap + n_2 * 1 us]}]}]",
+            id="a block's index is its own",
+        ),
+        pytest.param(
+            "ion",
+            "{b: {params: [on, a], do: [ramp: {channel: on, duration: gap, steps: 7, amplitude: {from: 0, to: a}}]}}",
+            "[call: {block: b, with: {on: cool, a: 0.5}}]",
+            "[ramp: {channel: cool, duration: 7 us, steps: 7, amplitude: {from: 0, to: 0.5}}]",
+            id="a ramp",
+        ),
     ],
 )
 def test_a_call_plays_what_is_written_out(tmp_path, bench, blocks, calls, written_out):

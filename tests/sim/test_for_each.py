@@ -38,6 +38,16 @@ def starts(folder, experiment, bench=""):
     [
         pytest.param(f"{OWN}, wait: 8 ns, {X}", {"a": [0, 48], "b": [0, 48]}, id="each step starts together"),
         pytest.param(f"repeat: {{times: 2, do: [{OWN}, wait: 8 ns]}}", {"a": [0, 48], "b": [0, 48]}, id="in a loop"),
+        pytest.param(
+            f"repeat: {{times: 2, index: n, do: [{OWN}, wait: 8 ns * (n + 1)]}}, {X}",
+            {"a": [0, 48, 104], "b": [0, 48, 104]},
+            id="in a loop with an index",
+        ),
+        pytest.param(
+            f"ramp: {{channel: q.x, duration: 10 * q.t, steps: 2, amplitude: {{from: 0.1, to: 0.2}}}}, {X}",
+            {"a": [0, 100, 200], "b": [0, 200, 400]},
+            id="a pulse still touches its ramp",
+        ),
         pytest.param(f"{LAMP}, {X}", {"a": [8], "b": [8], "lamp": [0]}, id="a common step is played once"),
         pytest.param(f"wait: q.t, {X}", {"a": [40], "b": [40]}, id="the first wait is the longest"),
         pytest.param(
@@ -120,7 +130,7 @@ def test_a_point_is_picked_by_its_number_or_by_one_targets_value(tmp_path):
     path = write(tmp_path, experiment, f"{CHAIN}calibration: calibration.yaml", LENGTHS)
     for at in ({"t": 1}, {"t.b": "80 ns"}):
         assert api.show(path, at).on("a.x")[1].start_ns == 60
-    with pytest.raises(InputError, match="For a value, write 't.a'"):
+    with pytest.raises(InputError, match=r"For a value, write 't\.a'"):
         api.show(path, {"t": "40 ns"})
 
 

@@ -62,7 +62,8 @@ class GapError(InputError):
 
     def __init__(self, cause: str, rooms: Sequence[Room], alternative: str = "", after: Location | None = None) -> None:
         way, location, time_ns = rooms[0]
-        place = f"between the step at line {after.line} and this one" if after else "before this step"
+        named = after and (after if after.contexts else f"line {after.line}")
+        place = f"between the step at {named} and this one" if named else "before this step"
         remedy = {
             "wait": f"Add `wait: {time_ns} ns` {place}",
             "longer": f"Make this pulse last {time_ns} ns longer",

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
@@ -133,6 +134,8 @@ class _Lines:
         lines = [_tidy(line.format(*arguments)) for line in call.lines]
         if isinstance(op, kernel.DeviceOp):
             lines[0] += f"  # {quoted(op.label.data)}" + (f", line {origin.line}" if origin.line else "")
+            if origin.contexts:  # A block's line may be in another file than the experiment.
+                lines[0] += f" of {quoted(Path(origin.file).name)}"
         if call.is_timed and op.at.data != cursor:
             lines.insert(0, f"at_mu({self._time(op.at.data, depth)})")
         return [Statement(line, origin) for line in lines]
