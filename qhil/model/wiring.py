@@ -106,6 +106,9 @@ class Cluster:
         return self
 
 
+ITSELF = "itself"
+
+
 @dataclass(frozen=True)
 class CoreDevice:
     kind: ClassVar[str] = "artiq"
@@ -126,6 +129,12 @@ class CoreDevice:
     """The `artiq_master` that owns the core device is at this `host` or `host:port`."""
     stored_db: Mapping[str, Any] | None = None
     """A resumed run uses this database, as the earlier run resolved it, in place of the file."""
+    unmodelled: tuple[str, ...] = field(default=(), compare=False)
+    """The virtual core device drops the writes to these devices, or to those of these classes."""
+    stand_ins: Mapping[str, str | Mapping[str, object]] = field(default_factory=dict, compare=False)
+    """Under `qhil core`, a device's name maps to its methods' answers, to a `module:Class`, or to `ITSELF`."""
+    folder: Path = field(default=Path(), compare=False)
+    """This is the bench's folder, where a stand-in's module is looked for."""
     loaded_db: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """This is filled on first use, so that the compiler, the lock and the driver all see one execution of the file."""
 

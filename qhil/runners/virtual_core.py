@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +17,27 @@ import numpy as np
 
 from qhil.artefacts.trace import Listener
 from qhil.devices.artiq.driver.commands import environment, find_command, major_version, takes_pll_n
-from qhil.devices.artiq.driver.links import write_device_db
 from qhil.devices.artiq.driver.releases import dds_names, remedy_for_keys, remedy_for_pll_n
 from qhil.devices.artiq.simulator.faults import Finding
 from qhil.devices.artiq.simulator.state import ErrorKind
 from qhil.devices.artiq.virtual.connection import Connection
 from qhil.devices.artiq.virtual.core import VirtualCore, require_known
 from qhil.devices.artiq.virtual.crate import LiveCrate, with_old_pll_n
-from qhil.devices.artiq.virtual.isolation import isolated
+from qhil.devices.artiq.virtual.isolation import write_with_stand_ins
+from qhil.devices.artiq.virtual.ports.analyzer import ANALYZER_PORT, send_dump
+from qhil.devices.artiq.virtual.ports.management import MANAGEMENT_PORT, CoreLog
+from qhil.devices.artiq.virtual.ports.moninj import MONINJ_PORT, MonInj
+from qhil.devices.artiq.virtual.ports.server import Ports
 from qhil.devices.artiq.virtual.session import Session
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.physics.building import build_devices, check_devices
-from qhil.model.quantities.units import TIME, format_quantity
+from qhil.model.quantities.scope import Scope
+from qhil.model.quantities.units import TIME, format_ns, format_quantity
 from qhil.model.resolve.loading import LoadedBench
 from qhil.model.spec.bench import Bench
 from qhil.model.wiring import CoreDevice, Wiring
 from qhil.results.views.vcd import VcdListener, check_vcd_path
-from qhil.support.errors import InputError, InstrumentError, suggest
+from qhil.support.errors import InputError, InstrumentError, Location, suggest
 from qhil.support.interrupts import until_signalled
 from qhil.support.writing import check_place_for, write_whole, writing_to
 from qhil.targets.artiq.clocks import DdsClock
@@ -41,7 +46,7 @@ from qhil.targets.artiq.devices import dds_clock
 from qhil.targets.benches import read_bench
 from qhil.targets.outputs import bench_outputs
 
-_ERRORS = (ErrorKind.COLLISION, ErrorKind.BUSY, ErrorKind.SEQUENCE, ErrorKind.UNSUPPORTED)
+_ERRORS = (ErrorKind.COLLISION, ErrorKind.BUSY, ErrorKind.SEQUENCE, ErrorKind.UNSUPPORTED, ErrorKind.UNMODELLED)
 _SHOWN_OF_A_KIND = 5
 _DATASETS = Path("dataset_db.mdb")
 
@@ -49,7 +54,7 @@ _DATASETS = Path("dataset_db.mdb")
 @dataclass(frozen=True)
 class CoreRequest:
     bench: Path
-    """It may also be a `device_db.py` alone."""
+    """It may also be a device database alone."""
     experiment: Sequence[str]
     """It has the file and its arguments. If it is empty, whatever connects is served."""
     instrument: str | None
@@ -58,6 +63,9 @@ class CoreRequest:
     vcd: Path | None
     hdf5: Path | None
     seed: int
+    duration: str | None = None
+    """A kernel that runs for this much simulated time is ended, and the experiment with it."""
+    class_name: str | None = None
 
 
 def _say(text: str) -> None:
@@ -65,13 +73,26 @@ def _say(text: str) -> None:
 
 
 class _Findings:
-    def __init__(self) -> None:
+    def __init__(self, log: CoreLog) -> None:
+        self._log = log
         self._counts: Counter[ErrorKind] = Counter()
+        self._unmodelled: Finding | None = None
+
+    def add_text(self, text: str) -> None:
+        self._log.add(text)
+        _say(text)
 
     def add(self, finding: Finding) -> None:
+        self._log.add_finding(finding)
+        if finding.kind is ErrorKind.UNMODELLED:
+            self._unmodelled = self._unmodelled or finding
         self._counts[finding.kind] += 1
         if self._counts[finding.kind] <= _SHOWN_OF_A_KIND:
             _say(f"{'error' if finding.kind in _ERRORS else 'warning'}: {finding.fault}")
+
+    def raise_unmodelled(self) -> None:
+        if self._unmodelled:
+            raise self._unmodelled.fault
 
     def raise_errors(self) -> None:
         if kinds := [kind.name.lower() for kind in _ERRORS if self._counts[kind]]:
@@ -80,36 +101,71 @@ class _Findings:
 
 
 def serve(request: CoreRequest) -> None:
-    bench = read_bench(_bench_around(request.bench) if request.bench.suffix == ".py" else request.bench)
+    is_database = request.bench.suffix.lower() in (".py", ".json")
+    bench = read_bench(_bench_around(request.bench) if is_database else request.bench)
     core = _choose_core(bench.wiring, request.instrument)
     _check_files(request)
+    limit_ns = _limit_ns(request)
     check_devices(bench.simulated)
     version = request.artiq_version or major_version(core)
     require_known(version)
     device_db = load_device_db(core)
+    _require_core(device_db, core)
     outputs = bench_outputs(bench.wiring, core, {})
     can_ask = request.experiment or not request.artiq_version
     is_prerelease = version == 9 and can_ask and _has_ambiguous_clock(device_db) and takes_pll_n(core)
     cards = with_old_pll_n(device_db) if is_prerelease else device_db
     crate = LiveCrate(core, cards, _ports(bench.wiring, core), version, outputs)
-    findings = _Findings()
+    log = CoreLog(crate, version)
+    findings = _Findings(log)
     with contextlib.ExitStack() as resources:
         host = resources.enter_context(contextlib.closing(Connection(request.address)))
         folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="qhil-")))
-        copy = write_device_db(folder, isolated(device_db, host.address))
-        child = resources.enter_context(_artiq_run(core, copy, request.experiment)) if request.experiment else None
+        copy = write_with_stand_ins(folder, device_db, host.address, core)
+        ports = resources.enter_context(contextlib.closing(_open_ports(host.address, crate, log)))
+        child = resources.enter_context(_artiq_run(core, copy, request)) if request.experiment else None
         is_over = (lambda: child.poll() is not None) if child else resources.enter_context(until_signalled()).is_set
-        session = Session(VirtualCore(host, crate, version, _say), is_over, findings.add)
+        device = VirtualCore(host, crate, version, findings.add_text, limit_ns)
+        session = Session(device, is_over, findings.add, ports.serve)
         cosimulator = Cosimulator({core.name: session}, outputs=outputs)
         listeners = _listeners(bench, cosimulator, request, resources)
         if child is None:
             _say(f"{core.name} listens on {host.address}. Give ARTIQ this device database; Ctrl-C ends.")
             print(copy, flush=True)
         cosimulator.run(listeners)
-        _summarise(session)
-        if child is not None:
+        _summarise(session, crate, limit_ns)
+        findings.raise_unmodelled()
+        if child is not None and not session.was_cut_short:
             _check_outcome(child, folder, request, [] if session.kernels else _hints(device_db, version))
     findings.raise_errors()
+
+
+def _limit_ns(request: CoreRequest) -> int | None:
+    if not request.experiment and (request.duration, request.class_name) != (None, None):
+        raise InputError("--for and --class need an experiment", "Name one after the bench.")
+    if request.duration is None:
+        return None
+    if request.hdf5:
+        raise InputError("an experiment that --for ends has no datasets for --hdf5", "Leave one of the two out.")
+    if (limit_ns := Scope().constant_ns("--for", request.duration, Location("the command line"))) <= 0:
+        raise InputError(f"--for {request.duration} leaves a kernel no time", 'Write it like --for "50 ms".')
+    return limit_ns
+
+
+def _require_core(device_db: Mapping[str, Any], core: CoreDevice) -> None:
+    if "core" not in device_db:
+        remedy = "Name the device database of a crate."
+        if "peripherals" in device_db:
+            remedy = "This describes a system's gateware. Make its device database with `artiq_ddb_template`."
+        raise InputError("this has no device called 'core'", remedy, Location(str(core.device_db)))
+
+
+def _open_ports(address: str, crate: LiveCrate, log: CoreLog) -> Ports:
+    services = {MANAGEMENT_PORT: log.talk, ANALYZER_PORT: partial(send_dump, crate), MONINJ_PORT: MonInj(crate).talk}
+    ports = Ports(address, services)
+    for port in ports.taken:
+        _say(f"warning: another program has port {port} of {address}, so the virtual core device does not answer there")
+    return ports
 
 
 def _clocks(device_db: Mapping[str, Any]) -> Iterator[tuple[str, DdsClock]]:
@@ -133,7 +189,7 @@ def _hints(device_db: Mapping[str, Any], version: int) -> list[str]:
 def _bench_around(device_db: Path) -> Bench:
     """Make a bench of a crate with nothing wired to it."""
     if not device_db.is_file():
-        raise InputError(f"there is no device database at {device_db}", "Name a device_db.py, or a bench.")
+        raise InputError(f"there is no device database at {device_db}", "Name a .py or .json database, or a bench.")
     instruments = {"core": {"type": "artiq", "device_db": str(device_db)}}
     return Bench.model_validate({"qhil": 1, "name": device_db.stem, "instruments": instruments, "channels": {}})
 
@@ -181,21 +237,29 @@ def _listeners(
 
 
 @contextlib.contextmanager
-def _artiq_run(core: CoreDevice, device_db: Path, experiment: Sequence[str]) -> Iterator[subprocess.Popen[bytes]]:
+def _artiq_run(core: CoreDevice, device_db: Path, request: CoreRequest) -> Iterator[subprocess.Popen[bytes]]:
     """It works on a copy of the lab's datasets, so that no simulated value becomes a calibration."""
     folder = device_db.parent
     if _DATASETS.is_file():
         shutil.copy(_DATASETS, folder)
     command = [find_command(core, "artiq_run"), "--device-db", str(device_db), "--dataset-db", str(folder / _DATASETS)]
-    with subprocess.Popen([*command, "-o", str(folder / "out.h5"), *experiment], env=environment(core)) as child:
+    command += ["-o", str(folder / "out.h5"), *([f"--class-name={request.class_name}"] if request.class_name else [])]
+    with subprocess.Popen([*command, *request.experiment], env=environment(core)) as child:
         try:
             yield child
         finally:
             child.kill()
 
 
-def _summarise(session: Session) -> None:
+def _summarise(session: Session, crate: LiveCrate, limit_ns: int | None) -> None:
     _say(f"kernels run: {session.kernels}")
+    if session.was_cut_short and limit_ns:
+        _say(f"the last kernel was still running after {format_ns(limit_ns)}, and was ended there")
+    for name in sorted(crate.owners.left):
+        if crate.is_modelled(name):
+            _say(f"warning: {crate.owners.title(name)} is in `unmodelled`, but qhil has a model of it and uses that")
+        else:
+            _say(f"left unmodelled: {crate.owners.title(name)}, with {crate.dropped[name]} writes dropped")
     if (least := session.least_slack) is not None:
         slack = format_quantity(Fraction(least.slack_ns, 10**9), TIME)
         where = f" on '{least.channel}'" if least.channel else ""

@@ -13,6 +13,7 @@ from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, VOLTAGE, Dim
 from qhil.model.quantities.values import Value
 from qhil.model.resolve.levels import full_scale_finder, read_level
 from qhil.model.resolve.settings import resolve_settings
+from qhil.model.resolve.stand_ins import resolve_stand_ins
 from qhil.model.spec import bench
 from qhil.model.spec.files import Files
 from qhil.model.yaml_text import location_of
@@ -76,6 +77,9 @@ def _instrument(name: str, written: bench.Instrument, folder: Path, scope: Scope
         bin=None if written.bin is None else folder / Path(written.bin).expanduser(),
         master=written.master and str(written.master),
         stored_db=files.device_dbs.get(name),
+        unmodelled=written.unmodelled,
+        stand_ins=resolve_stand_ins(written.stand_ins, scope, location),
+        folder=folder,
     )
 
 

@@ -58,6 +58,10 @@ class ArtiqInstrument(Model):
     """This folder holds the lab's `artiq_run`. By default it is looked for on the PATH."""
     master: Name | None = None
     """The `artiq_master` that owns the core device is at this `host` or `host:port`."""
+    unmodelled: Names = ()
+    """`qhil core` drops the writes to these devices, or to those of these classes, which it has no model of."""
+    stand_ins: dict[Name, Name | dict[Name, Name | list[Name] | None]] = Field(default_factory=dict)
+    """Under `qhil core`, a controller's name maps to its methods' answers, to a `module:Class`, or to `itself`."""
 
 
 class ShutterLatency(Model):

@@ -117,13 +117,52 @@ end:
 """
 
 
+def delays_in_seconds(edges):
+    """`@train` toggles TTL 4, with ARTIQ's arithmetic for `delay` and for `seconds_to_mu` in turn."""
+    return f"""
+@gap = global double 1.0e-6
+@period = global double 1.0e-9
+declare double @llvm.round.f64(double)
+declare double @llvm.floor.f64(double)
+define internal void @train() uwtable noinline {{
+entry:
+  call void @rtio_init()
+  %clock = call i64 @rtio_get_counter()
+  %start = add i64 %clock, 125000
+  br label %loop
+loop:
+  %i = phi i32 [0, %entry], [%next, %loop]
+  %rise = phi i64 [%start, %entry], [%end, %loop]
+  %gap = load volatile double, ptr @gap
+  %period = load volatile double, ptr @period
+  %width = fdiv double %gap, %period
+  %rounded = call double @llvm.round.f64(double %width)
+  %width_mu = fptosi double %rounded to i64
+  %fall = add i64 %rise, %width_mu
+  %again = load volatile double, ptr @gap
+  %rest = fdiv double %again, %period
+  %floored = call double @llvm.floor.f64(double %rest)
+  %rest_mu = fptosi double %floored to i64
+  %end = add i64 %fall, %rest_mu
+  call void @edge(i64 %rise, i32 4, i32 1)
+  call void @edge(i64 %fall, i32 4, i32 0)
+  %next = add i32 %i, 2
+  %more = icmp ult i32 %next, {edges}
+  br i1 %more, label %loop, label %done
+done:
+  ret void
+}}
+"""
+
+
 class Host:
     """Both ends in one thread: reading runs the core device until it has answered. Every gate counts `counts`."""
 
-    def __init__(self, major_version=9, counts=0):
+    def __init__(self, major_version=9, counts=0, devices=None, unmodelled=()):
         self.connection = Connection(None)
-        settings = CoreDevice("kasli", Location("bench"), DEVICE_DB)
-        self.crate = LiveCrate(settings, read_device_db(DEVICE_DB), {"ttl4": "pump", "pmt": "pmt"}, major_version)
+        settings = CoreDevice("kasli", Location("bench"), DEVICE_DB, unmodelled=unmodelled)
+        devices = read_device_db(DEVICE_DB) | (devices or {})
+        self.crate = LiveCrate(settings, devices, {"ttl4": "pump", "pmt": "pmt"}, major_version)
         self.log, self.told, self.chunks, self.counts = [], [], [], counts
         self.core = VirtualCore(self.connection, self.crate, major_version, self.log.append)
         self.socket = None

@@ -1,5 +1,7 @@
 """`qhil core`, with a stand-in for ARTIQ that sends it one of our small kernels."""
 
+import importlib
+import json
 import os
 import runpy
 import signal
@@ -12,7 +14,9 @@ import pytest
 from qhil.cli.app import main as qhil
 from qhil.devices.artiq.driver.links import write_device_db
 from qhil.devices.artiq.virtual.crate import LiveCrate
+from qhil.devices.artiq.virtual.isolation import write_with_stand_ins
 from qhil.runners import virtual_core
+from qhil.targets.benches import read_bench
 from tests.devices.artiq.programs import build, main, needs_linker, pulse_train
 from tests.devices.artiq.test_driver import directly
 from tests.devices.artiq.test_releases import with_clock
@@ -127,6 +131,109 @@ def test_a_database_of_the_other_release_gets_a_remedy(core, lab, device_db, ver
     assert code == 3 and hint in said
 
 
+@needs_linker
+def test_for_ends_an_endless_kernel_and_judges_only_what_came_before(core):
+    code, _, said = core(
+        main("call void @train()", pulse_train(2**60, 10_000, 900)), KASLI, "mine.py", "--for=2 ms", "--vcd=a.vcd"
+    )
+    assert code == 0 and "kernels run: 1\nthe last kernel was still running after 2 ms" in said
+    assert len(changes_in(Path("a.vcd").read_text())["core_ttl4.level"][1:]) == (2_000_000 - 125_080) // 10_000 + 1
+    code, _, said = core(
+        main(edges((0, 4, 1), (3, 4, 0)) + "\nbr label %loop\nloop:\nbr label %loop\nend:"),
+        KASLI,
+        "mine.py",
+        "--for=50ms",
+    )
+    assert code == 3 and "collision" in said
+
+
+def test_class_goes_to_artiq(core, lab):
+    (lab.bin / "artiq_run").write_text('#!/bin/sh\necho "$@"')
+    assert (
+        "--class-name=Second mine.py n=1"
+        in core(None, KASLI, "mine.py", "n=1", "--class=Second", "--artiq-version=9")[1]
+    )
+
+
+LAB = {
+    "phaser0": {
+        "type": "local",
+        "module": "artiq.coredevice.phaser",
+        "class": "Phaser",
+        "arguments": {"channel_base": 99},
+    },
+    "wavemeter": {"type": "controller", "host": "wavemeter.invalid", "port": 1},
+    "camera": {"type": "controller", "host": "camera.invalid", "port": 1},
+    "scope": {"type": "controller", "host": "scope.invalid", "port": 1},
+    "shutter": {"type": "local", "module": "lab.shutters", "class": "Shutter", "arguments": {"ttl": "ttl4"}},
+}
+
+
+def bench_with(device_db, keys):
+    Path("db.json").write_text(json.dumps(device_db | LAB))
+    Path("bench.yaml").write_text(
+        f"instruments:\n  kasli:\n    type: artiq\n    device_db: db.json\n    {keys}\nchannels: {{}}"
+    )
+    return "bench.yaml"
+
+
+@needs_linker
+def test_a_card_with_no_model_fails_the_job_until_the_remedy_is_followed(core, device_db):
+    bench_with(device_db, "")
+    code, _, said = core(main(edges((0, 100, 1))), "db.json", "mine.py")
+    assert code == 3 and "writes to 'phaser0' (Phaser)" in said and "`unmodelled: [phaser0]`" in said
+    code, _, said = core(None, bench_with(device_db, "unmodelled: [phaser0, ttl4]"), "mine.py")
+    assert code == 0 and "left unmodelled: 'phaser0' (Phaser), with 1 writes dropped" in said
+    assert "'ttl4' (TTLOut) is in `unmodelled`, but qhil has a model" in said
+
+
+def test_stand_ins_answer_for_controllers_whose_addresses_are_gone(lab, tmp_path, monkeypatch, device_db):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("my_cameras.py").write_text("class Camera:\n    def pixels(self):\n        return 7\n")
+    answers = "{frequency: 411.5 GHz, channel: 3, locked: true, name: red, powers: [1.0, 2 mV], tune: null}"
+    keys = f"stand_ins: {{wavemeter: {answers}, camera: 'my_cameras:Camera', shutter: itself}}"
+    core = read_bench(bench_with(device_db, keys)).wiring.instruments["kasli"]
+    path = write_with_stand_ins(tmp_path, device_db | LAB, "127.0.0.9", core)
+    copy = runpy.run_path(path)["device_db"]
+
+    def device(name):
+        return getattr(importlib.import_module(copy[name]["module"]), copy[name]["class"])(
+            None, **copy[name]["arguments"]
+        )
+
+    assert ".invalid" not in path.read_text() and copy["shutter"] == LAB["shutter"]
+    given = [
+        getattr(device("wavemeter"), each)(1, a=2)
+        for each in ("frequency", "channel", "locked", "name", "powers", "tune")
+    ]
+    assert repr(given) == repr([411.5e9, 3, True, "red", [1.0, 0.002], None])
+    assert device("camera").pixels() == 7 and not hasattr(device("scope"), "close")
+    with pytest.raises(NotImplementedError, match=r"stand_ins: {scope: {read: ANSWER}}"):
+        device("scope").read()
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ("stand_ins: {wavemetre: {}}", "Did you mean 'wavemeter'"),
+        ("stand_ins: {wavemeter: itself}", "would connect to an address"),
+        ("stand_ins: {wavemeter: Meter}", "cannot stand in"),
+        ("stand_ins: {core: {}}", "is the core device"),
+        ("stand_ins: {wavemeter: {read: 5 parsecs}}", "parsecs"),
+        ("unmodelled: Phasor", "Did you mean 'Phaser'"),
+    ],
+)
+def test_a_mistake_in_the_bench_is_refused_at_its_line(core, device_db, keys, cause):
+    code, _, said = core(None, bench_with(device_db, keys), "mine.py")
+    assert code == 2 and cause in said and "bench.yaml:5" in said
+
+
+def test_a_systems_description_is_not_taken_for_its_database(core):
+    Path("kasli.json").write_text('{"target": "kasli", "peripherals": []}')
+    assert "artiq_ddb_template" in core(None, "kasli.json", "mine.py")[2]
+
+
 def test_an_experiment_that_does_not_compile_fails_though_artiq_exits_with_0(core):
     code, _, said = core(None, KASLI, "mine.py")
     assert code == 3 and "mine.py did not compile" in said
@@ -140,6 +247,10 @@ def test_an_experiment_that_does_not_compile_fails_though_artiq_exits_with_0(cor
         ([KASLI, "mine.py", "--hdf5=mine.py"], "exists already"),
         ([KASLI, "mine.py", "--vcd=mine.py"], "mine.py does not end in .vcd"),
         ([KASLI, "--vcd=none/a.vcd"], "cannot write"),
+        ([KASLI, "--for=1ms"], "need an experiment"),
+        ([KASLI, "mine.py", "--for=5"], "the unit is missing"),
+        ([KASLI, "mine.py", "--for=0"], "no time"),
+        ([KASLI, "mine.py", "--for=1ms", "--hdf5=a.h5"], "no datasets"),
         ([KASLI, "--artiq-version=7"], "not of ARTIQ 7"),
         ([KASLI, "--address=kasli.invalid"], "not an IPv4 loopback address"),
         ([BENCHES / "transmon.yaml"], "0 ARTIQ core devices"),

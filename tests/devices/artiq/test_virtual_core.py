@@ -229,10 +229,18 @@ def test_the_kernels_log_is_formatted(host, target):
 
 
 @needs_linker
+@pytest.mark.parametrize(("version", "number", "name"), [(8, 9, "IndexError"), (9, 23, "GrabberSerialError")])
+def test_the_firmware_knows_each_exception_by_its_releases_number(version, number, name):
+    kernel = main(f"call void @test_exception_id_sync(i32 {number})", "declare void @test_exception_id_sync(i32)")
+    with contextlib.closing(Host(version)) as host:
+        assert host.fail(build("rv32g", kernel))[:2] == (number, name)
+
+
+@needs_linker
 def test_what_it_lacks_is_refused_by_name(host):
     assert host.load(build("rv32g", main("call void @warp()", "declare void @warp()"))).endswith("lacks warp")
-    bus = main("call void @i2c_start(i32 0)", "declare void @i2c_start(i32)")
-    assert host.fail(build("rv32g", bus))[:2] == (15, "the virtual core device lacks i2c_start")
+    bus = main("call void @spi_read(i32 0)", "declare void @spi_read(i32)")
+    assert host.fail(build("rv32g", bus))[:2] == (15, "the virtual core device lacks spi_read")
     host.send(9, struct.pack("<IBI", 1, 1, 0))
     assert (host.reply(), host.text()) == (6, "the virtual core device lacks subkernels")
 

@@ -1,13 +1,10 @@
 """The core device's kernel port, which is only ever opened on a loopback address."""
 
-import contextlib
-import ipaddress
-import random
 import select
 import socket
 from enum import IntEnum
 
-from qhil.support.errors import BenchBusyError, InputError
+from qhil.support.loopback import on_loopback
 
 KERNEL_PORT = 1381
 """ARTIQ has no setting for it, so virtual core devices that run side by side each need an address."""
@@ -40,33 +37,13 @@ class DisconnectedError(Exception):
     """The host has gone, has broken the protocol, or has been displaced by another."""
 
 
-def listen(address: str | None) -> socket.socket:
-    """Listen on this loopback address, or else on one that is free."""
-    if address is not None:
-        _require_loopback(address)
-    failure = None
-    for candidate in [address] if address else [f"127.0.0.{last}" for last in random.sample(range(2, 255), 253)]:
-        try:
-            return socket.create_server((candidate, KERNEL_PORT))
-        except OSError as error:
-            failure = error
-    cause = f"cannot listen on port {KERNEL_PORT} of {address or 'any of 127.0.0.2 to 127.0.0.254'}: {failure}"
-    raise BenchBusyError(cause, "End the program that has it. On macOS, add an address: ifconfig lo0 alias 127.0.0.2")
-
-
-def _require_loopback(address: str) -> None:
-    with contextlib.suppress(ValueError):
-        if ipaddress.IPv4Address(address).is_loopback:
-            return
-    cause = f"'{address}' is not an IPv4 loopback address"
-    raise InputError(cause, "The virtual core device runs code for whoever connects, so give one like 127.0.0.1.")
-
-
 class Connection:
     """It serves one host at a time. As on the real device, a new one displaces the last."""
 
     def __init__(self, address: str | None) -> None:
-        self._listener = listen(address)
+        self._listener = on_loopback(
+            lambda each: socket.create_server((each, KERNEL_PORT)), address, f"port {KERNEL_PORT}"
+        )
         self.address: str = self._listener.getsockname()[0]
         self._host: socket.socket | None = None
 

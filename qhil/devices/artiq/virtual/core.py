@@ -23,20 +23,27 @@ def require_known(major_version: int) -> None:
 
 
 class VirtualCore:
-    """It runs in its caller's thread, from one `Pause` to the next."""
+    """It runs in its caller's thread, from one `Pause` to the next. A kernel's time is up after `limit_ns`."""
 
-    def __init__(self, host: Connection, crate: LiveCrate, major_version: int, log: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        host: Connection,
+        crate: LiveCrate,
+        major_version: int,
+        log: Callable[[str], None],
+        limit_ns: int | None = None,
+    ) -> None:
         self.crate = crate
         self.is_broken = False
         """An exception, such as an interrupt, has cut a step short, and there can be no other."""
         self._host, self._major_version, self._log = host, major_version, log
-        self._retained = Retained()
+        self._limit_ns, self._retained = limit_ns, Retained()
         self._steps = self._serve()
 
     def step(self) -> Pause:
         self.is_broken = True
         pause = next(self._steps)
-        self.is_broken = False
+        self.is_broken, self.crate.is_idle = False, pause is Pause.WAITING
         return pause
 
     def _serve(self) -> Steps:
@@ -85,7 +92,11 @@ class VirtualCore:
 
     def _run(self, kernel: Kernel) -> Steps:
         self.crate.spend(BETWEEN_KERNELS_NS)
-        exception = yield from kernel.run()
+        self.crate.allow(self._limit_ns)
+        try:
+            exception = yield from kernel.run()
+        finally:
+            self.crate.allow(None)
         while not self.crate.catch_up():
             yield Pause.TRACE
         flags = bytes([self.crate.take_flags()])

@@ -73,7 +73,7 @@ def _riscv(has_fpu: bool) -> Cpu:
     return Cpu(
         architecture=(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32),
         model=None,
-        enable_fpu=((riscv.UC_RISCV_REG_MSTATUS, 0x6000),) if has_fpu else (),
+        enable_fpu=((riscv.UC_RISCV_REG_MSTATUS, 0x6000),),  # `arithmetic.py` uses it on either CPU.
         by_dwarf_number=registers | floats,
         stack_number=2,
         link_number=1,

@@ -7,11 +7,14 @@ from qhil.devices.artiq.virtual.frames import Unwinder, landing_pad
 from qhil.devices.artiq.virtual.machine import Call, Machine
 from qhil.devices.artiq.virtual.memory import EXCEPTIONS, IMAGE, KernelCrashError
 
-_SHARED = ("RTIOUnderflow", "RTIOOverflow", "RTIODestinationUnreachable", "DMAError", "I2CError", "CacheError")
-EXCEPTION_IDS = {
-    8: {name: number for number, name in enumerate(("RuntimeError", *_SHARED))},
-    9: {name: number for number, name in enumerate(_SHARED)} | {"RuntimeError": 15},
+_SHARED = "RTIOUnderflow RTIOOverflow RTIODestinationUnreachable DMAError I2CError CacheError SPIError"
+_NAMES = {
+    8: f"RuntimeError {_SHARED} ZeroDivisionError IndexError UnwrapNoneError SubkernelError",
+    9: f"{_SHARED} SubkernelError AssertionError AttributeError IndexError IOError KeyError NotImplementedError"
+    " OverflowError RuntimeError TimeoutError TypeError ValueError ZeroDivisionError LinAlgError UnwrapNoneError"
+    " CXPError GrabberSerialError",
 }
+EXCEPTION_IDS = {version: {name: number for number, name in enumerate(_NAMES[version].split())} for version in _NAMES}
 """The keys are ARTIQ's major versions."""
 
 # An exception has an id, a file, a line, a column, a function, a message and parameters.
@@ -19,6 +22,7 @@ EXCEPTION_IDS = {
 _RECORD = struct.Struct("<I II II II II 4x 3q")
 _HOST_TEXT = 0xFFFF_FFFF
 _MOST_IN_FLIGHT = 10
+_MOST_MESSAGE_BYTES = 288
 
 
 class FirmwareError(Exception):
@@ -31,6 +35,10 @@ class FirmwareError(Exception):
 
 class UncaughtError(Exception):
     """The kernel has ended with an exception."""
+
+
+def _fitted(message: str) -> bytes:
+    return message.replace("{", "{{").replace("}", "}}").encode()[:_MOST_MESSAGE_BYTES].decode(errors="ignore").encode()
 
 
 @dataclass
@@ -69,6 +77,13 @@ class Exceptions:
         self._push_text(error.name, str(error))
         self.resume()
 
+    def raise_by_number(self, number: int) -> None:
+        """ARTIQ's tests use this to compare the firmware's numbers with the compiler's."""
+        if not 0 <= number < len(self._ids):
+            raise KernelCrashError(f"the firmware has no exception {number}")
+        name = list(self._ids)[number]
+        raise FirmwareError(name, name)
+
     def abort(self, message: str) -> None:
         """Make this the one exception that the host is told of, with no chance for the kernel to catch it."""
         self._in_flight.clear()
@@ -81,7 +96,7 @@ class Exceptions:
 
     def _push_text(self, name: str, message: str) -> _InFlight:
         # ARTIQ formats the message, and the texts must outlive the frames that are about to be left.
-        texts = [b"<virtual core device>", b"firmware", message.replace("{", "{{").replace("}", "}}").encode()[:256]]
+        texts = [b"<virtual core device>", b"firmware", _fitted(message)]
         exception = self._push(bytes(_RECORD.size))
         address, pairs = exception.address + _RECORD.size, []
         for text in texts:

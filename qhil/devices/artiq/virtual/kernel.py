@@ -11,17 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import FOREVER
-from qhil.devices.artiq.simulator.state import ErrorKind
-from qhil.devices.artiq.virtual import library, rpc
+from qhil.devices.artiq.simulator.state import MOST_WIDE_WORDS, WIDE_WORD, ErrorKind
+from qhil.devices.artiq.virtual import capture, library, rpc
 from qhil.devices.artiq.virtual.connection import Connection, DisconnectedError, Reply, Request
 from qhil.devices.artiq.virtual.crate import LiveCrate
 from qhil.devices.artiq.virtual.exceptions import Exceptions, FirmwareError, UncaughtError
 from qhil.devices.artiq.virtual.image import Image
-from qhil.devices.artiq.virtual.machine import FINISHED, Call, Machine
+from qhil.devices.artiq.virtual.machine import FINISHED, SLICE_INSTRUCTIONS, Call, Machine
 from qhil.devices.artiq.virtual.memory import KernelCrashError
 from qhil.devices.artiq.virtual.stepping import READ_COUNTER, end_of_busy_wait, replay, run_to_call
 
 POLL_S = 0.02
+_COUNTER_NS = 80
+"""Reading the RTIO counter is assumed to take this long. ARTIQ's tests put it between 50 ns and 1 us."""
+_INSTRUCTION_NS = 8
 
 
 class Pause(Enum):
@@ -46,7 +49,7 @@ _RAISED = {
     ErrorKind.UNREACHABLE: "RTIODestinationUnreachable",
 }
 # Drivers link to these whether or not they are used, so they are refused only when called.
-_REFUSED_WHEN_CALLED = re.compile(r"(i2c|spi|subkernel|cxp|__aeabi_unwind)_\w+|rtio_output_wide|__\w+_personality")
+_REFUSED_WHEN_CALLED = re.compile(r"(spi|subkernel|cxp|grabber|__aeabi_unwind)_\w+|__\w+_personality")
 _PRINTF_FIELD = re.compile(r"%(\.\*s|lld|[dgps%])")
 
 
@@ -85,6 +88,7 @@ class Kernel:
     def _firmware_calls(self) -> dict[str, Callable[[Call], Steps | None]]:
         return {
             "rtio_output": lambda call: None,
+            "rtio_output_wide": self._output_wide,
             "rtio_init": self._reset,
             READ_COUNTER: self._read_counter,
             "rtio_get_destination_status": lambda call: call.return_words(self._crate.reaches(call.int32())),
@@ -101,8 +105,10 @@ class Kernel:
             "dma_playback": self._dma_playback,
             "cache_get": self._cache_get,
             "cache_put": self._cache_put,
-            "core_log": self._print,
-            "rtio_log": self._print,
+            "core_log": lambda call: self._log(self._printed().strip("\n")),
+            "rtio_log": self._rtio_log,
+            "test_exception_id_sync": lambda call: self._exceptions.raise_by_number(call.int32()),
+            **self._crate.i2c.firmware_calls(),
             "__artiq_raise": lambda call: self._exceptions.raise_from_kernel(call.pointer()),
             "__artiq_resume": lambda call: self._exceptions.resume(),
             "_Unwind_Resume": lambda call: self._exceptions.resume(),
@@ -141,7 +147,7 @@ class Kernel:
                     yield from self._handlers[name](Call(self._machine)) or ()
             except FirmwareError as error:
                 self._exceptions.raise_from_firmware(error)
-            if time.monotonic() > look_up_at:
+            if time.monotonic() > look_up_at or self._crate.is_time_up:
                 self._host.require_present()
                 yield Pause.BUSY
                 look_up_at = time.monotonic() + POLL_S
@@ -149,9 +155,11 @@ class Kernel:
     def _advance(self) -> Generator[Pause, None, str | None]:
         """Run to the next call, and deal with the outputs on the way."""
         machine = self._machine
-        checkpoint = machine.save()
+        checkpoint, slices = machine.save(), machine.slices
         name = run_to_call(machine)
         outputs = machine.outputs()
+        if machine.slices > slices and not len(outputs):  # A kernel that only computes must come to its end too.
+            self._crate.use_up(SLICE_INSTRUCTIONS * _INSTRUCTION_NS)
         if len(outputs) or name != READ_COUNTER:
             self._polled_at = None
         if len(outputs) == 0:
@@ -160,13 +168,29 @@ class Kernel:
         rows = np.empty((len(outputs), 4), np.int64)
         rows[:, 0], rows[:, 1], rows[:, 2] = outputs["time_mu"], outputs["target"], outputs["data"]
         rows[:, 3] = self._crate.costs.event
-        if self._recording is not None:
-            self._recording[1].append(rows)
-            self._crate.spend(len(rows) * self._crate.costs.dma_record)
-        elif (taken := (yield from self._submit(rows))) < len(rows):
+        if (taken := (yield from self._output(rows))) < len(rows):
             replay(machine, checkpoint, taken + 1)
             raise self._rtio_error()
         return name
+
+    def _output(self, rows: Rows) -> Generator[Pause, None, int]:
+        if self._recording is None:
+            return (yield from self._submit(rows))
+        self._recording[1].append(rows)
+        self._crate.spend(int((rows[:, 1] != WIDE_WORD).sum()) * self._crate.costs.dma_record)
+        return len(rows)
+
+    def _output_wide(self, call: Call) -> Steps:
+        target, (first, *further) = call.int32(), np.frombuffer(self._list_at(call.pointer()) or bytes(4), "<i4")
+        if len(further) >= MOST_WIDE_WORDS:
+            raise KernelCrashError(f"an RTIO event holds {MOST_WIDE_WORDS} words, and this has {len(further) + 1}")
+        time_mu, costs = self._machine.cursor_mu, self._crate.costs
+        rows = [
+            *((time_mu, WIDE_WORD, word, costs.statement) for word in further),
+            (time_mu, target, first, costs.event),
+        ]
+        if (yield from self._output(np.array(rows, np.int64))) < len(rows):
+            raise self._rtio_error()
 
     def _submit(self, rows: Rows) -> Generator[Pause, None, int]:
         taken = self._crate.submit(rows)
@@ -178,9 +202,16 @@ class Kernel:
     def _rtio_error(self) -> Exception:
         finding = self._crate.exception
         assert finding is not None
-        if finding.kind in _RAISED:
-            return FirmwareError(_RAISED[finding.kind], finding.fault.cause)
-        return KernelCrashError(finding.fault.cause)
+        crate, cause = self._crate, finding.fault.cause
+        if finding.kind is ErrorKind.UNDERFLOW:  # Programs read the firmware's own words, so those come first.
+            crate.capture.add_exception(finding.channel, capture.UNDERFLOW, crate.clock_ns)
+            when = f"{finding.time_ns} mu, slack {finding.time_ns - crate.clock_ns} mu"
+            cause = (
+                f"RTIO underflow at channel {crate.channel_title(finding.channel)}, {when}:{cause.partition(':')[2]}"
+            )
+        elif finding.kind is ErrorKind.OVERFLOW:
+            crate.capture.add_exception(finding.channel, capture.OVERFLOW, crate.clock_ns)
+        return FirmwareError(_RAISED[finding.kind], cause) if finding.kind in _RAISED else KernelCrashError(cause)
 
     def _reset(self, call: Call) -> Steps:
         while not self._crate.reset():
@@ -188,7 +219,7 @@ class Kernel:
 
     def _read_counter(self, call: Call) -> None:
         crate = self._crate
-        crate.spend(crate.costs.statement)
+        crate.spend(_COUNTER_NS)
         if self._polled_at == self._machine.pc:
             if (end_mu := end_of_busy_wait(self._machine, crate.counter())) is None:
                 raise KernelCrashError("the kernel waits for a time that will never come")
@@ -272,8 +303,8 @@ class Kernel:
         handle = max(self._retained.dma_rows, default=0) + 64
         self._dma_erase(name)
         self._retained.dma_names[name] = handle, call.int64()
-        self._retained.dma_rows[handle] = np.concatenate(parts)
-        self._retained.dma_rows[handle][:, 3] = self._crate.costs.dma_event
+        rows = self._retained.dma_rows[handle] = np.concatenate(parts)
+        rows[:, 3] = self._crate.costs.dma_event * (rows[:, 1] != WIDE_WORD)
 
     def _dma_erase(self, name: bytes) -> None:
         if name in self._retained.dma_names:
@@ -314,7 +345,12 @@ class Kernel:
             raise FirmwareError("CacheError", "this kernel has taken that row of the cache, and may still use it")
         self._retained.cache[key] = self._list_at(call.pointer())
 
-    def _print(self, _: Call) -> None:
+    def _rtio_log(self, call: Call) -> None:
+        text = self._printed()
+        self._crate.capture.add_log(text.encode(), self._machine.cursor_mu, self._crate.clock_ns)
+        self._log(text.strip("\n\x1d\x1e"))
+
+    def _printed(self) -> str:
         call = Call(self._machine, variadic=True)
 
         def field_text(found: re.Match[str]) -> str:
@@ -330,5 +366,4 @@ class Kernel:
                     return "%"
             return str(call.int64() if found[1] == "lld" else call.int32())
 
-        text = _PRINTF_FIELD.sub(field_text, self._memory.c_string(call.pointer()).decode(errors="replace"))
-        self._log(text.strip("\n\x1d\x1e"))
+        return _PRINTF_FIELD.sub(field_text, self._memory.c_string(call.pointer()).decode(errors="replace"))

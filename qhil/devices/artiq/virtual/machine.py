@@ -10,6 +10,7 @@ import unicorn
 from numpy.typing import NDArray
 
 from qhil.devices.artiq.virtual import memory as layout
+from qhil.devices.artiq.virtual.arithmetic import arithmetic_routines
 from qhil.devices.artiq.virtual.cpus import CPUS
 from qhil.devices.artiq.virtual.image import Image, LoadError
 from qhil.devices.artiq.virtual.memory import KernelCrashError, Memory
@@ -18,7 +19,7 @@ OUTPUT = np.dtype([("time_mu", "<i8"), ("target", "<i4"), ("data", "<i4")])
 Outputs = NDArray[np.void]
 
 FINISHED = "return from the kernel"
-_SLICE_INSTRUCTIONS = 5_000_000
+SLICE_INSTRUCTIONS = 5_000_000
 _WORD = 0xFFFF_FFFF
 
 
@@ -38,6 +39,8 @@ class Machine:
         self.image = image
         self.cpu = CPUS[image.target]
         self.memory = Memory()
+        self.slices = 0
+        """It counts the times that the kernel has run a whole slice of instructions with no call."""
         self._stack_register = self.cpu.by_dwarf_number[self.cpu.stack_number]
         self._link_register = self.cpu.by_dwarf_number[self.cpu.link_number]
         self._calls = [FINISHED, *(name for name in image.imports if name != "now")]
@@ -54,8 +57,9 @@ class Machine:
 
     def _write_stubs(self) -> dict[str, int]:
         addresses, address = {}, layout.STUBS + 16
+        routines = {**arithmetic_routines(self.image.target), **self.cpu.routines}
         for number, name in enumerate(self._calls):
-            routine = self.cpu.routines.get(name, [])
+            routine = routines.get(name, [])
             words = routine + self.cpu.trap(address + 4 * len(routine), number)
             self.memory.write(address, struct.pack(f"<{len(words)}I", *words))
             addresses[name] = address
@@ -81,13 +85,14 @@ class Machine:
     def run(self) -> str | None:
         """Run to the next call and name it, or return None if it is time to look up. The next run returns from it."""
         try:
-            self._emulator.emu_start(self.pc, layout.STUBS, count=_SLICE_INSTRUCTIONS)
+            self._emulator.emu_start(self.pc, layout.STUBS, count=SLICE_INSTRUCTIONS)
         except unicorn.UcError as error:  # type: ignore[attr-defined]
             where = self.read(self.cpu.pc) - layout.IMAGE
             cause = "its stack overflowed" if self.stack_pointer < layout.STACK_BOTTOM else error
             raise KernelCrashError(f"the kernel crashed near +{where:#x}: {cause}") from None
         self.pc = self.read(self.cpu.pc)
         if self.pc != layout.STUBS:
+            self.slices += 1
             return None
         self.pc = self.read(self._link_register)
         return self._calls[self.read(self.cpu.call_number)]

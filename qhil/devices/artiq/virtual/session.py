@@ -11,14 +11,25 @@ from qhil.devices.artiq.virtual.kernel import Pause
 
 
 class Session:
-    """A session serves until `is_over` says so. Whatever is still queued when a host hangs up is played out."""
+    """A session serves until `is_over` says so. Whatever is still queued when a host hangs up is played out.
+
+    It also ends when a kernel's time is up. `look_up` is called every few milliseconds, and after each kernel.
+    """
 
     waves = Waves()
 
-    def __init__(self, core: VirtualCore, is_over: Callable[[], bool], found: Callable[[Finding], None]) -> None:
+    def __init__(
+        self,
+        core: VirtualCore,
+        is_over: Callable[[], bool],
+        found: Callable[[Finding], None],
+        look_up: Callable[[], None],
+    ) -> None:
         self._core, self._crate, self._is_over, self._found = core, core.crate, is_over, found
         self._draining = self._closing = False
+        self._look_up = look_up
         self.kernels = 0
+        self.was_cut_short = False
 
     @property
     def sources(self) -> Sequence[Source]:
@@ -40,16 +51,22 @@ class Session:
 
     def _step(self) -> bool:
         """Say whether the crate needs its trace taken."""
+        pause = None
         if self._draining:
             paused = self._draining = not self._crate.finish()
         else:
             pause = self._core.step()
             paused = pause is Pause.TRACE
-            self.kernels += pause is Pause.ENDED
-            self._closing = pause in (Pause.BUSY, Pause.WAITING) and self._is_over()
+            if self._crate.is_time_up:
+                self._crate.stop()
+                self.was_cut_short = True
+            self.kernels += pause is Pause.ENDED or self.was_cut_short
+            self._closing = self.was_cut_short or (pause in (Pause.BUSY, Pause.WAITING) and self._is_over())
             self._draining = self._closing or pause is Pause.HUNG_UP
         for finding in self._crate.findings():
             self._found(finding)
+        if pause in (Pause.BUSY, Pause.WAITING, Pause.ENDED) and not self._closing:
+            self._look_up()
         return paused
 
     def supply(self, events: Events, response: Response) -> None:
