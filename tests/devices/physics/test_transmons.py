@@ -29,9 +29,10 @@ def assert_drawn_from(counted, expected, shots):
         ({}, [Drive(0, 0, HALF_TURN), Drive(0, 50, 0.05, 0, -2.5e8, flat_ns=60)], 1e-6),
         ({}, [Drive(0, 0, 0.3, 0, -1.25e8, flat_ns=200)], 1e-6),
         ({}, [Drive(0, 0, 0.1, flat_ns=100), Drive(0, 20, 0.2, 0, -2.5e8, 0.1, second=True)], 1e-3),
+        ({}, [Drive(0, 0, 0.1, flat_ns=100), Drive(0, 0, 0.1, 0, 3e6, 0.25, flat_ns=100, second=True)], 2e-3),
         (TWO_LEVELS, [Drive(0, 0, QUARTER, 0.2), Drive(0, 60, 0.2, 0, 5e6, 0.2, flat_ns=100)], 1e-6),
     ],
-    ids=["drag", "detuned", "1 to 2", "two photons", "two tones", "two levels"],
+    ids=["drag", "detuned", "1 to 2", "two photons", "two tones", "two near tones", "two levels"],
 )
 def test_a_driven_qubit_follows_qutip(tmp_path, keys, pulses, tolerance):
     chip = Chip(tmp_path, [keys])

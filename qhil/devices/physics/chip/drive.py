@@ -17,15 +17,11 @@ from qhil.devices.physics.compiled.spans import (
     carrier_turns,
     envelope,
     is_playing,
-    phasor,
-    sinc,
     steady_until,
 )
 
 _STEPS_PER_TURN = 4096
 """The phase that a detuning gathers over a pulse is rounded to this. The rest is applied before and after the pulse."""
-_BEAT_TURNS_PER_STEP = 0.02
-_MOST_STEPS_PER_NS = 16
 _TOLERANCE = 1e-10
 
 
@@ -122,41 +118,28 @@ def _pulse(
 
 
 @jit_inner
-def _many_tones(
-    chip: Record, qubit: Record, latest: Records, waves: NDArray[np.float64], start_ns: int, end_ns: int
-) -> None:
-    """Put their matrix in the chip's `operator`. Each step is short beside their beats, and takes their mean."""
-    frame, matrix, fastest = latest[qubit.tone], chip.operator, 0.0
-    for tap in range(qubit.drives.start, qubit.drives.stop):
-        if is_playing(latest[tap], latest[tap].role, start_ns):
-            fastest = max(fastest, abs(latest[tap].turns_per_ns - frame.turns_per_ns))
-    parts = min(_MOST_STEPS_PER_NS, 1 + int(fastest / _BEAT_TURNS_PER_STEP))
-    _set_identity(matrix)
-    for time_ns in range(start_ns, end_ns):
-        for part in range(parts):
-            drive = 0j
-            for tap in range(qubit.drives.start, qubit.drives.stop):
-                tone = latest[tap]
-                if is_playing(tone, tone.role, start_ns):
-                    beat = (tone.turns_per_ns - frame.turns_per_ns) / parts
-                    turns = carrier_turns(tone, time_ns) - carrier_turns(frame, time_ns) + (part + 0.5) * beat
-                    drive += envelope(tone, waves, time_ns) * phasor(turns) * sinc(beat)
-            _evolve(chip, qubit, matrix, drive, qubit.detuning - frame.turns_per_ns, 1 / parts)
+def _play(chip: Record, number: int, tone: Record, waves: NDArray[np.float64], start_ns: int, end_ns: int) -> None:
+    qubit = chip.qubits[number]
+    turns = (qubit.detuning - tone.turns_per_ns) * (end_ns - start_ns)
+    steps = int(np.rint(turns * _STEPS_PER_TURN))
+    rest = turns - steps / _STEPS_PER_TURN
+    qubit.turns += rest / 2 - carrier_turns(tone, start_ns)
+    transform(chip, qubit, _pulse(chip, number, tone, waves, start_ns, end_ns, steps).matrix)
+    qubit.turns = rest / 2 + carrier_turns(tone, end_ns)
 
 
 @jit_inner
 def drive(chip: Record, number: int, latest: Records, waves: NDArray[np.float64], start_ns: int, end_ns: int) -> None:
+    """Several tones take turns, a nanosecond each, in an order that alternates so that its error cancels."""
     qubit = chip.qubits[number]
-    tone, rest = latest[qubit.tone], 0.0
     if qubit.tones == 1:
-        turns = (qubit.detuning - tone.turns_per_ns) * (end_ns - start_ns)
-        steps = int(np.rint(turns * _STEPS_PER_TURN))
-        rest = turns - steps / _STEPS_PER_TURN
-        pulse = _pulse(chip, number, tone, waves, start_ns, end_ns, steps)
-        qubit.turns += rest / 2 - carrier_turns(tone, start_ns)
-        transform(chip, qubit, pulse.matrix)
-    else:
-        _many_tones(chip, qubit, latest, waves, start_ns, end_ns)
-        qubit.turns -= carrier_turns(tone, start_ns)
-        transform(chip, qubit, chip.operator)
-    qubit.turns = rest / 2 + carrier_turns(tone, end_ns)
+        _play(chip, number, latest[qubit.tone], waves, start_ns, end_ns)
+        return
+    for time_ns in range(start_ns, end_ns):
+        for place in range(qubit.drives.start, qubit.drives.stop):
+            tone = latest[qubit.drives.start + qubit.drives.stop - 1 - place if time_ns & 1 else place]
+            if is_playing(tone, tone.role, start_ns):
+                _play(chip, number, tone, waves, time_ns, time_ns + 1)
+                # The qubit's own evolution is in each tone's matrix, and must count only once.
+                qubit.turns, qubit.idle_ns = qubit.turns - qubit.detuning, -1
+        qubit.turns, qubit.idle_ns = qubit.turns + qubit.detuning, 0

@@ -24,10 +24,14 @@ from qhil.devices.physics.compiled.spans import (
 )
 from qhil.devices.physics.compiled.windows import Kept, integrated
 
+_JUMP_GRID_NS = 8
+"""Under a waveform, a jump moves to the middle of a stretch of this length, so that the pulses' parts are cached."""
+
 
 @jit_inner
 def _begin_step(chip: Record, latest: Records, waves: NDArray[np.float64], now_ns: int, clock: Record) -> int:
     """Do all that happens at an instant, and return the end of the step that follows it."""
+    has_waveform = False
     for number in range(chip.qubit_count):
         qubit = chip.qubits[number]
         if qubit.jump_ns <= now_ns:
@@ -39,6 +43,7 @@ def _begin_step(chip: Record, latest: Records, waves: NDArray[np.float64], now_n
             if is_playing(latest[tap], latest[tap].role, now_ns):
                 qubit.tones, qubit.tone = qubit.tones + 1, tap
         qubit.has_waveform = qubit.tones > 0 and now_ns < latest[qubit.tone].wave_end_ns
+        has_waveform |= qubit.has_waveform
     end_ns = tune(chip, latest, waves, now_ns, clock.until_ns)
     find_probed(chip, latest, now_ns)
     for index in range(chip.coupling_count):
@@ -54,6 +59,8 @@ def _begin_step(chip: Record, latest: Records, waves: NDArray[np.float64], now_n
     end_ns = plan_couplings(chip, now_ns, end_ns, clock)
     for number in range(chip.qubit_count):
         qubit = chip.qubits[number]
+        if has_waveform and qubit.jump_ns < end_ns:
+            qubit.jump_ns = now_ns + (qubit.jump_ns - now_ns - 1) // _JUMP_GRID_NS * _JUMP_GRID_NS + _JUMP_GRID_NS // 2
         end_ns = min(end_ns, qubit.jump_ns)
         if qubit.group != DEFINITE:  # The drift of a definite qubit can wait, as its redrawing has no memory.
             end_ns = min(end_ns, qubit.redraw_ns)
