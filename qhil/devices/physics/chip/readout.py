@@ -92,9 +92,9 @@ def _lorentzian(resonator: Record, tone: Record) -> complex:
 
 @jit_inner
 def _add_terms(
-    chip: Record, resonator: Record, latest: Records, waves: NDArray[np.float64], start_ns: int, end_ns: int, count: int
-) -> int:
-    """Add a resonator's answer to the first `count` of the chip's terms, and return how many there are then."""
+    chip: Record, resonator: Record, latest: Records, waves: NDArray[np.float64], start_ns: int, end_ns: int
+) -> None:
+    """Add a resonator's answer to the chip's terms."""
     tones, transient, steady = chip.feedlines[resonator.feedline].tones, resonator.field, 0j
     for tap in range(tones.start, tones.stop):
         tone = latest[tap]
@@ -102,28 +102,28 @@ def _add_terms(
             level, response = envelope(tone, waves, start_ns), _lorentzian(resonator, tone)
             first, last = level * phasor(carrier_turns(tone, start_ns)), level * phasor(carrier_turns(tone, end_ns))
             transient, steady = transient - response * first, steady + response * last
-            gain, term = resonator.background + resonator.weight * response, chip.terms[count]
+            gain, term = resonator.background + resonator.weight * response, chip.terms[chip.term_count]
             term.first, term.last, term.turns_per_ns, term.decay_per_ns = (
                 gain * first,
                 gain * last,
                 tone.turns_per_ns,
                 0,
             )
-            count += 1
+            chip.term_count += 1
     if not resonator.rings:
-        return count
-    left, term = transient * _free_field(resonator, float(end_ns - start_ns)), chip.terms[count]
+        return
+    left, term = transient * _free_field(resonator, float(end_ns - start_ns)), chip.terms[chip.term_count]
     term.first, term.last = resonator.weight * transient, resonator.weight * left
     term.turns_per_ns, term.decay_per_ns = resonator.frequency, math.pi * resonator.linewidth
     resonator.field = steady + left
-    return count + 1
+    chip.term_count += 1
 
 
 @jit_inner
-def _integrate_terms(chip: Record, window: Record, count: int, start_ns: int, end_ns: int) -> None:
+def _integrate_terms(chip: Record, window: Record, start_ns: int, end_ns: int) -> None:
     opening, closing = phasor(-carrier_turns(window, start_ns)), phasor(-carrier_turns(window, end_ns))
     length_ns, total = end_ns - start_ns, 0j
-    for index in range(count):
+    for index in range(chip.term_count):
         term = chip.terms[index]
         first, last = term.first * opening, term.last * closing
         beat = 2 * math.pi * (term.turns_per_ns - window.turns_per_ns)
@@ -215,7 +215,7 @@ def answer(
             is_shaped |= steady_until(latest[tap], waves, start_ns, end_ns) < end_ns
     is_sampled |= is_shaped
     while start_ns < end_ns and (is_heard or is_played):
-        until_ns, count = min(end_ns, start_ns + SIGNAL_NS) if is_sampled else end_ns, np.int64(0)
+        until_ns, chip.term_count = min(end_ns, start_ns + SIGNAL_NS) if is_sampled else end_ns, 0
         for sample in range(until_ns - start_ns if is_sampled else 0):
             chip.signal[sample] = 0j
         for number in range(chip.qubit_count):
@@ -231,12 +231,12 @@ def answer(
             if is_sampled:
                 _add_samples(chip, resonator, latest, waves, start_ns, until_ns)
             else:
-                count = _add_terms(chip, resonator, latest, waves, start_ns, until_ns, count)
+                _add_terms(chip, resonator, latest, waves, start_ns, until_ns)
         for tap in range(windows.start, windows.stop):
             if is_open(latest[tap]) and is_sampled:
                 _integrate_samples(chip, latest[tap], waves, kept, start_ns, until_ns)
             elif is_open(latest[tap]):
-                _integrate_terms(chip, latest[tap], count, start_ns, until_ns)
+                _integrate_terms(chip, latest[tap], start_ns, until_ns)
         start_ns = until_ns
 
 

@@ -138,6 +138,7 @@ CHIP = _record(
     feedlines=(_record(windows=_TAPS, tones=_TAPS), (MAX_SIMULATED_QUBITS,)),
     lines=(_FLUX_LINE, (MAX_SIMULATED_QUBITS + MOST_COUPLINGS,)),
     couplings=(_COUPLING, (MOST_COUPLINGS,)),
+    term_count="i8",
     terms=(_TERM, (64 * MAX_SIMULATED_QUBITS,)),
     operator=_MATRIX,  # This and the next three are scratch space.
     exponential=_MATRIX,
