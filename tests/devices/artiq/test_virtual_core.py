@@ -314,11 +314,12 @@ def test_the_copy_of_a_device_database_holds_no_other_address_and_no_controller(
         "kasli": local("artiq.coredevice.core", "Core", host="a.invalid", ref_period=1e-9, analyzer_proxy="proxy"),
         "second": local("artiq.coredevice.core", "Core", host="b.invalid", ref_period=1e-9),
         "proxy": {"type": "controller", "host": "c.invalid", "port": 1, "command": "aqctl d.invalid"},
+        "supply": local("lab.supplies", "Channel", address="f.invalid"),
         "scope": local("lab.scopes", "Scope", resource="TCPIP::e.invalid"),
         "dds": local("lab.dds", "AD9910", chip_select=4, sync_delay_seed="eeprom:64") | {"actual_class": "AD9910_alt"},
     }
     assert isolated(devices, "127.0.0.9") == kept | {
         "kasli": local("artiq.coredevice.core", "Core", host="127.0.0.9", ref_period=1e-9),
-        **{name: {"type": "dummy"} for name in ("second", "proxy", "scope")},
+        **{name: {"type": "dummy"} for name in ("second", "proxy", "scope", "supply")},
         "dds": local("lab.dds", "AD9910_alt", chip_select=4),
     }

@@ -16,6 +16,9 @@ _STAND_INS = "qhil_stand_ins"
 _PLACEHOLDER = {"type": "dummy"}
 """An experiment may ask for such a device, and fails if it uses it."""
 
+_COMMON_WORDS = ("Channel", "Grabber")
+"""A lab's class of such a name may well be something else than ARTIQ's."""
+
 _FROM_EEPROM = ("sync_delay_seed", "sync_delay_seeds", "io_update_delay")
 """As text, these name an EEPROM and a place in it. Without that EEPROM in the copy, a DDS gets the defaults."""
 
@@ -71,7 +74,7 @@ def _isolated_entry(entry: Any, device_db: Mapping[str, Any]) -> Any:
     if not isinstance(entry, dict) or entry.get("type") != "local":
         return _PLACEHOLDER
     module, arguments = str(entry.get("module")), entry.get("arguments", {})
-    is_known = entry.get("class") in DRIVER_MODULES
+    is_known = entry.get("class") in DRIVER_MODULES and ("actual_class" in entry or entry["class"] not in _COMMON_WORDS)
     if "host" in arguments or not (module.startswith("artiq.coredevice.") or is_known):
         return _PLACEHOLDER
     arguments = {key: value for key, value in arguments.items() if not _lacks_eeprom(key, value, device_db)}
