@@ -10,7 +10,7 @@ from qhil.cli.console import table
 if TYPE_CHECKING:
     from qhil.results.result import Result
 
-_MOST_OUTCOMES = 16
+_MOST_OUTCOMES, _MOST_RETURNED = 16, 40
 
 
 def summary_lines(result: Result) -> Iterator[str]:
@@ -28,6 +28,9 @@ def summary_lines(result: Result) -> Iterator[str]:
     if values := result.values:
         yield "values:"
         yield table([(name, _distribution(shots)) for name, shots in values.items()])
+    if result.returned:
+        yield "returned:"
+        yield table([(name, str(value)) for name, value in result.returned.items()][:_MOST_RETURNED])
     for name, fit in result.fits.items():
         yield f"fit {name} ({fit.model}): {fit.remark}".rstrip()
         yield table([(parameter, str(value)) for parameter, value in fit.items()])

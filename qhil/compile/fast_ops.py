@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from xdsl.dialects.builtin import FloatAttr, FloatData, LocationAttr, UnknownLoc, f64
 from xdsl.ir import Attribute, Block, Data, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.parser import Parser
 
 Content = TypeVar("Content")
 Op = TypeVar("Op", bound=Operation)
@@ -111,6 +112,16 @@ def walk(op: Operation) -> list[Operation]:
                 else:
                     found.append(inner)
     return found
+
+
+def move_to(parser: Parser, position: int) -> None:
+    """Go on reading at this place in the text."""
+    parser._resume_from(position)
+
+
+def defined_operand(parser: Parser) -> SSAValue:
+    """Read an operand whose type the text does not state."""
+    return parser.expect(parser._parse_optional_operand_without_type, "expected an operand")
 
 
 class _WithoutVirtualSubclasses(ABCMeta):

@@ -43,9 +43,9 @@ class _UnicodePrinter(Printer):
         self.print_string(quoted(string))
 
 
-def new_context(dialects: Sequence[Dialect]) -> Context:
+def new_context(dialects: Sequence[Dialect], kind: type[Context] = Context) -> Context:
     """Return a context with these dialects, and with those of xDSL's that have other names."""
-    context = Context()
+    context = kind()
     for name, factory in get_all_dialects().items():
         if all(dialect.name != name for dialect in dialects):
             context.register_dialect(name, factory)
@@ -63,7 +63,7 @@ def parse_module(context: Context, text: str, file: str) -> ModuleOp:
         span = error.refs[0][0] if isinstance(error, MultipleSpansParseError) and error.refs else error.span
         unknown = "is not registered" in error.msg
         remedy = (
-            "docs/reference/circuits.md lists the operations that a circuit may hold."
+            "docs/reference/catalyst.md lists the operations that a circuit may hold."
             if unknown
             else "Check the syntax here."
         )

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 
 from qhil.compile.artiq.catalogue import Kernel
 from qhil.compile.artiq.passes.registry import DelayReadsPass, MarkBurstsPass, OrderCallsPass, PlaceTransfersPass
+from qhil.compile.circuits.dialects.host import CatalystContext
 from qhil.compile.circuits.dialects.parsing import CIRCUIT_DIALECTS
 from qhil.compile.circuits.ions.convert_ion_to_rtio import ConvertIonToRtio
 from qhil.compile.circuits.ions.gates_to_pulses import GatesToPulses
@@ -78,7 +79,7 @@ TARGETS: dict[str, Callable[[ModuleOp], str]] = {
 def optimise(path: Path, pipeline: str = "", target: str = "mlir") -> str:
     if target not in TARGETS:
         raise InputError(f"there is no target '{target}'", suggest(target, TARGETS))
-    passes, context = _parse_passes(pipeline), new_context(DIALECTS)
+    passes, context = _parse_passes(pipeline), new_context(DIALECTS, CatalystContext)
     try:
         module = parse_module(context, _read(path), str(path))
         verify(module)

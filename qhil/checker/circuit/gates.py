@@ -5,7 +5,7 @@ from __future__ import annotations
 import cmath
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import islice
 from typing import Any
 
@@ -96,6 +96,21 @@ def _exchange(angle: float) -> Any:
     return _RXX(-angle / 2) @ _RYY(-angle / 2)
 
 
+def _excitation(first: int, second: int) -> Callable[[float], Any]:
+    """Return a Y rotation between two states, which are each other's complement."""
+    generator = np.zeros((first + second + 1,) * 2)
+    generator[second, first], generator[first, second] = 1, -1
+    square = generator @ generator
+    return lambda angle: np.eye(len(square)) + math.sin(angle / 2) * generator + (1 - math.cos(angle / 2)) * square
+
+
+def _definition(name: str) -> Any:
+    kind, _, word = name.partition(" ")
+    if kind != "PauliRot":
+        return _GATES[name]
+    return _rotation(reduce(np.kron, ({"I": _I, "X": _X, "Y": _Y, "Z": _Z}[letter] for letter in word)))
+
+
 def _given(*parts: float) -> Any:
     entries = np.array(parts, np.float64).view(np.complex128)
     return entries.reshape(math.isqrt(len(entries)), -1)
@@ -148,14 +163,20 @@ _DEFINITIONS: Mapping[str, Any] = {
     "cs": _controlled(_phase(math.pi / 2)),
     "csdg": _controlled(_phase(-math.pi / 2)),
     "gphase controlled-gphase": lambda angle: np.array([[cmath.rect(1, angle)]]),
+    "GlobalPhase": lambda angle: np.array([[cmath.rect(1, -angle)]]),
     "unitary": _given,
+    "SingleExcitation": _excitation(0b01, 0b10),
+    "DoubleExcitation": _excitation(0b0011, 0b1100),
+    "PCPhase": lambda angle, states, qubits: np.diag(
+        np.exp(1j * np.where(np.arange(2**qubits) < states, angle, -angle))
+    ),
     "prx U1q": lambda angle, axis: _rotation(_axis(axis))(angle),
     "gpi": _axis,
     "gpi2": lambda axis: _rotation(_axis(axis))(math.pi / 2),
     "ms": lambda first, second, angle: _rotation(np.kron(_axis(first), _axis(second)))(angle),
-    "xy": _exchange,
-    "iswap": _exchange(math.pi),
-    "pswap": lambda angle: _SWAP @ _phase_of(1)(angle) @ _phase_of(2)(angle),
+    "xy IsingXY": _exchange,
+    "iswap ISWAP": _exchange(math.pi),
+    "pswap PSWAP": lambda angle: _SWAP @ _phase_of(1)(angle) @ _phase_of(2)(angle),
     **{f"cphaseshift{state:02b}": _phase_of(state) for state in range(3)},
     "ecr": (np.kron(_X, _I) - np.kron(_Y, _X)) / math.sqrt(2),
     "ZZ": _RZZ(math.pi / 2),
@@ -167,7 +188,7 @@ _GATES = {name: definition for names, definition in _DEFINITIONS.items() for nam
 @lru_cache(maxsize=1024)
 def inverse_of(name: str, angles: tuple[float, ...], adjoint: bool) -> tuple[Matrix, Turn | None]:
     """Return the matrix that undoes a gate, and for a gate on one qubit the turn that does."""
-    definition = _GATES[name]
+    definition = _definition(name)
     matrix = definition(*angles) if callable(definition) else definition
     inverse = matrix if adjoint else matrix.conj().T
     return inverse, as_turn(inverse) if len(inverse) == 2 else None

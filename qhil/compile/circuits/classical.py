@@ -148,6 +148,10 @@ def _function_of(op: Operation) -> Callable[..., Any] | None:
     return _ARITHMETIC.get(op.name)
 
 
+def can_evaluate(op: Operation) -> bool:
+    return isinstance(op, arith.ConstantOp) or (_logic_of(op) or _function_of(op)) is not None
+
+
 def evaluate(op: Operation, operands: Sequence[Any]) -> Number | AnyBit:
     """Return the result of an `arith` op."""
     if not operands and (number := constant_of(op.results[0])) is not None and math.isfinite(number):

@@ -47,6 +47,10 @@ class Circuit:
     """This is None where the source names no registers."""
     formulas: Mapping[str, str] = field(default_factory=dict)
     """These further results are worked out from the registers' bits."""
+    computed: Mapping[str, str] = field(default_factory=dict)
+    """These are worked out from the averages of those."""
+    keeps_shots: bool = False
+    """The source asks for each shot's results."""
     bounded_loops: Sequence[Location] = ()
     """The function returns one more bit for each of these loops, which says that it needed more than `max_turns`."""
     is_placed: bool = False

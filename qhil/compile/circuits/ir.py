@@ -54,8 +54,13 @@ def _functions(module: ModuleOp) -> Iterator[func.FuncOp]:
             yield op
 
 
+def is_qnode(function: func.FuncOp) -> bool:
+    """Catalyst's first stage renames the mark."""
+    return "qnode" in function.attributes or "quantum.node" in function.attributes
+
+
 def qnode_of(module: ModuleOp) -> func.FuncOp:
-    found = [function for function in _functions(module) if "qnode" in function.attributes]
+    found = [function for function in _functions(module) if is_qnode(function)]
     if len(found) != 1:
         cause = f"the module has {len(found)} functions marked `qnode`"
         raise refusal(found[1] if found else module, cause, "Give it exactly one.")

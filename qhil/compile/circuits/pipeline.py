@@ -11,19 +11,14 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from xdsl.dialects.builtin import IndexType, IntegerType, f64, i1
-
 from qhil.compile import stages
 from qhil.compile.circuits.bits import CONDITIONS, Bit
 from qhil.compile.circuits.classical import Number, plain
 from qhil.compile.circuits.dialects import ion, quantum
 from qhil.compile.circuits.function_builder import Circuit, DeclaredRegister
-from qhil.compile.circuits.ir import check_order, location_of, qnode_of, refusal
-from qhil.compile.circuits.mlir_record import record_mlir
+from qhil.compile.circuits.ir import location_of, qnode_of
 from qhil.compile.circuits.partial_evaluation import EvaluatedCircuit
 from qhil.compile.circuits.qasm.program import build_qasm
-from qhil.compile.circuits.qubit_map import QubitMap
-from qhil.compile.circuits.read_out import measure_read_out
 from qhil.model import steps
 from qhil.model.analysis import Register
 from qhil.model.circuit import BoundedLoop, CircuitRecord, Transpiled
@@ -76,30 +71,21 @@ def _max_turns(request: CircuitRequest) -> int | None:
 
 
 def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
-    """The function's arguments are the params and axes of the same names."""
+    """The entry function's arguments are the params and axes of the same names."""
+    from qhil.compile.circuits.catalyst.building import build
+    from qhil.compile.circuits.catalyst.functions import argument, entry_of
+    from qhil.compile.circuits.catalyst.interpreter import interpret
     from qhil.compile.circuits.dialects.parsing import parse_verified
 
     with _compiling(file):
-        module = parse_verified(text, file)
-        function = qnode_of(module)
-        check_order(function)
-        if function.sym_name.data == "__kernel__":
-            cause = "this is the output of `convert-ion-to-rtio`, which is for Catalyst's channels and not the bench's"
-            raise refusal(function, cause, "Name the circuit, or its `ion` form.")
-        arguments = []
-        for place, argument in enumerate(function.args):
-            if argument.type != f64 and not isinstance(argument.type, IntegerType | IndexType):
-                cause = f"an argument of type `{argument.type}` is not supported"
-                raise refusal(function, cause, "Make it an `f64`, an integer or an `index`.")
-            kind = "f64" if argument.type == f64 else "bool" if argument.type == i1 else "int"
-            try:
-                arguments.append(_input(request.scope, argument.name_hint or f"arg{place}", kind))
-            except InputError as error:
-                raise refusal(function, error.cause, error.remedy) from None
-        QubitMap(function)  # This refuses a function whose qubits cannot be followed.
-        source = record_mlir(module, arguments)
-        measure_read_out(function)
-        return _shot(request, Circuit(module, arguments, source))
+        entry = entry_of(parse_verified(text, file))
+        arguments = [argument(partial(_input, request.scope), value, place) for place, value in enumerate(entry.args)]
+        circuit = build(interpret(entry, arguments), location_of(entry))
+        if not request.files.has_virtual_z:  # A run of that age has stored only the bits.
+            circuit = replace(circuit, formulas={}, computed={}, keeps_shots=False)
+        shot, where = _shot(request, circuit), circuit.source.location
+        computed = {text_at(name, where): text_at(formula, where) for name, formula in circuit.computed.items()}
+        return replace(shot, computed=computed, keeps_shots=circuit.keeps_shots)
 
 
 def _read_heather(request: CircuitRequest, text: str, file: str) -> CircuitShot:

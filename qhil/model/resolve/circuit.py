@@ -42,6 +42,9 @@ class CircuitShot:
     registers: tuple[Register, ...] = ()
     casts: tuple[Cast, ...] = ()
     record: CircuitRecord | None = None
+    computed: Mapping[str, str] = field(default_factory=dict)
+    """These are further values, as `compute` would give them."""
+    keeps_shots: bool = False
 
 
 CircuitReader = Callable[[CircuitRequest], CircuitShot]

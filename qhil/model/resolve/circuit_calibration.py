@@ -57,8 +57,8 @@ def _ions(
     raman_hz = float(scope.constant("raman_reference", gates.raman_reference, gates.location, FREQUENCY))
     (species,) = atoms["ions"].values()
     energies = {level["label"]: float(level["energy"]) for level in species["levels"].values()}
-    addressed = species["transitions"]["upstate_estate"]
-    splitting = energies[addressed["level2"]] - energies[addressed["level1"]]
+    addressed = species["transitions"].get("upstate_estate") or species["transitions"]["estate_upstate"]
+    splitting = abs(energies[addressed["level2"]] - energies[addressed["level1"]])
 
     def drive(timing: Mapping[str, Any], *tones: Mapping[str, Any]) -> Drive:
         tones_hz = tuple((splitting + float(tone["detuning"])) / math.tau - raman_hz for tone in tones)
@@ -70,7 +70,9 @@ def _ions(
 
     drives: dict[tuple[int, ...], Drive] = {(ion,): drive(beam, beam) for ion, beam in enumerate(beams["beams1"])}
     listed = iter(beams.get("beams2", ()))
-    for pair, both, red, blue in zip(combinations(range(len(drives)), 2), listed, listed, listed, strict=False):
+    # Three beams for each pair of n ions make 3 n (n - 1) / 2 entries.
+    coupled = math.isqrt(len(beams.get("beams2", ())) * 2 // 3) + 1
+    for pair, both, red, blue in zip(combinations(range(coupled), 2), listed, listed, listed, strict=False):
         drives[pair] = drive(both, blue, red)
     qubits = tuple(
         CalibratedIon(
@@ -82,7 +84,8 @@ def _ions(
         )
         for each in gates.qubits
     )
-    lit = [species["transitions"][beam["transition"]]["level1"] for beam in beams.get("detection_beam", ())]
+    lit = [species["transitions"][beam["transition"]] for beam in beams.get("detection_beam", ())]
+    is_up_bright = any("upstate" in (each["level1"], each["level2"]) for each in lit[:1])
     detection_s = float(beams.get("measurement_duration", 100e-6))
     prepare = resolver.block(gates.prepare, {})
-    return IonGateCalibration(prepare, qubits, drives, raman_hz, detection_s, int(lit[:1] == ["upstate"]))
+    return IonGateCalibration(prepare, qubits, drives, raman_hz, detection_s, int(is_up_bright))

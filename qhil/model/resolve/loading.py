@@ -74,6 +74,8 @@ class ScanRequest:
     settings: Mapping[str, str] = field(default_factory=dict)
     full_scales: Mapping[str, Mapping[str, FullScale]] = field(default_factory=dict)
     targets: Sequence[str] | None = None
+    has_virtual_z: bool = False
+    """A circuit is lowered again when its run is opened, and must give the pulses that the stored programs play."""
 
     def to_json(self) -> str:
         return json.dumps({key: value for key, value in vars(self).items() if value or key == "settings"})
@@ -182,6 +184,7 @@ def load_scan(
     whole = WrittenOut(experiment, abort_if, for_whom)
     scan = _with_shot(scan, whole, loaded, shot, lambda name, at: files.plugin(name, path.parent, at))
     request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales, targets)
+    request = replace(request, has_virtual_z=files.has_virtual_z and shot.record is not None)
     if seed is None and any(axis.is_shuffled for axis in scan.axes):
         scan = replace(scan, shuffle=shuffle)
     return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=request.to_json())
@@ -198,6 +201,7 @@ def reload_scan(
     """Load the scan whose `request` and `inputs` these are."""
     stored = ScanRequest(**json.loads(request))
     files = Files(inputs, device_dbs, plugins_from, full_scales=stored.full_scales)
+    files.has_virtual_z = stored.has_virtual_z
     return load_scan(stored.experiment, stored.bench, stored.settings, read_circuit, files, stored.targets)
 
 
@@ -312,6 +316,9 @@ def _shot(
 
 def _with_shot(scan: Scan, whole: WrittenOut, bench: LoadedBench, shot: CircuitShot, find_plugin: FindPlugin) -> Scan:
     scope, experiment = bench.scope, whole.experiment
+    if shot.computed:
+        experiment = experiment.model_copy(update={"compute": {**shot.computed, **experiment.compute}})
+    scan = replace(scan, keep_shots=scan.keep_shots or shot.keeps_shots)
     channels = _named_channels(experiment, shot.steps, bench)
     for name, channel in channels.items():
         if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from qhil.results.store.reader import ResultFile, reading
 if TYPE_CHECKING:
     import xarray
 
+_RETURNED = re.compile(r"expval\.\d+|(probs|sample)\.\d+\.\d+")
 _MOST_BYTES_READ = 1 << 27
 """Kept shots beyond this are mapped into memory, and read only where they are used."""
 
@@ -92,6 +94,13 @@ class StoredResult:
         return count_values(self.counts or {}, self._run["casts"])
 
     @cached_property
+    def returned(self) -> dict[str, Parameter]:
+        """These are the averages of the `expval`, `probs` and `sample` that a Catalyst circuit returns."""
+        with self._reading() as file:
+            names = filter(_RETURNED.fullmatch, file.variables if self._run["registers"] else ())
+            return {name: Parameter(file.array(name)[()], file.array(f"{name}_stderr")[()], "1") for name in names}
+
+    @cached_property
     def computed(self) -> dict[str, Parameter]:
         """These are the values under `compute`, which a complete run has."""
         with self._reading() as file:
@@ -138,6 +147,8 @@ class StoredResult:
             summary["targets"] = dict(self.targets)
         if self.counts is not None:
             summary["counts"] = self.counts
+        if self.returned:
+            summary["returned"] = {name: each.to_json() for name, each in self.returned.items()}
         if values := self.values:
             summary["values"] = {
                 cast["name"]: {

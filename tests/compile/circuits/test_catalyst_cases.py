@@ -205,7 +205,7 @@ def test_an_adjoint_undoes_its_gate_and_bits_can_be_compared(tmp_path, make_benc
     [
         ("postselect 1", "", "mlir:4:11: `postselect` is not supported"),
         ("{postselect = 1 : i32}", "", "mlir:4:11: `postselect` is not supported"),
-        ("", "%angle: tensor<f64>", "mlir:1:1: an argument of type `tensor<f64>` is not supported"),
+        ("", "%angle: tensor<?xf64>", r"mlir:1:1: an argument of type `tensor<\?xf64>` is not supported"),
     ],
 )
 def test_what_a_qnode_cannot_ask_for(tmp_path, make_bench, written, arguments, message):

@@ -2,6 +2,7 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
+from qhil.compile.circuits.dialects.host import CatalystContext
 from qhil.compile.circuits.dialects.ion import Ion
 from qhil.compile.circuits.dialects.quantum import Quantum
 from qhil.compile.circuits.dialects.rtio import Rtio
@@ -12,6 +13,6 @@ CIRCUIT_DIALECTS = (Quantum, Ion, Rtio, Arith, MemRef)
 
 
 def parse_verified(text: str, file: str) -> ModuleOp:
-    module = parse_module(new_context(CIRCUIT_DIALECTS), text, file)
+    module = parse_module(new_context(CIRCUIT_DIALECTS, CatalystContext), text, file)
     verify(module)
     return module

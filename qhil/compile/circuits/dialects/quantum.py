@@ -174,7 +174,7 @@ def _gate_properties(gate: str, parameters: int, qubits: int, adjoint: bool) -> 
 
 @irdl_op_definition
 class CustomOp(IRDLOperation, QuickOp):
-    """A gate goes by PennyLane's name for it. Controls are read so that they can be refused by name."""
+    """A gate goes by PennyLane's name for it."""
 
     name = "quantum.custom"
 

@@ -115,6 +115,9 @@ class StatisticOp(_ReadOutOp):
             return parser.resolve_operand(operand, parser.parse_type())
 
         operands: list[SSAValue] = [parser.parse_operand(ObservableType())]
+        if parser.parse_optional_keyword("shape"):
+            cause = "a number of shots or wires that is an argument is not supported: make it a constant"
+            parser.raise_error(cause)
         if parser.parse_optional_keyword("in"):
             operands += parser.parse_comma_separated_list(parser.Delimiter.PAREN, buffer)
         return cls._finish(parser, operands)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import (
+    I32,
     I64,
     ArrayAttr,
     DictionaryAttr,
@@ -17,6 +18,8 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     NoneAttr,
     StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
     f64,
     i1,
     i64,
@@ -29,14 +32,17 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
 
 from qhil.compile.fast_ops import QuickOp
 
@@ -60,7 +66,7 @@ EVENT = EventType()
 
 @irdl_attr_definition
 class ChannelType(ParametrizedAttribute, TypeAttribute):
-    """It is written `<"dds", [transition], id>`, with `?` for an unknown id. The id of another kind is an ion."""
+    """It is written `<"dds", [transition], id>`, with `?` or nothing for an unknown id. Other kinds have an ion."""
 
     name = "rtio.channel"
 
@@ -78,11 +84,11 @@ class ChannelType(ParametrizedAttribute, TypeAttribute):
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
             kind = StringAttr(parser.parse_str_literal())
-            parser.parse_punctuation(",")
-            qualifiers = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_attribute)
-            if qualifiers is not None:
-                parser.parse_punctuation(",")
-            known = parser.parse_optional_punctuation("?") is None
+            qualifiers = None
+            if has_more := parser.parse_optional_punctuation(","):
+                qualifiers = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_attribute)
+                has_more = has_more if qualifiers is None else parser.parse_optional_punctuation(",")
+            known = has_more and parser.parse_optional_punctuation("?") is None
             number = IntAttr(parser.parse_integer(allow_boolean=False, allow_negative=False)) if known else NoneAttr()
         return kind, ArrayAttr(qualifiers or ()), number
 
@@ -117,6 +123,32 @@ class SyncOp(IRDLOperation, QuickOp):
     event = result_def(EventType)
 
     assembly_format = "$events attr-dict `:` type($event)"
+
+    def verify_(self) -> None:
+        if not self.events:
+            raise VerifyException("it needs at least one event to wait for")
+
+
+@irdl_op_definition
+class RpcOp(IRDLOperation):
+    """This calls a function of the host. It is read and printed, but no pass makes it and no run plays it."""
+
+    name = "rtio.rpc"
+
+    arguments = var_operand_def()
+    callee = prop_def(SymbolRefAttr)
+    is_async = opt_prop_def(UnitAttr)
+    rpc_id = opt_prop_def(IntegerAttr[I32])
+    returned = var_result_def()
+
+    assembly_format = (
+        "$callee (`rpc_id` `(` $rpc_id^ `)`)? (`async` $is_async^)? (`(` $arguments^ `:` type($arguments) `)`)? "
+        "(`->` type($returned)^)? attr-dict"
+    )
+
+    def verify_(self) -> None:
+        if len(self.returned) > (self.is_async is None):
+            raise VerifyException("a call gives at most one value, and an `async` one gives none")
 
 
 @irdl_op_definition
@@ -252,6 +284,6 @@ class ShiftPhaseOp(IRDLOperation, QuickOp):
 
 Rtio = Dialect(
     "rtio",
-    [EmptyOp, SyncOp, ChannelOp, QubitToChannelOp, PulseOp, DetectOp, ReadoutOp, ResetOp, DelayOp, ShiftPhaseOp],
+    [EmptyOp, SyncOp, ChannelOp, QubitToChannelOp, PulseOp, DetectOp, ReadoutOp, ResetOp, DelayOp, ShiftPhaseOp, RpcOp],
     [ConfigAttr, EventType, ChannelType],
 )

@@ -1,12 +1,14 @@
 """xDSL's `arith` and `memref`, with the two things that Catalyst prints and they cannot read."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import MemRefType, StringAttr, TensorType, UnitAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType, MemRefType, StringAttr, TensorType, UnitAttr
 from xdsl.ir import Attribute, Dialect
 from xdsl.irdl import irdl_op_definition, traits_def
 from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 
@@ -20,7 +22,25 @@ class RemfOp(arith.FloatingPointLikeBinaryOperation):
 
 
 class GlobalOp(memref.GlobalOp):
-    """This also reads the custom form, in which Catalyst leaves its qubit map."""
+    """This also has the custom form, in which Catalyst leaves its constants and its qubit map."""
+
+    @classmethod
+    def of_indices(cls, name: str, numbers: Sequence[int]) -> Self:
+        kind, shape = IndexType(), [len(numbers)]
+        properties: dict[str, Attribute] = {
+            "sym_name": StringAttr(name),
+            "sym_visibility": StringAttr("private"),
+            "constant": UnitAttr(),
+            "type": MemRefType(kind, shape),
+            "initial_value": DenseIntOrFPElementsAttr.from_list(TensorType(kind, shape), numbers),
+        }
+        return cls.create(properties=properties)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.sym_visibility} {'constant ' * ('constant' in self.properties)}")
+        printer.print_symbol_name(self.sym_name.data)
+        printer.print_string(f" : {self.type} = {str(self.initial_value).rpartition(' : ')[0]}")
+        printer.print_op_attributes({key: value for key, value in self.properties.items() if key == "alignment"})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -36,7 +56,7 @@ class GlobalOp(memref.GlobalOp):
         parser.parse_keyword("dense")
         contents = TensorType(kind.element_type, kind.shape)
         properties["initial_value"] = parser.parse_dense_int_or_fp_elements_attr(contents)
-        return cls.create(properties=properties)
+        return cls.create(properties=properties | parser.parse_optional_attr_dict())
 
 
 Arith = Dialect("arith", [*arith.Arith.operations, RemfOp], list(arith.Arith.attributes), arith.Arith._interfaces)

@@ -40,6 +40,7 @@ class IonBench:
     def __init__(self, request: CircuitRequest, gates: bench.IonGates) -> None:
         self._request = request
         self.location = gates.location
+        self.has_virtual_z = request.files.has_virtual_z
         self.describe_point = request.scope.describe_point
         self.prepare = request.resolver.block(gates.prepare, {})
         self.raman_hz = float(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import math
 import re
 import tomllib
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
@@ -17,6 +19,7 @@ Model = TypeVar("Model", bound=BaseModel)
 Positive = Annotated[FiniteFloat, Field(gt=0)]
 
 GLOBAL_TRANSITION, ADDRESSED_TRANSITION = "downstate_estate", "upstate_estate"
+_ADDRESSED_REVERSED = "estate_upstate"
 
 
 class _Transition(BaseModel):
@@ -34,7 +37,7 @@ class Species(BaseModel):
     transitions: dict[str, _Transition]
 
 
-class _QubitFile(BaseModel, extra="allow"):
+class _QubitFile(BaseModel):
     ions: Annotated[dict[str, Species], Field(min_length=1, max_length=1)]
 
 
@@ -90,22 +93,26 @@ def read_calibration(qubit_text: str, qubit_file: str, gate_text: str, gate_file
             raise InputError(f"the ion has no transition '{transition}'", suggest(transition, order), Location(file))
         return order.index(transition)
 
-    shared, own = index(GLOBAL_TRANSITION, qubit_file), index(ADDRESSED_TRANSITION, qubit_file)
+    is_reversed = ADDRESSED_TRANSITION not in order and _ADDRESSED_REVERSED in order
+    shared = index(GLOBAL_TRANSITION, qubit_file)
+    own = index(_ADDRESSED_REVERSED if is_reversed else ADDRESSED_TRANSITION, qubit_file)
     if shared != 0:
         cause = f"the transition '{order[0]}' sorts before '{GLOBAL_TRANSITION}', which must be transition 0"
         raise InputError(cause, "Rename it.", Location(qubit_file))
     ions = len(gates.beams1)
-    pairs = [(first, second) for first in range(ions) for second in range(first + 1, ions)]
-    if len(gates.beams2) not in (0, 3 * len(pairs)):
-        cause = f"`beams1` is for {ions} ions, so `beams2` needs {3 * len(pairs)} entries; it has {len(gates.beams2)}"
-        raise InputError(cause, "Give the global, red and blue beam of each pair in turn.", Location(gate_file))
-    triples = zip(pairs, gates.beams2[::3], gates.beams2[1::3], gates.beams2[2::3], strict=False)
-    modes = (qubits.model_extra or {}).get(f"phonons{ions}", ())
+    coupled_by_entries = {3 * math.comb(count, 2): count for count in range(1, ions + 1)}
+    if (coupled := coupled_by_entries.get(len(gates.beams2))) is None and gates.beams2:
+        cause = f"`beams1` is for {ions} ions, so `beams2` needs {3 * math.comb(ions, 2)} entries"
+        remedy = "Give the global, red and blue beam of each pair in turn, among all the ions or among the first few."
+        raise InputError(f"{cause}; it has {len(gates.beams2)}", remedy, Location(gate_file))
+    pairs = combinations(range(coupled or 0), 2)
+    triples = zip(pairs, gates.beams2[::3], gates.beams2[1::3], gates.beams2[2::3], strict=True)
+    modes = gate_content.get(f"phonons{coupled if gates.beams2 else ions}", ())
     return IonCalibration(
         name,
         species,
         tuple(Transition(*species.transitions[key].model_dump().values()) for key in order),
-        _validate(_Modes, {"modes": modes}, qubit_file).modes,
+        _validate(_Modes, {"modes": modes}, gate_file).modes,
         tuple((beam.on(shared), beam.on(own)) for beam in gates.beams1),
         {pair: (both.on(shared), blue.on(own), red.on(own)) for pair, both, red, blue in triples},
         next((beam.on(index(beam.transition, gate_file)) for beam in gates.detection_beam), None),

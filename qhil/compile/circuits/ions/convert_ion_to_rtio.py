@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -28,12 +29,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from qhil.compile.circuits.classical import evaluate
+from qhil.compile.circuits.classical import can_evaluate, evaluate
 from qhil.compile.circuits.dialects import ion, rtio
 from qhil.compile.circuits.dialects.quantum_runtime import RUNTIME_OPS
+from qhil.compile.circuits.dialects.upstream import GlobalOp
 from qhil.compile.circuits.ir import Preamble, check_order, qnode_of, refusal
 from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
-from qhil.compile.circuits.read_out import HOST_DIALECTS
 from qhil.model.quantities.units import FREQUENCY, format_quantity
 from qhil.support.errors import InputError, Location
 
@@ -44,14 +45,18 @@ _HIGHEST_HZ = 500e6
 """This is half the fastest clock of an Urukul's DDS. The back end applies each device's own limit."""
 
 _BOOKKEEPING = ("quantum.alloc", "quantum.dealloc", "quantum.extract", "quantum.insert", "ion.ion", "ion.mode")
-_REMOVED_DIALECTS = ("builtin", *HOST_DIALECTS)
+_READ_OUT = re.compile(r"quantum\.(namedobs|mcmobs|hermitian|tensor|hamiltonian|expval|var|num_qubits)")
+_REMOVED_DIALECTS = ("builtin", "memref", "linalg", "tensor", "math", "complex")
+_READS = re.compile(r"arith\.\w+|math\.\w+|tensor\.\w+|memref\.(load|subview|cast|\w+_shape)")
+"""These only read, so the kernel keeps each one that a pulse or a condition needs."""
 
 
 @dataclass(frozen=True)
 class ConvertIonToRtio(ModulePass):
     """The pass takes one `qnode` function of `ion` protocols on `quantum` registers, and one `ion.ion`.
 
-    It leaves only `@__kernel__`, a copy of that function in `rtio`, `arith` and `scf`, which returns its measured bits.
+    It leaves a `memref.global` for each register, which maps its places to ions, and `@__kernel__`. That is a copy of
+    the function in `rtio`, `arith` and `scf`, which returns its measured bits.
     Each pulse waits for exactly the earlier work on its protocol's ions; a loop or a branch joins only the ions that
     it acts on. Tone `k` of ion `i` is channel `2 * i + k`. It takes one forward walk.
     """
@@ -78,10 +83,10 @@ def convert_to_rtio(
     `protocol_ions` is filled with the ions of the protocol that each op comes from. With it, every barrier leaves an
     `rtio.sync` of its own.
     """
-    kernel = _Kernel(raman_reference_hz, qnode_of(module), _Species(module), protocol_ions).function
+    kernel = _Kernel(raman_reference_hz, qnode_of(module), _Species(module), protocol_ions)
     module.detach_region(module.body)
-    module.add_region(Region(Block([kernel])))
-    return kernel
+    module.add_region(Region(Block([*kernel.qubit_maps, kernel.function])))
+    return kernel.function
 
 
 def _read_config(path: str) -> rtio.ConfigAttr:
@@ -134,7 +139,7 @@ class _Species:
 
     def frequency_hz(self, op: ion.BeamOp, raman_reference_hz: float) -> float:
         transition = self.transition(op)
-        energy = self._energies[transition.level_1] - self._energies[transition.level_0]
+        energy = abs(self._energies[transition.level_1] - self._energies[transition.level_0])
         return (energy + op.beam.data.detuning - math.tau * raman_reference_hz) / math.tau
 
 
@@ -151,6 +156,7 @@ class _Kernel:
         species: _Species,
         protocol_ions: dict[Operation, Sequence[int]] | None,
     ) -> None:
+        self.qubit_maps: list[Operation] = []
         self._protocol_ions = protocol_ions
         self._raman_reference_hz = raman_reference_hz
         self._species = species
@@ -189,20 +195,24 @@ class _Kernel:
                 return op.operands
             elif op.name == "quantum.alloc":
                 empty = self._emit(rtio.EmptyOp, op, [])
-                self._events.update(dict.fromkeys(self._ions.register(op.results[0]), empty))
+                self._events.update(dict.fromkeys(ions := self._ions.register(op.results[0]), empty))
+                self.qubit_maps.append(GlobalOp.of_indices(f"__qubit_map_{len(self.qubit_maps)}", ions))
             else:
                 self._classical(op)
         return ()
 
     def _classical(self, op: Operation) -> None:
-        if op.dialect_name() == "arith":
-            if op.results[0].type in (f64, i1, i64) and all(operand in self._folded for operand in op.operands):
+        if op.name.startswith("arith.") or _READS.fullmatch(op.name):
+            is_known = op.results[0].type in (f64, i1, i64) and all(each in self._folded for each in op.operands)
+            if is_known and can_evaluate(op):
                 self._folded[op.results[0]] = evaluate(op, [self._folded[operand] for operand in op.operands])
             elif all(operand in self._folded or operand in self._copies for operand in op.operands):
                 copy = op.clone({operand: self._copy(operand) for operand in op.operands})
                 self._block.add_op(copy)
                 self._copies.update(zip(op.results, copy.results, strict=True))
-        elif not (op.name in _BOOKKEEPING or op.dialect_name() in _REMOVED_DIALECTS or isinstance(op, RUNTIME_OPS)):
+        elif op.name.startswith(("memref.", "linalg.")) and any(each in self._copies for each in _written_by(op)):
+            raise refusal(op, f"'{op.name}' writes to an argument of the function", "Give it a buffer of its own.")
+        elif not _is_left_out(op):
             remedy = "Run `gates-to-pulses` first." if op.dialect_name() == "quantum" else "Remove it."
             raise refusal(op, f"'{op.name}' cannot be converted to rtio here", remedy)
 
@@ -302,7 +312,8 @@ class _Kernel:
         if not isinstance(op, ion.MeasurePulseOp):
             return self._emit(rtio.DelayOp, op, [duration, wait])
         event = self._emit(rtio.DetectOp, op, [self._channel("detect", (), target), duration, wait])
-        self._detections[target] = event, int(self._species.transition(op).level_0 == "upstate")
+        transition = self._species.transition(op)
+        self._detections[target] = event, int("upstate" in (transition.level_0, transition.level_1))
         return event
 
     def _readout(self, op: ion.ReadoutBitOp) -> None:
@@ -350,12 +361,24 @@ class _Kernel:
             self._detections.pop(each, None)
 
 
+def _written_by(op: Operation) -> Sequence[SSAValue]:
+    if op.name in ("memref.store", "memref.copy"):
+        return op.operands[1:2]
+    return op.operands[-1:] if op.dialect_name() == "linalg" and not op.results else ()
+
+
+def _is_left_out(op: Operation) -> bool:
+    if op.name in _BOOKKEEPING or op.dialect_name() in _REMOVED_DIALECTS or isinstance(op, RUNTIME_OPS):
+        return True
+    return bool(_READ_OUT.fullmatch(op.name)) or (op.name == "quantum.gphase" and not op.results)
+
+
 def _not_quantum(values: Iterable[SSAValue]) -> list[SSAValue]:
     return [value for value in values if not is_quantum(value)]
 
 
 def _erase_unused(block: Block) -> None:
     for op in list(block.walk(reverse=True)):
-        if op.name.startswith("arith.") and all(result.first_use is None for result in op.results):
+        if _READS.fullmatch(op.name) and all(result.first_use is None for result in op.results):
             assert op.parent is not None
             op.parent.erase_op(op)

@@ -61,7 +61,9 @@ class GatesToPulses(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         qubits, gates = self.qubit_toml_loc, self.gate_to_pulse_toml_loc
         check_order(qnode_of(op))
-        lower_gates(op, read_calibration(_read(qubits), qubits, _read(gates), gates), self.fewest_pulses)
+        lower_gates(
+            op, read_calibration(_read(qubits), qubits, _read(gates), gates), self.fewest_pulses, self.fewest_pulses
+        )
 
 
 def _read(path: str) -> str:
@@ -71,15 +73,15 @@ def _read(path: str) -> str:
         raise InputError(f"the file cannot be read: {error}", "Check the path.", Location(path)) from None
 
 
-def lower_gates(module: ModuleOp, calibration: IonCalibration, shortest: bool = False) -> None:
+def lower_gates(module: ModuleOp, calibration: IonCalibration, shortest: bool, virtual_z: bool) -> None:
     """With `shortest`, each rotation is the shortest pulse that ARTIQ can play for it, up to a global phase.
 
-    Z rotations are then virtual, unless the function has pulses of its own, whose phases must stay as they are written.
+    `virtual_z` has no effect on a function with pulses of its own, whose phases must stay as they are written.
     """
     function = qnode_of(module)
     ops = list(function.walk())
     gates = [op for op in ops if isinstance(op, _GATES)]
-    has_frames = shortest and not any(isinstance(op, ion.PulseOp) for op in ops)
+    has_frames = virtual_z and not any(isinstance(op, ion.PulseOp) for op in ops)
     lowering = _Lowering(function, calibration, shortest, gates if has_frames else None)
     for op in gates:
         lowering.replace(op)

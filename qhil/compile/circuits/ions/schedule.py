@@ -55,7 +55,7 @@ def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Evalu
         elif isinstance(op, ion.ShiftPhaseOp):
             raise refusal(op, "'ion.shift_phase' is not supported in a circuit's file", "Write an `RZ` gate.")
     if any(isinstance(op, quantum.CustomOp | quantum.MeasureOp) for op in ops):
-        lower_gates(circuit.module, bench.calibration, shortest=True)
+        lower_gates(circuit.module, bench.calibration, shortest=True, virtual_z=bench.has_virtual_z)
     stages.record("ion", circuit.module)
     # Barriers matter only to the delays beside an `if`.
     has_both = any(isinstance(op, scf.IfOp) for op in ops) and any(

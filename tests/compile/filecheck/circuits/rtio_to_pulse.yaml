@@ -7,6 +7,7 @@ bench: ../../../../configs/benches/ion_chain.yaml
 circuit: from_qasm.qasm
 
 # CHECK:      builtin.module {
+# CHECK-NEXT:   memref.global "private" constant @__qubit_map_0 : memref<1xindex> = dense<0>
 # CHECK-NEXT:   func.func @__kernel__() -> i1 attributes {qnode} {
 # CHECK-NEXT:     %0 = rtio.channel : !rtio.channel<"dds", [2 : i64], 0>
 # CHECK-NEXT:     %1 = arith.constant 1.3208252736899299e-06 : f64

@@ -30,4 +30,4 @@ func.func @circuit() attributes {qnode} {
 // CHECK-NEXT: func.return
 
 // CLEAN:     "builtin.module"
-// CLEAN-NOT: {{quantum[.]|"ion[.]|!ion[.]|memref|unrealized|qubit_to_channel}}
+// CLEAN-NOT: {{quantum[.]|"ion[.]|!ion[.]|memref[.](load|get_global)|unrealized|qubit_to_channel}}

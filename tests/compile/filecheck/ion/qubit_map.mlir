@@ -16,6 +16,8 @@ func.func @circuit() attributes {qnode} {
   return
 }
 
+// CHECK:      memref.global "private" constant @__qubit_map_0 : memref<2xindex> = dense<[0, 1]>
+// CHECK-NEXT: memref.global "private" constant @__qubit_map_1 : memref<2xindex> = dense<[2, 3]>
 // CHECK:      %[[ION1:.*]] = rtio.channel : !rtio.channel<"dds", [2 : i64], 2>
 // CHECK:      %[[ION3:.*]] = rtio.channel : !rtio.channel<"dds", [2 : i64], 6>
 // CHECK-NOT:  rtio.channel :
