@@ -259,7 +259,7 @@ def _summarise(session: Session, crate: LiveCrate, limit_ns: int | None) -> None
         if crate.is_modelled(name):
             _say(f"warning: {crate.owners.title(name)} is in `unmodelled`, but qhil has a model of it and uses that")
         else:
-            _say(f"left unmodelled: {crate.owners.title(name)}, with {crate.dropped[name]} writes dropped")
+            _say(f"left unmodelled: {crate.owners.title(name)}; writes dropped: {crate.dropped[name]}")
     if (least := session.least_slack) is not None:
         slack = format_quantity(Fraction(least.slack_ns, 10**9), TIME)
         where = f" on '{least.channel}'" if least.channel else ""

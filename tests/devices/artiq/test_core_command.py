@@ -183,7 +183,7 @@ def test_a_card_with_no_model_fails_the_job_until_the_remedy_is_followed(core, d
     code, _, said = core(main(edges((0, 100, 1))), "db.json", "mine.py")
     assert code == 3 and "writes to 'phaser0' (Phaser)" in said and "`unmodelled: [phaser0]`" in said
     code, _, said = core(None, bench_with(device_db, "unmodelled: [phaser0, ttl4]"), "mine.py")
-    assert code == 0 and "left unmodelled: 'phaser0' (Phaser), with 1 writes dropped" in said
+    assert code == 0 and "left unmodelled: 'phaser0' (Phaser); writes dropped: 1" in said
     assert "'ttl4' (TTLOut) is in `unmodelled`, but qhil has a model" in said
 
 
