@@ -18,6 +18,7 @@ from qhil.compile.qblox.code import Node
 from qhil.compile.qblox.lowering import lower
 from qhil.compile.qblox.routes import find_routes
 from qhil.compile.qblox.search import Drafter, is_per_shot, too_many_instructions
+from qhil.compile.qblox.selection import OpSelection, Unrolling
 from qhil.compile.qblox.sequencers import Sequencer, allot
 from qhil.compile.qblox.shot_loop import FILLING_NS, ShotLoop
 from qhil.compile.qblox.sweep_loops import SweepLoops
@@ -142,12 +143,12 @@ class ClusterCompiler:
         needed = [hardware.TRIGGER_SPACING_NS - int(shot.duration.data.minimum) if self._link else 0]
         if not self._senders:
             return max(0, *needed)
-        selection = timeline.OpSelection(shot, None, self._senders)
+        selection = OpSelection(shot, None, self._senders)
         ahead_ns = self._lead_ns + hardware.FEEDBACK_LATENCY_NS if self._link else self._lead_ns - FILLING_NS
 
         def check(points: Box) -> Sequence[Node]:
             patch = Patch(points)
-            sent_states = timeline.SequencerTimeline(selection, patch, timeline.Unrolling()).sent_states
+            sent_states = timeline.SequencerTimeline(selection, patch, Unrolling()).sent_states
             feedback.check_network(sent_states)
             length_ns = patch.number(shot.duration.data)
             ends_ns = [int(highest(sent.time_ns - length_ns)) for sent in sent_states]

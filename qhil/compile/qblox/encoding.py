@@ -1,7 +1,8 @@
 """From the events of one shot to instructions. A setting is written only where it changes.
 
 The NCO is reset as each shot begins and at each change of frequency, and `set_ph` then carries the whole phase. At
-the joints of a ramp it is not, and so runs on unbroken.
+the joints of a ramp it is not, and so runs on unbroken. Nor is it in a loop that steps the frequency evenly, where the
+whole phase would be no straight line in the turns, but what it lacks at each step is.
 """
 
 from __future__ import annotations
@@ -10,13 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
 from qhil.compile.qblox import code
-from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, slope_of
+from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, in_turn, slope_of
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, SweptWord
 from qhil.compile.qblox.events import Event, RepeatedEvents, too_close, too_late_to_idle
 from qhil.compile.qblox.feedback import FORK_NS, Act, Fork, free_from
 from qhil.compile.qblox.routes import Route
 from qhil.compile.qblox.timeline import Carrier, Guard, TimedWindow
-from qhil.model.quantities.values import round_half_up
+from qhil.model.quantities.values import Exact, round_half_up
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox import words
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
@@ -55,6 +56,8 @@ class Encoder:
         self._frequency_hz: Number | None = None
         self._run_on_hz: Number | None = None
         """This stands in for `_frequency_hz` once the frequency has changed with no reset."""
+        self._step_hz: Exact = 0
+        """The next carrier is this much higher than that of the turn before, which is still in force."""
         self._phase_turns: Number | None = None
         self._turn: Number = 0
         self._reset_turns: Number = 0
@@ -114,7 +117,9 @@ class Encoder:
 
     def _repeated(self, repeated: RepeatedEvents) -> None:
         self._make_conditional(None, 0, repeated.origin)
+        step_hz = self._even_retuning(repeated)
         self._forget()
+        self._step_hz = step_hz
         outer, self._nodes, self._latched_under = self._nodes, [], None
         self._enclosing.append(repeated)
         first_ns = repeated.body[0].time_ns
@@ -128,6 +133,19 @@ class Encoder:
         )
         self._nodes = outer
         self._forget()
+
+    def _even_retuning(self, repeated: RepeatedEvents) -> Exact:
+        """Return the step from turn to turn of a loop's one frequency, if the phase can follow that exactly."""
+        carriers = [event.carrier for event in events_in(repeated.body) if event.carrier]
+        if not carriers or self._has_turned or not all(isinstance(act, Event) for act in repeated.body):
+            return 0
+        frequency_hz, counter = carriers[0].frequency_hz, repeated.counter
+        step_hz = slope_of(frequency_hz, counter)
+        if step_hz.denominator != 1 or any(each.runs_on or each.frequency_hz != frequency_hz for each in carriers):
+            return 0
+        if step_hz and self._frequency_hz != in_turn(frequency_hz, counter, -1):
+            raise counter.split("its first turn tunes the NCO", [1])
+        return step_hz
 
     def _fork(self, fork: Fork, own_ns: int) -> None:
         """Either path ends `own_ns` plus one skipped instruction after the first event."""
@@ -183,6 +201,11 @@ class Encoder:
             if frequency_hz != self._run_on_hz:
                 self._set("set_freq", (frequency_word(frequency_hz),), event.origin)
             self._frequency_hz, self._run_on_hz = None, frequency_hz
+        elif self._step_hz:
+            self._set("set_freq", (frequency_word(frequency_hz),), event.origin)
+            lacking_turns = self._step_hz * self._in_shot_ns(event) * Fraction(1, 10**9)
+            self._set("set_ph_delta", (_phase(lacking_turns),), event.origin)
+            self._frequency_hz, self._step_hz = frequency_hz, 0
         elif frequency_hz is not self._frequency_hz and frequency_hz != self._frequency_hz:
             if self._has_turned:
                 raise InputError(
@@ -193,13 +216,15 @@ class Encoder:
             steps = frequency_hz * words.FREQUENCY_STEPS_PER_HZ
             self._set("reset_ph", (), event.origin)
             self._set("set_freq", (frequency_word(frequency_hz),), event.origin)
-            time_ns = event.time_ns + sum(Affine(0, {each.counter: 1}) * each.stride_ns for each in self._enclosing)
             self._frequency_hz, self._run_on_hz, self._phase_turns = frequency_hz, None, 0
-            self._reset_turns = _gathered_turns(steps, time_ns)
+            self._reset_turns = _gathered_turns(steps, self._in_shot_ns(event))
         turns = carrier.phase_turns if self._reset_turns == 0 else carrier.phase_turns + self._reset_turns
         if turns != self._phase_turns:
             self._set("set_ph", (_phase(turns),), event.origin)
             self._phase_turns = turns
+
+    def _in_shot_ns(self, event: Event) -> Number:
+        return event.time_ns + sum(Affine(0, {each.counter: 1}) * each.stride_ns for each in self._enclosing)
 
     def _forget(self) -> None:
         self._gain = self._phase_turns = self._run_on_hz = None

@@ -20,6 +20,7 @@ from qhil.compile.qblox.markers import MarkerEventBuilder
 from qhil.compile.qblox.phase_reuse import PhaseReusingEventBuilder, phases_that_fit
 from qhil.compile.qblox.queue_budget import Underflow, check_queue
 from qhil.compile.qblox.ramps import WRITTEN_OUT
+from qhil.compile.qblox.selection import OpSelection, Unrolling
 from qhil.compile.qblox.sequencers import Sender, Sequencer
 from qhil.compile.qblox.slewing import Slewing
 from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, SweepLoops, TooManyWords
@@ -147,9 +148,7 @@ class _Attempt:
         self._channel = sequencer.route.channel
         self._block = block
         self._style = style
-        self._selection = timeline.OpSelection(
-            shot, sequencer, drafter.senders, sequencer.route.lo_hz.within(block).constant
-        )
+        self._selection = OpSelection(shot, sequencer, drafter.senders, sequencer.route.lo_hz.within(block).constant)
         self._offset = (
             sequencer.route.offset.within(block) if sequencer.plays and sequencer.route.offset != ZERO else None
         )
@@ -203,7 +202,7 @@ class _Attempt:
 
     def _keeping_up(self, patch: Patch) -> _Shot:
         """Write out more turns of a `repeat`, and then the axes, until the classical core keeps up."""
-        unrolling = timeline.Unrolling()
+        unrolling = Unrolling()
         while True:
             try:
                 shot = self._encoded(patch, unrolling)
@@ -231,7 +230,7 @@ class _Attempt:
             underflow.origin,
         )
 
-    def _encoded(self, patch: Patch, unrolling: timeline.Unrolling) -> _Shot:
+    def _encoded(self, patch: Patch, unrolling: Unrolling) -> _Shot:
         name, period_ns = self._channel.name, self._drafter.period_ns
         played = timeline.SequencerTimeline(self._selection, patch, unrolling)
         bakes = self._style.bakes and sum(1 for _ in pulses_in(played.items)) >= _FEWEST_PULSES_TO_BAKE

@@ -111,7 +111,15 @@ PLAYABLE = {
     ),
     "even values": (steps(indexed(900, pulse("d0", "20 ns", "phase: n * 7 deg, amplitude: 1 - n / 999"), GAP)), 60),
     "even times": (steps(indexed(900, wait("n * 3 ns"), pulse("d0", "(n + 1) * 10 ns"), GAP)), 110),
-    "even frequency": (steps(indexed(20, pulse("d0", "40 ns", "frequency: 6.6 GHz + n * 1 MHz"), GAP)), 110),
+    "even frequency": (steps(indexed(900, pulse("d0", "41 ns", "frequency: 6.6 GHz + n * 123457 Hz"), GAP)), 60),
+    "even frequency, swept": (
+        steps(indexed(90, pulse("d0", "99 ns", "frequency: 6.6 GHz + x * 1 MHz - n * 1 MHz"), GAP), more=SWEPT),
+        90,
+    ),
+    "even frequency, measured": (
+        steps(indexed(90, MEASURE.replace("PHASE", "0, frequency: 7 GHz + n * 1 MHz"), GAP)),
+        70,
+    ),
     "uneven values": (steps(indexed(50, pulse("flux", "9 us / sqrt(n + 1)", "amplitude: 0.1"), GAP)), 230),
     "a shape": (steps(indexed(6, pulse("d0", "20 ns + n * 4 ns", "shape: drag, beta: n / 9, amplitude: 0.5"))), 30),
     "with an axis": (steps(indexed(90, pulse("d0", "20 ns", "amplitude: x + n / 200"), GAP), more=SWEPT), 70),
@@ -139,7 +147,8 @@ def test_it_is_played_exactly_with_no_more_instructions_than_it_needs(tmp_path, 
 @pytest.mark.parametrize("isa", [1, 2])
 def test_qbloxs_assembler_takes_them_and_q1simulator_plays_the_same(tmp_path, isa):
     loop = indexed(8, pulse("d1", "100 ns + n * 10 ns", "amplitude: 0.1 * n, phase: n * 50 deg"), GAP)
-    ramps = ramp("flux", "4 us", 10, DOWN), ramp("d0", "3330 ns", 10, f"{UP}, {CHIRP}"), loop
+    comb = indexed(8, pulse("iq", "40 ns", "frequency: 4.1 GHz + n * 1234567 Hz"), GAP)
+    ramps = ramp("flux", "4 us", 10, DOWN), ramp("d0", "3330 ns", 10, f"{UP}, {CHIRP}"), loop, comb
     (program,) = checked(tmp_path, steps(together(*ramps), pulse("d0", "20 ns")), isa).plan.batches[0].programs.values()
     assert all(vendor_accepts(each.sequence["program"]) for each in program.sequencers)
     compare_with_q1simulator(program, 0)
