@@ -14,6 +14,7 @@ from tests.compile.artiq.crate import (
     checked,
     compiled,
     count,
+    devices,
     pulse,
     refused,
     source_of,
@@ -85,6 +86,22 @@ def test_the_phase_runs_on_through_every_joint(tmp_path, channel):
         for one, other in pairwise(rows):
             jump = other["phase_turns"] - one["phase_turns"] - one["frequency_hz"] * 8e-6
             assert abs((jump + 0.5) % 1 - 0.5) < 1e-9
+
+
+def test_a_chips_own_delay_of_its_update_moves_no_step(tmp_path):
+    device_db = devices(urukul0_ch0={"io_update_delay": 3}, urukul0_ch1={"io_update_delay": 2})
+    playback = Playback(checked(tmp_path, steps(ramp("[d0, d1]", "80 us", 10, CHIRP), shots=1), device_db=device_db))
+    assert {40_000, 48_000} <= set(playback.rows("d0")["time_ns"].tolist())
+
+
+def test_a_fast_ramp_that_dma_cannot_play_is_refused_until_its_steps_are_longer(tmp_path):
+    def experiment(duration):
+        return steps(
+            together(ramp("d0", duration, 500, CHIRP), sequence(wait("500 us"), "{sample: {channel: adc0, as: v}}"))
+        )
+
+    assert "more widely" in refused(tmp_path, experiment("1 ms")).remedy
+    checked(tmp_path, experiment("10 ms"))
 
 
 def test_a_pulse_after_a_gap_is_back_on_the_shots_clock(tmp_path):
