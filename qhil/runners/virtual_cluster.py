@@ -61,7 +61,9 @@ def serving(
             with writing_to(request.vcd, "Name another file."):
                 file = resources.enter_context(request.vcd.open("w", encoding="utf-8"))
             recorders.append(resources.enter_context(contextlib.closing(VcdListener(file, sources, waves))))
-        cluster.power_on(devices, recorders)
+        cluster.power_on(
+            devices, recorders, [*bench.simulated.values(), *(each.plugin for each in bench.simulated.values())]
+        )
         server.serve()
         resources.callback(server.close)  # No client may play on while the VCD is closed.
         yield server

@@ -170,6 +170,12 @@ class History:
         self._settings: list[Setting] = []
         self._has_forgotten = False
 
+    def __deepcopy__(self, memo: dict[int, object]) -> History:
+        """No setting ever changes, so a copy may share them. A virtual Cluster makes one at every start."""
+        twin = History()
+        twin._times_ns, twin._settings, twin._has_forgotten = [*self._times_ns], [*self._settings], self._has_forgotten
+        return twin
+
     def add(self, setting: Setting) -> None:
         if self._settings and setting.continues(self._settings[-1]):
             return

@@ -6,12 +6,13 @@ from collections import deque
 from collections.abc import Callable, Mapping
 
 from qhil.devices.qblox.simulator.cores.state import WORD
-from qhil.devices.qblox.virtual.faults import ClusterFault, Kind, RefusalError, unmodelled
+from qhil.devices.qblox.virtual.faults import ClusterFault, Kind, RefusalError, model_fault, unmodelled
 from qhil.devices.qblox.virtual.instrument import CANCELS, VirtualCluster
 from qhil.devices.qblox.virtual.memory_commands import Reply, SequencerCommand, memory_commands
 from qhil.devices.qblox.virtual.modules import Module, Sequencer
 from qhil.devices.qblox.virtual.settings import CLUSTER_KNOBS, Knob, filter_delay_ns, updated
 from qhil.devices.qblox.virtual.wire import LINE_END, Command, blocks, json_block
+from qhil.support.errors import QhilError
 from qhil.targets.qblox.hardware import REGISTERS, TRIGGER_ADDRESSES
 
 _MOST_ERRORS = 100
@@ -41,6 +42,8 @@ class Conversation:
         except RefusalError as error:
             slot, index = (None if number == -1 else number for number in (slot, command.sequencer))
             self.refuse(ClusterFault(error.kind, error.cause, error.remedy, slot, index), command.is_query)
+        except QhilError as error:
+            self.refuse(model_fault(error), tells_client=True)
         except _UploadError as error:
             self.refuse(error.args[0], tells_client=True)
         if not command.is_query:

@@ -15,7 +15,7 @@ from qhil.artefacts.trace import Events, Listener
 from qhil.devices.qblox.simulator.cores.state import Fault, Op
 from qhil.devices.qblox.simulator.machine import MOST_BEHIND_NS
 from qhil.devices.qblox.virtual import program_faults
-from qhil.devices.qblox.virtual.faults import ClusterFault, Kind, RefusalError, Report
+from qhil.devices.qblox.virtual.faults import ClusterFault, Kind, RefusalError, Report, model_fault
 from qhil.devices.qblox.virtual.front_panel import FrontPanel
 from qhil.devices.qblox.virtual.memories import WavePool
 from qhil.devices.qblox.virtual.modules import Sequencer
@@ -181,7 +181,7 @@ class Execution:
         try:
             self._timeline.step(until_ns, ends_early)
         except QhilError as error:
-            self._abandon(ClusterFault(Kind.MODEL, str(error).removesuffix(f"\n  {error.remedy}"), error.remedy))
+            self._abandon(model_fault(error))
         self._take_stock()
         self._left_s = time.monotonic()
 

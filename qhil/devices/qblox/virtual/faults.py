@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-from qhil.support.errors import InputError, suggest
+from qhil.support.errors import InputError, QhilError, suggest
 
 
 class Kind(StrEnum):
@@ -76,6 +76,10 @@ class RefusalError(Exception):
 
 def unmodelled(what: str, remedy: str = "Leave it out.") -> RefusalError:
     return RefusalError(Kind.UNMODELLED, f"qhil does not model {what}", remedy)
+
+
+def model_fault(error: QhilError) -> ClusterFault:
+    return ClusterFault(Kind.MODEL, f"{error.location}: {error.cause}" if error.location else error.cause, error.remedy)
 
 
 class Report:

@@ -21,7 +21,7 @@ class Firmware:
 
     @property
     def is_early(self) -> bool:
-        """An early firmware has only ISA 1, and neither exit codes nor real mode."""
+        """An early firmware has only ISA 1, and no real mode."""
         return self.version < (1, 0)
 
     def identity(self, model: str = "MM") -> str:

@@ -30,7 +30,7 @@ from qhil.targets.qblox.hardware import Direction, ModulePort, connectors
 
 _LEAST_LOOP_NS = 16_384
 """A continuous waveform is laid end to end for this long, so that it takes few rows."""
-_MOST_LOOP_NS = 2**20
+_MOST_LOOP_NS = 2**15
 
 
 @dataclass(frozen=True)

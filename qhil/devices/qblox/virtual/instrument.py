@@ -52,10 +52,13 @@ class VirtualCluster:
         self.drop_connections: Callable[[], None] = lambda: None
         self._mishaps: list[Mishap | None] = []
 
-    def power_on(self, devices: Sequence[Listener], recorders: Sequence[Listener]) -> None:
-        """Compile or load all machine code, and put the outputs into the bench's idle state."""
+    def power_on(self, devices: Sequence[Listener], recorders: Sequence[Listener], fixed: Sequence[object]) -> None:
+        """Compile or load all machine code, and put the outputs into the bench's idle state.
+
+        The devices may refer to what is `fixed`, which is never copied with them.
+        """
         self.timeline.listeners, self.execution.devices = [*devices, *recorders], devices
-        self.execution.shared = self.waves, self.waves.samples, self.waves.starts, self.sources, self._wiring
+        self.execution.shared = self.waves, self.waves.samples, self.waves.starts, self.sources, self._wiring, *fixed
         self.timeline.warm_up()
         self.reset(as_idle=True)
 
@@ -74,9 +77,9 @@ class VirtualCluster:
                 for name in {f"{module.kind.lo_names[number]}_freq", f"in{number}_lo_freq"} & set(module.values):
                     module.values[name] = module.values[name] or port.lo_hz
         for output in self._outputs if as_idle else ():
-            port = parse_port(output.port.name)
-            assert port is not None
-            module, name = self.modules[port.slot], f"out{port.numbers[0]}"
+            connector = parse_port(output.port.name)
+            assert connector is not None
+            module, name = self.modules[connector.slot], f"out{connector.numbers[0]}"
             if output.connector.kind == "level":
                 module.values[f"{name}_offset"] = float(output.idle.level) * (module.kind.full_scale_volts or 0)
             elif module.kind.is_rf and output.attenuation_db is not None:

@@ -91,9 +91,11 @@ class Memory:
         return [name]
 
     def add(self, name: str, size: int, room: int, dtype: np.dtype[Any]) -> None:
-        """The new entry takes the lowest free index."""
-        if name in self.entries:
-            raise RefusalError(Kind.MEMORY, f"the {self.what} '{name}' exists already", "Delete it first.")
+        """The new entry takes the lowest free index, or else the place of one with its name, as q1pulse expects."""
+        if name.lower() == "all":
+            raise RefusalError(Kind.MEMORY, f"no {self.what} may be named '{name}'", "Give it another name.")
+        old = self.entries.pop(name, None)
+        room += len(old.data) if old else 0
         if len(self.entries) >= self._most:
             cause = f"the {self.what} '{name}' is one more than the {self._most:,} that this sequencer holds"
             raise RefusalError(Kind.MEMORY, cause, "Split the sequence over several uploads.")
@@ -101,7 +103,8 @@ class Memory:
             cause = f"the {self.what} '{name}' has a size of {size:,}, and there is room for {room:,}"
             raise RefusalError(Kind.MEMORY, cause, "Delete others, or split the sequence over several uploads.")
         taken = {entry.index for entry in self.entries.values()}
-        self.entries[name] = Entry(next(n for n in itertools.count() if n not in taken), np.zeros(size, dtype))
+        index = old.index if old else next(n for n in itertools.count() if n not in taken)
+        self.entries[name] = Entry(index, np.zeros(size, dtype))
 
     def move(self, name: str, index: int) -> None:
         entry = self[name]

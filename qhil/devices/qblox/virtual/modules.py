@@ -93,7 +93,7 @@ class Sequencer:
 
     def status(self) -> str:
         flags = ["".join(f"{flag}," for flag in each) for each in (self.info_flags, (), self.error_flags)]
-        exit_code = [] if self.module.firmware.is_early else [str(self.exit_code)]
+        exit_code = [str(self.exit_code)] if self.exit_code else []  # Drivers from before ISA 2 know no such field.
         return ";".join(["ERROR" if self.error_flags else "OKAY", self.state, *exit_code, *flags, self.log])
 
     def fault(self, kind: Kind, cause: str, remedy: str, line: int = 0, text: str | None = None) -> ClusterFault:

@@ -64,7 +64,7 @@ def starved(sequencer: Sequencer, address: int) -> tuple[ClusterFault, str]:
 def stuck(sequencer: Sequencer, record: Record, absent: Sequence[Sequencer]) -> ClusterFault:
     """`absent` have not come to the `wait_sync` at which it stands, if it stands at one."""
     line = _line(sequencer, record["pc"])
-    if absent:
+    if sequencer.program and sequencer.program.code["op"][record["pc"]] == Op.WAIT_SYNC:
         cause = f"`wait_sync` waits for ever for {' and '.join(map(str, absent))}, where sync_en is set"
         return sequencer.fault(Kind.SYNC, cause, "Clear sync_en there, or start a program that has `wait_sync`.", line)
     remedy = "Start whatever sends it, and start this sequencer first. A test sends external ones with `trigger()`."

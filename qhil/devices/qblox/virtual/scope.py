@@ -41,7 +41,11 @@ class Capture:
         ports = [port for port in panel.inputs(module) if not module.kind.is_rf or port.connector.numbers[0] == pair]
         self._inputs = {panel.scope_sources[port]: panel.input_path(module, port) for port in ports}
         self._shifts_hz = panel.input_sources(sequencer)
-        self._devices, self._shared = _copies(devices if ports else (), shared), shared
+        self._shared, self._why_uncopied = shared, ""
+        try:
+            self._devices = _copies(devices if ports else (), shared)
+        except (TypeError, copy.Error) as error:  # A lab's model may hold anything, and few runs ask for the scope.
+            self._why_uncopied = str(error)
         self._parts: list[Events] = []
         self._rows = 0
         self._read: list[ScopePath] | None = None
@@ -59,6 +63,9 @@ class Capture:
         return self._read
 
     def _replay(self) -> list[ScopePath]:
+        if self._why_uncopied:
+            what = f"the scope beside a device model that cannot be copied ({self._why_uncopied})"
+            raise unmodelled(what, "Keep open files and the like out of the model's attributes.")
         rows = np.concatenate([np.empty(0, EVENT), *self._parts])
         triggers = rows[(rows["kind"] == OPEN) & np.isin(rows["source"], list(self._shifts_hz))]
         triggers = triggers[np.unique(triggers["time_ns"], return_index=True)[1]]
@@ -86,7 +93,7 @@ class Capture:
         windows["time_ns"] = windows["wave_start_ns"] = np.stack([starts_ns, ends_ns], axis=1)
         windows["wave_i"] = windows["wave_q"] = -1
         windows["frequency_hz"], windows["tag"] = ncos_hz[:, None] + path.shift_hz, np.arange(len(ncos_hz))[:, None]
-        windows["phase_turns"] = lo_turns(path.shift_hz, windows["time_ns"] - path.port.flight_ns)  # type: ignore[arg-type]
+        windows["phase_turns"] = lo_turns(path.shift_hz, windows["time_ns"] - path.port.flight_ns)
         return windows.ravel()
 
     def _listen(self, rows: Events, ncos_hz: Any) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:
@@ -102,7 +109,7 @@ class Capture:
                 path, window = self._inputs[int(part["source"][row])], int(part["tag"][row])
                 if (nco_hz := ncos_hz[window]) not in carriers:
                     carriers = {nco_hz: np.exp(2j * np.pi * nco_hz * 1e-9 * np.arange(SCOPE_SAMPLES))}
-                signal = path.gain * samples * carriers[nco_hz][: len(samples)]
+                signal: Any = path.gain * samples * carriers[nco_hz][: len(samples)]
                 numbers = path.port.connector.numbers
                 if len(numbers) == 1 and not self.sequencer.module.kind.is_rf:
                     signal = signal.real * 1j ** numbers[0]

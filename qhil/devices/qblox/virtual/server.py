@@ -14,6 +14,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from enum import IntEnum, auto
+from typing import Any
 
 from qhil.devices.qblox.virtual.commands import Conversation, error_line
 from qhil.devices.qblox.virtual.faults import ClusterFault, Kind, RefusalError
@@ -27,8 +28,11 @@ FIRST_MODULE_PORT = 25_000
 STALL_S = 10.0
 """A client may pause this long in the middle of a command, or of reading a reply."""
 
+_TURN_S = 30.0
+"""A command waits no longer than this for the other connections."""
 _COURTESY_S = 1.0
-"""A command waits no longer than this for another connection."""
+"""Nobody waits longer than this for a client to read."""
+_GLANCE_S = 0.05
 _RECEIVE_BYTES = 2**18
 
 
@@ -58,6 +62,10 @@ class _Port(socketserver.ThreadingTCPServer):
         self.slot, self.owner = slot, owner
         super().__init__((address, CLUSTER_PORT if slot is None else FIRST_MODULE_PORT + slot), _Connection)
 
+    def process_request(self, request: Any, client_address: Any) -> None:
+        super().process_request(request, client_address)
+        self.owner.arriving += 1
+
 
 class _Connection(socketserver.BaseRequestHandler):
     server: _Port
@@ -66,13 +74,16 @@ class _Connection(socketserver.BaseRequestHandler):
     def setup(self) -> None:
         self.rank = _Rank.IDLE
         self.sending_since_s: float | None = None
-        self.is_dropped = False
         self._owner, self._received = self.server.owner, bytearray()
         self._conversation = Conversation(self._owner.cluster, self.server.slot)
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.request.settimeout(STALL_S)
         with self._owner.turns:
-            self._owner.unread.register(self.request, selectors.EVENT_READ, self)
+            self._owner.arriving -= 1
+            self.is_dropped = self._owner.is_closed
+            if not self.is_dropped:
+                self._owner.unread.register(self.request, selectors.EVENT_READ, self)
+            self._owner.turns.notify_all()
 
     def handle(self) -> None:
         try:
@@ -139,6 +150,8 @@ class _Connection(socketserver.BaseRequestHandler):
                 cause = f"qhil has failed at `{command.written}`: {traceback.format_exc()}"
                 self._conversation.refuse(ClusterFault(Kind.MODEL, cause, "Please report this."), tells_client=True)
                 return LINE_END * command.is_query
+            finally:
+                self.rank = _Rank.WRITE  # It may have received more, which only it can see.
 
     def _send(self, reply: bytes) -> None:
         if not reply:
@@ -177,6 +190,10 @@ class ClusterServer:
         self._ports = on_loopback(self._listen, address, f"the ports {CLUSTER_PORT} and {FIRST_MODULE_PORT} + slot")
         self.address = str(self._ports[0].server_address[0])
         self.unread = selectors.DefaultSelector()
+        for port in self._ports:
+            self.unread.register(port, selectors.EVENT_READ)
+        self.arriving = 0
+        """This many connections have been accepted, and are not yet among `unread`."""
         self.was_reached = self.is_closed = False
         self._acceptor = threading.Thread(target=self._accept, name="qhil-cluster", daemon=True)
         cluster.drop_connections = self._drop_connections
@@ -187,14 +204,14 @@ class ClusterServer:
     def close(self) -> None:
         if self.is_closed:
             return
-        self.is_closed = True
+        with self.between_commands():
+            self.is_closed = True
+            self._drop_connections()
+            self.unread.close()
         if self._acceptor.is_alive():
             self._acceptor.join()
         for port in self._ports:
             port.server_close()
-        with self.between_commands():
-            self._drop_connections()
-            self.unread.close()
 
     @contextlib.contextmanager
     def between_commands(self) -> Iterator[VirtualCluster]:
@@ -204,21 +221,22 @@ class ClusterServer:
             yield self.cluster
 
     def wait_for_turn(self, rank: _Rank, asking: _Connection | None) -> None:
-        if rank > _Rank.WRITE:
-            self.turns.notify_all()
-            self.turns.wait_for(lambda: not any(self._goes_first(rank, asking)), _COURTESY_S)
+        if rank == _Rank.WRITE or not self._acceptor.is_alive():
+            return
+        self.turns.notify_all()
+        deadline_s = time.monotonic() + _TURN_S
+        while not self.is_closed and any(self._goes_first(rank, asking)) and time.monotonic() < deadline_s:
+            self.turns.wait(_GLANCE_S)
 
     def _goes_first(self, rank: _Rank, asking: _Connection | None) -> Iterator[bool]:
-        connections = self._connections()
-        unread = {key.data for key, _ in self.unread.select(0)} if connections else set()
-        for other in (each for each in connections if each is not asking):
-            if (since_s := other.sending_since_s) is not None:
-                yield other in unread and time.monotonic() - since_s < _COURTESY_S
-            else:
+        unread = {key.data for key, _ in self.unread.select(0)}
+        yield self.arriving > 0 or None in unread
+        for other in (each for each in self._connections() if each is not asking):
+            if (since_s := other.sending_since_s) is None or time.monotonic() - since_s < _COURTESY_S:
                 yield other.rank < rank or (other.rank == _Rank.IDLE and other in unread)
 
     def _connections(self) -> list[_Connection]:
-        return [key.data for key in (self.unread.get_map() or {}).values()]
+        return [key.data for key in (self.unread.get_map() or {}).values() if key.data is not None]
 
     def _drop_connections(self) -> None:
         for connection in self._connections():
@@ -235,6 +253,7 @@ class ClusterServer:
             for port in self._ports:
                 arrivals.register(port, selectors.EVENT_READ, port)
             while not self.is_closed:
-                for key, _ in arrivals.select(0.05):
-                    self.was_reached = True
-                    key.data.handle_request()
+                for key, _ in arrivals.select(_GLANCE_S):
+                    with self.turns:
+                        self.was_reached = True
+                        key.data.handle_request()

@@ -85,7 +85,7 @@ class Timeline:
     def settled_ns(self) -> NDArray[np.int64]:
         """Return when all that each sequencer has played will have been heard, if it is stopped."""
         windows_ns = np.where(self.records["close_ns"] == FOREVER, 0, self.records["close_ns"])
-        return np.maximum(np.maximum(self.records["time_ns"], windows_ns) + TAIL_NS, self.ends_ns)
+        return np.asarray(np.maximum(np.maximum(self.records["time_ns"], windows_ns) + TAIL_NS, self.ends_ns))
 
     def _deliver(self) -> None:
         count, closes = count_before(self._generated, self.now_ns)
@@ -137,6 +137,8 @@ class Timeline:
         record, awg, number = self.records[sequencer.number], sequencer.awg, sequencer.number
         if record["sync_en"] and not sequencer.syncs:  # Those that were waiting for it go on from now.
             self.cluster["last_sync_arrival_ns"] = max(self.cluster["last_sync_arrival_ns"], self.host_ns)
+        if not record["sync_en"]:
+            record["syncs"] = self.cluster["releases"]
         _set_conditions(record, sequencer)
         _set_input(record, sequencer)
         is_continuous = any(awg["cont_mode"]["en_path"])

@@ -70,7 +70,8 @@ class Command:
 
 def take_command(received: bytearray) -> Command | None:
     """Remove the first command, if all of it has come. Raise `RefusalError` if the stream cannot be followed."""
-    del received[: len(received) - len(received.lstrip(b"\r\n")) if received[:1] in (b"\r", b"\n") else 0]
+    while received and received[0] in LINE_END:
+        del received[0]
     text = _TEXT.match(received, 0, MOST_LINE_BYTES)
     assert text is not None
     end, line, block = text.end(), bytes(received[: text.end()]), None

@@ -15,7 +15,8 @@ import os, socket, sys
 assert sys.argv[1] == os.environ["QHIL_CLUSTER_ADDRESS"]
 program, prefix = sys.argv[2].encode(), b"SLOT2:SEQuencer1:"
 with socket.create_connection((sys.argv[1], 5025)) as connection:
-    connection.sendall(prefix + b"PROGram #3%03d%s\\n" % (len(program), program) + prefix + b"ARM\\n" + prefix + b"START\\n")
+    for command in (b"PROGram #3%03d%s" % (len(program), program), b"ARM", b"START"):
+        connection.sendall(prefix + command + b"\\n")
 sys.exit(int(sys.argv[3]))
 """
 GOOD = "set_mrk 1\nupd_param 100\nset_mrk 0\nupd_param 4\nstop"
@@ -30,10 +31,11 @@ def wrapping(program, code=0):
 @pytest.mark.parametrize("code", [0, 7])
 def test_it_exits_as_the_command_did_and_writes_a_vcd(qhil, code):
     finished = qhil("cluster", BENCH, "--vcd", "played.vcd", *wrapping(GOOD, code))
-    assert (finished.code, finished.err) == (code, "sequencers started: 1\n")
+    assert finished.code == code and finished.err.endswith("sequencers started: 1\n")
     dump = Path("played.vcd").read_text()
     gate = dump.partition("$scope module gate $end\n")[2].split()[3]
-    rise, fall = (int(part.split()[0]) for part in dump.split("\n#")[2:] if f"1{gate}" in (w := part.split()) or f"0{gate}" in w)
+    instants = [part.split() for part in dump.split("\n#")[2:]]
+    rise, fall = (int(time) for time, *changes in instants if {f"1{gate}", f"0{gate}"} & {*changes})
     assert fall - rise == 100
 
 

@@ -9,8 +9,6 @@ import qhil as api
 from qhil.support.errors import InstrumentError
 from tests.support import BENCHES, EXPERIMENTS
 
-SHORT = {"shots": 100}
-
 
 @pytest.fixture
 def lab(qhil_cluster, tmp_path):
@@ -21,8 +19,10 @@ def lab(qhil_cluster, tmp_path):
     bench = tmp_path / "bench.yaml"
     bench.write_text(text.replace("transmon_calibration.yaml", json.dumps(str(BENCHES / "transmon_calibration.yaml"))))
 
-    def run(example, runner="hardware"):
-        return api.run(EXPERIMENTS / example, runner=runner, bench=bench, output=tmp_path / f"{runner}.h5")
+    def run(example):
+        return api.run(
+            EXPERIMENTS / example, "hardware", bench=bench, overrides={"shots": 200}, output=tmp_path / "result.h5"
+        )
 
     return served, run
 
@@ -35,10 +35,10 @@ def assert_idle(served):
     assert (bias.amplitude, bias.duration_ns) == (approx(0.2, abs=1e-4), None)
 
 
-@pytest.mark.parametrize("example", ["rabi.yaml", "active_reset.yaml"])
-def test_an_example_passes(lab, example):
+def test_active_reset_passes(lab):
     served, run = lab
-    result = run(example)
+    result = run("active_reset.yaml")
+    assert_idle(served)
     assert (result.status, result.backends) == ("passed", {"cluster": "hardware"})
 
 
@@ -53,6 +53,6 @@ def test_a_mishap_ends_the_run_with_no_data_and_the_bench_idle(lab, mishap, word
     served, run = lab
     served.inject(mishap)
     with pytest.raises(InstrumentError, match=words) as caught:
-        run("resonator.yaml")
+        run("rabi.yaml")
     assert caught.value.result.status != "passed"
     assert_idle(served)

@@ -54,9 +54,22 @@ def test_settings_and_memories_outlast_the_connection(served, cluster):
         assert sequencer.get_waveforms()["w0"]["data"] == approx(RAMP)
         assert sequencer.get_weights()["w0"]["data"] == approx(RAMP[:8])
         assert np.isnan(signal_of(sequencer)).all() and list(bins_of(sequencer)["avg_cnt"]) == [0] * 3
-        assert second.snapshot(update=True)["submodules"]["module2"]["parameters"]["out0_latency"]["value"] == 0
         second.reset()
         assert (sequencer.nco_freq(), sequencer.get_waveforms(), second.module4.out1_att()) == (0, {}, 0)
+
+
+def test_every_parameter_of_a_snapshot_can_be_read(cluster):
+    modules = cluster.get_connected_modules().values()
+    parts = [cluster, cluster.time, *modules, *(module.sequencer0 for module in modules)]
+    read = [each for part in parts for each in part.parameters.values() if each.gettable and each.name != "sequence"]
+    assert len([each.get() for each in read if not each.snapshot_exclude]) > 500
+
+
+def test_an_entry_replaces_the_one_of_its_name(cluster):
+    sequencer = load(cluster.module8.sequencer0, "stop", waveforms=[RAMP, RAMP], bins=3)
+    sequencer.update_sequence(waveforms={"w0": {"data": [0.5], "index": 0}}, acquisitions={"m": {"num_bins": 2}})
+    assert {name: len(each["data"]) for name, each in sequencer.get_waveforms().items()} == {"w0": 1, "w1": 40}
+    assert len(signal_of(sequencer)) == 2
 
 
 def test_registers_and_latched_settings_last_from_one_start_to_the_next(served, cluster):
