@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from qhil.devices.qblox.virtual import execution
+from qhil.devices.qblox.virtual import execution, scope
 from tests.devices.qblox.virtual.clients import bins_of, connected, load, names, play, start
 from tests.support import BENCHES
 
@@ -147,3 +147,11 @@ def test_an_allowed_fault_plays_as_a_cluster_would(qhil_cluster):
     assert served.trace.pulses("cluster.2.marker0")[0].start_ns - served.trace.syncs_ns[0] == 4 + 70016 - 65536
     assert served.summary[-1] == "faults allowed: unmodelled (1), duration (1), hazard (1)"
     assert [fault.kind for fault in served.take_faults()] == ["illegal"]
+
+
+@pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_SAMPLES"])
+def test_the_scope_of_too_long_a_run_is_refused(served, cluster, monkeypatch, limit):
+    monkeypatch.setattr(scope, limit, 3)
+    play(reader := load(cluster.module8.sequencer0, "acquire 0,0,2000\nacquire 0,0,4\nstop", bins=1))
+    reader.store_scope_acquisition("m")
+    assert "fewer shots" in served.take_faults()[0].remedy and bins_of(reader)["avg_cnt"][0] == 2

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from qhil.devices.qblox.virtual import memories
 from tests.devices.qblox.virtual.clients import (
     PI,
     REST,
@@ -360,3 +361,15 @@ def test_a_qrc_plays_and_reads(qhil_cluster, tmp_path):
         assert (signal_of(reader)[0], bins_of(reader)["threshold"][0]) == (approx(25.06, abs=0.01), 1)
         scope = scope_of(reader)
         assert np.hypot(scope["path2"]["data"], scope["path3"]["data"]) == approx(np.full(16384, 0.2506), abs=1e-3)
+
+
+def test_waveforms_stay_right_when_the_memory_for_them_is_used_again(cluster, monkeypatch):
+    monkeypatch.setattr(memories, "_POOL_SAMPLES", 100)
+    start(load(cluster.module2.sequencer1, "top: play 0,0,50000\njmp @top", "out1", waveforms=[-RAMP]))
+    for size in (0.11, 0.22, 0.33):
+        weights = [np.full(30, size)]
+        cluster.module2.out0_offset(0.25)
+        play(reader := load(cluster.module8.sequencer0, "acquire_weighed 0,0,0,0,4\nstop", weights=weights, bins=1))
+        assert signal_of(reader)[0].real == approx(3 * size, abs=1e-5)
+        play(load(reader, "acquire 0,0,4\nstop", bins=1, integration_length_acq=50_000))
+        assert signal_of(reader)[0].imag == approx(-GAIN * RAMP.sum(), rel=1e-6)
