@@ -14,7 +14,13 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 
 from qhil.compile.artiq.catalogue import Kernel
-from qhil.compile.artiq.passes.registry import DelayReadsPass, MarkBurstsPass, OrderCallsPass, PlaceTransfersPass
+from qhil.compile.artiq.passes.registry import (
+    DelayReadsPass,
+    MarkBurstsPass,
+    OrderCallsPass,
+    PlaceTransfersPass,
+    WeaveRampsPass,
+)
 from qhil.compile.circuits.dialects.host import CatalystContext
 from qhil.compile.circuits.dialects.parsing import CIRCUIT_DIALECTS
 from qhil.compile.circuits.ions.convert_ion_to_rtio import ConvertIonToRtio
@@ -53,6 +59,7 @@ PASSES: tuple[type[ModulePass], ...] = (
     RewriteQ1ForIsa1Pass,
     RewriteQ1ForIsa2Pass,
     PadQ1HazardsPass,
+    WeaveRampsPass,
     PlaceTransfersPass,
     OrderCallsPass,
     DelayReadsPass,

@@ -87,8 +87,8 @@ def too_many_instructions(
     usage = Usage(f"{sequencer.title} instructions", words, sequencer.module.instructions)
     remedy = (
         f"Shorten the sequence on '{sequencer.route.channel.name}', or use 'repeat' for what recurs. "
-        f"A 'repeat' is written out if it takes part in feedback, or if its pulses come under "
-        f"{MIN_DURATION_NS} ns apart."
+        f"A 'repeat' is written out if it takes part in feedback, if its pulses come under {MIN_DURATION_NS} ns apart, "
+        "or if its index changes a shape, a shift, or any value unevenly or quickly; then give it fewer `times`."
     )
     if sequencer.route.has_ramps:
         remedy += f" {WRITTEN_OUT}, so give it fewer `steps`."

@@ -15,9 +15,11 @@ from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.passes import bursts
 from qhil.compile.artiq.passes.buses import place_transfers
 from qhil.compile.artiq.passes.ordering import in_time_order
+from qhil.compile.artiq.passes.ramp_loops import weave_ramps
 from qhil.compile.artiq.passes.reads import delay_reads
 from qhil.compile.artiq.refusals import Unroll
 from qhil.compile.artiq.sweep_region import Split, SweepRegion
+from qhil.compile.artiq.unrolling import Unrolling
 from qhil.support.errors import InputError
 from qhil.targets.artiq.costs import CpuCosts
 
@@ -34,6 +36,16 @@ def _rewrite(module: ModuleOp, step: _Step) -> None:
             raise InputError("the points of a variant differ in their order", f"Split it into {parts}.") from None
         except Unroll as unroll:
             raise InputError("this loop's turns mingle with other calls", "Write it out.", unroll.origin) from None
+
+
+@dataclass(frozen=True)
+class WeaveRampsPass(ModulePass):
+    """Before, each ramp is a loop of its own. Afterwards those that run together share one."""
+
+    name = "kernel-weave-ramps"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _rewrite(op, lambda ops, sweep: weave_ramps(ops, sweep, Unrolling()))
 
 
 @dataclass(frozen=True)
