@@ -1,11 +1,15 @@
 """The qubits of a chip, against QuTiP and closed forms."""
 
+import copy
+
 import numpy as np
 import pytest
 import qutip
 from scipy.optimize import brentq
 
-from tests.devices.physics.chips import HALF_TURN, Chip, Drive, Flux, arc_shift_hz
+from qhil.artefacts.trace import Response
+from tests.devices.physics.chips import HALF_TURN, TONE, WAVES, Chip, Drive, Flux, arc_shift_hz
+from tests.devices.physics.traces import play
 
 QUARTER = HALF_TURN / 2
 TWO_LEVELS = {"anharmonicity": None}
@@ -180,6 +184,17 @@ def test_a_coupling_with_a_line_of_its_own_reaches_a_real_state_2(tmp_path):
     by_line = {"qubits": [0, 1], "flux": "f1", "amplitude": 0.25, "detuning": "610 MHz", "rate": 2.5e7}
     pulses = [Drive(0, 0, HALF_TURN, -0.032), Drive(1, 0, HALF_TURN, -0.032), Flux(1, 40, 0.25, 20)]
     assert Chip(tmp_path, [{}, {}], [by_line]).populations(pulses, 100)[0, 2] == pytest.approx(1, abs=2e-3)
+
+
+def test_a_waveform_that_takes_the_place_of_another_is_played_as_it_is(tmp_path):
+    chip, waves = Chip(tmp_path, [TWO_LEVELS]), copy.deepcopy(WAVES)
+    rows = [*Drive(0, 0, HALF_TURN).rows(chip), *chip.measure(0, 40)]
+    (flipped,), _, (device,) = play(chip.path, chip.sources, rows, waves=waves)
+    waves.samples[:] *= 2
+    events = np.concatenate([*Drive(0, 2000, HALF_TURN).rows(chip), *chip.measure(0, 2040)])
+    events, response = np.sort(events, order=["time_ns", "kind"]), Response(np.zeros(len(events), complex))
+    device.respond(events, response)
+    assert response.readings[-1] == pytest.approx(flipped) != TONE
 
 
 def test_a_chip_does_not_depend_on_how_the_trace_is_cut(tmp_path):

@@ -102,7 +102,16 @@ def _pulse(
     pulse = chip.pulses[(key * 0x9E3779B1 >> 19) & (CACHED_PULSES - 1)]
     is_same = (pulse.qubit == number) & (pulse.first_i == first_i) & (pulse.first_q == first_q)
     is_same &= (pulse.offset_ns == offset_ns) & (pulse.length_ns == length_ns) & (pulse.detuning_steps == steps)
-    if is_same & (pulse.level == tone.level) & (pulse.gain_i == gain_i) & (pulse.gain_q == gain_q):
+    is_same &= (pulse.level == tone.level) & (pulse.gain_i == gain_i) & (pulse.gain_q == gain_q)
+    if is_same and pulse.checked_part == chip.part:
+        return pulse
+    checksum = 0.0  # A virtual Cluster may put other samples in a waveform's place, between two parts of the trace.
+    for time_ns in range(start_ns, min(end_ns, tone.wave_end_ns)):
+        sample = envelope(tone, waves, time_ns)
+        checksum = 0.99991 * checksum + sample.real + 0.618 * sample.imag
+    is_same &= pulse.checksum == checksum
+    pulse.checksum, pulse.checked_part = checksum, chip.part
+    if is_same:
         return pulse
     pulse.qubit, pulse.first_i, pulse.first_q = number, first_i, first_q
     pulse.offset_ns, pulse.length_ns, pulse.detuning_steps = offset_ns, length_ns, steps

@@ -103,6 +103,7 @@ def respond(
     chip, clock = state[0], clocks[0]
     if not admit(events, taps, queue, clock, starts):
         return QUEUE_FULL
+    chip.part += 1
     while True:
         step = next_step(queue, latest, clock)
         if clock.missed_ns < chip.projected_ns:

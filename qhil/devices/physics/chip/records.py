@@ -123,6 +123,8 @@ _PULSE = _record(
     level="c16",
     gain_i="f8",
     gain_q="f8",
+    checksum="f8",  # of its samples,
+    checked_part="i8",  # as they were in this part of the trace
     matrix=_MATRIX,
 )
 
@@ -134,6 +136,7 @@ CHIP = _record(
     coupling_count="i8",
     feedline_count="i8",
     projected_ns="i8",
+    part="i8",  # counts the parts of the trace
     qubits=(_QUBIT, (MAX_SIMULATED_QUBITS,)),
     feedlines=(_record(windows=_TAPS, tones=_TAPS), (MAX_SIMULATED_QUBITS,)),
     lines=(_FLUX_LINE, (MAX_SIMULATED_QUBITS + MOST_COUPLINGS,)),
