@@ -6,6 +6,7 @@ from pytest import approx
 
 from qhil.devices.qblox.virtual import memories
 from tests.devices.qblox.virtual.clients import (
+    BENCH,
     PI,
     REST,
     bins_of,
@@ -373,3 +374,16 @@ def test_waveforms_stay_right_when_the_memory_for_them_is_used_again(cluster, mo
         assert signal_of(reader)[0].real == approx(3 * size, abs=1e-5)
         play(load(reader, "acquire 0,0,4\nstop", bins=1, integration_length_acq=50_000))
         assert signal_of(reader)[0].imag == approx(-GAIN * RAMP.sum(), rel=1e-6)
+
+
+def test_a_flux_bias_tunes_a_qubit_away_and_a_flux_pulse_brings_it_back(qhil_cluster, tmp_path):
+    tunable = "    flux: {channel: flux, period: 1.6}\n    drive: q0.drive\n"
+    (tmp_path / "tunable.yaml").write_text(BENCH.read_text().replace("    drive: q0.drive\n", tunable))
+    with connected(qhil_cluster(tmp_path / "tunable.yaml")) as cluster:
+        driven, reader = flip_and_measure(cluster, True)
+        play(driven, reader)
+        biased = bins_of(reader)["threshold"][0]
+        pulse = looped(50, "set_awg_offs -3277,0\nupd_param 104\nset_awg_offs 0,0\nupd_param 2000\n")
+        reader.delete_acquisition_data("m")
+        play(load(cluster.module2.sequencer0, pulse, "out0", sync_en=True), driven, reader)
+        assert biased < 0.1 and bins_of(reader)["threshold"][0] > 0.85
