@@ -78,6 +78,15 @@ def test_typed_steps_make_a_ramp():
     assert [pulse.amplitude for pulse in sheet.on("q0.flux")] == pytest.approx([0, 0.1, 0.2, 0.3], abs=2**-15)
 
 
+def test_a_circuits_prepare_may_ramp_if_no_gate_can_touch_it(tmp_path):
+    text = (BENCHES / "two_transmons.yaml").read_text().replace("two_transmons_c", f"{BENCHES}/two_transmons_c")
+    chirp = "- ramp: {channel: q0.drive, duration: 4 us, steps: 8, frequency: {from: 5 GHz, to: 5.01 GHz}}"
+    wait, experiment = "- wait: 600 us", f"circuit: {EXPERIMENTS.parent / 'circuits' / 'bell.qasm'}"
+    with pytest.raises(InputError, match="End `prepare` with a `wait`"):
+        checked(tmp_path, experiment, text.replace(wait, f"{wait}\n    {chirp}"))
+    checked(tmp_path, experiment, text.replace(wait, f"{chirp}\n    {wait}"))
+
+
 def _ramp(fields, duration="3 us", steps=3):
     return f"ramp: {{channel: q0.flux, duration: {duration}, steps: {steps}, {fields}}}"
 

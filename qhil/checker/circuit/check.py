@@ -29,6 +29,7 @@ from qhil.model import steps
 from qhil.model.circuit import CircuitRecord, IonGateCalibration
 from qhil.model.resolve.shot_checks import steps_played
 from qhil.model.scan import Scan
+from qhil.support.errors import InputError
 from qhil.support.garbage import collecting_seldom
 
 _EFFORT = 20_000
@@ -51,9 +52,21 @@ def check_circuit(scan: Scan) -> None:
     prepare = scan.circuit.calibration.prepare
     if scan.steps[: len(prepare)] != prepare:
         raise MismatchError("the shot does not begin with the bench's `prepare`", scan.circuit.source.location)
+    _refuse_running_on(prepare, scan.steps[len(prepare) :])
     check = _Check(scan, scan.circuit, scan.steps[len(prepare) :])
     for point in check.points:
         check.check_point(point)
+
+
+def _refuse_running_on(prepare: steps.Steps, shot: steps.Steps) -> None:
+    """A gate that touched a ramp would take its phase from that, and not from the shot's clock as later gates do."""
+    tones = [step for step in steps.walk(prepare) if isinstance(step, steps.Ramp) and step.first.frequency_hz]
+    if not tones or (isinstance(prepare[-1], steps.Wait) and prepare[-1].duration_ns.minimum > 0):
+        return
+    played = {step.channel for step in steps.walk(shot) if isinstance(step, steps.Pulse)}
+    for ramp in (ramp for ramp in tones if ramp.channel in played):
+        cause = f"the phase of this ramp could run on into the circuit's pulses on '{ramp.channel}'"
+        raise InputError(cause, "End `prepare` with a `wait`.", ramp.location)
 
 
 class _Check:

@@ -161,8 +161,8 @@ class _ShotBuilder:
             amplitude=self._value(first.amplitude),
             last_amplitude=self._value(last.amplitude),
             amplitude_curve=StringAttr(step.amplitude_curve),
-            frequency=first.frequency_hz and self._value(first.frequency_hz),
-            last_frequency=last.frequency_hz and self._value(last.frequency_hz),
+            frequency=None if first.frequency_hz is None else self._value(first.frequency_hz),
+            last_frequency=None if last.frequency_hz is None else self._value(last.frequency_hz),
             frequency_curve=StringAttr(step.frequency_curve),
             phase=self._value(first.phase_turns),
         )

@@ -137,7 +137,7 @@ class PatchRamp:
 
         def fits(steps: int) -> bool:
             each = self._instructions_each + _LONG_WAIT_INSTRUCTIONS * (duration_ns // steps > MAX_DURATION_NS)
-            return duration_ns % steps == 0 and steps * each <= limit * 9 // 10
+            return bool(duration_ns % steps == 0 and steps * each <= limit * 9 // 10)
 
         fitting = next((steps for steps in range(min(self._steps, limit), 1, -1) if fits(steps)), None)
         remedy = f"Write `steps: {fitting}`" if fitting else f"Use at most {limit // 10:,} `steps`"

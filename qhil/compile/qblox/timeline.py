@@ -216,9 +216,10 @@ class SequencerTimeline:
                 stair.start_ns, ramp.step_ns, stair.amplitude, carrier, square, (), False, origin, is_held
             )
 
-        if ramp.is_flat or (waveform := ramp.waveform()):
+        waveform = None if ramp.is_flat else ramp.waveform()
+        if ramp.is_flat or waveform:
             whole = replace(played(first, runs_on, False), duration_ns=duration_ns)
-            items.append(whole if ramp.is_flat else replace(whole, amplitude=TOP, envelope=waveform))
+            items.append(whole if waveform is None else replace(whole, amplitude=TOP, envelope=waveform))
             return
         items.append(played(first, runs_on, True))
         runs_on |= ramp.chirps

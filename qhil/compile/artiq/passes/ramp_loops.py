@@ -124,7 +124,7 @@ def _keep_in_step(one: LoopOp, other: LoopOp, sweep: SweepRegion) -> None:
 
 def _beginning(ramp: LoopOp) -> Value:
     assert ramp.steps_before is not None
-    return ramp.base.data - ramp.period.data * ramp.steps_before.data
+    return ramp.base.data - ramp.period.data * int(ramp.steps_before.data)
 
 
 def _steps_near(span: Span, ramp: LoopOp, sweep: SweepRegion) -> range:
