@@ -20,7 +20,6 @@ _TARGETS = {
 
 # The routines are copied without relocation, so none may call another or load a floating-point constant.
 _TWO_TO_32 = """
-  %slot = alloca i32
   store volatile i32 65536, ptr %slot
   %root.word = load volatile i32, ptr %slot
   %root = sitofp i32 %root.word to double
@@ -81,6 +80,26 @@ _ROUND = """
 """
 _FLOOR = "%is.above = fcmp ogt double %whole, %x\n%step = sext i1 %is.above to i32"
 
+_COMMON_CASE = """
+  %head.wide = lshr i64 %bits, 52
+  %head = trunc i64 %head.wide to i32
+  %shift = sub i32 1053, %head
+  %is.common = icmp ult i32 %shift, 31
+  br i1 %is.common, label %common, label %rare
+common:
+  %digits.wide = lshr i64 %bits, 21
+  %digits = trunc i64 %digits.wide to i32
+  %mantissa = or i32 %digits, -2147483648
+  %halves = lshr i32 %mantissa, %shift
+  %down = lshr i32 %halves, 1
+  %up = sub i32 %halves, %down
+  %answer = {conversion} to {kind}
+  ret {kind} %answer
+rare:
+  %x = bitcast i64 %bits to double
+"""
+"""Where a double comes in integer registers, one from 1 to 2**31 is rounded there, as stores are slow."""
+
 _TO_DOUBLE = f"""
   {_TWO_TO_32}
   %high.wide = ashr i64 %n, 32
@@ -123,6 +142,11 @@ def _functions(target: str) -> dict[str, str]:
         f"{to_double}(i64 %n)": _TO_DOUBLE,
     }
     if target == "rv32ima":
+        for head, conversion in zip(
+            [*functions][:3], ("uitofp i32 %up", "uitofp i32 %down", "zext i32 %down"), strict=True
+        ):
+            common_case = _COMMON_CASE.format(conversion=conversion, kind=head.split()[0])
+            functions[head.replace("double %x", "i64 %bits")] = common_case + functions.pop(head)
         for name in ("add", "sub", "mul", "div"):
             functions[f"double @__{name}df3(double %x, double %y)"] = f"%z = f{name} double %x, %y\nret double %z"
         for name in ("eq", "ne", "lt", "le", "gt", "ge"):
@@ -139,7 +163,9 @@ def arithmetic_routines(target: str) -> dict[str, list[int]]:
     llvm.initialize_all_asmprinters()
     triple, features, abi = _TARGETS[target]
     machine = llvm.Target.from_triple(triple).create_target_machine(features=features, codemodel="default", abiname=abi)
-    bodies = (f"define {head} nounwind {{\n{body}\n}}\n" for head, body in _functions(target).items())
+    bodies = (
+        f"define {head} nounwind {{\n%slot = alloca i32\n{body}\n}}\n" for head, body in _functions(target).items()
+    )
     module = llvm.parse_assembly(_INTRINSICS + "".join(bodies))
     module.triple = triple
     elf = ELFFile(io.BytesIO(machine.emit_object(module)))
