@@ -80,7 +80,16 @@ _ROUND = """
 """
 _FLOOR = "%is.above = fcmp ogt double %whole, %x\n%step = sext i1 %is.above to i32"
 
-_COMMON_CASE = """
+# Each of these two finds `%halves`, the whole number of halves in a common double: one from 1 to about 2**30.
+_HALVES_OF_A_DOUBLE = """
+  %doubled = fadd double %x, %x
+  %halves = call i32 @llvm.fptosi.sat.i32.f64(double %doubled)
+  %above = add i32 %halves, 1
+  %is.common = icmp sgt i32 %above, 2
+  br i1 %is.common, label %common, label %rare
+common:
+"""
+_HALVES_OF_BITS = """
   %head.wide = lshr i64 %bits, 52
   %head = trunc i64 %head.wide to i32
   %shift = sub i32 1053, %head
@@ -91,14 +100,24 @@ common:
   %digits = trunc i64 %digits.wide to i32
   %mantissa = or i32 %digits, -2147483648
   %halves = lshr i32 %mantissa, %shift
-  %down = lshr i32 %halves, 1
-  %up = sub i32 %halves, %down
-  %answer = {conversion} to {kind}
-  ret {kind} %answer
-rare:
-  %x = bitcast i64 %bits to double
 """
-"""Where a double comes in integer registers, one from 1 to 2**31 is rounded there, as stores are slow."""
+
+
+def _with_short_cut(head: str, conversion: str, body: str, in_integers: bool) -> tuple[str, str]:
+    """Return the head and the body of a function that rounds a common double in a few instructions."""
+    kind = head.split()[-3]
+    short_cut = f"""
+      %down = lshr i32 %halves, 1
+      %up = sub i32 %halves, %down
+      %answer = {conversion} to {kind}
+      ret {kind} %answer
+    rare:"""
+    if in_integers:
+        return head.replace(
+            "double %x", "i64 %bits"
+        ), f"{_HALVES_OF_BITS}{short_cut} %x = bitcast i64 %bits to double{body}"
+    return head, _HALVES_OF_A_DOUBLE + short_cut + body
+
 
 _TO_DOUBLE = f"""
   {_TWO_TO_32}
@@ -135,18 +154,14 @@ def _functions(target: str) -> dict[str, str]:
     to_int, to_double = "i64 @__fixdfdi", "double @__floatdidf"
     if target == "cortexa9":  # ARM's helpers pass doubles in integer registers.
         to_int, to_double = "arm_aapcscc i64 @__aeabi_d2lz", "arm_aapcscc double @__aeabi_l2d"
-    functions = {
-        "double @round(double %x)": _SPLIT + _ROUND + _ADJUST,
-        "double @floor(double %x)": _SPLIT + _FLOOR + _ADJUST,
-        f"{to_int}(double %x)": _SPLIT + "ret i64 %int",
-        f"{to_double}(i64 %n)": _TO_DOUBLE,
-    }
+    roundings = (
+        ("double @round(double %x)", "uitofp i32 %up", _SPLIT + _ROUND + _ADJUST),
+        ("double @floor(double %x)", "uitofp i32 %down", _SPLIT + _FLOOR + _ADJUST),
+        (f"{to_int}(double %x)", "zext i32 %down", _SPLIT + "ret i64 %int"),
+    )
+    functions = dict(_with_short_cut(*each, in_integers=target == "rv32ima") for each in roundings)
+    functions[f"{to_double}(i64 %n)"] = _TO_DOUBLE
     if target == "rv32ima":
-        for head, conversion in zip(
-            [*functions][:3], ("uitofp i32 %up", "uitofp i32 %down", "zext i32 %down"), strict=True
-        ):
-            common_case = _COMMON_CASE.format(conversion=conversion, kind=head.split()[0])
-            functions[head.replace("double %x", "i64 %bits")] = common_case + functions.pop(head)
         for name in ("add", "sub", "mul", "div"):
             functions[f"double @__{name}df3(double %x, double %y)"] = f"%z = f{name} double %x, %y\nret double %z"
         for name in ("eq", "ne", "lt", "le", "gt", "ge"):

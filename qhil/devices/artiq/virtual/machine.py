@@ -27,6 +27,14 @@ def signed(value: int, bits: int) -> int:
     return (value + (1 << bits - 1) & (1 << bits) - 1) - (1 << bits - 1)
 
 
+def _map_page(emulator: Any, address: int, access: int, entry: Any, data_start: int) -> bool:
+    """A store to a page that may hold code is several times slower, and by default every page may."""
+    is_code = address < layout.CURSOR or layout.IMAGE <= address < data_start
+    entry.paddr = address
+    entry.perms = unicorn.UC_PROT_ALL if is_code else unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE
+    return True
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     context: Any
@@ -78,6 +86,8 @@ class Machine:
             (layout.STACK_BOTTOM, layout.STACK_TOP, data),
         ):
             emulator.mem_map_ptr(start, end - start, access, self.memory.host_pointer(start))
+        emulator.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)
+        emulator.hook_add(unicorn.UC_HOOK_TLB_FILL, _map_page, self.image.data_start)
         for register, value in self.cpu.enable_fpu:
             emulator.reg_write(register, value)
         return emulator
