@@ -16,7 +16,8 @@ from qhil.compile.pulse.attributes import ValueAttr
 from qhil.compile.pulse.curves import along
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Box, TurnCount, Value, box_shape, pointwise
-from qhil.support.errors import located
+from qhil.support.errors import InputError, located
+from qhil.targets.artiq.rules import rounded_if_constant
 
 _MOST_TABLED_STEPS = 128
 """A straight ramp whose slope is swept takes a table up to this many steps, and beyond that a loop for each point."""
@@ -51,9 +52,7 @@ class RampSteps:
         steps, _, tone = pieces[-1]
         last = tone_in_turn(tone, self._axis, len(steps) - 1)
         if isinstance(self._bound, ToneChannel):  # A constant tone's words are rounded, so that equal ones are seen.
-            last = Tone(
-                *(each.rounded() if each.is_constant else each for each in (last.ftw, last.asf)), last.phase_turns
-            )
+            last = Tone(rounded_if_constant(last.ftw), rounded_if_constant(last.asf), last.phase_turns)
         return loops, last
 
     def _values(self, curve: str, first: ValueAttr | None, last: ValueAttr | None) -> Value:
@@ -81,7 +80,13 @@ class RampSteps:
             asked = f"these last {format_ns(step_mu.at(point))}{self._sweep.describe(point)}"
             raise bound.lacks(f"ramps in steps of {rule}, and {asked}", remedy, self._origin)
         if not start.follows_turns and not (start * Fraction(1, grid_mu)).is_whole:
-            raise off_the_grid(f"a ramp on '{bound.channel.name}' begins", start, grid_mu, self._origin, self._sweep)
+            error = off_the_grid(f"a ramp on '{bound.channel.name}' begins", start, grid_mu, self._origin, self._sweep)
+            swept = self._op.start.data - self._op.start.data.constant
+            if isinstance(self._op.parent_op(), pulse.ShotOp) and (swept * Fraction(1, grid_mu)).is_whole:
+                raise error
+            # It is not equally far off each time that it plays, so no one wait mends it.
+            remedy = f"Make the times up to it, and any `latency`, multiples of {grid_mu} ns."
+            raise InputError(error.cause, remedy, self._origin)
 
     def _pieces(
         self, amplitude: Value, frequency: Value, phase: Value, steps: range
