@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qhil.api import calibrate, check, resume, run, show
+    from qhil.api import calibrate, check, resume, resume_tune_up, run, show, tune, undo
     from qhil.artefacts.sheet import Sheet
     from qhil.results.result import Result, open_result
+    from qhil.results.tune_up import TuneUp, open_tune_up
     from qhil.steps import Bench, Experiment, load
     from qhil.support.errors import BenchBusyError, InputError, InstrumentError, QhilError
 
@@ -19,24 +20,30 @@ __all__ = [
     "QhilError",
     "Result",
     "Sheet",
+    "TuneUp",
     "calibrate",
     "check",
     "load",
     "open_result",
+    "open_tune_up",
     "resume",
+    "resume_tune_up",
     "run",
     "show",
+    "tune",
+    "undo",
 ]
 
 # Loaded on first use, so that the command line and the pytest plugin start quickly.
 _MODULES = {
-    "api": ("calibrate", "check", "resume", "run", "show"),
+    "api": ("calibrate", "check", "resume", "resume_tune_up", "run", "show", "tune", "undo"),
     "artefacts.sheet": ("Sheet",),
     "model.spec.bench": ("Bench",),
     "support.errors": ("BenchBusyError", "InputError", "InstrumentError", "QhilError"),
     "model.spec.experiment": ("Experiment",),
     "model.resolve.loading": ("load",),
     "results.result": ("Result", "open_result"),
+    "results.tune_up": ("TuneUp", "open_tune_up"),
 }
 
 if not TYPE_CHECKING:

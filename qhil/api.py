@@ -14,6 +14,7 @@ from qhil.support.interrupts import termination_as_interrupt
 if TYPE_CHECKING:
     from qhil.artefacts.sheet import Sheet
     from qhil.results.result import Result
+    from qhil.results.tune_up import TuneUp
     from qhil.runners.calibration.changes import CalibrationChange
 
 
@@ -88,3 +89,48 @@ def calibrate(result: Result | str | Path, *, allow_simulated: bool = False) -> 
 
     result = result if isinstance(result, Result) else open_result(result)
     return write_calibration(preparing.load_stored(result.path)[0], result, allow_simulated)
+
+
+def tune(
+    plan: str | Path,
+    runner: str = "sim",
+    *,
+    targets: Iterable[str] | None = None,
+    first_step: str | None = None,
+    allow_simulated: bool = False,
+    seed: int = 0,
+    output: str | Path | None = None,
+    wait: bool = False,
+) -> TuneUp:
+    """Run a plan's routines in order, and write what each finds to the calibration.
+
+    A target that is set aside shows in the `status` and in `set_aside`, and raises nothing.
+    """
+    from qhil.runners.tuning.tuning import begin
+
+    return begin(
+        Path(plan),
+        runner,
+        targets=targets,
+        first_step=first_step,
+        allow_simulated=allow_simulated,
+        seed=seed,
+        output=None if output is None else Path(output),
+        wait=wait,
+    )
+
+
+def resume_tune_up(folder: str | Path, *, wait: bool = False) -> TuneUp:
+    """Go on with a tune-up that was cut short, or that was partly undone."""
+    from qhil.runners.tuning import tuning
+
+    return tuning.resume(Path(folder), wait)
+
+
+def undo(
+    folder: str | Path, *, targets: Iterable[str] | None = None, first_step: str | None = None
+) -> list[CalibrationChange]:
+    """Take a tune-up's changes out of the calibration again: all, or those of some targets, or from one step on."""
+    from qhil.runners.tuning import undoing
+
+    return undoing.undo(Path(folder), first_step, targets)

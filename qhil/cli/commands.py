@@ -20,6 +20,7 @@ from qhil.cli.report import report
 from qhil.cli.run import resume, run
 from qhil.cli.schema import schema
 from qhil.cli.show import show
+from qhil.cli.tune import routines, tune, undo
 from qhil.model.spec.files import current_folder
 from qhil.support.errors import InputError, QhilError
 
@@ -56,6 +57,9 @@ app.command()(show)
 app.command()(resume)
 app.command()(report)
 app.command()(calibrate)
+app.command()(tune)
+app.command()(undo)
+app.command()(routines)
 app.command("compile")(compile_experiment)
 app.command()(idle)
 app.command()(core)

@@ -26,6 +26,7 @@ from qhil.cli.options import (
 )
 from qhil.cli.report import check_report_beside, report_on
 from qhil.cli.summary import summary_lines
+from qhil.cli.tune import is_tune_up, resume_tune_up
 from qhil.support.commands import command_line
 from qhil.support.plugins import PluginError
 
@@ -81,7 +82,9 @@ def run(
 
 
 def resume(file: ResultFile, as_json: AsJson = False, wait: Wait = False) -> None:
-    """Finish an interrupted run, from the inputs stored in its result file."""
+    """Finish an interrupted run, from the inputs stored in its result file. Or finish a tune-up, from its folder."""
+    if is_tune_up(file):
+        return resume_tune_up(file, as_json, wait)
     from qhil.runners import running
 
     result = _reported(lambda progress: running.resume(file, wait, progress), as_json)

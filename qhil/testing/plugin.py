@@ -54,7 +54,8 @@ def _is_experiment(path: Path) -> bool:
     except OSError:
         return False
     marks = keys & {b"qhil", b"bench"}
-    return b"instruments" not in keys and (len(marks) == 2 or bool(marks and keys & _EXPERIMENT_KEYS))
+    is_other = b"instruments" in keys or keys >= {b"targets", b"steps"}  # It is a bench, or the plan of a tune-up.
+    return not is_other and (len(marks) == 2 or bool(marks and keys & _EXPERIMENT_KEYS))
 
 
 def _top_keys(content: bytes) -> set[bytes]:

@@ -99,6 +99,8 @@ def _read(kind: type[Written], path: Path, files: Files, named_at: Location | No
         raise InputError("the file is empty", "`qhil init DIR` writes files to start from.", Location(name, 1))
     if kind is Experiment and isinstance(data, dict) and "instruments" in data:
         raise InputError("this is a bench, not an experiment", "Name the experiment's file.", Location(name, 1))
+    if kind is Experiment and isinstance(data, dict) and data.keys() >= {"targets", "steps"}:
+        raise InputError("this is a plan, not an experiment", "`qhil tune` runs it.", Location(name, 1))
     if (
         kind is Experiment
         and isinstance(data, dict)

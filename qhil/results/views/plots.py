@@ -6,7 +6,8 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,13 +53,40 @@ class Plot(NamedTuple):
 
 
 def png(make: Callable[[], Figure], simulated: bool) -> bytes:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _styled(_STYLE):
         figure, image = make(), io.BytesIO()
         if simulated:
             figure.text(1, 1, "SIMULATED", ha="right", va="bottom", color="#b45309", weight="bold")
         figure.savefig(image, format="png", dpi=144, bbox_inches="tight", metadata={"Software": None})
     return image.getvalue()
+
+
+def side_by_side(plots: Sequence[Plot], simulated: bool) -> bytes:
+    """Give one picture of small plots. Its margins are fixed, as measuring the labels costs most of the time."""
+    columns = min(len(plots), 3)
+    rows = math.ceil(len(plots) / columns)
+    width, height = 4.4 * columns, 2.9 * rows
+    with _styled(_STYLE | {"font.size": 8, "axes.titlesize": 9, "legend.fontsize": 7}):
+        figure, image = Figure(figsize=(width, height)), io.BytesIO()
+        margins = {"left": 0.7 / width, "right": 1 - 0.4 / width, "bottom": 0.5 / height, "top": 1 - 0.4 / height}
+        grid = figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.42, **margins)
+        for place, plot in enumerate(plots):
+            axes = figure.add_subplot(grid[place])
+            axes.set_title(_short(plot.title), y=1)
+            plot.draw(axes)
+            axes.xaxis.set_label_coords(0.5, -0.13)
+            axes.yaxis.set_label_coords(-0.15, 0.5)
+        if simulated:
+            figure.text(0.995, 0.995, "SIMULATED", ha="right", va="top", color="#b45309", weight="bold")
+        figure.savefig(image, format="png", dpi=96, metadata={"Software": None})
+    return image.getvalue()
+
+
+@contextmanager
+def _styled(style: Mapping[str, Any]) -> Iterator[None]:
+    with matplotlib.style.context(["default", dict(style)]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def plots_of(result: StoredResult) -> tuple[list[Plot], list[Series]]:

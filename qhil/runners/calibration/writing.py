@@ -34,7 +34,7 @@ def write_calibration(scan: Scan, result: Result, allow_simulated: bool) -> list
     name = calibration_of(scan, result)
     path = Path(name).resolve()
     with writing_to(name, "Put that right, then run `qhil calibrate`.", when_full=None), netcdf.sole_writer(path):
-        text = _text_of(path, name)
+        text = text_of(path, name)
         _check_entries(text, changes, name)
         # An entry that has its new value already was written from this result, and doing so again does no harm.
         text = with_changes(text, [CalibrationChange(each.entry, each.new, each.old) for each in changes])
@@ -83,7 +83,7 @@ def _folder_of(scan: Scan, result: Result) -> Path:
     raise InputError(cause, "Go to the folder in which the experiment was run.")
 
 
-def _text_of(path: Path, name: str) -> str:
+def text_of(path: Path, name: str) -> str:
     try:
         return path.read_bytes().decode()
     except UnicodeDecodeError:
