@@ -29,6 +29,14 @@ def test_a_resonator_is_a_peak_or_a_dip(tmp_path, model, shape, background, weig
         assert reading == pytest.approx(TONE * (background + weight * lorentzian(detuning_hz + 1e6 * state)))
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_the_line_scales_and_turns_all_that_comes_back(tmp_path, model):
+    chip = qubit_with(tmp_path, model, shape="dip", contrast=0.8, gain=0.3, phase="90 deg")
+    for detuning_hz in (7e5, -9e7):
+        (reading,) = chip.play([], chip.measure(0, 40, detuning_hz=detuning_hz))[0]
+        assert reading == pytest.approx(0.3j * TONE * (1 - 0.8 * lorentzian(detuning_hz)))
+
+
 @pytest.mark.parametrize("is_shaped", [False, True])
 def test_ring_up_and_ring_down_follow_qutip(tmp_path, is_shaped):
     """QuTiP drives a damped oscillator, whose mean field is the conjugate of the signal's."""

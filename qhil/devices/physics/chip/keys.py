@@ -1,8 +1,10 @@
 """What a bench says of a transmon, its resonator, its flux line and its couplings."""
 
+import cmath
 from typing import Literal
 
 from qhil.devices.physics.keys import (
+    Angle,
     Frequency,
     Keys,
     Nanoseconds,
@@ -31,6 +33,9 @@ class Resonator(Keys):
     shape: Literal["peak", "dip"] = "peak"
     contrast: Positive[Number] = 1.0
     """The peak stands on a background of 1 less this, and the dip goes down to that."""
+    gain: Positive[Number] = 1.0
+    phase: Angle = 0.0
+    """The line's amplifiers and cables multiply all that comes back by `gain`, and turn it by this."""
     ring_up: bool = False
     sees_decay: bool = False
     """The resonator follows a qubit that changes its state while it is read."""
@@ -40,14 +45,14 @@ class Resonator(Keys):
     """A tone of this amplitude takes the resonator halfway to its bare frequency."""
 
     @property
-    def background(self) -> float:
+    def background(self) -> complex:
         """The line returns this times a tone that is far from the resonator."""
-        return 1.0 if self.shape == "dip" else 1 - self.contrast
+        return cmath.rect(self.gain, self.phase) * (1.0 if self.shape == "dip" else 1 - self.contrast)
 
     @property
-    def weight(self) -> float:
+    def weight(self) -> complex:
         """On resonance it returns this much more."""
-        return -self.contrast if self.shape == "dip" else self.contrast
+        return cmath.rect(self.gain, self.phase) * (-self.contrast if self.shape == "dip" else self.contrast)
 
     def check_keys(self) -> None:
         if self.contrast > 1:
