@@ -9,6 +9,7 @@ QASMBENCH is your own copy of https://github.com/pnnl/QASMBench. The exit code i
 """
 
 import argparse
+import logging
 import sys
 import tempfile
 import warnings
@@ -20,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent.parent))
 
 from exporters import EXPORTERS
 from qiskit import qasm2, transpile
+from qiskit.primitives import BackendSamplerV2
 
 from qhil import InputError
 from qhil.checker.circuit.check import check_circuit
@@ -61,7 +63,7 @@ def exporters(folder, arguments):
 
 
 def small_circuits(root, most_qubits):
-    for path in sorted(each / f"{each.name}.qasm" for each in (root / "small").iterdir() if each.is_dir()):
+    for path in sorted(each for each in root.glob("small/*/*.qasm") if "transpiled" not in each.name):
         text = path.read_text(encoding="utf-8")
         if text.count("\n") > MOST_LINES:
             print(f"  {path.stem} is left out: it has over {MOST_LINES:,} lines")
@@ -131,10 +133,14 @@ def experiments(folder, arguments):
     per_clifford = played / sum(each.metadata["xval"] + 1 for each in sequences)
     # Relaxation and dephasing during one pulse give it this average infidelity.
     error = pulse / 6 * (1 / t1 + 2 / t2)
-    for experiment, name, true in ((decay, "T1", t1), (cliffords, "EPC", per_clifford * error)):
-        data = experiment.run(shots=SHOTS, seed_simulator=0).block_for_results()
+    ways = {"sampler": BackendSamplerV2(backend=backend, options={"seed_simulator": 0})}, {"backend_run": True}
+    for experiment, way, name, true in zip(
+        (decay, cliffords), ways, ("T1", "EPC"), (t1, per_clifford * error), strict=True
+    ):
+        before = len(list(folder.glob("*.nc")))
+        data = experiment.run(shots=SHOTS, seed_simulator=0, **way).block_for_results()
         found = data.analysis_results(name, dataframe=True).iloc[0].value
-        programs = sum(len(job.runs) for job in data.jobs())
+        programs = len(list(folder.glob("*.nc"))) - before
         print(
             f"{name}: {found:.2ue} for the device's {true:.3e}, from {len(data.data())} circuits in {programs} programs"
         )
@@ -155,6 +161,7 @@ def main():
             command.add_argument("tools", nargs="*", metavar="TOOL", help=f"some of: {', '.join(EXPORTERS)}")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
         return 0 if arguments.measure(Path(folder), arguments) else 1
 

@@ -127,8 +127,9 @@ def pennylane(random, number):
     """Every third circuit acts on a measurement in its middle."""
     import pennylane as qml
 
-    names = """Hadamard PauliX PauliY PauliZ S T SX RX RY RZ PhaseShift Rot U2 U3 CNOT CZ CY CH SWAP ISWAP ECR SISWAP CRX
-        CRY CRZ CRot ControlledPhaseShift IsingXX IsingYY IsingZZ IsingXY PSWAP SingleExcitation Toffoli CSWAP CCZ"""
+    names = """Hadamard PauliX PauliY PauliZ S T SX RX RY RZ PhaseShift Rot U2 U3 CNOT CZ CY CH SWAP ISWAP ECR SISWAP
+        CRX CRY CRZ CRot ControlledPhaseShift IsingXX IsingYY IsingZZ IsingXY PSWAP
+        SingleExcitation Toffoli CSWAP CCZ"""
     with qml.tape.QuantumTape() as tape:
         for wire in range(QUBITS):
             qml.Rot(*_angles(random, 3), wire)

@@ -25,7 +25,7 @@ def test_the_target_is_the_benchs(line, tmp_path):
     durations = [
         line.target[name][qubits].duration for name, qubits in (("sx", (0,)), ("cz", (2, 1)), ("measure", (1,)))
     ]
-    assert (line.dt, durations, line.qubit_properties(1).frequency) == (1e-9, [40e-9, 40e-9, 1148e-9], 5.98e9)
+    assert (line.dt, durations, line.qubit_properties(1).frequency) == (1e-9, [40e-9, 400e-9, 1148e-9], 5.98e9)
     ions = Backend(ion_bench(tmp_path))
     assert (ions.num_qubits, len(ions.target["rxx"])) == (4, 12)
 
@@ -100,3 +100,10 @@ def test_mistakes_are_named_before_anything_is_played(line, tmp_path):
     with pytest.raises(InputError, match="does not say how to play a circuit"):
         Backend(support.BENCHES / "transmon.yaml")
     assert not list(tmp_path.glob("*.nc"))
+
+
+def test_aer_does_not_stand_in_for_the_bench(line):
+    aer = pytest.importorskip("qiskit_aer")
+    assert "runner 'sim'" in line.description
+    with pytest.raises(InputError, match="in place of the bench"):
+        aer.AerSimulator.from_backend(line)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import secrets
+import sys
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -81,7 +83,9 @@ class Backend(BackendV2):  # type: ignore[misc]
             raise
         preparing.runner_named(scan.wiring, runner)
         self._target = _target_of(scan)
-        super().__init__(name=f"qhil_{scan.wiring.name}", backend_version="1")
+        super().__init__(
+            name=f"qhil_{scan.wiring.name}", description=f"a qhil bench, on the runner '{runner}'", backend_version="1"
+        )
 
     @property
     def target(self) -> Target:
@@ -90,6 +94,24 @@ class Backend(BackendV2):  # type: ignore[misc]
     @property
     def max_circuits(self) -> None:
         return None
+
+    @property
+    def description(self) -> str:
+        """Aer reads this first when it copies a backend, which is how that copy is stopped.
+
+        IBM's runtime sampler, the default of qiskit-experiments, runs such a copy in place of any backend that is not
+        IBM's. Its counts would pass for the bench's. The refusal is logged too, as qiskit-experiments hides its text.
+        """
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("qiskit_aer."):
+            cause = "Aer was about to simulate these circuits in place of the bench"
+            remedy = "Use `BackendSamplerV2(backend=backend)` as the sampler, or give an experiment `backend_run=True`."
+            logging.getLogger("qhil").error("%s", error := InputError(cause, remedy))
+            raise error
+        return self._description
+
+    @description.setter
+    def description(self, text: str) -> None:
+        self._description = text
 
     @classmethod
     def _default_options(cls) -> Options:

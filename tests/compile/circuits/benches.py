@@ -98,12 +98,10 @@ def in_a_line(bench, qubits=3):
         ]
         chip["qubits"].append(like | {"drive": drive, "readout": readout})
         if i:
-            pulse, rz = (
-                calibration["cz"]["pulse"] | {"channel": flux},
-                [calibration["cz"][key] for key in ("rz0", "rz1")],
-            )
-            gates["cz"].append({"qubits": [i - 1, i], "pulse": pulse, "rz": rz})
-            chip["couplings"].append(coupling | {"qubits": [i - 1, i], "flux": flux})
+            # The coupling is a tenth of the example's, so that an excited neighbour hardly turns a gate's phase.
+            pulse = calibration["cz"]["pulse"] | {"channel": flux, "duration": "400 ns"}
+            gates["cz"].append({"qubits": [i - 1, i], "pulse": pulse})
+            chip["couplings"].append(coupling | {"qubits": [i - 1, i], "flux": flux, "rate": "2.5 MHz"})
 
 
 def share_light(bench):
