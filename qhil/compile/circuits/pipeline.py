@@ -84,7 +84,9 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
         if not request.files.has_virtual_z:  # A run of that age has stored only the bits.
             circuit = replace(circuit, formulas={}, computed={}, keeps_shots=False)
         shot, where = _shot(request, circuit), circuit.source.location
-        computed = {text_at(name, where): text_at(formula, where) for name, formula in circuit.computed.items()}
+        computed: dict[str, str] = {
+            text_at(name, where): text_at(formula, where) for name, formula in circuit.computed.items()
+        }
         return replace(shot, computed=computed, keeps_shots=circuit.keeps_shots)
 
 

@@ -40,12 +40,17 @@ def indices(op: Operation, values: Sequence[Any]) -> tuple[int, ...]:
     return tuple(int(fixed(number, op, "an index")) for number in numbers)
 
 
+def _view(array: Any, places: Sequence[int | slice]) -> Array:
+    """The ellipsis keeps even one element an array."""
+    view: Array = array[(*places, ...)]
+    return view
+
+
 def element(op: Operation, array: Array, places: Sequence[Any]) -> Array:
     """Return a view of one element."""
     if min(index := indices(op, places), default=0) < 0:
         raise IndexError(f"index {min(index)} is negative")
-    view: Array = array[(*index, ...)]
-    return view
+    return _view(array, index)
 
 
 def part(op: HostOp, array: Array, given: Sequence[Any]) -> Array:
@@ -56,8 +61,7 @@ def part(op: HostOp, array: Array, given: Sequence[Any]) -> Array:
         lists = [list(map(str, op.numbers(f"static_{key}"))) for key in ("offsets", "sizes", "strides")]
     numbers = [[next(dynamic) if each in ("%", str(_DYNAMIC)) else int(each) for each in row] for row in lists]
     cuts = [slice(first, first + size * step, step) for first, size, step in zip(*numbers, strict=True)]
-    view: Array = array[(*cuts, ...)]
-    return view
+    return _view(array, cuts)
 
 
 def _window(array: Array, starts: Sequence[int], sizes: Sequence[int]) -> Array:
@@ -65,8 +69,7 @@ def _window(array: Array, starts: Sequence[int], sizes: Sequence[int]) -> Array:
     cuts = []
     for start, size, length in zip(starts, sizes, array.shape, strict=True):
         cuts.append(slice(first := min(max(start, 0), length - size), first + size))
-    view: Array = array[(*cuts, ...)]
-    return view
+    return _view(array, cuts)
 
 
 def _broadcast(op: HostOp, shape: tuple[int, ...], array: Array) -> Array:
@@ -80,8 +83,7 @@ def _slice(op: HostOp, shape: tuple[int, ...], array: Array) -> Array:
         ranges = zip(*map(op.numbers, ("start_indices", "limit_indices", "strides")), strict=True)
     else:
         ranges = (map(int, each.split(":")) for each in re.findall(r"\d+:\d+(?::\d+)?", op.text))  # type: ignore[assignment]
-    view: Array = array[(*(slice(*each) for each in ranges), ...)]
-    return view
+    return _view(array, [slice(*each) for each in ranges])
 
 
 def _updated(array: Array, view_of: Callable[[Array], Array], update: Any) -> Array:
@@ -161,7 +163,7 @@ def _dot(op: HostOp, shape: tuple[int, ...], first: Array, second: Array) -> Arr
 
 def _iota(op: HostOp, shape: tuple[int, ...]) -> Array:
     (dim,) = op.numbers("dim", "iota_dimension")
-    return np.indices(shape)[dim].astype(number_type(op.results[0].type)).astype(object)
+    return np.asarray(np.indices(shape)[dim].astype(number_type(op.results[0].type)), object)
 
 
 def _empty(op: Operation, shape: tuple[int, ...], *dynamic: Any) -> Array:

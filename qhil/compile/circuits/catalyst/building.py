@@ -68,7 +68,7 @@ class _Builder(FunctionBuilder):
 
     def execute(self, execution: Execution, results: Results) -> None:
         """The circuit is played once for each basis. The first basis comes last, so its bits go with the others'."""
-        statistics, readings = execution.statistics, []
+        statistics, readings = execution.statistics, list[Reading]()
         where = statistics[0].location if statistics else self._location
         bases = bases_for(statistics) or [{0: "Z"} if any(isinstance(s.of, dict) for s in statistics) else {}]
         for basis in reversed(bases):

@@ -124,7 +124,7 @@ def check_one_shot(wrapper: func.FuncOp, arguments: Sequence[Any], execution: Ex
 
 
 def returned_bits(qnode: func.FuncOp, results: Sequence[Any]) -> list[Any]:
-    bits = []
+    bits: list[Any] = []
     for kind, result in zip(qnode.function_type.outputs, results, strict=True):
         if number_type(kind) is bool:
             bits += map(known, np.asarray(result, object).flat)

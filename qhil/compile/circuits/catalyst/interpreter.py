@@ -209,7 +209,7 @@ class _Interpreter:
     def _protocol(self, op: ion.ParallelProtocolOp, qubits: list[int]) -> Sequence[Any]:
         if len(set(qubits)) < len(qubits):
             raise refusal(op, f"'{op.name}' is given one qubit twice", "Give it different qubits.")
-        self._lights = lights = []
+        self._lights = lights = list[Light]()
         results, self._lights = self._block(op.body.block, qubits), None
         for light in lights:
             if light.qubit not in qubits:

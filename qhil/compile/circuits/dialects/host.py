@@ -58,7 +58,7 @@ class HostOp(Operation):
 
 class _CustomForm(HostOp):
     @classmethod
-    def create(cls, **parts: Any) -> Self:  # type: ignore[override]
+    def create(cls, **parts: Any) -> Self:
         kind = cls if _TEXT in parts.get("attributes", ()) else cls.in_generic_form
         return create(kind, **parts)  # type: ignore[return-value]
 
@@ -115,7 +115,7 @@ class _CustomForm(HostOp):
             if piece == "%":
                 printer.print_operand(next(operands))
             else:
-                printer.print_string(piece.replace("%%", "%"))
+                printer.print_string(piece.replace("%%", "%"), indent=0)
         for region in self.regions:
             printer.print_string(" ")
             printer.print_region(region)
