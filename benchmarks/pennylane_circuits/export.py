@@ -32,12 +32,12 @@ STAGES = {
     "hlo": "hlo-lowering-stage",
     "buffers": "gradient-lowering-stage,bufferization-stage",
 }
-ION_GATES = ["Hadamard", "PauliZ", "S", "T", "CNOT", "RX", "RY", "RZ"]
-"""Catalyst's ion passes take these."""
+ION_GATES = ["Hadamard", "PauliZ", "S", "T", "RX", "RY", "RZ", "IsingXX", "IsingXX"]
+"""Catalyst's ion passes take these, with `IsingXX` named `MS`. What its 0.15.0 makes of a CNOT is another gate."""
 
 GATES = [
-    *ION_GATES,
-    *("PauliX", "PauliY", "SX", "PhaseShift", "Rot", "U3", "CZ", "CY", "CH", "SWAP", "ISWAP", "PSWAP", "ECR"),
+    *ION_GATES[:-2],
+    *("CNOT", "PauliX", "PauliY", "SX", "PhaseShift", "Rot", "U3", "CZ", "CY", "CH", "SWAP", "ISWAP", "PSWAP", "ECR"),
     *("CRX", "CRY", "CRZ", "CRot", "ControlledPhaseShift", "IsingXX", "IsingYY", "IsingZZ", "IsingXY"),
     *("SingleExcitation", "DoubleExcitation", "Toffoli", "CSWAP"),
 ]
@@ -87,7 +87,11 @@ class RandomCircuit:
         gates = [getattr(qml, name) for name in (ION_GATES if self.for_ions else GATES)]
         gate = self.random.choice([each for each in gates if each.num_wires <= len(among)])
         angles, wires = [self.angle() for _ in range(gate.num_params)], self.random.sample(among, gate.num_wires)
-        return lambda *arguments: gate(*(angle(*arguments) for angle in angles), wires=wires)
+
+        def apply(*arguments):
+            gate(*(angle(*arguments) for angle in angles), wires=wires)
+
+        return apply
 
     def gates(self, among=range(WIRES)):
         steps = [self.gate(among) for _ in range(self.random.choice((1, 2)))]
@@ -120,7 +124,7 @@ class RandomCircuit:
     def controlled(self):
         wires, count = self.wires(WIRES), self.random.choice((1, 1, 2))
         body, states = self.gate(wires[count : count + 2]), [self.random.random() < 0.7 for _ in range(count)]
-        return lambda *arguments: qml.ctrl(lambda: body(*arguments) and None, wires[:count], states)()
+        return lambda *arguments: qml.ctrl(lambda: body(*arguments), wires[:count], states)()
 
     def special(self):
         angle, wires = self.angle(), self.wires(3)
@@ -150,7 +154,7 @@ class RandomCircuit:
     def feedback(self):
         measured, *others = self.wires(WIRES)
         arm, resets = self.gate(others[:2]), self.random.random() < 0.3
-        return lambda *arguments: qml.cond(qml.measure(measured, reset=resets), lambda: arm(*arguments) and None)()
+        return lambda *arguments: qml.cond(qml.measure(measured, reset=resets), lambda: arm(*arguments))()
 
     def observable(self):
         def word():
@@ -207,6 +211,7 @@ def export(folder, seed, for_ions):
     (folder / f"{name}.json").write_text(json.dumps(record), encoding="utf-8")
     text = circuit.mlir()
     if for_ions:
+        text = text.replace('"IsingXX"', '"MS"')
         stages = {"pulses": ",".join([*STAGES.values(), TO_PULSES])}
     else:
         stages = STAGES
