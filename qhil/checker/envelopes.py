@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,49 @@ from numpy.typing import NDArray
 
 from qhil.checker.rows import FLAT, UNKNOWN, AskedRows
 from qhil.model import steps
+from qhil.model.bench_state import Stairs
 from qhil.model.quantities.values import Indices, Value
 from qhil.model.shapes.listed import ListedShape
-from qhil.model.shapes.protocol import Samples
+from qhil.model.shapes.protocol import Bounds, Samples, Shape
 
 Point = Sequence[int]
+
+
+@dataclass(frozen=True)
+class _Stepped(Shape):
+    name = "stepped"
+
+    smooth: Shape
+    stairs: Stairs
+
+    def sample(self, length_ns: int, parameters: Mapping[str, float]) -> Samples:
+        step_ns = self.stairs.tick_ns * (1 + (length_ns - 1) // (self.stairs.tick_ns * self.stairs.most_steps))
+        samples, step = self.smooth.sample(length_ns, parameters), np.arange(length_ns) // max(step_ns, 1)
+        sums = np.bincount(step, samples.real) + 1j * np.bincount(step, samples.imag)
+        stepped: Samples = (sums / np.bincount(step))[step]
+        return stepped
+
+    def bounds(self, parameters: Mapping[str, float]) -> Bounds | None:
+        return self.smooth.bounds(parameters)
 
 
 class Envelopes:
     """This numbers each distinct pair of an envelope and a duration. A window's weights count as its envelope."""
 
-    def __init__(self, leaves: Sequence[steps.Step], sweep: tuple[int, ...], skips_unimported: bool) -> None:
+    def __init__(
+        self, leaves: Sequence[steps.Step], sweep: tuple[int, ...], skips_unimported: bool, stairs: Mapping[str, Stairs]
+    ) -> None:
+        """The channels in `stairs` play their shapes in steps."""
         numbers: dict[tuple[steps.Envelope, Value], int] = {}
 
         def number_of(step: steps.Step) -> int:
             if isinstance(step, steps.Pulse) and not step.envelope.is_square:
                 if skips_unimported and not step.envelope.shape.can_be_sampled:
                     return UNKNOWN
-                return numbers.setdefault((step.envelope, step.duration_ns), len(numbers))
+                envelope = step.envelope
+                if step.channel in stairs:
+                    envelope = replace(envelope, shape=_Stepped(envelope.shape, stairs[step.channel]))
+                return numbers.setdefault((envelope, step.duration_ns), len(numbers))
             if isinstance(step, steps.Measure) and step.weights:
                 weights = steps.Envelope(ListedShape(step.weights))
                 return numbers.setdefault((weights, step.pulse.duration_ns), len(numbers))

@@ -50,6 +50,7 @@ MONITOR = np.dtype(
         ("carried_hz", "f8"),  # the run's latest frequency; NaN as it begins
         ("converter", "i8"),  # shared by channels whose inputs one ADC converts together; else -1
         ("offset_record", "i8"),
+        ("recorded_power", "f8"),  # of the envelope, where this pulse's played values were taken
         ("compared_ns", "i8"),
         ("window_state", "i8"),
     ]

@@ -34,6 +34,11 @@ class RestingState:
     """
 
     @property
+    def always_stands(self) -> bool:
+        """A clock that the experiment does not name runs on through its shots."""
+        return bool(self.output and not self.output.named and self.output.connector.stops_unless_driven)
+
+    @property
     def attenuation_db(self) -> float:
         """This is the attenuation of its idle tone where the program sets it, and NaN elsewhere."""
         if self.output is None or self.output.connector.adds_channels or not self.standing.tones:

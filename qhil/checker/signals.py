@@ -288,7 +288,12 @@ def _plays_pulse(state: ComparisonState, channel: int, begin_ns: int, end_ns: in
     is_attenuated = abs(event["attenuation_db"] - attenuation_db) <= monitor["attenuation_step_db"] / 2 + NOISE
     if not (is_silent or is_attenuated or math.isnan(attenuation_db)):
         return record_finding(state, ATTENUATION, channel, begin_ns, attenuation_db, event["attenuation_db"])
-    if weight > 0:
+    # A pulse that is played in parts is measured on the strongest, where rounding counts for least.
+    power = 1.0 if is_flat else weight / (end_ns - begin_ns)
+    if begin_ns == pulse["time_ns"]:
+        monitor["recorded_power"] = 0.0
+    if weight > 0 and power >= monitor["recorded_power"]:
+        monitor["recorded_power"] = power
         _record(state.measured[state.record_of[pulse["step"]], pulse["point"]], monitor, event, pulse, overlap / weight)
     return True
 

@@ -142,6 +142,8 @@ class Timeline:
 
     def _level_rows(self, kind: int, number: int, points: Points, time_ns: NDArray[np.int64] | int) -> AskedRows:
         rest, level = self.numbered.rests[number], np.zeros(len(points.places), ASKED_ROW)
+        if kind == rows.LEVEL and rest.always_stands:
+            kind = rows.STANDING
         level["kind"], level["channel"], level["step"], level["point"] = kind, number, -1, points.places
         level["time_ns"] = time_ns - rest.channel.latency_ns
         level["offset"] = level["amplitude"] = points.real(rest.offset)

@@ -46,7 +46,8 @@ class NumberedScan:
         self.channel_numbers = {channel.name: number for number, channel in enumerate(self.channels)}
         self.steps: list[Leaf] = list({id(s): s for s in steps.walk(scan.steps) if isinstance(s, Leaf)}.values())
         self.step_numbers = {id(step): number for number, step in enumerate(self.steps)}
-        self.envelopes = Envelopes(self.steps, scan.shape, skips_unimported)
+        stairs = {each.name: out.connector.stairs for out in self.outputs if out.connector.stairs for each in out.named}
+        self.envelopes = Envelopes(self.steps, scan.shape, skips_unimported, stairs)
 
     def with_turns(self, step: steps.Step, points: Points, turn: NDArray[np.integer]) -> Points:
         """Add to the points the indices that a result's `turn`, which counts through all its repeats, stands for."""

@@ -33,6 +33,10 @@ def rests_of(plays: Sequence[pulse.PlayOp], crate: CrateBinding, sweep: SweepReg
     changing = [
         bound for bound, tone in tones.items() if tone and (bound.changes_attenuation or _retunes(bound, tone, plays))
     ]
+    for bound in changing:
+        if bound.timing.tune_mu + bound.timing.settle_mu > HANDOVER_NS:
+            remedy = "Remove `between_shots: idle`, or play only its idle frequency at the bench's attenuation."
+            raise bound.lacks("is too slow to get its idle tone back between shots", remedy, bound.channel.location)
     rests = dict.fromkeys(resting, Rest())
     for bound, tone in tones.items():
         rests[bound] = Rest(tone, *_handover_mu(bound, changing, crate)) if bound in changing else Rest(tone)

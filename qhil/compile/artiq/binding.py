@@ -7,11 +7,13 @@ from math import prod
 from qhil.artefacts.artiq import WordMap
 from qhil.compile.artiq.card import (
     BoundChannel,
+    ClockChannel,
     DacChannel,
     DigitalChannel,
     DriverNames,
     DriverTrait,
     SamplingChannel,
+    SwitchedChannel,
     ToneChannel,
 )
 from qhil.compile.artiq.catalogue import CHANNEL_CLASSES
@@ -42,11 +44,11 @@ class CrateBinding:
         self._traits: dict[str, DriverTrait] = {}
         self.shot_end = replace(scan.location)
         """This is the origin of what `between_shots` plays as a shot ends. It is told by its identity."""
-        self._bench_outputs = outputs_of(scan, core)
+        self.bench_outputs = outputs_of(scan, core)
         for channel in scan.channels.values():
             if channel.instrument == core.name:
                 self._add_channel(channel)
-        biases = [self._bind_bias(each) for each in self._bench_outputs if each.is_driven and not each.named]
+        biases = [self._bind_bias(each) for each in self.bench_outputs if each.is_driven and not each.named]
         self.triggers = [(trigger, self._bind_trigger(trigger)) for trigger in triggers]
         self.driven = [*self.outputs.values(), *biases, *(bound for _, bound in self.triggers)]
         self.dacs = [bound for bound in self.driven if isinstance(bound, DacChannel)]
@@ -63,7 +65,7 @@ class CrateBinding:
 
     def _add_channel(self, channel: Channel) -> None:
         if channel.output:
-            output = next((each for each in self._bench_outputs if any(c is channel for c in each.named)), None)
+            output = next((each for each in self.bench_outputs if any(c is channel for c in each.named)), None)
             bound = self.outputs[channel.name] = self._bind(channel, channel.output, output)
             self.ports[channel.output.name] = channel.name
             _check_output(bound, self.scan)
@@ -83,7 +85,7 @@ class CrateBinding:
         bound = self._bind(Channel(f"the trigger on {trigger.port}", trigger.location), trigger.port)
         if not isinstance(bound, DigitalChannel):
             raise bound.lacks("cannot send a trigger", "Start the link from a TTL.", trigger.location)
-        for output in self._bench_outputs:
+        for output in self.bench_outputs:
             channel = output.channels[0]
             is_special = output.connector.kind == "digital" and (output.inverted or output.idle.level)
             if is_special and output.connector == bound.device.connector(self.core.name):
@@ -144,7 +146,9 @@ def _check_idle(bound: BoundChannel) -> None:
         raise InputError(cause, "Remove `idle: keep`, or the other channel's `offset` and `idle`.", where)
     if channel.idle != "enabled":
         return
-    if isinstance(bound, ToneChannel) and channel.frequency_hz is None:
+    if isinstance(bound, ClockChannel) and channel.amplitude not in (None, 1):
+        raise bound.lacks("is either on or off", "Remove `amplitude`.", where)
+    if isinstance(bound, ToneChannel | ClockChannel) and channel.frequency_hz is None:
         raise bound.lacks("needs a frequency for `idle: enabled`", "Give it a `frequency`.", where)
     if isinstance(bound, DacChannel) and channel.frequency_hz is not None:
         raise bound.lacks("has no carrier", "Remove `frequency`, or use a DDS.", where)
@@ -154,14 +158,15 @@ def _check_idle(bound: BoundChannel) -> None:
 
 def _check_output(bound: BoundChannel, scan: Scan) -> None:
     channel, where = bound.channel, bound.channel.location
-    if not isinstance(bound, DigitalChannel | ToneChannel | DacChannel):
+    if not isinstance(bound, SwitchedChannel | DacChannel):
         raise bound.lacks("has no output", "Use a TTL, a DDS or a DAC, or make it the channel's `input`.", where)
     if channel.lo_hz is not None:
         raise bound.lacks("has no LO", "Remove `lo`, and give the frequencies at the connector.", where)
     if not isinstance(bound, DacChannel) and channel.offset not in (None, ZERO):
         raise bound.lacks("has no DC offset", "Remove `offset`, or use a DAC.", where)
     if isinstance(bound, DacChannel) and bound.is_slewed and not bound.read_back():
-        raise bound.lacks("cannot read back the level that a `slew` must start from", "Remove `slew`.", where)
+        remedy = "Remove `slew`, or use a Zotino. Inside a shot, a `ramp` moves any DAC slowly."
+        raise bound.lacks("cannot read back the level that a `slew` must start from", remedy, where)
     for each in bound.output.channels:
         _check_idle(replace(bound, channel=each))
     for attenuation in (channel.attenuation_db, bound.standing_attenuation_db):

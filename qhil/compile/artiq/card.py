@@ -1,26 +1,31 @@
 """What a module in `cards/` gives the compiler: a channel class of one of the sorts here, and the ops that it makes.
 
-Shared code asks only a channel's sort. An output is a `DigitalChannel`, a `ToneChannel` or a `DacChannel`, and an input
-is a `CountingChannel` or a `SamplingChannel`. Where a method takes `at`, that is when the effect is due at the device.
+Shared code asks only a channel's sort. An output is a `DigitalChannel`, a `ClockChannel`, a `ToneChannel` or a
+`DacChannel`, and an input is a `CountingChannel` or a `SamplingChannel`. Where a method takes `at`, that is when the
+effect is due at the device.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 from qhil.compile.artiq import dialect as kernel
+from qhil.compile.artiq.shape_memory import ShapeMemory
 from qhil.compile.artiq.sweep_region import SweepRegion
+from qhil.compile.pulse.dialect import PlayOp
 from qhil.model.bench_state import Held, Output
-from qhil.model.quantities.values import ZERO, Value
+from qhil.model.quantities.units import FREQUENCY, format_quantity
+from qhil.model.quantities.values import ZERO, Box, Exact, Value
 from qhil.model.wiring import Channel, CoreDevice
 from qhil.support.errors import InputError, Location
 from qhil.targets.artiq.card import Dac, Device
+from qhil.targets.artiq.costs import CpuCosts
 
 ONE = Value(1)
 REGAIN_SLACK = "self.core.break_realtime()"
@@ -64,6 +69,8 @@ class Startup:
 
     initialise: bool
     driven: Sequence[BoundChannel]
+    outputs: Sequence[Output]
+    """These are all that the bench has on the crate."""
 
     def first_found(self, bound: BoundChannel, word: str) -> str:
         """Return an expression for what the run first found of a setting, given one for what this kernel finds."""
@@ -151,10 +158,19 @@ class BoundChannel(ABC):
     def changes_attenuation(self) -> bool:
         return self.channel.attenuation_db not in (None, self.standing_attenuation_db)
 
+    @property
+    def restores_attenuation(self) -> bool:
+        return self.changes_attenuation and self.standing_attenuation_db is None
+
+    def shape_memory(self, plays: Sequence[PlayOp], box: Box, costs: CpuCosts) -> ShapeMemory:
+        """Make room for all the channel's shaped pulses over the sweep's `box`, or refuse them."""
+        shape, origin = plays[0].envelope.data.kind, plays[0].origin.data
+        raise self.lacks(f"cannot play the shape `{shape}`", "Use a square pulse, or an AD9910.", origin)
+
     def op(self, kind: type[kernel.Op], at: Value, origin: Location, **more: Any) -> kernel.Op:
         """Make an op on this channel's driver, and on its card's bus if it needs one."""
         if issubclass(kind, kernel.BusOp):
-            more["card"] = self.card
+            more.setdefault("card", self.card)
         return kernel.make(kind, at=at, origin=origin, **{"device": self.driver, **more}, label=self.channel.name)
 
     def lacks(self, what: str, remedy: str, location: Location) -> InputError:
@@ -167,6 +183,39 @@ class SwitchedChannel(BoundChannel):
     @abstractmethod
     def edge(self, on: bool, at: Value, origin: Location, lag_ns: int = 0) -> kernel.KernelOp:
         """Make the op that switches it. A shutter's edge is played `lag_ns` before `at`."""
+
+    def require_frequency(self, hertz: Value, least: Exact, most: Exact, origin: Location, sweep: SweepRegion) -> None:
+        for margin in (hertz - least, -hertz + most):
+            if margin.minimum < 0:
+                point = margin.lowest_point()
+                asked, lowest, highest = (format_quantity(each, FREQUENCY) for each in (hertz.at(point), least, most))
+                raise self.lacks(
+                    f"cannot play {asked}{sweep.describe(point)}", f"Keep it from {lowest} to {highest}.", origin
+                )
+
+
+class ClockChannel(SwitchedChannel):
+    """This output is a square wave, which starts afresh with each change of frequency and needs no time for that."""
+
+    @abstractmethod
+    def word(self, frequency_hz: Value, origin: Location, sweep: SweepRegion) -> Value:
+        """Encode a frequency or refuse it."""
+
+    @abstractmethod
+    def run(self, word: Value, at: Value, origin: Location) -> kernel.KernelOp:
+        """Make the op that starts the clock, or that stops it if the word is 0."""
+
+    @property
+    def stands_on(self) -> bool:
+        return bool(self.output.standing.tones)
+
+    @property
+    def idle_word(self) -> Value:
+        frequency_hz = Value(self.output.standing.tones[0].frequency_hz)
+        return self.word(frequency_hz, self.channel.location, SweepRegion((), lambda point: ""))
+
+    def edge(self, on: bool, at: Value, origin: Location, lag_ns: int = 0) -> kernel.KernelOp:
+        return self.run(self.idle_word if on else ZERO, at, origin)
 
 
 class DigitalChannel(SwitchedChannel):
@@ -215,6 +264,11 @@ class ToneChannel(SwitchedChannel):
     @property
     def has_phase(self) -> bool:
         """Where this is true, the class must have `retune` and `shift`."""
+        return False
+
+    @property
+    def is_regulated(self) -> bool:
+        """If so, an amplitude is the set point of a loop, which takes a time to settle that nothing here knows."""
         return False
 
     @property
@@ -380,3 +434,5 @@ class CompiledCard:
     device: type[Device]
     channel: type[BoundChannel]
     ops: Sequence[type[kernel.KernelOp]]
+    variants: Mapping[type[Device], type[BoundChannel]] = field(default_factory=dict)
+    """These are further classes of the card's devices, each with its channel's."""

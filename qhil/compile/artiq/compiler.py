@@ -119,11 +119,12 @@ class KernelCompiler:
             recordings=(),
             length=shot.duration.data,
             overhang_mu=max(each.overhang_mu for each in scheduled),
-            standing=transitions.standing(crate, self._sweep),
+            standing=transitions.standing(crate, summary, self._sweep),
             beginning_batch=transitions.beginning_batch(crate, summary, self._sweep),
             changing_point=transitions.changing_point(crate, self._sweep),
             ending_batch=transitions.ending_batch(crate, summary, self._sweep),
             going_idle=transitions.going_idle(crate, self._sweep),
+            memories=list(summary.memories.values()),
         )
         draft = self._paced(outline, scheduled)
         for swept, retunes in product((False, True), repeat=2) if crate.has_dma else ():
@@ -155,6 +156,12 @@ class KernelCompiler:
                 f"a burst changes over the sweep, so '{name}' records it before every shot, which takes about "
                 f"{format_ns(recording_ns)}"
             )
+        notes += [note for memory in draft.outline.memories for note in memory.notes()]
+        notes += [
+            f"the servo of '{channel}' is taken to have settled, which a real one needs time for after a new set point"
+            for channel, bound in self._crate.outputs.items()
+            if bound.output.servo
+        ]
         if draft.pace.worst_after_read:
             late = too_late(draft.pace.worst_after_read)
             notes.append(f"{late.location}: {late.cause}")

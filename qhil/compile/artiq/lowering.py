@@ -21,6 +21,7 @@ from qhil.compile.artiq.binding import CrateBinding
 from qhil.compile.artiq.card import (
     ONE,
     BoundChannel,
+    ClockChannel,
     CountingChannel,
     DacChannel,
     DigitalChannel,
@@ -89,6 +90,8 @@ class Lowering:
         assert isinstance(bound, SwitchedChannel)
         self._close(bound, end, origin, block)
         block.update(bound, free=end if rest.before_mu else None)
+        if isinstance(bound, ClockChannel):
+            block.update(bound, tone=Tone(bound.idle_word, ONE, ZERO))
         if (
             isinstance(bound, ToneChannel)
             and bound.changes_attenuation
@@ -104,6 +107,9 @@ class Lowering:
         held, origin = block.of(bound), self._crate.shot_end
         if isinstance(bound, DacChannel):
             self._open_level(bound, Value(bound.channel.amplitude or 0), start, origin, block)
+            return
+        if isinstance(bound, ClockChannel):
+            self._run_clock(bound, bound.idle_word, start, origin, block)
             return
         assert isinstance(bound, SwitchedChannel)
         if rest.after_mu and rest.tone and isinstance(bound, ToneChannel):
@@ -163,12 +169,10 @@ class Lowering:
 
     def _play(self, op: pulse.PlayOp, start: Value, block: OpenBlock, is_ramp: bool = False) -> None:
         bound, origin = self._crate.outputs[op.channel.data], op.origin.data
-        if op.envelope.data.kind != "square":
-            raise bound.lacks(f"cannot play the shape `{op.envelope.data.kind}`", "Use a square pulse.", origin)
-        if not isinstance(bound, ToneChannel) and op.frequency is not None:
+        if not isinstance(bound, ToneChannel | ClockChannel) and op.frequency is not None:
             raise bound.lacks("has no carrier", "Remove `frequency`, or use a DDS.", origin)
         amplitude, duration = self._value(op.amplitude.data), self._time(op.duration)
-        if isinstance(bound, DigitalChannel) and amplitude != ONE:
+        if isinstance(bound, DigitalChannel | ClockChannel) and amplitude != ONE:
             raise bound.lacks("is either on or off", "Remove `amplitude`.", origin)
         if not self._sweep.not_negative(duration - 1):
             return
@@ -178,23 +182,41 @@ class Lowering:
             self._close_level(bound, amplitude, start + duration, origin, block)
             return
         assert isinstance(bound, SwitchedChannel)
-        if isinstance(bound, ToneChannel):
+        if isinstance(bound, ToneChannel | ClockChannel):
             if op.frequency is None:
                 raise bound.lacks("needs a frequency", "Give the pulse or the channel a `frequency`.", origin)
             frequency = self._value(op.frequency.data)
             phase = self._value(op.phase.data) + block.of(bound).shift_turns
+            if not (isinstance(bound, ToneChannel) and bound.has_phase) and not phase.is_whole:
+                raise bound.lacks("cannot set a phase", "Remove `phase`, or use an AD9910.", origin)
+            if isinstance(bound, ClockChannel):
+                self._run_clock(bound, bound.word(frequency, origin, self._sweep), start, origin, block)
+                self._close(bound, start + duration, origin, block)
+                return
             if (plain := self._tones.get((bound, frequency, amplitude))) is None:
                 plain = bound.tone(frequency, amplitude, origin, self._sweep)
                 self._tones[bound, frequency, amplitude] = plain
-            if not bound.has_phase and not phase.is_whole:
-                raise bound.lacks("cannot set a phase", "Remove `phase`, or use an AD9910.", origin)
             tone = Tone(plain.ftw, plain.asf, plain.phase_turns + phase)
-            if bound.channel.name in self._summary.ramped:
+            if not op.envelope.data.is_square:
+                memory, free = self._summary.memories[bound], block.of(bound).free
+                block.add(memory.play(op, tone.ftw, tone.phase_turns, start, free, self._box))
+                block.update(bound, tone=None, cleared=False, run=Run.NOTHING)
+            elif bound.channel.name in self._summary.ramped:
                 self._tune_or_step(bound, Opening(tone, start, origin), is_ramp, block)
             else:
                 self._tune(bound, Opening(tone, start, origin), block)
         self._open(bound, start, origin, block)
         self._close(bound, start + duration, origin, block)
+
+    def _run_clock(self, bound: ClockChannel, word: Value, start: Value, origin: Location, block: OpenBlock) -> None:
+        """A clock runs on through a pulse of the same frequency that touches the last."""
+        held, tone = block.of(bound), Tone(word, ONE, ZERO)
+        runs_on = self._touches(held, start) and held.closing is not None
+        if runs_on and held.closing:
+            del block.ops[held.closing]
+        if not (runs_on and tone.equals(held.tone)):
+            block.add(bound.run(word, start, origin))
+        block.update(bound, tone=tone)
 
     def _ramp(self, op: pulse.RampOp, start: Value, block: OpenBlock) -> None:
         """A ramp is one pulse at its first step's level or tone, during which a loop plays the others."""

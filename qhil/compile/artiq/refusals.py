@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Literal, NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.sweep_region import SweepRegion, TurnsDiffer
+from qhil.compile.artiq.sweep_region import SweepRegion, TurnsDiffer, off_grid
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value, pointwise
 from qhil.support.errors import InputError, Location
+from qhil.targets.artiq.rules import COARSE_MU
 
 Span = tuple[Value, Value]
 
@@ -91,6 +92,15 @@ def off_the_grid(what: str, time: Value, grid_mu: int, origin: Location, sweep: 
     if pointwise(lambda mu: mu % grid_mu, time).is_constant:
         return GapError(cause, [Room("wait", origin, grid_mu - late_mu)])
     return InputError(cause, f"Make the times up to it, and any `latency`, multiples of {grid_mu} ns.", origin)
+
+
+def require_grid(op: kernel.FixedOp, does: str, sweep: SweepRegion) -> None:
+    """Refuse an op that is not due on the coarse grid, where its channel `does` that only there."""
+    if off_grid(op.at.data) is not None:
+        error = off_the_grid(f"'{op.label.data}' {does}", op.at.data, COARSE_MU, op.origin.data, sweep)
+        if op.ends_pulse and isinstance(error, GapError):
+            raise error.with_rooms(error.rooms[0]._replace(way="longer"), *error.rooms)
+        raise error
 
 
 def describe(op: kernel.KernelOp) -> str:

@@ -116,7 +116,7 @@ def _is_swept(bound: BoundChannel) -> bool:
 
 
 def _set_up(crate: CrateBinding, summary: ShotSummary, sweep: SweepRegion) -> list[kernel.KernelOp]:
-    """Make what comes ahead of every shot: triggers, swept attenuations, and swept offsets that need no ramp."""
+    """Make what comes ahead of every shot: triggers, and swept shapes, attenuations and offsets with no ramp."""
     ops: list[kernel.KernelOp] = []
     for trigger, ttl in crate.triggers:
         rise = Value(-trigger.before_ns)
@@ -124,13 +124,16 @@ def _set_up(crate: CrateBinding, summary: ShotSummary, sweep: SweepRegion) -> li
             ttl.edge(True, rise, trigger.location),
             ttl.edge(False, rise + rules.TRIGGER_WIDTH_MU, trigger.location),
         ]
+    # A shape goes ahead of the first retunes, as loading it loses the channel's tone.
+    retunes_mu = sum(each.head_start_mu for each in crate.outputs.values() if isinstance(each, ToneChannel))
+    for memory in summary.memories.values():
+        ops += memory.loads(True, Value(-summary.most_latency_ns - retunes_mu), sweep)
     for bound in filter(_is_swept, crate.outputs.values()):
         channel = bound.channel
         if bound in summary.rests or bound.is_slewed:
             continue
         if isinstance(bound, ToneChannel) and channel.attenuation_db:
             # It goes ahead of the first retunes, as DMA cannot play it and so it must not part them from a burst.
-            retunes_mu = sum(each.head_start_mu for each in crate.outputs.values() if isinstance(each, ToneChannel))
             at = Value(-summary.most_latency_ns - retunes_mu * summary.tunes_ahead)
             ops.append(bound.attenuate(channel.attenuation_db.within(sweep.box), at))
         elif isinstance(bound, DacChannel):

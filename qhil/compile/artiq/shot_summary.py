@@ -8,11 +8,11 @@ from xdsl.ir import Operation
 from qhil.compile.artiq.between_shots import Rest, rests_of
 from qhil.compile.artiq.binding import CrateBinding
 from qhil.compile.artiq.card import (
-    ONE,
     BoundChannel,
     Tone,
     ToneChannel,
 )
+from qhil.compile.artiq.shape_memory import ShapeMemory
 from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.compile.pulse import dialect as pulse
 from qhil.model.quantities.values import Value
@@ -28,7 +28,7 @@ _SHORT_REPEAT_TURNS = 1000
 @dataclass(frozen=True)
 class ShotSummary:
     presets: Mapping[BoundChannel, Tone]
-    """A tone with no phase to set and only one frequency is tuned once for the whole batch."""
+    """A tone with no phase to set and only one frequency and amplitude is tuned once for the whole batch."""
     thresholds: Mapping[str, int]
     """A count that a condition looks for is taken to be possible, whatever `max_rate` says."""
     tunes_ahead: bool
@@ -40,6 +40,8 @@ class ShotSummary:
     """These channels have ramps."""
     ramp_axis: int
     """Every ramp's steps lie along this axis, which comes after those of all the indices."""
+    memories: Mapping[BoundChannel, ShapeMemory]
+    """These hold the shaped pulses."""
 
 
 def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) -> ShotSummary:
@@ -52,6 +54,8 @@ def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) 
     ramps = [op for op in ops if isinstance(op, pulse.RampOp)]
     plays += [end for op in ramps for end in op.ends()]
     rests = rests_of(plays, crate, sweep)
+    memories = _memories(plays, rests, crate)
+    _refuse_changes_of_set_point(plays, crate)
     return ShotSummary(
         {
             bound: tone
@@ -65,6 +69,7 @@ def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) 
         rests,
         frozenset(op.channel.data for op in ramps),
         len(sweep.box) + max(map(_indices_around, ramps), default=0),
+        memories,
     )
 
 
@@ -83,15 +88,44 @@ def _ops_in(parent: Operation, depth: int) -> Iterator[pulse.TimedOp]:
         yield from _ops_in(op, inner_depth) if op.regions else ()
 
 
+def _memories(
+    plays: list[pulse.PlayOp], rests: Mapping[BoundChannel, Rest], crate: CrateBinding
+) -> dict[BoundChannel, ShapeMemory]:
+    shaped: dict[BoundChannel, list[pulse.PlayOp]] = {}
+    for op in plays:
+        if not op.envelope.data.is_square and op.channel.data in crate.outputs:
+            shaped.setdefault(crate.outputs[op.channel.data], []).append(op)
+    memories = {bound: bound.shape_memory(ops, crate.scan.box, crate.costs) for bound, ops in shaped.items()}
+    for bound, ops in shaped.items():
+        if bound in rests:
+            remedy = "Remove `between_shots: idle`, or use square pulses."
+            raise bound.lacks("cannot be idle between shots that play shaped pulses on it", remedy, ops[0].origin.data)
+    return memories
+
+
+def _refuse_changes_of_set_point(plays: list[pulse.PlayOp], crate: CrateBinding) -> None:
+    set_points: dict[BoundChannel, Value] = {}
+    for op in plays:
+        bound, amplitude = crate.outputs.get(op.channel.data), op.amplitude.data
+        is_regulated = isinstance(bound, ToneChannel) and bound.is_regulated
+        if bound and is_regulated and (amplitude.follows_turns or set_points.setdefault(bound, amplitude) != amplitude):
+            raise InputError(
+                f"'{op.channel.data}' has a `servo`, and would begin this pulse at the set point of another",
+                "Give all its pulses in a shot one `amplitude`, or remove `servo` from the channel.",
+                op.origin.data,
+            )
+
+
 def _presets(plays: list[pulse.PlayOp], crate: CrateBinding, sweep: SweepRegion) -> dict[BoundChannel, Tone]:
-    frequencies: dict[ToneChannel, dict[Value | None, Location]] = {}
+    tones: dict[ToneChannel, dict[tuple[Value | None, Value], Location]] = {}
     for op in plays:
         bound = crate.outputs.get(op.channel.data)
         if isinstance(bound, ToneChannel) and not bound.has_phase:
-            frequencies.setdefault(bound, {})[op.frequency.data if op.frequency else None] = op.origin.data
+            tone = op.frequency.data if op.frequency else None, op.amplitude.data
+            tones.setdefault(bound, {})[tone] = op.origin.data
     presets: dict[BoundChannel, Tone] = {}
-    for bound, origins in frequencies.items():
-        (frequency, origin), *others = origins.items()
-        if frequency and frequency.is_constant and not others:
-            presets[bound] = bound.tone(frequency, ONE, origin, sweep)
+    for bound, origins in tones.items():
+        ((frequency, amplitude), origin), *others = origins.items()
+        if frequency and frequency.is_constant and amplitude.is_constant and not others:
+            presets[bound] = bound.tone(frequency, amplitude, origin, sweep)
     return presets

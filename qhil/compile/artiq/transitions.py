@@ -80,7 +80,7 @@ class StateChange:
             self.switch(bound, True)
 
 
-def standing(crate: CrateBinding, sweep: SweepRegion) -> StateChange:
+def standing(crate: CrateBinding, summary: ShotSummary, sweep: SweepRegion) -> StateChange:
     """Make the outputs stand, from any state. What must be off goes off first."""
     calls = StateChange(crate.costs, sweep)
     for bound in crate.driven:
@@ -90,6 +90,8 @@ def standing(crate: CrateBinding, sweep: SweepRegion) -> StateChange:
             calls.ramps += [ramp_into_sweep(bound, crate.costs)] if bound.is_slewed else []
         elif isinstance(bound, DacChannel):
             calls.move(bound, None, Level.of(bound.output.standing))
+    for memory in summary.memories.values():
+        calls.add(memory.reset())
     for bound in (each for each in crate.driven if isinstance(each, SwitchedChannel)):
         # A fault can leave a pulse on. Each amplitude may meet only its own attenuation, or more.
         attenuates = bound.changes_attenuation or bound.standing_attenuation_db is not None
@@ -112,6 +114,8 @@ def beginning_batch(crate: CrateBinding, summary: ShotSummary, sweep: SweepRegio
             calls.add(bound.attenuate(attenuation, ZERO))
         if bound in summary.presets:
             calls.tune(bound, summary.presets[bound])
+        for load in summary.memories[bound].loads(False, ZERO, sweep) if bound in summary.memories else ():
+            calls.add(load)
     return calls
 
 

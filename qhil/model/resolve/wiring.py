@@ -26,6 +26,7 @@ _NEVER_EMPTY = {
     "amplitude": "play full scale",
     "attenuation": "play with no attenuation",
     "offset": "drop the bias",
+    "servo": "play its set points as amplitudes",
     **dict.fromkeys(("max_amplitude", "slew", "max_rate"), "set no limit"),
 }
 
@@ -150,10 +151,18 @@ def _channel(
         opening_lag_ns=max(opening_ns - closing_ns, 0),
         closing_lag_ns=max(closing_ns - opening_ns, 0),
         settings=resolve_settings(written.settings, location, scope),
+        servo=written.servo and _servo(written.servo, scope),
         amplitude_v=number("amplitude", VOLTAGE) if is_in_volts else None,
     )
     _check_limits(channel)
     return channel
+
+
+def _servo(written: bench.Servo, scope: Scope) -> wiring.Servo:
+    where = written.location
+    kp, ki_per_s = scope.constant("kp", written.kp, where, NUMBER), scope.constant("ki", written.ki, where, FREQUENCY)
+    adc, gain = scope.count("adc", written.adc, where), scope.count("gain", written.gain, where, 1)
+    return wiring.Servo(adc, kp, ki_per_s, gain, where)
 
 
 def _latencies_ns(written: bench.ShutterLatency | str | None, location: Location, scope: Scope) -> tuple[int, int]:

@@ -84,6 +84,17 @@ Latency = Annotated[
 ]
 
 
+class Servo(Model):
+    adc: Expression
+    """The channel's photodiode is on this input of the SUServo's Sampler, from 0 to 7."""
+    ki: Expression
+    """This is the integral gain of ARTIQ's `set_iir`, such as `-3000 / s`."""
+    kp: Expression = "0"
+    """This is its proportional gain."""
+    gain: Expression = "1"
+    """The Sampler amplifies that input by 1, 10, 100 or 1000."""
+
+
 class Channel(Model):
     output: Name | None = None
     input: Name | None = None
@@ -102,6 +113,8 @@ class Channel(Model):
     """Outside a shot the bias changes no faster than this, in full scales for each unit of time: `0.1 / ms`."""
     max_amplitude: Expression | None = None
     """This limits all that the channel's port carries at one time, at the bench's attenuation."""
+    servo: Servo | None = None
+    """A SUServo holds the channel's light steady. Its amplitudes are then set points, in full scales of the ADC."""
     max_rate: Expression | None = None
     """The check of input buffers assumes at most this many counts a second."""
     idle: Literal["disabled", "enabled", "keep"] | None = None

@@ -24,13 +24,16 @@ from qhil.compile.artiq.card import (
     ToneChannel,
     ToneTiming,
 )
+from qhil.compile.artiq.cards import urukul_ram
 from qhil.compile.artiq.cards.ttl import TtlOp
 from qhil.compile.artiq.dialect import Call, Placement, Work
 from qhil.compile.artiq.refusals import off_the_grid
+from qhil.compile.artiq.shape_memory import ShapeMemory
 from qhil.compile.artiq.sweep_region import SweepRegion, off_grid
 from qhil.compile.pulse.attributes import ValueAttr
+from qhil.compile.pulse.dialect import PlayOp
 from qhil.model.quantities.units import FREQUENCY, format_quantity
-from qhil.model.quantities.values import ZERO, Value
+from qhil.model.quantities.values import ZERO, Box, Value
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError, Location
 from qhil.targets.artiq import rules
@@ -48,7 +51,7 @@ from qhil.targets.artiq.cards.urukul import (
     amplitude_word,
     attenuation_word,
 )
-from qhil.targets.artiq.clocks import TUNING_BITS
+from qhil.targets.artiq.clocks import FASTEST_HZ, TUNING_BITS
 from qhil.targets.artiq.costs import CpuCosts
 
 _POW_SHIFT = rules.PHASE_BITS - 16
@@ -282,6 +285,13 @@ class SwitchOp(kernel.FixedOp):
         return Placement(due - span, due, [write])
 
 
+def initialised_alike(card: str, has_sync: bool, under_servo: bool) -> Iterator[DriverTrait]:
+    """Give the traits that all the Urukuls which one kernel initialises must share."""
+    remedy = "Remove `initialise`, and initialise each card in a kernel of its own."
+    yield DriverTrait("whether a SUServo drives them", card, under_servo, remedy)
+    yield DriverTrait("whether they have a `sync_device`", card, has_sync, remedy)
+
+
 class DdsChannel(ToneChannel):
     device: Dds
 
@@ -306,8 +316,7 @@ class DdsChannel(ToneChannel):
             what = "whether `sync_delay_seed` and `io_update_delay` come from an EEPROM"
             yield DriverTrait(what, dds.name, dds.sync_in_eeprom, remedy)
         if core.initialise:
-            remedy = "Remove `initialise`, and initialise each card in a kernel of its own."
-            yield DriverTrait("whether they have a `sync_device`", card.name, card.has_sync, remedy)
+            yield from initialised_alike(card.name, card.has_sync, under_servo=False)
 
     @cached_property
     def timing(self) -> ToneTiming:
@@ -335,9 +344,17 @@ class DdsChannel(ToneChannel):
     def _write_mu(self) -> int:
         return AD9910_UPDATE_MU if self.has_phase else self.device.set_mu - _UPDATE_PULSE_MU
 
-    @property
-    def restores_attenuation(self) -> bool:
-        return self.changes_attenuation and self.standing_attenuation_db is None
+    def shape_memory(self, plays: Sequence[PlayOp], box: Box, costs: CpuCosts) -> ShapeMemory:
+        dds, origin = self.device, plays[0].origin.data
+        if dds.chip != "AD9910":
+            return super().shape_memory(plays, box, costs)
+        if not dds.switch:
+            remedy = f"Give '{dds.name}' a `sw_device` in the device database, or use a square pulse."
+            raise self.lacks("is switched over the bus that a shaped pulse needs", remedy, origin)
+        if dds.sysclk_hz != FASTEST_HZ:
+            clock = format_quantity(dds.sysclk_hz, FREQUENCY)
+            raise self.lacks(f"runs at {clock}, and plays shapes only at 1 GHz", "Use a square pulse.", origin)
+        return urukul_ram.Ram(self, plays, box, costs)
 
     def tone(self, frequency_hz: Value, amplitude: Value, origin: Location, sweep: SweepRegion) -> Tone:
         dds = self.device
@@ -560,5 +577,7 @@ def _release(cpld: str, switches: int) -> Iterator[str]:
 
 
 CARD = CompiledCard(
-    Dds, DdsChannel, [RetuneOp, SetFrequencyOp, StepAd9910Op, StepAd9912Op, ShiftOp, AttenuateOp, SwitchOp]
+    Dds,
+    DdsChannel,
+    [RetuneOp, SetFrequencyOp, StepAd9910Op, StepAd9912Op, ShiftOp, AttenuateOp, SwitchOp, *urukul_ram.OPS],
 )

@@ -16,6 +16,7 @@ from qhil.compile.artiq.formulas import Tables, formula
 from qhil.compile.artiq.passes.bursts import Recording
 from qhil.compile.artiq.printer import startup
 from qhil.compile.artiq.printer.bodies import Body, Statement, indented, plain, print_body, quoted
+from qhil.compile.artiq.shape_memory import ShapeMemory
 from qhil.compile.artiq.transitions import StateChange
 from qhil.compile.backend import Block
 from qhil.model.quantities.values import Value, box_points
@@ -83,11 +84,14 @@ class KernelOutline:
     changing_point: StateChange
     ending_batch: StateChange
     going_idle: StateChange
+    memories: Sequence[ShapeMemory]
 
 
 class KernelPrinter:
     def __init__(self, crate: CrateBinding, outline: KernelOutline) -> None:
         self._crate, self._outline, self.tables = crate, outline, Tables()
+        for name, numbers in (table for memory in outline.memories for table in memory.tables.items()):
+            self.tables.add(name, numbers, is_wide=True)
         self._indices = [f"i{axis}" for axis in range(len(crate.scan.axes))]
         self._handles = [f"burst_{index}" for index in range(len(outline.recordings))]
         self._results = ["words", "word"] if crate.words_per_shot else []
@@ -269,6 +273,8 @@ class KernelPrinter:
         for named in (crate.outputs.values(), crate.inputs.values()):
             methods += [text for bound in named for text in bound.methods(ops[bound.driver])]
             methods += [text for bound in named for text in bound.card_methods()]
+        methods += [text for bound in crate.dacs for text in bound.card_methods()]
+        methods += [text for memory in self._outline.memories for text in memory.methods()]
         return list(dict.fromkeys(methods))
 
 

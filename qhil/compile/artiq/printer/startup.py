@@ -20,7 +20,7 @@ def startup_state(crate: CrateBinding) -> Iterator[str]:
 
 def startup_methods(crate: CrateBinding) -> Iterator[str]:
     """Give a method for each card that needs one, and then `take_over`, which calls them."""
-    startup, whole = Startup(crate.core.initialise, crate.driven), []
+    startup, whole = Startup(crate.core.initialise, crate.driven, crate.bench_outputs), []
     for card, on_card in _by_card(crate).items():
         statements = list(on_card[0].take_over_card(on_card, startup))
         statements += [

@@ -268,6 +268,6 @@ def devices_behind(program: KernelProgram) -> dict[str, Any]:
         else:
             found[name] = {key: value for key, value in entry.get("arguments", {}).items() if key != "host"}
             found[name]["class"] = entry.get("actual_class", entry.get("class"))
-            waiting += [value for key, value in found[name].items() if key.endswith("_device") and value]
+            waiting += [part for key, part in found[name].items() if key.endswith(("_device", "_mirny")) and part]
             waiting += [part for key, parts in found[name].items() if key.endswith("_devices") for part in parts]
     return found

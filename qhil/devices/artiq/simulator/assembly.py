@@ -35,6 +35,7 @@ class CardModel(NamedTuple):
     number: int
     table: str
     assemble: Callable[[Assembly, str], None]
+    is_common: bool
 
 
 class Assembly:
@@ -55,7 +56,7 @@ class Assembly:
         self._ports: dict[str, bool] = {}
         self._used: Counter[str] = Counter()
         self._add_devices()
-        crate["channel_count"] = len(self._slots)
+        crate["channel_count"] = self._used["channels"]
 
     def add(self, name: str) -> None:
         """Add the device of this name, unless it is there already or has no model."""
@@ -65,6 +66,7 @@ class Assembly:
         if driver == "SPIMaster":
             self._new_channel(name, state.SPI, _SPI_FIFO_DEPTH)["config"] = SPI_OFFLINE | SPI_END
         elif driver in self._models:
+            self._crate["has_rare_cards"] |= not self._models[driver].is_common
             self._models[driver].assemble(self, name)
 
     def add_card(self, name: str) -> Record:
@@ -73,12 +75,17 @@ class Assembly:
         self._cards[name] = self._next(table, f"{table} cards")
         return self._crate[table][self._cards[name]]
 
-    def add_channel(self, name: str, fifo_depth: int = 0) -> Record:
-        """Add the RTIO channel that is this device's `channel` argument, whose events go to its card's `play`.
+    def card_of(self, name: str) -> tuple[int, Record]:
+        """Add another card, which this one is built on, and return its row in its table and its state."""
+        self.add(name)
+        return self._cards[name], self._crate[self._model(name).table][self._cards[name]]
 
-        If `add_card` has given the device a state, then the channel is wired to that.
+    def add_channel(self, name: str, fifo_depth: int = 0, number: int | None = None) -> Record:
+        """Add an RTIO channel, whose events go to its card's `play`. By default it is the device's `channel` argument.
+
+        If `add_card` has given the device a state, then the channel is wired to that. Its name stands for its last one.
         """
-        channel = self._new_channel(name, self._model(name).number, fifo_depth)
+        channel = self._new_channel(name, self._model(name).number, fifo_depth, number)
         return self.wire(name, name) if name in self._cards else channel
 
     def wire(self, part: str, card: str, role: int = 0, owner: str | None = None) -> Record:
@@ -99,7 +106,8 @@ class Assembly:
 
     def add_sampled_input(self, device: str, pin: int, steps: Source, trigger: str) -> int:
         """Return an input's number. Its readings go to the card's `take_reading`, with the channel of `trigger`."""
-        steps = replace(steps, reads="level", converter=f"{self._core.name}.{device}")
+        if steps.reads is None:
+            steps = replace(steps, reads="level", converter=f"{self._core.name}.{device}")
         source = self._add_source(device, pin, steps, drives=False, reads=True)
         self._crate["inputs"][source] = (self._slots[trigger], pin)
         return source
@@ -132,8 +140,8 @@ class Assembly:
             raise InputError(cause, "Use fewer devices.", self._core.location)
         return self._used[table] - count
 
-    def _new_channel(self, name: str, gateware: int, fifo_depth: int) -> Record:
-        number = self.layout.number(name, "channel")
+    def _new_channel(self, name: str, gateware: int, fifo_depth: int, number: int | None = None) -> Record:
+        number = self.layout.number(name, "channel") if number is None else number
         self.reach(number >> 16 & 0xFF)
         fifo = self._add_fifo(name, fifo_depth) if fifo_depth else -1
         slot = self._slots[name] = self._next("channels")

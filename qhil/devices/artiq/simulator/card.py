@@ -56,6 +56,8 @@ class SimulatedCard:
     """It gives a state in which all the device's outputs are in use, so that a kernel which disturbs one shows."""
     describe: Callable[[int, int], str | None] | None = None
     """It names an event on the card's own RTIO channel for a message, from its address and its data."""
+    is_common: bool = True
+    """The hooks of other cards are compiled only for a crate that has one, but for `reset` and `take_reading`."""
 
     play: Hook | None = None
     """An event has reached an RTIO channel that the card added."""
@@ -67,6 +69,8 @@ class SimulatedCard:
     """The word has been shifted in, and the hook returns the bits that were shifted out."""
     ring: Callable[[Record, Record, int], None] | None = None
     """The time has come of the alarm that the card set on this channel, which is wired to it. See `alarms.py`."""
+    reset: Callable[[Record, Record], None] | None = None
+    """`core.reset()` has reached an RTIO channel that the card added. It may be called twice for one reset."""
     awaits_readings: Callable[[Record, Record, Record], int] | None = None
     """It is true where an event on one of the card's channels cannot be played until `take_reading` has been called."""
     take_reading: Callable[[Record, Record, int, float], None] | None = None

@@ -178,6 +178,15 @@ class Crate:
             starts = counts.cumsum()
         firmware.supply(self.states, events, response.readings, offsets, starts)
 
+    def catches_up(self) -> bool:
+        """Play what the last paused call is waiting for, and say whether it can go on."""
+        wanted = int(self._crate["wanted"])
+        return wanted > 0 and play_through(self.states, wanted)
+
+    @property
+    def has_rare_cards(self) -> bool:
+        return bool(self._crate["has_rare_cards"])
+
     def last_exception(self) -> Finding:
         return self._word(self._crate["exception"])
 
@@ -215,9 +224,7 @@ class Crate:
             self._status = function(self.states, *arguments)
 
     def _has_caught_up(self) -> bool:
-        """Play what a paused call is waiting for, and say whether it can go on."""
-        wanted = int(self._crate["wanted"])
-        return self._status == PAUSED and wanted > 0 and play_through(self.states, wanted)
+        return self._status == PAUSED and self.catches_up()
 
     def _word(self, finding: Record) -> Finding:
         return self._wording.finding(ErrorKind(finding["kind"]), finding["event"], int(finding["figure"]))

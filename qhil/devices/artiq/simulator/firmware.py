@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, FOREVER, Events
+from qhil.devices.artiq.simulator.alarms import set_alarm
+from qhil.devices.artiq.simulator.dispatch import reset as reset_card
 from qhil.devices.artiq.simulator.dispatch import take_reading
 from qhil.devices.artiq.simulator.inputs import TIMESTAMP_LATENCY_NS, arrival, close_gate, empty, fill, open_gate, pop
 from qhil.devices.artiq.simulator.rtio import draft, find_slot, hold_wide_word, note, submit, throw, wait_until
@@ -18,6 +20,7 @@ from qhil.devices.artiq.simulator.state import (
     DROPPED,
     EDGES,
     FIFO_RUNS,
+    FRAMES,
     LIVE,
     MAX_SOURCES,
     PAUSED,
@@ -97,6 +100,16 @@ def _learn_arrivals(crate: Record, slot: int, deadline: int) -> bool:
             break
         if not _has_played(crate, time):
             return False
+    # A camera gives a frame to whoever waits for one. A read that may time out gets at most one for each output event.
+    if (
+        channel.gate == FRAMES
+        and channel.level
+        and not fifo.unread
+        and (deadline == FOREVER or channel.config != crate.head)
+    ):
+        channel.config = crate.head
+        set_alarm(crate, slot, crate.horizon)
+        return _has_played(crate, crate.horizon)
     if fifo.owed == 0 and channel.gate == EDGES and 0 <= channel.gate_opened < known_until:
         end = _gate_end(crate, slot)
         if min(end, known_until) == FOREVER:
@@ -165,6 +178,7 @@ def reset(crate: Record) -> int:
     owed = crate.owed
     for slot in range(crate.channel_count):
         close_gate(crate, crate.channels[slot], crate.horizon, False)
+        reset_card(crate, crate.channels[slot])
         crate.channels[slot].clears_next = crate.channels[slot].gate == COUNTS
     crate.horizon += crate.owed > owed
     if crate.owed:

@@ -37,6 +37,15 @@ def push_word(fifo: Record, time: int, data: int) -> Record:
 
 
 @jit_inner
+def answer_oldest(fifo: Record, data: int) -> None:
+    """Give its data to the first event that is still `UNANSWERED`, if there is one."""
+    for position in range(fifo.head, fifo.tail):
+        if fifo.runs[position % FIFO_RUNS].data == UNANSWERED:
+            fifo.runs[position % FIFO_RUNS].data = data
+            return
+
+
+@jit_inner
 def _push_spread(fifo: Record, start: int, end: int, count: int, level: int) -> None:
     if count > 0:
         run = push_word(fifo, start, level)

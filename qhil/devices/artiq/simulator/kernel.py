@@ -139,7 +139,7 @@ class KernelSimulator:
     def _advance(self) -> Events:
         if not self._halted:
             self._answer()
-            status = machine.run(*self._arguments)
+            status = self._run()
             if self._raw_events is not None:
                 self._raw_events.append(self._machine["log"][: self._machine["logged"]].copy())
                 self._machine["logged"] = 0
@@ -149,6 +149,12 @@ class KernelSimulator:
             self._ended = self.crate.finish()
             _raise_first(*self.crate.findings(), (self._unfired or self.crate.unread()) if self._ended else None)
         return self.crate.take()
+
+    def _run(self) -> int:
+        status = machine.run(*self._arguments)
+        while status == PAUSED and self.crate.has_rare_cards and self.crate.catches_up():
+            status = machine.run(*self._arguments)
+        return status
 
     def _answer(self) -> None:
         state = self._machine

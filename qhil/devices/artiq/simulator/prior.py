@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from qhil.devices.artiq.simulator.layout import CrateLayout
 from qhil.model.bench_state import Output
+from qhil.model.wiring import Servo
 
 _ASTRAY_LEVEL = Fraction(1, 100)
 _ASTRAY_RAMP_S = Fraction(1, 1000)
@@ -34,6 +35,8 @@ class PriorState:
     """These CPLDs have another revision than the device database says."""
     released: frozenset[str] = frozenset()
     """These TTLInOuts are inputs, even if they are `on`. Others are outputs just where they are `on`."""
+    servos: Mapping[str, Servo] = field(default_factory=dict)
+    """Each of these channels of a SUServo lights a photodiode on this input."""
 
     def over(self, other: PriorState) -> PriorState:
         """Return this state, with the other where this says nothing."""
@@ -50,9 +53,9 @@ def bench_prior(layout: CrateLayout, outputs: Sequence[Output], occupied: PriorS
         for output in outputs:
             if output.is_driven:
                 found.lead_astray(output)
-    return PriorState(
-        frozenset(found.on), found.attenuation_db, found.levels, tones=found.tones, released=frozenset(found.released)
-    )
+    servos = {layout.place_of(output.port.name)[0]: output.servo for output in outputs if output.servo}
+    on, released = frozenset(found.on), frozenset(found.released)
+    return PriorState(on, found.attenuation_db, found.levels, tones=found.tones, released=released, servos=servos)
 
 
 class _Found:

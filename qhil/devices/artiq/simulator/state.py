@@ -41,8 +41,8 @@ DONE, PAUSED, RAISED = range(3)
 SPI = -1
 """This is the `gateware` of an SPI bus. That of any other known channel is the number of a card, from 1."""
 
-# An input's gate gives an event for each edge, or one event with their count.
-NO_GATE, EDGES, COUNTS = range(3)
+# An input's gate gives an event for each edge, or one event with their count, or a camera's frames.
+NO_GATE, EDGES, COUNTS, FRAMES = range(4)
 
 # These are the states of a queued event. A transfer is queued again for the instant at which it ends.
 # A forced event comes from a monitor, and not from the kernel.
@@ -97,6 +97,7 @@ CHANNEL = layout_of(
 
 A channel may be `wired_to` a kind of card, as row `card` of that kind's table. It then has a `role` and a `pin`.
 A gate of `EDGES` closes on an event at `gate_address` whose two low bits are clear. An open gate sees `edges`.
+A gate of `FRAMES` is open while it has a `level`, and its card's alarm ends a frame.
 A counter has counted `total`, which its next window zeroes if `clears_next`.
 While a monitor has a TTL `overridden`, the kernel's level and direction are only `held`.
 """
@@ -128,7 +129,7 @@ def crate_layout(cards: Mapping[str, np.dtype[np.void]]) -> np.dtype[np.void]:
         " clock earliest_clock forgiven horizon wanted line"
         " head tail next_play channel_count owed rows finding_count flags"
         " read_time read_data read_run held_slot held_until held_by_input held_at"
-        " stop_at alarm_count next_alarm next_ringer wide_tail wide_count",
+        " has_rare_cards stop_at alarm_count next_alarm next_ringer wide_tail wide_count",
         ("tightest", QUEUED),
         ("exception", FINDING),
         ("findings", FINDING, (MAX_FINDINGS,)),

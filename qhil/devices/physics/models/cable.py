@@ -1,6 +1,7 @@
 """An output looped back to an input: to a demodulator, to a counter, or to an ADC."""
 
 import cmath
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +45,7 @@ _SIGNAL = 1
 _DEMODULATOR, _COUNTER, _ADC = range(3)
 _ENDS: dict[str | None, int] = {"iq": _DEMODULATOR, "counts": _COUNTER, "level": _ADC}
 
-_CABLE = np.dtype([("ends_at", "i8"), ("gain", "c16"), ("noise", "f8"), ("high", "?")], align=True)
+_CABLE = np.dtype([("ends_at", "i8"), ("gain", "c16"), ("noise", "f8"), ("high", "?"), ("is_clock", "?")], align=True)
 
 
 class Cable(DeviceModel):
@@ -63,9 +64,10 @@ class Cable(DeviceModel):
         channels, frame_hz = connections.wiring.channels, inputs[0].lo_hz
         ends_at = _ENDS[connections.sources[inputs[0].source].reads]
         latency_ns = phaseless_ns = 0  # A demodulator must compensate the delay itself.
+        is_clock = any(connections.sources[tap.source].is_clock for tap in connections.outputs(self.from_, _SIGNAL))
         if ends_at != _DEMODULATOR:
             latency_ns = channels[self.to].latency_ns
-            phaseless_ns = channels[self.from_].latency_ns + self.delay + latency_ns
+            phaseless_ns = 0 if is_clock else channels[self.from_].latency_ns + self.delay + latency_ns
         taps = [
             *connections.inputs(self.to, latency_ns, frame_hz),
             *connections.outputs(self.from_, _SIGNAL, frame_hz, self.delay, phaseless_ns),
@@ -78,6 +80,7 @@ class Cable(DeviceModel):
             gain *= volts[0] / volts[1] if volts[0] and volts[1] else 1
         state = np.zeros(1, _CABLE)
         state["ends_at"], state["noise"], state["gain"] = ends_at, self.noise, cmath.rect(gain, self.phase)
+        state["is_clock"] = is_clock
         return CompiledListener(_respond, state, taps, connections, self.location, counts=ends_at == _COUNTER)
 
 
@@ -103,8 +106,31 @@ def _count_edge(window: Record, kept: Kept, time_ns: int, rises: bool) -> None:
 
 
 @jit_inner
+def _half_periods(tone: Record, time_ns: int) -> int:
+    """Count a clock's half periods. It is high in the even ones."""
+    return math.floor(2 * carrier_turns(tone, time_ns))
+
+
+@jit_inner
+def _carry_clock(cable: Record, tone: Record, latest: Records, clock: Record, kept: Kept) -> None:
+    first, last = _half_periods(tone, clock.now_ns), _half_periods(tone, clock.until_ns - 1)
+    for tap in range(len(latest)):
+        if not is_open(latest[tap]):
+            continue
+        if cable.high != (first % 2 == 0):
+            _count_edge(latest[tap], kept, clock.now_ns, not cable.high)
+        for half in range(first + 1, last + 1):
+            time_ns = tone.time_ns + math.ceil((half / 2 - tone.phase_turns) / tone.turns_per_ns)
+            _count_edge(latest[tap], kept, min(max(time_ns, clock.now_ns), clock.until_ns - 1), half % 2 == 0)
+    cable.high = last % 2 == 0
+
+
+@jit_inner
 def _carry(cable: Record, latest: Records, clock: Record, waves: NDArray[np.float64], kept: Kept) -> None:
     high = cable.gain != 0 and any_playing(latest, _SIGNAL, clock.now_ns)
+    if high and cable.is_clock and cable.ends_at == _COUNTER:
+        _carry_clock(cable, latest[len(latest) - 1], latest, clock, kept)
+        return
     for tap in range(len(latest)):
         if not is_open(latest[tap]):
             continue
@@ -121,7 +147,9 @@ def _carry(cable: Record, latest: Records, clock: Record, waves: NDArray[np.floa
 def _level(cable: Record, latest: Records, clock: Record, waves: NDArray[np.float64]) -> float:
     level = 0j
     for tap in range(len(latest)):
-        if latest[tap].role == _SIGNAL:
+        if latest[tap].role == _SIGNAL and cable.is_clock:
+            level += latest[tap].level * (_half_periods(latest[tap], clock.now_ns) % 2 == 0)
+        elif latest[tap].role == _SIGNAL:
             level += envelope(latest[tap], waves, clock.now_ns) * phasor(carrier_turns(latest[tap], clock.now_ns))
     return float((cable.gain * level + cable.noise * complex_normal(clock)).real)
 

@@ -9,6 +9,7 @@ from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.card import SimulatedCard
 from qhil.devices.artiq.simulator.cards import urukul_chips as chip
 from qhil.devices.artiq.simulator.cards.ad9910_sweeps import AUX_DAC, CFR2, OFF, PROFILE0, RAMP, ramp_limits
+from qhil.devices.artiq.simulator.cards.suservo_layout import ServoUrukul, under_servo
 from qhil.devices.artiq.simulator.cards.urukul_chips import (
     NO_CHIP,
     accumulator_turns,
@@ -23,6 +24,7 @@ from qhil.devices.artiq.simulator.cards.urukul_chips import (
 )
 from qhil.devices.artiq.simulator.cards.urukul_drivers import (
     DRIVER_SOURCE,
+    chip_of,
     dds_clock_hz,
     default_config,
     driver,
@@ -46,11 +48,15 @@ OUT_OF_RANGE_ATTENUATOR = 1
 """This is 31.75 dB, which is more than the chip has, and so is never asked for."""
 
 _CHIPS = {"AD9910": chip.AD9910, "AD9912": chip.AD9912}
-_STATE = layout_of("revision config config_shift attenuator_shift update_ttl bus is_sweeping", ("dds", chip.DDS, (4,)))
+_STATE = layout_of(
+    "revision config config_shift attenuator_shift update_ttl bus is_sweeping is_mute", ("dds", chip.DDS, (4,))
+)
 
 
 def _chips_on(layout: CrateLayout, cpld: str) -> dict[int, str]:
     """Name the chip on each pin. Of two entries for one chip, the one that the program or the bench names wins."""
+    if servo := under_servo(layout, cpld):
+        return servo.channels
     chips = {}
     for name in sorted(layout.devices_of(*_CHIPS), key=lambda name: (name, None) in layout.shown):
         with suppress(InputError):
@@ -73,36 +79,46 @@ def _assemble(assembly: Assembly, name: str) -> None:
     card["bus"] = assembly.wire(bus, name, BUS)["slot"]
     if update:
         assembly.wire(update, name, IO_UPDATE)
-    chips = _chips_on(layout, name)
+    chips, servo = _chips_on(layout, name), under_servo(layout, name)
+    if servo:  # It is running, so its `init` has enabled the attenuators.
+        card["config"], card["is_mute"] = default_config(layout, name, revision) & ~0xF, not servo.can_answer
     for pin in range(4):
         dds = card["dds"][pin]
         dds["attenuator"], dds["amplitude"], dds["profile"] = 0x50 + 0x14 * pin, 1.0, 7
         if pin in chips:
-            _add_dds(assembly, chips[pin], name, card, pin)
+            _add_dds(assembly, chips[pin], name, card, pin, servo)
         else:
+            if servo:
+                _power_up(layout, servo.dds, dds)
             dds["shown_level"] = is_on = f"{name}.{pin}" in assembly.on
             card["config"] |= is_on << pin
             dds["source"] = assembly.add_output(name, pin, Source(None, found_level=float(is_on)))
         card["attenuator_shift"] |= dds["attenuator"] << 8 * pin
 
 
-def _add_dds(assembly: Assembly, name: str, cpld: str, card: Record, pin: int) -> None:
-    layout = assembly.layout
-    dds, clock_hz = card["dds"][pin], dds_clock_hz(layout, name)
-    dds["chip"], dds["clock_ghz"] = _CHIPS[layout.driver(name)], clock_hz / 1e9
+def _power_up(layout: CrateLayout, entry: str, dds: Record) -> float:
+    """Return the chip's clock in hertz."""
+    clock_hz = dds_clock_hz(layout, entry)
+    dds["chip"], dds["clock_ghz"] = _CHIPS[chip_of(layout, entry)], clock_hz / 1e9
+    for registers in (dds["buffered"], dds["active"]) if dds["chip"] == chip.AD9910 else ():
+        registers[CFR2], registers[AUX_DAC] = chip.CFR2_PROFILE_AMPLITUDE | chip.CFR2_READ_EFFECTIVE_FTW, 0x7F
+        registers[PROFILE0 : PROFILE0 + 8] = chip.FULL_AMPLITUDE << 48
+    return clock_hz
+
+
+def _add_dds(assembly: Assembly, name: str, cpld: str, card: Record, pin: int, servo: ServoUrukul | None) -> None:
+    layout, dds = assembly.layout, card["dds"][pin]
+    clock_hz = _power_up(layout, servo.dds if servo else name, dds)
     dds["named"] = (name, None) in layout.named
     steps = Source(None, frequency_step_hz=clock_hz / 2**48, attenuation_step_db=1 / 8)
     if dds["chip"] == chip.AD9910:
-        steps = replace(steps, frequency_step_hz=clock_hz / 2**32, phase_step_turns=2**-16)
+        steps = replace(steps, frequency_step_hz=clock_hz / 2**32, phase_step_turns=0 if servo else 2**-16)
         steps = replace(steps, amplitude_step=1 / chip.FULL_AMPLITUDE)
-        for registers in (dds["buffered"], dds["active"]):
-            registers[CFR2], registers[AUX_DAC] = chip.CFR2_PROFILE_AMPLITUDE | chip.CFR2_READ_EFFECTIVE_FTW, 0x7F
-            registers[PROFILE0 : PROFILE0 + 8] = chip.FULL_AMPLITUDE << 48
     switch = layout.optional_part(name, "sw_device", *TTLS)
     if switch and (dds["named"] or (switch, None) not in layout.named):
         assembly.wire(switch, cpld, RF_SWITCH, owner=name)["pin"] = pin
-    card["config"] |= (name in assembly.on) << pin
-    dds["switch_ttl"] = switch in assembly.on
+    card["config"] |= (name in assembly.on and not servo) << pin
+    dds["switch_ttl"] = (name if servo else switch) in assembly.on
     if dds["named"]:
         dds["attenuator"] = OUT_OF_RANGE_ATTENUATOR
     for given, attenuation_db in assembly.prior.attenuation_db.items():
@@ -128,12 +144,15 @@ def _set_tone(dds: Record, ftw: int, asf: int) -> None:
 def _occupied(layout: CrateLayout, name: str) -> PriorState:
     if layout.driver(name) != "CPLD":  # A kernel that asks for a chip gets its CPLD too.
         return PriorState()
-    chips = _chips_on(layout, name)
+    chips, servo = _chips_on(layout, name), under_servo(layout, name)
     on = (layout.switch_of(chips[pin]) if pin in chips else f"{name}.{pin}" for pin in range(4))
     tones = {
-        dds: (dds_clock_hz(layout, dds) * (0.0123 + 0.001 * pin), 0.0137 + 0.002 * pin) for pin, dds in chips.items()
+        dds: (dds_clock_hz(layout, servo.dds if servo else dds) * (0.0123 + 0.001 * pin), 0.0137 + 0.002 * pin)
+        for pin, dds in chips.items()
     }
-    return PriorState(frozenset(on), {dds: 27.375 + pin for pin, dds in chips.items()}, tones=tones)
+    # No kernel can keep attenuators that it cannot read, so those are as the bench has them.
+    attenuations_db = {dds: 27.375 + pin for pin, dds in chips.items() if not servo or servo.can_answer}
+    return PriorState(frozenset(on), attenuations_db, tones=tones)
 
 
 @jit_inner
@@ -246,6 +265,27 @@ def _drive(crate: Record, ttl: Record, event: Record) -> None:
 
 
 @jit_inner
+def switch_for_servo(crate: Record, card: Record, pin: int, time: int, is_on: int) -> None:
+    card.dds[pin].switch_ttl = is_on
+    _show(crate, card, pin, time, False)
+
+
+@jit_inner
+def play_for_servo(crate: Record, card: Record, pin: int, time: int, word: int, level: float, turns: float) -> None:
+    """Take a SUServo's words for profile 7, and the level that they give. `turns` of 0 or more set the phase."""
+    dds = card.dds[pin]
+    if _is_masked(card, pin) or dds.profile != 7:
+        return
+    is_news = (word ^ dds.active[PROFILE0 + 7]) << 16 != 0 or turns >= 0
+    dds.buffered[PROFILE0 + 7] = word
+    update(dds, time, 0, False)
+    dds.amplitude = level
+    if turns >= 0:
+        dds.accumulator_turns = turns
+    _show(crate, card, pin, time, bool(is_news and _switch(card, pin)))
+
+
+@jit_inner
 def _latch_config(crate: Record, card: Record, event: Record) -> None:
     old, new = card.config, card.config_shift
     for pin in range(4):
@@ -313,7 +353,7 @@ def _end_transfer(crate: Record, bus: Record, event: Record) -> int:
         card.attenuator_shift = (card.attenuator_shift << bits | word) & 0xFFFFFFFF
         if last:
             _latch_attenuators(crate, card, event.time)
-    elif bits % 8:
+    elif bits % 8 or (select >= SELECT_DDS0 and card.dds[(select - SELECT_DDS0) % 4].chip == NO_CHIP):
         note(crate, ErrorKind.UNSUPPORTED, event, event.data)
     else:
         for pin in range(3, -1, -1):
@@ -321,7 +361,7 @@ def _end_transfer(crate: Record, bus: Record, event: Record) -> int:
                 answer = exchange(card.dds[pin], word, bits)
                 if last and disturbs_playback(card.dds[pin]):
                     note(crate, ErrorKind.UNSUPPORTED, event, event.data)
-    return answer
+    return 0 if card.is_mute else answer
 
 
 CARD = SimulatedCard(

@@ -30,8 +30,9 @@ class CPLD:
         delay_mu(MS)
 
     def _hold_serial_ports_in_reset(self, blind):
-        self.bus._configure(URUKUL, 24, FAST, SELECT_CONFIG)
-        delay_mu(US)
+        if self._release > 8:
+            self.bus._configure(URUKUL, 24, FAST, SELECT_CONFIG)
+            delay_mu(US)
         if blind:
             self._write_field(self._io_reset_bit, 1, 1)
         else:
@@ -263,22 +264,24 @@ class AD9910(DDS):
         if self._sync_seed >= 0 and not self.cpld.sync_div:
             raise ValueError("the AD9910 has a sync_delay_seed, and its CPLD has no sync_device")
         delay_mu(50 * MS)
-        self._apply(0, 2, MS)
+        pulse = MS if self.cpld._release > 8 else US
+        self._apply(0, 2, pulse)
         delay_mu(MS)
         if not blind:
             if self.read32(3) & 0xFF != 0x7F:
                 raise ValueError("no AD9910 answers")
             delay_mu(50 * US)
-        self._apply(1, 0x01010020, MS)
+        self._apply(1, 0x01010020, pulse)
         self._apply(2, self._pll_word | 0x400, US)
         if self.pll_en:
-            self._apply(2, self._pll_word, MS)
+            self._apply(2, self._pll_word, pulse)
             self._await_lock(blind)
         delay_mu(10 * US)
         if self._sync_seed >= 0 and not blind:
             self._tune_sync()
         delay_mu(MS)
-        self.cpld.cfg_write(self.cpld.cfg_reg)
+        if self.cpld._release > 8:
+            self.cpld.cfg_write(self.cpld.cfg_reg)
 
     def _await_lock(self, blind):
         # The simulated PLL locks at once.
@@ -332,9 +335,14 @@ class AD9912(DDS):
 """
 
 
+def chip_of(layout: CrateLayout, name: str) -> str:
+    """A SUServo's chips are AD9910s, whatever the class of their entry."""
+    return "AD9912" if layout.driver(name) == "AD9912" else "AD9910"
+
+
 def dds_clock(layout: CrateLayout, name: str) -> DdsClock:
     entries = (layout.device_db[layout.resolve(each)] for each in (name, layout.part(name, "cpld_device", "CPLD")))
-    return DdsClock(layout.driver(name), *(entry.get("arguments", {}) for entry in entries))
+    return DdsClock(chip_of(layout, name), *(entry.get("arguments", {}) for entry in entries))
 
 
 def dds_clock_hz(layout: CrateLayout, name: str) -> float:
@@ -367,6 +375,7 @@ def _cpld(layout: CrateLayout, name: str) -> Driver:
     revision, sync = revision_of(layout, name), layout.setting(name, "sync_device")
     numbers = {
         "proto_rev": revision,
+        "_release": layout.number(name, "release", 9),
         "att_reg": (layout.number(name, "att", 0) + 2**31) % 2**32 - 2**31,
         "sync_div": layout.number(name, "sync_div", 2) if sync else 0,
         "_sync_channel": layout.number(sync, "channel") if sync else 0,
@@ -406,16 +415,21 @@ def _calibrated(layout: CrateLayout, name: str, argument: str, default: int) -> 
     return default if isinstance(layout.setting(name, argument), str) else layout.number(name, argument, default)
 
 
-def _ad9910(layout: CrateLayout, name: str) -> Driver:
+def ad9910_settings(layout: CrateLayout, name: str) -> dict[str, int]:
     pll = layout.number(name, "pll_vco", 5) << 24 | layout.number(name, "pll_cp", 7) << 19
-    numbers = {
+    return {
+        "pll_en": _has_pll(layout, name),
         "phase_mode": 0,
         "sysclk_per_mu": round(dds_clock_hz(layout, name) / 1e9),
         "_pll_word": 0x0807C000 | pll | dds_clock(layout, name).pll_n << 1 | _has_pll(layout, name) << 8,
         "_io_update_delay": _calibrated(layout, name, "io_update_delay", 0),
         "_sync_seed": _calibrated(layout, name, "sync_delay_seed", -1),
     }
-    return _dds(layout, name, numbers, sync_data=Driver("SyncData"))
+
+
+def _ad9910(layout: CrateLayout, name: str) -> Driver:
+    numbers = ad9910_settings(layout, name)
+    return _dds(layout, name, numbers, sync_data=Driver("SyncData", {"io_update_delay": numbers["_io_update_delay"]}))
 
 
 def _ad9912(layout: CrateLayout, name: str) -> Driver:

@@ -49,6 +49,7 @@ class Drivers:
         given = {
             "CYCLE": layout.cycle_ns,
             "EVENT_COST": costs.event,
+            "WIDE_WORD_COST": costs.wide_word,
             "DDS_EVENT_COST": costs.dds_set // _EVENTS_OF_A_DDS_SET,
             "DMA_PLAYBACK_COST": costs.dma_playback,
         }

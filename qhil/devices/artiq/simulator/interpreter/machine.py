@@ -7,7 +7,7 @@ from qhil.artefacts.trace import FOREVER
 from qhil.devices.artiq.simulator import firmware
 from qhil.devices.artiq.simulator.interpreter import code as op
 from qhil.devices.artiq.simulator.interpreter.uses import Uses, note_uses
-from qhil.devices.artiq.simulator.playback import play_through
+from qhil.devices.artiq.simulator.playback import play_common_cards
 from qhil.devices.artiq.simulator.rows import add_start, mark_waiting
 from qhil.devices.artiq.simulator.rtio import read_counter, wait_until
 from qhil.devices.artiq.simulator.state import (
@@ -321,9 +321,9 @@ def _execute(
 def run(
     states: States, machines: States, program: Integers, memory: Integers, tape: States, words: Integers, uses: Uses
 ) -> int:
-    """With no room in `uses`, none are noted."""
+    """With no room in `uses`, none are noted. A crate with rare cards leaves it to the caller to play its events."""
     crate = states[0]
     while True:
         status = _execute(crate, machines[0], program, memory, tape, words, uses)
-        if status != PAUSED or not crate.wanted or not play_through(states, crate.wanted):
+        if status != PAUSED or not crate.wanted or crate.has_rare_cards or not play_common_cards(states, crate.wanted):
             return NOTED if crate.finding_count and status == PAUSED else status
