@@ -1,6 +1,6 @@
 """Plays one batch of a kernel on real ARTIQ and on our simulator, and keeps what ARTIQ's drivers submitted.
 
-`python -m tests.devices.artiq.recording BIN_OF_8 BIN_OF_9` records `traces/` again, for both versions of ARTIQ. A
+`python -m tests.devices.artiq.recording BIN_OF_8 BIN_OF_9 [NAME ...]` records `traces/` again, for both versions. A
 trace is kept with the kernel that it came from, so it stays true whatever the compiler goes on to emit.
 
 An event is its distance from the one before, its RTIO channel, its address and its data. Where the kernel has read the
@@ -31,10 +31,12 @@ from qhil.devices.cosimulator import Cosimulator
 from qhil.model.wiring import CoreDevice
 from qhil.runners.preparing import load
 from qhil.support.errors import Location
+from qhil.targets.artiq.device_db import read_device_db
 from tests.support import EXAMPLES, KASLI
 
 HERE = Path(__file__).parent
 TRACES = HERE / "traces"
+SERVO_OF_8 = HERE / "benches" / "servo_of_8.py"
 KEPT_EVENTS = 150
 """From the start. The rest are kept as a digest."""
 CORE = CoreDevice("kasli", Location("bench.yaml"), KASLI)
@@ -45,6 +47,19 @@ def experiments():
     for path in sorted([*EXAMPLES, *(HERE / "experiments").glob("*.yaml")]):
         if any(isinstance(each, CoreDevice) for each in load(path).instruments):
             yield path
+
+
+def batches(version):
+    """The name and the batch of each kernel that this version of ARTIQ can run. Their SUServos differ."""
+    found = {path.stem: last_batch(path) for path in experiments()}
+    source = (HERE / "experiments" / "own_cards.kernel").read_text(encoding="utf-8")
+    for name, database in (("own_cards", KASLI.with_name("kasli_servo.py")), ("own_cards_of_8", SERVO_OF_8)):
+        program = KernelProgram(CORE.name, source, read_device_db(database), {})
+        found[name] = Batch(0, (range(1),), range(1), Timing(0, 0), 0, {CORE.name: program})
+    for name, batch in found.items():
+        classes = {each["class"] for each in devices_behind(batch.programs[CORE.name]).values() if "class" in each}
+        if "SUServo" not in classes or ("SharedDDS" in classes) == (version == 9):
+            yield name, batch
 
 
 def last_batch(path):
@@ -112,10 +127,19 @@ def on_artiq(batch, folder):
     return _events(parts, breaks), _results(data), sorted(breaks)
 
 
+def _with_init_of_8(device_db):
+    """The simulated drivers follow ARTIQ 9, unless an entry has this argument."""
+    return device_db | {
+        name: entry | {"arguments": entry["arguments"] | {"release": 8}}
+        for name, entry in device_db.items()
+        if isinstance(entry, dict) and entry.get("class") in ("Mirny", "CPLD")
+    }
+
+
 def on_simulator(batch, version, breaks):
     program, parts = batch.programs[CORE.name], []
     if version == 8:
-        program = replace(program, device_db=with_old_urukuls(program.device_db))
+        program = replace(program, device_db=_with_init_of_8(with_old_urukuls(program.device_db)))
     simulator = KernelSimulator(program, CORE, batch, raw_events=parts)
     _play(simulator)
     return _events(parts, set(breaks)), _results(simulator.data())
@@ -140,14 +164,21 @@ def read_trace(path):
     return Batch(trace["batch"], box, shots, Timing(0, 0), trace["duration_ns"], {CORE.name: program}), trace
 
 
-def record(path, batch, folder, version):
+def _servo_of(entry):
+    return entry.get("arguments", {}).get("servo_device") if isinstance(entry, dict) else None
+
+
+def record(name, batch, folder, version):
     program = batch.programs[CORE.name]
     events, results, breaks = on_artiq(batch, folder)
-    aliases = [name for name, entry in program.device_db.items() if isinstance(entry, str)]
+    aliases = [alias for alias, entry in program.device_db.items() if isinstance(entry, str)]
+    behind = devices_behind(program)
+    # A SUServo numbers its channels from the first that the database has.
+    channels = [each for each, entry in program.device_db.items() if _servo_of(entry) in behind]
     trace = {
         "artiq": version,
-        "kernel": f"{path.stem}.kernel",
-        "device_db": {name: program.device_db[name] for name in [*aliases, *devices_behind(program)]},
+        "kernel": f"{name}.kernel",
+        "device_db": {each: program.device_db[each] for each in [*aliases, *behind, *channels]},
         "ports": program.ports,
         "words_per_shot": program.words_per_shot,
         "words": [asdict(each) for each in program.words],
@@ -162,16 +193,16 @@ def record(path, batch, folder, version):
         "results_sha256": digest(results),
     }
     lines = (f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}" for key, value in trace.items())
-    (TRACES / f"{path.stem}.artiq{version}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    (TRACES / f"{name}.artiq{version}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
     (TRACES / trace["kernel"]).write_text(program.source, encoding="utf-8")
-    print(f"{path.name}: {len(events):,} events on ARTIQ {version}")
+    print(f"{name}: {len(events):,} events on ARTIQ {version}")
 
 
 if __name__ == "__main__":
-    versions = {folder: version_in(folder) for folder in sys.argv[1:]}
+    versions = {folder: version_in(folder) for folder in sys.argv[1:3]}
     if sorted(versions.values()) != [8, 9]:
         sys.exit("Name the folders of ARTIQ 8 and 9: their traces share each kernel.")
-    for path in experiments():
-        batch = last_batch(path)
-        for folder, version in versions.items():
-            record(path, batch, folder, version)
+    for folder, version in versions.items():
+        for name, batch in batches(version):
+            if name in (sys.argv[3:] or [name]):
+                record(name, batch, folder, version)

@@ -42,13 +42,13 @@ def on_path(artiq_bin, monkeypatch):
 
 
 def test_every_example_gives_the_simulators_events_and_results(artiq_bin):
-    version, paths = recording.version_in(artiq_bin), list(recording.experiments())
-    assert {"ion_scan", "mixed_rabi"} <= {path.stem for path in paths}
-    for path in paths:
-        batch = recording.last_batch(path)
+    version = recording.version_in(artiq_bin)
+    batches = dict(recording.batches(version))
+    assert {"ion_scan", "mixed_rabi"} <= set(batches)
+    for name, batch in batches.items():
         events, results, breaks = recording.on_artiq(batch, artiq_bin)
         for found, simulated in zip((events, results), recording.on_simulator(batch, version, breaks), strict=True):
-            np.testing.assert_array_equal(found, simulated, path.name)
+            np.testing.assert_array_equal(found, simulated, name)
 
 
 @pytest.mark.parametrize("through", ["artiq_run", "artiq_master"])

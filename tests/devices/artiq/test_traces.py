@@ -8,7 +8,7 @@ NAMES = sorted(path.name for path in TRACES.glob("*.json"))
 
 
 def test_the_examples_were_recorded_on_both_versions():
-    names = ("ion_scan", "mixed_rabi", "bias", "slew", "inverted", "between_shots")
+    names = ("ion_scan", "mixed_rabi", "bias", "slew", "inverted", "between_shots", "fastino", "mirny", "shapes")
     assert {f"{name}.artiq{version}.json" for name in names for version in (8, 9)} <= set(NAMES)
 
 

@@ -166,6 +166,14 @@ def test_a_cable_brings_rising_edges_to_a_counter(tmp_path):
     assert (count, list(arrivals)) == (2, [80, 180])
 
 
+def test_a_cable_brings_each_period_of_a_clock_to_a_counter(tmp_path):
+    (tmp_path / "bench.yaml").write_text(LOOPBACK)
+    sources = [Source("flash", "kasli.ttl4", is_clock=True), Source("pmt", input="kasli.pmt", reads="counts")]
+    rows = pulse(0, 1100, 0, level=1, frequency_hz=3.9e6) + window(50, 2000, 1)
+    (count,), (arrivals,), _ = play(tmp_path / "bench.yaml", sources, rows)
+    assert (count, list(arrivals)) == (4, [237, 493, 750, 1006])
+
+
 @pytest.mark.parametrize(
     ("example", "bench", "change", "wanted"),
     [

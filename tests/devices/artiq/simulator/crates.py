@@ -41,6 +41,22 @@ def urukul(name, first, chip, revision, switch_ttls=True, update_ttl=True):
     return devices
 
 
+def suservo(name, first, dds, **arguments):
+    """A SUServo of two Urukuls. ARTIQ 9 has a `SharedDDS` for the chips of each, and ARTIQ 8 an `AD9910`."""
+    cards = [f"{name}_cpld{i}" for i in range(2)]
+    parts = {"cpld_devices": cards, "dds_devices": [f"{card}_dds" for card in cards], "pgia_device": f"{name}_pgia"}
+    devices = {f"{name}_ch{i}": local("Channel", channel=first + i, servo_device=name) for i in range(8)}
+    devices |= {
+        name: local("SUServo", channel=first + 8, **parts),
+        f"{name}_pgia": local("SPIMaster", channel=first + 9),
+    }
+    for i, card in enumerate(cards):
+        devices[f"{card}_spi"] = local("SPIMaster", channel=first + 10 + i)
+        devices[card] = local("CPLD", spi_device=f"{card}_spi", refclk=100e6, proto_rev=8 if arguments else 9)
+        devices[f"{card}_dds"] = local(dds, cpld_device=card, **arguments)
+    return devices
+
+
 def device_db(target="rv32g"):
     return {
         "core": local("Core", ref_period=1e-9, target=target),
@@ -63,6 +79,17 @@ def device_db(target="rv32g"):
         "adc_gains": local("SPIMaster", channel=83),
         "adc_cnv": local("TTLOut", channel=84),
         "adc": local("Sampler", spi_adc_device="adc_spi", spi_pgia_device="adc_gains", cnv_device="adc_cnv"),
+        "fast": local("Fastino", channel=85),
+        "grouped": local("Fastino", channel=86, log2_width=2),
+        "clock": local("TTLClockGen", channel=87),
+        "camera": local("Grabber", channel_base=88),
+        "mirny_spi": local("SPIMaster", channel=90),
+        "mirny": local("Mirny", spi_device="mirny_spi", clk_sel="MMCX"),
+        "pll_sw": local("TTLOut", channel=91),
+        "pll": local("ADF5356", channel=2, sw_device="pll_sw", cpld_device="mirny"),
+        "doubler": local("AlmaznyChannel", channel=2, host_mirny="mirny"),
+        **suservo("servo", 100, "SharedDDS"),
+        **suservo("servo8", 120, "AD9910", chip_select=3),
     }
 
 
