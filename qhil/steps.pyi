@@ -79,6 +79,9 @@ def pulse(
     use: _Name = ...,
     *,
     beta: _Value = ...,
+    sigma: _Time = ...,
+    lifted: bool = ...,
+    rise: _Time = ...,
     channel: _Name | Sequence[_Name] = ...,
     duration: _Time = ...,
     amplitude: _Level = ...,
@@ -112,6 +115,9 @@ def measure(
     use: _Name = ...,
     *,
     beta: _Value = ...,
+    sigma: _Time = ...,
+    lifted: bool = ...,
+    rise: _Time = ...,
     channel: _Name | Sequence[_Name] = ...,
     duration: _Time = ...,
     amplitude: _Level = ...,
@@ -124,7 +130,9 @@ def measure(
     as_: _Name = ...,
     rotation: _Angle = ...,
     threshold: _Number = ...,
+    window: _spec.Window | Mapping[str, Any] = ...,
     weights: Sequence[_Number] | _Array = ...,
+    weights_q: Sequence[_Number] | _Array = ...,
     trace: bool = ...,
 ) -> Step: ...
 
@@ -220,3 +228,9 @@ def ramped(
     to: _Value,
     curve: _Name = ...,
 ) -> _spec.Ramped: ...
+
+def window(
+    *,
+    delay: _Time = ...,
+    duration: _Time = ...,
+) -> _spec.Window: ...

@@ -10,6 +10,12 @@ from numpy.typing import NDArray
 from qhil.support.errors import InputError, suggest
 
 
+def sample_times_ns(count: int, duration_ns: int) -> NDArray[np.int64]:
+    """Return when each sample of a pulse begins. With fewer samples than nanoseconds, the middle one is held."""
+    places = np.arange(count)
+    return np.where(2 * places < count, places, places + duration_ns - count)
+
+
 @dataclass(frozen=True)
 class PlayedPulse:
     """A field that the channel lacks is None. The phase is the pulse's own plus the shifts before it."""
@@ -24,7 +30,14 @@ class PlayedPulse:
     envelope: NDArray[np.complex128] = field(
         default_factory=lambda: np.ones(1, np.complex128), repr=False, compare=False
     )
-    """This has a sample for each nanosecond, or one for a square pulse, with neither the offset nor the phase."""
+    """This has a sample for each nanosecond, with neither the offset nor the phase.
+
+    A square pulse has one sample, and a long flat top lacks those of its middle. `times_ns` says when each begins.
+    """
+
+    @property
+    def times_ns(self) -> NDArray[np.int64]:
+        return self.start_ns + sample_times_ns(len(self.envelope), self.duration_ns)
 
     @property
     def end_ns(self) -> int:

@@ -147,6 +147,7 @@ class Comparison:
         asked, self._complete_until_ns = next(self._chunks, (np.empty(0, ASKED_ROW), FOREVER))
         self._state = self._state._replace(samples=self._timeline.table.samples)
         self._readings.fill(asked)
+        asked = self._timeline.table.with_middles(asked)
         is_empty_gate = (asked["kind"] == rows.WINDOW) & (asked["end_ns"] == asked["time_ns"])
         self._asked = rows.joined([self._asked, rows.picked(asked, ~is_empty_gate) if is_empty_gate.any() else asked])
         if (np.diff(self._asked["time_ns"]) < 0).any():

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.checker.rows import FLAT, UNKNOWN, AskedRows
+from qhil.checker import rows
+from qhil.checker.rows import FLAT, JOINED, PULSE, UNKNOWN, AskedRows
 from qhil.model import steps
 from qhil.model.bench_state import Stairs
 from qhil.model.quantities.values import Indices, Value
@@ -17,6 +18,9 @@ from qhil.model.shapes.listed import ListedShape
 from qhil.model.shapes.protocol import Bounds, Samples, Shape
 
 Point = Sequence[int]
+
+_KEPT_TOP_NS = 256
+"""A flat top is sampled for this long beside each edge. Between those it counts as a square pulse."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class _Stepped(Shape):
         step_ns = self.stairs.tick_ns * (1 + (length_ns - 1) // (self.stairs.tick_ns * self.stairs.most_steps))
         samples, step = self.smooth.sample(length_ns, parameters), np.arange(length_ns) // max(step_ns, 1)
         sums = np.bincount(step, samples.real) + 1j * np.bincount(step, samples.imag)
-        stepped: Samples = (sums / np.bincount(step))[step]
+        stepped: Samples = (sums / np.bincount(step))[step].astype(np.complex128)
         return stepped
 
     def bounds(self, parameters: Mapping[str, float]) -> Bounds | None:
@@ -55,8 +59,8 @@ class Envelopes:
                     envelope = replace(envelope, shape=_Stepped(envelope.shape, stairs[step.channel]))
                 return numbers.setdefault((envelope, step.duration_ns), len(numbers))
             if isinstance(step, steps.Measure) and step.weights:
-                weights = steps.Envelope(ListedShape(step.weights))
-                return numbers.setdefault((weights, step.pulse.duration_ns), len(numbers))
+                weights = steps.Envelope(ListedShape(tuple(map(complex, step.weights, step.weights_q))))
+                return numbers.setdefault((weights, step.window_ns), len(numbers))
             return FLAT
 
         def numbers_by_turn(pulse: steps.Pulse, values: Sequence[Value]) -> NDArray[np.int32]:
@@ -93,10 +97,20 @@ class Envelopes:
         return by_turn[tuple(turn if size > 1 else 0 for turn, size in turns)]
 
     def sample(self, number: int, point: Point) -> Samples:
+        shape, length_ns, parameters = self._at(number, point)
+        return shape.sample(length_ns, parameters)
+
+    def outline(self, number: int, point: Point) -> Samples:
+        """Return the samples, less the middle of a long flat top, which would lie between their two halves."""
+        shape, length_ns, parameters = self._at(number, point)
+        edge_ns = shape.edge_ns(parameters)
+        return shape.sample(length_ns if edge_ns is None else min(length_ns, 2 * (edge_ns + _KEPT_TOP_NS)), parameters)
+
+    def _at(self, number: int, point: Point) -> tuple[Shape, int, dict[str, float]]:
         """Parameters are worked out exactly, as a shape with an edge could take a rounding error for a whole sample."""
         envelope, duration_ns = self.pairs[number]
         parameters = {name: float(value.at(point)) for name, value in envelope.parameters}
-        return envelope.shape.sample(int(duration_ns.at(point)), parameters)
+        return envelope.shape, int(duration_ns.at(point)), parameters
 
     def distinct(self, numbers: NDArray[np.int32], indices: Indices) -> tuple[list[tuple[int, Point]], Any]:
         """Return the pairs of a number and a point that may differ in their samples, and which of them each row is."""
@@ -120,6 +134,8 @@ class SampleTable:
         self.samples: Samples = np.zeros(0, np.complex128)
         self._envelopes = envelopes
         self._starts: dict[tuple[int, Point], int] = {}
+        self._cut: dict[int, int] = {}
+        """Each flat top that lacks its middle has the length of a half here, by its start."""
 
     def enter(self, asked: AskedRows, indices: Indices, first_place: int) -> None:
         """Give each shaped row its `first_sample`. `indices` are those of the places from `first_place` on."""
@@ -131,8 +147,24 @@ class SampleTable:
         parts, size = [self.samples], len(self.samples)
         for pair in pairs:
             if pair not in self._starts:
-                parts.append(self._envelopes.sample(*pair))
+                parts.append(self._envelopes.outline(*pair))
                 self._starts[pair], size = size, size + len(parts[-1])
+                if len(parts[-1]) < self._envelopes.pairs[pair[0]][1].at(pair[1]):
+                    self._cut[self._starts[pair]] = len(parts[-1]) // 2
         if len(parts) > 1:
             self.samples = np.concatenate(parts)
         asked["first_sample"][shaped] = np.array([self._starts[pair] for pair in pairs])[which]
+
+    def with_middles(self, asked: AskedRows) -> AskedRows:
+        """Make three rows of each flat top that lacks its middle: a half, a square pulse, and the other half."""
+        if not self._cut:
+            return asked
+        starts, halves_ns = np.array(list(self._cut.items())).T
+        is_cut = (asked["kind"] == PULSE) & (asked["envelope"] >= 0) & np.isin(asked["first_sample"], starts)
+        head, middle, tail = (rows.picked(asked, is_cut) for _ in range(3))
+        half_ns = halves_ns[np.searchsorted(starts, head["first_sample"])]
+        head["end_ns"] = middle["time_ns"] = head["time_ns"] + half_ns
+        middle["end_ns"] = tail["time_ns"] = tail["end_ns"] - half_ns
+        middle["envelope"], middle["joint"], tail["joint"] = FLAT, JOINED, JOINED
+        tail["first_sample"] += half_ns
+        return rows.joined([rows.picked(asked, ~is_cut), head, middle, tail])

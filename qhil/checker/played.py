@@ -17,6 +17,8 @@ _UNITS = {
     "attenuation": "dB",
     "duration": "s",
     "wait": "s",
+    "window_delay": "s",
+    "window_duration": "s",
 }
 
 
@@ -76,6 +78,10 @@ def _fields(scan: Scan) -> list[SweptField]:
             found.append(SweptField("wait", step.duration_ns, None, step.location))
         elif isinstance(step, steps.Count):
             found.append(SweptField("duration", step.duration_ns, step.channel, step.location))
+        elif isinstance(step, steps.Measure):
+            found.append(SweptField("window_delay", step.delay_ns, step.pulse.channel, step.location))
+            if step.window_ns != step.pulse.duration_ns:
+                found.append(SweptField("window_duration", step.window_ns, step.pulse.channel, step.location))
         elif isinstance(step, steps.ShiftPhase) and not step.by_turns.is_constant:
             shifted[step.channel] = step.by_turns
         elif isinstance(step, steps.Pulse):

@@ -319,7 +319,7 @@ def _peak(envelope: steps.Envelope) -> float:
 
 
 def _is_sampled(asked: Any) -> Any:
-    """A shaped pulse that is too long for any instrument counts as a square one here. The compiler refuses it."""
+    """A longer pulse counts as a square one here. It is a flat top, or else the compiler refuses it."""
     return (asked["envelope"] >= 0) & (asked["end_ns"] - asked["time_ns"] <= MAX_SHAPE_NS)
 
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span
+from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span, sample_times_ns
 from qhil.artefacts.trace import MARK, OUTPUT, PROGRAMMING, SLACK, TRIGGER, Events, Source, Waves
 from qhil.checker import rows
 from qhil.checker.rows import AskedRows
@@ -61,7 +61,7 @@ class Shot:
         """Return a pulse's samples, a single one if it is flat, or None if its shape is unknown."""
         if row["envelope"] < 0:
             return np.ones(1, np.complex128) if row["envelope"] == rows.FLAT else None
-        return self.timeline.numbered.envelopes.sample(row["envelope"], self.points.point(0))
+        return self.timeline.numbered.envelopes.outline(row["envelope"], self.points.point(0))
 
     @property
     def span_ns(self) -> range:
@@ -142,7 +142,7 @@ class _Output:
         step = step.first if isinstance(step, steps.Ramp) else step
         assert isinstance(step, steps.Pulse)
         source, start_ns, length_ns = self._source, int(asked["time_ns"]), int(asked["end_ns"] - asked["time_ns"])
-        times_ns = start_ns + np.arange(length_ns if shape is None else len(shape))
+        times_ns = start_ns + sample_times_ns(length_ns if shape is None else len(shape), length_ns)
         places = np.searchsorted(self._times_ns, times_ns, side="right") - 1
         signal, frequency_hz = np.zeros(len(times_ns), np.complex128), None
         for place in np.unique(places[places >= 0]):

@@ -189,8 +189,8 @@ def _opens_rightly(state: ComparisonState, channel: int, event: Any) -> bool:
             return record_finding(state, PHASE, channel, time_ns, window["phase_turns"], window["phase_turns"] + error)
     weighted = window["envelope"] != FLAT or event["wave_i"] >= 0 or event["wave_q"] >= 0
     for tick in range(window["end_ns"] - time_ns if weighted else 0):
-        wanted = 1.0 if window["envelope"] == FLAT else state.samples[window["first_sample"] + tick].real
-        for wave in (event["wave_i"], event["wave_q"]):
+        both = 1 + 1j if window["envelope"] == FLAT else state.samples[window["first_sample"] + tick]
+        for wave, wanted in ((event["wave_i"], both.real), (event["wave_q"], both.imag)):
             weight = wave_sample(state, as_index(wave), tick) if wave >= 0 else 1.0
             if abs(weight - wanted) > monitor["amplitude_step"] / 2 + NOISE:
                 return record_finding(state, WEIGHTS, channel, time_ns + tick, wanted, weight)

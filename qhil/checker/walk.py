@@ -145,7 +145,8 @@ class _Walk:
             end = self._leaf(step.pulse, points, now, found)
             found[-1]["joint"] = _MEASURED
             flight_ns = self._numbered.scan.channels[step.pulse.channel].time_of_flight_ns
-            row = self._row(step, step.pulse.channel, rows.WINDOW, points, now + flight_ns, end + flight_ns)
+            opens = now + flight_ns + points.whole(step.delay_ns)
+            row = self._row(step, step.pulse.channel, rows.WINDOW, points, opens, opens + points.whole(step.window_ns))
             row["frequency_hz"], row["phase_turns"] = found[-1]["frequency_hz"], found[-1]["phase_turns"]
         elif isinstance(step, steps.ShiftPhase):
             row = self._row(step, step.channel, _SHIFT, points, now, now)
@@ -161,6 +162,8 @@ class _Walk:
         if isinstance(step, steps.Measure | steps.Count):
             row["reading"] = self._outcome(step.name, points) if step.name in self._outcomes else np.nan
         found.append(row)
+        if isinstance(step, steps.Measure):
+            return np.maximum(row["end_ns"], end + flight_ns)
         return now if isinstance(step, steps.Sample) else row["end_ns"].copy()
 
     def _pulse_row(self, step: steps.Pulse, points: Points) -> AskedRows:

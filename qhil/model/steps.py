@@ -14,7 +14,7 @@ from typing import Literal
 
 import numpy as np
 
-from qhil.model.quantities.values import Box, Exact, Value, grids_of, pointwise
+from qhil.model.quantities.values import Box, Exact, Value, grids_of, larger, pointwise
 from qhil.model.shapes.builtin.square import SHAPE as SQUARE
 from qhil.model.shapes.protocol import Bounds, Shape
 from qhil.support.errors import Location
@@ -130,20 +130,28 @@ class ShiftPhase:
 
 @dataclass(frozen=True, slots=True)
 class Measure:
-    """A measurement is a readout pulse, and a window of the same length that opens one time of flight later.
+    """A measurement is a readout pulse, and a window that opens one time of flight and `delay_ns` after it begins.
 
     It gives `NAME_i` and `NAME_q`; with a `threshold` the state `NAME`, 1 when the real part of `(I + iQ) * exp(2j * pi
     * rotation)` reaches it; with `trace`, `NAME_trace_i` and `NAME_trace_q`. `weights`, one for each nanosecond,
-    multiply both I and Q before they are summed.
+    multiply I before it is summed, and `weights_q` multiply Q. There are both or neither.
     """
 
     pulse: Pulse
     name: str
     rotation_turns: Value
     threshold: Value | None
+    delay_ns: Value
+    window_ns: Value
     weights: tuple[float, ...]
+    weights_q: tuple[float, ...]
     trace: bool
     location: Location
+
+    @property
+    def span_ns(self) -> Value:
+        """The step lasts this long, and one time of flight more."""
+        return larger(self.pulse.duration_ns, self.delay_ns + self.window_ns)
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from qhil.model.spec.schema import Expression, Model, Name, Names
 STUB = Path(__file__).parents[2] / "qhil" / "steps.pyi"
 
 KEYS_OF_KIND = {
-    "_Time": "wait duration period timeout delay rise settle every",
+    "_Time": "wait duration period timeout delay rise sigma settle every",
     "_Frequency": "frequency lo",
     "_Angle": "phase by rotation",
     "_Attenuation": "attenuation",

@@ -16,21 +16,37 @@ from qhil.runners.sheets import sheet_of
 from tests.support import ROOT, checked, write
 
 
-def bell(t, length):
-    return math.exp(-((t - length / 2) ** 2) / (2 * (length / 4) ** 2))
+def bell(t, length, sigma=None, lifted=False):
+    width = sigma * 1e9 if sigma else length / 4
+    floor = bell(-1, length, sigma) if lifted else 0
+    return (cmath.exp(-((t - length / 2) ** 2) / (2 * width**2)) - floor) / (1 - floor)
 
 
-def drag(t, length, beta):
-    """Q is beta times sigma times the slope of I, which a complex step differentiates here."""
-    slope = cmath.exp(-((t + 1e-20j - length / 2) ** 2) / (2 * (length / 4) ** 2)).imag / 1e-20
-    return bell(t, length) + 1j * beta * length / 4 * slope
+def drag(t, length, beta, sigma=None, lifted=False):
+    """Q over I is beta times sigma times the slope of the plain bell's logarithm, which a complex step gives here."""
+    slope = cmath.log(bell(t + 1e-20j, length, sigma) or 1).imag / 1e-20
+    return bell(t, length, sigma, lifted) * (1 + 1j * beta * (sigma * 1e9 if sigma else length / 4) * slope)
+
+
+def cosine(t, length):
+    return (1 - math.cos(2 * math.pi * t / length)) / 2
+
+
+def flat_top(t, length, rise, **gaussian):
+    from_end, edge = min(t, length - t), rise * 1e9
+    return 1 if from_end > edge else (bell if gaussian else cosine)(from_end, 2 * edge, **gaussian)
 
 
 # For each built-in: its value `t` nanoseconds into a pulse, and some parameters, as written and in SI units.
 CLOSED_FORMS = {
     "square": (lambda t, length: 1, [{}]),
-    "gaussian": (bell, [{}]),
-    "drag": (drag, [{"beta": 0}, {"beta": 0.4}, {"beta": -2.5}]),
+    "gaussian": (bell, [{}, {"sigma": 6.5e-9}, {"lifted": True}, {"sigma": 3e-8, "lifted": True}]),
+    "drag": (drag, [{"beta": 0}, {"beta": 0.4}, {"beta": -2.5}, {"beta": 1.5, "sigma": 2e-8, "lifted": True}]),
+    "cosine": (cosine, [{}]),
+    "flat_top": (
+        flat_top,
+        [{"rise": 0}, {"rise": 3e-9}, {"rise": 2e-8, "sigma": 5e-9}, {"rise": 1e-8, "sigma": 4e-9, "lifted": True}],
+    ),
 }
 CASES = [(name, parameters) for name, (_, cases) in CLOSED_FORMS.items() for parameters in cases]
 
@@ -50,7 +66,7 @@ def test_shapes_that_share_a_key_agree_on_its_dimension():
 @pytest.mark.parametrize(("name", "parameters"), CASES)
 def test_a_built_in_is_its_closed_form_and_keeps_its_bounds(name, parameters):
     stated = BUILT_IN[name].bounds(parameters) or Bounds()
-    for length in (1, 2, 7, 40, 1001):
+    for length in (each for each in (1, 2, 7, 40, 1001) if each >= 2e9 * parameters.get("rise", 0)):
         samples = BUILT_IN[name].sample(length, parameters)
         assert samples == pytest.approx(closed_form(name, length, parameters), abs=1e-12)
         found = Bounds.of(samples)

@@ -155,7 +155,7 @@ class StepLayout:
     def _leaf(self, step: Leaf, now: int, shots: Shots) -> int:
         end = now
         if isinstance(step, steps.Measure):
-            end += int(at(step.pulse.duration_ns, self._point)) + self._flights_ns[step.pulse.channel]
+            end += int(at(step.span_ns, self._point)) + self._flights_ns[step.pulse.channel]
             self.readings[step.name] = self._high[step.name].astype(np.int64)
         elif isinstance(step, steps.Pulse | steps.Count):
             end += int(at(step.duration_ns, self._point))

@@ -105,7 +105,7 @@ class _Check:
         if (measure := self._measures.get(name)) is None or channel.input is None:
             raise MismatchError(f"it measures '{name}' on '{channel.name}'", channel.location)
         kind, port = jack_of(self._cluster, channel.input)
-        length_ns = int(measure.pulse.duration_ns.within(box).constant)
+        length_ns = int(measure.window_ns.within(box).constant)
         wanted = hardware.route_settings(kind, port) | {"integration_length_acq": length_ns}
         if measure.threshold is not None:
             wanted["thresholded_acq_threshold"] = float(measure.threshold.within(box).constant * length_ns)

@@ -27,6 +27,8 @@ class Window:
     weights: tuple[float, ...] = ()
     trace: bool = False
     timestamps: int = 0
+    weights_q: tuple[float, ...] = ()
+    """These are given only where they differ from `weights`."""
 
 
 class SweepAxis(NamedTuple):

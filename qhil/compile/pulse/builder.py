@@ -63,6 +63,10 @@ class _ShotBuilder:
                 now = now + play.duration.data
             elif isinstance(step, steps.Wait):
                 now = now + self._value(step.duration_ns).data
+            elif isinstance(step, steps.Measure):
+                returns = now + self._scan.channels[step.pulse.channel].time_of_flight_ns
+                built.append([self._play(step.pulse, now), self._acquire(step, returns)])
+                now = returns + self._value(step.span_ns).data
             elif isinstance(step, steps.Parallel):
                 now = self._parallel(step, now, built)
             elif isinstance(step, steps.Choose) and (index := self._value(step.index).data).is_constant:
@@ -79,12 +83,12 @@ class _ShotBuilder:
             end = larger(end, self._sequence(branch, start, inside))
         # What comes first at every point also does on average, so this orders each channel's ops if anything can.
         inside.sort(key=lambda ops: (ops[0].start.data.mean, ops[-1].end.mean))
-        latest: dict[str, pulse.TimedOp] = {}
+        latest: dict[str, StepOps] = {}
         for ops in inside:
             for channel in sorted(pulse.channels_of(ops[0])):
-                if channel in latest:
-                    self._refuse_overlap(channel, latest[channel], ops[0])
-                latest[channel] = ops[-1]
+                for earlier in reversed(latest.get(channel, ())):
+                    self._refuse_overlap(channel, earlier, ops[0])
+                latest[channel] = ops
         built.extend(inside)
         return end
 
@@ -107,17 +111,6 @@ class _ShotBuilder:
                 return [self._ramp(step, start)]
             case steps.ShiftPhase():
                 return [self._on_channel(pulse.ShiftPhaseOp, step, start, ZERO, by=self._value(step.by_turns))]
-            case steps.Measure():
-                acquire = self._on_channel(
-                    pulse.AcquireOp,
-                    step.pulse,
-                    start + self._scan.channels[step.pulse.channel].time_of_flight_ns,
-                    step.pulse.duration_ns,
-                    window=WindowAttr(Window(step.name, step.weights, step.trace)),
-                    rotation=self._value(step.rotation_turns),
-                    threshold=None if step.threshold is None else self._value(step.threshold),
-                )
-                return [self._play(step.pulse, start), acquire]
             case steps.Count():
                 window = WindowAttr(Window(step.name, timestamps=step.timestamps))
                 return [self._on_channel(pulse.CountOp, step, start, step.duration_ns, window=window)]
@@ -139,6 +132,18 @@ class _ShotBuilder:
             tone = self._tones[key] = self._tone(step)
         timing = {"start": ValueAttr(start), "duration": self._value(step.duration_ns)}
         return pulse.PlayOp.create(properties={**timing, **tone, "origin": OriginAttr(step.location)})
+
+    def _acquire(self, step: steps.Measure, returns: Value) -> pulse.AcquireOp:
+        weights_q = () if step.weights_q == step.weights else step.weights_q
+        return self._on_channel(
+            pulse.AcquireOp,
+            step.pulse,
+            returns + self._value(step.delay_ns).data,
+            step.window_ns,
+            window=WindowAttr(Window(step.name, step.weights, step.trace, weights_q=weights_q)),
+            rotation=self._value(step.rotation_turns),
+            threshold=None if step.threshold is None else self._value(step.threshold),
+        )
 
     def _tone(self, step: steps.Pulse) -> dict[str, Attribute]:
         return {

@@ -89,6 +89,7 @@ class Writer:
 
     def window(self, window: Window) -> str:
         options = [f"weights = {_listed(map(_float, window.weights))}"] if window.weights else []
+        options += [f"weights_q = {_listed(map(_float, window.weights_q))}"] if window.weights_q else []
         options += ["trace = true"] if window.trace else []
         options += [f"timestamps = {window.timestamps}"] if window.timestamps else []
         return quoted(window.result) + (f"({', '.join(options)})" if options else "")
@@ -173,7 +174,7 @@ class Reader:
         except KeyError:
             self._parser.raise_error(f"there is no shape '{name}'. {suggest(name, SHAPE_NAMES)}", start)
         parameters = self._options(lambda key: self.value(_unit_of(shape, key)))
-        if missing := [key.name for key in shape.keys if key.name not in parameters]:
+        if missing := [key.name for key in shape.keys if key.name not in parameters and not key.is_optional]:
             self._parser.raise_error(f"the shape '{name}' needs '{missing[0]}'", start)
         return Envelope(shape, tuple(parameters.items()))
 
@@ -194,6 +195,7 @@ class Reader:
         parser = self._parser
         readers: dict[str, Callable[[], Any]] = {
             "weights": lambda: tuple(self._list(lambda: float(self._number()))),
+            "weights_q": lambda: tuple(self._list(lambda: float(self._number()))),
             "trace": parser.parse_boolean,
             "timestamps": self._count,
         }

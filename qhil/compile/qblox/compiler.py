@@ -135,7 +135,7 @@ class ClusterCompiler:
         windows = sum(self._turns(measure.name) for measure in sequencer.measures)
         if 2 * windows <= hardware.ACQUISITION_BURST:
             return windows * interval_ns - max(int(shot.duration.data.minimum), 0)
-        backlog_ns = windows * (interval_ns - int(sequencer.measures[0].pulse.duration_ns.within(box).constant))
+        backlog_ns = windows * (interval_ns - int(sequencer.measures[0].window_ns.within(box).constant))
         return min(backlog_ns, (hardware.ACQUISITION_BURST + 1) * interval_ns)
 
     def _network_setup_ns(self, shot: ShotOp, box: Box) -> int:
@@ -227,7 +227,7 @@ def _bin_maps(scan: Scan, sequencer: Sequencer, box: Box) -> Iterator[BinMap]:
         yield BinMap(
             measure.name,
             measure.name,
-            int(measure.pulse.duration_ns.within(box).constant),
+            int(measure.window_ns.within(box).constant),
             scan.results[f"{measure.name}_i"].shape,
             is_per_shot(scan, measure.name),
             state=measure.threshold is not None,

@@ -2,6 +2,7 @@
 
 A pulse of 4 ns or more needs no instruction at its end or after it: a long square one is a level that ends in a short
 waveform. So the gap that follows can be anything, 1 ns included. Shorter pulses share a waveform with what follows.
+A flat top is a level between two waveforms.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, in_turn, lowest
+from qhil.compile.qblox.flat_tops import falls_near, in_parts
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, TimedPulse, TimedWindow
 from qhil.compile.qblox.waves import TOP, FixedEnvelope, Segment, Wave
@@ -140,7 +142,7 @@ class EventBuilder:
     def _pulse(self, pulse: TimedPulse, waiting: list[Item]) -> list[Event]:
         """Take from `waiting` whatever is played or measured with it."""
         if pulse.is_held:
-            return [Event(pulse.start_ns, "upd_param", pulse.origin, level=pulse.amplitude, carrier=pulse.carrier)]
+            return [_held(pulse)]
         group = [pulse]
         while (
             below(group[-1].duration_ns, MIN_DURATION_NS)
@@ -159,10 +161,14 @@ class EventBuilder:
         # This is the pulse's window, unless another sequencer takes it: a later one follows a pulse of its own.
         window = window if isinstance(window, TimedWindow) else None
         opens_at_once = window is not None and window.start_ns == pulse.start_ns
+        head, *rest = in_parts(group[-1], window)
         if len(group) > 1:
-            events = [self._together(group)]
+            events = [self._together([*group[:-1], head])]
+        elif rest:
+            events = [self._play(head, may_bake=False)]
         else:
             events = self._level(pulse, window) if opens_at_once or self._is_level(pulse) else [self._play(pulse)]
+        events += [_held(part) if part.is_held else self._play(part, may_bake=False) for part in rest]
         if window is not None:
             waiting.pop()
             place = sum(below(event.time_ns - window.start_ns, 1) for event in events)
@@ -180,11 +186,12 @@ class EventBuilder:
     def _level(self, pulse: TimedPulse, window: TimedWindow | None) -> list[Event]:
         end_ns = pulse.start_ns + pulse.duration_ns
         tail_ns = MIN_DURATION_NS if below(pulse.duration_ns, _TAIL_NS + MIN_DURATION_NS) else _TAIL_NS
-        if window is not None:
-            open_ns = int(fixed(end_ns - window.start_ns, "it changes the length of a window"))
-            tail_ns = open_ns + MIN_DURATION_NS if abs(open_ns - tail_ns) < MIN_DURATION_NS else tail_ns
-        head = Event(pulse.start_ns, "upd_param", pulse.origin, level=pulse.amplitude, carrier=pulse.carrier)
-        return [head, self._play(replace(pulse, start_ns=end_ns - tail_ns, duration_ns=tail_ns), may_bake=False)]
+        if window is not None and falls_near(window, end_ns - tail_ns):
+            why = "a window opens as its pulse ends"
+            fixed(pulse.duration_ns, why)
+            tail_ns = int(fixed(end_ns - window.start_ns, why)) + MIN_DURATION_NS
+        tail = replace(pulse, start_ns=end_ns - tail_ns, duration_ns=tail_ns)
+        return [_held(pulse), self._play(tail, may_bake=False)]
 
     def _play(self, pulse: TimedPulse, may_bake: bool = True) -> Event:
         envelope, gain, carrier = _fixed_envelope(pulse), pulse.amplitude, pulse.carrier
@@ -223,6 +230,10 @@ class EventBuilder:
         return Event(first.start_ns, "play", first.origin, wave, 0, TOP, carrier, sounds_ns=wave.length_ns)
 
 
+def _held(pulse: TimedPulse) -> Event:
+    return Event(pulse.start_ns, "upd_param", pulse.origin, level=pulse.amplitude, carrier=pulse.carrier)
+
+
 def _acquire(window: TimedWindow) -> Event:
     return Event(window.start_ns, "acquire", window.origin, window, carrier=window.carrier)
 
@@ -232,9 +243,9 @@ def _listening(window: TimedWindow) -> list[Event]:
 
     The NCO is tuned as that begins, since delay compensation makes it act late.
     """
-    if window.carrier is None or window.flight_ns < MIN_DURATION_NS:
+    if window.carrier is None or below(window.after_ns, MIN_DURATION_NS):
         return [_acquire(window)]
-    tuning = Event(window.start_ns - window.flight_ns, "upd_param", window.origin, carrier=window.carrier)
+    tuning = Event(window.start_ns - window.after_ns, "upd_param", window.origin, carrier=window.carrier)
     return [tuning, _acquire(window)]
 
 

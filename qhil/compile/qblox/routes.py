@@ -301,14 +301,15 @@ def _check_frequency(scan: Scan, route: Route, frequency_hz: Value, location: Lo
 
 
 def _check_measure(scan: Scan, route: Route, measure: steps.Measure) -> None:
-    name, length_ns, location = measure.name, measure.pulse.duration_ns, measure.location
+    name, length_ns, location = measure.name, measure.window_ns, measure.location
     if route.marker is not None:
         cause = f"'{route.channel.name}' is a marker, which cannot play the pulse of a measurement"
         raise InputError(cause, "Measure on a channel with an analog output, in `parallel` with the marker.", location)
     if route.input is None:
         raise InputError(f"'{route.channel.name}' has no input to measure", "Give the channel an 'input'.", location)
     longest_ns = hardware.SCOPE_SAMPLES if measure.trace else hardware.MAX_INTEGRATION_NS
-    longest_ns = min(longest_ns, hardware.WEIGHT_SAMPLES) if measure.weights else longest_ns
+    if measure.weights:
+        longest_ns = min(longest_ns, hardware.WEIGHT_SAMPLES // len({measure.weights, measure.weights_q}))
     point = _first_outside(scan, length_ns, hardware.INTEGRATION_GRID_NS, longest_ns)
     if point is None:
         point = _first_outside(scan, pointwise(lambda ns: ns % hardware.INTEGRATION_GRID_NS, length_ns), 0, 0)
@@ -316,10 +317,11 @@ def _check_measure(scan: Scan, route: Route, measure: steps.Measure) -> None:
         raise InputError(
             f"'{name}' lasts {format_ns(length_ns.at(point))}{scan.describe_point(point)}",
             f"Its window must be a multiple of {hardware.INTEGRATION_GRID_NS} ns, "
-            f"from {hardware.INTEGRATION_GRID_NS} ns to {format_ns(longest_ns)}.",
+            f"from {hardware.INTEGRATION_GRID_NS} ns to {format_ns(longest_ns)}. "
+            "With `window: {duration: ...}`, the pulse may have another length.",
             location,
         )
-    if any(abs(weight) > 1 for weight in measure.weights):
+    if any(abs(weight) > 1 for weight in measure.weights + measure.weights_q):
         raise InputError(f"a weight of '{name}' is outside -1 to 1", "Scale the weights down.", location)
     if measure.threshold is not None:
         most = Fraction(hardware.MAX_INTEGRATION_NS, length_ns.maximum)

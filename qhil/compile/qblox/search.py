@@ -112,7 +112,9 @@ class Drafter:
         self.lag_ns = max(channel.opening_lag_ns, channel.closing_lag_ns)
         addresses = {name: sender.address for name, sender in senders.items()}
         self.polarities = Polarities(scan.steps, sequencer.route.channel.name, addresses)
-        self.weights = list(dict.fromkeys(measure.weights for measure in sequencer.measures if measure.weights))
+        self.weights = list(
+            dict.fromkeys(path for each in sequencer.measures for path in (each.weights, each.weights_q) if path)
+        )
         self.shots: dict[tuple[Box, DraftStyle], _Shot] = {}
         """These are kept by their points in the whole sweep, which the planner tries in ever smaller blocks."""
 
@@ -174,7 +176,10 @@ class _Attempt:
             self.phases_that_fit = phases_that_fit(wave for wave, _ in plays if isinstance(wave, Wave))
             usage = max(waves.usage(sequencer.title), key=lambda each: each.used / each.limit)
             origin = next(origin for wave, origin in plays if wave == waves.first_left_out)
-            remedy = "Use fewer or shorter shapes. A long square pulse takes no waveform memory."
+            remedy = (
+                "Use fewer or shorter shapes. A long square pulse takes no waveform memory, "
+                "and a `flat_top` only what its two edges take."
+            )
             raise TooLargeError(usage, remedy, origin, tuple(loops.cut))
         slewing, first_offset = self._drafter.slewing, (self._offset or ZERO).at([0] * len(self._block))
         early_ns, listens = self._style.early_ns + slewing.before_shot.length_ns, bool(self._selection.hears)
@@ -290,8 +295,8 @@ class _Attempt:
             index = OffsetWord(code.swept_word(Affine(0, number.slopes)), int(number.constant))
         if not measure.weights:
             return "acquire", (window.acquisition, index)
-        weights = self._drafter.weights.index(measure.weights)
-        return "acquire_weighed", (window.acquisition, index, weights, weights)
+        weights = map(self._drafter.weights.index, (measure.weights, measure.weights_q))
+        return "acquire_weighed", (window.acquisition, index, *weights)
 
     def _test(self, guard: timeline.Guard) -> tuple[int, int]:
         mask = sum(1 << (self._drafter.senders[name].address - 1) for name in guard.truth.results)

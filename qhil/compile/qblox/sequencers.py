@@ -157,13 +157,14 @@ def _takes(sequencer: Sequencer, measure: steps.Measure, alone: Container[str]) 
     if sequencer.plays and not _fits_beside_its_pulse(sequencer.route, measure):
         return False
     together = [*sequencer.measures, measure]
-    weights = {each.weights for each in together}
+    weights = {path for each in together for path in (each.weights, each.weights_q) if path}
     thresholds = {(each.threshold, each.rotation_turns) for each in together if each.threshold is not None}
     return not sequencer.measures or (
         not any(each.name in alone for each in together)
         and len(thresholds) <= 1
-        and measure.pulse.duration_ns == sequencer.measures[0].pulse.duration_ns
+        and measure.window_ns == sequencer.measures[0].window_ns
         and len(together) <= hardware.ACQUISITIONS
+        and len(weights) <= hardware.WEIGHTS
         and sum(map(len, weights)) <= hardware.WEIGHT_SAMPLES
     )
 
@@ -172,9 +173,9 @@ def _fits_beside_its_pulse(route: Route, measure: steps.Measure) -> bool:
     """Return whether the window opens a whole instruction after the pulse begins, or can itself begin the pulse."""
     if route.input is None or route.output is None or route.input.slot != route.output.slot:
         return False
-    flight_ns, pulse = route.channel.time_of_flight_ns, measure.pulse
+    opening_ns, pulse = measure.delay_ns + route.channel.time_of_flight_ns, measure.pulse
     starts_as_a_level = pulse.envelope.is_square and pulse.duration_ns.minimum >= 2 * MIN_DURATION_NS
-    return flight_ns >= MIN_DURATION_NS or (flight_ns == 0 and starts_as_a_level)
+    return opening_ns.minimum >= MIN_DURATION_NS or (opening_ns.maximum == 0 and starts_as_a_level)
 
 
 def _check_traces(scan: Scan, routes: Mapping[str, Route], traces: list[steps.Measure]) -> None:

@@ -41,7 +41,7 @@ def _static_values(scan: Scan, sequencer: Sequencer) -> Iterator[tuple[Value, st
     yield channel.lo_hz or ZERO, f"the LO of '{channel.name}' is a static setting"
     yield channel.attenuation_db or ZERO, f"the attenuation of '{channel.name}' is a static setting"
     for measure in sequencer.measures:
-        yield measure.pulse.duration_ns, f"the length of '{measure.name}' is a static setting"
+        yield measure.window_ns, f"the length of '{measure.name}' is a static setting"
         if measure.threshold is not None:
             yield measure.threshold, f"the threshold of '{measure.name}' is a static setting"
             yield measure.rotation_turns, f"the rotation of '{measure.name}' is a static setting"
@@ -70,7 +70,7 @@ def sequencer_settings(
         settings |= {"mod_en_awg": True} if switches_modulation else {}
     for measure in sequencer.measures:
         assert route.input is not None
-        length_ns = int(measure.pulse.duration_ns.within(box).constant)
+        length_ns = int(measure.window_ns.within(box).constant)
         settings |= {**hardware.route_settings(kind, route.input.connector), "integration_length_acq": length_ns}
         settings |= {"demod_en_acq": True} if switches_modulation else {}
         if measure.threshold is not None:

@@ -67,7 +67,8 @@ class TimedWindow:
     """This counts through the enclosing repeats."""
     carrier: Carrier | None
     origin: Location
-    flight_ns: int
+    after_ns: Number
+    """It opens this long after its pulse begins."""
 
 
 @dataclass(slots=True)
@@ -247,9 +248,9 @@ class SequencerTimeline:
         if name in selection.acquisitions:
             assert isinstance(op.prev_op, pulse.PlayOp)
             carrier = self._carrier(op.prev_op)
-            flight_ns = selection.sequencer.route.channel.time_of_flight_ns if selection.sequencer else 0
+            after_ns = self._number(op.start.data - op.prev_op.start.data)
             items.append(
-                TimedWindow(start_ns, selection.acquisitions[name], self._turn, carrier, op.origin.data, flight_ns)
+                TimedWindow(start_ns, selection.acquisitions[name], self._turn, carrier, op.origin.data, after_ns)
             )
         if name in selection.hears:
             sender = selection.senders[name]

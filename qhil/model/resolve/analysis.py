@@ -89,7 +89,7 @@ def _results_of(step: steps.Measure | steps.Count | steps.Sample, dims: Dims) ->
         yield ResultSpec(f"{name}_i", name, "i", dims, location)
         yield ResultSpec(f"{name}_q", name, "q", dims, location)
         if step.trace:
-            samples = (*dims, (f"{name}_time", int(step.pulse.duration_ns.constant)))
+            samples = (*dims, (f"{name}_time", int(step.window_ns.constant)))
             yield ResultSpec(f"{name}_trace_i", name, "trace_i", samples, location)
             yield ResultSpec(f"{name}_trace_q", name, "trace_q", samples, location)
 

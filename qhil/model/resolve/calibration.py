@@ -63,6 +63,8 @@ class Calibration:
                 del setters["parameters"]
             elif "parameters" in fields:
                 fields["parameters"] = inherited
+        if "window" in fields:
+            fields["window"] = _window_of(layers)
         for name in sorted(setters.keys() - fields.keys() - {"use"}):
             if name in KEYS_OF_ANY_SHAPE and "shape" in fields and name not in keys_of(fields["shape"]):
                 continue  # It drops what the new shape has no use for.
@@ -103,6 +105,17 @@ def _parameters_of(layers: Sequence[Pulse]) -> dict[str, str]:
             parameters = {}
         shape, parameters = layer.shape or shape, parameters | (layer.parameters or {})
     return parameters
+
+
+def _window_of(layers: Sequence[Pulse]) -> dict[str, str]:
+    """Merge the layers' windows key by key."""
+    merged: dict[str, str] = {}
+    for layer in reversed(layers):
+        if isinstance(layer, Measure) and layer.window is not None:
+            for key in merged:
+                layer.window.refuse_empty(key, f"replace that of the window of '{layer.use}'")
+            merged |= {key: text for key, text in layer.window.__dict__.items() if text is not None}
+    return merged
 
 
 def entry_spans(text: str) -> dict[str, slice]:

@@ -1,6 +1,7 @@
 """From a pulse's `shape`, and the keys that go with it, to an envelope."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from qhil.model.shapes.builtin.square import SHAPE as SQUARE
 from qhil.model.shapes.listed import ListedShape
 from qhil.model.shapes.lookup import BUILT_IN, KEYS_OF_ANY_SHAPE, SHAPE_NAMES, keys_of
 from qhil.model.shapes.plugin import PluginShape
-from qhil.model.shapes.protocol import Shape
+from qhil.model.shapes.protocol import Key, Shape
 from qhil.model.spec.files import Files
 from qhil.model.steps import Envelope
 from qhil.model.yaml_text import location_of
@@ -27,7 +28,7 @@ class EnvelopeResolver:
     def envelope(self, fields: Mapping[str, Any], location: Location) -> Envelope:
         name = fields.get("shape", ListedShape.name if "samples" in fields else SQUARE.name)
         for key in KEYS_OF_ANY_SHAPE:
-            if fields.get(key, {}) != {} and key not in keys_of(name):
+            if fields.get(key, {}) not in ({}, False) and key not in keys_of(name):
                 raise _stray_key(key, name, location)
         if name in BUILT_IN:
             return self._built_in(BUILT_IN[name], fields, location)
@@ -44,10 +45,25 @@ class EnvelopeResolver:
 
     def _built_in(self, shape: Shape, fields: Mapping[str, Any], location: Location) -> Envelope:
         parameters = []
-        for name, dimension, _, default in shape.keys:
-            text = required(fields, name, location) if default is None else fields.get(name, default)
-            parameters.append((name, _in_si(self._scope.value(name, text, location, dimension), dimension)))
+        for key in shape.keys:
+            given = fields.get(key.name, key.default)
+            if given is None and not key.is_optional:
+                required(fields, key.name, location)
+            if given is not None and given is not False:
+                parameters.append((key.name, self._parameter(key, given, location)))
         return Envelope(shape, tuple(parameters))
+
+    def _parameter(self, key: Key, text: str, location: Location) -> Value:
+        if key.form == "flag":
+            return Value(1)
+        if key.form == "nanoseconds":
+            return self._scope.time_ns(key.name, text, location) * Fraction(1, 10**9)
+        return _in_si(self._scope.value(key.name, text, location, key.dimension), key.dimension)
+
+    def check(self, envelope: Envelope, duration_ns: Value, location: Location) -> None:
+        for margin, cause, remedy in envelope.shape.requirements(duration_ns, dict(envelope.parameters)):
+            if margin.minimum < 0:
+                raise InputError(cause + self._scope.describe_point(margin.lowest_point()), remedy, location)
 
     def _listed(self, fields: Mapping[str, Any], location: Location) -> Envelope:
         real = self.fractions("samples", required(fields, "samples", location), location)
@@ -76,10 +92,10 @@ def required(fields: Mapping[str, Any], key: str, location: Location) -> Any:
     return fields[key]
 
 
-def check_length(key: str, count: int, duration: Value, location: Location) -> None:
+def check_length(key: str, count: int, duration: Value, location: Location, of: str = "pulse") -> None:
     if duration != Value(count):
         lasts = format_ns(duration.constant) if duration.is_constant else "a swept time"
-        cause = f"`{key}` has {count} numbers, one for each nanosecond, but the pulse lasts {lasts}"
+        cause = f"`{key}` has {count} numbers, one for each nanosecond, but the {of} lasts {lasts}"
         raise InputError(cause, "Make them agree.", location)
 
 
@@ -88,7 +104,8 @@ def _in_si(value: Value, dimension: Dimension) -> Value:
 
 
 def _stray_key(key: str, shape: str, location: Location) -> InputError:
-    owner = next((name for name in SHAPE_NAMES if key in keys_of(name)), "package.module:name")
+    owners = [name for name in SHAPE_NAMES if key in keys_of(name)] or ["package.module:name"]
+    owner = min(owners, key=lambda name: len(keys_of(name)))
     remedy = f"Write `shape: {owner}`, or remove `{key}` (`{key}: null` drops a calibration entry's)."
     if shape not in SHAPE_NAMES:
         remedy += " A shape of your own gets its values from `parameters`."

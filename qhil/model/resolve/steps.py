@@ -138,6 +138,7 @@ class StepResolver:
             duration = scope.time_ns("duration", required(fields, "duration", location), location)
         if listed:
             check_length("samples", len(listed), duration, location)
+        self._envelopes.check(envelope, duration, location)
         return self._tone(fields, channel, duration, envelope, location)
 
     def _tone(
@@ -166,18 +167,43 @@ class StepResolver:
             raise InputError("a `measure` takes one channel", "Put one for each channel in a `parallel`.", location)
         self._channel(pulse.channel, "input", location)
         name = self._result(required(fields, "as_", location), location)
-        weights = self._envelopes.fractions("weights", fields["weights"], location) if "weights" in fields else ()
-        if weights:
-            check_length("weights", len(weights), pulse.duration_ns, location)
-        if fields.get("trace"):
-            fixed("duration", pulse.duration_ns, location)
-        _refuse_empty_window(pulse.duration_ns, location, scope)
+        delay, length = self._window(fields.get("window", {}), pulse, location)
+        weights, weights_q = self._weights(fields, length, location)
+        if trace := fields.get("trace", False):
+            fixed("duration", length, location)
         threshold = scope.value("threshold", fields["threshold"], location, NUMBER) if "threshold" in fields else None
         if threshold is not None:
             ready[name] = "state"
         rotation = scope.value("rotation", fields.get("rotation", "0"), location, ANGLE)
-        _refuse_following_turns({"duration": pulse.duration_ns, "threshold": threshold, "rotation": rotation}, location)
-        return steps.Measure(pulse, name, rotation, threshold, weights, fields.get("trace", False), location)
+        _refuse_following_turns({"duration": length, "threshold": threshold, "rotation": rotation}, location)
+        return steps.Measure(pulse, name, rotation, threshold, delay, length, weights, weights_q, trace, location)
+
+    def _window(self, window: Mapping[str, str], pulse: steps.Pulse, location: Location) -> tuple[Value, Value]:
+        """Return its delay and its length."""
+        scope, length = self._scope, pulse.duration_ns
+        if "duration" in window:
+            length = scope.time_ns("duration", window["duration"], location)
+        for what, duration, remedy in (
+            ("this measurement", length, "It needs some time to integrate over."),
+            ("the pulse of this measurement", pulse.duration_ns, "To listen with no pulse, give it `amplitude: 0`."),
+        ):
+            if duration.minimum == 0:
+                raise InputError(f"{what} lasts 0 ns{scope.describe_point(duration.lowest_point())}", remedy, location)
+        return scope.time_ns("delay", window["delay"], location) if "delay" in window else ZERO, length
+
+    def _weights(self, fields: Mapping[str, Any], length: Value, location: Location) -> tuple[tuple[float, ...], ...]:
+        """Return those of I and those of Q."""
+        if "weights" not in fields and "weights_q" not in fields:
+            return (), ()
+        required(fields, "weights", location)
+        given = {
+            key: self._envelopes.fractions(key, fields[key], location)
+            for key in ("weights", "weights_q")
+            if key in fields
+        }
+        for key, weights in given.items():
+            check_length(key, len(weights), length, location, "window" if "window" in fields else "pulse")
+        return given["weights"], given.get("weights_q", given["weights"])
 
     def _count(self, written: experiment.Count, location: Location, ready: Ready) -> steps.Count:
         channel = self._channel(written.channel, "input", location)
@@ -245,9 +271,3 @@ def _refuse_following_turns(window: Mapping[str, Value | None], location: Locati
         if value is not None and value.follows_turns:
             cause = f"the `{key}` of a `measure` cannot follow an index, as a sequencer keeps it for a whole batch"
             raise InputError(cause, "Make it an axis, or write each measurement out with an `as` of its own.", location)
-
-
-def _refuse_empty_window(duration: Value, location: Location, scope: Scope) -> None:
-    if duration.minimum == 0:
-        cause = f"this measurement lasts 0 ns{scope.describe_point(duration.lowest_point())}"
-        raise InputError(cause, "It needs some time to integrate over.", location)

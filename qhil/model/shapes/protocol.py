@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qhil.model.quantities.units import Dimension
+from qhil.model.quantities.values import Value
 
 Samples = NDArray[np.complex128]
 
@@ -22,7 +23,19 @@ class Key(NamedTuple):
     description: str
     """Editors show this, from the JSON schema."""
     default: str | None = None
-    """Without a default, the key is required."""
+    """Without a default, the key is required, unless it `is_optional`."""
+    is_optional: bool = False
+    """If so, the parameter is absent where the key is."""
+    form: Literal["number", "nanoseconds", "flag"] = "number"
+    """A time in `nanoseconds` is a whole number of them. A `flag` is written `true` or `false`, and is 1 or absent."""
+
+
+class Requirement(NamedTuple):
+    """A pulse is refused, for this cause and with this remedy, at any point where `margin` is below 0."""
+
+    margin: Value
+    cause: str
+    remedy: str
 
 
 class Bounds(NamedTuple):
@@ -60,6 +73,14 @@ class Shape(ABC):
 
         A shape that returns None must stay within magnitude 1.
         """
+        return None
+
+    def requirements(self, duration_ns: Value, parameters: Mapping[str, Value]) -> Iterator[Requirement]:
+        """Yield what must hold of a pulse's length and parameters before it can be sampled."""
+        yield from ()
+
+    def edge_ns(self, parameters: Mapping[str, float]) -> int | None:
+        """Return the length of each edge, if the samples are 1 between two edges that are the same at any length."""
         return None
 
     @property

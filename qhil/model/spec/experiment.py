@@ -91,7 +91,8 @@ class _Abbreviated(Model):
 
 
 _KEY_FIELDS: dict[str, Any] = {
-    key.name: (Expression | None, Field(None, description=key.description)) for key in SHAPE_KEYS.values()
+    key.name: (bool | None if key.form == "flag" else Expression | None, Field(None, description=key.description))
+    for key in SHAPE_KEYS.values()
 }
 if TYPE_CHECKING:
     _WithShapeKeys = _Abbreviated
@@ -137,6 +138,15 @@ class Pulse(_WithShapeKeys):
         return InputError(f"`{key}` belongs to a channel, not to a pulse", remedy, location)
 
 
+class Window(Model):
+    """A window is the time over which a measurement integrates, and which its trace covers."""
+
+    delay: Expression | None = None
+    """It opens this long after the pulse has begun to come back. The default is 0."""
+    duration: Expression | None = None
+    """The default is the pulse's."""
+
+
 class Measure(Pulse):
     """A measurement is a readout pulse and its integration."""
 
@@ -144,8 +154,11 @@ class Measure(Pulse):
     rotation: Expression | None = None
     threshold: Expression | None = None
     """The state is 1 when I, after `rotation`, reaches this."""
+    window: Window | None = None
     weights: Numbers | None = None
-    """These are integration weights, one for each nanosecond."""
+    """These are integration weights, one for each nanosecond of the window."""
+    weights_q: Numbers | None = None
+    """These multiply Q, and `weights` then multiply I alone."""
     trace: bool | None = None
     """Also keep the input's samples, averaged over shots."""
 

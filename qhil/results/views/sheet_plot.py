@@ -100,7 +100,7 @@ def _draw_lane(axes: Axes, clock: _Clock, lane: Lane, pulses: Sequence[PlayedPul
     levels = [0.0, lane.offset]
     axes.plot([0, clock.width], [lane.offset] * 2, color=_PULSE if pulses or lane.offset else _GUIDE, linewidth=0.8)
     for pulse in pulses:
-        places = clock(np.linspace(pulse.start_ns, pulse.end_ns, len(pulse.envelope) + 1))
+        places = clock(np.append(pulse.times_ns, pulse.end_ns))
         samples = np.append(pulse.envelope, pulse.envelope[-1])
         heights = samples.real + lane.offset
         axes.fill_between(places, lane.offset, heights, step="post", facecolor=(_PULSE, 0.3), edgecolor=_PULSE, lw=0.8)

@@ -70,7 +70,7 @@ def _changes(sheet: Sheet, lane: Lane) -> Iterator[tuple[int, str, float]]:
         for name in ("frequency_hz", "phase_turns"):
             if (value := getattr(pulse, name)) is not None:
                 yield pulse.start_ns, name, value
-        samples = [*enumerate(pulse.envelope, pulse.start_ns), (pulse.end_ns, 0j)]
+        samples = [*zip(pulse.times_ns.tolist(), pulse.envelope, strict=True), (pulse.end_ns, 0j)]
         has_q = any(abs(sample.imag) > 2**-15 for _, sample in samples)  # A real shape's rounding is below one step.
         for time_ns, sample in samples if pulse.amplitude is not None else ():
             yield time_ns, "level", float(sample.real) + lane.offset

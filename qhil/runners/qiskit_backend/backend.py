@@ -21,7 +21,7 @@ from qiskit.providers import BackendV2, JobStatus, JobV1, Options, QubitProperti
 from qiskit.result import Result as QiskitResult
 from qiskit.transpiler import InstructionProperties, Target
 
-from qhil.compile.circuits.transpiling.target import gate_target, lasting
+from qhil.compile.circuits.transpiling.target import gate_target
 from qhil.model.circuit import IonGateCalibration
 from qhil.model.scan import Scan
 from qhil.model.spec.bench import Bench
@@ -227,8 +227,9 @@ def _target_of(scan: Scan) -> Target:
     if isinstance(calibration, IonGateCalibration):
         measures = [InstructionProperties(duration=calibration.detection_s) for _ in qubits]
     else:
-        pulses = [each.measure.pulse for each in calibration.qubits]
-        measures = [lasting(pulse, scan.wiring.channels[pulse.channel].time_of_flight_ns) for pulse in pulses]
+        readouts, channels = [each.measure for each in calibration.qubits], scan.wiring.channels
+        lengths_ns = [each.span_ns.maximum + channels[each.pulse.channel].time_of_flight_ns for each in readouts]
+        measures = [InstructionProperties(duration=float(length_ns) / 1e9) for length_ns in lengths_ns]
         hertz = [each.x90.frequency_hz for each in calibration.qubits]
         target.qubit_properties = [QubitProperties(frequency=each and float(each.constant)) for each in hertz]
     target.add_instruction(ops.Measure(), dict(zip(singles, measures, strict=True)))

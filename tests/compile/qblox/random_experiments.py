@@ -32,6 +32,7 @@ class _Maker:
         self.results = 0
         self.retunes = chance.random() < 0.3
         self.tunings = {}
+        self.details = random.Random(repr(chance.getstate()))
 
     def bench(self, isa):
         pick, modules, channels = self.chance.choice, {2: "QCM"}, {"flux": {"output": "cluster.2.out1"}}
@@ -128,7 +129,19 @@ class _Maker:
             pulse["duration"] = self.time()
         else:
             pulse["duration"] = f"{chance.choice([3, 4, 16, 40, 41])} ns"
-        return {"pulse": pulse | ({"beta": 0.3} if pulse["shape"] == "drag" else {})}
+        return {"pulse": self.reshaped(pulse | ({"beta": 0.3} if pulse["shape"] == "drag" else {}))}
+
+    def reshaped(self, pulse):
+        pick = self.details.choice
+        if pulse["shape"] == "samples" or self.details.random() < 0.6:
+            return pulse
+        bell = {"sigma": pick(["1 ns", "6.5 ns", "1 us"]), "lifted": pick([False, True])}
+        if pulse["shape"] != "square":
+            return pulse | pick([bell, bell, {"shape": "cosine", "beta": None}])
+        rise = pick([0, 1, 2, 7, 20])
+        longer = f"{pulse['duration']} + {2 * rise + pick([0, 0, 600])} ns"
+        edges = {"shape": "flat_top", "rise": f"{rise} ns"} | pick([{}, bell])
+        return pulse | edges | {"duration": longer}
 
     def measure(self, states):
         chance, self.results = self.chance, self.results + 1
@@ -138,6 +151,15 @@ class _Maker:
         measure |= {"threshold": 0.01, "rotation": "30 deg", "shape": chance.choice(["square", "square", "gaussian"])}
         if chance.random() < 0.15:
             measure["weights"] = [round(chance.uniform(-1, 1), 2) for _ in range(length)]
+            if self.details.random() < 0.5:
+                measure["weights_q"] = measure["weights"][::-1]
+        if self.details.random() < 0.4:
+            pick, swept = self.details.choice, ["tau"] * ("tau" in self.axes)
+            delay = pick(["0 ns", "1 ns", "3 ns", "13 ns", "50 ns", "400 ns", *swept, *swept])
+            measure["window"] = {"delay": delay, "duration": measure["duration"]}
+            lengths = [f"{axis} + 1 ns" for axis in swept if measure["shape"] == "square"]
+            measure["duration"] = pick(["1 ns", "5 ns", "17 ns", "163 ns", "700 ns", *lengths])
+            measure = self.reshaped(measure)
         states.append(measure["as"])
         return {"measure": measure}
 

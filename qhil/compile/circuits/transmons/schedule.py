@@ -288,16 +288,17 @@ class _Scheduler:
     def _measure(self, gate: Native) -> None:
         like, location = self._qubits[gate.qubits[0]].measure, location_of(gate.op)
         channel = like.pulse.channel
-        length = plus(as_time(like.pulse.duration_ns), self._channels[channel].time_of_flight_ns)
+        length = plus(as_time(like.span_ns), self._channels[channel].time_of_flight_ns)
         end = plus(later(self._ready(gate.qubits), self._steps.free.get(channel, 0)), length)
         if gate.result in self._tested:
+            closed_for = as_time(like.span_ns - like.delay_ns - like.window_ns)
             if self._sent is not None:
-                missing = minus(plus(self._sent, _TRIGGER_SPACING_NS + self._skew_ns), end)
+                missing = minus(plus(self._sent, _TRIGGER_SPACING_NS + self._skew_ns), minus(end, closed_for))
                 if most(missing) > 0 and self._sender == gate.qubits[0] and self._sender in self._delayed:
                     reason = "the trigger network needs longer between this qubit's measurements"
                     raise too_short(self._delayed[self._sender], missing, reason, self._describe_point)
                 end = plus(end, later(missing, 0))
-            self._sent, self._sender = end, gate.qubits[0]
+            self._sent, self._sender = minus(end, closed_for), gate.qubits[0]
         measure = replace(like, pulse=replace(like.pulse, location=location), name=gate.result, location=location)
         self._steps.add(channel, measure, plus(end, -length), end)
         self._occupy(gate.qubits, end)

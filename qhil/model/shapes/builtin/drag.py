@@ -1,24 +1,32 @@
 """The shape `drag`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from qhil.model.quantities.units import NUMBER
+from qhil.model.quantities.values import Value
 from qhil.model.shapes.builtin import gaussian
-from qhil.model.shapes.protocol import Bounds, Key, Samples, Shape, sample_centres
+from qhil.model.shapes.protocol import Bounds, Key, Requirement, Samples, Shape
 
 
 @dataclass(frozen=True)
 class Drag(Shape):
-    """The samples are `g - 1j * beta * u * g`, where `g` is the Gaussian `exp(-u**2 / 2)`."""
+    """The samples are `g - 1j * beta * u * g`, where `g` is a `gaussian` and `u` counts its sigmas."""
 
     name = "drag"
-    keys = (Key("beta", NUMBER, "In a `drag` pulse, Q is beta times sigma times the slope of I."),)
+    keys = (
+        Key("beta", NUMBER, "In a `drag` pulse, Q is beta times sigma times the slope of I."),
+        gaussian.SIGMA,
+        gaussian.LIFTED,
+    )
 
     def sample(self, length_ns: int, parameters: Mapping[str, float]) -> Samples:
-        u = gaussian.SIGMAS * sample_centres(length_ns)
-        return gaussian.SHAPE.sample(length_ns, {}) * (1 - 1j * parameters["beta"] * u)
+        u = gaussian.in_sigmas(length_ns, parameters)
+        return gaussian.SHAPE.sample(length_ns, parameters) * (1 - 1j * parameters["beta"] * u)
+
+    def requirements(self, duration_ns: Value, parameters: Mapping[str, Value]) -> Iterator[Requirement]:
+        return gaussian.SHAPE.requirements(duration_ns, parameters)
 
     def bounds(self, parameters: Mapping[str, float]) -> Bounds:
         """The largest magnitude leaves the centre once `beta` passes 1."""
