@@ -193,7 +193,8 @@ def _usable_qubits(request: CircuitRequest) -> int:
 
 def _transpile(request: CircuitRequest, circuit: Circuit) -> tuple[Circuit, Transpiled]:
     if find_spec("qiskit") is None:
-        raise InputError("`transpile` needs Qiskit", 'Install it with `pip install "qiskit>=2"`.', request.location)
+        remedy = "Run `pip install '.[qiskit]'` in qhil's clone."
+        raise InputError("`transpile` needs Qiskit", remedy, request.location)
     from qhil.compile.circuits.ions.bench import IonBench
     from qhil.compile.circuits.transpiling.rebuilding import transpile
 

@@ -336,6 +336,7 @@ class _Options:
 
 def parse(text: str, file: str) -> list[Item]:
     parser, last, text = _parser().parse_interactive(), None, unix_lines(text)
+    before = ""
     options = _Options()
     try:
         for last in _parser().lex(text):
@@ -346,11 +347,12 @@ def parse(text: str, file: str) -> list[Item]:
             last.value = text_at("hashmap" if re.match(r"hashmap\s*<", last) else last.value, location)
             last.type = options.type_of(last)
             parser.feed_token(last)
+            before = last.type
         items: list[Item] = parser.feed_eof(last)  # type: ignore[no-untyped-call]
     except UnexpectedCharacters as error:
         raise _bad_character(text[error.pos_in_stream :], Location(file, error.line, error.column)) from None
     except UnexpectedToken as error:
-        raise _bad_token(error, Location(file, error.line, error.column)) from None
+        raise _bad_token(error, before, Location(file, error.line, error.column)) from None
     return items
 
 
@@ -368,11 +370,16 @@ def _bad_character(rest: str, location: Location) -> InputError:
     return InputError(f"the character {rest[0]!r} has no meaning here", "Remove it.", location)
 
 
-def _bad_token(error: UnexpectedToken, location: Location) -> InputError:
+def _bad_token(error: UnexpectedToken, before: str, location: Location) -> InputError:
+    """`before` is the type of the token before the bad one."""
     if error.token.type == "$END":
         return InputError("the file ends too early", "Close every bracket and brace.", location)
     if error.token in _UNSUPPORTED_SIGNS:
         return unsupported(_UNSUPPORTED_SIGNS[error.token], location)
+    if (before, error.token.type) == ("STAR", "LITERAL"):
+        return unsupported("a cast with its type first, which Heather writes as 16 * u32", location)
+    if error.token == ":" and {"EQUAL", "RPAR"} <= error.expected:
+        return unsupported("':' after an argument's name, which Heather writes as f(a=1)", location)
     words = {"NAME": "a name", "LITERAL": "a literal", "OPEN_FIELDS": "'.{'", "MUT": "'<mut>'", "$END": "the end"}
     words |= {"STRING": "a literal", "_THEN": "':'"}
     expected = sorted({words.get(name) or f"'{_parser().get_terminal(name).pattern.value}'" for name in error.expected})

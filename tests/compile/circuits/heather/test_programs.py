@@ -250,6 +250,8 @@ def test_types_and_functions_may_come_from_other_files(hat):
         ("type p { x:u8 } main { a:p =.{ x=1 } a.^x = 2 }", "'x' has a value already"),
         ("const n:u8 = 1 main { ^n = 2 }", "'n' is not declared"),
         ("type r { ^data{ v:u8 } NONE }", "does not support variants with members"),
+        ("main { print(u8 * ^@1) }", "does not support a cast with its type first"),
+        ("fn f(a:u8) { } main { f(a^:1) }", "does not support ':' after an argument's name"),
         ("^metafn f() { }", "does not support 'metafn'"),
         ("main { ^let x:u8 = 1 }", "does not support 'let'"),
         ("main { @q:@bool = ^|0> }", "does not support kets"),
