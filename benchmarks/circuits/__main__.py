@@ -1,4 +1,4 @@
-"""Measures how other tools' circuits run on simulated benches. `docs/reference/other-tools.md` has the figures.
+"""Measures how other tools' circuits run on simulated benches.
 
     python benchmarks/circuits exporters [--circuits N] [TOOL ...]
     python benchmarks/circuits line QASMBENCH
@@ -6,6 +6,7 @@
     python benchmarks/circuits experiments
 
 QASMBENCH is your own copy of https://github.com/pnnl/QASMBench. The exit code is 1 if a figure misses its aim.
+`docs/reference/circuits.md` and `qiskit.md` have the figures.
 """
 
 import argparse
