@@ -11,6 +11,7 @@ import numpy as np
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
 from qhil.devices.cosimulator import Cosimulator
+from qhil.devices.physics.history import History
 from qhil.devices.protocol import Backend
 from qhil.devices.vendors import vendor_of
 from qhil.model.bench_state import Output, bias_of
@@ -41,6 +42,7 @@ class Rig:
             f"the experiment does not use '{name}', so its biases are unverified: {biases}"
             for name, biases in self._unverified.items()
         ]
+        self.history = History()
         self._scan = scan
         self._names = backends
         self._outputs = outputs_of(scan) + unused
@@ -155,9 +157,9 @@ class Rig:
                 Cosimulator(simulators, self._scan.links, jitter, self._outputs),
                 np.random.SeedSequence(seed, spawn_key=(batch.index,)),
             )
-            cosimulator.run(
-                build_devices(self._scan.simulated, self._scan.wiring, cosimulator.sources, cosimulator.waves, stream)
-            )
+            scan, sources, waves = self._scan, cosimulator.sources, cosimulator.waves
+            cosimulator.run(build_devices(scan.simulated, scan.wiring, sources, waves, stream, self.history))
+            self.history.elapsed_ns += batch.duration_ns
 
     def stand(self) -> list[QhilError]:
         """Bring every instrument to its state between batches."""

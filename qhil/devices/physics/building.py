@@ -15,6 +15,7 @@ from qhil.artefacts.trace import Events, Listener, Response, Source, Waves
 from qhil.devices.physics.catalogue import model_class
 from qhil.devices.physics.connections import AnswerError, Connections
 from qhil.devices.physics.device_model import DeviceModel, overrides
+from qhil.devices.physics.history import History
 from qhil.devices.physics.keys import Keys, channels_named, read_keys
 from qhil.model.simulated import SimulatedDevice
 from qhil.model.wiring import Wiring
@@ -45,16 +46,19 @@ def build_devices(
     sources: Sequence[Source],
     waves: Waves,
     seed: np.random.SeedSequence,
+    history: History | None = None,
 ) -> list[Listener]:
     """Make fresh devices for one batch, leaving out those that no input listens to.
 
     Each draws from a stream of its own, picked by its name, so adding a device leaves the others' data as it was.
     """
     bench_keys = [group for device in simulated.values() for group in _groups_of_keys(device)]
+    history = history or History()
     listeners: list[Listener] = []
     for name, device in simulated.items():
         stream = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *name.encode()))
-        connections = Connections(wiring, sources, waves, int(stream.generate_state(1, np.uint64)[0]), bench_keys)
+        own_seed, kept = int(stream.generate_state(1, np.uint64)[0]), history.kept.setdefault(name, {})
+        connections = Connections(wiring, sources, waves, own_seed, bench_keys, history.elapsed_ns, kept)
         with _blamed(device):
             model = _fresh_copy(_groups_of_keys(device)[-1])
             assert isinstance(model, DeviceModel)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,7 @@ class Tap(NamedTuple):
     phaseless_ns: int
     lo_hz: float
     attenuation_db: float
+    timed: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Connections:
     seed: int
     bench_keys: Sequence[Keys]
     """These are the groups of keys of every device on the bench, for models that share a line with others."""
+    start_ns: int
+    """The batch begins this long after the run did."""
+    kept: dict[str, Any]
+    """What the device leaves here, it finds again in the next batch."""
 
     def outputs(
         self, name: str | None, role: int, frame_hz: float = 0.0, delay_ns: int = 0, phaseless_ns: int = 0
@@ -70,9 +75,10 @@ class Connections:
         for index, source in enumerate(self.sources):
             if channel.input is not None and source.input == str(channel.input):
                 back_ns = channel.time_of_flight_ns - channel.latency_ns if source.reads == "iq" else channel.latency_ns
-                taps.append(
-                    Tap(index, INPUT, -(back_ns if delay_ns is None else delay_ns), 0, source.lo_hz - frame_hz, 0.0)
-                )
+                back_ns = back_ns if delay_ns is None else delay_ns
+                # A pin stamps each edge, where a counter behind it only adds them up.
+                timed = source.reads == "counts" and source.is_bidirectional
+                taps.append(Tap(index, INPUT, -back_ns, 0, source.lo_hz - frame_hz, 0.0, timed))
         return taps
 
 

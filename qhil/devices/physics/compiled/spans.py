@@ -28,6 +28,7 @@ TAP = np.dtype(
         ("phaseless_ns", "i8"),  # a delay that moves the envelope and leaves the carrier
         ("lo_hz", "f8"),  # less the frequency of the device's frame
         ("attenuation_db", "f8"),  # the bench's
+        ("timed", "?"),  # its windows want each arrival's time
     ],
     align=True,
 )
@@ -84,7 +85,7 @@ def _hear(heard: Record, event: Record, tap: Record, starts: NDArray[np.int64]) 
     if event.attenuation_db != tap.attenuation_db and not math.isnan(event.attenuation_db):
         scale = 10.0 ** ((tap.attenuation_db - event.attenuation_db) / 20)
     heard.time_ns = event.time_ns + tap.delay_ns
-    heard.role, heard.kind = tap.role, event.kind
+    heard.role, heard.kind = tap.role, OPEN_RAW if tap.timed and event.kind == OPEN else event.kind
     heard.level, heard.gain_i, heard.gain_q = scale * event.level, scale * event.gain_i, scale * event.gain_q
     heard.first_i = heard.first_q = 0
     heard.length_i = heard.length_q = -1
