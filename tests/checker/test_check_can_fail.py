@@ -52,6 +52,13 @@ def setting(channel, name, value):
     return on_sequencer(channel, lambda s: replace(s, settings={**s.settings, name: value}))
 
 
+def with_equal_weights(sequencer):
+    weights = {
+        name: entry | {"data": [1] * len(entry["data"])} for name, entry in sequencer.sequence["weights"].items()
+    }
+    return replace(sequencer, sequence={**sequencer.sequence, "weights": weights})
+
+
 def plus(amount):
     return lambda number: int(number) + amount
 
@@ -100,6 +107,29 @@ def test_a_corrupted_program_is_refused(name, change, step, words):
     error = refusal(name, change)
     assert words in error.cause
     assert step in (EXPERIMENTS / f"{name}.yaml").read_text().splitlines()[error.location.line - 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        pytest.param(corrupt("q0.drive", r"set_awg_offs ([1-9]\d+)", plus(2)), "amplitude", id="level of a top"),
+        pytest.param(corrupt("q0.drive", r"upd_param (49\d\d)", plus(1)), "amplitude", id="late falling edge"),
+        pytest.param(corrupt("q0.readout", r"upd_param (248)", plus(1)), "window", id="delay"),
+        pytest.param(on_sequencer("q0.readout", with_equal_weights), "weight", id="weights of Q"),
+    ],
+)
+def test_a_corrupted_flat_top_or_window_is_refused(tmp_path, change, words):
+    experiment = """
+        sequence:
+          - pulse: {use: q0.x180, shape: flat_top, rise: 20 ns, duration: 5 us}
+          - measure:
+              {use: q0.measurement, as: m, window: {delay: 100 ns, duration: 4 ns},
+               weights: [1, 1, 1, 1], weights_q: [1, 1, 1, 0.5]}
+    """
+    prepared = checked(tmp_path, experiment)
+    with pytest.raises(MismatchError) as caught:
+        check_plan(prepared.scan, with_programs(prepared.plan, change))
+    assert words in caught.value.cause
 
 
 def test_a_wrong_lo_or_route_is_refused():

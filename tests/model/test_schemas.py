@@ -25,6 +25,11 @@ def test_every_example_fits_its_schema(problems):
     assert {name: found for name, found in checked.items() if found} == {}
 
 
+def test_so_do_the_keys_of_shapes_and_windows(problems):
+    pulse = {"shape": "flat_top", "rise": "8 ns", "sigma": "2 ns", "lifted": True}
+    assert not problems({"sequence": [{"measure": pulse | {"window": {"delay": "4 ns"}, "weights_q": [1, 0.5]}}]})
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -32,6 +37,7 @@ def test_every_example_fits_its_schema(problems):
         "sequence: [call: {with: {t: 1}}]",
         "blocks: {cool: {params: [t]}}",
         "sequence: [pulse: {shape: round}]",
+        "sequence: [measure: {window: {start: 1 us}}]",
         "sequence: [{wait: 1 us, pulse: x}]",
         "sequence: [count: {channel: pmt}]",
         "{instruments: {c: {type: qblox, modules: {2: QXM}}}, channels: {}}",

@@ -25,7 +25,7 @@ import numpy as np
 
 import qhil
 from qhil.steps import Symbol, axis, block, call, channel_settings, expectation, fit, if_, measure, parallel, pulse
-from qhil.steps import repeat, sequence, shift_phase, wait
+from qhil.steps import repeat, sequence, shift_phase, wait, window
 from qhil.units import GHz, MHz, V, deg, ns, us
 
 q, tau, m = Symbol("q"), Symbol("tau"), Symbol("m")
@@ -41,7 +41,8 @@ experiment = qhil.Experiment(
         pulse(q.x90, amplitude=q.x90.amplitude / 2, frequency=q.frequency + Symbol("f")),
         parallel(wait(tau / 2 + 8 * ns), sequence([shift_phase(q.drive, by=-90 * deg)])),
         repeat(2, do=[pulse(channel=q.drive, frequency=5.5 * GHz, samples=np.array([0, 0.5])), {"wait": 1 * us}]),
-        measure(q.measurement, as_=m),
+        pulse(q.x90, shape="flat_top", rise=8 * ns, sigma=2.5 * ns, lifted=True),
+        measure(q.measurement, as_=m, window=window(delay=q.x90.duration)),
         if_(~(m == 0), then=[pulse("q.x180")]),
     ],
     fit={"t2": fit("exponential", x=tau, y=m)},
@@ -57,7 +58,8 @@ AS_YAML = """
       - pulse: {use: q.x90, amplitude: q.x90.amplitude / 2, frequency: q.frequency + f}
       - parallel: [wait: tau / 2 + 8 ns, shift_phase: {channel: q.drive, by: -90 deg}]
       - repeat: {times: 2, do: [pulse: {channel: q.drive, frequency: 5.5 GHz, samples: [0, 0.5]}, wait: 1 us]}
-      - measure: {use: q.measurement, as: m}
+      - pulse: {use: q.x90, shape: flat_top, rise: 8 ns, sigma: 2.5 ns, lifted: true}
+      - measure: {use: q.measurement, as: m, window: {delay: q.x90.duration}}
       - if: {condition: m, then: [pulse: q.x180]}
 """
 MISTAKES = [
@@ -70,6 +72,7 @@ MISTAKES = [
     "pulse('x', amplitude=1 * us)",
     "repeat(2.5, do=[])",
     "repeat(2)",
+    "window(delay=5 * MHz)",
     "parallel(5 * us)",
     "axis(values=[1, 2], order='random')",
     "qhil.Experiment(shot=3)",

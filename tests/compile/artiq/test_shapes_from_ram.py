@@ -1,3 +1,5 @@
+from random import Random
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,31 @@ def test_listed_samples_keep_their_order_their_sign_and_their_q(tmp_path):
     rows = Playback(checked(tmp_path, steps(pulse("d0", "12 ns", f"frequency: 250 MHz, {lists}"), shots=1))).rows("d0")
     rows = rows[(rows["time_ns"] >= 0) & (rows["time_ns"] < 12)]
     assert rows["level"] * np.exp(2j * np.pi * rows["phase_turns"]) == pytest.approx([0.25, -0.5, 1j], abs=1e-4)
+
+
+def test_a_flat_top_keeps_its_edges_or_is_refused(tmp_path):
+    def flat_top(rise, duration="10 us", more=""):
+        return steps(pulse("d0", duration, f"shape: flat_top, amplitude: 0.5, rise: {rise}"), shots=1, more=more)
+
+    assert "`rise` 80 ns or more" in str(refused(tmp_path, flat_top("79 ns")))
+    swept = flat_top("8 ns", "t", "sweep: {t: {values: [2 us, 10 us]}}")
+    assert "`rise` 80 ns or more" in str(refused(tmp_path, swept))
+    played = Playback(checked(tmp_path, flat_top("80 ns")))
+    low, high = 0.25 - 0.5 / np.pi, 0.25 + 0.5 / np.pi
+    found = [played.at("d0", time_ns)[0] for time_ns in (20, 60, 100, 9900, 9940, 9980)]
+    assert found == pytest.approx([low, high, 0.5, 0.5, high, low], abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_shapes_pass_the_check(tmp_path, seed):
+    chance, sequence = Random(seed), []
+    for _ in range(3):
+        bell = f"sigma: {chance.choice(['s', '70.5 ns'])}, lifted: {chance.choice(['true', 'false'])}"
+        top = f"flat_top, rise: {chance.choice(['0', '101 ns', 's'])}"
+        shape = chance.choice(["cosine", f"gaussian, {bell}", f"drag, beta: -0.6, {bell}", top, f"{top}, {bell}"])
+        keys = f"shape: {shape}, amplitude: {chance.uniform(-1, 1):.3f}, phase: s * 1 MHz * 1 turn"
+        sequence += [pulse(chance.choice(["d0", "d4"]), f"{8 * chance.randint(75, 900)} ns", keys), "{wait: 40 us}"]
+    assert checked(tmp_path, steps(*sequence, shots=1, more="sweep: {s: {values: [100 ns, 300 ns]}}")).report
 
 
 def test_a_plugins_shape(tmp_path):

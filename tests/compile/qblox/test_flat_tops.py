@@ -5,7 +5,9 @@ import pytest
 
 from qhil.runners.sheets import sheet_of
 from qhil.support.errors import InputError
+from tests.compile.qblox import playing
 from tests.compile.qblox.playing import compare_with_q1simulator, instructions, pulses, samples, used
+from tests.support import scan_of
 
 TOP = "shape: flat_top, rise: 20 ns, amplitude: 0.5"
 EDGE = 0.25 * (1 - np.cos(np.pi * (np.arange(20) + 0.5) / 20))
@@ -60,3 +62,17 @@ def test_a_sweep_of_its_length_may_begin_at_nothing(check_once):
     sweep = "sweep: {t: {from: 0 ns, to: 120 ns, step: 40 ns}}"
     prepared = check_once(f"{sweep}\nsequence: [pulse: {{channel: flux, duration: t, {TOP}}}, wait: 1 us]")
     assert [length for _, length in pulses(prepared, "flux")] == [40, 80, 120]
+
+
+def test_an_entrys_keys_of_a_shape_can_be_named_changed_and_dropped(tmp_path):
+    bench = f"{playing.bench()}calibration: calibration.yaml"
+    entry = "x: {channel: flux, duration: 40 ns, shape: gaussian, sigma: 5 ns, lifted: true}"
+    steps = [
+        "x",
+        "{use: x, lifted: false}",
+        "{use: x, shape: flat_top, rise: 2 * x.sigma}",
+        "{use: x, shape: cosine, sigma: null, lifted: null}",
+    ]
+    scan = scan_of(tmp_path, f"sequence: [{', '.join(f'pulse: {each}' for each in steps)}]", bench, entry)
+    keys = [[name for name, _ in step.envelope.parameters] for step in scan.steps]
+    assert keys == [["sigma", "lifted"], ["sigma"], ["rise", "sigma", "lifted"], []]

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from qhil.runners import preparing
 from qhil.runners.sheets import sheet_of
 from qhil.support.errors import InputError
+from tests.compile.circuits.benches import transmon_bench
+from tests.compile.circuits.oracle import scan_of_qasm
 from tests.compile.qblox.playing import instructions, played, pulses, windows
 from tests.support import run, scan_of
 
@@ -102,3 +105,23 @@ def test_a_step_changes_a_calibrated_window_key_by_key(tmp_path):
 def test_mistakes_are_refused(check_once, keys, cause):
     with pytest.raises(InputError, match=cause):
         check_once(f"sequence: [measure: {{channel: r0, duration: 4 ns, as: m, {keys}}}]")
+
+
+def test_a_delay_and_a_flat_tops_length_may_follow_an_index(check_once):
+    measure = "channel: r0, as: m, shape: flat_top, rise: 20 ns, duration: 1 us + k * 100 ns"
+    body = f"measure: {{{measure}, window: {{delay: k * 50 ns, duration: 400 ns}}}}"
+    prepared = check_once(f"sequence: [repeat: {{times: 6, index: k, do: [{body}]}}]")
+    starts = np.cumsum([0, *(1148 + 100 * np.arange(5))])
+    assert windows(prepared, "r0") == list(starts + 148 + 50 * np.arange(6))
+
+
+@pytest.mark.parametrize("window", [{"duration": "400 ns"}, {"delay": "700 ns"}])
+def test_a_circuit_acts_on_states_from_such_windows(tmp_path, window):
+    def change(bench):
+        bench["circuits"]["qubits"][0]["measure"] = {"use": "q0.measurement", "window": window}
+
+    text = "qubit[2] q; bit[2] c; h q; c = measure q; if (c[0]) x q[1]; if (c[1]) x q[0]; reset q;"
+    scan = scan_of_qasm(tmp_path, text, transmon_bench(tmp_path, True, change))
+    spans = sheet_of(scan, preparing.prepare(scan).plan).spans
+    lengths = {span.duration_ns for span in spans if span.kind == "window" and span.channel == "q0.readout"}
+    assert lengths == {400 if "duration" in window else 1000}

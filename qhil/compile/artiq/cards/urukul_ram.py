@@ -31,6 +31,7 @@ from qhil.targets.artiq.cards.urukul import AD9910_CFR1_MU, AD9910_UPDATE_MU, AS
 from qhil.targets.artiq.costs import CpuCosts
 
 _MOST_TABLE_WORDS = 1_000_000
+_LEAST_EDGE_STEPS = 2
 _PAGE_WORDS = 32
 """One call loads this many words, so that the lanes hold several calls."""
 _UPDATE_MU = 2 * rules.COARSE_MU
@@ -237,6 +238,21 @@ def _ticks(duration_ns: Exact) -> int:
     return max(1, ceil(duration_ns / (RAM_STAIRS.tick_ns * RAM_STAIRS.most_steps)))
 
 
+def _refuse_lost_edges(envelope: Envelope, duration: Value, origin: Location) -> None:
+    def is_lost(time_ns: Exact, *numbers: Exact) -> int:
+        edge_ns = envelope.shape.edge_ns(dict(zip(dict(envelope.parameters), map(float, numbers), strict=True)))
+        return int(bool(time_ns and edge_ns and edge_ns < _LEAST_EDGE_STEPS * _ticks(time_ns) * RAM_STAIRS.tick_ns))
+
+    if pointwise(is_lost, duration, *dict(envelope.parameters).values()).maximum:
+        step_ns = _ticks(duration.maximum) * RAM_STAIRS.tick_ns
+        raise InputError(
+            f"an Urukul plays a pulse of {format_ns(duration.maximum)} in steps of {format_ns(step_ns)}, "
+            "which are too coarse for this one's edges",
+            f"Make `rise` {format_ns(_LEAST_EDGE_STEPS * step_ns)} or more, or play a square pulse.",
+            origin,
+        )
+
+
 class Ram(ShapeMemory):
     def __init__(self, bound: BoundChannel, plays: Sequence[pulse.PlayOp], box: Box, costs: CpuCosts) -> None:
         self._bound, self._box, self._table = bound, box, list[int]()
@@ -266,6 +282,7 @@ class Ram(ShapeMemory):
                 f"word for every {RAM_STAIRS.tick_ns} ns, and at most {RAM_STAIRS.most_steps}.",
                 origin,
             )
+        _refuse_lost_edges(envelope, duration, origin)
         errors = [0.0]
 
         def entry_at(time_ns: Exact, *numbers: Exact) -> int:
