@@ -150,6 +150,12 @@ def sample(
     as_: _Name,
 ) -> Step: ...
 
+def read(
+    channel: _Name,
+    *,
+    as_: _Name,
+) -> Step: ...
+
 def parallel(*steps: Step | Mapping[str, Any] | Sequence[Step | Mapping[str, Any]]) -> Step: ...
 
 def sequence(*steps: Step | Mapping[str, Any] | Sequence[Step | Mapping[str, Any]]) -> Step: ...
@@ -189,6 +195,7 @@ def axis(
     scale: Literal['linear', 'log'] = ...,
     values: Sequence[_Value] | _Array = ...,
     order: Literal['sequential', 'shuffled'] = ...,
+    settle: _Time = ...,
 ) -> _spec.Axis: ...
 
 def block(
@@ -202,6 +209,7 @@ def channel_settings(
     lo: _Frequency = ...,
     attenuation: _Attenuation = ...,
     offset: _Level = ...,
+    value: _Value = ...,
 ) -> _spec.ChannelSettings: ...
 
 def expectation(

@@ -40,7 +40,7 @@ def _lies_within(part: range, size: int) -> bool:
 
 
 def _check_order(scan: Scan, plan: Plan) -> None:
-    numbers = [number for number, axis in enumerate(scan.axes) if axis.is_sequential]
+    numbers = scan.stepping
     places = [[batch.box[number].start for number in numbers] for batch in plan.batches] if numbers else []
     stands_still = all(len(batch.box[number]) == 1 for number in numbers for batch in plan.batches)
     if not stands_still or any(earlier > later for earlier, later in pairwise(places)):

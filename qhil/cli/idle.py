@@ -32,6 +32,11 @@ def idle(
         for instrument in wiring.instruments.values()
         for output in bench_outputs(wiring, instrument, {})
     ]
+    rows += [
+        (name, f"{each.instrument}.{each.output}", "as found" if each.idle is None else each.shown(each.idle))
+        for name, each in wiring.hosts.channels.items()
+        if each.output is not None
+    ]
     simulated = ", ".join(f"{name} on {backend}" for name, backend in backends.items() if backend != "hardware")
     typer.echo(table(rows) if rows else "the bench has no outputs")
     typer.echo(f"idle (simulated: {simulated}; give --runner hardware to set the instruments)" if simulated else "idle")

@@ -65,7 +65,7 @@ def run(
     if calibrate:
         from qhil.runners.calibration.changes import check_updatable
 
-        check_updatable(scan, "hardware" not in preparing.backends_of(scan, runner).values(), allow_simulated)
+        check_updatable(scan, {*preparing.backends_of(scan, runner).values()} != {"hardware"}, allow_simulated)
 
     def play(progress: Progress) -> Result:
         prepared = preparing.prepare(scan, runner, progress, seed)

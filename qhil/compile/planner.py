@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from qhil.artefacts.artiq import batch_key
 from qhil.artefacts.plan import Batch, Plan, Program, Timing, Usage
 from qhil.compile.backend import Block, Compiled, Needs, TooLargeError, Trigger
 from qhil.compile.pulse.builder import build_shot
@@ -90,12 +91,15 @@ class _Planner:
             boxes = [piece.block.box for piece in pieces] or boxes
             turns = take_turns(self._scan, boxes, played_ns, change_ns)
             pieces = [piece for _, piece in self._fit(boxes, partial(self._piece, timing, most_shots, turns))]
-        blocks = [piece.block for piece in pieces]
-        shared: dict[str, Compiled[Program]] = {}
-        if kernel is not None:
-            compiled = kernel.compile(self._shot(self._scan.box), blocks, timing)
-            shared[compiled.program.instrument] = compiled  # type: ignore[assignment]
+        _limit_batches(len(pieces) * math.prod(a.size for a in self._scan.axes if not a.is_played), self._scan)
+        shared = self._kernel(kernel, [piece.block for piece in pieces], timing)
         everything = [*shared.values(), *(c for p in pieces for each in p.compiled.values() for c in each.values())]
+        pieces = [
+            replace(piece, block=replace(piece.block, box=box))
+            for piece in pieces
+            for box in self._scan.boxes_like(piece.block.box)
+        ]
+        blocks = [piece.block for piece in pieces]
         return Plan(
             tuple(self._batches(pieces, shared, timing, turns)),
             self._describe_axes(host_axes, pieces, everything),
@@ -103,6 +107,22 @@ class _Planner:
             tuple(dict.fromkeys(note for compiled in everything for note in compiled.notes)),
             describe_order(self._scan, blocks, turns),
         )
+
+    def _kernel(
+        self, kernel: KernelCompiler | None, blocks: Sequence[Block], timing: Timing
+    ) -> dict[str, Compiled[Program]]:
+        """Blocks that differ only in what the host steps have one number in the kernel."""
+        if kernel is None:
+            return {}
+        scan, compiled = self._scan, kernel.compile(self._shot(self._scan.box), blocks, timing)
+        numbers = {
+            batch_key(box, shots): compiled.program.batch_numbers[batch_key(block.box, shots)]
+            for block in blocks
+            for shots in dict.fromkeys([block.batch_shots, scan.shots % block.batch_shots or block.batch_shots])
+            for box in scan.boxes_like(block.box)
+        }
+        program = replace(compiled.program, batch_numbers=numbers)
+        return {program.instrument: replace(compiled, program=program)}  # type: ignore[dict-item]
 
     def _shot(self, box: Box) -> ShotOp:
         if box not in self._shots:
@@ -261,7 +281,10 @@ def _pass_ns(shot: ShotOp, box: Box, timing: Timing, is_of_box: bool) -> int:
 def _cut_at(stepped: Sequence[tuple[int, HostAxis]], scan: Scan) -> list[Box]:
     """Return the parts of the sweep in which every static setting, and every sequential axis, stands still."""
     _limit_batches(math.prod(axis.size for axis in scan.axes if axis.is_sequential), scan)
-    edges = [set(range(axis.size + 1)) if axis.is_sequential else {0, axis.size} for axis in scan.axes]
+    sizes = [axis.size if axis.is_played else 1 for axis in scan.axes]
+    edges = [
+        set(range(size + 1)) if axis.is_sequential else {0, size} for axis, size in zip(scan.axes, sizes, strict=True)
+    ]
     for axis, host in stepped:
         edges[axis] |= host.steps
     _limit_batches(math.prod(len(each) - 1 for each in edges), scan)

@@ -63,10 +63,10 @@ def describe_order(scan: Scan, blocks: Sequence[Block], turns: Turns) -> str:
             else f"a second turn would spend over a tenth of the run on changing blocks, at an estimated "
             f"{format_ns(turns.change_ns, 3)} each; drift can show as a step between them"
         )
-    if names := [axis.name for axis in scan.axes if axis.is_sequential]:
+    if names := [scan.axes[number].name for number in scan.stepping]:
         return f"each value of {' and '.join(names)} gets all its shots before the next; at each, {order}"
     return order
 
 
 def _sequential_place(scan: Scan, box: Box) -> tuple[int, ...]:
-    return tuple(part.start for part, axis in zip(box, scan.axes, strict=True) if axis.is_sequential)
+    return tuple(box[number].start for number in scan.stepping)

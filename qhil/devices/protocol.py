@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import Slack
@@ -83,6 +83,14 @@ class Backend(Protocol):
 
     def describe(self) -> Mapping[str, str]:
         """Return versions, settings and the like, for the result file."""
+
+
+@runtime_checkable
+class Pausing(Protocol):
+    """A backend has this method too if it must know that the host is about to wait for long."""
+
+    def pause(self) -> None:
+        """Confirm the batches so far, and keep the outputs standing until the next `upload`."""
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from itertools import product
 from typing import Literal
 
 from qhil.model.analysis import Analysis
 from qhil.model.circuit import CircuitRecord
-from qhil.model.quantities.units import Dimension, format_quantity
+from qhil.model.hosts import HostInstrument
+from qhil.model.quantities.units import NUMBER, Dimension, format_quantity
 from qhil.model.quantities.values import Box, Value
-from qhil.model.simulated import SimulatedDevice
+from qhil.model.simulated import BenchNames, SimulatedDevice
 from qhil.model.steps import Steps
 from qhil.model.wiring import Channel, Instrument, Link, OfKind, Wiring
 from qhil.support.errors import InputError, Location
@@ -34,6 +38,11 @@ class Axis:
     """In a scan that has been shuffled, point k of `values` is this point of the axis as it was written."""
     of_targets: tuple[Axis, ...] = ()
     """Where each target has values of its own, these hold them, and this axis only numbers the points."""
+    is_played: bool = True
+    """If not, the axis is sequential and only the host follows it, so the same programs serve all its values."""
+    settle_s: Fraction = Fraction(0)
+    step_s: Fraction | None = None
+    """An axis that is sequential only because a host channel follows it waits this long for each step."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +54,11 @@ class ResultSpec:
 
     name: str
     step: str
-    kind: Literal["i", "q", "state", "trace_i", "trace_q", "count", "times", "sample"]
+    kind: Literal["i", "q", "state", "trace_i", "trace_q", "count", "times", "sample", "reading", "record"]
     dims: tuple[tuple[str, int], ...]
     location: Location
+    dimension: Dimension = NUMBER
+    """This is that of a number from the host: a `reading`, whose `step` is its channel, or a `record` of the run."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -92,6 +103,36 @@ class Scan:
     """With a shuffled axis, this gives the scan whose points are in the order that a seed plays them in."""
     unshuffled: Scan | None = field(default=None, compare=False, repr=False)
     """A scan that `shuffle` gave has the one as it was written here, which the result file follows."""
+    host_values: Mapping[str, Value] = field(default_factory=dict)
+    """The host sets these channels before a batch."""
+    readings: Mapping[str, ResultSpec] = field(default_factory=dict)
+    """The host adds one number for each of these to every batch. No program gives them, so `results` lacks them."""
+    bench_names: BenchNames = field(default=BenchNames({}, {}, {}), compare=False, repr=False)
+
+    @property
+    def host_instruments(self) -> list[HostInstrument]:
+        hosts = self.wiring.hosts
+        read = [each.step for each in self.readings.values() if each.kind == "reading"]
+        used = {hosts.channels[name].instrument for name in (*self.host_values, *read)}
+        return [each for name, each in hosts.instruments.items() if name in used]
+
+    @cached_property
+    def stepping(self) -> list[int]:
+        """These are the sequential axes from the outermost: as they are written, and then the host's, slowest first."""
+        axes = {number: axis for number, axis in enumerate(self.axes) if axis.is_sequential}
+        return sorted(axes, key=lambda number: (axes[number].step_s is not None, -(axes[number].step_s or 0)))
+
+    def played_box(self, box: Box) -> Box:
+        """Return the first block of points that is played just as this one is."""
+        return tuple(part if axis.is_played else range(1) for part, axis in zip(box, self.axes, strict=True))
+
+    def boxes_like(self, box: Box) -> list[Box]:
+        """Return every block of points that is played just as this one is."""
+        parts = (
+            [part] if axis.is_played else [range(index, index + 1) for index in range(axis.size)]
+            for part, axis in zip(box, self.axes, strict=True)
+        )
+        return list(product(*parts))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
+from qhil.model.hosts import Hosts
 from qhil.model.quantities.values import Value
 from qhil.model.settings import GivenSetting
 from qhil.support.errors import Location
@@ -204,6 +205,8 @@ class Wiring:
     channels: Mapping[str, Channel]
     links: tuple[Link, ...] = ()
     runners: Mapping[str, Runner] = field(default_factory=dict)
+    hosts: Hosts = field(default_factory=Hosts)
+    """These are in neither `instruments` nor `channels`, but each has a backend in every runner."""
 
     def of_kind(self, kind: type[OfKind]) -> dict[str, OfKind]:
         """This is how one vendor's code finds its own instruments."""

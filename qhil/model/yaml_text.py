@@ -37,8 +37,10 @@ _PASTED = (
 
 
 class Text(str):
-    __slots__ = ("location",)
+    __slots__ = ("is_quoted", "location")
     location: Location
+    is_quoted: bool
+    """Only text that a file has in quotes has this attribute."""
 
 
 class Table(dict[Text, Any]):
@@ -120,6 +122,8 @@ class _Reader:
         location = self._at(event)
         if kind == "ScalarEvent":
             data: Any = None if not event.style and event.value in _NULLS else text_at(event.value, location)
+            if event.style:
+                data.is_quoted = True
         else:
             data = (self._table if kind == "MappingStartEvent" else self._items)(event, depth + 1)
             data.location = location

@@ -49,6 +49,18 @@ def _states(wiring: Wiring, instruments: set[str]) -> dict[str, set[tuple[str, o
         if channel.output is not None and channel.instrument in instruments:
             given = {(key, (channel.name, value)) for key, value in _state(channel).items() if value is not None}
             states.setdefault(str(channel.output), set()).update(given)
+    for hosted in wiring.hosts.channels.values():
+        if hosted.output is not None and hosted.instrument in instruments:
+            instrument = wiring.hosts.instruments[hosted.instrument]
+            states[f"{hosted.instrument}.{hosted.output}"] = {
+                ("min", hosted.minimum),
+                ("max", hosted.maximum),
+                ("max_step", hosted.max_step),
+                ("rate", hosted.rate_per_s),
+                ("idle", (hosted.idle, hosted.is_kept)),
+                ("unit", hosted.unit),
+                ("arguments", repr(instrument.arguments)),
+            }
     return states
 
 

@@ -54,7 +54,7 @@ def check_plan(scan: Scan, plan: Plan, progress: Progress = quietly) -> CheckRep
     if plan.kernels and len(plan.batches) > 1:
         checker.check_in_succession(plan)
     else:
-        checker.check(_distinct(plan.batches))
+        checker.check(_distinct(scan, plan.batches))
     if plan.kernels:
         checker.check_start_from_idle(plan.batches[0])
     check_cluster_settings(scan, plan)
@@ -83,9 +83,9 @@ class _Checker:
         """A kernel may carry words to its next batch, such as where a ramp ended, if one batch alone decides them."""
         from qhil.devices.artiq.simulator.interpreter.leftovers import Leftovers
 
-        self.check(_distinct(plan.batches), leftovers := Leftovers())
+        self.check(_distinct(self._scan, plan.batches), leftovers := Leftovers())
         if leftovers.carried:
-            self.check(_distinct(plan.batches, in_pairs=True), leftovers := Leftovers(leftovers.carried))
+            self.check(_distinct(self._scan, plan.batches, in_pairs=True), leftovers := Leftovers(leftovers.carried))
         if not leftovers.depend_on_the_last_batch_alone:
             raise MismatchError("its kernel can play a batch differently later in the run", self._scan.location)
 
@@ -124,7 +124,7 @@ class _Checker:
             raise refusal(fault, timeline, cosimulator) from None
         comparison.finish(data)
         for name, played in comparison.played().items():
-            known = report.played.setdefault(batch.box, {}).setdefault(name, played).values
+            known = report.played.setdefault(scan.played_box(batch.box), {}).setdefault(name, played).values
             np.copyto(known, played.values, where=np.isnan(known))
         for simulator in simulators.values():
             slack = simulator.least_slack
@@ -137,7 +137,7 @@ class _Checker:
                 report.least_slack = Slack(slack.slack_ns, slack.time_ns, slack.channel, (near or slack).location)
 
 
-def _distinct(batches: Sequence[Batch], in_pairs: bool = False) -> list[tuple[Batch, Sequence[Batch]]]:
+def _distinct(scan: Scan, batches: Sequence[Batch], in_pairs: bool = False) -> list[tuple[Batch, Sequence[Batch]]]:
     """Return one batch of each kind, with those to play before it. Batches of a kind get the very same programs.
 
     One kernel plays batch after batch, so it is checked on each kind after the first batch that precedes it in the run,
@@ -147,7 +147,13 @@ def _distinct(batches: Sequence[Batch], in_pairs: bool = False) -> list[tuple[Ba
     for place, batch in enumerate(batches):
         kernels = [program for program in batch.programs.values() if program.plays_every_batch]
         before = batches[place - 1 : place] if kernels else ()
-        kind = batch.box, len(batch.shots), batch.timing, bool(before), *map(id, batch.programs.values())
+        kind = (
+            scan.played_box(batch.box),
+            len(batch.shots),
+            batch.timing,
+            bool(before),
+            *map(id, batch.programs.values()),
+        )
         numbers = [kernel.number_of(each) for kernel in kernels for each in (batch, *(before if in_pairs else ()))]
         distinct.setdefault((kind, *numbers), (batch, before))
     return list(distinct.values())

@@ -18,6 +18,7 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
+from qhil.model.hosts import HostInstrument
 from qhil.model.wiring import Instrument
 from qhil.support.errors import BenchBusyError, InputError
 from qhil.support.writing import lock_folder, make_lock_folder
@@ -50,9 +51,9 @@ def address_of(instrument: Instrument) -> str:
 
 
 class InstrumentLock:
-    def __init__(self, instrument: Instrument) -> None:
+    def __init__(self, instrument: Instrument | HostInstrument, address: str) -> None:
         self.instrument = instrument
-        self.address = address_of(instrument)
+        self.address = address
         self.abandoned_by: Holder | None = None
         """This run last held the lock, and did not leave its ports idle."""
         self._note = lock_folder() / f"{quote(self.address, safe='')}.json"

@@ -9,14 +9,15 @@ from qhil.model.scan import Scan
 from qhil.model.spec.files import current_folder
 from qhil.model.wiring import BackendName
 from qhil.results.store.reader import PluginSource, Provenance
-from qhil.runners.preparing import backends_of, load_stored
+from qhil.runners.preparing import backends_of, load_stored, plays_on_hardware
 from qhil.support.errors import InputError
 
 
 def plugin_sources(scan: Scan, backends: Mapping[str, BackendName]) -> list[PluginSource]:
-    """This imports each plugin that the run needs. On real instruments it needs no device model."""
-    is_real = "hardware" in backends.values()
-    unused = {each.plugin for each in scan.simulated.values()} if is_real else set()
+    """This imports each plugin that the run needs. Real instruments need no device model, and others no driver."""
+    unused = {each.plugin for each in scan.simulated.values()} if plays_on_hardware(scan, backends) else set()
+    hosts = scan.wiring.hosts.instruments.values()
+    unused |= {each.driver for each in hosts} - {each.driver for each in hosts if backends.get(each.name) == "hardware"}
     return [PluginSource(each.name, each.source_hash) for each in scan.plugins if each not in unused]
 
 

@@ -117,7 +117,7 @@ def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly, seed:
 
         try_plugin_models(scan)
     backends = backends_of(scan, runner)
-    check_devices(scan.simulated, imports_plugins="hardware" not in backends.values())
+    check_devices(scan.simulated, imports_plugins=not plays_on_hardware(scan, backends))
     scan = as_played(scan, seed)
     plan = plan_for(scan, runner)
     from qhil.runners.checking import check_plan
@@ -142,4 +142,9 @@ def backends_of(scan: Scan, runner: str) -> dict[str, BackendName]:
             "Give `hardware` to all of this experiment's instruments, or to none.",
             scan.wiring.location,
         )
-    return backends
+    return backends | {each.name: given[each.name] for each in scan.host_instruments}
+
+
+def plays_on_hardware(scan: Scan, backends: Mapping[str, BackendName]) -> bool:
+    """If so, no device model is used. A host instrument may be real or simulated either way."""
+    return any(backends[each.name] == "hardware" for each in scan.instruments)

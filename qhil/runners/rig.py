@@ -12,13 +12,16 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.physics.history import History
-from qhil.devices.protocol import Backend
+from qhil.devices.protocol import Backend, Pausing
 from qhil.devices.vendors import vendor_of
 from qhil.model.bench_state import Output, bias_of
+from qhil.model.quantities.values import Value
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, Instrument, Wiring
+from qhil.runners.clock import Clock
+from qhil.runners.hosts import HostRig
 from qhil.runners.idling import idling_plans
-from qhil.runners.locks import InstrumentLock
+from qhil.runners.locks import InstrumentLock, address_of
 from qhil.support.closed_console import is_closing
 from qhil.support.errors import InstrumentError, QhilError
 from qhil.support.interrupts import uninterrupted
@@ -35,7 +38,13 @@ def open_backend(scan: Scan, instrument: Instrument, name: BackendName) -> Backe
 
 
 class Rig:
-    def __init__(self, scan: Scan, backends: Mapping[str, BackendName]) -> None:
+    def __init__(
+        self, scan: Scan, backends: Mapping[str, BackendName], earlier: Mapping[str, str] | None = None
+    ) -> None:
+        """`earlier` is what the instruments said of themselves before the run was resumed."""
+        self.clock = Clock(is_real="hardware" in backends.values())
+        self.hosts = HostRig([scan], backends, self.clock)
+        self._earlier = earlier or {}
         unused = unused_outputs(scan)
         self._unverified = _unverified_biases(unused)
         self.notes = [
@@ -55,6 +64,7 @@ class Rig:
     def held(self, wait: bool = False) -> Iterator[None]:
         """Lock, connect and apply the biases. On the way out, whatever is not idle yet is made so."""
         with self._locked(wait):
+            self.hosts.connect(self._earlier)
             self._connect()
             if failures := self.stand():
                 raise failures[0]
@@ -67,18 +77,23 @@ class Rig:
 
     @contextmanager
     def _locked(self, wait: bool) -> Iterator[None]:
-        real = [each for each in self._scan.instruments if self._names[each.name] == "hardware"]
+        real = {each.name: each for each in self._scan.instruments if self._names[each.name] == "hardware"}
+        wanted = [*(InstrumentLock(each, address_of(each)) for each in real.values()), *self.hosts.locks()]
         locks: list[InstrumentLock] = []
         try:
             # One order for everyone, so that two waiting runs cannot each hold half of the other's bench.
-            for lock in sorted(map(InstrumentLock, real), key=lambda lock: lock.address):
+            for lock in sorted(wanted, key=lambda lock: lock.address):
                 name = lock.instrument.name
-                ports = [each.port.name for each in outputs_of(self._scan, lock.instrument) if each.is_driven]
+                ports = self._driven_ports(real[name]) if name in real else self.hosts.set_channels(name)
                 lock.acquire(self._scan.location.file, ports, wait)
                 locks.append(lock)
-                self._maybe_busy |= {name} if lock.abandoned_by else set()
+                if name not in real:
+                    self.hosts.take_over(lock)
+                elif lock.abandoned_by:
+                    self._maybe_busy.add(name)
             for lock in locks:
-                self._restore_abandoned(lock)
+                if lock.instrument.name in real:
+                    self._restore_abandoned(lock, real[lock.instrument.name])
             yield
         finally:
             with uninterrupted():
@@ -86,9 +101,14 @@ class Rig:
                     for failure in self.make_idle():
                         log.error("%s", failure)
                     self._on_each(lambda name, backend: backend.close())
+                    self.hosts.close()
                 finally:
                     for lock in locks:
-                        lock.release(is_idle=lock.instrument.name not in self._maybe_busy)
+                        name = lock.instrument.name
+                        lock.release(is_idle=name not in self._maybe_busy and not self.hosts.is_away(name))
+
+    def _driven_ports(self, instrument: Instrument) -> list[str]:
+        return [each.port.name for each in outputs_of(self._scan, instrument) if each.is_driven]
 
     def _connect(self) -> None:
         failures: list[QhilError] = []
@@ -112,7 +132,7 @@ class Rig:
             if failures := self.make_idle():
                 raise failures[0]
 
-    def _restore_abandoned(self, lock: InstrumentLock) -> None:
+    def _restore_abandoned(self, lock: InstrumentLock, instrument: Instrument) -> None:
         """Make idle the ports that a killed run was using, which need not be this run's."""
         if (holder := lock.abandoned_by) is None:
             return
@@ -123,7 +143,7 @@ class Rig:
             note += f", but for {', '.join(sorted(unknown))}, which this bench does not describe"
         log.warning("%s", note)
         self.notes.append(note)
-        for scan, plan in idling_plans(self._scan.wiring, lock.instrument, list(channels.values())):
+        for scan, plan in idling_plans(self._scan.wiring, instrument, list(channels.values())):
             rig = Rig(scan, self._names)
             try:
                 rig._connect_and_idle(plan.batches[0])
@@ -157,14 +177,21 @@ class Rig:
                 Cosimulator(simulators, self._scan.links, jitter, self._outputs),
                 np.random.SeedSequence(seed, spawn_key=(batch.index,)),
             )
+            self.history.elapsed_ns = self.clock.elapsed_ns
             scan, sources, waves = self._scan, cosimulator.sources, cosimulator.waves
-            cosimulator.run(build_devices(scan.simulated, scan.wiring, sources, waves, stream, self.history))
-            self.history.elapsed_ns += batch.duration_ns
+            cosimulator.run(build_devices(self.hosts.devices(), scan.wiring, sources, waves, stream, self.history))
+            self.clock.count(batch.duration_ns / 1e9)
 
     def stand(self) -> list[QhilError]:
         """Bring every instrument to its state between batches."""
         self._maybe_busy |= set(self._backends)
         return self._on_each(lambda name, backend: backend.stand())
+
+    def pause(self) -> None:
+        """Tell the instruments that the host is about to wait for long."""
+        for backend in reversed(self._backends.values()):
+            if isinstance(backend, Pausing):
+                backend.pause()
 
     def make_idle(self) -> list[QhilError]:
         """Tries every instrument that needs it, whichever fail. The core device goes first, as it sends triggers."""
@@ -175,7 +202,7 @@ class Rig:
                 self._maybe_busy.discard(name)
 
         # Windows soon ends a process whose console has closed. Only a kernel then goes idle by itself.
-        return self._on_each(idle, clusters_first=is_closing.is_set())
+        return self._on_each(idle, clusters_first=is_closing.is_set()) + self.hosts.put_back(is_last=True)
 
     def _on_each(self, action: Callable[[str, Backend], None], clusters_first: bool = False) -> list[QhilError]:
         failures: list[QhilError] = []
@@ -195,7 +222,7 @@ class Rig:
         details = {f"{name}.unverified biases": biases for name, biases in self._unverified.items()}
         for name, backend in self._backends.items():
             details |= {f"{name}.{key}": value for key, value in backend.describe().items()}
-        return details
+        return details | self.hosts.describe()
 
 
 def idle_bench(wiring: Wiring, backends: Mapping[str, BackendName], wait: bool = False) -> None:
@@ -208,10 +235,24 @@ def idle_bench(wiring: Wiring, backends: Mapping[str, BackendName], wait: bool =
                 Rig(scan, backends).only_idle(plan.batches[0], wait)
         except QhilError as error:
             failures.append(error)
+    for name in (name for name in wiring.hosts.instruments if backends[name] == "hardware"):
+        try:
+            _idle_host(wiring, name, backends, wait)
+        except QhilError as error:
+            failures.append(error)
     for failure in failures[1:]:
         log.error("%s", failure)
     if failures:
         raise failures[0]
+
+
+def _idle_host(wiring: Wiring, instrument: str, backends: Mapping[str, BackendName], wait: bool) -> None:
+    channels = [each for each in wiring.hosts.channels.values() if each.instrument == instrument]
+    values = {each.name: Value(each.idle) for each in channels if each.idle is not None}
+    scan = Scan(wiring.location, wiring, {}, (), 1, (), {}, host_values=values)
+    rig = Rig(scan, backends)
+    with rig.held(wait):
+        rig.hosts.step(scan, ())
 
 
 def _unverified_biases(unused: Iterable[Output]) -> dict[str, str]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import logging
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from importlib import metadata
 from numbers import Integral
 from pathlib import Path
 
-from qhil.artefacts.data import BatchData
+import numpy as np
+
+from qhil.artefacts.data import Averages, BatchData
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
 from qhil.results.analysis.abort_if import abort_reason
@@ -34,6 +36,8 @@ log = logging.getLogger("qhil")
 
 RETRIES = 3
 """One batch is taken again this often after an underflow."""
+
+_LONG_WAIT_S = 60
 
 
 def run_prepared(
@@ -74,7 +78,7 @@ def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Resu
         with uninterrupted():
             writer = stack.enter_context(ResultWriter.reopen(path, scan, outline))
         backends = backends_of(scan, provenance.runner)
-        rig, change = Rig(scan, backends), bench_change(scan, backends, folder)
+        rig, change = Rig(scan, backends, provenance.details), bench_change(scan, backends, folder)
         if (states == BatchState.DONE).all():  # It lacks only its ending, but may have left a real bench busy.
             restores = "hardware" in backends.values() and not change  # Otherwise that is left to the next run.
             with rig.held(wait) if restores else nullcontext(), uninterrupted():
@@ -100,6 +104,11 @@ def _keeping_result() -> Iterator[list[Result]]:
         if kept:
             error.result = kept[0]  # type: ignore[attr-defined]
         raise
+
+
+def _once_a_batch(batch: Batch, numbers: Mapping[str, float]) -> BatchData:
+    count = np.full(batch.points, len(batch.shots))
+    return {name: Averages(np.full(batch.points, number), count) for name, number in numbers.items()}
 
 
 class _Run:
@@ -146,7 +155,7 @@ class _Run:
                 fault = unfinished_loop(self._prepared.scan, batch, data)
                 is_doubtful = bool(reason or fault)
                 is_confirmed = index not in self._rig.unconfirmed()
-                played = self._prepared.report.played.get(batch.box, {})
+                played = self._prepared.report.played.get(self._prepared.scan.played_box(batch.box), {})
                 self._writer.describe(self._rig.describe())
                 # A batch that aborts the run is kept but never confirmed, so that a resumed run replaces it.
                 self._writer.add(batch, data, played, confirmed=is_confirmed and not is_doubtful)
@@ -160,6 +169,21 @@ class _Run:
         return None
 
     def _take(self, batch: Batch) -> BatchData:
+        self._step_hosts(batch)
+        data = self._play(batch)
+        return {**data, **_once_a_batch(batch, self._rig.hosts.read(self._prepared.scan))}
+
+    def _step_hosts(self, batch: Batch) -> None:
+        self._before_waiting(float(self._rig.hosts.longest_step_s(self._prepared.scan, batch.box)))
+        self._rig.hosts.step(self._prepared.scan, batch.box)
+
+    def _before_waiting(self, seconds: float) -> None:
+        if seconds > _LONG_WAIT_S:
+            with uninterrupted():
+                self._rig.pause()
+                self._confirm()
+
+    def _play(self, batch: Batch) -> BatchData:
         for _ in range(RETRIES):
             try:
                 return self._rig.play(batch, self._seed)
@@ -185,6 +209,7 @@ class _Run:
             circuit = self._prepared.scan.circuit
             notes = [
                 *self._rig.notes,
+                *self._rig.hosts.notes,
                 *(circuit.notes if circuit else ()),
                 *self._prepared.plan.notes,
                 *notes,

@@ -103,7 +103,7 @@ class AnalysisResolver:
         self._results = results
         self._axes = {each.name: each.dimension for axis in axes for each in (axis, *axis.of_targets)}
         self._numbered_by = {each.name: axis.name for axis in axes for each in axis.of_targets}
-        self._data = {name: TIME if spec.kind == "times" else NUMBER for name, spec in results.items()}
+        self._data = {name: TIME if spec.kind == "times" else spec.dimension for name, spec in results.items()}
         self._dims = {name: spec.dims for name, spec in results.items()}
         self._swept: Slots = tuple((axis.name, axis.size) for axis in axes)
         self._slots: dict[str, Slots] = {axis.name: (*[None] * n, self._swept[n]) for n, axis in enumerate(axes)}

@@ -25,6 +25,7 @@ OwnAxes = Mapping[str, Mapping[str, experiment.Axis]]
 
 _Line = tuple[int, Callable[[], Value], Dimension]
 _FORMS = "Write {from, to, points}, {from, to, step} or {values: [...]}."
+MOST_WAIT_S = 86_400
 
 
 def resolve_axes(
@@ -68,9 +69,17 @@ def resolve_axes(
             is_sequential=written.order == "sequential",
             is_shuffled=is_shuffled,
             order=order,
+            settle_s=wait_s("settle", written.settle or "0", location, scope),
             of_targets=tuple(axes[each] for each in own_axes.get(name, ())),
         )
     return tuple(axes[name] for name in sweep)
+
+
+def wait_s(key: str, text: str, location: Location, scope: Scope) -> Fraction:
+    """Read a time for which the host waits."""
+    if not 0 <= (seconds := scope.constant(key, text, location, TIME)) <= MOST_WAIT_S:
+        raise InputError(f"`{key}: {text}` must lie between 0 and 24 h", "Check its unit.", location_of(text, location))
+    return seconds
 
 
 def _quantity(name: str, shared: str, axes: Mapping[str, Axis]) -> Quantity:

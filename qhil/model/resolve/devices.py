@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qhil.model.quantities.scope import Scope
 from qhil.model.simulated import BenchNames, SimulatedDevice
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.files import Files
-from qhil.model.wiring import Channel
 from qhil.model.yaml_text import Items, Table, location_of, text_at
 from qhil.support.errors import Location
 from qhil.support.plugins import is_plugin_name
 
 
-def resolve_simulated(
-    bench: Bench, folder: Path, channels: Mapping[str, Channel], scope: Scope, files: Files
-) -> dict[str, SimulatedDevice]:
-    """`scope` must hold the calibration alone. A lab's own model is looked for in `folder`."""
-    names = BenchNames(channels, dict(scope.definitions), dict(scope.empty_entries))
+def resolve_simulated(bench: Bench, folder: Path, names: BenchNames, files: Files) -> dict[str, SimulatedDevice]:
+    """A lab's own model is looked for in `folder`."""
     devices = {}
     for name, written in bench.simulate.items():
         keys = _with_locations(written, bench.location)

@@ -23,13 +23,14 @@ from qhil.model.resolve.expand.for_each import ForEach, WrittenOut, for_each_tar
 from qhil.model.resolve.expand.substitution import changed
 from qhil.model.resolve.expand.targets import Target, read_targets
 from qhil.model.resolve.fit_models import FindPlugin
+from qhil.model.resolve.hosts import host_values, played_values, with_host_axes, without_host_reads
 from qhil.model.resolve.levels import read_level
 from qhil.model.resolve.overrides import check_entries, with_biases_for_the_run, with_entries_set, with_params_set
 from qhil.model.resolve.shot_checks import check_shot
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.resolve.wiring import resolve_bench
-from qhil.model.scan import Scan
-from qhil.model.simulated import SimulatedDevice
+from qhil.model.scan import ResultSpec, Scan
+from qhil.model.simulated import BenchNames, SimulatedDevice
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import BlocksFile, Experiment
 from qhil.model.spec.files import Files, display_name
@@ -63,6 +64,7 @@ class LoadedBench:
     calibration_file: str
     scope: Scope
     files: Files
+    names: BenchNames
 
 
 @dataclass(frozen=True)
@@ -138,8 +140,10 @@ def load_bench(
         data = parse_yaml(files.read(source, written.where(written.calibration)), calibration_file)
     calibration = Calibration(with_entries_set(data, entries or {}), written.location, scope)
     wiring = resolve_bench(written, path.parent, scope, files)
-    simulated = resolve_simulated(written, path.parent, wiring.channels, scope, files)
-    return LoadedBench(path, written, wiring, simulated, calibration, calibration_file, scope, files)
+    names = BenchNames(wiring.channels, dict(scope.definitions), dict(scope.empty_entries), wiring.hosts)
+    names.simulated_values({})
+    simulated = resolve_simulated(written, path.parent, names, files)
+    return LoadedBench(path, written, wiring, simulated, calibration, calibration_file, scope, files, names)
 
 
 @collecting_seldom()
@@ -182,9 +186,10 @@ def load_scan(
             replace(scan, wiring=wiring, set_entries=tuple(map(str, entries))),
         )
     _check_calibrated_entries(experiment, files.texts.get(loaded.calibration_file, ""))
+    experiment, readings = without_host_reads(experiment, loaded.wiring.hosts)
     shot = _shot(experiment, path.parent, loaded, files, read_circuit)
     whole = WrittenOut(experiment, abort_if, for_whom)
-    scan = _with_shot(scan, whole, loaded, shot, lambda name, at: files.plugin(name, path.parent, at))
+    scan = _with_shot(scan, whole, loaded, shot, readings, lambda name, at: files.plugin(name, path.parent, at))
     request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales, targets)
     request = replace(request, has_virtual_z=files.has_virtual_z and shot.record is not None)
     if seed is None and any(axis.is_shuffled for axis in scan.axes):
@@ -272,6 +277,7 @@ def _sweep(experiment: Experiment, bench: LoadedBench, own_axes: OwnAxes, seed: 
         idle_between_shots=experiment.between_shots == "idle",
         allow_jitter=experiment.allow_jitter,
         simulated=bench.simulated,
+        bench_names=bench.names,
         calibration_file=bench.calibration_file,
     )
     if scan.points * scan.shots > MAX_SHOTS:
@@ -316,7 +322,14 @@ def _shot(
     )
 
 
-def _with_shot(scan: Scan, whole: WrittenOut, bench: LoadedBench, shot: CircuitShot, find_plugin: FindPlugin) -> Scan:
+def _with_shot(
+    scan: Scan,
+    whole: WrittenOut,
+    bench: LoadedBench,
+    shot: CircuitShot,
+    readings: Sequence[ResultSpec],
+    find_plugin: FindPlugin,
+) -> Scan:
     scope, experiment = bench.scope, whole.experiment
     if shot.computed:
         experiment = experiment.model_copy(update={"compute": {**shot.computed, **experiment.compute}})
@@ -325,13 +338,19 @@ def _with_shot(scan: Scan, whole: WrittenOut, bench: LoadedBench, shot: CircuitS
     for name, channel in channels.items():
         if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):
             channels[name] = replace(channel, offset_is_sequential=True)
+    played, values = set(scope.used_axes), host_values(experiment, bench.wiring.hosts, scope)
+    scan = with_host_axes(replace(scan, host_values=values), played)
+    readings = [*readings, *played_values(values, bench.wiring.hosts, scan.location)]
+    for each in readings:
+        scope.claim(each.name, "a result" if each.kind == "reading" else "a variable of the result file", each.location)
+    scan = replace(scan, readings={each.name: each for each in readings})
     for axis in scan.axes:
         if axis.name not in scope.used_axes:
             cause = f"nothing that is played follows the axis '{axis.name}'"
             raise InputError(cause, "Use it in a step or under `channels`, or remove it.", axis.location)
     check_shot(shot.steps, channels, scan.describe_point)
     results = collect_results(shot.steps, scope, whole.targets)
-    resolver = AnalysisResolver(scan.axes, results, scope, find_plugin)
+    resolver = AnalysisResolver(scan.axes, {**results, **scan.readings}, scope, find_plugin)
     derived = {
         str(name): resolver.derived(name, text, location_of(name, scan.location)) for name, text in shot.derived.items()
     }
@@ -351,8 +370,13 @@ def _named_channels(experiment: Experiment, shot: steps.Steps, bench: LoadedBenc
     channels = {name: channel for name, channel in wired.items() if name in used or name in experiment.channels}
     for name, settings in experiment.channels.items():
         location = settings.where(name)
+        if name in bench.wiring.hosts.channels:
+            continue
         if name not in wired:
-            raise InputError(f"unknown channel '{name}'", suggest(name, wired), location)
+            remedy = suggest(name, [*wired, *bench.wiring.hosts.channels])
+            raise InputError(f"unknown channel '{name}'", remedy, location)
+        if settings.value is not None:
+            raise InputError(f"`value` is for a host channel, and '{name}' is none", "Set its `offset`.", location)
         if wired[name].output is None:
             raise InputError(f"the channel '{name}' has no `output` to set", "Remove it from `channels`.", location)
         fields = (("lo", "lo_hz", FREQUENCY), ("attenuation", "attenuation_db", DECIBEL), ("offset", "offset", NUMBER))
@@ -366,7 +390,6 @@ def _named_channels(experiment: Experiment, shot: steps.Steps, bench: LoadedBenc
                     value = bench.scope.value(key, text, location, dimension)
                 channels[name] = replace(channels[name], location=location, **{attribute: value})  # type: ignore[arg-type]
     if not channels:
-        raise InputError(
-            "the experiment uses no channel", "Add a `pulse`, a `measure` or a `count`.", experiment.location
-        )
+        cause = "the experiment uses no channel" + " but the host's" * bool(bench.wiring.hosts.channels)
+        raise InputError(cause, "Add a `pulse`, a `measure` or a `count`.", experiment.location)
     return channels

@@ -53,5 +53,7 @@ def with_biases_for_the_run(
         if channel.offset != usual.channels[name].offset:
             channels[name] = replace(channel, offset=usual.channels[name].offset)
             own = settings.get(name, changed(ChannelSettings(), channel.location))
-            settings[name] = own if own.offset is not None else changed(own, offset=written.channels[name].offset)
-    return changed(experiment, channels=settings), replace(wiring, channels=channels)
+            settings[name] = (
+                own if own.offset is not None else changed(own, offset=vars(written.channels[name])["offset"])
+            )
+    return changed(experiment, channels=settings), replace(wiring, channels=channels, hosts=usual.hosts)

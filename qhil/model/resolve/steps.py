@@ -70,6 +70,8 @@ class StepResolver:
             case experiment.Sample():
                 channel = self._channel(written.channel, "input", location).name
                 return (steps.Sample(channel, self._result(written.as_, location), location),)
+            case experiment.Read():
+                raise InputError(f"'{written.channel}' is no host channel", "Name one that is.", location)
             case experiment.Repeat():
                 return (self._repeat(written, location, ready),)
             case experiment.If():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import cast, get_args
@@ -11,6 +11,7 @@ from qhil.model import wiring
 from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, VOLTAGE, Dimension
 from qhil.model.quantities.values import Value
+from qhil.model.resolve.hosts import resolve_hosts
 from qhil.model.resolve.levels import full_scale_finder, read_level
 from qhil.model.resolve.settings import resolve_settings
 from qhil.model.resolve.stand_ins import resolve_stand_ins
@@ -33,20 +34,27 @@ _NEVER_EMPTY = {
 
 def resolve_bench(written: bench.Bench, folder: Path, scope: Scope, files: Files) -> wiring.Wiring:
     instruments = {
-        str(name): _instrument(name, each, folder, scope, files) for name, each in written.instruments.items()
+        str(name): _instrument(name, each, folder, scope, files)
+        for name, each in written.instruments.items()
+        if each.type != "host"
     }
-    outputs = [str(each.output) for each in written.channels.values() if each.output is not None]
+    hosts = resolve_hosts(written, folder, scope, files)
+    played = {name: each for name, each in written.channels.items() if isinstance(each, bench.Channel)}
+    outputs = [str(each.output) for each in played.values() if each.output is not None]
     scope.full_scales = full_scale_finder(instruments, outputs, files)
-    channels = {str(name): _channel(name, each, instruments, scope) for name, each in written.channels.items()}
+    channels = {str(name): _channel(name, each, instruments, scope) for name, each in played.items()}
     links = tuple(_link(link, instruments, scope) for link in written.links)
-    runners = {str(name): wiring.Runner(dict.fromkeys(instruments, name)) for name in BACKENDS}
-    custom = {
-        str(name): _runner(name, each, instruments, written.where(name)) for name, each in written.runners.items()
-    }
-    return wiring.Wiring(str(written.name), written.location, instruments, channels, links, {**runners, **custom})
+    names = [*instruments, *hosts.instruments]
+    runners = {str(name): wiring.Runner(dict.fromkeys(names, name)) for name in BACKENDS}
+    custom = {str(name): _runner(name, each, names, written.where(name)) for name, each in written.runners.items()}
+    return wiring.Wiring(
+        str(written.name), written.location, instruments, channels, links, {**runners, **custom}, hosts
+    )
 
 
-def _instrument(name: str, written: bench.Instrument, folder: Path, scope: Scope, files: Files) -> wiring.Instrument:
+def _instrument(
+    name: str, written: bench.QbloxInstrument | bench.ArtiqInstrument, folder: Path, scope: Scope, files: Files
+) -> wiring.Instrument:
     location = written.where(name)
     if not name.replace("-", "_").isidentifier() or name == _PASSES:
         raise InputError(
@@ -205,7 +213,7 @@ def _link(written: bench.Link, instruments: Mapping[str, wiring.Instrument], sco
 
 
 def _runner(
-    name: str, written: Mapping[str, tuple[str, ...]], instruments: Mapping[str, wiring.Instrument], location: Location
+    name: str, written: Mapping[str, tuple[str, ...]], instruments: Sequence[str], location: Location
 ) -> wiring.Runner:
     backends: dict[str, str] = dict.fromkeys(instruments, name) if name in BACKENDS else {}
     for instrument, choice in written.items():

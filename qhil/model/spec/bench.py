@@ -5,10 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+)
 
 from qhil.model.spec.document import Document
 from qhil.model.spec.experiment import Measure, Pulse, Step
+from qhil.model.spec.hosts import HostChannel, HostInstrument, hosted_channels
 from qhil.model.spec.schema import Expression, Model, Name, Names, as_text
 from qhil.model.spec.settings import Settings
 from qhil.model.yaml_text import Items, Table, Text, location_of
@@ -173,7 +182,8 @@ class TransmonGates(Model):
 
 
 Instrument = Annotated[
-    QbloxInstrument | ArtiqInstrument, _picked_by("type", {"qblox": QbloxInstrument, "artiq": ArtiqInstrument})
+    QbloxInstrument | ArtiqInstrument | HostInstrument,
+    _picked_by("type", {"qblox": QbloxInstrument, "artiq": ArtiqInstrument, "host": HostInstrument}),
 ]
 Gates = Annotated[IonGates | TransmonGates, _picked_by("type", {"ions": IonGates, "transmons": TransmonGates})]
 
@@ -210,7 +220,7 @@ class Bench(Document):
     name: Name = "bench"
     calibration: Name | None = None
     instruments: dict[Name, Instrument]
-    channels: dict[Name, Channel]
+    channels: dict[Name, Channel | HostChannel]
     links: tuple[Link, ...] = ()
     runners: dict[Name, dict[Name, Names]] = Field(default_factory=dict)
     """A runner gives each instrument's backend, and optionally `passes`."""
@@ -220,3 +230,8 @@ class Bench(Document):
     """This says how a circuit's gates are played."""
     simulate: dict[Name, Device] = Field(default_factory=dict)
     """The simulated instruments are wired to these devices. The compiler never reads them."""
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _by_instrument(cls, data: Any, info: ValidationInfo) -> Any:
+        return hosted_channels(data, info.data["instruments"], Channel) if "instruments" in info.data else {}

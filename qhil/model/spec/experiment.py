@@ -63,6 +63,8 @@ class Axis(Model):
 
     With `shuffled`, the run's seed picks the order in which its points are played.
     """
+    settle: Expression | None = None
+    """The host waits this long after it has stepped a host channel along this axis."""
 
     @classmethod
     def expand_shorthand(cls, data: Any) -> Any:
@@ -218,6 +220,11 @@ class Sample(Model):
     as_: Name = Field(alias="as")
 
 
+class Read(Model):
+    channel: Name
+    as_: Name = Field(alias="as")
+
+
 def _sharing_equal_pulses(written: Any) -> Any:
     """Read each distinct pulse of an experiment once, so that equal pulses are one object from here on.
 
@@ -310,6 +317,7 @@ class Step(Model):
     measure: Measure | None = None
     count: Count | None = None
     sample: Sample | None = None
+    read: Read | None = None
     parallel: Steps | None = None
     sequence: Steps | None = None
     repeat: Repeat | None = None
@@ -361,6 +369,8 @@ class ChannelSettings(Model):
     lo: Expression | None = None
     attenuation: Expression | None = None
     offset: Expression | None = None
+    value: Expression | None = None
+    """The host sets a host channel to this before each batch."""
 
 
 class Fit(Model):

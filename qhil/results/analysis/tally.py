@@ -102,6 +102,11 @@ def tally_batch(
         else:
             raise InstrumentError(f"batch {batch.index + 1} did not give '{name}' for each of its points and shots")
     tallies |= {name: Tally.of_shots(values) for name, values in shots.items()}
+    for name in scan.readings:
+        given, shape = data[name], box_shape(batch.box)
+        assert isinstance(given, Averages)
+        tallies[name] = Tally.of_averages(given.mean.reshape(shape), given.count.reshape(shape), is_state=False)
+        shots[name] = np.broadcast_to(given.mean.reshape(shape), (len(batch.shots), *shape))
     missing: dict[str, Any] = {}
     for name, derived in scan.analysis.derived.items():
         names = derived.formula.names

@@ -97,6 +97,8 @@ def measured_of(scan: Scan) -> dict[str, Measured]:
         dimension = TIME if spec.kind == "times" else NUMBER
         has_shots = scan.keep_shots and not is_trace
         measured[name] = Measured(name, spec.kind, spec.dims, dimension, spec.location, has_stderr, has_shots)
+    for name, spec in scan.readings.items():
+        measured[name] = Measured(name, spec.kind, (), spec.dimension, spec.location, False, False)
     for name, derived in scan.analysis.derived.items():
         formula = derived.formula
         measured[name] = Measured(
@@ -141,9 +143,12 @@ def data_variables(scan: Scan, played: Mapping[str, Mapping[str, str]], batches:
         origin = (
             {"formula": scan.analysis.derived[each.name].formula.text}
             if each.kind == "derived"
+            else {"channel": scan.readings[each.name].step}
+            if each.name in scan.readings
             else {"step": scan.results[each.name].step}
         )
-        yield Variable(each.name, dims, attributes={**units, "kind": each.kind, **origin})
+        kind = "sample" if each.kind == "reading" else each.kind
+        yield Variable(each.name, dims, attributes=units | ({} if each.kind == "record" else {"kind": kind, **origin}))
         if each.has_stderr:
             yield Variable(each.stderr, dims, attributes=units)
         if each.has_shots:

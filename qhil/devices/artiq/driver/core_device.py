@@ -175,6 +175,14 @@ class ArtiqDriver:
         if self._link is not None:
             self._await_ready()
 
+    def pause(self) -> None:
+        """A kernel does not hold a master's pipeline for long with no word from the host, so there it is ended."""
+        if self._link is not None and self._core.master:
+            self._end_kernel(LEAVE)
+        elif self._link is not None and self._played_by_kernel and not self._core.initialise:
+            self._command(PAUSE)
+            self._await_ready()
+
     def idle(self) -> None:
         """A batch under way is played out, as only a kernel that ends in good order confirms those before it."""
         try:
