@@ -180,6 +180,14 @@ def choose(
     cases: Sequence[Sequence[_spec.Step | Mapping[str, Any]]],
 ) -> Step: ...
 
+def cliffords(
+    x90: _spec.Pulse | Mapping[str, Any] | _Value,
+    *,
+    x180: _spec.Pulse | Mapping[str, Any] | _Value = ...,
+    length: _Whole,
+    seed: _Whole = ...,
+) -> Step: ...
+
 def call(
     block: _Name,
     *,

@@ -27,6 +27,9 @@ MAX_STEPS_PLAYED = 2_000_000
 MAX_CALLED_STEPS = 100_000
 """This counts the steps that an experiment's calls write out. The body of a `repeat` counts once."""
 
+MAX_CLIFFORDS = 1_000_000
+"""This counts the gates of one `cliffords` step, over all its lengths and seeds."""
+
 MAX_INCLUDED_FILES = 100
 
 MAX_TARGETS = 256

@@ -17,7 +17,7 @@ KEYS_OF_KIND = {
     "_Angle": "phase by rotation",
     "_Attenuation": "attenuation",
     "_Level": "amplitude offset",
-    "_Whole": "shots times points steps timestamps index",
+    "_Whole": "shots times points steps timestamps index length seed",
     "_Number": "threshold samples samples_q weights weights_q",
 }
 """A key that is not listed here takes a value of any kind."""

@@ -10,6 +10,7 @@ from qhil.model.quantities.scope import Scope, check_name, fixed
 from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.calibration import Calibration
+from qhil.model.resolve.cliffords import resolve_cliffords
 from qhil.model.resolve.conditions import resolve_condition
 from qhil.model.resolve.envelopes import EnvelopeResolver, check_length, required
 from qhil.model.resolve.expand.blocks import unknown_block
@@ -78,6 +79,8 @@ class StepResolver:
                 return (self._if(written, location, ready),)
             case experiment.Choose():
                 return (self._choose(written, location, ready),)
+            case experiment.Cliffords():
+                return (self._cliffords(written, location),)
             case experiment.Call():  # An experiment that has blocks has had its calls written out.
                 raise unknown_block(written, {})
         if key == "wait":
@@ -241,6 +244,12 @@ class StepResolver:
         if len(self._measured) != measured:
             raise InputError("a case of `choose` cannot give a result", "Measure after the `choose`.", location)
         return steps.Choose(index, cases, location)
+
+    def _cliffords(self, written: experiment.Cliffords, location: Location) -> steps.Choose:
+        length = self._scope.whole("length", written.length, location)
+        seed = self._scope.whole("seed", written.seed, location)
+        x90, x180 = self.pulses(written.x90, location), written.x180 and self.pulses(written.x180, location)
+        return resolve_cliffords(x90, x180, length, seed, location, self._has_swept_shift)
 
     def _result(self, name: str, location: Location) -> str:
         check_name(name, "a result", location, dotted=True)

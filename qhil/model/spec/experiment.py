@@ -283,6 +283,19 @@ class Choose(Model):
     cases: tuple[Steps, ...]
 
 
+class Cliffords(Model):
+    """These are random Clifford gates on one qubit, and then the one that undoes them."""
+
+    x90: Pulse
+    """This pulse is a quarter turn about X. Its phase is turned for the other axes."""
+    x180: Pulse | None = None
+    """Without this, a half turn is two quarter turns."""
+    length: Expression
+    """This many are drawn. The last one, which undoes them, is not counted."""
+    seed: Expression = "0"
+    """The same seed and length always give the same gates."""
+
+
 def _as_argument(value: Any) -> str | tuple[str, ...]:
     value = _as_tuple(value)
     return tuple(map(as_text, value)) if isinstance(value, list | tuple) else as_text(value)
@@ -323,6 +336,7 @@ class Step(Model):
     repeat: Repeat | None = None
     if_: If | None = Field(None, alias="if")
     choose: Choose | None = None
+    cliffords: Cliffords | None = None
     call: Call | None = None
 
 

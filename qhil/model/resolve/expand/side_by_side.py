@@ -9,7 +9,7 @@ from typing import Any
 from qhil.model.quantities.scope import Scope
 from qhil.model.resolve.calibration import Calibration
 from qhil.model.resolve.expand.substitution import changed, parts_of
-from qhil.model.spec.experiment import Choose, Pulse, Ramp, Repeat, Step
+from qhil.model.spec.experiment import Choose, Cliffords, Pulse, Ramp, Repeat, Step
 from qhil.model.spec.schema import Model
 from qhil.support.errors import InputError, Location
 
@@ -68,6 +68,8 @@ class SideBySide:
     def _has_own_pace(self, written: Model, copies: Sequence[Model]) -> bool:
         if copies[0] is written or isinstance(written, Pulse):
             return False
+        if isinstance(written, Cliffords):  # Waiting for slower gates would add to a target's error per gate.
+            return True
         key = {Step: "wait", Repeat: "times", Choose: "index", Ramp: "duration"}.get(type(written))
         if key and getattr(written, key) is not None and self._differ([getattr(c, key) for c in copies], written):
             return True
