@@ -7,7 +7,7 @@ from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import format_quantity
 from qhil.model.resolve.loading import reload_bench, reload_scan
 from qhil.support.errors import InputError, Location
-from tests.support import ROOT, run, scan_of
+from tests.support import ROOT, checked, run, scan_of
 
 CLUSTER = """
     instruments: {c: {type: qblox, modules: {2: QCM, 4: QRM, 6: QCM-RF}}}
@@ -94,3 +94,13 @@ def test_a_zotino_plays_volts_and_a_stored_run_executes_no_database(tmp_path):
     scan = scan_of(tmp_path, "sequence: [pulse: {channel: shim, duration: 1 ms, amplitude: 4 V}]", bench)
     (tmp_path / "db.py").unlink()
     assert reload_scan(scan.request, scan.inputs).steps[0].amplitude.constant == Fraction(4, 5)
+
+
+@pytest.mark.parametrize(("volts", "code"), [(4, 58982), (-1.234, 24681)])
+def test_a_zotino_with_another_vref_gets_the_code_that_artiq_would_write(tmp_path, volts, code):
+    """The codes are what ARTIQ 9's `voltage_to_mu` gives with `vref=2.5`."""
+    source = f"import sys\nsys.path.append({str(ROOT / 'device_db')!r})\nfrom kasli_analog import device_db"
+    (tmp_path / "db.py").write_text(f"{source}\ndevice_db['zotino0']['arguments']['vref'] = 2.5\n")
+    bench = "instruments: {k: {type: artiq, device_db: db.py}}\nchannels: {shim: {output: k.zotino0.0}}"
+    prepared = checked(tmp_path, f"sequence: [pulse: {{channel: shim, duration: 1 ms, amplitude: {volts} V}}]", bench)
+    assert f"write_dac_mu(0, {code})" in prepared.plan.batches[0].programs["k"].source
