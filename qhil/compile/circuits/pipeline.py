@@ -60,9 +60,8 @@ def read_qasm(
 
     with _compiling(file):
         gates, read_input = _gates_of(request), partial(_input, request.scope)
-        return _shot(
-            request, build_qasm(text, locate, read_input, _usable_qubits(request), gates.type, _max_turns(request))
-        )
+        qubits, shortens = _usable_qubits(request), request.files.has_virtual_z
+        return _shot(request, build_qasm(text, locate, read_input, qubits, gates.type, _max_turns(request), shortens))
 
 
 def _max_turns(request: CircuitRequest) -> int | None:

@@ -30,7 +30,7 @@ class Files:
         """Each instrument's database stands under its name, as the stored run resolved it."""
         self.find_full_scale = find_full_scale
         self.has_virtual_z = True
-        """It is false for a stored run whose programs play Z rotations on ions as pulses."""
+        """It is false for a stored run whose programs play Z rotations on ions as pulses, and each `gate` in full."""
         self.full_scales = dict(full_scales or {})
         """Each instrument on which volts are used has its ports here, so that a stored run need not ask again."""
 

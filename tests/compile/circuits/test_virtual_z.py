@@ -1,12 +1,15 @@
 """On ions a Z rotation plays nothing, each other one-qubit gate plays one pulse, and no written gate is cancelled."""
 
+import json
 from dataclasses import replace
 from fractions import Fraction
 
 import pytest
 
 from qhil.checker.circuit.check import check_circuit
+from qhil.compile.circuits.pipeline import read_circuit
 from qhil.model import steps
+from qhil.model.resolve.loading import reload_scan
 from tests import support
 from tests.checker.test_circuits import a, changed, refused
 from tests.compile.circuits.benches import ion_bench
@@ -113,3 +116,18 @@ def test_a_z_rotation_is_played_where_the_file_has_pulses_of_its_own(bench):
     check_circuit(scan)
     plain = support.scan_of(bench.parent, f"circuit: {CASES / 'rx_1ion' / 'ion.mlir'}", bench.read_text())
     refused(replace(scan, steps=plain.steps), "this S")
+
+
+def test_a_released_run_keeps_the_pulses_of_a_gate_that_it_defines(tmp_path):
+    text = """include "stdgates.inc"; qubit[2] q;
+        gate rxx(t) a, b { h a; h b; cx a, b; rz(t) b; cx a, b; h a; h b; }
+        rxx(0.3) q[0], q[1];"""
+    scan = scan_of_qasm(tmp_path, text, "ion_chain")
+    request = json.loads(scan.request)
+    del request["has_virtual_z"]
+    released = reload_scan(json.dumps(request), scan.inputs, read_circuit)
+    check_circuit(released)
+    ms_gates = [
+        sum(getattr(step, "channel", "") == "ion0.red" for step in steps.walk(each.steps)) for each in (scan, released)
+    ]
+    assert ms_gates == [1, 2]

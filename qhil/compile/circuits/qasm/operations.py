@@ -28,13 +28,14 @@ _TO_Z = {"x": ("ry", -math.pi / 2), "y": ("rx", math.pi / 2), "h": ("ry", -math.
 
 
 class Operations:
-    def __init__(self, location: Location, outermost: Scope, version: int, bench_qubits: int) -> None:
+    def __init__(self, location: Location, outermost: Scope, version: int, bench_qubits: int, shortens: bool) -> None:
         self.builder = FunctionBuilder(location)
         self.symbols = Symbols(outermost)
         self.scope = QasmNames(self.symbols, version)
         self.registers = Registers(self.symbols, self.scope)
         self.record = Recorder(self.scope, self.registers)
         self._bench_qubits = bench_qubits
+        self._shortens = shortens
         self._expansion = Expansion(Symbols(outermost), version)
         self._gates: ChainMap[str, Gate] = ChainMap({}, dict(built_in_gates()))
         self._written = 0
@@ -51,7 +52,8 @@ class Operations:
     def define(self, definition: tree.Define) -> None:
         if (name := definition.name) in self._gates.maps[0] or name in built_in_gates():
             raise InputError(f"the gate '{name}' is defined already", "Rename one of them.")
-        self._gates[name] = with_short_form(name, define(definition, self._gates, self.scope), self.scope.version)
+        gate = define(definition, self._gates, self.scope)
+        self._gates[name] = with_short_form(name, gate, self.scope.version) if self._shortens else gate
 
     def call(self, call: tree.Call) -> None:
         operands = [self.registers.qubits(reference) for reference in call.qubits]
@@ -163,9 +165,9 @@ class CountedOperations(Operations):
     """This builds no gate, and only counts them, which is many times faster."""
 
     def __init__(
-        self, location: Location, outermost: Scope, version: int, bench_qubits: int, platform: Platform
+        self, location: Location, outermost: Scope, version: int, bench_qubits: int, shortens: bool, platform: Platform
     ) -> None:
-        super().__init__(location, outermost, version, bench_qubits)
+        super().__init__(location, outermost, version, bench_qubits, shortens)
         self._steps = LeastSteps(platform)
 
     def call(self, call: tree.Call) -> None:

@@ -53,16 +53,20 @@ def build_qasm(
     bench_qubits: int = MAX_QUBITS,
     platform: Platform = "transmons",
     max_turns: int | None = None,
+    shortens: bool = True,
 ) -> Circuit:
-    """`locate` gives the place of each line. `read_input` is called only for the inputs that are used."""
+    """`locate` gives the place of each line. `read_input` is called only for the inputs that are used.
+
+    With `shortens`, a gate that the program defines may be played as the library's gate of the same name.
+    """
     statements, version = parse_qasm(text, locate)
 
     def outermost() -> Scope:
         return Scope(None, {"pi": CONSTANTS["pi"]} if version == 2 else dict(CONSTANTS))
 
-    counted = CountedOperations(locate(0), outermost(), version, bench_qubits, platform)
+    counted = CountedOperations(locate(0), outermost(), version, bench_qubits, shortens, platform)
     _Program(counted, read_input, max_turns).read(statements)
-    program = _Program(Operations(locate(0), outermost(), version, bench_qubits), read_input, max_turns)
+    program = _Program(Operations(locate(0), outermost(), version, bench_qubits, shortens), read_input, max_turns)
     program.read(statements)
     return program.finish(locate(0))
 
