@@ -144,6 +144,7 @@ Outputs = Annotated[
 """A bench gives one channel or a list of them."""
 
 Frequency = Annotated[float, _quantity(FREQUENCY), _EXPRESSION]
+FrequencyDrift = Annotated[float, _quantity(FREQUENCY.power(2)), _EXPRESSION]
 Time = Annotated[float, _quantity(TIME), _EXPRESSION]
 Angle = Annotated[float, _quantity(ANGLE, 2 * math.pi), _EXPRESSION]
 Decibels = Annotated[float, _quantity(DECIBEL), _EXPRESSION]

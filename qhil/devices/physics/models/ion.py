@@ -1,4 +1,9 @@
-"""A trapped ion: pumped to state 0 by one beam, driven by a tone, and seen by its fluorescence under another beam."""
+"""A trapped ion: pumped to state 0 by one beam, driven by a tone, and seen by its fluorescence under another beam.
+
+The loop here is that of a plain ion, and `trap/` has the one with motion, light and loss.
+"""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,41 +24,43 @@ from qhil.devices.physics.compiled.spans import (
 )
 from qhil.devices.physics.compiled.windows import Kept, shine
 from qhil.devices.physics.connections import Connections
-from qhil.devices.physics.device_model import DeviceModel
-from qhil.devices.physics.keys import (
-    Frequency,
-    Input,
-    NotNegative,
-    Output,
-)
+from qhil.devices.physics.keys import Frequency, Input, NotNegative, Output, Outputs
+from qhil.devices.physics.trap.assembly import WiredIon, connect_trap
+from qhil.devices.physics.trap.keys import TrapKeys
 
 _DRIVE, _RESET, _DETECT = 1, 2, 3
 
 _ION = np.dtype([*bloch.QUBIT_FIELDS, ("bright_per_ns", "f8"), ("dark_per_ns", "f8")], align=True)
 
 
-class Ion(DeviceModel):
+class Ion(TrapKeys):
     """An ion is bright in state 0."""
 
-    drive: Output | None = None
+    drive: Outputs | None = None
     reset: Output | None = None
     detect: Output
+    cool: Output | None = None
+    """This cools the modes in either state, where `detect` cools them only while the ion is bright."""
     counter: Input
     frequency: NotNegative[Frequency]
     rabi_rate: NotNegative[Frequency]
-    bright: NotNegative[Frequency]
-    dark: NotNegative[Frequency] = 0.0
+
+    def check_keys(self) -> None:
+        self.check_modes(1)
 
     def connect(self, connections: Connections) -> CompiledListener | None:
+        if self.cool or not self.is_plain:
+            wired = WiredIon(self.drive or (), self.reset, self.detect, self.counter, self.frequency, self.rabi_rate)
+            return connect_trap(self, [wired], connections, cool=self.cool, bright_state=0)
         if not (counters := connections.inputs(self.counter)):
             return None
         beams = [
-            *connections.outputs(self.drive, _DRIVE, self.frequency),
+            *(tap for drive in self.drive or () for tap in connections.outputs(drive, _DRIVE, self.frequency)),
             *connections.outputs(self.reset, _RESET),
             *connections.outputs(self.detect, _DETECT),
         ]
         state = np.zeros(1, _ION)
-        bloch.prepare(state, self.rabi_rate)
+        bloch.prepare(state, self.rabi_rate, t2_s=self.t2 or math.inf)
         state["bright_per_ns"], state["dark_per_ns"] = self.bright * 1e-9, self.dark * 1e-9
         return CompiledListener(_respond, state, [*counters, *beams], connections, self.location, counts=True)
 

@@ -1,7 +1,7 @@
 """A chain of ions with their own beams: one tone turns an ion, and two tones on each of a pair make an MS gate.
 
-The motion is not modelled. The spins' phases count from when the cooling light comes on, as the tones' phases count
-from when the shot begins.
+The loop here is that of a plain chain, and `trap/` has the one with motion, light and loss. The spins' phases count
+from when the cooling light comes on, as the tones' phases count from when the shot begins.
 """
 
 import math
@@ -19,12 +19,9 @@ from qhil.devices.physics.compiled.spans import (
     Record,
     Records,
     admit,
-    carrier_turns,
     is_open,
     is_playing,
     next_step,
-    phasor,
-    sinc,
 )
 from qhil.devices.physics.compiled.state_vector import (
     Amplitudes,
@@ -38,57 +35,27 @@ from qhil.devices.physics.compiled.state_vector import (
 )
 from qhil.devices.physics.compiled.windows import Kept, shine
 from qhil.devices.physics.connections import INPUT, Connections
-from qhil.devices.physics.device_model import DeviceModel
-from qhil.devices.physics.keys import (
-    Frequency,
-    Input,
-    Keys,
-    NotNegative,
-    Output,
-    Outputs,
-    Positive,
-    Time,
-    WholeNumber,
-)
+from qhil.devices.physics.keys import Frequency, NotNegative, Output
+from qhil.devices.physics.trap.assembly import WiredIon, connect_trap, taps_of
+from qhil.devices.physics.trap.effective_gate import count_tone, entangle, pair_records
+from qhil.devices.physics.trap.keys import ChainedIon, IonPair, TrapKeys
+from qhil.devices.physics.trap.records import COOL, DETECT, RESET, TONE
 from qhil.model.resolve.qubit_pairs import check_qubit_pair
-
-_COOL, _RESET, _DETECT, _TONE = 1, 2, 3, 4
-
-_TURNS_PER_PIECE = 0.02
-_MOST_PIECES = 64
 
 # Frequencies are in turns a nanosecond.
 _CHAIN = np.dtype(
     [(name, "f8") for name in ("ms_frequency", "bright", "dark", "dephasing")] + [("origin_ns", "i8"), ("cooled", "i8")]
 )
 _ION = np.dtype(
-    [("frequency", "f8"), ("rabi_rad_per_ns", "f8"), ("counts_per_ns", "f8")]
+    [("frequency", "f8"), ("rabi_rad_per_ns", "f8"), ("counts_per_ns", "f8"), ("slip_turns", "f8")]
     + [(name, "i8") for name in ("tones", "blue", "red", "pumped", "lit")]
 )
-_PAIR = np.dtype([("first", "i8"), ("second", "i8"), ("detuning", "f8"), ("rate", "f8")])
 
 _State = tuple[Amplitudes, Records, Records, Records, NDArray[np.int64]]
 """The state is the amplitudes, the chain, its ions and pairs, and the ion of each tap."""
 
 
-class ChainedIon(Keys):
-    tones: Outputs
-    reset: Output
-    detect: Output
-    counter: Input
-    frequency: NotNegative[Frequency]
-    rabi_rate: NotNegative[Frequency]
-
-
-class IonPair(Keys):
-    ions: tuple[WholeNumber, WholeNumber]
-    detuning: NotNegative[Frequency]
-    """Each tone lies this far from the chain's `ms_frequency`."""
-    rate: Positive[Frequency]
-    """The MS angle makes this many turns in a second."""
-
-
-class IonChain(DeviceModel):
+class IonChain(TrapKeys):
     """An ion of a chain is bright in state 1."""
 
     cool: Output
@@ -96,23 +63,29 @@ class IonChain(DeviceModel):
     ions: tuple[ChainedIon, ...]
     ms_frequency: NotNegative[Frequency] = 0.0
     pairs: tuple[IonPair, ...] = ()
-    bright: NotNegative[Frequency]
-    dark: NotNegative[Frequency] = 0.0
-    t2: Positive[Time] | None = None
 
     def check_keys(self) -> None:
         check_size(self, "ions", len(self.ions))
+        self.check_modes(len(self.ions))
+        if self.modes and self.pairs:
+            remedy = "Leave `pairs` out. With `modes`, tones beside a mode's two sidebands make the gate."
+            self.refuse("pairs", "`pairs` stands in for the motion, and this chain has `modes`", remedy)
         for pair in self.pairs:
             check_qubit_pair("ions", pair.ions, len(self.ions), pair.location)
 
     def connect(self, connections: Connections) -> CompiledListener | None:
-        taps = connections.outputs(self.cool, _COOL)
-        owners = [0] * len(taps)
-        for number, ion in enumerate(self.ions):
-            own = connections.inputs(ion.counter)
-            own += [*connections.outputs(ion.reset, _RESET), *connections.outputs(ion.detect, _DETECT)]
-            own += [tap for tone in ion.tones for tap in connections.outputs(tone, _TONE)]
-            taps, owners = taps + own, owners + [number] * len(own)
+        wired = [WiredIon(i.tones, i.reset, i.detect, i.counter, i.frequency, i.rabi_rate) for i in self.ions]
+        if not self.is_plain:
+            return connect_trap(
+                self,
+                wired,
+                connections,
+                cool=self.cool,
+                bright_state=1,
+                pairs=self.pairs,
+                ms_frequency=self.ms_frequency,
+            )
+        taps, owners = taps_of(self.cool, wired, connections)
         if all(tap.role != INPUT for tap in taps):
             return None
         chain = np.zeros(1, _CHAIN)
@@ -121,8 +94,7 @@ class IonChain(DeviceModel):
         ions = np.zeros(len(self.ions), _ION)
         ions["frequency"] = [ion.frequency * 1e-9 for ion in self.ions]
         ions["rabi_rad_per_ns"] = [ion.rabi_rate * 2e-9 * math.pi for ion in self.ions]
-        pairs = np.array([(*pair.ions, pair.detuning * 1e-9, pair.rate * 1e-9) for pair in self.pairs], _PAIR)
-        state = ground_state(len(ions)), chain, ions, pairs, np.array(owners, np.int64)
+        state = ground_state(len(ions)), chain, ions, pair_records(self.pairs), np.array(owners, np.int64)
         return CompiledListener(_respond, state, taps, connections, self.location, counts=True)
 
 
@@ -133,57 +105,16 @@ def _sort_light(chain: Record, ions: Records, owners: NDArray[np.int64], latest:
     cooled = 0
     for tap in range(len(latest)):
         beam, ion = latest[tap], ions[owners[tap]]
-        if beam.role < _COOL or not is_playing(beam, beam.role, now_ns):
+        if beam.role < COOL or not is_playing(beam, beam.role, now_ns):
             continue
-        cooled |= beam.role == _COOL
-        ion.pumped |= beam.role == _RESET
-        ion.lit |= beam.role == _DETECT
-        if beam.role == _TONE:
-            if ion.tones == 0 or beam.turns_per_ns > latest[ion.blue].turns_per_ns:
-                ion.blue, ion.red = tap, ion.blue
-            else:
-                ion.red = tap
-            ion.tones += 1
+        cooled |= beam.role == COOL
+        ion.pumped |= beam.role == RESET
+        ion.lit |= beam.role == DETECT
+        if beam.role == TONE:
+            count_tone(ion, latest, tap)
     if cooled and not chain.cooled:
         chain.origin_ns = now_ns
     chain.cooled = cooled
-
-
-@jit_inner
-def _force(chain: Record, pair: Record, ion: Record, latest: Records, time_ns: int) -> tuple[float, float, float]:
-    """Return the strength of one ion's two tones, and then the spin's axis and the motion's phase in turns."""
-    blue, red = latest[ion.blue], latest[ion.red]
-    upper = carrier_turns(blue, time_ns) + math.atan2(blue.level.imag, blue.level.real) / (2 * math.pi)
-    lower = carrier_turns(red, time_ns) + math.atan2(red.level.imag, red.level.real) / (2 * math.pi)
-    mistuning = ((blue.turns_per_ns - red.turns_per_ns) / 2 - pair.detuning) / pair.rate
-    strength = math.sqrt(abs(blue.level) * abs(red.level) / (1 + mistuning * mistuning))
-    return strength, (upper + lower) / 2 - chain.ms_frequency * (time_ns - chain.origin_ns), (upper - lower) / 2
-
-
-@jit_inner
-def _entangle(
-    amplitudes: Amplitudes, chain: Record, pair: Record, ions: Records, latest: Records, clock: Record
-) -> None:
-    """The span is cut into pieces, during each of which the axes of tones that are off centre move little."""
-    first, second, length_ns = ions[pair.first], ions[pair.second], clock.until_ns - clock.now_ns
-    drift = 0.0
-    for ion in (first, second):
-        centre = (latest[ion.blue].turns_per_ns + latest[ion.red].turns_per_ns) / 2
-        drift = max(drift, abs(centre - chain.ms_frequency) * length_ns)
-    pieces = min(_MOST_PIECES, 1 + int(drift / _TURNS_PER_PIECE))
-    first_bit, second_bit = 1 << pair.first, 1 << pair.second
-    for piece in range(pieces):
-        time_ns = clock.now_ns + (2 * piece + 1) * length_ns // (2 * pieces)
-        one, other = _force(chain, pair, first, latest, time_ns), _force(chain, pair, second, latest, time_ns)
-        turns = pair.rate * length_ns / pieces * one[0] * other[0] * phasor(one[2] - other[2]).real
-        turn = phasor(turns * sinc(2 * drift / pieces) / 2)
-        raising = phasor(one[1] + other[1]), phasor(one[1] - other[1])
-        for index in range(len(amplitudes)):
-            if not index & first_bit:
-                partner, factor = index ^ first_bit ^ second_bit, raising[1] if index & second_bit else raising[0]
-                low, high = amplitudes[index], amplitudes[partner]
-                amplitudes[index] = turn.real * low - 1j * turn.imag * factor.conjugate() * high
-                amplitudes[partner] = turn.real * high - 1j * turn.imag * factor * low
 
 
 @jit_inner
@@ -206,7 +137,7 @@ def _span(state: _State, latest: Records, clock: Record, kept: Kept, waves: NDAr
         dephase(amplitudes, number, chain.dephasing * (end_ns - start_ns), clock)
     for number in range(len(pairs)):
         if ions[pairs[number].first].tones == 2 and ions[pairs[number].second].tones == 2:
-            _entangle(amplitudes, chain, pairs[number], ions, latest, clock)
+            entangle(amplitudes, chain, pairs[number], ions, latest, clock)
     for tap in range(len(latest)):
         if is_open(latest[tap]):
             shine(latest[tap], ions[owners[tap]].counts_per_ns, kept, clock)
