@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qhil.api import calibrate, check, resume, resume_tune_up, run, show, tune, undo
+    from qhil.api import analyse, calibrate, check, resume, resume_tune_up, run, show, tune, undo
     from qhil.artefacts.sheet import Sheet
     from qhil.results.result import Result, open_result
     from qhil.results.tune_up import TuneUp, open_tune_up
@@ -21,6 +21,7 @@ __all__ = [
     "Result",
     "Sheet",
     "TuneUp",
+    "analyse",
     "calibrate",
     "check",
     "load",
@@ -36,7 +37,7 @@ __all__ = [
 
 # Loaded on first use, so that the command line and the pytest plugin start quickly.
 _MODULES = {
-    "api": ("calibrate", "check", "resume", "resume_tune_up", "run", "show", "tune", "undo"),
+    "api": ("analyse", "calibrate", "check", "resume", "resume_tune_up", "run", "show", "tune", "undo"),
     "artefacts.sheet": ("Sheet",),
     "model.spec.bench": ("Bench",),
     "support.errors": ("BenchBusyError", "InputError", "InstrumentError", "QhilError"),

@@ -62,6 +62,15 @@ def resume(path: str | Path, *, wait: bool = False) -> Result:
     return running.resume(Path(path), wait)
 
 
+def analyse(result: Result | str | Path, output: str | Path, *, experiment: str | Path | None = None) -> Result:
+    """Fit and judge stored data again, finished or not, into a new file. `experiment` gives other fits and bounds."""
+    from qhil.results.result import Result
+    from qhil.runners.analysing import analyse_again
+
+    source = result._real_path if isinstance(result, Result) else Path(result)
+    return analyse_again(source, Path(output), None if experiment is None else Path(experiment))
+
+
 def show(
     experiment: Experiment | str | Path,
     at: Mapping[str, object] | None = None,

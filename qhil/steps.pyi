@@ -202,6 +202,8 @@ def axis(
     step: _Value = ...,
     scale: Literal['linear', 'log'] = ...,
     values: Sequence[_Value] | _Array = ...,
+    repeats: _Value = ...,
+    every: _Time = ...,
     order: Literal['sequential', 'shuffled'] = ...,
     settle: _Time = ...,
 ) -> _spec.Axis: ...

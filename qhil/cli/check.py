@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -58,6 +59,8 @@ def _sequence_lines(file: Path, module: str | None, isa: int | None) -> Iterator
 
 
 def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
+    from qhil.runners.rounds import host_waits_s
+
     scan, plan, slack = prepared.scan, prepared.plan, prepared.report.least_slack
     yield f"{file}: ok; executed, the programs play what was asked"
     loads = [counted(count, thing) for count, thing in ((plan.uploads, "upload"), (plan.kernels, "kernel")) if count]
@@ -69,6 +72,9 @@ def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
         f"run time: {format_ns(plan.duration_ns, 4)}; set-up between shots takes {format_ns(timing.setup_ns)}{pace}, "
         f"{plan.setup_ns / plan.duration_ns:.2%} of the run"
     )
+    if waiting_s := host_waits_s(scan, plan):
+        whole = timedelta(seconds=round(waiting_s + plan.duration_ns / 1e9))
+        yield f"with the host's waits, the run takes an estimated {whole}"
     if turns := scan.analysis.targets.turns:
         yield f"targets: {'; then '.join(map(', '.join, turns))}"
     if plan.axes:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from qhil.cli.analyse import analyse
 from qhil.cli.calibrate import calibrate
 from qhil.cli.check import check
 from qhil.cli.cluster import cluster
@@ -55,6 +56,7 @@ app.command()(run)
 app.command()(check)
 app.command()(show)
 app.command()(resume)
+app.command()(analyse)
 app.command()(report)
 app.command()(calibrate)
 app.command()(tune)

@@ -73,7 +73,7 @@ def run(
 
         return run_prepared(prepared, path, seed, wait, progress)
 
-    result = _reported(play, as_json)
+    result = reported(play, as_json)
     if report:
         typer.echo(f"report: {report_on(result)}", err=True)
     if scan.analysis.calibrate:
@@ -87,11 +87,11 @@ def resume(file: ResultFile, as_json: AsJson = False, wait: Wait = False) -> Non
         return resume_tune_up(file, as_json, wait)
     from qhil.runners import running
 
-    result = _reported(lambda progress: running.resume(file, wait, progress), as_json)
+    result = reported(lambda progress: running.resume(file, wait, progress), as_json)
     raise typer.Exit(result.status != "passed")
 
 
-def _reported(play: Callable[[Progress], Result], as_json: bool) -> Result:
+def reported(play: Callable[[Progress], Result], as_json: bool) -> Result:
     try:
         # What a plugin prints must not spoil the JSON.
         with redirect_stdout(sys.stderr), ProgressDisplay() as progress:
@@ -103,6 +103,8 @@ def _reported(play: Callable[[Progress], Result], as_json: bool) -> Result:
                 tell("The data so far is kept. A run cannot be resumed with a changed plugin, so begin a new one.")
             elif partial.status not in ("passed", "failed"):
                 tell(f"The data so far is kept. To finish: {command_line('qhil', 'resume', partial.path)}")
+                if partial._run.get("rounds"):
+                    tell(f"To fit the finished rounds: {command_line('qhil', 'analyse', partial.path, '-o', 'FILE')}")
         raise
     _print(result, as_json)
     return result

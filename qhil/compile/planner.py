@@ -243,7 +243,7 @@ class _Planner:
             ways = list(dict.fromkeys(each.axes[number] for each in compiled if number in each.axes))
             parts = len({piece.block.box[number] for piece in pieces})
             if axis.is_sequential:
-                ways = ["stepped by the host, in sequence"]
+                ways = ["rounds, one after another" if axis.is_rounds else "stepped by the host, in sequence"]
             elif number in host_axes:
                 between = [f"between its {parts} steps, {way}" for way in ways]
                 ways = [f"stepped by the host: {host_axes[number]}", *between]

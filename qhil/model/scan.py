@@ -21,6 +21,9 @@ from qhil.model.wiring import Channel, Instrument, Link, OfKind, Wiring
 from qhil.support.errors import InputError, Location
 from qhil.support.plugins import Plugin
 
+POINT_TIME = "point_time"
+"""The result file has under this name the mean time of each point's shots, from the beginning of the run."""
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -43,6 +46,9 @@ class Axis:
     settle_s: Fraction = Fraction(0)
     step_s: Fraction | None = None
     """An axis that is sequential only because a host channel follows it waits this long for each step."""
+    is_rounds: bool = False
+    """If so, the axis counts the times that the rest of the scan is played, and these begin `every_s` apart."""
+    every_s: Fraction = Fraction(0)
 
 
 @dataclass(frozen=True)
@@ -118,9 +124,13 @@ class Scan:
 
     @cached_property
     def stepping(self) -> list[int]:
-        """These are the sequential axes from the outermost: as they are written, and then the host's, slowest first."""
+        """These are the sequential axes from the outermost: rounds, those written so, and the host's, slowest first."""
         axes = {number: axis for number, axis in enumerate(self.axes) if axis.is_sequential}
-        return sorted(axes, key=lambda number: (axes[number].step_s is not None, -(axes[number].step_s or 0)))
+        return sorted(axes, key=lambda n: (not axes[n].is_rounds, axes[n].step_s is not None, -(axes[n].step_s or 0)))
+
+    @property
+    def rounds_axis(self) -> int | None:
+        return next((number for number, axis in enumerate(self.axes) if axis.is_rounds), None)
 
     def played_box(self, box: Box) -> Box:
         """Return the first block of points that is played just as this one is."""

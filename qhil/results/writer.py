@@ -104,6 +104,7 @@ class ResultWriter:
         with reading(self._guarded) as file:
             self._variables, self._was_complete = file.variables, file.outcome["status"] == "complete"
             self._provenance = file.provenance
+            self.started = datetime.fromisoformat(file.run["started"])
             found = {name: file.place(name) for name in (*file.variables, JOURNAL, _RUN)}
         places = {name: place for name, place in found.items() if place is not None}
         if len(places) < len(found):
@@ -174,7 +175,21 @@ class ResultWriter:
             self._details_without_room = details
         self._details = details
 
-    def add(self, batch: Batch, data: BatchData, played: Mapping[str, Played], confirmed: bool = True) -> None:
+    def of_done_batches(self, path: str) -> Floats:
+        """Read a number for each batch. It is NaN for those still to be taken, or if the file lacks the variable."""
+        return np.where(
+            self._states == BatchState.DONE, self._file.read(path) if path in self._variables else np.nan, np.nan
+        )
+
+    def add(
+        self,
+        batch: Batch,
+        data: BatchData,
+        played: Mapping[str, Played],
+        confirmed: bool = True,
+        stamps: Mapping[str, float] | None = None,
+    ) -> None:
+        """`stamps` has this batch's number for variables that have one for each batch, such as its time."""
         if self._states[batch.index] == BatchState.DONE or self._waiting.mask[batch.index]:
             raise ValueError(f"batch {batch.index} is in the file already")
         box = batch.box
@@ -190,6 +205,11 @@ class ResultWriter:
                 if name in self._variables
             ]
             changes += self._mean_changes(box, shown)
+            changes += (
+                Change(path, (batch.index,), np.array([number]))
+                for path, number in (stamps or {}).items()
+                if path in self._variables
+            )
             if confirmed:
                 changes += self._tally_changes(
                     box, shown if is_all_confirmed else _sum(self._confirmed_in(box), tallies)
@@ -362,7 +382,7 @@ def _allocate(
         "id": secrets.token_hex(16),
         **documents.describe_scan(scan, plan),
         "started": started,
-        "folder": _way_to(current_folder(), path.parent),
+        "folder": way_to(current_folder(), path.parent),
         "variables": [asdict(variable) for variable in (*(each for each, _ in coordinates), *changing)],
     }
     texts = {
@@ -372,18 +392,7 @@ def _allocate(
         **plan_documents(plan),
     }
     with netcdf.new_file(path) as draft:
-        draft.set(
-            {
-                "qhil_format": layout.FORMAT_VERSION,
-                "status": "incomplete",
-                "started": started,
-                "runner": provenance.runner,
-                "backends": ", ".join(f"{name}: {backend}" for name, backend in provenance.backends.items()),
-                "simulated": int(any(backend != "hardware" for backend in provenance.backends.values())),
-                "seed": str(provenance.seed),
-                "versions": ", ".join(f"{name} {version}" for name, version in provenance.versions.items()),
-            }
-        )
+        draft.set(documents.first_attributes(provenance, started))
         for variable, values in coordinates:
             draft.add(variable, values)
         for variable in blank:
@@ -396,7 +405,7 @@ def _padded(details: dict[str, str], room: int) -> NDArray[Any]:
     return np.frombuffer(json.dumps(details).ljust(room).encode(), "S1")
 
 
-def _way_to(folder: Path, start: Path) -> str:
+def way_to(folder: Path, start: Path) -> str:
     """The path is relative, so that it is still right in a project that was moved or copied with its results."""
     try:
         return Path(os.path.relpath(folder, start)).as_posix()
@@ -410,7 +419,14 @@ def _journal_for(variables: Sequence[Variable], scan: Scan, plan: Plan) -> Varia
     def size_for(points: int) -> int:
         whole = (STATES, RETRIES, DETAILS)
         return journal.capacity(
-            (each, each.shape[0] if each.path in whole else points * math.prod(each.shape[len(scan.axes) :]))
+            (
+                each,
+                each.shape[0]
+                if each.path in whole
+                else 1
+                if "_batch" in dict(each.dims)
+                else points * math.prod(each.shape[len(scan.axes) :]),
+            )
             for each in variables
             if "shot" not in dict(each.dims)
         )

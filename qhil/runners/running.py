@@ -6,6 +6,7 @@ import logging
 import platform
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from datetime import datetime
 from importlib import metadata
 from numbers import Integral
 from pathlib import Path
@@ -15,11 +16,12 @@ import numpy as np
 from qhil.artefacts.data import Averages, BatchData
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch
+from qhil.model.scan import POINT_TIME
 from qhil.results.analysis.abort_if import abort_reason
 from qhil.results.analysis.bounded_loops import unfinished_loop
 from qhil.results.analysis.fits.trial import try_plugin_models
 from qhil.results.result import Result, open_result
-from qhil.results.store.layout import STATES, BatchState
+from qhil.results.store.layout import ENDS, STARTS, STATES, BatchState
 from qhil.results.store.reader import Provenance, reading
 from qhil.results.store.stored_plan import read_outline
 from qhil.results.writer import ResultWriter
@@ -29,6 +31,7 @@ from qhil.runners.preparing import Prepared, as_played, backends_of, prepare
 from qhil.runners.progress import Progress, quietly
 from qhil.runners.resuming import prepare_stored
 from qhil.runners.rig import Rig
+from qhil.runners.rounds import Rounds
 from qhil.support.errors import InputError, QhilError
 from qhil.support.interrupts import stop_if_interrupted, termination_as_interrupt, uninterrupted
 
@@ -113,6 +116,8 @@ def _once_a_batch(batch: Batch, numbers: Mapping[str, float]) -> BatchData:
 
 class _Run:
     _writer: ResultWriter
+    _origin_s: float
+    """The file's times count from this time of the rig's clock."""
 
     def __init__(self, prepared: Prepared, rig: Rig, seed: int, keep: Callable[[Result], None]) -> None:
         self._prepared = prepared
@@ -121,6 +126,7 @@ class _Run:
         self._keep = keep
         self._unconfirmed: set[int] = set()
         self._is_open = False
+        self._rounds: Rounds | None = None
 
     def complete(self, stack: ExitStack, opening: AbstractContextManager[ResultWriter], progress: Progress) -> Result:
         try:
@@ -145,11 +151,13 @@ class _Run:
         plan, pending = self._prepared.plan, list(self._writer.pending)
         total_ns = plan.duration_ns
         done_ns = total_ns - sum(plan.batches[index].duration_ns for index in pending)
+        rounds = self._rounds = self._start_clock()
         for index in pending:
             progress("running", done_ns / total_ns)
             batch = plan.batches[index]
             stop_if_interrupted()
-            data = self._take(batch)
+            self._wait_until(rounds.due_s(batch, self._now_s()))
+            data, stamps = self._take(batch)
             with uninterrupted():
                 reason = abort_reason(self._prepared.scan, batch, data)
                 fault = unfinished_loop(self._prepared.scan, batch, data)
@@ -158,7 +166,7 @@ class _Run:
                 played = self._prepared.report.played.get(self._prepared.scan.played_box(batch.box), {})
                 self._writer.describe(self._rig.describe())
                 # A batch that aborts the run is kept but never confirmed, so that a resumed run replaces it.
-                self._writer.add(batch, data, played, confirmed=is_confirmed and not is_doubtful)
+                self._writer.add(batch, data, played, is_confirmed and not is_doubtful, stamps)
                 self._unconfirmed |= set() if is_confirmed or is_doubtful else {index}
                 self._confirm()
             if fault:
@@ -168,10 +176,31 @@ class _Run:
             done_ns += batch.duration_ns
         return None
 
-    def _take(self, batch: Batch) -> BatchData:
+    def _start_clock(self) -> Rounds:
+        clock = self._rig.clock
+        self._origin_s = self._writer.started.timestamp() if clock.is_real else clock.now_s()
+        if not clock.is_real:  # A resumed run goes on where its last batch ended.
+            clock.count(np.nanmax(self._writer.of_done_batches(ENDS), initial=0.0))
+        return Rounds(self._prepared.scan, self._prepared.plan, self._writer.of_done_batches(STARTS))
+
+    def _now_s(self) -> float:
+        return self._rig.clock.now_s() - self._origin_s
+
+    def _wait_until(self, due_s: float) -> None:
+        if self._rig.clock.is_real and (left_s := due_s - self._now_s()) > _LONG_WAIT_S:
+            log.info("the next round begins at %s", f"{datetime.fromtimestamp(self._origin_s + due_s):%H:%M:%S}")
+            self._before_waiting(left_s)
+        self._rig.clock.wait_until(self._origin_s + due_s)
+
+    def _take(self, batch: Batch) -> tuple[BatchData, dict[str, float]]:
+        """Return the batch's data with what the host adds to it, and its times."""
         self._step_hosts(batch)
-        data = self._play(batch)
-        return {**data, **_once_a_batch(batch, self._rig.hosts.read(self._prepared.scan))}
+        start_s, data, end_s = self._now_s(), self._play(batch), self._now_s()
+        # Uploads and compiling come first, so the shots are at the end of that span.
+        middle_s = max(end_s - batch.duration_ns / 2e9, (start_s + end_s) / 2)
+        numbers = self._rig.hosts.read(self._prepared.scan) | {POINT_TIME: middle_s}
+        numbers = {name: numbers[name] for name in self._prepared.scan.readings}
+        return {**data, **_once_a_batch(batch, numbers)}, {STARTS: start_s, ENDS: end_s}
 
     def _step_hosts(self, batch: Batch) -> None:
         self._before_waiting(float(self._rig.hosts.longest_step_s(self._prepared.scan, batch.box)))
@@ -210,6 +239,7 @@ class _Run:
             notes = [
                 *self._rig.notes,
                 *self._rig.hosts.notes,
+                *(self._rounds.notes if self._rounds else ()),
                 *(circuit.notes if circuit else ()),
                 *self._prepared.plan.notes,
                 *notes,

@@ -56,6 +56,7 @@ class Lab:
         must_pass: bool = True,
     ) -> Result:
         """Fails the test if the run does not pass, unless `must_pass` is false."""
+        from qhil.runners.rounds import host_waits_s
         from qhil.runners.running import run_prepared
 
         wait = self._options.qhil_wait or hasattr(self._item.config, "workerinput")
@@ -63,9 +64,10 @@ class Lab:
             scan = preparing.load(self._found(experiment), self._bench(bench), overrides, targets)
             path = preparing.result_path(scan, folder=self._started_in / self._options.qhil_results)
             prepared = preparing.prepare(scan, self.runner, seed=self._options.qhil_seed)
+            waits_s = host_waits_s(prepared.scan, prepared.plan) if "hardware" in prepared.backends.values() else 0
 
             def start_timer(*progress: object) -> None:
-                timer.start(_TIMES_COMPILED_DURATION * prepared.plan.duration_ns / 1e9)
+                timer.start(_TIMES_COMPILED_DURATION * prepared.plan.duration_ns / 1e9 + waits_s)
 
             if not wait:  # Otherwise the first batch starts it, once the bench is ours.
                 start_timer()

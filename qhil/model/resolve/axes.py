@@ -24,7 +24,7 @@ OwnAxes = Mapping[str, Mapping[str, experiment.Axis]]
 """Each axis that depends on the target has here each target's form of it, under that one's name."""
 
 _Line = tuple[int, Callable[[], Value], Dimension]
-_FORMS = "Write {from, to, points}, {from, to, step} or {values: [...]}."
+_FORMS = "Write {from, to, points}, {from, to, step}, {values: [...]} or {repeats, every}."
 MOST_WAIT_S = 86_400
 
 
@@ -41,6 +41,10 @@ def resolve_axes(
             scope.define(each, "an axis", location, partial(_quantity, each, name, axes))
         if written.order == "shuffled":
             scope.claim(f"{name}_order", f"the order of '{name}' in the result file", location)
+        if written.repeats is not None and name in own_axes:
+            raise InputError("all targets share their rounds", "Give `repeats` and `every` one value each.", location)
+        if written.repeats is not None and sum(each.repeats is not None for each in sweep.values()) > 1:
+            raise InputError("a sweep can have only one axis with `repeats`", "Merge them.", location)
         if len(sweep) > MAX_AXES:
             raise InputError(f"{len(sweep)} axes are past the limit of {MAX_AXES}", "Use fewer.", location)
     lines, points = dict[str, _Line](), 1
@@ -66,7 +70,9 @@ def resolve_axes(
             axes[each] = Axis(each, size, _placed(values, number, shape), dimension, location)
         axes[name] = replace(
             axes[name],
-            is_sequential=written.order == "sequential",
+            is_sequential=written.order == "sequential" or written.repeats is not None,
+            is_rounds=written.repeats is not None,
+            every_s=wait_s("every", written.every or "0", location, scope),
             is_shuffled=is_shuffled,
             order=order,
             settle_s=wait_s("settle", written.settle or "0", location, scope),
@@ -124,6 +130,12 @@ def _placed(values: Value, axis: int, shape: tuple[int, ...]) -> Value:
 def _line(axis: experiment.Axis, scope: Scope) -> _Line:
     """The values are made later, once the whole sweep is known to be within the limit."""
     given = {key for key in ("from_", "to", "points", "step", "values") if getattr(axis, key) is not None}
+    if axis.repeats is not None or axis.every is not None:
+        if axis.repeats is None or given or axis.scale == "log" or axis.order == "shuffled":
+            raise InputError("these keys do not make an axis of rounds", "Write {repeats: N, every: TIME}.")
+        axis.refuse_empty("every", "play the rounds back to back")
+        rounds = scope.count("repeats", axis.repeats, axis.location, 1)
+        return rounds, partial(Value.index, 0, (rounds,)), NUMBER
     if given not in ({"from_", "to", "points"}, {"from_", "to", "step"}, {"values"}) or axis.values == ():
         raise InputError("these keys do not make an axis", _FORMS)
     if axis.scale == "log" and axis.points is None:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from qhil.model import steps
 from qhil.model.limits import MAX_SHOTS
 from qhil.model.quantities.scope import Scope, check_name
-from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER
+from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, TIME
 from qhil.model.resolve.analysis import AnalysisResolver, collect_results
 from qhil.model.resolve.axes import OwnAxes, resolve_axes
 from qhil.model.resolve.calibration import Calibration, entry_spans
@@ -26,10 +26,11 @@ from qhil.model.resolve.fit_models import FindPlugin
 from qhil.model.resolve.hosts import host_values, played_values, with_host_axes, without_host_reads
 from qhil.model.resolve.levels import read_level
 from qhil.model.resolve.overrides import check_entries, with_biases_for_the_run, with_entries_set, with_params_set
+from qhil.model.resolve.reanalysis import with_analyses, with_rounds
 from qhil.model.resolve.shot_checks import check_shot
 from qhil.model.resolve.steps import StepResolver
 from qhil.model.resolve.wiring import resolve_bench
-from qhil.model.scan import ResultSpec, Scan
+from qhil.model.scan import POINT_TIME, ResultSpec, Scan
 from qhil.model.simulated import BenchNames, SimulatedDevice
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import BlocksFile, Experiment
@@ -78,6 +79,10 @@ class ScanRequest:
     targets: Sequence[str] | None = None
     has_virtual_z: bool = False
     """A circuit is lowered again when its run is opened, and must give the pulses that the stored programs play."""
+    analyses: Sequence[str] = ()
+    """`qhil analyse` has laid these files over the experiment."""
+    rounds: int | None = None
+    """It has kept only this many rounds of a scan over time."""
 
     def to_json(self) -> str:
         return json.dumps({key: value for key, value in vars(self).items() if value or key == "settings"})
@@ -155,6 +160,7 @@ def load_scan(
     files: Files | None = None,
     targets: Sequence[str] | None = None,
     seed: int | None = None,
+    find_fit: FindPlugin | None = None,
 ) -> Scan:
     """`bench` and `targets` replace the experiment's own, and `settings` its params, `shots` or calibration entries.
 
@@ -189,7 +195,9 @@ def load_scan(
     experiment, readings = without_host_reads(experiment, loaded.wiring.hosts)
     shot = _shot(experiment, path.parent, loaded, files, read_circuit)
     whole = WrittenOut(experiment, abort_if, for_whom)
-    scan = _with_shot(scan, whole, loaded, shot, readings, lambda name, at: files.plugin(name, path.parent, at))
+    scan = _with_shot(
+        scan, whole, loaded, shot, readings, find_fit or (lambda name, at: files.plugin(name, path.parent, at))
+    )
     request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales, targets)
     request = replace(request, has_virtual_z=files.has_virtual_z and shot.record is not None)
     if seed is None and any(axis.is_shuffled for axis in scan.axes):
@@ -204,12 +212,16 @@ def reload_scan(
     read_circuit: CircuitReader | None = None,
     device_dbs: Mapping[str, Mapping[str, object]] | None = None,
     plugins_from: Path | None = None,
+    imports_fits: bool = False,
 ) -> Scan:
-    """Load the scan whose `request` and `inputs` these are."""
+    """Load the scan whose `request` and `inputs` these are. `imports_fits` applies to its last analysis alone."""
     stored = ScanRequest(**json.loads(request))
     files = Files(inputs, device_dbs, plugins_from, full_scales=stored.full_scales)
     files.has_virtual_z = stored.has_virtual_z
-    return load_scan(stored.experiment, stored.bench, stored.settings, read_circuit, files, stored.targets)
+    experiment = with_rounds(_read_experiment(Path(stored.experiment), files), stored.rounds)
+    experiment, find_fit = with_analyses(experiment, stored.analyses, files, imports_fits)
+    scan = load_scan(experiment, stored.bench, stored.settings, read_circuit, files, stored.targets, find_fit=find_fit)
+    return replace(scan, request=request)
 
 
 @reading_stored_inputs()
@@ -341,11 +353,13 @@ def _with_shot(
     played, values = set(scope.used_axes), host_values(experiment, bench.wiring.hosts, scope)
     scan = with_host_axes(replace(scan, host_values=values), played)
     readings = [*readings, *played_values(values, bench.wiring.hosts, scan.location)]
+    if scan.stepping:  # Otherwise every point is spread over the whole run.
+        readings.append(ResultSpec(POINT_TIME, "", "record", (), scan.location, TIME))
     for each in readings:
         scope.claim(each.name, "a result" if each.kind == "reading" else "a variable of the result file", each.location)
     scan = replace(scan, readings={each.name: each for each in readings})
     for axis in scan.axes:
-        if axis.name not in scope.used_axes:
+        if axis.name not in scope.used_axes and not axis.is_rounds:
             cause = f"nothing that is played follows the axis '{axis.name}'"
             raise InputError(cause, "Use it in a step or under `channels`, or remove it.", axis.location)
     check_shot(shot.steps, channels, scan.describe_point)

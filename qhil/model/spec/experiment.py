@@ -50,7 +50,7 @@ def _offering(built_in: Sequence[str]) -> WithJsonSchema:
 
 
 class Axis(Model):
-    """An axis has `from`, `to` and either `points` or `step`; or `values`. Both ends count."""
+    """An axis has `from`, `to` and either `points` or `step`; or `values`; or `repeats`. Both ends count."""
 
     from_: Expression | None = Field(None, alias="from")
     to: Expression | None = None
@@ -58,6 +58,10 @@ class Axis(Model):
     step: Expression | None = None
     scale: Literal["linear", "log"] = "linear"
     values: Numbers | None = None
+    repeats: Expression | None = None
+    """The rest of the scan is played this many times, and the axis counts these rounds from 0."""
+    every: Expression | None = None
+    """The rounds begin this far apart. By default each follows the one before at once."""
     order: Literal["sequential", "shuffled"] | None = None
     """With `sequential`, the axis is stepped through once, in its written order, as hysteresis needs.
 

@@ -14,7 +14,8 @@ from qhil.artefacts.plan import Plan
 from qhil.model.quantities.units import ANGLE
 from qhil.model.scan import Scan
 from qhil.model.steps import Measure, walk
-from qhil.results.store.layout import Variable
+from qhil.results.store.layout import FORMAT_VERSION, Variable
+from qhil.results.store.reader import Provenance
 from qhil.results.store.stored_plan import to_json
 
 
@@ -24,11 +25,25 @@ def as_variable(name: str, document: Any) -> tuple[Variable, NDArray[Any]]:
     return variable, np.frombuffer(text, "S1")
 
 
+def first_attributes(provenance: Provenance, started: str) -> dict[str, str | int]:
+    return {
+        "qhil_format": FORMAT_VERSION,
+        "status": "incomplete",
+        "started": started,
+        "runner": provenance.runner,
+        "backends": ", ".join(f"{name}: {backend}" for name, backend in provenance.backends.items()),
+        "simulated": int(any(backend != "hardware" for backend in provenance.backends.values())),
+        "seed": str(provenance.seed),
+        "versions": ", ".join(f"{name} {version}" for name, version in provenance.versions.items()),
+    }
+
+
 def describe_scan(scan: Scan, plan: Plan) -> dict[str, Any]:
     return {
         "experiment": scan.location.file,
         "bench": scan.wiring.name,
         "axes": [axis.name for axis in scan.axes],
+        "rounds": None if scan.rounds_axis is None else scan.axes[scan.rounds_axis].name,
         "shots": scan.shots,
         "targets": list(scan.analysis.targets.names),
         "turns": [list(turn) for turn in scan.analysis.targets.turns],

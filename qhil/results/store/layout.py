@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.model.quantities.units import NUMBER, TIME, Dimension
-from qhil.model.scan import Axis, Scan
+from qhil.model.scan import POINT_TIME, Axis, Scan
 from qhil.support.errors import InputError, Location
 
 FORMAT_VERSION = 1
@@ -24,6 +24,8 @@ SHOTS_DONE = "shots_done"
 SHOTS_UNCONFIRMED = "shots_unconfirmed"
 STATES = "qhil/batch_state"
 RETRIES = "qhil/batch_retries"
+STARTS = "qhil/batch_start"
+ENDS = "qhil/batch_end"
 BITS = "qhil/bits"
 DETAILS = "qhil/details"
 JOURNAL = "qhil/journal"
@@ -161,6 +163,8 @@ def data_variables(scan: Scan, played: Mapping[str, Mapping[str, str]], batches:
         yield Variable(name, axes, attributes=dict(attributes))
     yield Variable(STATES, (("_batch", batches),), "<i1")
     yield Variable(RETRIES, (("_batch", batches),), "<i4")
+    if POINT_TIME in scan.readings:
+        yield from (Variable(path, (("_batch", batches),), attributes={"units": "s"}) for path in (STARTS, ENDS))
     if bits := sum(len(register.bits) for register in scan.analysis.registers):
         yield Variable(BITS, (*axes, shot, ("_bit", bits)), "<u1")
 

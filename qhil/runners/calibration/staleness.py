@@ -37,7 +37,7 @@ def check_unchanged(run: StoredRun, folder: Path, calibration: str, name: str) -
 
     def differs(texts: Mapping[str, str]) -> bool:
         try:
-            return _difference(read, _what_was_read(run, texts)) is not None
+            return difference(read, _what_was_read(run, texts)) is not None
         except QhilError:
             return True
 
@@ -83,7 +83,7 @@ def _check_bench(run: StoredRun, folder: Path) -> dict[str, str]:
                 }
                 for each in (then, run.bench_with(today))
             )
-            where = _difference(before, after)
+            where = difference(before, after)
         if where is not None:
             cause = f"this is not the bench that the run used: it differs in {where.removeprefix('wiring.')}"
             raise InputError(cause, remedy, Location(display_name(folder / bench)))
@@ -109,7 +109,7 @@ def _what_was_read(run: StoredRun, texts: Mapping[str, str]) -> tuple[Scan, dict
     ), updated
 
 
-def _difference(first: Any, second: Any) -> str | None:
+def difference(first: Any, second: Any) -> str | None:
     """Give the dotted path to the first part in which two things differ, in anything but where they were written."""
     if isinstance(first, Location):
         return None
@@ -122,7 +122,7 @@ def _difference(first: Any, second: Any) -> str | None:
     if not (isinstance(first, Mapping) and isinstance(second, Mapping)):
         return None if first == second else ""
     for key in {**first, **second}:
-        if (inner := _difference(first[key], second[key]) if key in first and key in second else "") is not None:
+        if (inner := difference(first[key], second[key]) if key in first and key in second else "") is not None:
             return f"{key}.{inner}".rstrip(".")
     return None
 
