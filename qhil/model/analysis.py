@@ -10,7 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from qhil.model.fits.lookup import builtin_model
 from qhil.model.fits.plugin import PluginModel
+from qhil.model.fits.protocol import Declaration
 from qhil.model.quantities.expressions import Node
 from qhil.model.quantities.numeric import evaluate_arrays
 from qhil.model.quantities.units import Dimension
@@ -49,7 +51,7 @@ class DerivedSpec:
 
 @dataclass(frozen=True)
 class FitSpec:
-    """`x` is over axes (or one of a result's own `dims`, counted from 0); `y` is over axes and averages."""
+    """`x` is over axes (or one of a result's own `dims`, counted from 0); `y` is over all that is known by then."""
 
     model: str
     x: Formula
@@ -64,6 +66,31 @@ class FitSpec:
     guess: Mapping[str, float]
     plugin: PluginModel | None
     """With None, `model` names a built-in one."""
+    cyclic: frozenset[str]
+    """These parameters are known only up to whole turns."""
+    lines: int = 1
+    y2: Formula | None = None
+    x2: Formula | None = None
+    across: int | None = None
+    """Each curve also takes all the points of this slot, which `x2` follows, or else which is pooled."""
+
+    @property
+    def builtin(self) -> Declaration:
+        model = builtin_model(self.model)
+        return model.with_lines(self.lines) or model
+
+    @property
+    def data(self) -> tuple[Formula, ...]:
+        return (self.y,) if self.y2 is None else (self.y, self.y2)
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*(each.names for each in self.data))
+
+    @property
+    def family_slots(self) -> Slots:
+        """These are the slots of its parameters."""
+        return tuple(None if place in (self.along, self.across) else slot for place, slot in enumerate(self.slots))
 
 
 @dataclass(frozen=True)
@@ -126,7 +153,7 @@ class Analysis:
         while waiting:
             name = waiting.pop()
             spec, fit = self.derived.get(name) or self.computed.get(name), self.fits.get(name.rpartition(".")[0])
-            used = spec.formula.names if spec else fit.y.names if fit else frozenset()
+            used = spec.formula.names if spec else fit.names if fit else frozenset()
             waiting += used - seen
             seen |= used
         return frozenset(filter(None, map(self.targets.of_name, seen)))
@@ -139,6 +166,6 @@ class Analysis:
     @property
     def used_names(self) -> frozenset[str]:
         """Give the names that are used once the run is complete."""
-        formulas = [fit.y for fit in self.fits.values()] + list(self.calibrate.values())
+        formulas = [each for fit in self.fits.values() for each in fit.data] + list(self.calibrate.values())
         formulas += [each.formula for each in self.computed.values()] + [each.formula for each in self.expectations]
         return frozenset().union(*(formula.names for formula in formulas))

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from qhil.model.analysis import ComputedSpec, FitSpec
+from qhil.model.quantities.units import NUMBER
 from qhil.model.scan import Scan
 from qhil.results.analysis.complete_run import analyse, unanalysed
 from qhil.results.analysis.estimates import Estimate
 from qhil.results.analysis.fits.families import Family
+from qhil.results.analysis.fits.family_data import x_of
 from qhil.results.store import documents, netcdf
 from qhil.results.store.findings import run_status
 from qhil.results.store.guarded_file import GuardedFile
@@ -58,7 +60,7 @@ def add_ending(guarded: GuardedFile, scan: Scan, status: str, notes: Sequence[st
         for variable, values in computed:
             draft.add(variable, values)
         for name, family in found.families.items():
-            _add_curves(draft, f"qhil/fits/{name}", scan.analysis.fits[name], family)
+            _add_curves(draft, f"qhil/fits/{name}", scan, scan.analysis.fits[name], family)
 
 
 def _computed_variables(name: str, spec: ComputedSpec, found: Estimate) -> Iterator[tuple[Variable, Any]]:
@@ -71,15 +73,18 @@ def _computed_variables(name: str, spec: ComputedSpec, found: Estimate) -> Itera
         yield variable, np.asarray(np.reshape(values, variable.shape) * dimension.si_scale)
 
 
-def _add_curves(draft: netcdf.Draft, group: str, spec: FitSpec, family: Family) -> None:
+def _add_curves(draft: netcdf.Draft, group: str, scan: Scan, spec: FitSpec, family: Family) -> None:
     curve, line = family.curves, family.lines
     others, point, fine = curve.dims, ("_point", len(curve.x)), ("_line", len(line.x))
+    # The shots of a discriminator are drawn as histograms.
+    x, y = (spec.y.dimension, NUMBER) if curve.are_histograms else (spec.x.dimension, spec.y.dimension)
     for name, dims, values, dimension in (
-        ("x", (point,), curve.x, spec.x.dimension),
-        ("y", (*others, point), curve.y, spec.y.dimension),
-        ("y_stderr", (*others, point), curve.y_stderr, spec.y.dimension),
-        ("line_x", (fine,), line.x, spec.x.dimension),
-        ("line_y", (*others, fine), line.y, spec.y.dimension),
+        *([("x2", others[-1:], x_of(scan, spec, second=True), spec.x2.dimension)] if spec.x2 else []),
+        ("x", (point,), curve.x, x),
+        ("y", (*others, point), curve.y, y),
+        ("y_stderr", (*others, point), curve.y_stderr, y),
+        ("line_x", (fine,), line.x, x),
+        ("line_y", (*others, fine), line.y, y),
     ):
         variable = Variable(f"{group}/{name}", dims, attributes={"units": dimension.si_unit})
         draft.add(variable, values * dimension.si_scale)

@@ -28,10 +28,10 @@ CURVES = {
     ),
     "rabi_line": rabi_line,
 }
-MODELS = list(CURVES)
 CURVES["gaussian"] = lambda x, center, width, amplitude, offset: (
     offset + amplitude * np.exp(-4 * np.log(2) * ((x - center) / width) ** 2)
 )
+MODELS = list(CURVES)
 exponential, lorentzian, gaussian = (CURVES[name] for name in ("exponential", "lorentzian", "gaussian"))
 
 
@@ -69,7 +69,7 @@ def draw(model, rng):
         first, width = span * rng.choice([-0.5, 0, 1e4]), span * between(5 / points, 0.25)
         x, truth["center"] = x + first, first + span * rng.uniform(0.2, 0.8)
         truth["amplitude"] *= rng.choice([-1, 1])
-        if model == "lorentzian":
+        if model in ("lorentzian", "gaussian"):
             truth["width"] = width
         else:
             truth |= {"duration": 1 / width, "rabi_rate": width * rng.uniform(0.35, min(2.5, 0.3 * span / width))}
@@ -81,5 +81,6 @@ def pulls_of(fitted, truth):
     pulls = {}
     for name, wanted in truth.items():
         value, stderr = fitted.parameters[name]
-        pulls[name] = ((value - wanted + 0.5) % 1 - 0.5 if name == "phase" else value - wanted) / stderr
+        apart = (value - wanted + 0.5) % 1 - 0.5 if "phase" in name or name == "rotation" else value - wanted
+        pulls[name] = apart / max(stderr, 1e-300)
     return pulls

@@ -6,6 +6,7 @@ import numpy as np
 
 from qhil.results.analysis.fits.curve import fit_curve
 from tests.results.curves import CURVES, MODELS, as_plugin, pulls_of
+from tests.results.model_sweeps import MAKERS, case_of
 
 CASES = [*MODELS, "played_rabi_line"]
 """In the last, the fit is given the pulse's length, as it is in a run."""
@@ -18,14 +19,24 @@ WRONG_ERRORS = 5
 
 def trial(case, kind, seed):
     """How many standard errors the worst value is from the truth, or None if the fit fails."""
-    model, x, y, stderr, truth, fixed = sweep(case.removeprefix("own_"), kind, seed)
-    if case in PLUGIN_CASES:
-        fitted = fit_curve(as_plugin(model, truth), x, y, stderr, guess=rough_guess(truth, seed))
+    pulls = pulls_in(case, kind, seed)
+    return None if pulls is None else max(map(abs, pulls.values()))
+
+
+def pulls_in(case, kind, seed):
+    """How many standard errors each value that is given lies from the truth, or None if the fit fails."""
+    if case in MAKERS:
+        made = case_of(case, kind, seed)
+        fitted, truth, fixed = made.fit(), made.truth, made.fixed
     else:
-        fitted = fit_curve(model, x, y, stderr, fixed)
+        model, x, y, stderr, truth, fixed = sweep(case.removeprefix("own_"), kind, seed)
+        if case in PLUGIN_CASES:
+            fitted = fit_curve(as_plugin(model, truth), x, y, stderr, guess=rough_guess(truth, seed))
+        else:
+            fitted = fit_curve(model, x, y, stderr, fixed)
     if fitted.failure:
         return None
-    return np.nanmax(np.abs(list(pulls_of(fitted, {k: v for k, v in truth.items() if k not in fixed}).values())))
+    return {name: pull for name, pull in pulls_of(fitted, truth).items() if name not in fixed and not np.isnan(pull)}
 
 
 def rough_guess(truth, seed):

@@ -129,7 +129,7 @@ def test_fixed_parameters_are_not_fitted(run):
     fit = run("fit: {t1: {model: exponential, x: tau, y: m_i, fixed: {offset: 0.5}}}", m_i=DECAYS + 0.5).fits["t1"]
     assert (list(fit["offset"].value), list(fit["offset"].stderr)) == ([0.5, 0.5], [0, 0])
     assert fit["decay"].value == pytest.approx([2e-6, 4e-6])
-    for fixed, words in (("phase: 0 deg", "cannot be fixed"), ("period: 2", "unit"), ("period: 0", "above 0")):
+    for fixed, words in (("decay: 1 us", "no parameter"), ("period: 2", "unit"), ("period: 0", "above 0")):
         with pytest.raises(InputError, match=words):
             run(f"fit: {{f: {{model: cosine, x: tau, y: m_i, fixed: {{{fixed}}}}}}}")
 

@@ -289,10 +289,10 @@ def test_a_built_in_model_survives_a_poor_guess_but_gives_no_alias_of_a_good_one
 def test_the_guides_built_in_model_takes_one_file(tmp_path, monkeypatch):
     guide = (BENCHES.parents[1] / "docs/contributing/adding-a-fit-model.md").read_text()
     (tmp_path / "models").mkdir()
-    (tmp_path / "models/gaussian.py").write_text(guide.split("```python\n")[1].split("```")[0])
+    (tmp_path / "models/sech.py").write_text(guide.split("```python\n")[1].split("```")[0])
     monkeypatch.setattr(builtin, "__path__", [*builtin.__path__, str(tmp_path / "models")])
-    y = curves.gaussian(np.linspace(0, 10, 41), 4, 1.5, 1, 0.2)
-    found = made_up(tmp_path, "", "{model: gaussian, x: tau, y: p1_i}", y).fits["f"]
+    y = 0.2 + np.cosh((np.linspace(0, 10, 41) - 4) / 1.5) ** -2
+    found = made_up(tmp_path, "", "{model: sech, x: tau, y: p1_i}", y).fits["f"]
     assert [each.value for each in found.values()] == pytest.approx([4e-6, 1.5e-6, 1, 0.2], rel=0.03)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from qhil.model.fits.protocol import ModelParameter, Pin, Plausible, XRange
+from qhil.model.fits.protocol import ModelParameter, Pin, Plausible, Sweep
 from qhil.support.arrays import Floats
 
 CENTER = ModelParameter("x", Pin(0, lambda x, center: (center - x.first) / x.length))
@@ -44,12 +44,17 @@ def widths(u: Floats, ratio: float) -> Floats:
     return np.geomspace(finest, 2, 2 + int(math.log(2 / finest, ratio)))
 
 
-def doubt_of_center(x: XRange, plausible: Plausible, width: float) -> str | None:
-    places = [(each["center"] - x.first) / x.length for each in plausible]
+def mirror(values: Floats, sign: int = 1) -> float:
+    """Find the place, from 0 to 1, about which even points are most nearly symmetric, or with -1 antisymmetric."""
+    return float(np.argmax(sign * np.convolve(values, values))) / (2 * (len(values) - 1))
+
+
+def doubt_of_center(x: Sweep, plausible: Plausible, width: float, name: str = "center") -> str | None:
+    places = [(each[name] - x.first) / x.length for each in plausible]
     if not 0 <= places[0] <= 1:
-        return "its center lies outside the sweep"
+        return f"its {name} lies outside the sweep"
     if min(places) < 0 or max(places) > 1:
-        return "the data fit a center outside the sweep about as well"
+        return f"the data fit a {name} outside the sweep about as well"
     if max(abs(place - places[0]) for place in places) * x.length > width:
-        return "the data do not determine its center"
+        return f"the data do not determine its {name}"
     return None

@@ -4,13 +4,13 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from qhil.model.fits import builtin
-from qhil.model.fits.protocol import FitModel
+from qhil.model.fits.protocol import Declaration
+from qhil.model.fits.statistics import STATISTICS
 
 
 def builtin_names() -> list[str]:
-    return [module.name for module in iter_modules(builtin.__path__)]
+    return sorted([*(module.name for module in iter_modules(builtin.__path__)), *STATISTICS])
 
 
-def builtin_model(name: str) -> FitModel:
-    model: FitModel = import_module(f"{builtin.__name__}.{name}").MODEL
-    return model
+def builtin_model(name: str) -> Declaration:
+    return STATISTICS.get(name) or import_module(f"{builtin.__name__}.{name}").MODEL

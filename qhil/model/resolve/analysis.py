@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from fractions import Fraction
 from itertools import zip_longest
 
@@ -21,8 +22,8 @@ from qhil.model.quantities.dimensions import dimension_of
 from qhil.model.quantities.expressions import Apply, Literal, Name, Node, names_in, parse
 from qhil.model.quantities.numeric import is_reduction
 from qhil.model.quantities.scope import Scope, check_name, fixed
-from qhil.model.quantities.units import ANGLE, NUMBER, PI, TIME, Dimension, describe_dimension
-from qhil.model.resolve.fit_models import FindPlugin, resolve_model
+from qhil.model.quantities.units import NUMBER, PI, TIME, Dimension, describe_dimension
+from qhil.model.resolve.fit_models import FindPlugin, declared_model, resolve_model
 from qhil.model.scan import Axis, ResultSpec
 from qhil.model.spec import experiment
 from qhil.model.targets import Targets
@@ -122,7 +123,7 @@ class AnalysisResolver:
         abort_if = tuple(self._formula(text, written.location, known) for text in conditions)
         fits, computed = self._fits_and_computed(written)
         known |= self._computed | self._fitted
-        phases = {f"{name}.phase" for name, fit in fits.items() if fit.parameters.get("phase") == ANGLE}
+        phases = {f"{name}.{parameter}" for name, fit in fits.items() for parameter in fit.cyclic}
         for name, spec in computed.items():
             phases |= {name} if _is_cyclic(spec.formula.node, phases) else set()
         expectations = tuple(self._expectation(text, bounds, known, phases) for text, bounds in written.expect.items())
@@ -130,12 +131,21 @@ class AnalysisResolver:
         return Analysis(derived, fits, expectations, abort_if, calibrate, computed=computed)
 
     def _fits_and_computed(self, written: experiment.Experiment) -> tuple[dict[str, FitSpec], dict[str, ComputedSpec]]:
-        """A fit is made just before the first computed value that uses it, and so may use those before that one."""
+        """A fit is made just before the first computed value that uses it, and so may use those before that one.
+
+        It may also use the fits above it.
+        """
         fits: dict[str, FitSpec] = {}
         computed = {}
 
         def resolve_fits(names: Iterable[str]) -> None:
-            fits.update({name: self._fit(name, fit) for name, fit in written.fit.items() if name in {*names} - {*fits}})
+            wanted, order = {*names}, list(written.fit)
+            for name in reversed(order):
+                if name in wanted and name not in fits:
+                    wanted |= _fits_used(name, written.fit[name], order)
+            for name in order:
+                if name in wanted and name not in fits:
+                    fits[name] = self._fit(name, written.fit[name], written.keep == "shots")
 
         for name, text in written.compute.items():
             with located(written.where(text)):
@@ -201,32 +211,72 @@ class AnalysisResolver:
                 raise InputError(cause, "Combine results of the same `repeat`.", formula.location)
         return self._dims[used[-1]] if used else ()
 
-    def _fit(self, name: str, fit: experiment.Fit) -> FitSpec:
+    def _fit(self, name: str, fit: experiment.Fit, keeps_shots: bool) -> FitSpec:
         check_name(name, "a fit", fit.location, dotted=True)
-        y = self._formula(fit.y, fit.location, self._axes | self._data | self._computed)
-        slots = self._slots_of(y)
-        if not y.names & self._computed.keys():
-            slots = (*self._swept, *self._common_dims(y))
-        places = {slot[0]: place for place, slot in enumerate(slots) if slot}
-        along = self._axes | {dim: NUMBER for dim in places if dim not in self._axes}
-        x = self._formula(fit.x, fit.location, along)
-        if len(x.names) != 1 or not any(_unreduced(x.node)):
-            raise InputError(f"`x: {fit.x}` must follow exactly one axis", suggest(fit.x, along), x.location)
+        model, lines = declared_model(fit, self._scope)
+        known = self._axes | self._data | self._computed | self._fitted
+        y, y2 = self._formula(fit.y, fit.location, known), None
         if not y.names - self._axes.keys():
             raise InputError(f"`y: {fit.y}` uses no result", suggest(fit.y, self._data), y.location)
-        (follows,) = (self._numbered_by.get(each, each) for each in x.names)
-        if follows not in places:
-            raise InputError(
-                f"`y: {fit.y}` does not follow '{follows}'", "Fit it along an axis that it has.", y.location
-            )
-        parameters, known, guess, plugin = resolve_model(fit, x, y, self._scope, self._find_plugin)
+        slots = self._fitted_slots(y)
+        if fit.y2 is not None:
+            y2 = self._formula(fit.y2, fit.location, known)
+            if (
+                y2.dimension != y.dimension
+                or self._fitted_slots(y2) != slots
+                or not y2.names - self._axes.keys()
+                or y2.node == y.node
+            ):
+                remedy = "Give two different results of one unit, which follow the same axes."
+                raise InputError(f"`y2: {fit.y2}` is no partner of `y: {fit.y}`", remedy, y2.location)
+        x, along = self._along("x", fit.x, fit, slots)
+        x2, across = None, None
+        if (second := fit.x2 or fit.pool) is not None:
+            formula, across = self._along("x2" if fit.x2 else "pool", second, fit, slots)
+            if across == along:
+                raise InputError(f"`{second}` follows the same axis as `x`", "Name another axis.", formula.location)
+            if fit.x2 and (x2 := formula).dimension != TIME:
+                raise InputError(f"`{fit.model}` needs `x2` to be a time", "Change `x2`.", formula.location)
+        if model.reads_shots:
+            self._check_shots(fit, (y, y2 or y), keeps_shots)
+        if model.compares_two and (slots[along] or ("", 0))[1] != 2:
+            remedy = "Sweep an axis of two values, of which the lower prepares the state 0."
+            raise InputError(f"`{fit.model}` needs `x` to have two points, one for each state", remedy, x.location)
+        parameters, given, guess, cyclic, plugin = resolve_model(fit, model, x, y, self._scope, self._find_plugin)
+        spec = FitSpec(
+            fit.model, x, y, parameters, fit.location, slots, along, fit.required, given, guess, plugin, cyclic
+        )
+        spec = replace(spec, lines=lines, y2=y2, x2=x2, across=across)
         for parameter, dimension in parameters.items():
             self._scope.claim(f"{name}.{parameter}", "a fit's parameter", fit.where(name))
-            self._fitted[f"{name}.{parameter}"] = dimension
-            self._slots[f"{name}.{parameter}"] = tuple(None if slot and slot[0] == follows else slot for slot in slots)
-        return FitSpec(
-            fit.model, x, y, parameters, fit.location, slots, places[follows], fit.required, known, guess, plugin
-        )
+            self._fitted[f"{name}.{parameter}"], self._slots[f"{name}.{parameter}"] = dimension, spec.family_slots
+        return spec
+
+    def _fitted_slots(self, y: Formula) -> Slots:
+        slots = self._slots_of(y)
+        return slots if y.names & {*self._computed, *self._fitted} else (*self._swept, *self._common_dims(y))
+
+    def _along(self, key: str, text: str, fit: experiment.Fit, slots: Slots) -> tuple[Formula, int]:
+        """Give a formula over one axis, and the place of that axis among the slots."""
+        places = {slot[0]: place for place, slot in enumerate(slots) if slot}
+        along = self._axes | {dim: NUMBER for dim in places if dim not in self._axes}
+        x = self._formula(text, fit.location, along)
+        if len(x.names) != 1 or not any(_unreduced(x.node)):
+            raise InputError(f"`{key}: {text}` must follow exactly one axis", suggest(text, along), x.location)
+        (follows,) = (self._numbered_by.get(each, each) for each in x.names)
+        if follows not in places:
+            remedy = "Fit it along an axis that it has."
+            raise InputError(f"`y: {fit.y}` does not follow '{follows}'", remedy, fit.where(fit.y))
+        return x, places[follows]
+
+    def _check_shots(self, fit: experiment.Fit, data: Iterable[Formula], keeps_shots: bool) -> None:
+        for each in data:
+            name = each.node.name if isinstance(each.node, Name) else ""
+            if name not in self._data or (name in self._results and self._results[name].kind.startswith("trace")):
+                cause = f"`{fit.model}` reads single shots, and `{each.text}` has none"
+                raise InputError(cause, "Name a result, or one under `derive`.", each.location)
+        if not keeps_shots:
+            raise InputError(f"`{fit.model}` reads single shots", "Add `keep: shots` to the experiment.", fit.location)
 
     def _expectation(
         self, text: str, bounds: experiment.Expectation, known: Mapping[str, Dimension], phases: Collection[str]
@@ -299,6 +349,16 @@ class AnalysisResolver:
         if quantity.axes:
             return self._folded(parse(self._scope.definitions[node.name]), known)
         return Literal(Fraction(quantity.value.constant), quantity.dimension), quantity.dimension
+
+
+def _fits_used(name: str, fit: experiment.Fit, order: list[str]) -> set[str]:
+    used = set()
+    for text in filter(None, (fit.y, fit.y2)):
+        with located(fit.where(text)):
+            used |= {each.rpartition(".")[0] for each in names_in(parse(text))} & {*order}
+            if later := sorted(used & {*order[order.index(name) :]}):
+                raise InputError(f"the fit '{later[0]}' is not known yet here", "A fit can use only the fits above it.")
+    return used
 
 
 def _is_cyclic(node: Node, phases: Collection[str]) -> bool:

@@ -396,6 +396,14 @@ class Fit(Model):
     """This names a built-in model, or a lab's own function as `package.module:name`."""
     x: Expression
     y: Expression
+    x2: Expression | None = None
+    """This follows a second axis, for a `chevron`."""
+    y2: Expression | None = None
+    """These are the second data: Q for a `resonator` or a `discriminator`, and blue for a `sideband_ratio`."""
+    lines: Expression | None = None
+    """A `lorentzian` or a `gaussian` has so many lines."""
+    pool: Expression | None = None
+    """The points of this axis all go into one curve, as the random sequences of one depth do."""
     required: bool = True
     """With `false`, the fit is exploratory: its failure fails only what uses it."""
     fixed: dict[Name, Expression] = Field(default_factory=dict)

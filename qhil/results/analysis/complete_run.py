@@ -41,7 +41,8 @@ def analyse(scan: Scan, file: ResultFile) -> Findings:
 
     def make_fits(names: Iterable[str]) -> None:
         for name in (analysis.fits.keys() & names) - families.keys():
-            families[name] = fit_family(name, analysis.fits[name], namespace)
+            make_fits(used.rpartition(".")[0] for used in analysis.fits[name].names - namespace.values.keys())
+            families[name] = families.get(name) or fit_family(name, analysis.fits[name], namespace, file)
 
     def blame(targets: Iterable[str]) -> None:
         """What is no target's own fails them all."""
@@ -60,7 +61,7 @@ def analyse(scan: Scan, file: ResultFile) -> Findings:
         found.notes += family.notes
         if family.fit.failure and fit_spec.required:
             found.failures.append(f"{fit_spec.location}: the fit '{name}' failed: {family.fit.failure}")
-            blame(analysis.targets_of(fit_spec.y))
+            blame(target for each in fit_spec.data for target in analysis.targets_of(each))
     found.verdicts = [judge(each, namespace) for each in analysis.expectations]
     for expected, verdict in zip(analysis.expectations, found.verdicts, strict=True):
         if not verdict.passed:
@@ -83,5 +84,6 @@ def _compute(name: str, formula: Formula, namespace: Namespace) -> Estimate:
         namespace.causes[name] = namespace.cause(formula) or own
     if formula.names & namespace.failed:
         namespace.failed.add(name)
+    namespace.gaps[name] = namespace.gaps_of(formula, found)
     namespace.values[name] = replace(found, value=np.where(np.isfinite(found.value), found.value, np.nan))
     return namespace.values[name]

@@ -24,6 +24,16 @@ class Namespace:
     """This says why a name is undetermined at some of its points."""
     failed: set[str] = field(default_factory=set)
     """These names come from a fit that failed, and nothing that uses one has a value."""
+    gaps: dict[str, np.ndarray] = field(default_factory=dict)
+    """A name has no value at these points, as a curve of a family did not determine it."""
+
+    def gaps_of(self, formula: Formula, found: Estimate) -> np.ndarray:
+        """Give the points of a formula's value at which a curve that it uses has none."""
+        gaps = np.zeros(np.shape(found.value), bool)
+        for name in () if formula.names & self.failed else formula.names & self.gaps.keys():
+            if all(size in (1, own) for size, own in zip(self.gaps[name].shape, gaps.shape, strict=True)):
+                gaps = gaps | self.gaps[name]
+        return gaps
 
     def evaluate(self, formula: Formula) -> Estimate:
         found = estimate(formula.node, self.values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,15 @@ class Parameter:
         return {"value": _plain(self.value), "stderr": _plain(self.stderr), "unit": self.unit}
 
 
+class Rows(NamedTuple):
+    """Each curve of a fit has rows of data, as I and Q are. These are the labels of their plot."""
+
+    x: str
+    y: str
+    names: Sequence[str]
+    """With none, the rows are the values of the fit's `x2`."""
+
+
 @dataclass(frozen=True)
 class Fit(Mapping[str, Parameter]):
     """It gives its parameters by name: `fit["period"].value`."""
@@ -42,6 +51,9 @@ class Fit(Mapping[str, Parameter]):
     failure: str | None = None
     """This says why it failed, if it did. With `dims`, a curve that has no feature is NaN, and fails nothing."""
     required: bool = True
+    x2: str | None = None
+    y2: str | None = None
+    rows: Rows | None = None
 
     def __getitem__(self, name: str) -> Parameter:
         return self.parameters[name]
@@ -57,6 +69,11 @@ class Fit(Mapping[str, Parameter]):
         """This says whether it failed, and why, for a person to read."""
         return f"failed{'' if self.required else ', but is not required'}: {self.failure}" if self.failure else ""
 
+    @property
+    def description(self) -> str:
+        y, x = (" and ".join(filter(None, pair)) for pair in ((self.y, self.y2), (self.x, self.x2)))
+        return f"{self.model} of {y} against {x}" + (f", for each {' and '.join(self.dims)}" if self.dims else "")
+
     def to_json(self) -> dict[str, Any]:
         return {name: parameter.to_json() for name, parameter in self.items()}
 
@@ -70,7 +87,9 @@ class Fit(Mapping[str, Parameter]):
             for name, each in document["parameters"].items()
         }
         model, x, y, dims, failure = (document[key] for key in ("model", "x", "y", "dims", "failure"))
-        return Fit(model, x, y, parameters, tuple(dims), failure, document.get("required", True))
+        rows = Rows(*document["rows"]) if document.get("rows") else None
+        required, x2, y2 = document.get("required", True), document.get("x2"), document.get("y2")
+        return Fit(model, x, y, parameters, tuple(dims), failure, required, x2, y2, rows)
 
 
 @dataclass(frozen=True)

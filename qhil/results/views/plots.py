@@ -141,6 +141,8 @@ def _draw_series(series: Series, axes: Axes) -> None:
         mesh = axes.pcolormesh(_edges(x), _edges(series.over[0]), values)
         axes.figure.colorbar(mesh, ax=axes, label=_short(series.y.label))
         _label(axes, "y", series.over[0])
+    if math.isfinite(series.threshold):
+        axes.axvline(series.threshold, color="0.2", linestyle="--")
     _label(axes, "x", x)
 
 

@@ -94,9 +94,8 @@ def _verdicts(result: StoredResult) -> Iterator[str]:
 
 def _fits(result: StoredResult) -> Iterator[str]:
     for name, fit in result.fits.items():
-        each = f", for each {' and '.join(fit.dims)}" if fit.dims else ""
         failure = f' <span class="failed">{escape(fit.remark)}</span>' if fit.failure else ""
-        yield f"<p><b>{escape(name)}</b>: {escape(f'{fit.model} of {fit.y} against {fit.x}{each}')}{failure}</p>"
+        yield f"<p><b>{escape(name)}</b>: {escape(fit.description)}{failure}</p>"
         yield html.table(list(fit), [list(fit.values())])
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ class ShownValues(NamedTuple):
     unit: str
     size: float
     values: Floats
+    names: Sequence[str] = ()
+    """Where the values only number some rows, such as I and Q, these are their names."""
 
     @staticmethod
     def of(name: str, values: Floats, si_unit: str) -> ShownValues:
@@ -43,6 +46,8 @@ class ShownValues(NamedTuple):
         return bool(abs(steps.sum()) > 2.5 and np.allclose(steps, steps.mean(), rtol=0.3))
 
     def at(self, index: int) -> str:
+        if self.names:
+            return self.names[index]
         return f"{self.name} = {self.values[index]:.9g} {self.unit}".rstrip()
 
 
@@ -55,6 +60,7 @@ class Series:
     y: ShownValues
     stderr: Floats
     line: tuple[Floats, Floats] | None = None
+    threshold: float = math.nan
 
     def fixing(self, dim: int) -> Series:
         """Give the series at the first point of one dimension."""
@@ -66,6 +72,7 @@ class Series:
             self.y._replace(values=self.y.values[first]),
             self.stderr[first],
             None if self.line is None or is_last else (self.line[0], self.line[1][first]),
+            self.threshold,
         )
 
     def at_most(self, dims: int) -> Series:
@@ -82,7 +89,7 @@ def all_series(file: ResultFile, fits: Mapping[str, Fit]) -> Iterator[Series]:
     variables = file.variables | computed_variables(file)
     results = [each for each in variables.values() if "kind" in each.attributes]
     for each in sorted(results, key=lambda each: _KINDS.index(each.attributes["kind"])):
-        if not any(fit.y == each.path for fit in fits.values()):
+        if not any(fit.y == each.path and (fit.x2 or not fit.rows) for fit in fits.values()):
             y = ShownValues.of(each.path, file.array(each.path), each.attributes["units"])
             has_stderr = f"{each.path}_stderr" in variables
             stderr = file.array(f"{each.path}_stderr") / y.size if has_stderr else np.full(each.shape, np.nan)
@@ -97,14 +104,21 @@ def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:
 
     x, y = (
         ShownValues.of(text, stored(part), file.units(f"qhil/fits/{name}/{part}"))
-        for part, text in (("x", fit.x), ("y", fit.y))
+        for part, text in (("x", (fit.rows or fit).x), ("y", (fit.rows or fit).y))
     )
     others = tuple(_coordinate(file, dim, size, name) for dim, size in zip(fit.dims, y.values.shape, strict=False))
     title = f"{name}: {fit.model}" + (", failed" if fit.failure else "")
-    series = Series(title, (*others, x), y, stored("y_stderr") / y.size)
+    rows = []
+    if fit.x2:
+        rows = [ShownValues.of(fit.x2, stored("x2"), file.units(f"qhil/fits/{name}/x2"))]
+    elif fit.rows:
+        rows = [ShownValues("", "", 1, np.arange(len(fit.rows.names), dtype=np.float64), fit.rows.names)]
+    series = Series(title, (*others, *rows, x), y, stored("y_stderr") / y.size)
+    if fit.rows and "threshold" in fit:
+        series = replace(series, threshold=np.ravel(fit["threshold"].value)[0] / x.size)
     yield replace(series, line=(stored("line_x") / x.size, stored("line_y") / y.size))
-    for parameter, each in fit.items() if y.values.size > len(x.values) else ():
-        if parameter not in ("amplitude", "offset", "phase", "period"):
+    for parameter, each in fit.items() if any(len(each.values) > 1 for each in others) else ():
+        if not parameter.startswith(("amplitude", "offset", "phase", "period")):
             found = ShownValues.of(parameter, each.value, each.unit)
             yield Series(f"{name}.{parameter}", others, found, each.stderr / found.size)
 

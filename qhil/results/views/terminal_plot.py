@@ -32,7 +32,7 @@ def terminal_plot(result: StoredResult, width: int = 78, height: int = 12) -> st
 
 def _drawn(series: Series, simulated: bool, width: int, height: int) -> str:
     x, columns = series.over[-1], max(width - _MARGIN, 20)
-    if len(series.over) == 1:
+    if len(series.over) == 1 or series.over[0].names:
         rows, sides, key = _curve(series, columns, height)
     else:
         rows, sides, key = _map(series, columns, height)
@@ -68,11 +68,14 @@ def _cells(values: Floats, ends: tuple[float, float], count: int, is_logarithmic
 
 
 def _curve(series: Series, columns: int, height: int) -> tuple[list[str], tuple[float, float], str]:
-    x, sides, grid = series.over[0], _ends(series.y.values), np.full((height + 1, columns + 1), " ")
-    layers = [(*series.line, ".")] if series.line and np.isfinite(series.line[1]).any() else []
-    for xs, ys, mark in [*layers, (x.values, series.y.values, "o")]:
+    x, sides, grid = series.over[-1], _ends(series.y.values), np.full((height + 1, columns + 1), " ")
+    fitted = series.line if series.line and np.isfinite(series.line[1]).any() else None
+    layers = [(fitted[0], row, ".") for row in np.atleast_2d(fitted[1])] if fitted else []
+    layers += [(x.values, row, mark) for row, mark in zip(np.atleast_2d(series.y.values), "ox", strict=False)]
+    for xs, ys, mark in layers:
         grid[_cells(ys, sides, height), _cells(xs, _ends(x.values), columns, x.is_logarithmic)] = mark
-    key = f"o {series.y.label}" + ("  . fit" if layers else "")
+    names = zip("ox", series.over[0].names or [series.y.label], strict=False)
+    key = "  ".join(f"{mark} {name}" for mark, name in names) + ("  . fit" if fitted else "")
     return ["".join(row) for row in grid[-2::-1, :-1]], sides, key
 
 

@@ -1,8 +1,8 @@
 """The model `offset + amplitude * cos(2 pi frequency x + phase)`. Its one coordinate is the turns in the sweep."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,20 +10,21 @@ from qhil.model.fits.features import (
     strongest_frequencies,
     typical_step,
 )
-from qhil.model.fits.protocol import Coordinates, FitModel, ModelParameter, Pin, Pinned, XRange
+from qhil.model.fits.protocol import Coordinates, FitModel, ModelParameter, Pin, Pinned, Sweep, Term
 from qhil.support.arrays import Floats
 
 _TURN = 2 * math.pi
 
 
 class Cosine(FitModel):
-    parameters: ClassVar = {
+    parameters: Mapping[str, ModelParameter] = {
         "period": ModelParameter("x", Pin(0, lambda x, period: x.length / period), is_positive=True),
         "frequency": ModelParameter("1/x", Pin(0, lambda x, frequency: frequency * x.length), is_positive=True),
         "phase": ModelParameter("angle"),
         "amplitude": ModelParameter("y"),
     }
-    essential = "frequency"
+    terms = (Term("amplitude", "phase"),)
+    essential = ("frequency",)
 
     def columns(self, u: Floats, coordinates: Coordinates) -> Sequence[Floats]:
         return np.cos(_TURN * coordinates[0] * u), np.sin(_TURN * coordinates[0] * u)
@@ -34,7 +35,7 @@ class Cosine(FitModel):
         slow = [turns for turns in np.arange(0.2, 2.1, 0.15) if turns < highest]
         return ((min(turns, highest),) for turns in (*strongest_frequencies(u, y), *slow))
 
-    def values(self, x: XRange, coordinates: Coordinates, factors: Sequence[float]) -> dict[str, Any]:
+    def values(self, x: Sweep, coordinates: Coordinates, factors: Sequence[float]) -> dict[str, Any]:
         turns, (cosine, sine) = coordinates[0], factors
         frequency = np.abs(turns) / x.length
         return {

@@ -1,7 +1,7 @@
 """Rabi's line for a square pulse. Its coordinates are the centre, the square of the rate, and the duration."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, ClassVar
 
@@ -11,11 +11,12 @@ from qhil.model.fits.features import (
     CENTER,
     doubt_of_center,
     likely_centers,
+    mirror,
     strongest_frequencies,
     typical_step,
     widths,
 )
-from qhil.model.fits.protocol import Coordinates, FitModel, ModelParameter, Pin, Pinned, Plausible, XRange
+from qhil.model.fits.protocol import Coordinates, FitModel, ModelParameter, Pin, Pinned, Plausible, Sweep
 from qhil.model.quantities.units import FREQUENCY
 from qhil.support.arrays import Floats
 
@@ -26,13 +27,13 @@ _DURATION = 2
 
 
 class RabiLine(FitModel):
-    parameters: ClassVar = {
+    parameters: Mapping[str, ModelParameter] = {
         "center": CENTER,
         "rabi_rate": ModelParameter("x", Pin(1, lambda x, rate: (rate / x.length) ** 2), is_positive=True),
         "duration": ModelParameter("1/x", Pin(_DURATION, lambda x, duration: duration * x.length), is_positive=True),
         "amplitude": ModelParameter("y"),
     }
-    essential = "duration"
+    essential = ("duration",)
     optional: ClassVar = {"rabi_rate": ("amplitude",)}
     x_dimension = FREQUENCY
     pulse_length = "duration"
@@ -49,7 +50,7 @@ class RabiLine(FitModel):
         # A line that is driven past a pi pulse has a dip in the middle, so its centre is found by its symmetry.
         cells = min(int(4 / typical_step(u)), 8192) + 1
         even = np.interp(np.linspace(0, 1, cells), u, y - np.median(y[(u < 0.1) | (u > 0.9)]))
-        mirrors = {_mirror(even), _mirror(np.gradient(even), sign=-1)}
+        mirrors = {mirror(even), mirror(np.gradient(even), sign=-1)}
         if _DURATION in pinned:
             width = 1 / pinned[_DURATION]
             centers = {*mirrors, *likely_centers(u, y, 4 * width), *likely_centers(u, y, width)}
@@ -68,7 +69,7 @@ class RabiLine(FitModel):
             for center, width in product(mirrors, fringe_widths):
                 yield center, (turns * width) ** 2, 1 / width
 
-    def values(self, x: XRange, coordinates: Coordinates, factors: Sequence[float]) -> dict[str, Any]:
+    def values(self, x: Sweep, coordinates: Coordinates, factors: Sequence[float]) -> dict[str, Any]:
         center, rate_squared, duration = coordinates
         return {
             "center": x.first + center * x.length,
@@ -103,13 +104,8 @@ class RabiLine(FitModel):
     def is_alias(self, step: float, coordinates: Coordinates) -> bool:
         return bool(abs(coordinates[_DURATION]) * step > 0.75)
 
-    def objection(self, x: XRange, plausible: Plausible) -> str | None:
+    def objection(self, x: Sweep, plausible: Plausible) -> str | None:
         return doubt_of_center(x, plausible, 1 / plausible[0]["duration"])
-
-
-def _mirror(values: Floats, sign: int = 1) -> float:
-    """Find the place, from 0 to 1, about which even points are most nearly symmetric, or with -1 antisymmetric."""
-    return float(np.argmax(sign * np.convolve(values, values))) / (2 * (len(values) - 1))
 
 
 MODEL = RabiLine()

@@ -1,7 +1,4 @@
-"""Fits one curve by least squares, and says when the data cannot support the fit.
-
-Points are not weighted: the standard error of a probability vanishes at 0 and 1, and would pin the curve there.
-"""
+"""Fits one curve by weighted least squares, and says when the data cannot support the fit."""
 
 from __future__ import annotations
 
@@ -14,7 +11,7 @@ import numpy as np
 
 from qhil.model.fits.lookup import builtin_model
 from qhil.model.fits.plugin import PluginModel
-from qhil.model.fits.protocol import XRange, parameters_of
+from qhil.model.fits.protocol import FitModel, Sweep, parameters_of, unknowns_of
 from qhil.results.analysis.fits.builtin_search import BuiltinProblem
 from qhil.results.analysis.fits.plugin_search import PluginProblem
 from qhil.results.analysis.fits.problem import (
@@ -27,6 +24,7 @@ from qhil.results.analysis.fits.problem import (
     wrapped,
 )
 from qhil.results.analysis.fits.residuals import Residuals
+from qhil.results.analysis.fits.weights import expected_variances, final_weights, first_weights, variances_of
 from qhil.support.arrays import Floats
 
 MOST_MISFIT = 0.1
@@ -37,6 +35,9 @@ _COVERING_ERRORS = 5
 
 _MOST_PROFILE_STEPS = 8
 _NEAR_THE_EDGE = 0.9
+_FAR_VARIANCES = 400
+"""No weights make a minimum plausible whose sum of squares is this many variances worse than the best."""
+
 _UNDETERMINED = math.nan, math.nan
 
 
@@ -61,33 +62,36 @@ class _Rival(NamedTuple):
 
 
 def fit_curve(
-    model: str | PluginModel,
+    model: str | FitModel | PluginModel,
     x: Floats,
     y: Floats,
     y_stderr: Floats | None = None,
     fixed: Mapping[str, float] | None = None,
     guess: Mapping[str, float] | None = None,
     curves: int = 1,
+    x2: Floats | None = None,
 ) -> CurveFit:
     """Points with no data are left out. `curves` is the size of the family that this curve belongs to.
 
-    A plugin that is broken raises `InputError`.
+    For a model with a second key, `y` has a row for each `x2`, or for each of `y` and `y2`. A plugin that is broken
+    raises `InputError`.
     """
-    known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    found = builtin_model(model) if isinstance(model, str) else model
+    assert isinstance(found, FitModel | PluginModel)
+    rows, fixed, guess = np.atleast_2d(y), fixed or {}, guess or {}
+    known = np.flatnonzero(np.isfinite(x) & np.isfinite(rows).all(axis=0))
     order = known[np.argsort(x[known], kind="stable")]
-    stderr = np.full(len(order), np.nan) if y_stderr is None else y_stderr[order]
-    fixed, guess, (names, unknowns) = fixed or {}, guess or {}, _parameters(model)
+    stderr = np.atleast_2d(np.full(y.shape, np.nan) if y_stderr is None else y_stderr)[:, order].ravel()
+    names = list(parameters_of(found) if isinstance(found, FitModel) else found.parameters)
     try:
         with np.errstate(all="ignore"):
-            # A lab's `offset` may mean anything.
-            middle = fixed.get("offset") if isinstance(model, str) else None
-            points = _scaled(x[order], y[order], unknowns - len(fixed), middle)
-            problem: Problem = (
-                BuiltinProblem(builtin_model(model), points, fixed, guess)
-                if isinstance(model, str)
-                else PluginProblem(model, points, fixed, guess)
-            )
-            return _BestCurve(problem, points, stderr).judged(names, curves)
+            points = _scaled(found, x[order], rows[:, order].ravel(), fixed, x2)
+            variances = variances_of(stderr / points.spread)
+            points = points._replace(weights=first_weights(points.v, variances))
+            if isinstance(found, PluginModel):
+                return _BestCurve(PluginProblem(found, points, fixed, guess), points, variances).judged(names, curves)
+            best = _BestCurve(BuiltinProblem(found, points, guess), points, variances)
+            return best.judged(names, curves, found.height, found.may_be_flat)
     except FitError as error:
         return failed_fit(names, str(error))
     except np.linalg.LinAlgError:
@@ -98,36 +102,62 @@ def failed_fit(parameters: Iterable[str], failure: str) -> CurveFit:
     return CurveFit(dict.fromkeys(parameters, _UNDETERMINED), lambda x: x * np.nan, failure)
 
 
-def _parameters(model: str | PluginModel) -> tuple[list[str], int]:
-    """Give their names, and the number of unknowns among them."""
-    if not isinstance(model, str):
-        return list(model.parameters), len(model.parameters)
-    declared = parameters_of(builtin_model(model))
-    return list(declared), len({each.pin.place if each.pin else name for name, each in declared.items()})
-
-
-def _scaled(x: Floats, y: Floats, unknowns: int, middle: float | None) -> Points:
+def _scaled(
+    model: FitModel | PluginModel, x: Floats, y: Floats, fixed: Mapping[str, float], x2: Floats | None
+) -> Points:
+    unknowns, middle = len(model.parameters) - len(fixed), None
+    if isinstance(model, FitModel):
+        fixed = {name: each.default for name, each in model.constants.items() if each.default is not None} | {**fixed}
+        unknowns, middle = unknowns_of(model, fixed), fixed.get(model.level) if model.level else 0.0
     if (count := len(np.unique(x))) <= unknowns or count < 2:
         raise FitError(f"it needs at least {max(unknowns + 1, 2)} points with data, and has {count}")
-    x_range, middle, spread = XRange(x[0], x[-1] - x[0]), y.mean() if middle is None else middle, y.std()
+    sweep, spread = Sweep(x[0], x[-1] - x[0], fixed), y.std()
+    if x2 is not None:
+        if not np.isfinite(x2).all() or len(np.unique(x2)) < 4:
+            raise FitError("it needs at least 4 values of `x2`, all finite")
+        sweep = sweep._replace(x2=x2)
     if not spread > 1e-13 * np.abs(y).max():
         raise FitError("the data are the same at every point")
-    return Points(x, (x - x[0]) / x_range.length, (y - middle) / spread, x_range, middle, spread)
+    middle = y.mean() if middle is None else middle
+    return Points(x, (x - x[0]) / sweep.length, (y - middle) / spread, sweep, middle, spread, np.ones(len(y)))
 
 
 class _BestCurve:
     """Its `numbers` are the free coordinates and then the factors."""
 
-    def __init__(self, problem: Problem, points: Points, stderr: Floats) -> None:
+    def __init__(self, problem: Problem, points: Points, variances: Floats | None) -> None:
         self._problem, self._points = problem, points
-        self._coordinates, self._other_minima = problem.minima()
-        self._free = problem.free(self._coordinates)
-        factors, left = problem.solve(self._coordinates)
-        self._numbers = np.concatenate([self._coordinates[self._free], factors])
-        self._residuals = Residuals(points.u, points.v, left, stderr / points.spread, len(self._numbers))
+        self._take(*problem.minima(), variances)
+        if variances is not None:
+            curve = self._curve(self._numbers, points.x)
+            expected = expected_variances(points.v, variances, curve)
+            far = self._residuals.squares + _FAR_VARIANCES * self._residuals.variances[0][0]
+            near = [each for each in self._other_minima if np.sum(np.square(problem.solve(each)[1])) < far]
+            self._points = points._replace(weights=final_weights(expected, points.v - curve, len(self._numbers)))
+            self._take(*problem.reweighted(self._points, [self._coordinates, *near]), expected)
+        # The misfit is held to the feature's height, so it is measured with the first weights, which are mostly 1.
+        self._even = self._residuals_of(points, variances)
 
-    def judged(self, names: Iterable[str], curves: int) -> CurveFit:
-        misfit, height = self._residuals.misfit(curves), self._residuals.height
+    def _take(self, best: Floats, others: list[Floats], variances: Floats | None) -> None:
+        self._coordinates, self._other_minima, self._free = best, others, self._problem.free(best)
+        self._numbers = np.concatenate([best[self._free], self._problem.solve(best)[0]])
+        self._residuals = self._residuals_of(self._points, variances)
+
+    def _residuals_of(self, points: Points, variances: Floats | None) -> Residuals:
+        left = points.weights * (points.v - self._curve(self._numbers, points.x))
+        if not np.isfinite(left).all():
+            raise FitError("the data do not determine its parameters")
+        u = np.add.outer(2 * np.arange(len(points.v) // len(points.u)), points.u).ravel()
+        bars = None if variances is None else variances * np.square(points.weights)
+        return Residuals(u, points.centred, left, bars, len(self._numbers))
+
+    def judged(
+        self, names: Iterable[str], curves: int, feature: str | None = None, may_be_flat: bool = False
+    ) -> CurveFit:
+        """`feature` names the parameter that is its height, where that is not the whole curve's."""
+        misfit, height = self._even.misfit(curves), float(np.ptp(self._curve(self._numbers, self._points.x)))
+        if feature:
+            height = abs(self._parameters(*self._split(self._numbers))[feature]) / self._points.spread
         sizes = height * self._points.spread, misfit * self._points.spread
 
         def line(x: Floats) -> Any:
@@ -137,14 +167,15 @@ class _BestCurve:
             share = f"{misfit / height:.0%} of" if misfit < height else "more than"
             failure = f"it misses the data by {share} the feature's height, which noise does not explain"
             return CurveFit(dict.fromkeys(names, _UNDETERMINED), line, failure, {}, *sizes)
-        if not self._residuals.show_a_feature():
+        if not (may_be_flat or self._residuals.show_a_feature()):
             raise FitError("it explains no more of the data than it would of noise")
-        parameters, directions = self._with_errors(is_misfit=misfit > 0)
+        parameters, directions = self._with_errors(is_misfit=misfit > 0 or self._residuals.misfit(curves) > 0)
         return CurveFit(parameters, line, None, directions, *sizes)
 
     def _with_errors(self, is_misfit: bool) -> tuple[dict[str, tuple[float, float]], dict[str, Floats]]:
         residuals, best = self._residuals, self._parameters(*self._split(self._numbers))
-        influence, leverage = _influence(self._slopes(lambda numbers: self._curve(numbers, self._points.x)))
+        x, weights = self._points.x, self._points.weights
+        influence, leverage = _influence(self._slopes(lambda numbers: weights * self._curve(numbers, x)))
         # The last estimate, known as HC2, allows for uneven noise where there are no error bars.
         variances = [*residuals.variances, np.square(residuals.values) / np.maximum(1 - leverage, 1e-6)]
         slopes = self._slopes(lambda numbers: self._apart(self._parameters(*self._split(numbers)), best))
@@ -158,15 +189,16 @@ class _BestCurve:
             errors = np.fmax(errors, np.abs(self._apart(rival.parameters, best)) / reach)
         plausible = [best, *(each.parameters for each in rivals)]
         widened, local = (dict(zip(best, each, strict=True)) for each in (errors, local_errors))
-        lost = self._problem.undetermined(Uncertainty(plausible, widened, local, open_places))
+        widening = self._problem.widening(Uncertainty(plausible, widened, local, open_places))
         if is_misfit:
             # As much of the misfit as is seen may have gone unseen into the parameters.
             errors = np.sqrt(errors**2 + moves.sum(axis=1) * residuals.smooth_squares / len(self._numbers))
         scatter = influence * np.sqrt(residuals.variances[-1] + 1e-3 * residuals.variances[0])
         roots = slopes @ np.linalg.qr(scatter.T).R.T
         roots = np.nan_to_num(roots / np.linalg.norm(roots, axis=1, keepdims=True))
+        errors = errors * [widening.get(name, 1) for name in best]
         found = {
-            name: (value, float(error)) if name not in lost and math.isfinite(value + error) else _UNDETERMINED
+            name: (value, float(error)) if math.isfinite(value + error) else _UNDETERMINED
             for (name, value), error in zip(best.items(), errors, strict=True)
         }
         return found, dict(zip(best, roots, strict=True))
@@ -230,8 +262,8 @@ class _BestCurve:
         return np.array([*self._within_a_turn({name: other[name] - value for name, value in best.items()}).values()])
 
     def _within_a_turn(self, values: Mapping[str, float]) -> dict[str, float]:
-        cyclic = "phase" if self._problem.has_phase else None
-        return {name: float(wrapped(value) if name == cyclic else value) for name, value in values.items()}
+        cyclic = self._problem.cyclic
+        return {name: float(wrapped(value) if name in cyclic else value) for name, value in values.items()}
 
     def _slopes(self, function: Callable[[Floats], Any]) -> Floats:
         """Give the derivatives of each of a function's values, by each of the numbers."""

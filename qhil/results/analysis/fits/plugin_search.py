@@ -7,7 +7,7 @@ a rough guess serves, and other plausible curves are found. Nothing is assumed o
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -65,7 +65,7 @@ class PluginProblem:
         self._angles = [place for place in self._free if model.parameters[self._names[place]] == ANGLE]
         self._steps = np.where(self._guess == 0, 1, np.abs(self._guess)) * _STEP
         self._fine_x = between_points(points.x)
-        self.has_phase = model.has_phase
+        self.cyclic: Collection[str] = {"phase"} if model.has_phase else set()
 
     def minima(self) -> tuple[Floats, list[Floats]]:
         self._model.curve(self._points.x, self._guess)
@@ -81,6 +81,16 @@ class PluginProblem:
             before, best = best, self._preferred(found)
             if best.squares > 0.99 * before.squares - LEAST_NOISE**2:
                 break
+        return self._best_and_others(best, found)
+
+    def reweighted(self, points: Points, near: Sequence[Floats]) -> tuple[Floats, list[Floats]]:
+        self._points = points
+        found = [each for start in near if not self._is_alias((each := self._descend(start, self._free)).coordinates)]
+        if not found:
+            raise FitError("the points are too far apart for the fringes that fit them")
+        return self._best_and_others(self._preferred(found), found)
+
+    def _best_and_others(self, best: Minimum, found: Sequence[Minimum]) -> tuple[Floats, list[Floats]]:
         self._adapt_steps(best.coordinates)
         best = self._descend(best.coordinates, self._free)
         self._check_minimum(best)
@@ -111,18 +121,18 @@ class PluginProblem:
     def steps(self, numbers: Floats) -> Floats:
         return (numbers + self._steps[self._free]) - numbers
 
-    def undetermined(self, uncertainty: Uncertainty) -> set[str]:
+    def widening(self, uncertainty: Uncertainty) -> dict[str, float]:
         """Nothing tells which of a lab's parameters the others can do without, so each one must be bounded."""
         best, *others = uncertainty.plausible
 
         def is_bounded(name: str) -> bool:
             apart = np.array([each[name] - best[name] for each in others])
-            apart = wrapped(apart) if name == "phase" and self.has_phase else apart
+            apart = wrapped(apart) if name in self.cyclic else apart
             reach = MOST_RATIO * PLAUSIBLE_SIGMAS * uncertainty.local_errors[name]
             return math.isfinite(reach) and bool((np.abs(apart) <= reach).all())
 
         self._refuse([n for n in self._free if n in uncertainty.open_places or not is_bounded(self._names[n])])
-        return set()
+        return {}
 
     def _refuse(self, undetermined: Sequence[int]) -> None:
         if undetermined:
@@ -156,7 +166,7 @@ class PluginProblem:
             return self._descend(self._descend(start, linear, tolerance=1e-3).coordinates, self._free)
 
         found = [self._descend(origin, self._free), descend(origin)]
-        total = len(self._points.v) * self._points.v.var()
+        total = float(np.sum(np.square(self._points.centred)))
         searched = [place for place in self._free if place not in linear]
 
         def is_promising(squares: float) -> bool:
@@ -203,7 +213,7 @@ class PluginProblem:
         if place in self._angles:
             return value + np.arange(-4, 4) / 8
         scanned = [value + _NEARBY * self._steps[place] / _STEP, value * _MULTIPLES]
-        rates = np.copysign(strongest_frequencies(points.u, points.v - points.v.mean()), value) / points.x_range.length
+        rates = np.copysign(strongest_frequencies(points.u, points.v - points.v.mean()), value) / points.sweep.length
         if dimension.times(self._model.x) in (NUMBER, ANGLE):
             scanned.append(rates)
         if dimension == self._model.x:
@@ -300,7 +310,7 @@ class PluginProblem:
                 above, below = (self._model.curve(self._points.x, _shifted(at, place, by)) for by in (step, -step))
             except InputError as error:
                 raise FitError(f"beside the best curve, {error.cause}") from None
-            columns.append((above - below) / (2 * step * self._points.spread))
+            columns.append(self._points.weights * (above - below) / (2 * step * self._points.spread))
         return np.stack(columns, axis=-1)
 
     def _slopes_from(self, at: Floats, residuals: Floats, free: Sequence[int]) -> Floats:
@@ -316,7 +326,7 @@ class PluginProblem:
         return (self._model.curve_where_defined(x, at) - self._points.middle) / self._points.spread
 
     def _residuals(self, at: Floats) -> Floats:
-        residuals = self._points.v - self._curve(at, self._points.x)
+        residuals = self._points.weights * (self._points.v - self._curve(at, self._points.x))
         return residuals if residuals @ residuals < _OUTSIDE else np.full(len(residuals), _OUTSIDE)
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from qhil.model.fits.protocol import Plausible, XRange
+from qhil.model.fits.protocol import Plausible, Sweep
 from qhil.support.arrays import Floats
 
 LEAST_NOISE = 1e-9
@@ -27,14 +27,23 @@ class FitError(Exception):
 
 
 class Points(NamedTuple):
-    """`u` is `x` scaled to rise from 0 to 1, and `v` is `(y - middle) / spread`."""
+    """`u` is `x` scaled to rise from 0 to 1, and `v` is `(y - middle) / spread`.
+
+    `v` may hold several rows, one after another, each with a value for every `x`. The `weights` multiply its residuals.
+    """
 
     x: Floats
     u: Floats
     v: Floats
-    x_range: XRange
+    sweep: Sweep
     middle: float
     spread: float
+    weights: Floats
+
+    @property
+    def centred(self) -> Floats:
+        """These are the weighted residuals of the best constant."""
+        return np.asarray(self.weights * (self.v - np.average(self.v, weights=np.square(self.weights))))
 
 
 class Minimum(NamedTuple):
@@ -56,18 +65,20 @@ class Uncertainty(NamedTuple):
 class Problem(Protocol):
     """A curve is given by its `coordinates`, which are searched, and by `factors`, which follow from those."""
 
-    @property
-    def has_phase(self) -> bool:
-        """Whether a parameter `phase` is known only up to whole turns."""
+    cyclic: Collection[str]
+    """These parameters are known only up to whole turns."""
 
     def minima(self) -> tuple[Floats, list[Floats]]:
         """Find the best coordinates, and those of the other minima."""
+
+    def reweighted(self, points: Points, near: Sequence[Floats]) -> tuple[Floats, list[Floats]]:
+        """Take the same points with other weights, and find the minima near those that were found before."""
 
     def free(self, coordinates: Floats) -> list[int]:
         """Give the places of the coordinates that are not fixed."""
 
     def solve(self, coordinates: Floats) -> tuple[Floats, Floats]:
-        """Give the best factors, and the residuals of `v` that they leave."""
+        """Give the best factors, and the weighted residuals of `v` that they leave."""
 
     def profiled(self, place: int, start: Floats) -> Floats:
         """Give the best coordinates near `start` that keep its one at `place`."""
@@ -81,8 +92,11 @@ class Problem(Protocol):
     def steps(self, numbers: Floats) -> Floats:
         """Give a step that suits a derivative, for each of the best curve's free coordinates and then its factors."""
 
-    def undetermined(self, uncertainty: Uncertainty) -> set[str]:
-        """Give the parameters that the data leave open, or raise `FitError` if the fit cannot do without one."""
+    def widening(self, uncertainty: Uncertainty) -> dict[str, float]:
+        """Give a factor for each error that is too small, and NaN for each parameter that the data leave open.
+
+        It raises `FitError` if the fit cannot do without such a parameter.
+        """
 
 
 def levenberg_marquardt(

@@ -20,12 +20,15 @@ _LEAST_STRETCH = 8
 
 @dataclass(frozen=True)
 class Residuals:
-    """The `values` are `v` less the fitted curve, at rising `u`. `stderr` is NaN where a point has no error bar."""
+    """The `values` are the data less the fitted curve, and `v` the data less the best constant. Both are weighted.
+
+    `u` rises. The `bars` are the variances of the `values` by their error bars, or None where the data have none.
+    """
 
     u: Floats
     v: Floats
     values: Floats
-    stderr: Floats
+    bars: Floats | None
     unknowns: int
 
     @cached_property
@@ -35,14 +38,6 @@ class Residuals:
     @property
     def freedom(self) -> int:
         return len(self.v) - self.unknowns
-
-    @cached_property
-    def bars(self) -> Floats | None:
-        """Give each point's variance by its error bar, or None where the data have none."""
-        known = np.isfinite(self.stderr)
-        if not (self.stderr[known] > LEAST_NOISE).any():
-            return None
-        return np.where(known, np.square(self.stderr), np.mean(np.square(self.stderr[known])))
 
     @cached_property
     def variances(self) -> list[Floats]:
@@ -60,22 +55,18 @@ class Residuals:
         weights = np.square(change) + 1e-300
         return max(float(weights @ each / weights.sum()) for each in (*self.variances, np.square(self.values)))
 
-    @property
-    def height(self) -> float:
-        return float(np.ptp(self.v - self.values))
-
     def show_a_feature(self) -> bool:
         """Tell whether the curve beats a constant by more than the best of so many tries would on noise."""
         from scipy.special import chdtrc, fdtrc
 
         level, tries = FALSE_ALARMS / len(self.v), max(self.unknowns - 1, 1)
-        total = len(self.v) * self.v.var()
+        total = float(self.v @ self.v)
         beats_scatter = fdtrc(tries, self.freedom, (total - self.squares) / tries / (self.squares / self.freedom))
         if self.bars is None:
             return bool(beats_scatter < level)
         # Error bars settle what a few points cannot, and show when a bump is only a few stray shots.
         curve, typical = self.v - self.values, self.bars.mean()
-        beats_errors = chdtrc(tries, np.sum(np.square(curve - curve.mean()) / np.maximum(self.bars, typical))) < level
+        beats_errors = chdtrc(tries, np.sum(np.square(curve) / np.maximum(self.bars, typical))) < level
         is_within_errors = chdtrc(self.freedom, self.squares / typical) > 1e-3 and total > 10 * self.squares
         return bool(beats_errors and (beats_scatter < level or is_within_errors))
 

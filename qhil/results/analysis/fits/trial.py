@@ -7,7 +7,7 @@ import numpy as np
 from qhil.model.analysis import FitSpec
 from qhil.model.fits.plugin import PluginModel
 from qhil.model.scan import Scan
-from qhil.results.analysis.fits.families import x_of
+from qhil.results.analysis.fits.family_data import x_of
 from qhil.results.analysis.fits.plugin_search import between_points, turns_too_often
 from qhil.support.arrays import Floats
 

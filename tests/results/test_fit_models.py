@@ -1,0 +1,103 @@
+"""The models of particular experiments, weights, and fixed parameters."""
+
+import numpy as np
+import pytest
+from scipy.optimize import curve_fit
+
+from qhil.model.fits.lookup import builtin_model
+from qhil.results.analysis.fits.curve import fit_curve
+from tests.results.curves import CURVES, MODELS, pulls_of
+from tests.results.model_sweeps import MAKERS, Case, case_of
+from tests.results.sweeps import WRONG_ERRORS, sweep, trial
+
+X = np.linspace(0, 1, 101)
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_random_sweeps_pass_only_with_the_right_values(name):
+    assert max(trial(name, "well-posed", seed) or np.inf for seed in range(2)) < WRONG_ERRORS
+    assert (trial(name, "hard", 0) or 0) < WRONG_ERRORS
+
+
+@pytest.mark.parametrize("name", [*MODELS, "linear", "parabola", "rb", "flux_arc", "two_tone", "sideband_ratio"])
+def test_each_parameter_can_be_fixed(name):
+    case = case_of(name, "well-posed", 0) if name in MAKERS else Case(*sweep(name, "well-posed", 0))
+    if name == "rabi_line":
+        case = case._replace(fixed={"duration": case.truth["duration"]})
+    declared = builtin_model(case.model).parameters
+    for parameter, value in case.truth.items():
+        if parameter not in declared or not declared[parameter].follows:
+            fitted = case.fit({parameter: value})
+            assert fitted.parameters[parameter] == (pytest.approx(value, rel=1e-12), 0), parameter
+            free = {other: each for other, each in case.truth.items() if fitted.parameters[other][1] > 1e-12}
+            assert max(map(abs, pulls_of(fitted, free).values())) < WRONG_ERRORS, parameter
+
+
+@pytest.mark.parametrize(
+    "fixed", [{"amplitude": 2.1}, {"phase": 0.31}, {"phase": -0.19}, {"amplitude": 2, "phase": 0.3}]
+)
+def test_a_fixed_amplitude_or_phase_gives_what_scipy_does(fixed):
+    truth = {"frequency": 4.2, "phase": 0.3, "amplitude": 2, "offset": 1, "decay": 0.7}
+    y = CURVES["cosine"](X + 0.5, **truth) + np.random.default_rng(0).normal(0, 0.1, len(X))
+    free = [name for name in truth if name not in fixed]
+    wanted, _ = curve_fit(
+        lambda x, *values: CURVES["cosine"](x, **fixed, **dict(zip(free, values, strict=True))),
+        X + 0.5,
+        y,
+        [-2 if name == "amplitude" and fixed["phase"] < 0 else truth[name] for name in free],
+    )
+    found = fit_curve("damped_cosine", X + 0.5, y, fixed=fixed).parameters
+    assert [found[name][0] for name in free] == pytest.approx(wanted, rel=1e-4)
+
+
+def test_a_wrong_fixed_amplitude_fails():
+    case = Case(*sweep("cosine", "well-posed", 0))
+    assert "misses the data" in case.fit({"amplitude": case.truth["amplitude"] / 2}).failure
+
+
+def test_weights_give_what_scipy_does_and_a_poor_point_does_no_harm():
+    stderr = np.where(np.arange(len(X)) == 20, 5, 0.02)
+    y = np.random.default_rng(0).normal(CURVES["exponential"](X, 0.3, 1, 0), stderr)
+    values, covariance = curve_fit(CURVES["exponential"], X, y, [0.3, 1, 0], stderr, absolute_sigma=True)
+    ours = np.array(list(fit_curve("exponential", X, y, stderr).parameters.values()))
+    np.testing.assert_allclose(ours[:, 0], values, atol=1e-3)
+    np.testing.assert_allclose(ours[:, 1], np.sqrt(np.diag(covariance)), rtol=0.2)
+
+
+def test_probabilities_of_0_do_not_pull_the_curve_to_them():
+    x = np.linspace(0, 1, 2001)
+    y = np.random.default_rng(0).binomial(50, CURVES["exponential"](x, 0.05, 0.9, 0.01)) / 50
+    offset, error = fit_curve("exponential", x, y, np.sqrt(y * (1 - y) / 49)).parameters["offset"]
+    assert np.mean(y == 0) > 0.4
+    assert abs(offset - 0.01) < 3 * error < 0.002
+
+
+@pytest.mark.parametrize(
+    ("model", "lines", "y"),
+    [
+        ("two_tone", 1, CURVES["cosine"](X, 7, 0, 0.5, 0.5, 0.8)),
+        ("lorentzian", 2, CURVES["lorentzian"](X, 0.4, 0.1, 1, 0)),
+        ("parabola", 1, X),
+        ("linear", 1, (X - 0.3) ** 2),
+        ("resonator", 1, np.array([np.cos(9 * X), np.sin(9 * X)])),
+    ],
+)
+def test_a_feature_that_is_not_there_is_not_found(model, lines, y):
+    noisy = np.random.default_rng(0).normal(y, 0.02)
+    assert Case(model, X, noisy, np.full(y.shape, 0.02), {}, lines=lines).fit().failure
+
+
+def test_a_flat_line_passes_and_has_no_root():
+    found = fit_curve("linear", X, np.random.default_rng(0).normal(1, 0.1, len(X))).parameters
+    assert (abs(found["slope"][0]) < 2 * found["slope"][1], np.isnan(found["root"][0])) == (True, True)
+
+
+@pytest.mark.parametrize("model", ["discriminator", "count_threshold", "poisson_mixture"])
+def test_one_state_is_not_taken_for_two(model):
+    shots = np.random.default_rng(0).poisson(6, (2 if model == "discriminator" else 1, 2, 500)).astype(float)
+    assert Case(model, X[:2], shots, None, {}).fit().failure
+
+
+def test_swapped_sidebands_give_no_nbar():
+    case = case_of("sideband_ratio", "well-posed", 0)
+    assert case._replace(y=case.y[::-1], stderr=case.stderr[::-1]).fit().failure
