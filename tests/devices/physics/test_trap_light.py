@@ -134,7 +134,7 @@ def test_photons_arrive_at_poisson_times_while_the_light_is_on(tmp_path, keys):
     steps = [{"parallel": [count, {"pulse": {"channel": "light", "duration": "200 us"}}]}]
     (path := tmp_path / "bench.json").write_text(json.dumps(bench))
     result = qhil.run(qhil.Experiment(bench=path, shots=300, keep="shots", sequence=steps), output=tmp_path / "r.nc")
-    times = result.dataset["n_times_shots"].values.reshape(300, 30)
+    times = result.dataset["n_times_shots"].values.T
     assert np.nanmax(times) < 201e-6
     assert stats.kstest(times[np.isfinite(times)], "uniform", (0, 200e-6)).pvalue > 1e-3
     assert stats.kstest(np.diff(times)[:, 0][np.isfinite(times[:, 1])], "expon", (0, 20e-6)).pvalue > 1e-3
