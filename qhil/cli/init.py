@@ -49,9 +49,24 @@ def init(
     device_db: Annotated[
         Path | None, typer.Option(help="Draft the bench from this ARTIQ device database, which is executed.")
     ] = None,
+    scheduler_files: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from",
+            help="Draft a bench and its calibration from this hardware or device JSON of a Qblox scheduler.",
+        ),
+    ] = None,
 ) -> None:
     """Write an experiment and its bench, to start from."""
-    files, left_out = (_templates(), []) if device_db is None else _drafts(device_db, folder)
+    if device_db and scheduler_files:
+        raise InputError("--device-db and --from each draft a whole bench", "Give one, or draft into two folders.")
+    if scheduler_files:
+        from qhil.targets.qblox.scheduler_files.draft import draft_lab
+
+        draft = draft_lab(scheduler_files)
+        files, left_out = draft.files, draft.left_out
+    else:
+        files, left_out = (_templates(), []) if device_db is None else _drafts(device_db, folder)
     for kind in (Kind.experiment, Kind.bench):
         files[f"{kind}.schema.json"] = schema_text(kind)
         files[f"{kind}.yaml"] = f"# yaml-language-server: $schema={kind}.schema.json\n{files[f'{kind}.yaml']}"

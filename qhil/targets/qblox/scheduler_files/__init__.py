@@ -1,0 +1,1 @@
+"""Drafts a lab's files from the JSON of qblox-scheduler or quantify-scheduler."""
