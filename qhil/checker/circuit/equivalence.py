@@ -48,7 +48,8 @@ def check_equivalent(
 def _placed(state: Matrix, axes: Sequence[int], width: int) -> Matrix:
     """Put a state's qubits on these axes, among others that are in state 0."""
     wider = np.zeros([2] * width, np.complex128)
-    np.moveaxis(wider, axes, range(len(axes)))[(..., *[0] * (width - len(axes)))] = state
+    others = (0,) * (width - len(axes))
+    np.moveaxis(wider, axes, range(len(others), width))[others] = state
     return wider
 
 
@@ -62,7 +63,7 @@ def _undone(statements: Sequence[ReachedStatement], state: Matrix, axes: Mapping
                 continue
             before: Matrix = np.ones((1, 1), np.complex128)
             for qubit in qubits:
-                before = np.kron(before, as_matrix(turns.pop(qubit, STILL)))
+                before = np.asarray(np.kron(before, as_matrix(turns.pop(qubit, STILL))), np.complex128)
             state = applied(matrix @ before, [axes[qubit] for qubit in qubits], state)
     for qubit, left in turns.items():
         state = applied(as_matrix(left), [axes[qubit]], state)

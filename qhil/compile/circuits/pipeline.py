@@ -171,7 +171,9 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
         bits = bits or evaluated.outcomes
         registers = [DeclaredRegister("c", range(len(bits)), location)] if bits else []
     made = _with_results(shot, evaluated, bits, registers)
-    further = {text_at(name, location): text_at(formula, location) for name, formula in circuit.formulas.items()}
+    further: dict[str, str] = {
+        text_at(name, location): text_at(formula, location) for name, formula in circuit.formulas.items()
+    }
     loops: list[BoundedLoop] = []
     for number, where in enumerate(circuit.bounded_loops):
         loops.append(BoundedLoop(f"unfinished.{number}", _max_turns(request) or 0, where))

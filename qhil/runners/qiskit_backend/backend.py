@@ -206,7 +206,7 @@ def _bits_of(result: Result, group: Sequence[SplitCircuit], shots: int) -> Any:
 
 
 def _experiment(circuit: QuantumCircuit, part: SplitCircuit, shots: Any, has_memory: bool) -> dict[str, Any]:
-    rows = np.packbits(shots[:, np.argsort(part.clbits)], axis=1, bitorder="little") if part.clbits else []
+    rows: Any = np.packbits(shots[:, np.argsort(part.clbits)], axis=1, bitorder="little") if part.clbits else []
     memory = [hex(int.from_bytes(row.tobytes(), "little")) for row in rows]
     header = {
         "name": circuit.name,

@@ -160,7 +160,8 @@ def _inverse(gate: Gate) -> Gate:
         return gate
     if gate.is_whole:
         return replace(gate, powers=(*gate.powers, -1), same_as=None)
-    return replace(gate, body=tuple((_inverse(inner), *rest) for inner, *rest in reversed(gate.body)), same_as=None)  # type: ignore[arg-type]
+    body = tuple((_inverse(inner), angles, places) for inner, angles, places in reversed(gate.body))
+    return replace(gate, body=body, same_as=None)
 
 
 def _repeated(gate: Gate, times: int) -> Gate:

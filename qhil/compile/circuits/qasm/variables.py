@@ -48,6 +48,7 @@ class Variables:
             zero = Amount(0, typed_whole=True) if kind in _INTEGERS else Amount(0.0, int(kind == "duration"))
             made = Variable(kind, width, self._registers.spare_places(_WIDEST), Contents(zero, kind in _INTEGERS))
         if declared.value is not None:
+            assert not isinstance(declared.value, tree.Listed)
             self.store(made, declared.value, declared.location)
         return made
 
