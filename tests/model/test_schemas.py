@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -9,17 +10,21 @@ from tests.support import ROOT
 
 @pytest.fixture
 def problems(qhil):
-    def find(data):
-        kind = "bench" if "instruments" in data else "blocks" if set(data) == {"blocks"} else "experiment"
+    @cache
+    def validator(kind):
         schema = json.loads(qhil("schema", kind).out)
         Draft202012Validator.check_schema(schema)
-        return list(Draft202012Validator(schema).iter_errors(json.loads(json.dumps(data))))
+        return Draft202012Validator(schema)
+
+    def find(data):
+        kind = "bench" if "instruments" in data else "blocks" if set(data) == {"blocks"} else "experiment"
+        return list(validator("plan" if "steps" in data else kind).iter_errors(json.loads(json.dumps(data))))
 
     return find
 
 
 def test_every_example_fits_its_schema(problems):
-    files = {path.name: YAML(typ="safe").load(path) for path in (ROOT / "configs").rglob("*.yaml")}
+    files = {path: YAML(typ="safe").load(path) for path in (ROOT / "configs").rglob("*.yaml")}
     checked = {name: problems(data) for name, data in files.items() if {"bench", "instruments", "blocks"} & set(data)}
     assert len(checked) > 10
     assert {name: found for name, found in checked.items() if found} == {}
