@@ -35,7 +35,6 @@ class Resonator(FitModel):
     second = "y2", "the Q quadrature, where `y` is I"
     row_names = "I", "Q"
     essential = ("width",)
-    significant = ("amplitude",)
     optional: ClassVar = {"offset": ("offset_phase",)}
     discrete = (3,)
     x_dimension = FREQUENCY
