@@ -87,4 +87,5 @@ def describe_place(scan: Scan, box: Box, shape: tuple[int, ...], place: int) -> 
     """Say where one element of a formula's value lies, along the axes that the value follows."""
     point = [part[i] for part, i in zip(box, np.unravel_index(place, shape), strict=False)]
     axes = tuple(axis for axis, part, size in zip(scan.axes, box, shape, strict=False) if size == len(part))
-    return replace(scan, axes=axes).describe_point(point) if axes else ""
+    # The point has a place on every axis, and those that are left out must not be read as the turns of a `repeat`.
+    return replace(scan, axes=axes).describe_point(point).partition(" where the ind")[0] if axes else ""
