@@ -48,7 +48,7 @@ def expected_variances(v: Floats, variances: Floats, curve: Floats) -> Floats:
     moved = variances + (there - basis) @ np.linalg.lstsq(basis / sizes[:, np.newaxis], variances / sizes)[0]
     # Where all of a point's shots agree, the least variance among the others is about that of one shot that differs.
     least = max(_LEAST_SHARE * float(np.median(seen)), float(seen.min()) if len(seen) < len(variances) else 0)
-    return np.maximum(np.maximum(moved, variances / _MOST_SHRINKING), least)
+    return np.asarray(np.maximum(np.maximum(moved, variances / _MOST_SHRINKING), least))
 
 
 def final_weights(variances: Floats, residuals: Floats, unknowns: int) -> Floats:
