@@ -156,6 +156,15 @@ def read(
     as_: _Name,
 ) -> Step: ...
 
+def wait_for(
+    channel: _Name,
+    *,
+    edge: _Name = ...,
+    timeout: _Time,
+    during: _Name | Sequence[_Name] = ...,
+    as_: _Name = ...,
+) -> Step: ...
+
 def parallel(*steps: Step | Mapping[str, Any] | Sequence[Step | Mapping[str, Any]]) -> Step: ...
 
 def sequence(*steps: Step | Mapping[str, Any] | Sequence[Step | Mapping[str, Any]]) -> Step: ...
@@ -164,6 +173,8 @@ def repeat(
     times: _Whole,
     *,
     index: _Name = ...,
+    until: _Value = ...,
+    as_: _Name = ...,
     do: Sequence[_spec.Step | Mapping[str, Any]],
 ) -> Step: ...
 
@@ -235,6 +246,10 @@ def fit(
     *,
     x: _Value,
     y: _Value,
+    x2: _Value = ...,
+    y2: _Value = ...,
+    lines: _Value = ...,
+    pool: _Value = ...,
     required: bool = ...,
     fixed: Mapping[str, _Value] = ...,
     guess: Mapping[str, _Value] = ...,

@@ -22,6 +22,9 @@ from qhil.support.errors import Location
 
 END, PAUSE = -1, -2
 
+TIMED_OUT = "no edge came within the timeout of this wait_for. Check the signal, or name a result for it with `as`"
+"""A kernel raises RuntimeError with this text."""
+
 MISSING = -(2**31)
 """This word stands for a result whose step did not run, or for an arrival that did not happen."""
 

@@ -23,6 +23,10 @@ class Timing:
     setup_ns: int
     grid_ns: int = 1
     period_ns: int | None = None
+    edge_grid_ns: int = 1
+    """The time that a `wait_for` has waited is rounded up to a multiple of this."""
+    skipped_turn_ns: int = 0
+    """A `repeat` whose `until` holds still spends this long on each turn that is left."""
 
     def stride_ns(self, length_ns: Any) -> Any:
         """Return the time from the beginning of a shot of this length (a number or an array) to that of the next."""
@@ -39,6 +43,8 @@ class Batch(Share):
     duration_ns: int
     programs: Mapping[str, Program]
     """Each instrument's program stands under its name."""
+    open_ns: int = 0
+    """`duration_ns` is the longest that it can take. Early edges and exits can save this much of that."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,10 @@ class Plan:
     @property
     def duration_ns(self) -> int:
         return sum(batch.duration_ns for batch in self.batches)
+
+    @property
+    def shortest_ns(self) -> int:
+        return sum(batch.duration_ns - batch.open_ns for batch in self.batches)
 
     @property
     def setup_ns(self) -> int:

@@ -27,6 +27,24 @@ class BinMap:
     per_shot: bool = False
     state: bool = False
     trace: bool = False
+    tries_axis: int | None = None
+    """This one of `repeats` has the turns of a `repeat` with `until`, of which the last that was played counts."""
+    tries_name: str | None = None
+    """This result is the number of those turns."""
+
+
+@dataclass(frozen=True)
+class AwaitedInput:
+    """The step at `location` waits for an edge on this channel, which is the trigger input."""
+
+    channel: str
+    timeout_ns: int
+    location: Location
+
+    def no_edge(self, instrument: str) -> tuple[str, str]:
+        """Return the cause and the remedy of a timeout."""
+        cause = f"no edge came on '{self.channel}' within the `timeout` of this `wait_for`"
+        return cause, f"Check the signal at the trigger input of {instrument}."
 
 
 @dataclass(frozen=True)
@@ -69,6 +87,7 @@ class ClusterProgram:
     """The host holds these on the bench's outputs: outside the run, between its batches, and through this one."""
     given: tuple[Parameter, ...] = ()
     """These are the bench's own `settings`, which the driver writes too."""
+    awaited: AwaitedInput | None = None
 
     def settings_of_module(self, slot: int) -> Settings:
         """Return the module's settings that are in force through the batch."""

@@ -13,7 +13,7 @@ past its end, and so is wave -1. A TTL has level 0 or 1; a DDS whose switch is o
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -135,6 +135,14 @@ class Listener(Protocol):
 
     def respond(self, events: Events, response: Response) -> None:
         """Take the next part of the trace, and add to the readings of the windows that close in it."""
+
+
+@runtime_checkable
+class Foreteller(Protocol):
+    """Such a listener spares a simulator from asking again and again whether an edge has come."""
+
+    def next_edge_ns(self, port: str, after_ns: int, edges: int) -> int | None:
+        """Return when an input next sees one of `edges`, from this time on: `FOREVER` if never, or None if unknown."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from qhil.artefacts.data import BatchData
 from qhil.artefacts.found import rows_as_found
 from qhil.artefacts.trace import EVENT, FOREVER, MARK, START, WAITING, Events, Played, Response, Source, Waves
 from qhil.checker import rows, signals
+from qhil.checker.awaited import AwaitedLines
 from qhil.checker.errors import MismatchError
 from qhil.checker.explain import explain
 from qhil.checker.monitors import (
@@ -71,6 +72,7 @@ class Comparison:
         self._compare_levels_beneath()
         self._readings = Readings(timeline, {name: Source(name) for name in numbered.channel_numbers} | inputs)
         self._wants_samples = np.array([*(_wants_samples(step) for step in numbered.steps), False])
+        self._lines = AwaitedLines(numbered, self._sources)
         self._before_start: list[Events] = []
         self._chunks: Iterator[tuple[AskedRows, int]] | None = None
         self._asked: AskedRows = np.empty(0, ASKED_ROW)
@@ -91,11 +93,16 @@ class Comparison:
         last_ns = int(events[-1]["time_ns"])
         while self._complete_until_ns <= last_ns:
             self._extend()
-        closed = self._compare(events, response, last_ns)
+        closed = self._compare(self._lines.answer(events, response), response, last_ns)
         if self._wants_samples.any():
             for row in np.flatnonzero(self._wants_samples[closed[:, 0]]).tolist():
                 step, length_ns = self._numbered.steps[closed[row, 0]], int(closed[row, 1])
                 response.samples[row] = self._readings.samples(step, events[row], response.readings[row], length_ns)
+
+    def next_edge_ns(self, port: str, after_ns: int, edges: int) -> int | None:
+        while self._chunks is not None and self._lines.awaits_rows(port) and self._complete_until_ns < FOREVER:
+            self._extend()
+        return self._lines.next_edge_ns(port, after_ns)
 
     def finish(self, data: BatchData) -> None:
         if self._chunks is None:
@@ -112,6 +119,7 @@ class Comparison:
             ends = [_amplitude_of(rest.idle), *([0.0] if rest.output and rest.output.connector.ends_silent else [])]
             if source.output and not any(holds(self._state, number, end_ns, each) for each in ends):
                 raise MismatchError(f"it does not leave '{rest.channel.name}' idle", rest.channel.location)
+        self._lines.finish()
         self._readings.compare(data)
 
     def played(self) -> dict[str, Played]:
@@ -147,6 +155,7 @@ class Comparison:
         asked, self._complete_until_ns = next(self._chunks, (np.empty(0, ASKED_ROW), FOREVER))
         self._state = self._state._replace(samples=self._timeline.table.samples)
         self._readings.fill(asked)
+        asked = self._lines.take(asked)
         asked = self._timeline.table.with_middles(asked)
         is_empty_gate = (asked["kind"] == rows.WINDOW) & (asked["end_ns"] == asked["time_ns"])
         self._asked = rows.joined([self._asked, rows.picked(asked, ~is_empty_gate) if is_empty_gate.any() else asked])

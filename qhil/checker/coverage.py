@@ -18,6 +18,10 @@ def check_coverage(scan: Scan, plan: Plan) -> None:
             raise MismatchError(f"batch {index + 1} has the wrong number, or the wrong instruments", scan.location)
         if batch.timing.period_ns != scan.period_ns:
             raise MismatchError("its shots do not keep the `period`", scan.period_location or scan.location)
+        if batch.timing.edge_grid_ns not in (1, batch.timing.grid_ns):
+            raise MismatchError("its steps do not keep their time from an edge", scan.location)
+        if batch.timing.skipped_turn_ns and any(each.plays_every_batch for each in batch.programs.values()):
+            raise MismatchError("its kernel does not leave a loop at once", scan.location)
         shots_of.setdefault(batch.box, []).append(batch.shots)
     blocks = np.zeros(scan.shape, np.int32)
     for box, shots in shots_of.items():

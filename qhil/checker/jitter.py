@@ -5,7 +5,7 @@ import numpy as np
 from qhil.checker import rows
 from qhil.checker.timeline import Timeline
 from qhil.model.quantities.units import format_ns
-from qhil.model.steps import Count, Sample
+from qhil.model.steps import Listening
 from qhil.model.wiring import Link
 from qhil.support.errors import InputError
 
@@ -14,7 +14,7 @@ def check_jitter(timeline: Timeline, link: Link) -> None:
     numbered = timeline.numbered
     is_triggered = np.array([channel.instrument == link.target.instrument for channel in numbered.channels])
     latency_ns = np.array([channel.latency_ns for channel in numbered.channels])
-    only_listens = np.array([isinstance(step, Count | Sample) for step in numbered.steps], bool)
+    only_listens = np.array([isinstance(step, Listening) for step in numbered.steps], bool)
     for asked in timeline.first_pass():
         asked = rows.picked(asked, (asked["step"] >= 0) & (asked["end_ns"] > asked["time_ns"]))
         to_device_ns = np.where(only_listens[asked["step"]], -1, 1) * latency_ns[asked["channel"]]

@@ -73,9 +73,14 @@ def _fields(scan: Scan) -> list[SweptField]:
         if value is not None
     ]
     shifted: dict[str, Value] = {}
+    stretched = {
+        id(pulse) for step in steps.walk(scan.steps) if isinstance(step, steps.WaitFor) for pulse in step.during
+    }
     for step in steps.walk(scan.steps):
         if isinstance(step, steps.Wait):
             found.append(SweptField("wait", step.duration_ns, None, step.location))
+        elif isinstance(step, steps.WaitFor):
+            found.append(SweptField("wait", step.reaction_ns, None, step.location))
         elif isinstance(step, steps.Count):
             found.append(SweptField("duration", step.duration_ns, step.channel, step.location))
         elif isinstance(step, steps.Measure):
@@ -87,7 +92,7 @@ def _fields(scan: Scan) -> list[SweptField]:
         elif isinstance(step, steps.Pulse):
             shift = shifted.pop(step.channel, step.phase_turns)
             fields = {
-                "duration": step.duration_ns,
+                "duration": None if id(step) in stretched else step.duration_ns,
                 "amplitude": step.amplitude,
                 "frequency": step.frequency_hz,
                 "phase": shift if step.phase_turns.is_constant else step.phase_turns,

@@ -42,6 +42,8 @@ class _Expected:
         self.count = np.zeros(self.total.shape, np.int64)
 
     def add(self, shot: Any, point: Any, element: Any, values: Any) -> None:
+        if (element < 0).any():  # A later turn replaces these.
+            shot, point, element, values = (each[element >= 0] for each in (shot, point, element, values))
         where = np.ravel_multi_index((shot % len(self.total), point, element), self.total.shape)
         np.add.at(self.total.reshape(-1), where, values)
         np.add.at(self.count.reshape(-1), where, 1)
@@ -59,26 +61,27 @@ class Readings:
             name: _Expected(spec, len(batch.shots) if name in scan.per_shot else 1, batch.points)
             for name, spec in scan.results.items()
         }
-        self._steps = {
-            s.name: s for s in timeline.numbered.steps if isinstance(s, steps.Measure | steps.Count | steps.Sample)
-        }
+        self._steps = {steps.result_of(step): step for step in timeline.numbered.steps}
         self._most_counts = {s.name: most_counts(scan, s) for s in self._steps.values() if isinstance(s, steps.Count)}
 
     def fill(self, asked: AskedRows) -> None:
         """Give each window its reading. One that is already there is a forced state or count."""
-        windows = np.flatnonzero(asked["kind"] == rows.WINDOW)
+        windows = np.flatnonzero((asked["kind"] == rows.WINDOW) | (asked["kind"] >= rows.AWAITED))
         windows = windows[np.argsort(asked["step"][windows], kind="stable")]
         for group in np.split(windows, np.flatnonzero(np.diff(asked["step"][windows])) + 1) if len(windows) else ():
             window = rows.picked(asked, group)
             step = self._timeline.numbered.steps[window["step"][0]]
             points = Points(self._timeline.indices(window["point"]), window["point"])
-            assert isinstance(step, steps.Measure | steps.Count | steps.Sample)
+
             if isinstance(step, steps.Measure):
                 asked["reading"][group] = self._measure(step, window, points)
             elif isinstance(step, steps.Count):
                 asked["reading"][group] = self._count(step, window, points)
-            else:
+            elif isinstance(step, steps.Sample):
                 asked["reading"][group] = self._expect(step.name, window, self._random.uniform(-0.9, 0.9, len(group)))
+            elif (name := steps.result_of(step)) is not None:
+                forced, free = window["reading"].real, self._random.integers(0, 2, len(group))
+                asked["reading"][group] = self._expect(name, window, np.where(np.isnan(forced), free, forced))
 
     def samples(self, step: steps.Step, close: Any, reading: complex, length_ns: int) -> NDArray[np.complex128]:
         """Return the samples for a window's `close` row: a count's arrival times, or a demodulated trace."""
@@ -116,7 +119,7 @@ class Readings:
             row, arrival = np.nonzero(np.arange(step.timestamps) < counts[:, None])
             gate_ns = (window["end_ns"] - window["time_ns"])[row]
             times_s = (2 * arrival + 1) * gate_ns // (2 * counts[row].astype(np.int64)) * 1e-9
-            element = window["turn"][row] * step.timestamps + arrival
+            element = window["turn"][row].astype(np.int64) * step.timestamps + arrival
             self._expected[f"{step.name}_times"].add(window["shot"][row], window["point"][row], element, times_s)
         return self._expect(step.name, window, counts)
 
@@ -151,7 +154,8 @@ class Readings:
         if len(total) != len(expected.total):
             total, count = total.sum(axis=0, keepdims=True), count.sum(axis=0, keepdims=True)
         step = self._steps[spec.step]
-        resolution = self._inputs[step.pulse.channel if isinstance(step, steps.Measure) else step.channel].reading_step
+        reading = step.pulse if isinstance(step, steps.Measure) else step
+        resolution = 0 if isinstance(reading, steps.Repeat) else self._inputs[reading.channel].reading_step
         tolerance = {"times": 0.5e-9, "state": _FLOAT_NOISE, "count": _FLOAT_NOISE}.get(
             spec.kind, resolution / 2 + _FLOAT_NOISE
         )

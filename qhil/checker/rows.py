@@ -14,6 +14,15 @@ OUTSIDE = 3
 STANDING = 4
 """From here the channel plays what it does between batches."""
 
+AWAITED = 5
+"""A wait listens from here, and its edge comes at `end_ns`. Its reading is 1 if that is too late."""
+READ = 6
+TURNS = 7
+"""A loop that ends here has taken as many turns as its reading says."""
+
+OVERWRITTEN = 1 << 22
+"""This is taken from the `turn` of a result that a later turn replaces, which makes it negative."""
+
 JOINED = 1
 """The pulse touches the one before it, in a run that has a ramp, so its change of frequency makes no jump of phase."""
 

@@ -51,7 +51,7 @@ class Shot:
     def at(timeline: Timeline, place: int, outcomes: Outcomes) -> Shot:
         places = np.array([place])
         points = Points(timeline.indices(places), places)
-        asked, lengths = walk_shot(timeline.numbered, points, outcomes)
+        asked, lengths = walk_shot(timeline.numbered, points, outcomes, timing=timeline.batch.timing)
         return Shot(timeline, points, rows.in_time_order(asked), timeline.begin_ns(place), int(lengths[0]))
 
     def number(self, value: Value) -> float:
@@ -199,9 +199,15 @@ def _merged(pulses: Sequence[PlayedPulse], are_joined: NDArray[np.bool_]) -> lis
 
 def _windows(shot: Shot) -> Iterator[Span]:
     numbered = shot.timeline.numbered
-    for row in shot.asked[shot.asked["kind"] == rows.WINDOW]:
-        channel, name = numbered.channels[row["channel"]].name, getattr(numbered.steps[row["step"]], "name", "")
-        yield Span(channel, "window", int(row["time_ns"] - row["origin_ns"]), int(row["end_ns"] - row["time_ns"]), name)
+    for row in shot.asked[np.isin(shot.asked["kind"], (rows.WINDOW, rows.READ, rows.AWAITED))]:
+        channel, step = numbered.channels[row["channel"]].name, numbered.steps[row["step"]]
+        start_ns, length_ns = int(row["time_ns"] - row["origin_ns"]), int(row["end_ns"] - row["time_ns"])
+        if not isinstance(step, steps.WaitFor):
+            yield Span(channel, "window", start_ns, length_ns, steps.result_of(step) or "")
+        elif row["reading"]:
+            yield Span(channel, "window", start_ns, length_ns, step.name or "")
+        else:
+            yield Span(channel, "trigger", start_ns + length_ns, 0, f"{step.edge} edge")
 
 
 def _marks(shot: Shot, events: Events, sources: Sequence[Source]) -> list[Span]:

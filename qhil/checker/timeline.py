@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from qhil.artefacts.plan import Batch
 from qhil.checker import rows
 from qhil.checker.envelopes import SampleTable
+from qhil.checker.exits import hurried
 from qhil.checker.rows import ASKED_ROW, AskedRows
 from qhil.checker.walk import NumberedScan, Outcomes, Points, walk_shot
 from qhil.model.quantities.units import format_ns
@@ -34,9 +36,15 @@ class ConsecutiveShots:
 
 
 class Timeline:
-    """With several `outcomes`, consecutive shots take them in turn, and the turns of a `repeat` alternate."""
+    """With several `outcomes`, consecutive shots take them in turn, and the turns of a `repeat` alternate.
 
-    def __init__(self, numbered: NumberedScan, batch: Batch, outcomes: Sequence[Outcomes]) -> None:
+    After `slow_shots`, if that is given, shots leave each `repeat` with `until` as soon as their readings allow.
+    """
+
+    def __init__(
+        self, numbered: NumberedScan, batch: Batch, outcomes: Sequence[Outcomes], slow_shots: int | None = None
+    ) -> None:
+        self._slow_shots = slow_shots
         self.numbered = numbered
         self.batch = batch
         self.table = SampleTable(numbered.envelopes)
@@ -47,7 +55,11 @@ class Timeline:
         width = max(1, _CHUNK_ROWS * (8 if chooses else 1) // (2 * steps_played(scan_steps) + 2))
         self._parts = [range(first, min(first + width, batch.points)) for first in range(0, batch.points, width)]
         self._standing = [number for number, rest in enumerate(numbered.rests) if rest.handover_ns is not None]
-        self._shots_of = lru_cache(_KEPT_PARTS)(self._make_shots)
+        self._kept_shots = lru_cache(_KEPT_PARTS)(self._make_shots)
+
+    def _shots_of(self, part: range, shot: int) -> ConsecutiveShots:
+        slow = part.stop if self._slow_shots is None else self._slow_shots - shot * self.batch.points
+        return self._kept_shots(part, shot % len(self._outcomes), min(max(slow, part.start), part.stop))
 
     def indices(self, places: NDArray[np.integer]) -> Indices:
         """Return the sweep's indices of these points of the batch."""
@@ -74,8 +86,8 @@ class Timeline:
         while shot < shots:
             passes = 1
             for part in self._parts:
-                consecutive = self._shots_of(part, shot % len(self._outcomes))
-                if len(self._parts) == len(self._outcomes) == 1:
+                consecutive = self._shots_of(part, shot)
+                if len(self._parts) == len(self._outcomes) == 1 and shot * len(part) >= (self._slow_shots or 0):
                     passes = min(shots - shot, max(1, _CHUNK_ROWS // (len(consecutive.asked) + 1)))
                 asked, which = (
                     rows.tiled(consecutive.asked, passes),
@@ -91,13 +103,18 @@ class Timeline:
             shot += passes
         yield self._levels(rows.OUTSIDE, self.batch.points - 1, end_ns), end_ns - early_ns
 
-    def _make_shots(self, part: range, turn: int) -> ConsecutiveShots:
+    def _make_shots(self, part: range, turn: int, first_hurried: int) -> ConsecutiveShots:
         places = np.arange(part.start, part.stop)
         points, lengths, found = Points(self.indices(places), places), np.zeros(len(places), np.int64), []
-        for number, outcomes in enumerate(self._outcomes):
-            if (chosen := (places + turn) % len(self._outcomes) == number).any():
-                following = self._outcomes[(number + 1) % len(self._outcomes)]
-                asked, lengths[chosen] = walk_shot(self.numbered, points.only(chosen), outcomes, following)
+        for number, hurries in product(range(len(self._outcomes)), (False, True)):
+            if (
+                chosen := ((places + turn) % len(self._outcomes) == number) & ((places >= first_hurried) == hurries)
+            ).any():
+                pair = self._outcomes[number], self._outcomes[(number + 1) % len(self._outcomes)]
+                now, following = (hurried(self.numbered.scan.steps, each) if hurries else each for each in pair)
+                asked, lengths[chosen] = walk_shot(
+                    self.numbered, points.only(chosen), now, following, self.batch.timing
+                )
                 self.table.enter(asked, points.indices, part.start)
                 found.append(asked)
         strides = self.batch.timing.stride_ns(lengths)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qhil.artefacts.plan import Timing
 from qhil.checker import rows
 from qhil.checker.envelopes import Envelopes
+from qhil.checker.exits import Exits, key_of
+from qhil.checker.exits import Outcomes as Outcomes
 from qhil.checker.resting import rests_of
 from qhil.checker.rows import ASKED_ROW, AskedRows
 from qhil.model import steps
@@ -20,18 +23,14 @@ from qhil.model.scan import Scan
 from qhil.targets.outputs import outputs_of
 
 Times = NDArray[np.int64]
-Outcomes = Mapping[str, Value]
-"""This says what each result that a condition uses is made to be.
-
-With none at all, both arms of every `if` are played.
-"""
+_UNTIMED = Timing(0, 0)
 
 _SHIFT = -1
 _RAMP_STEP, _MEASURED = -1, -2
 """Until the joints are known, a row's `joint` says which of these sorts of pulse it is."""
 
-_Plain = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.ShiftPhase
-Leaf = _Plain | steps.Ramp
+_Plain = steps.Pulse | steps.Measure | steps.Count | steps.Sample | steps.Read | steps.ShiftPhase
+Leaf = _Plain | steps.Ramp | steps.WaitFor | steps.Repeat
 
 
 class NumberedScan:
@@ -45,6 +44,7 @@ class NumberedScan:
         self.channels = [rest.channel for rest in self.rests]
         self.channel_numbers = {channel.name: number for number, channel in enumerate(self.channels)}
         self.steps: list[Leaf] = list({id(s): s for s in steps.walk(scan.steps) if isinstance(s, Leaf)}.values())
+        self.waits = any(steps.open_ended(tuple(step for step in self.steps if not isinstance(step, _Plain))))
         self.step_numbers = {id(step): number for number, step in enumerate(self.steps)}
         stairs = {each.name: out.connector.stairs for out in self.outputs if out.connector.stairs for each in out.named}
         self.envelopes = Envelopes(self.steps, scan.shape, skips_unimported, stairs)
@@ -52,7 +52,9 @@ class NumberedScan:
     def with_turns(self, step: steps.Step, points: Points, turn: NDArray[np.integer]) -> Points:
         """Add to the points the indices that a result's `turn`, which counts through all its repeats, stands for."""
         around = next(repeats for leaf, repeats in _with_repeats(self.scan.steps) if leaf is step)
-        turns = zip(around, np.unravel_index(turn, [repeat.most_turns for repeat in around]), strict=True)
+        turns = zip(
+            around, np.unravel_index(turn % rows.OVERWRITTEN, [each.kept_turns for each in around]), strict=True
+        )
         return replace(points, indices=(*points.indices, *(turn for repeat, turn in turns if repeat.index)))
 
 
@@ -80,26 +82,34 @@ class Points:
 
 
 def walk_shot(
-    numbered: NumberedScan, points: Points, outcomes: Outcomes, in_odd_turns: Outcomes | None = None
+    numbered: NumberedScan,
+    points: Points,
+    outcomes: Outcomes,
+    in_odd_turns: Outcomes | None = None,
+    timing: Timing = _UNTIMED,
 ) -> tuple[AskedRows, Times]:
     """Return every pulse and window of one shot at each point, timed from the shot's beginning; and each shot's length.
 
     A row's `point` is its place. A count that lasts no time still has its row, as it still gives a result.
     `in_odd_turns` are for the results inside a `repeat`, so that what one turn leaves to the next shows.
     """
-    walk = _Walk(numbered, outcomes, in_odd_turns or outcomes)
+    walk = _Walk(numbered, outcomes, in_odd_turns or outcomes, timing)
     found, lengths = walk.block(numbered.scan.steps, points)
     found = _with_shifts(found)
-    found = rows.picked(found, (found["kind"] == rows.WINDOW) | (found["end_ns"] > found["time_ns"]))
+    found = rows.picked(found, (found["kind"] != rows.PULSE) | (found["end_ns"] > found["time_ns"]))
     found = _with_joints(found)
     latency_ns = np.array([channel.latency_ns for channel in numbered.channels])[found["channel"]]
-    only_listens = np.array([isinstance(step, steps.Count | steps.Sample) for step in numbered.steps], bool)
+    only_listens = np.array([isinstance(step, steps.Listening) for step in numbered.steps], bool)
     rows.delay(found, np.where(only_listens[found["step"]], latency_ns, -latency_ns))
     return found, lengths
 
 
 class _Walk:
-    def __init__(self, numbered: NumberedScan, outcomes: Outcomes, in_odd_turns: Outcomes) -> None:
+    def __init__(
+        self, numbered: NumberedScan, outcomes: Outcomes, in_odd_turns: Outcomes, timing: Timing | None
+    ) -> None:
+        """With no `timing`, it walks the shortest shot: every edge comes at once, and every `until` holds."""
+        self._timing = timing
         self._numbered = numbered
         self._outcomes = outcomes
         self._in_odd_turns = in_odd_turns
@@ -124,8 +134,17 @@ class _Walk:
                 return np.max([now, *(self._sequence(branch, points, now, found) for branch in step.branches)], axis=0)
             case steps.Ramp():
                 return self._ramp(step, points, now, found)
+            case steps.WaitFor():
+                return self._wait_for(step, points, now, found)
+            case steps.Repeat() if step.until is not None:
+                return self._until(step, points, now, found)
+            case steps.Repeat() if step.index or self._waits_in(step):
+                times = np.broadcast_to(points.whole(step.times), now.shape)
+                return self._each_turn(step, times, self._alternating(step), points, now, found)
             case steps.Repeat():
-                return (self._indexed_repeat if step.index else self._repeat)(step, points, now, found)
+                return self._repeat(step, points, now, found)
+            case steps.If() if self._outcomes and self._timing and self._waits_in(step):
+                return self._waiting_if(step, points, now, found)
             case steps.If():
                 holds = self._holds(step.condition, points) if self._outcomes else np.ones(len(now), bool)
                 return np.maximum(
@@ -139,6 +158,48 @@ class _Walk:
                     end[chosen] = self._sequence(step.cases[case], points.only(chosen), now[chosen], found)
                 return end
         return self._leaf(step, points, now, found)
+
+    def _waits_in(self, step: steps.Step) -> bool:
+        return self._numbered.waits and any(steps.open_ended((step,)))
+
+    def _wait_for(self, step: steps.WaitFor, points: Points, now: Times, found: list[AskedRows]) -> Any:
+        waited, grid_ns = np.zeros(len(now), np.int64), self._timing.edge_grid_ns if self._timing else 1
+        if self._timing and (key := key_of(step, "waited")) in self._outcomes:
+            waited = np.where(
+                self._outcome(step.name, points) if step.name else 0, step.timeout_ns, self._outcome(key, points)
+            )
+        found.append(row := self._row(step, step.channel, rows.AWAITED, points, now, now + waited))
+        row["reading"] = waited == step.timeout_ns
+        waited = waited + -waited % grid_ns
+        for pulse in step.during:
+            self._leaf(pulse, points, now, found)
+            found[-1]["end_ns"] += waited
+        return now + waited + points.whole(step.reaction_ns)
+
+    def _until(self, step: steps.Repeat, points: Points, now: Times, found: list[AskedRows]) -> Any:
+        """Where the outcomes do not say when it ends, every turn is played."""
+        if self._timing is None or key_of(step, "never") not in self._outcomes:
+            times = np.full(len(now), step.most_turns if self._timing else 1)
+            return self._each_turn(step, times, [self, self], points, now, found)
+        exits = Exits(self._gates)
+        turns, earlier, last = exits.of(step, self._outcomes)
+        walks = [_Walk(self._numbered, each, self._in_odd_turns, self._timing) for each in (earlier, last)]
+        times = np.broadcast_to(points.whole(turns), now.shape)
+        end = self._each_turn(step, times, walks, points, now, found)
+        self._outcomes = exits.after((step,), self._outcomes)
+        if step.name is not None:
+            found.append(row := self._row(step, self._numbered.channels[0].name, rows.TURNS, points, end, end))
+            row["reading"] = times
+        return end + (step.most_turns - times) * self._timing.skipped_turn_ns
+
+    def _waiting_if(self, step: steps.If, points: Points, now: Times, found: list[AskedRows]) -> Any:
+        shortest, holds = _Walk(self._numbered, {}, {}, None), self._holds(step.condition, points)
+        least = [shortest.block(arm, points)[1] for arm in (step.then, step.otherwise)]
+        end = now + np.maximum(*least)
+        for arm, taken, least_ns in zip((step.then, step.otherwise), (holds, ~holds), least, strict=True):
+            if taken.any():
+                end[taken] += self._sequence(arm, points.only(taken), now[taken], found) - (now + least_ns)[taken]
+        return end
 
     def _leaf(self, step: _Plain, points: Points, now: Times, found: list[AskedRows]) -> Any:
         if isinstance(step, steps.Measure):
@@ -157,14 +218,15 @@ class _Walk:
             row["end_ns"] += now
         else:
             gate_ns = points.whole(step.duration_ns) if isinstance(step, steps.Count) else 1
-            row = self._row(step, step.channel, rows.WINDOW, points, now, now + gate_ns)
+            kind = rows.READ if isinstance(step, steps.Read) else rows.WINDOW
+            row = self._row(step, step.channel, kind, points, now, now + gate_ns)
             row["frequency_hz"] = np.nan
-        if isinstance(step, steps.Measure | steps.Count):
+        if isinstance(step, steps.Measure | steps.Count | steps.Read):
             row["reading"] = self._outcome(step.name, points) if step.name in self._outcomes else np.nan
         found.append(row)
         if isinstance(step, steps.Measure):
             return np.maximum(row["end_ns"], end + flight_ns)
-        return now if isinstance(step, steps.Sample) else row["end_ns"].copy()
+        return now if isinstance(step, steps.Sample | steps.Read) else row["end_ns"].copy()
 
     def _pulse_row(self, step: steps.Pulse, points: Points) -> AskedRows:
         """Return a pulse's rows as if it began at 0. A long gate sequence plays a few steps again and again."""
@@ -202,32 +264,44 @@ class _Walk:
 
     def _alternating(self, step: steps.Repeat) -> list[_Walk]:
         """Return the walks that the turns take in turn."""
-        inside = {each.name for each in steps.walk(step.body) if isinstance(each, steps.Measure | steps.Count)}
+        inside = set(map(steps.result_of, steps.walk(step.body)))
         odd = {name: (self._in_odd_turns if name in inside else self._outcomes)[name] for name in self._outcomes}
-        return [self] if odd == self._outcomes else [self, _Walk(self._numbered, odd, odd)]
+        return [self] if odd == self._outcomes else [self, _Walk(self._numbered, odd, odd, self._timing)]
 
     def _turns_inside(self, step: steps.Repeat) -> NDArray[np.int64]:
         """Return how many results each step gives in one turn."""
         turns = np.zeros(len(self._numbered.steps), np.int64)
         for leaf, repeats in _with_repeats(step.body):
-            turns[self._numbered.step_numbers[id(leaf)]] = math.prod(repeat.most_turns for repeat in repeats)
+            turns[self._numbered.step_numbers[id(leaf)]] = math.prod(repeat.kept_turns for repeat in repeats)
         return turns
 
-    def _indexed_repeat(self, step: steps.Repeat, points: Points, now: Times, found: list[AskedRows]) -> Any:
-        times, walks = np.broadcast_to(points.whole(step.times), now.shape), self._alternating(step)
+    def _each_turn(
+        self,
+        step: steps.Repeat,
+        times: Times,
+        walks: Sequence[_Walk],
+        points: Points,
+        now: Times,
+        found: list[AskedRows],
+    ) -> Any:
+        """The turns take the `walks` in turn. With `until`, the last turn alone takes the second."""
         which, firsts = np.repeat(np.arange(len(now)), times), np.cumsum(times) - times
         turn = np.arange(len(which)) - firsts[which]
-        every = Points((*(index[which] for index in points.indices), turn), np.arange(len(which)))
+        every = Points((*(index[which] for index in points.indices), *[turn] * bool(step.index)), np.arange(len(which)))
+        takes = turn % len(walks) if step.until is None else turn == times[which] - 1
         lengths, bodies = np.zeros(len(which), np.int64), []
         for first, walk in enumerate(walks):
-            if (chosen := turn % len(walks) == first).any():
+            if (chosen := takes == first).any():
                 body, lengths[chosen] = walk.block(step.body, every.only(chosen))
                 bodies.append(body)
         elapsed, row = np.append(0, np.cumsum(lengths)), rows.joined(bodies)
         start = (now[which] + elapsed[:-1] - elapsed[firsts[which]])[row["point"]]
         row["time_ns"] += start
         row["end_ns"] += start
-        row["turn"] += turn[row["point"]] * self._turns_inside(step)[row["step"]]
+        if step.until is None:
+            row["turn"] += turn[row["point"]] * self._turns_inside(step)[row["step"]]
+        else:
+            row["turn"][~takes[row["point"]] & (row["turn"] >= 0)] -= rows.OVERWRITTEN
         row["point"] = points.places[which[row["point"]]]
         found.append(row)
         return now + elapsed[firsts + times] - elapsed[firsts]
@@ -275,7 +349,7 @@ def _with_repeats(
 ) -> Iterator[tuple[steps.Step, tuple[steps.Repeat, ...]]]:
     """Yield each step that gives a result, with the repeats around it, from the outermost."""
     for step in block:
-        if isinstance(step, steps.Measure | steps.Count | steps.Sample):
+        if steps.result_of(step) is not None:
             yield step, around
         for inner in steps.blocks_of(step):
             yield from _with_repeats(inner, (*around, step) if isinstance(step, steps.Repeat) else around)

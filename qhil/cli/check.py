@@ -68,9 +68,11 @@ def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
     yield f"plan: {counted(scan.points, 'point')} x {counted(scan.shots, 'shot')} in {batches}; {', '.join(loads)}"
     timing = plan.batches[0].timing
     pace = "" if timing.period_ns is None else f", within a period of {format_ns(timing.period_ns)}"
+    is_range = plan.shortest_ns < plan.duration_ns
+    run_time = f"{format_ns(plan.shortest_ns, 4)} to " * is_range + format_ns(plan.duration_ns, 4)
     yield (
-        f"run time: {format_ns(plan.duration_ns, 4)}; set-up between shots takes {format_ns(timing.setup_ns)}{pace}, "
-        f"{plan.setup_ns / plan.duration_ns:.2%} of the run"
+        f"run time: {run_time}; set-up between shots takes {format_ns(timing.setup_ns)}{pace}, "
+        f"{'at most ' * is_range}{plan.setup_ns / plan.shortest_ns:.2%} of the run"
     )
     if waiting_s := host_waits_s(scan, plan):
         whole = timedelta(seconds=round(waiting_s + plan.duration_ns / 1e9))
@@ -87,6 +89,10 @@ def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
         yield f"least RTIO slack (an estimate): {format_ns(slack.slack_ns, 4)}{channel}" + (
             f", at {slack.location}" if slack.location else ""
         )
+    if by_exit := prepared.report.slack_by_exit:
+        ways = {"first": "after the first turn", "later": "after a later one", "never": "never"}
+        each = (f"{ways[way]}, {format_ns(least.slack_ns, 4)}" for way, least in by_exit.items())
+        yield f"least slack where `until` holds: {'; '.join(each)}"
     yield from (f"note: {note}" for note in plan.notes)
 
 

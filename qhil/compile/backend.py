@@ -34,6 +34,8 @@ class Needs:
     setup_ns: int
     max_shots: int
     grid_ns: int = 1
+    edge_grid_ns: int = 1
+    skipped_turn_ns: int = 0
 
 
 @dataclass(frozen=True)

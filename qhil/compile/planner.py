@@ -17,11 +17,13 @@ from qhil.compile.backend import Block, Compiled, Needs, TooLargeError, Trigger
 from qhil.compile.pulse.builder import build_shot
 from qhil.compile.pulse.dialect import ShotOp
 from qhil.compile.pulse.passes import PULSE_PASSES, run_passes
+from qhil.compile.pulse.waiting import Extra, extra_time, refuse_linked_waits
 from qhil.compile.turns import HANDSHAKE_NS, MOST_TURNS, UPLOAD_NS, Turns, describe_order, in_playing_order, take_turns
 from qhil.model.limits import MAX_BATCHES, MAX_SHOT_NS
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Box, Value, box_points, box_shape
 from qhil.model.scan import Scan
+from qhil.model.steps import open_ended
 from qhil.model.wiring import Cluster, CoreDevice, Link
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, suggest
@@ -58,6 +60,7 @@ class _Piece:
 
     block: Block
     pass_ns: int
+    open_ns: int
     compiled: Mapping[int, Mapping[str, Compiled[Program]]]
 
 
@@ -65,6 +68,8 @@ class _Planner:
     def __init__(self, scan: Scan, passes: Sequence[str]) -> None:
         self._scan = scan
         self._passes = passes
+        self._waits = any(open_ended(scan.steps))
+        refuse_linked_waits(scan)
         self._shots: dict[Box, ShotOp] = {}
         self._cluster_needs: dict[Box, dict[str, Needs]] = {}
         self._links = {link.target.instrument: link for link in scan.links}
@@ -171,11 +176,14 @@ class _Planner:
         least = kernel_needs or _most(list(needs.values()))
         # A Cluster that was triggered late must still be ready for a trigger that comes on time.
         setup_ns = max([least.setup_ns, *(needs[name].setup_ns + link.jitter_ns for name, link in self._links.items())])
-        timing = Timing(least.lead_ns, setup_ns, least.grid_ns)
+        timing = Timing(least.lead_ns, setup_ns, least.grid_ns, None, least.edge_grid_ns, least.skipped_turn_ns)
+        if self._waits and (most_ns := self._longest_ns(timing)) > MAX_SHOT_NS:
+            cause = f"a shot may last {format_ns(most_ns)}, past the limit of {format_ns(MAX_SHOT_NS)}"
+            raise InputError(cause, "Lower its timeouts, or the `times` of its repeats.", self._scan.location)
         period_ns, location = self._scan.period_ns, self._scan.period_location
         if period_ns is None:
             return timing
-        longest_ns = int(self._shot(self._scan.box).duration.data.maximum)
+        longest_ns = self._longest_ns(timing)
         if period_ns < timing.stride_ns(longest_ns):
             raise InputError(
                 f"a period of {format_ns(period_ns)} is too short: the longest shot lasts {format_ns(longest_ns)}, "
@@ -188,10 +196,21 @@ class _Planner:
             raise InputError(cause, f"Make it {format_ns(period_ns + -period_ns % timing.grid_ns)}.", location)
         return replace(timing, period_ns=period_ns)
 
+    def _longest_ns(self, timing: Timing) -> int:
+        return int(self._shot(self._scan.box).duration.data.maximum) + self._extra(timing).most_ns
+
+    def _extra(self, timing: Timing) -> Extra:
+        """Return what waiting adds to the time from one shot to the next, which a period has no part in."""
+        if not self._waits or timing.period_ns is not None:
+            return Extra()
+        least_ns, most_ns = extra_time(self._shot(self._scan.box).body, timing.edge_grid_ns, timing.skipped_turn_ns)
+        return Extra(least_ns, most_ns + -most_ns % timing.grid_ns)
+
     def _bounded_pass(self, box: Box, timing: Timing, most_shots: int) -> tuple[int, int]:
         """Return how long one pass through a block's points lasts, and how many passes a batch can hold."""
         scan, points, axes = self._scan, box_points(box), tuple(range(len(box)))
         pass_ns = _pass_ns(self._shot(scan.box if not self._clusters else box), box, timing, bool(self._clusters))
+        pass_ns += self._extra(timing).most_ns * points
         values = sum(math.prod(scan.results[name].shape) for name in scan.per_shot) * points
         bounds = [
             Usage("ns", pass_ns, BATCH_NS),
@@ -216,7 +235,9 @@ class _Planner:
             shots: {name: each.compile(self._shot(box), box, shots, timing) for name, each in self._clusters.items()}
             for shots in {batch_shots, scan.shots % batch_shots or batch_shots}
         }
-        return _Piece(Block(box, batch_shots), pass_ns, compiled)  # type: ignore[arg-type]
+        least_ns, most_ns = self._extra(timing)
+        open_ns = (most_ns - least_ns) * box_points(box)
+        return _Piece(Block(box, batch_shots), pass_ns, open_ns, compiled)  # type: ignore[arg-type]
 
     def _batches(
         self, pieces: Sequence[_Piece], shared: Mapping[str, Compiled[Program]], timing: Timing, turns: Turns
@@ -233,7 +254,8 @@ class _Planner:
         ]
         for index, (number, shots) in enumerate(in_playing_order(scan, [piece.block for piece in pieces], turns)):
             duration_ns = timing.lead_ns + len(shots) * pieces[number].pass_ns
-            yield Batch(index, pieces[number].block.box, shots, timing, duration_ns, programs[number][len(shots)])
+            box, open_ns = pieces[number].block.box, len(shots) * pieces[number].open_ns
+            yield Batch(index, box, shots, timing, duration_ns, programs[number][len(shots)], open_ns)
 
     def _describe_axes(
         self, host_axes: Mapping[int, str], pieces: Sequence[_Piece], compiled: Sequence[Compiled[Program]]
@@ -263,6 +285,7 @@ def _most(needs: Sequence[Needs]) -> Needs:
         max(each.setup_ns for each in needs),
         min(each.max_shots for each in needs),
         math.lcm(*(each.grid_ns for each in needs)),
+        skipped_turn_ns=max(each.skipped_turn_ns for each in needs),
     )
 
 

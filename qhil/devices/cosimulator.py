@@ -11,9 +11,21 @@ from numpy.typing import NDArray
 
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.found import idle_sources, rows_as_found
-from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, OUTPUT, START, Events, Listener, Response, Source, Waves
+from qhil.artefacts.trace import (
+    CLOSE,
+    EVENT,
+    FOREVER,
+    OUTPUT,
+    START,
+    Events,
+    Foreteller,
+    Listener,
+    Response,
+    Source,
+    Waves,
+)
 from qhil.devices.digital_lines import DigitalLines
-from qhil.devices.protocol import Simulator
+from qhil.devices.protocol import AwaitsEdges, Simulator
 from qhil.devices.time_order import Numbers, count_before, in_time_order
 from qhil.model.bench_state import Output
 from qhil.model.wiring import Link
@@ -21,6 +33,14 @@ from qhil.support.jit import jit
 
 _BACKLOG_ROWS = 1 << 16
 """A simulator this far ahead waits for the others, which bounds the memory held."""
+
+
+class _Unknown:
+    def next_edge_ns(self, port: str, after_ns: int, edges: int) -> None:
+        return None
+
+
+_UNKNOWN = _Unknown()
 
 
 class _Member:
@@ -31,6 +51,7 @@ class _Member:
         self.sources = range(first_source, first_source + len(simulator.sources))
         self.first_wave = first_wave
         self.is_triggered = False
+        self.waiting = simulator if isinstance(simulator, AwaitsEdges) else None
 
     def advance(self) -> Events:
         events = self.simulator.advance()
@@ -102,11 +123,13 @@ class Cosimulator:
     def run(self, listeners: Sequence[Listener]) -> None:
         """Play the batch to its end. Raises what a simulator or a listener raises."""
         horizons = [member.simulator.horizon_ns for member in self._members]
-        stalls = 0
+        stalls, edges = 0, next((each for each in listeners if isinstance(each, Foreteller)), None)
         while min(horizons) < FOREVER or len(self._held):
             held, before = len(self._held), horizons
             for member, horizon_ns in zip(self._members, before, strict=True):
                 if horizon_ns < FOREVER and (horizon_ns == min(before) or held < _BACKLOG_ROWS):
+                    if member.waiting:
+                        member.waiting.foresee(edges or _UNKNOWN)
                     self._advance(member)
             horizons = [member.simulator.horizon_ns for member in self._members]
             grew = len(self._held) > held

@@ -1,13 +1,13 @@
 """What the code of each kind of instrument provides: a simulator of one batch, and backends that run batches."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import Slack
 from qhil.artefacts.plan import Batch
-from qhil.artefacts.trace import Events, Response, Source, Waves
+from qhil.artefacts.trace import Events, Foreteller, Response, Source, Waves
 from qhil.model.scan import Scan
 from qhil.model.wiring import BackendName, Instrument
 
@@ -45,6 +45,14 @@ class Simulator(Protocol):
 
     def data(self) -> BatchData:
         """Return what was measured, once the program has ended and every reading is supplied."""
+
+
+@runtime_checkable
+class AwaitsEdges(Protocol):
+    """Such a simulator's program may wait for an edge on an input."""
+
+    def foresee(self, edges: Foreteller) -> None:
+        """Before each `advance`, learn when the edges come that the program is waiting for."""
 
 
 class Backend(Protocol):
@@ -104,6 +112,8 @@ class Trial:
     """A program that plays every batch plays these first."""
     leftovers: Any = None
     """This notes what such a program carries from one batch to the next."""
+    readings: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """In the batches before, each of these inputs reads one of its numbers, so that loops end. Others read 1."""
 
 
 class Vendor(Protocol):

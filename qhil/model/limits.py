@@ -24,6 +24,7 @@ MAX_BATCHES = 200_000
 MAX_STEPS_PLAYED = 2_000_000
 """This counts the steps in one shot, with every `repeat` written out."""
 
+MAX_NESTED_UNTILS = 4
 MAX_CALLED_STEPS = 100_000
 """This counts the steps that an experiment's calls write out. The body of a `repeat` counts once."""
 

@@ -7,7 +7,7 @@ fractions of full scale. A step lasts as `docs/reference/experiment.md` says, an
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal
@@ -178,6 +178,36 @@ class Sample:
 
 
 @dataclass(frozen=True, slots=True)
+class Read:
+    """This reads a TTL input's level at this instant into the state `NAME`. It takes no time."""
+
+    channel: str
+    name: str
+    location: Location
+
+
+@dataclass(frozen=True, slots=True)
+class WaitFor:
+    """This lasts until `reaction_ns` after the first edge, or after `timeout_ns` if none comes before that.
+
+    The pulses `during` play all that time, and have `reaction_ns` as their duration. The state `NAME` is 1 after a
+    timeout, which with no name is a fault. Phases go on counting from the shot's beginning.
+    """
+
+    channel: str
+    edge: Literal["rising", "falling"]
+    timeout_ns: int
+    reaction_ns: Value
+    during: tuple[Pulse, ...]
+    name: str | None
+    location: Location
+
+    def with_reaction(self, reaction_ns: Value) -> WaitFor:
+        during = tuple(replace(pulse, duration_ns=reaction_ns) for pulse in self.during)
+        return replace(self, reaction_ns=reaction_ns, during=during)
+
+
+@dataclass(frozen=True, slots=True)
 class Parallel:
     branches: tuple[Steps, ...]
     location: Location
@@ -189,16 +219,26 @@ class Repeat:
 
     With an `index`, the values in the body have one more axis, of `most_turns` turns. Where `times` is less than that,
     the turns that are not played have the values of the last one that is.
+
+    With `until`, `times` is a constant, and the loop ends after the first turn in which that holds. The body's results
+    are then the last turn's, and the count `NAME` says how many turns there were.
     """
 
     times: Value
     body: Steps
     location: Location
     index: str | None = None
+    until: Condition | None = None
+    name: str | None = None
 
     @property
     def most_turns(self) -> int:
         return max(int(self.times.maximum), 1)
+
+    @property
+    def kept_turns(self) -> int:
+        """The results inside it have a value for each of this many turns."""
+        return self.most_turns if self.until is None else 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -229,6 +269,8 @@ class AnyOf:
 
 @dataclass(frozen=True, slots=True)
 class If:
+    """It lasts as long as the longer arm does at its shortest, plus whatever the arm that is taken waits."""
+
     condition: Condition
     then: Steps
     otherwise: Steps
@@ -245,8 +287,10 @@ class Choose:
 
 
 Condition = AtLeast | Not | AllOf | AnyOf
-Step = Pulse | Ramp | Wait | ShiftPhase | Measure | Count | Sample | Parallel | Repeat | If | Choose
+Step = Pulse | Ramp | Wait | ShiftPhase | Measure | Count | Sample | Read | WaitFor | Parallel | Repeat | If | Choose
 Steps = tuple[Step, ...]
+Listening = Count | Sample | Read | WaitFor
+"""These steps use an input and no output, so their channel's latency makes them late."""
 
 
 def blocks_of(step: Step) -> tuple[Steps, ...]:
@@ -266,7 +310,7 @@ def blocks_of(step: Step) -> tuple[Steps, ...]:
 
 
 def walk(steps: Steps) -> Iterator[Step]:
-    """Yield every step, outer before inner. A `Measure` is followed by its pulse, and a `Ramp` by its two ends."""
+    """Yield every step, outer before inner. A `Measure`, a `Ramp` and a `WaitFor` are followed by their pulses."""
     for step in steps:
         yield step
         if type(step) is Pulse:
@@ -275,8 +319,29 @@ def walk(steps: Steps) -> Iterator[Step]:
             yield step.pulse
         elif isinstance(step, Ramp):
             yield from (step.first, step.last)
+        elif isinstance(step, WaitFor):
+            yield from step.during
         for block in blocks_of(step):
             yield from walk(block)
+
+
+def result_of(step: Step) -> str | None:
+    return step.name if isinstance(step, Measure | Listening | Repeat) else None
+
+
+def condition_of(step: Step) -> Condition | None:
+    return step.condition if isinstance(step, If) else step.until if isinstance(step, Repeat) else None
+
+
+def open_ended(steps: Steps) -> Iterator[WaitFor | Repeat]:
+    """Yield the steps whose length only the instrument learns."""
+    for step in walk(steps):
+        if isinstance(step, WaitFor) or (isinstance(step, Repeat) and step.until is not None):
+            yield step
+
+
+def title_of(step: WaitFor | Repeat) -> str:
+    return "a `wait_for`" if isinstance(step, WaitFor) else "a `repeat` with `until`"
 
 
 def comparisons(condition: Condition) -> Iterator[AtLeast]:

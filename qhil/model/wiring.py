@@ -14,6 +14,8 @@ from qhil.model.settings import GivenSetting
 from qhil.support.errors import Location
 
 BackendName = Literal["sim", "dummy", "hardware"]
+TRIGGER_INPUT = "trigger_in"
+"""This port of a Cluster takes a link's triggers, or the edges that a `wait_for` waits for."""
 FullScale = tuple[float, float]
 """These are the volts of a plain level, and of a tone's peaks, at an amplitude of 1."""
 

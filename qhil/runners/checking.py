@@ -17,9 +17,10 @@ from qhil.checker.cluster.settings import check_cluster_settings
 from qhil.checker.comparison import Comparison
 from qhil.checker.coverage import check_coverage
 from qhil.checker.errors import MismatchError
+from qhil.checker.exits import most_turns_asked
 from qhil.checker.explain import step_near
 from qhil.checker.jitter import check_jitter
-from qhil.checker.outcomes import forced_outcomes, patterns_of
+from qhil.checker.outcomes import forced_exits, forced_outcomes, passing_readings, patterns_of, slow_shots_of
 from qhil.checker.played import swept_fields
 from qhil.checker.timeline import Timeline
 from qhil.checker.walk import NumberedScan
@@ -35,10 +36,16 @@ if TYPE_CHECKING:
     from qhil.devices.artiq.simulator.interpreter.leftovers import Leftovers
 
 
+_MOST_TURNS_IN_EVERY_BATCH = 1_000
+"""A loop that is longer than this is played to its end in the first batch alone."""
+
+
 @dataclass
 class CheckReport:
     played: dict[Box, dict[str, Played]] = field(default_factory=dict)
     least_slack: Slack | None = None
+    slack_by_exit: dict[str, Slack] = field(default_factory=dict)
+    """This is the least slack where a `repeat` with `until` ends after its `first` turn, a `later` one or `never`."""
 
 
 def simulators_of(scan: Scan, batch: Batch, trial: Trial | None = None) -> dict[str, Simulator]:
@@ -78,6 +85,8 @@ class _Checker:
         self.report = CheckReport()
         self._scan, self._progress = scan, progress
         self._numbered, self._swept, self._outcomes = NumberedScan(scan), swept_fields(scan), forced_outcomes(scan)
+        self._exits = list(forced_exits(scan, self._outcomes))
+        self._passing = passing_readings(scan, self._outcomes[0])
 
     def check_in_succession(self, plan: Plan) -> None:
         """A kernel may carry words to its next batch, such as where a ramp ended, if one batch alone decides them."""
@@ -95,10 +104,16 @@ class _Checker:
             self._progress("checking", done / len(batches))
             patterns = patterns_of(self._outcomes, batch)
             for pattern in patterns:
-                timeline = Timeline(self._numbered, batch, pattern)
+                timeline = Timeline(
+                    self._numbered, batch, pattern, slow_shots_of(scan, pattern) if self._exits else None
+                )
                 for link in () if scan.allow_jitter else scan.links:
                     check_jitter(timeline, link)
                 self._execute(timeline, before if carries or pattern is patterns[-1] else (), leftovers)
+            for way, outcomes in self._exits:
+                if batch.index == 0 or most_turns_asked(scan.steps, outcomes) <= _MOST_TURNS_IN_EVERY_BATCH:
+                    timeline = Timeline(self._numbered, batch, [outcomes], slow_shots_of(scan, [outcomes]))
+                    self._execute(timeline, before if carries else (), leftovers, way)
 
     def check_start_from_idle(self, batch: Batch) -> None:
         """A crate that is astray hides a kernel that drives an output there as it starts."""
@@ -112,10 +127,12 @@ class _Checker:
         except ProgramFault as fault:
             raise refusal(fault, timeline, cosimulator) from None
 
-    def _execute(self, timeline: Timeline, before: Sequence[Batch], leftovers: Leftovers | None) -> None:
+    def _execute(self, timeline: Timeline, before: Sequence[Batch], leftovers: Leftovers | None, way: str = "") -> None:
         scan, batch, report, cosimulator = self._scan, timeline.batch, self.report, None
         try:
-            simulators = simulators_of(scan, batch, Trial(astray=True, before=before, leftovers=leftovers))
+            simulators = simulators_of(
+                scan, batch, Trial(astray=True, before=before, leftovers=leftovers, readings=self._passing)
+            )
             cosimulator = Cosimulator(simulators, scan.links, outputs=timeline.numbered.outputs)
             comparison = Comparison(timeline, cosimulator.sources, cosimulator.waves, self._swept)
             cosimulator.run([comparison])
@@ -128,6 +145,8 @@ class _Checker:
             np.copyto(known, played.values, where=np.isnan(known))
         for simulator in simulators.values():
             slack = simulator.least_slack
+            if way and slack and slack.slack_ns <= report.slack_by_exit.get(way, slack).slack_ns:
+                report.slack_by_exit[way] = slack
             if slack is not None and (report.least_slack is None or slack.slack_ns < report.least_slack.slack_ns):
                 near = (
                     None

@@ -14,6 +14,7 @@ from qhil.artefacts.plan import Plan
 from qhil.artefacts.sheet import Sheet
 from qhil.artefacts.trace import EVENT, OUTPUT, Events, Response
 from qhil.checker.comparison import Comparison
+from qhil.checker.exits import Exits, results_in
 from qhil.checker.outcomes import forced_outcomes
 from qhil.checker.sheet import Shot, recover
 from qhil.checker.timeline import Timeline
@@ -23,6 +24,7 @@ from qhil.devices.protocol import Trial
 from qhil.model.quantities.values import Value, box_shape
 from qhil.model.resolve.points import choose_point
 from qhil.model.scan import Scan
+from qhil.model.steps import Count
 from qhil.runners.checking import refusal, simulators_of
 from qhil.runners.preparing import as_played, load_stored
 from qhil.runners.resuming import is_of_first_release, stored_plan
@@ -33,7 +35,7 @@ def sheet_of(scan: Scan, plan: Plan, at: Mapping[str, str] | None = None) -> She
 
     By default the point is the first, and the results are those with which the most is played.
     """
-    return _sheet_at(scan, plan, *choose_point(scan, at or {}, list(forced_outcomes(scan)[0])))
+    return _sheet_at(scan, plan, *choose_point(scan, at or {}, list(results_in(forced_outcomes(scan)[0]))))
 
 
 def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[str, int]) -> Sheet:
@@ -45,6 +47,7 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     choices = [{**each, **{name: Value(number) for name, number in assumed.items()}} for each in forced]
     shots = [(Shot.at(Timeline(numbered, batch, [each]), place, each), each) for each in choices]
     shot, outcomes = max(shots, key=lambda pair: len(pair[0].asked))
+    outcomes = _as_played(shot, outcomes)
     cosimulator = None
     try:
         cosimulator = Cosimulator(
@@ -76,6 +79,13 @@ def stored_sheet(path: Path) -> Sheet:
         lanes=[lane for lane in sheet.lanes if lane.name not in unknown],
         held=[each for each in sheet.held if each.channel not in unknown],
     )
+
+
+def _as_played(shot: Shot, outcomes: Outcomes) -> Outcomes:
+    """Return the results alone, with the readings that the last turn of each `repeat` with `until` was given."""
+    numbered = shot.timeline.numbered
+    gates_ns = {step.name: step.duration_ns for step in numbered.steps if isinstance(step, Count)}
+    return results_in(Exits(gates_ns).after(numbered.scan.steps, outcomes))
 
 
 def _title(scan: Scan, point: tuple[int, ...], outcomes: Outcomes) -> str:

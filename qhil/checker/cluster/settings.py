@@ -65,7 +65,8 @@ class _Check:
             "ext_trigger_input_trigger_en": True,
             "ext_trigger_input_trigger_address": hardware.EXTERNAL_TRIGGER_ADDRESS,
         }
-        same_settings(f"'{cluster.name}'", program.cluster_settings, listening if is_linked else {}, cluster.location)
+        listens = is_linked or any(isinstance(step, steps.WaitFor) for step in steps.walk(self._scan.steps))
+        same_settings(f"'{cluster.name}'", program.cluster_settings, listening if listens else {}, cluster.location)
         self._check_places(program)
         for sequencer in program.sequencers:
             self._check_sequencer(sequencer, box)

@@ -21,7 +21,7 @@ from qhil.compile.backend import Trigger
 from qhil.model.bench_state import Connector, Output
 from qhil.model.quantities.values import ZERO
 from qhil.model.scan import Scan
-from qhil.model.steps import Count, Sample, walk
+from qhil.model.steps import Listening, Repeat, walk
 from qhil.model.wiring import Channel, CoreDevice, Port
 from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
@@ -120,8 +120,12 @@ class CrateBinding:
                 raise InputError(cause, trait.remedy, bound.channel.location)
 
     def _lay_out_words(self) -> dict[str, WordMap]:
-        steps = (step for step in walk(self.scan.steps) if isinstance(step, Count | Sample))
-        mine = {step.name: self.inputs[step.channel] for step in steps if step.channel in self.inputs}
+        mine: dict[str | None, BoundChannel | None] = {}
+        for step in walk(self.scan.steps):
+            if isinstance(step, Listening) and step.channel in self.inputs:
+                mine[step.name] = self.inputs[step.channel]
+            elif isinstance(step, Repeat):  # Only an experiment on one instrument has `until`.
+                mine[step.name] = None
         words, offset = {}, 0
         for result in self.scan.results.values():
             if result.step in mine:
@@ -130,7 +134,7 @@ class CrateBinding:
         return words
 
 
-def _scale(kind: str, bound: BoundChannel) -> float:
+def _scale(kind: str, bound: BoundChannel | None) -> float:
     if kind == "sample" and isinstance(bound, SamplingChannel):
         return 1 / bound.full_scale
     return 1e-9 if kind == "times" else 1.0

@@ -417,6 +417,30 @@ class CountingChannel(BoundChannel):
         """Make the ops that open the gate, close it and read it."""
 
 
+class Wait(NamedTuple):
+    """A wait's gate `opens`, and `closes` so long after the edge. What it has waited is rounded up to `grid_mu`."""
+
+    opens: Value
+    closes: Value
+    is_rising: bool
+    timeout_mu: int
+    grid_mu: int
+    reaction_mu: int
+    word: int
+
+
+class LineChannel(BoundChannel):
+    """This input plays `read` and `wait_for`."""
+
+    @abstractmethod
+    def read_level(self, at: Value, word: int, origin: Location) -> Sequence[kernel.KernelOp]:
+        """Make the ops that put the level into `word`."""
+
+    @abstractmethod
+    def wait(self, wait: Wait, origin: Location) -> Sequence[kernel.KernelOp]:
+        """Make the ops that open the gate, wait, close it, and drop any further edges."""
+
+
 class SamplingChannel(BoundChannel):
     """This input plays `sample`."""
 

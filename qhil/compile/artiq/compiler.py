@@ -41,6 +41,7 @@ class _Draft:
     pace: Pace
     first_mu: int
     slowest_mu: int
+    edge_grid_mu: int
 
     @property
     def approach_mu(self) -> int:
@@ -70,7 +71,7 @@ class KernelCompiler:
             setup_ns = max(setup_ns, draft.outline.overhang_mu) + draft.ramps_before_mu
         lead_ns = beginning.ramps_mu + beginning.ops_mu + sum(ramp.call_mu for ramp in ramps) + draft.approach_mu
         most_shots = max(1, BATCH_WORDS // words) if words else 2**30
-        return Needs(rules.whole_cycles_mu(lead_ns), setup_ns, most_shots, rules.COARSE_MU)
+        return Needs(rules.whole_cycles_mu(lead_ns), setup_ns, most_shots, rules.COARSE_MU, draft.edge_grid_mu)
 
     def compile(self, shot: pulse.ShotOp, blocks: Sequence[Block], timing: Timing) -> Compiled[KernelProgram]:
         draft, crate = self._drafted(shot), self._crate
@@ -126,18 +127,21 @@ class KernelCompiler:
             going_idle=transitions.going_idle(crate, self._sweep),
             memories=list(summary.memories.values()),
         )
-        draft = self._paced(outline, scheduled)
+        grid_mu = summary.grid_mu if outline.waits else 1
+        draft = self._paced(outline, scheduled, grid_mu)
         for swept, retunes in product((False, True), repeat=2) if crate.has_dma else ():
             if draft.pace.keeps_up:
                 break
+            if retunes and outline.waits:  # A recording cannot know how long the carrier has run.
+                continue
             variants = [bursts.marked(each.variant, each.sweep, crate.costs, swept, retunes) for each in scheduled]
             if recordings := bursts.recordings_of(variants):
-                draft = self._paced(replace(outline, variants=variants, recordings=recordings), scheduled)
+                draft = self._paced(replace(outline, variants=variants, recordings=recordings), scheduled, grid_mu)
         if draft.pace.worst_after_read and crate.core.underflow == "refuse":
             raise too_late(draft.pace.worst_after_read)
         return draft
 
-    def _paced(self, outline: KernelOutline, scheduled: Sequence[ScheduledVariant]) -> _Draft:
+    def _paced(self, outline: KernelOutline, scheduled: Sequence[ScheduledVariant], edge_grid_mu: int) -> _Draft:
         printer, costs = KernelPrinter(self._crate, outline), self._crate.costs
         entry_ns = printer.entry_statements * costs.statement + bursts.recording_ns(outline.recordings, costs)
         shots = [
@@ -145,7 +149,7 @@ class KernelCompiler:
             for variant, each in zip(outline.variants, scheduled, strict=True)
         ]
         first_mu = min(each.first_mu for each in scheduled)
-        return _Draft(outline, printer, estimate_pace(shots, costs), first_mu, self._crate.slowest_mu)
+        return _Draft(outline, printer, estimate_pace(shots, costs), first_mu, self._crate.slowest_mu, edge_grid_mu)
 
     def _notes(self, draft: _Draft) -> list[str]:
         name, recordings, notes = self._crate.core.name, draft.outline.recordings, []
@@ -162,6 +166,10 @@ class KernelCompiler:
             for channel, bound in self._crate.outputs.items()
             if bound.output.servo
         ]
+        for location, least_ns in sorted(draft.pace.reactions_ns.items(), key=lambda each: each[0].line):
+            note = f"{location}: the least reaction time to this edge is {format_ns(least_ns)} (an estimate)"
+            rounded = f"; what follows is up to {draft.edge_grid_mu - 1} ns late, as some output keeps to the clock"
+            notes.append(note + rounded * (draft.edge_grid_mu > 1))
         if draft.pace.worst_after_read:
             late = too_late(draft.pace.worst_after_read)
             notes.append(f"{late.location}: {late.cause}")

@@ -17,7 +17,7 @@ from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr
-from xdsl.ir import Attribute, Region
+from xdsl.ir import Attribute, Operation, Region
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, region_def, traits_def
 from xdsl.traits import NoTerminator
 
@@ -38,6 +38,9 @@ LOOP_STATEMENTS = 5
 SHORT_CALL_MU = 24
 """A call that holds no bus has ended this long after it began."""
 MOST_UNREAD_COUNTS = rules.INPUT_DEPTH // 2
+NO_WORD = -1
+WAITED = "self.waited_mu"
+"""This variable of the kernel says how much later than in the shortest shot its calls are now due."""
 
 
 class Call(NamedTuple):
@@ -263,6 +266,15 @@ class ReadOp(DeviceOp):
         return Reading()
 
 
+class WaitOp(ReadOp):
+    """It blocks the CPU until an edge comes, from `at` on, and adds the time since then to the kernel's `WAITED`.
+
+    The steps after it leave at least `reaction` for the CPU. A `word` of `NO_WORD` makes a timeout a fault.
+    """
+
+    reaction = prop_def(IntAttr)
+
+
 class PostponableReadOp(ReadOp):
     """It fetches one count. If it is `postponed`, that is the count of the shot before."""
 
@@ -331,6 +343,32 @@ class LoopOp(KernelOp):
 
     def least(self, value: Value) -> Value:
         return value if self.axis is None else value.least(self.axis.data)
+
+
+@irdl_op_definition
+class UntilOp(KernelOp):
+    """It plays its body until `condition` holds, or `times` times, and puts the number of turns in `word`.
+
+    The body has the times of the first turn, counted as those around it are. Each further turn adds `period` to
+    `WAITED`. A turn first clears the words in `stale`, which has the first and the stop of each run of them.
+    """
+
+    name = "kernel.until"
+
+    period = prop_def(ValueAttr)
+    times = prop_def(IntAttr)
+    condition = prop_def(ConditionAttr)
+    word = opt_prop_def(IntAttr)
+    axis = opt_prop_def(IntAttr)
+    stale = opt_prop_def(ArrayAttr[IntAttr])
+    body = region_def("single_block")
+
+    traits = traits_def(NoTerminator())
+
+    @property
+    def stale_words(self) -> list[range]:
+        ends = integers(self.stale) if self.stale else ()
+        return list(map(range, ends[::2], ends[1::2]))
 
 
 @irdl_op_definition
@@ -415,6 +453,13 @@ def integers(array: ArrayAttr[IntAttr]) -> tuple[int, ...]:
     return tuple(number.data for number in array)
 
 
+def waits(op: Operation) -> bool:
+    """Say whether an op can make those after it late. A `kernel.loop` never holds one that can."""
+    if isinstance(op, IfOp):
+        return any(isinstance(inner, WaitOp | UntilOp) for inner in op.walk())
+    return isinstance(op, WaitOp | UntilOp)
+
+
 def ops_in(region: Region) -> list[KernelOp]:
     return cast(list[KernelOp], ops_of(region.block))
 
@@ -428,4 +473,4 @@ def put(region: Region, ops: Iterable[KernelOp]) -> None:
     region.block.add_ops(ops)
 
 
-SHARED_OPS = (StoreOp, IfOp, LoopOp, BurstOp, VariantOp)
+SHARED_OPS = (StoreOp, IfOp, LoopOp, UntilOp, BurstOp, VariantOp)

@@ -55,6 +55,10 @@ class Held(NamedTuple):
     is_carried: bool = False
     """If so, its frequency has changed while it played, so its phase no longer counts from the shot's beginning."""
 
+    @property
+    def times(self) -> tuple[Value | None, Value | None]:
+        return self.end, self.free
+
     def moved(self, by: Value) -> Held:
         return self._replace(end=self.end and self.end + by, free=self.free and self.free + by)
 

@@ -27,27 +27,35 @@ from qhil.compile.artiq.card import (
     DigitalChannel,
     Gate,
     Level,
+    LineChannel,
     SamplingChannel,
     SwitchedChannel,
     Tone,
     ToneChannel,
+    Wait,
 )
 from qhil.compile.artiq.held import Held, OpenBlock, Opening, Run
 from qhil.compile.artiq.ramp_steps import RampSteps
-from qhil.compile.artiq.refusals import GapError, Unroll, needs_gap, turns_alike
+from qhil.compile.artiq.refusals import GapError, Room, Unroll, needs_gap, turns_alike
 from qhil.compile.artiq.shot_summary import ShotSummary
-from qhil.compile.artiq.sweep_region import SweepRegion
+from qhil.compile.artiq.sweep_region import SweepRegion, TurnsDiffer, off_grid
 from qhil.compile.artiq.unrolling import Unrolling
 from qhil.compile.pulse import dialect as pulse
 from qhil.compile.pulse.attributes import ConditionAttr, ValueAttr
 from qhil.model import steps
 from qhil.model.limits import MAX_KERNEL_CALLS
+from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Value
 from qhil.support.errors import InputError, Location
 from qhil.targets.artiq import rules
 
 _ROOMY_GAP_MU = 50_000
 """A retune fits in a gap of this size, so there is no need to ask at which points it could be left out."""
+
+
+_GATE_TAIL_MU = 5_000
+"""A wait's gate closes this long after its edge, if the reaction time and the CPU's costs allow."""
+_GIVING_RESULTS = pulse.CountOp | pulse.SampleOp | pulse.ReadOp | pulse.WaitForOp | pulse.UntilOp
 
 
 class _RaggedError(GapError):
@@ -71,6 +79,8 @@ class Lowering:
         self._values: dict[Value, Value] = {}
         self._tones: dict[tuple[BoundChannel, Value, Value], Tone] = {}
         self._latest: dict[str, _Count] = {}
+        self._written: list[range] = []
+        """These are the words that the steps so far may write."""
 
     def shot(self, shot: pulse.ShotOp) -> list[kernel.KernelOp]:
         block = OpenBlock()
@@ -139,6 +149,12 @@ class Lowering:
                     self._count(op, start, turn, block)
                 case pulse.SampleOp():
                     self._sample(op, start, turn, block)
+                case pulse.ReadOp():
+                    self._read(op, start, turn, block)
+                case pulse.WaitForOp():
+                    self._wait_for(op, start, turn, block)
+                case pulse.UntilOp():
+                    self._until(op, start, turn, block)
                 case pulse.RepeatOp():
                     self._repeat(op, start, turn, block)
                 case pulse.IfOp():
@@ -344,34 +360,127 @@ class Lowering:
         if window.timestamps and duration.maximum >= 2**31:
             raise bound.lacks("keeps `timestamps` only in gates of up to 2.1 s", "Shorten the gate.", origin)
         start += bound.channel.latency_ns
-        word, end = self._crate.words[window.result].offset + turn, start + duration
+        word, end = self._word(window.result, turn), start + duration
         self._latest[window.result] = _Count(word, start, end)
         if not self._sweep.not_negative(duration - 1):
             block.add(kernel.make(kernel.StoreOp, at=start, origin=origin, word=word))
             return
+        self._listen(bound, start, end, origin, block)
+        rate_hz = bound.channel.max_rate_hz
+        most = rules.INPUT_DEPTH if rate_hz is None else ceil(rate_hz * duration.maximum / 10**9)
+        most = max(most, self._summary.thresholds.get(window.result, 0))
+        stamp_word = self._word(f"{window.result}_times", turn, window.timestamps) if window.timestamps else 0
+        block.add(*bound.count(Gate(start, end, word, window.timestamps, stamp_word, most), origin))
+
+    def _word(self, result: str, turn: int, size: int = 1) -> int:
+        first = self._crate.words[result].offset + turn * size
+        self._written.append(range(first, first + size))
+        return first
+
+    def _listen(self, bound: BoundChannel, start: Value, end: Value, origin: Location, block: OpenBlock) -> None:
         if (last := block.of(bound).end) is not None and (start - last).minimum < rules.COARSE_MU:
             lost = f"the gate on '{bound.channel.name}' would open in the coarse cycle in which the last one closes"
             raise needs_gap(lost, "collision", start - last, rules.COARSE_MU, origin, self._sweep)
         block.update(bound, end=end)
-        rate_hz = bound.channel.max_rate_hz
-        most = rules.INPUT_DEPTH if rate_hz is None else ceil(rate_hz * duration.maximum / 10**9)
-        most = max(most, self._summary.thresholds.get(window.result, 0))
-        stamp_word = self._crate.words[f"{window.result}_times"].offset if window.timestamps else 0
-        stamp_word += turn * window.timestamps
-        block.add(*bound.count(Gate(start, end, word, window.timestamps, stamp_word, most), origin))
+
+    def _line(self, op: pulse.ChannelOp, step: str) -> LineChannel:
+        if not isinstance(bound := self._crate.inputs[op.channel.data], LineChannel):
+            raise bound.lacks(f"cannot `{step}`", "Make the channel's `input` a TTLInOut.", op.origin.data)
+        return bound
+
+    def _read(self, op: pulse.ReadOp, start: Value, turn: int, block: OpenBlock) -> None:
+        bound, origin, result = self._line(op, "read"), op.origin.data, op.window.data.result
+        at, word = start + bound.channel.latency_ns, self._word(result, turn)
+        self._listen(bound, at, at, origin, block)
+        self._latest[result] = _Count(word, at, at)
+        block.add(*bound.read_level(at, word, origin))
+
+    def _wait_for(self, op: pulse.WaitForOp, start: Value, turn: int, block: OpenBlock) -> None:
+        bound, origin, costs = self._line(op, "wait_for"), op.origin.data, self._crate.costs
+        reaction_mu, latency_mu = int(self._time(op.duration).minimum), bound.channel.latency_ns
+        if (missing_mu := latency_mu + costs.input + costs.event + rules.UNDERFLOW_MARGIN_MU - reaction_mu) > 0:
+            cause = f"the CPU cannot react to an edge on '{bound.channel.name}' within {format_ns(reaction_mu)}"
+            raise GapError(f"{cause} (underflow; an estimate)", [Room("react", origin, missing_mu)])
+        tail_mu = max(_GATE_TAIL_MU, 3 * (costs.input + costs.event) + rules.UNDERFLOW_MARGIN_MU)
+        opens, closes = start + latency_mu, start + min(reaction_mu, latency_mu + tail_mu)
+        self._listen(bound, opens, closes, origin, block)
+        self._region(op.during, start, turn, block)
+        word = kernel.NO_WORD if op.window is None else self._word(op.window.data.result, turn)
+        timing = op.timeout.data, self._summary.grid_mu, reaction_mu
+        block.add(*bound.wait(Wait(opens, closes, op.edge.data == "rising", *timing, word), origin))
+        for name in pulse.channels_of(op) - {bound.channel.name}:  # What ends their pulses comes after the wait.
+            if closing := block.of(self._crate.outputs[name]).closing:
+                del block.ops[closing]
+                block.add(closing)
+        if op.window is not None:
+            self._latest[op.window.data.result] = _Count(word, opens, opens)
+        self._close_gates()
+
+    def _close_gates(self) -> None:
+        """No step after a wait can use the time for which an earlier gate was open."""
+        self._latest = {name: count._replace(opens=count.closes) for name, count in self._latest.items()}
+
+    def _until(self, op: pulse.UntilOp, start: Value, turn: int, block: OpenBlock) -> None:
+        period, origin, axis = self._time(op.duration), op.origin.data, len(self._box)
+        if self._summary.grid_mu > 1 and (point := off_grid(period)) is not None:
+            cause = f"some output of this shot changes only on multiples of {rules.COARSE_MU} ns"
+            lasts = f"each turn lasts {format_ns(period.at(point))}{self._sweep.describe(point)}"
+            raise InputError(f"{cause}, and {lasts}", f"Make a turn a multiple of {rules.COARSE_MU} ns.", origin)
+        self._close_gates()
+        trial = self._one_try(op, start, turn, block.inner())
+        changed = {b: held for b, held in trial.held.items() if (held.end, held.free) != block.of(b).times}
+        for bound, held in changed.items():
+            if (opening := held.opening) is None or opening.is_joined:
+                continue
+            if opening.tone.equals(held.in_any_turn(axis).tone) or not block.of(bound).cleared:
+                self._tune(bound, opening.in_turn(axis, 0), block)
+        body, before = block.inner(), len(self._written)
+        for bound, held in changed.items() if op.times.data > 1 else ():
+            body.held[bound] = self._join(body.of(bound), held.in_any_turn(axis).moved(-period))
+        self._one_try(op, start, turn, body)
+        for bound in changed:
+            after = body.of(bound).in_any_turn(axis)
+            opening = block.of(bound).opening or (after.opening and after.opening.in_turn(axis, 0))
+            block.held[bound] = after._replace(closing=None, opening=opening)
+        stale = _ends_of_runs(self._written[before:]) if _leaves_words_out(op) else None
+        word = None if op.window is None else self._word(op.window.data.result, turn)
+        more = {"period": period, "times": op.times.data, "word": word, "axis": axis if op.turns else None}
+        condition = ConditionAttr(self._condition(op.condition.data, origin))
+        block.add(
+            kernel.make(
+                kernel.UntilOp, list(body.ops), at=start, origin=origin, condition=condition, stale=stale, **more
+            )
+        )
+        if op.window is not None and word is not None:
+            self._latest[op.window.data.result] = _Count(word, start, start)
+        self._close_gates()
+
+    def _one_try(self, op: pulse.UntilOp, start: Value, turn: int, body: OpenBlock) -> OpenBlock:
+        shifts = {bound: held.shift_turns for bound, held in body.held.items()}
+        with self._in_turns(op, range(op.times.data)):
+            try:
+                self._region(op.body, start, turn, body)
+            except TurnsDiffer:
+                cause = (
+                    "the turns of this `repeat` would need different calls, and with `until` they must share one set"
+                )
+                raise InputError(cause, "Keep a value that follows the index to one sign.", op.origin.data) from None
+        for bound in list(body.held):
+            self._settle_shift(bound, shifts.get(bound, ZERO), start, op.origin.data, body)
+        return body
 
     def _sample(self, op: pulse.SampleOp, start: Value, turn: int, block: OpenBlock) -> None:
         bound, origin, result = self._crate.inputs[op.channel.data], op.origin.data, op.window.data.result
         if not isinstance(bound, SamplingChannel):
             raise bound.lacks("cannot `sample`", "Use `count`, or a Sampler.", origin)
-        block.add(*bound.sample(start + bound.channel.latency_ns, self._crate.words[result].offset + turn, origin))
+        block.add(*bound.sample(start + bound.channel.latency_ns, self._word(result, turn), origin))
 
     def _repeat(self, op: pulse.RepeatOp, start: Value, turn: int, block: OpenBlock) -> None:
         times, period, origin = self._time(op.times), self._time(op.body_duration), op.origin.data
         axis = len(self._box)
         pieces: Iterable[tuple[range, bool]]
         is_indexed = op.turns is not None and any(pulse.follows(inner, axis) for inner in op.walk())
-        gives_results = any(isinstance(inner, pulse.CountOp | pulse.SampleOp) for inner in op.walk())
+        gives_results = any(isinstance(inner, _GIVING_RESULTS) for inner in op.walk())
         if gives_results or origin in self._unrolling.whole or not self._sweep.not_negative(times - 2):
             pieces = [(range(self._sweep.constant(times)), False)]
         elif is_indexed or origin in self._unrolling.spans:
@@ -395,7 +504,7 @@ class Lowering:
                     raise InputError(cause, "Repeat less within a shot, and take more `shots`.", origin)
 
     @contextmanager
-    def _in_turns(self, op: pulse.RepeatOp, turns: range) -> Iterator[None]:
+    def _in_turns(self, op: pulse.RepeatOp | pulse.UntilOp, turns: range) -> Iterator[None]:
         outside = self._box
         self._box += (turns,) if op.turns else ()
         yield
@@ -485,7 +594,8 @@ class Lowering:
             block.held[bound] = joined._replace(closing=closing, opening=before.opening)
         if then.ops or otherwise.ops:
             arms = list(then.ops), list(otherwise.ops)
-            block.add(kernel.make(kernel.IfOp, *arms, at=known + 1, origin=origin, condition=ConditionAttr(condition)))
+            at = start if any(kernel.waits(inner) for arm in arms for inner in arm) else known + 1
+            block.add(kernel.make(kernel.IfOp, *arms, at=at, origin=origin, condition=ConditionAttr(condition)))
 
     def _tune_before(self, arms: list[OpenBlock], opens: Value, closes: Value, block: OpenBlock) -> None:
         """Set the tones that do not depend on which arm is taken; while the gate is open, if there is time."""
@@ -556,3 +666,17 @@ class Lowering:
             run=first.run if first.run is second.run else Run.DEPENDS_ON_THE_PATH,
             is_carried=first.is_carried or second.is_carried,
         )
+
+
+def _leaves_words_out(op: pulse.UntilOp) -> bool:
+    """Say whether a turn may leave in a word what the turn before put there."""
+    arms = (inner for branch in op.walk() if isinstance(branch, pulse.IfOp) for inner in branch.walk())
+    has_stamps = any(isinstance(inner, pulse.CountOp) and inner.window.data.timestamps for inner in op.walk())
+    return has_stamps or any(isinstance(inner, _GIVING_RESULTS) for inner in arms)
+
+
+def _ends_of_runs(words: Iterable[range]) -> tuple[int, ...]:
+    ends: list[int] = []
+    for run in sorted(set(words), key=lambda run: run.start):
+        ends[-1:] = [run.stop] if ends[-1:] == [run.start] else [*ends[-1:], run.start, run.stop]
+    return tuple(ends)

@@ -51,9 +51,11 @@ def crossing(loop: kernel.LoopOp, *spans: Span) -> Unroll:
 
 
 class Room(NamedTuple):
-    """Room is made by a wait before the step at `location`, by a longer pulse, or by a wait at the sequence's end."""
+    """Room is made by a wait before the step at `location`, by a longer pulse, by a longer time to react to an edge,
+    or by a wait at the sequence's end.
+    """
 
-    way: Literal["wait", "longer", "end"]
+    way: Literal["wait", "longer", "react", "end"]
     location: Location
     time_ns: int
 
@@ -68,6 +70,7 @@ class GapError(InputError):
         remedy = {
             "wait": f"Add `wait: {time_ns} ns` {place}",
             "longer": f"Make this pulse last {time_ns} ns longer",
+            "react": f"Follow this step with a `wait` that is {time_ns} ns longer than it has now",
             "end": f"Add `wait: {time_ns} ns` at the end of the sequence, or remove `between_shots`",
         }[way]
         super().__init__(cause, f"{remedy}{alternative and f'; or, {alternative}'}.", location)

@@ -46,6 +46,8 @@ def _with_room(scan: Scan, room: Room) -> steps.Steps:
         for step in block:
             if step.location == room.location and room.way == "wait":
                 done += [wait, step]
+            elif step.location == room.location and isinstance(step, steps.WaitFor):
+                done.append(step.with_reaction(step.reaction_ns + room.time_ns))
             elif step.location == room.location and isinstance(step, steps.Pulse):
                 done.append(replace(step, duration_ns=step.duration_ns + room.time_ns))
             else:

@@ -14,11 +14,12 @@ from qhil.compile.artiq.card import (
     ToneChannel,
 )
 from qhil.compile.artiq.lowering import Lowering
-from qhil.compile.artiq.passes.buses import place_transfers
-from qhil.compile.artiq.passes.ordering import in_time_order, last_time, refuse_short_pulses
+from qhil.compile.artiq.passes.buses import with_slots
+from qhil.compile.artiq.passes.ordering import in_time_order, refuse_short_pulses
 from qhil.compile.artiq.passes.ramp_loops import weave_ramps
 from qhil.compile.artiq.passes.reads import delay_reads
 from qhil.compile.artiq.refusals import Unroll
+from qhil.compile.artiq.segments import Segments, Slots, in_each_segment
 from qhil.compile.artiq.shot_summary import ShotSummary
 from qhil.compile.artiq.sweep_region import Split, SweepRegion
 from qhil.compile.artiq.unrolling import Unrolling
@@ -52,7 +53,8 @@ def schedule(shot: pulse.ShotOp, crate: CrateBinding, summary: ShotSummary) -> l
             with stages.attempt("kernel", partial(tuple, box)):
                 ops = [*_set_up(crate, summary, sweep), *Lowering(crate, sweep, summary, unrolling).shot(shot)]
                 if summary.ramped:
-                    ops = weave_ramps(_recorded("ramps-apart", ops, sweep), sweep, unrolling)
+                    weave = partial(weave_ramps, sweep=sweep, unrolling=unrolling)
+                    ops = in_each_segment(_recorded("ramps-apart", ops, sweep), weave)
                 done.append(_arrange(ops, shot.duration.data.within(box), crate, sweep))
         except Split as split:
             if ops and not is_sized:  # Listing them all would take minutes.
@@ -91,17 +93,21 @@ def _limit_calls(calls: int, crate: CrateBinding) -> None:
 def _arrange(ops: list[kernel.KernelOp], length: Value, crate: CrateBinding, sweep: SweepRegion) -> ScheduledVariant:
     if any(bound.lags_ns[1] for bound in crate.outputs.values()):  # A shutter's edges could swap places.
         refuse_short_pulses(ops, sweep, {})
-    ops = _recorded("placed", place_transfers(_recorded("lowered", ops, sweep), sweep, crate.core.lanes), sweep)
-    ops = _recorded("ordered", in_time_order(ops, sweep), sweep)
+
+    def arrange(segment: list[kernel.KernelOp]) -> tuple[list[kernel.KernelOp], Slots]:
+        placed, slots = with_slots(segment, sweep, crate.core.lanes)
+        return in_time_order(_recorded("placed", placed, sweep), sweep), slots
+
+    segments = Segments(arrange, sweep)
+    ops = _recorded("ordered", segments.arranged(_recorded("lowered", ops, sweep)), sweep)
     refuse_short_pulses(ops, sweep, {})
-    first_mu = int(ops[0].at.data.minimum) if ops else 0
-    ends = [last_time(op, sweep) for op in ops[-1:]]
+    first_mu, ends = min((int(time.minimum) for time in segments.firsts), default=0), segments.lasts
     tails_mu = (inner.tail_mu for op in ops for inner in op.walk() if isinstance(inner, kernel.DeviceOp))
     tail_mu = max([kernel.SHORT_CALL_MU, *tails_mu])
     overhang_mu = max((int((end - length).maximum) + tail_mu for end in ends), default=-(2**62))
     if any(map(_is_swept, crate.outputs.values())):
         overhang_mu = max(overhang_mu, 0)
-    variant = kernel.VariantOp.of(sweep.box, _recorded("reads-delayed", delay_reads(ops), sweep))
+    variant = kernel.VariantOp.of(sweep.box, _recorded("reads-delayed", in_each_segment(ops, delay_reads), sweep))
     return ScheduledVariant(variant, sweep, length, first_mu, overhang_mu)
 
 

@@ -18,6 +18,7 @@ from qhil.compile.pulse import dialect as pulse
 from qhil.model.quantities.values import Value
 from qhil.model.steps import comparisons
 from qhil.support.errors import InputError, Location
+from qhil.targets.artiq import rules
 
 MOST_NESTED = 12
 """Repeats and ifs may nest this deep. Each is scheduled twice, so the work doubles with every level."""
@@ -40,6 +41,8 @@ class ShotSummary:
     """These channels have ramps."""
     ramp_axis: int
     """Every ramp's steps lie along this axis, which comes after those of all the indices."""
+    grid_mu: int
+    """Some output changes only at multiples of this, so a shot may be made late only by those."""
     memories: Mapping[BoundChannel, ShapeMemory]
     """These hold the shaped pulses."""
 
@@ -47,7 +50,8 @@ class ShotSummary:
 def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) -> ShotSummary:
     ops = list(_ops_in(shot, 0))
     thresholds: dict[str, int] = {}
-    for term in (term for op in ops if isinstance(op, pulse.IfOp) for term in comparisons(op.condition.data)):
+    tests = (op for op in ops if isinstance(op, pulse.IfOp | pulse.UntilOp))
+    for term in (term for op in tests for term in comparisons(op.condition.data)):
         thresholds[term.result] = max(thresholds.get(term.result, 0), int(term.threshold.maximum))
     repeats = (op for op in ops if isinstance(op, pulse.RepeatOp))
     plays = [op for op in ops if isinstance(op, pulse.PlayOp)]
@@ -56,6 +60,8 @@ def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) 
     rests = rests_of(plays, crate, sweep)
     memories = _memories(plays, rests, crate)
     _refuse_changes_of_set_point(plays, crate)
+    steps_tones = bool(memories) or any(isinstance(crate.outputs.get(op.channel.data), ToneChannel) for op in ramps)
+    grid_mu = max([rules.COARSE_MU if steps_tones else 1, *(bound.grid_mu for bound in crate.outputs.values())])
     return ShotSummary(
         {
             bound: tone
@@ -69,19 +75,21 @@ def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) 
         rests,
         frozenset(op.channel.data for op in ramps),
         len(sweep.box) + max(map(_indices_around, ramps), default=0),
+        grid_mu,
         memories,
     )
 
 
 def _indices_around(op: Operation) -> int:
     outer = op.parent_op()
-    return 0 if outer is None else _indices_around(outer) + (isinstance(outer, pulse.RepeatOp) and bool(outer.turns))
+    has_index = isinstance(outer, pulse.RepeatOp | pulse.UntilOp) and bool(outer.turns)
+    return 0 if outer is None else _indices_around(outer) + has_index
 
 
 def _ops_in(parent: Operation, depth: int) -> Iterator[pulse.TimedOp]:
     for op in (op for region in parent.regions for op in pulse.timed_ops(region)):
         yield op
-        inner_depth = depth + isinstance(op, pulse.RepeatOp | pulse.IfOp)
+        inner_depth = depth + isinstance(op, pulse.RepeatOp | pulse.UntilOp | pulse.IfOp)
         if inner_depth > MOST_NESTED:
             cause = f"on ARTIQ, repeats and ifs may be nested {MOST_NESTED} deep, and this one is deeper"
             raise InputError(cause, "Join conditions with `and`, or multiply the repeats' `times`.", op.origin.data)

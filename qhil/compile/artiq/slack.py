@@ -8,7 +8,7 @@ set-up time cures lateness on the first two; nothing cures it on the third. All 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from itertools import product
@@ -20,12 +20,15 @@ from qhil.compile.artiq.sweep_region import SweepRegion
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value, box_shape
 from qhil.model.steps import comparisons
+from qhil.support.errors import Location
 from qhil.targets.artiq import rules
 from qhil.targets.artiq.costs import CpuCosts
 
 Point = tuple[int, ...]
 _NEVER = -(2**62)
 _MOST_CORNER_AXES = 5
+_TRIES_WALKED = 3
+_TRY_STATEMENTS = 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Pace:
     setup_ns: int
     worst_after_read: LateEvent | None
     lanes_run_dry: bool
+    reactions_ns: Mapping[Location, int]
+    """The steps after each `wait_for` need this long from its edge."""
 
     @property
     def keeps_up(self) -> bool:
@@ -79,7 +84,8 @@ def estimate_pace(shots: Sequence[PacedVariant], costs: CpuCosts) -> Pace:
         setup_ns = max(setup_ns, walk.late_inherited)
     after_reads = [walk.late_after_read for walk, _ in walks if walk.late_after_read]
     worst = max(after_reads, key=lambda late: late.by_ns, default=None)
-    return Pace(headroom_ns, setup_ns, worst, any(walk.lanes_run_dry for walk, _ in walks))
+    reactions_ns = dict(sorted((each for walk, _ in walks for each in walk.reactions_ns.items()), key=lambda e: e[1]))
+    return Pace(headroom_ns, setup_ns, worst, any(walk.lanes_run_dry for walk, _ in walks), reactions_ns)
 
 
 def too_late(late: LateEvent) -> GapError:
@@ -87,11 +93,19 @@ def too_late(late: LateEvent) -> GapError:
     lost = f"{describe(op)} would be submitted {format_ns(late.by_ns)} too late (underflow; an estimate)"
     if isinstance(op, kernel.BusOp) and op.STARTS_EARLY:
         lost += ", as it starts ahead of its step"
+    alternative = "if this core device is faster, give the bench its `cpu_costs` or `underflow: warn`"
+    if isinstance(read, kernel.WaitOp):
+        least_ns, given_ns = read.reaction.data + late.by_ns, read.reaction.data
+        cause = (
+            f"{lost}. The least reaction time to this edge on '{read.label.data}' is {format_ns(least_ns)}, "
+            f"and there is {format_ns(given_ns)}{late.where}"
+        )
+        rooms = [Room("react", read.origin.data, late.by_ns), Room("wait", read.origin.data, late.by_ns)]
+        return GapError(cause, rooms, alternative)
     cause = (
         f"{lost}. The CPU first waits to read '{read.label.data}' ({read.origin.data}), and from the end of that it "
         f"needs a feedback gap of {format_ns(gap_mu + late.by_ns)}, where there is {format_ns(max(gap_mu, 0))}"
     )
-    alternative = "if this core device is faster, give the bench its `cpu_costs` or `underflow: warn`"
     return GapError(cause + late.where, [Room("wait", op.origin.data, late.by_ns)], alternative, after=read.origin.data)
 
 
@@ -106,6 +120,7 @@ def _tight_points(shot: PacedVariant) -> list[Point]:
             before = op.prev_op.at.data if isinstance(op.prev_op, KernelOp) else Value(0)
             values.add(op.at.data - before)
             values.update([op.times.data, op.period.data] if isinstance(op, kernel.LoopOp) else [])
+            values.update([op.period.data] if isinstance(op, kernel.UntilOp) else [])
             values.update([shot.length - op.at.data] if isinstance(op, kernel.ReadOp) or not op.next_op else [])
     axes = sorted({axis for value in values for axis in value.axes if axis < len(shape)})[:_MOST_CORNER_AXES]
     points = set(product(*((0, size - 1) if axis in axes else (0,) for axis, size in enumerate(shape))))
@@ -132,6 +147,13 @@ class _Clock:
     blocked: int = _NEVER
     read: kernel.ReadOp | None = None
     """`blocked` goes back to this read."""
+    read_mu: int = 0
+
+    def next_turn(self, period_mu: int) -> None:
+        """Count from a turn's beginning as from that of the turn before."""
+        self.spend(-period_mu)
+        self.read_mu -= period_mu
+        self.queued = deque(((time - period_mu, own) for time, own in self.queued), maxlen=rules.LANE_DEPTH)
 
     def spend(self, cpu_ns: int) -> None:
         self.spent += cpu_ns
@@ -147,7 +169,7 @@ class _Clock:
         if other.spent > self.spent:
             self.queued, self.spent = other.queued, other.spent
         if other.blocked > self.blocked:
-            self.blocked, self.read = other.blocked, other.read
+            self.blocked, self.read, self.read_mu = other.blocked, other.read, other.read_mu
         self.inherited = max(self.inherited, other.inherited)
 
 
@@ -163,6 +185,7 @@ class _Walk:
         self.late_on_entry = self.late_inherited = 0
         self.late_after_read: LateEvent | None = None
         self.lanes_run_dry = False
+        self.reactions_ns: dict[Location, int] = {}
         self.clock.spend(shot.entry_ns)
         self._ops(kernel.ops_in(shot.variant.body), 0, by_dma=False)
 
@@ -182,9 +205,10 @@ class _Walk:
             self.clock.spend(0 if by_dma else self._op_ns)
             if isinstance(op, kernel.LoopOp):
                 self._loop(op, base, by_dma)
+            elif isinstance(op, kernel.UntilOp):
+                self._until(op, base)
             elif isinstance(op, kernel.IfOp):
-                tests = sum(1 for _ in comparisons(op.condition.data))
-                self.clock.spend(tests * (self._op_ns + 3 * self._costs.statement) + 2 * self._costs.statement)
+                self._test(op)
                 other = self.clock.fork()
                 self._ops(kernel.ops_in(op.then), base, by_dma)
                 self.clock, other = other, self.clock
@@ -197,6 +221,29 @@ class _Walk:
                 self._read(op, time)
             else:
                 self._submit(op, time, by_dma)
+
+    def _test(self, op: kernel.IfOp | kernel.UntilOp) -> None:
+        tests = sum(1 for _ in comparisons(op.condition.data))
+        self.clock.spend(tests * (self._op_ns + 3 * self._costs.statement) + 2 * self._costs.statement)
+
+    def _until(self, op: kernel.UntilOp, base: int) -> None:
+        """Walk the first turns and the last, and go on from the worst that leaving after any of them gives."""
+        outside, times, leaving = self._point, op.times.data, None
+        if op.axis is not None:
+            self._point = (*outside, *[0] * (op.axis.data + 1 - len(outside)))
+        clearing = sum(2 * len(words) + 1 for words in op.stale_words)
+        for turn in range(min(times, _TRIES_WALKED + 1)):
+            before_ns = self.clock.blocked
+            self.clock.spend(clearing * self._costs.statement + (len(op.stale_words) + 1) * self._op_ns)
+            self._ops(kernel.ops_in(op.body), base, by_dma=False)
+            self.clock.spend(_TRY_STATEMENTS * self._costs.statement + 3 * self._op_ns)
+            self._test(op)
+            leaving = leaving or self.clock.fork()
+            leaving.join(self.clock.fork())
+            self.clock.next_turn(self._at(op.period.data))
+            if turn == _TRIES_WALKED - 1:  # A CPU that falls behind in each turn does so in all that are not walked.
+                self.clock.spend(max(self.clock.blocked - before_ns, 0) * max(times - _TRIES_WALKED - 1, 0))
+        self.clock, self._point = leaving or self.clock, outside
 
     def _loop(self, op: kernel.LoopOp, base: int, by_dma: bool) -> None:
         """Walk enough of the first and last turns to fill a lane, and skip those between."""
@@ -233,7 +280,9 @@ class _Walk:
         self.clock.spend(reads * each_ns + 2 * self._costs.statement)
         done = ready + latency_mu + rules.COARSE_MU + last_reads * each_ns + self._costs.statement
         if done > self.clock.blocked:
-            self.clock.blocked, self.clock.read = done, op
+            self.clock.blocked, self.clock.read, self.clock.read_mu = done, op, self._at(op.at.data)
+        elif isinstance(op, kernel.WaitOp):
+            self.clock.read, self.clock.read_mu = op, self._at(op.at.data)
 
     def _submit(self, op: KernelOp, time: int, by_dma: bool) -> None:
         clock, (events, reach_mu, cpu_ns) = self.clock, op.work(self._costs)
@@ -252,9 +301,14 @@ class _Walk:
             latest = time - rules.UNDERFLOW_MARGIN_MU - max(cpu_ns // events, cpu_ns - reach_mu)
             self.late_on_entry = max(self.late_on_entry, clock.spent - latest)
             self.late_inherited = max(self.late_inherited, clock.inherited - latest)
+            if isinstance(wait := clock.read, kernel.WaitOp):
+                # The wait's own gate closes no later for a longer reaction time.
+                is_own = isinstance(op, kernel.GateOp) and op.origin == wait.origin
+                needed_ns = clock.blocked - latest + (time - clock.read_mu if is_own else wait.reaction.data)
+                self.reactions_ns[wait.origin.data] = max(needed_ns, self.reactions_ns.get(wait.origin.data, 0))
             if (by_ns := clock.blocked - latest) > 0 and clock.read is None:
                 self.lanes_run_dry = True
             elif clock.read and by_ns > (self.late_after_read.by_ns if self.late_after_read else 0):
                 where = self._sweep.describe(self._point)
-                self.late_after_read = LateEvent(by_ns, op, time, clock.read, self._at(clock.read.at.data), where)
+                self.late_after_read = LateEvent(by_ns, op, time, clock.read, clock.read_mu, where)
         clock.spend(cpu_ns)

@@ -116,6 +116,10 @@ class _ShotBuilder:
                 return [self._on_channel(pulse.CountOp, step, start, step.duration_ns, window=window)]
             case steps.Sample():
                 return [self._on_channel(pulse.SampleOp, step, start, ZERO, window=WindowAttr(Window(step.name)))]
+            case steps.Read():
+                return [self._on_channel(pulse.ReadOp, step, start, ZERO, window=WindowAttr(Window(step.name)))]
+            case steps.WaitFor():
+                return [self._wait_for(step, start)]
             case steps.Repeat():
                 return [self._repeat(step, start)]
             case steps.If():
@@ -172,14 +176,28 @@ class _ShotBuilder:
             phase=self._value(first.phase_turns),
         )
 
-    def _repeat(self, step: steps.Repeat, start: Value) -> pulse.RepeatOp:
+    def _wait_for(self, step: steps.WaitFor, start: Value) -> pulse.WaitForOp:
+        more = {"channel": self._channels[step.channel], "edge": StringAttr(step.edge), **_result_of(step)}
+        during = Region(block_of([self._play(each, ZERO) for each in step.during]))
+        reaction, timeout = self._value(step.reaction_ns).data, {"timeout": IntAttr(step.timeout_ns)}
+        return _create(pulse.WaitForOp, step.location, start, reaction, more | timeout, [during])
+
+    def _repeat(self, step: steps.Repeat, start: Value) -> pulse.RepeatOp | pulse.UntilOp:
         axis, times = self._next_axis, self._value(step.times)
         self._next_axis += step.index is not None
         body, length = self.region(step.body)
         self._next_axis = axis
-        more: dict[str, Attribute] = {"times": times, "body_duration": ValueAttr(length)}
+        more: dict[str, Attribute] = {}
         if step.index is not None:
             more["turns"] = AxesAttr((SweepAxis(step.index, step.most_turns),))
+        if step.until is not None:
+            if step.index is not None:
+                _refuse_times_that_follow(step, body, length, axis)
+            more |= {"times": IntAttr(step.most_turns), "condition": ConditionAttr(self._condition(step.until))}
+            return _create(
+                pulse.UntilOp, step.location, start, length.in_turn(axis, 0), more | _result_of(step), [body]
+            )
+        more |= {"times": times, "body_duration": ValueAttr(length)}
         return _create(pulse.RepeatOp, step.location, start, _all_turns(length, axis, times.data), more, [body])
 
     def _choose(self, step: steps.Choose, start: Value) -> pulse.ChooseOp:
@@ -201,7 +219,7 @@ class _ShotBuilder:
     def _on_channel(
         self,
         kind: type[Op],
-        step: steps.Pulse | steps.ShiftPhase | steps.Count | steps.Sample,
+        step: steps.Pulse | steps.ShiftPhase | steps.Listening,
         start: Value,
         duration: Value,
         **properties: Attribute | None,
@@ -214,6 +232,17 @@ class _ShotBuilder:
         if (known := self._values.get(value)) is None:
             known = self._values[value] = ValueAttr(value.within(self._box))
         return known
+
+
+def _result_of(step: steps.WaitFor | steps.Repeat) -> dict[str, Attribute]:
+    return {} if step.name is None else {"window": WindowAttr(Window(step.name))}
+
+
+def _refuse_times_that_follow(step: steps.Repeat, body: Region, length: Value, axis: int) -> None:
+    timed = (op for op in body.walk() if isinstance(op, pulse.TimedOp))
+    if any(axis in time.axes for time in (length, *(each.data for op in timed for each in (op.start, op.duration)))):
+        cause = f"the turns of a `repeat` with `until` are equally long, so no time in them can follow '{step.index}'"
+        raise InputError(cause, "Use the index in amplitudes, frequencies and phases alone.", step.location)
 
 
 def _all_turns(length: Value, axis: int, times: Value) -> Value:

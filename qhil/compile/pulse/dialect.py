@@ -5,6 +5,9 @@ ops of any one channel stand in the order in which they play, and never overlap,
 channels may overlap, also with a `repeat`, an `if` or a `choose`, and their order may change from point to point.
 Numbers are `Value`s over the block's own indices, in the units of `qhil.model.steps`. Inside a `repeat` that has
 `turns`, they have that axis too.
+
+Times are those of the shortest shot. Nothing overlaps a `wait_for` or an `until`, and all that follows one is late by
+whatever it has waited.
 """
 
 from __future__ import annotations
@@ -51,7 +54,7 @@ class _PulseOp(ReadableOp):
 
     @classmethod
     def implied(cls) -> Mapping[str, Attribute]:
-        takes_no_time = cls in (ShiftPhaseOp, SampleOp)
+        takes_no_time = cls in (ShiftPhaseOp, SampleOp, ReadOp)
         return {**_IMPLIED, "duration": ValueAttr(ZERO)} if takes_no_time else _IMPLIED
 
 
@@ -141,6 +144,46 @@ class SampleOp(ChannelOp):
 
 
 @irdl_op_definition
+class ReadOp(ChannelOp):
+    name = "pulse.read"
+
+    window = prop_def(WindowAttr)
+
+
+@irdl_op_definition
+class WaitForOp(ChannelOp):
+    """It ends `duration` after an edge, or after `timeout` nanoseconds. The pulses inside it play all that time."""
+
+    name = "pulse.wait_for"
+
+    edge = prop_def(StringAttr)
+    timeout = prop_def(IntAttr)
+    window = opt_prop_def(WindowAttr)
+    during = region_def("single_block")
+
+    traits = traits_def(NoTerminator())
+
+
+@irdl_op_definition
+class UntilOp(TimedOp):
+    """It plays turns of `duration` until its `condition` holds after one, or for `times`. `window` counts them."""
+
+    name = "pulse.until"
+
+    turns = opt_prop_def(AxesAttr)
+    times = prop_def(IntAttr)
+    condition = prop_def(ConditionAttr)
+    window = opt_prop_def(WindowAttr)
+    body = region_def("single_block")
+
+    traits = traits_def(NoTerminator())
+
+    @classmethod
+    def turns_in(cls, properties: Mapping[str, Attribute]) -> Sweep:
+        return RepeatOp.turns_in(properties)
+
+
+@irdl_op_definition
 class RepeatOp(TimedOp):
     """`duration` is the sum of `body_duration` over the first `times` turns. `turns` is the axis of its index."""
 
@@ -202,7 +245,7 @@ def timed_ops(region: Region) -> list[TimedOp]:
 
 def channels_of(op: Operation) -> set[str]:
     """Return the channels that an op uses, at any depth."""
-    if isinstance(op, ChannelOp):
+    if isinstance(op, ChannelOp) and not op.regions:
         return {op.channel.data}
     return {inner.channel.data for inner in op.walk() if isinstance(inner, ChannelOp)}
 
@@ -225,6 +268,20 @@ def follows(op: Operation, axis: int) -> bool:
 
 Pulse = Dialect(
     "pulse",
-    [PlayOp, RampOp, ShiftPhaseOp, AcquireOp, CountOp, SampleOp, RepeatOp, IfOp, ChooseOp, ShotOp],
+    [
+        PlayOp,
+        RampOp,
+        ShiftPhaseOp,
+        AcquireOp,
+        CountOp,
+        SampleOp,
+        ReadOp,
+        WaitForOp,
+        UntilOp,
+        RepeatOp,
+        IfOp,
+        ChooseOp,
+        ShotOp,
+    ],
     [AxesAttr, ValueAttr, EnvelopeAttr, ConditionAttr, WindowAttr, OriginAttr],
 )

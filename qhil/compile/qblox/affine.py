@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qhil.compile.pulse.dialect import RampOp, RepeatOp
+from qhil.compile.pulse.dialect import RampOp, RepeatOp, UntilOp
 from qhil.model.quantities.values import Box, Exact, Value
 
 _SHORTEST_STRAIGHT_RUN = 8
 """A shorter straight part of a table takes less memory written out than as a loop."""
 
 
-LoopOp = RepeatOp | RampOp
+LoopOp = RepeatOp | RampOp | UntilOp
 
 
 class LoopCounter(NamedTuple):

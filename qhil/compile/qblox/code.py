@@ -95,6 +95,8 @@ class Loop:
     body: Sequence[Node]
     counter: LoopCounter | None = None
     origin: Location | None = None
+    skipped_ns: int = 0
+    """Where its turns can be skipped, that takes at least this long for each."""
 
     @cached_property
     def changing(self) -> tuple[SweptWord, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qhil.artefacts.plan import Timing, Usage
 from qhil.artefacts.qblox import BinMap, ClusterProgram, SequencerProgram
@@ -17,11 +17,13 @@ from qhil.compile.qblox.affine import MustSplit, Patch, highest
 from qhil.compile.qblox.code import Node
 from qhil.compile.qblox.lowering import lower
 from qhil.compile.qblox.routes import find_routes
-from qhil.compile.qblox.search import Drafter, is_per_shot, too_many_instructions
+from qhil.compile.qblox.search import Drafter, too_many_instructions
 from qhil.compile.qblox.selection import OpSelection, Unrolling
 from qhil.compile.qblox.sequencers import Sequencer, allot
 from qhil.compile.qblox.shot_loop import FILLING_NS, ShotLoop
+from qhil.compile.qblox.skipping import longest_skip_ns
 from qhil.compile.qblox.sweep_loops import SweepLoops
+from qhil.compile.qblox.waiting import awaited_input, notes_on_waits
 from qhil.model.quantities.values import Box, box_points, box_shape
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster, Link
@@ -68,6 +70,7 @@ class ClusterCompiler:
             *settings.uncompensated_flights(self._sequencers, self._given),
             *settings.unsimulated_settings(self._given),
         )
+        self._awaited = awaited_input(scan)
         self._drafted: dict[Box, _Drafted] = {}
 
     def host_axes(self) -> dict[int, settings.HostAxis]:
@@ -80,11 +83,13 @@ class ClusterCompiler:
     def compile(self, shot: ShotOp, box: Box, shots: int, timing: Timing) -> Compiled[ClusterProgram]:
         drafted, link = self._draft(shot, box), self._link
         setup_ns = timing.setup_ns - (link.jitter_ns if link else 0)
-        if setup_ns < drafted.needs.setup_ns and box_points(box) > 1:
+        is_slower = setup_ns < drafted.needs.setup_ns or timing.skipped_turn_ns < drafted.needs.skipped_turn_ns
+        if is_slower and box_points(box) > 1:
             # Part of a block can become a loop where the whole was written out, and a loop takes longer to turn.
             raise TooLargeError(Usage("ns of set-up", 2, 1), "", None, tuple(range(len(box))))
         programs, usage = [], [self._bin_usage(slot, box, shots) for slot in self._acquiring_slots()]
         for drafter, shot_loop in zip(self._drafters, drafted.shot_loops, strict=True):
+            shot_loop = replace(shot_loop, skipped_turn_ns=timing.skipped_turn_ns)
             nodes = shot_loop.program(setup_ns if self._period_ns is None else 0, shots)
             programs.append(self._program_of(drafter, shot_loop, nodes, box, shots, usage))
         trigger_input = {
@@ -98,13 +103,15 @@ class ClusterCompiler:
             self._cluster.modules,
             tuple(programs),
             settings.module_settings(self._sequencers, ports, box),
-            trigger_input if link else {},
+            trigger_input if link or self._awaited else {},
             triggers=shots * box_points(box) if link else 0,
             points=box_points(box),
             ports=ports,
             given=self._placed,
+            awaited=self._awaited,
         )
-        return Compiled(program, tuple(usage), _describe_axes(box, drafted.shot_loops), self._notes)
+        notes = *self._notes, *notes_on_waits(self._scan, timing.skipped_turn_ns, bool(self._senders))
+        return Compiled(program, tuple(usage), _describe_axes(box, drafted.shot_loops), notes)
 
     def _draft(self, shot: ShotOp, box: Box) -> _Drafted:
         if box not in self._drafted:
@@ -115,7 +122,10 @@ class ClusterCompiler:
             setup_ns = max(
                 [self._network_setup_ns(shot, box), *(self._setup_ns(each, shot, box) for each in shot_loops)]
             )
-            self._drafted[box] = _Drafted(shot_loops, Needs(self._lead_ns, setup_ns, most_shots))
+            skip_ns = max((longest_skip_ns(each.draft.nodes) for each in shot_loops), default=0)
+            self._drafted[box] = _Drafted(
+                shot_loops, Needs(self._lead_ns, setup_ns, most_shots, skipped_turn_ns=skip_ns)
+            )
         return self._drafted[box]
 
     def _setup_ns(self, shot_loop: ShotLoop, shot: ShotOp, box: Box) -> int:
@@ -164,12 +174,13 @@ class ClusterCompiler:
     def _turns(self, measure: str) -> int:
         return math.prod(self._scan.results[f"{measure}_i"].shape)
 
-    def _bins(self, measure: str, box: Box, shots: int) -> int:
-        return self._turns(measure) * box_points(box) * (shots if is_per_shot(self._scan, measure) else 1)
+    def _bins(self, sequencer: Sequencer, measure: str, box: Box, shots: int) -> int:
+        turns = math.prod(sequencer.repeats_of(self._scan, measure))
+        return turns * box_points(box) * (shots if sequencer.is_per_shot(self._scan, measure) else 1)
 
     def _bin_usage(self, slot: int, box: Box, shots: int) -> Usage:
         sequencers = [sequencer for sequencer in self._sequencers if sequencer.slot == slot]
-        used = sum(self._bins(measure.name, box, shots) for sequencer in sequencers for measure in sequencer.measures)
+        used = sum(self._bins(each, measure.name, box, shots) for each in sequencers for measure in each.measures)
         return Usage(f"{self._cluster.name}.{slot} bins", used, sequencers[0].module.bins)
 
     def _most_shots(self, box: Box) -> int:
@@ -205,7 +216,7 @@ class ClusterCompiler:
             "waveforms": draft.waves.uploaded(),
             "weights": {f"weight{i}": {"data": list(data), "index": i} for i, data in enumerate(drafter.weights)},
             "acquisitions": {
-                measure.name: {"num_bins": self._bins(measure.name, box, shots), "index": index}
+                measure.name: {"num_bins": self._bins(sequencer, measure.name, box, shots), "index": index}
                 for index, measure in enumerate(sequencer.measures)
             },
         }
@@ -224,14 +235,17 @@ class ClusterCompiler:
 
 def _bin_maps(scan: Scan, sequencer: Sequencer, box: Box) -> Iterator[BinMap]:
     for measure in sequencer.measures:
+        tries = sequencer.tries.get(measure.name)
         yield BinMap(
             measure.name,
             measure.name,
             int(measure.window_ns.within(box).constant),
-            scan.results[f"{measure.name}_i"].shape,
-            is_per_shot(scan, measure.name),
+            sequencer.repeats_of(scan, measure.name),
+            sequencer.is_per_shot(scan, measure.name),
             state=measure.threshold is not None,
             trace=measure.trace,
+            tries_axis=tries.axis if tries else None,
+            tries_name=tries.name if tries else None,
         )
 
 

@@ -51,6 +51,13 @@ def uses(step: steps.If, channels: Container[str]) -> bool:
     return any(isinstance(each, steps.Pulse | steps.ShiftPhase) and each.channel in channels for each in inside)
 
 
+def deciding(step: steps.Step, channels: Container[str]) -> steps.Condition | None:
+    """Return the condition under which a step has these channels play, or go on with another turn."""
+    if isinstance(step, steps.If):
+        return step.condition if uses(step, channels) else None
+    return steps.Not(step.until) if isinstance(step, steps.Repeat) and step.until is not None else None
+
+
 class Polarities:
     """This says which addresses one sequencer reads inverted.
 
@@ -62,9 +69,9 @@ class Polarities:
         self.inverted: dict[int, bool] = {}
         # A test of one state can take it either way up, so those of several states choose first.
         for step in steps.walk(block):
-            if isinstance(step, steps.If) and uses(step, {channel}):
+            if (condition := deciding(step, {channel})) is not None:
                 with located(step.location):
-                    truth = truth_of(step.condition)
+                    truth = truth_of(condition)
                 if len(truth.results) > 1 and len(truth.rows) % 2:
                     with suppress(InputError):
                         self.operator(truth, step.location)

@@ -13,13 +13,14 @@ from fractions import Fraction
 from qhil.compile.qblox import code
 from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, in_turn, slope_of
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, SweptWord
-from qhil.compile.qblox.events import Event, RepeatedEvents, too_close, too_late_to_idle
+from qhil.compile.qblox.events import Event, RepeatedEvents, RetriedEvents, too_close, too_late_to_idle
 from qhil.compile.qblox.feedback import FORK_NS, Act, Fork, free_from
 from qhil.compile.qblox.routes import Route
+from qhil.compile.qblox.skipping import skippable
 from qhil.compile.qblox.timeline import Carrier, Guard, TimedWindow
 from qhil.model.quantities.values import Exact, round_half_up
 from qhil.support.errors import InputError, Location
-from qhil.targets.qblox import words
+from qhil.targets.qblox import hardware, words
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
 Acquisition = Callable[[TimedWindow], tuple[str, tuple[Operand, ...]]]
@@ -49,7 +50,7 @@ class Encoder:
         self._test = test
         self._nodes: list[Node] = []
         self._enclosing: list[RepeatedEvents] = []
-        self._retunes = self._has_levels = self._has_turned = False
+        self._retunes = self._has_levels = self._has_turned = self._has_waited = False
         # These hold what is latched, or None where that is not known.
         self._level: Number | None = 0 if offset is None and route.between is None else None
         self._gain: Number | None = None
@@ -87,7 +88,7 @@ class Encoder:
         """`last` only says when the one before it ends."""
         for act, following in zip(acts, [*acts[1:], last], strict=False):
             if isinstance(act, RepeatedEvents):
-                self._repeated(act)
+                self._retried(act) if isinstance(act, RetriedEvents) else self._repeated(act)
                 continue
             gap_ns = following.time_ns - free_from(act)
             if below(gap_ns, 0):
@@ -104,7 +105,7 @@ class Encoder:
 
     def _crowded(self, act: Act, following: Act, gap_ns: Number) -> Exception:
         for repeated in [following, *reversed(self._enclosing)]:
-            if isinstance(repeated, RepeatedEvents):
+            if isinstance(repeated, RepeatedEvents) and not isinstance(repeated, RetriedEvents):
                 return repeated.counter.split("a pulse is too short for an instruction of its own")
         if isinstance(following, Event) and following.ends_shot:
             return too_late_to_idle(self._channel, gap_ns * -1, act.origin)
@@ -132,6 +133,16 @@ class Encoder:
             )
         )
         self._nodes = outer
+        self._forget()
+
+    def _retried(self, retried: RetriedEvents) -> None:
+        self._forget()
+        outer, self._nodes = self._nodes, []
+        self._condition, self._latched_under, self._has_waited = None, None, True
+        self._acts(retried.body, Event(retried.time_ns + retried.stride_ns, "wait", retried.origin))
+        loop = Loop(retried.counter.size, retried.counter.size, self._nodes, retried.counter, retried.origin)
+        self._nodes = [*outer, skippable(loop, self._test(retried.retry.guard))]
+        self._set("set_cond", (0, 0, 0, MIN_DURATION_NS), retried.origin)
         self._forget()
 
     def _even_retuning(self, repeated: RepeatedEvents) -> Exact:
@@ -171,6 +182,9 @@ class Encoder:
 
     def _prepare(self, event: Event) -> tuple[str, tuple[Operand, ...]]:
         """Latch an event's settings, and return its instruction without the duration."""
+        if event.mnemonic == "wait_trigger":
+            self._has_waited = True
+            return event.mnemonic, (hardware.EXTERNAL_TRIGGER_ADDRESS,)
         if event.mnemonic in _NOT_UPDATES:
             return event.mnemonic, ()
         if event.guard is not self._latched_under:
@@ -224,6 +238,13 @@ class Encoder:
             self._phase_turns = turns
 
     def _in_shot_ns(self, event: Event) -> Number:
+        if self._has_waited:
+            raise InputError(
+                f"'{self._channel}' plays several frequencies, and after a `wait_for` or an `until` its sequencer does "
+                "not know how long the shot has lasted, which their phases depend on",
+                "Give each frequency a channel of its own. Two channels may share a port.",
+                event.origin,
+            )
         return event.time_ns + sum(Affine(0, {each.counter: 1}) * each.stride_ns for each in self._enclosing)
 
     def _forget(self) -> None:

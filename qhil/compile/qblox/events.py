@@ -15,7 +15,7 @@ from functools import lru_cache
 from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, in_turn, lowest
 from qhil.compile.qblox.flat_tops import falls_near, in_parts
 from qhil.compile.qblox.sweep_loops import TooEarlyError
-from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, TimedPulse, TimedWindow
+from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, Retry, TimedPulse, TimedWindow
 from qhil.compile.qblox.waves import TOP, FixedEnvelope, Segment, Wave
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Exact
@@ -63,6 +63,13 @@ class RepeatedEvents:
     body: list[Event | RepeatedEvents]
     origin: Location
     end_ns: Number
+
+
+@dataclass(slots=True)
+class RetriedEvents(RepeatedEvents):
+    """These are the further turns of a `repeat` with `until`. They take none of the shortest shot's time."""
+
+    retry: Retry
 
 
 @dataclass(slots=True)

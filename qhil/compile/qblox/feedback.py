@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from qhil.compile.qblox.affine import Number, below, fixed, highest, later, lowest
-from qhil.compile.qblox.events import ConditionalShift, Event, RepeatedEvents, too_close
+from qhil.compile.qblox.events import ConditionalShift, Event, RepeatedEvents, RetriedEvents, too_close
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import SentState
 from qhil.model.quantities.units import format_ns
@@ -61,6 +61,10 @@ def arrange(
             for sent in guard.reads:
                 _check_arrived(channel, sent, act.time_ns, guard.origin)
                 last_reads[sent] = free_from(act)
+        if isinstance(act, RetriedEvents):
+            last_reads |= dict.fromkeys(act.retry.guard.reads, act.time_ns + MIN_DURATION_NS)
+    for act in (act for act in acts if isinstance(act, RetriedEvents)):
+        _check_nothing_else_is_forgotten(act, last_reads)
     for sent in sent_states:
         _check_earlier_is_read_in_time(sent, last_reads)
     _add_resets(channel, acts, [sent for sent in sent_states if sent in last_reads], last_reads)
@@ -96,6 +100,19 @@ def _check_earlier_is_read_in_time(sent: SentState, last_reads: Mapping[SentStat
             "Move this measurement after that 'if', or measure fewer channels on the module.",
             sent.origin,
         )
+
+
+def _check_nothing_else_is_forgotten(loop: RetriedEvents, last_reads: Mapping[SentState, Number]) -> None:
+    own = loop.retry.sent
+    for sent, read_ns in last_reads.items():
+        if sent not in own and below(sent.time_ns - loop.time_ns, 0) and below(loop.time_ns - read_ns, 0):
+            cause = (
+                f"a sequencer forgets every state in each turn of this `repeat`, and '{sent.result}' is read after it"
+            )
+            raise InputError(cause, f"Test '{sent.result}' before the `repeat`, or measure it again.", loop.origin)
+    for sent in (sent for sent in own if sent.earlier in own):
+        cause = f"'{sent.result}' shares its trigger address with another measurement of its turn"
+        raise InputError(cause, "Measure fewer channels on the module, or each once in a turn.", sent.origin)
 
 
 def _check_arrived(channel: str, sent: SentState, time_ns: Number, origin: Location) -> None:

@@ -33,6 +33,20 @@ def check_queue(nodes: Sequence[Node], ahead_ns: int, isa: int) -> None:
     _Queue(ahead_ns, isa).run(nodes)
 
 
+def turn_core_ns(loop: Loop) -> int:
+    """Return the longest that the classical core takes for one turn of a loop, on either ISA."""
+    inside_ns = sum(
+        loop_entry_ns(node.carried) + node.most_turns * turn_core_ns(node)
+        if isinstance(node, Loop)
+        else _LONG_WAIT_NS
+        if isinstance(node, LongWait)
+        else _core_ns(node)
+        for node in loop.body
+    )
+    stepping_ns = sum(max(_step_ns(each, isa) for isa in (1, 2)) for each in loop.swept_words)
+    return inside_ns + loop_turn_ns(loop.carried) + stepping_ns
+
+
 class _Queue:
     def __init__(self, ahead_ns: int, isa: int) -> None:
         self._isa = isa
@@ -69,7 +83,7 @@ class _Queue:
 
     def _turns(self, loop: Loop) -> _State:
         """Go round until the queue's contents repeat. From there the slack holds, grows or falls evenly."""
-        turn_ns = loop_turn_ns(loop.carried) + sum(self._step_ns(swept_word) for swept_word in loop.swept_words)
+        turn_ns = loop_turn_ns(loop.carried) + sum(_step_ns(swept_word, self._isa) for swept_word in loop.swept_words)
         state, loss_ns, outer_slow = self._state(), 0, self._slow
         least_ns = None
         for done in range(1, loop.most_turns + 1):
@@ -91,9 +105,10 @@ class _Queue:
     def _state(self) -> _State:
         return self._slack_ns, tuple(self._durations_ns)
 
-    def _step_ns(self, swept_word: SweptWord) -> int:
-        wrap_ns = branch_ns(self._isa, 1, 1) + _ARITHMETIC_NS if swept_word.wraps_at else 0
-        return wrap_ns + (5 * _ARITHMETIC_NS + CYCLE_NS if swept_word.has_fraction else _ARITHMETIC_NS)
+
+def _step_ns(swept_word: SweptWord, isa: int) -> int:
+    wrap_ns = branch_ns(isa, 1, 1) + _ARITHMETIC_NS if swept_word.wraps_at else 0
+    return wrap_ns + (5 * _ARITHMETIC_NS + CYCLE_NS if swept_word.has_fraction else _ARITHMETIC_NS)
 
 
 def _core_ns(instruction: Instruction | Ending) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
+from qhil.compile.qblox.waiting import check_waits, is_trigger_input
 from qhil.model import steps
 from qhil.model.bench_state import Held, Output, bias_of
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, Dimension, format_ns, format_quantity
@@ -63,6 +64,7 @@ def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
     pulses: dict[str, list[steps.Pulse]] = {
         name: [] for name, channel in scan.channels.items() if channel.instrument == cluster.name
     }
+    check_waits(scan, cluster)
     measures, ramps = [], []
     for step in steps.walk(scan.steps):
         if isinstance(step, steps.Pulse) and step.channel in pulses:
@@ -77,6 +79,7 @@ def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
                 "Use 'measure' there, or an input of an ARTIQ core device.",
                 step.location,
             )
+    pulses = {name: each for name, each in pulses.items() if not is_trigger_input(scan.channels[name])}
     outputs = outputs_of(scan, cluster)
     shared = {channel.name: output for output in outputs for channel in output.named}
     for ramp in ramps:

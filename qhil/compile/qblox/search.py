@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from qhil.artefacts.plan import Usage
 from qhil.compile.backend import TooLargeError
-from qhil.compile.pulse.dialect import ShotOp
+from qhil.compile.pulse.dialect import ShotOp, UntilOp
 from qhil.compile.qblox import code, feedback, timeline
 from qhil.compile.qblox.affine import SHOTS, Affine, MustSplit, Number, Patch, affine, below, fixed, highest, lowest
 from qhil.compile.qblox.code import Ending, Loop, Node, OffsetWord, Operand
@@ -24,6 +24,8 @@ from qhil.compile.qblox.selection import OpSelection, Unrolling
 from qhil.compile.qblox.sequencers import Sender, Sequencer
 from qhil.compile.qblox.slewing import Slewing
 from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, SweepLoops, TooManyWords
+from qhil.compile.qblox.tries import with_further_turns, with_trigger_waits
+from qhil.compile.qblox.waiting import is_trigger_input
 from qhil.compile.qblox.waves import Wave, Wavetable
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Box, Exact, box_points, box_shape
@@ -150,7 +152,10 @@ class _Attempt:
         self._channel = sequencer.route.channel
         self._block = block
         self._style = style
-        self._selection = OpSelection(shot, sequencer, drafter.senders, sequencer.route.lo_hz.within(block).constant)
+        delay_ns, lo_hz = hardware.EXTERNAL_LATENCY_NS + self._channel.latency_ns, sequencer.route.lo_hz.within(block)
+        inputs = filter(is_trigger_input, drafter.scan.channels.values())
+        delays_ns = {each.name: each.latency_ns + delay_ns for each in inputs}
+        self._selection = OpSelection(shot, sequencer, drafter.senders, lo_hz.constant, delays_ns)
         self._offset = (
             sequencer.route.offset.within(block) if sequencer.plays and sequencer.route.offset != ZERO else None
         )
@@ -216,6 +221,9 @@ class _Attempt:
             except MustSplit as split:
                 if isinstance(split.over, int):
                     raise
+                if isinstance(split.over, UntilOp):
+                    cause = f"a sequencer cannot loop over the turns of this `repeat`, as {split.why}"
+                    raise InputError(cause, "Put fewer steps into it.", split.over.origin.data) from None
                 unrolling.follow(split)
             except Underflow as underflow:
                 slow = underflow.slow and underflow.slow.counter
@@ -239,7 +247,7 @@ class _Attempt:
         name, period_ns = self._channel.name, self._drafter.period_ns
         played = timeline.SequencerTimeline(self._selection, patch, unrolling)
         bakes = self._style.bakes and sum(1 for _ in pulses_in(played.items)) >= _FEWEST_PULSES_TO_BAKE
-        acts = self._with_head(feedback.arrange(name, self._events(played.items, patch, bakes), played.sent_states))
+        acts = self._with_head(feedback.arrange(name, self._events(played, patch, bakes), played.sent_states))
         length_ns = patch.number(self._selection.shot.duration.data) if period_ns is None else period_ns
         place = patch.place(box_shape(self._block))
         offset = None if self._offset is None else patch.number(self._offset)
@@ -253,21 +261,29 @@ class _Attempt:
         return _Shot(nodes, self._least_extra(nodes[-1], played, length_ns), bakes)
 
     def _events(
-        self, items: Sequence[timeline.Item], patch: Patch, bakes: bool
+        self, played: timeline.SequencerTimeline, patch: Patch, bakes: bool
     ) -> list[Event | RepeatedEvents | ConditionalShift]:
         name, most_phases = self._channel.name, self._style.most_phases
         idle = None if self._between is None else self._idle(patch.number(self._selection.shot.duration.data))
-        if self._sequencer.route.marker is not None:
-            marker = MarkerEventBuilder(self._channel)
-            return marker.events(items) if idle is None else marker.events_between_idles(items, idle.time_ns)
         builder = PhaseReusingEventBuilder(name, most_phases) if bakes and most_phases else EventBuilder(name, bakes)
-        return builder.events(items) + ([] if idle is None else [idle])
+        if self._sequencer.route.marker is not None:
+            builder = MarkerEventBuilder(self._channel)
+        if idle is None or not isinstance(builder, MarkerEventBuilder):
+            events = with_further_turns(name, played, builder.events) + ([] if idle is None else [idle])
+        elif played.retries:
+            cause = f"the marker '{name}' cannot be idle between shots that have a `repeat` with `until`"
+            raise InputError(cause, "Remove `between_shots: idle`.", played.retries[0].guard.origin)
+        else:
+            events = builder.events_between_idles(played.items, idle.time_ns)
+        return with_trigger_waits(events, played.trigger_waits) if played.trigger_waits else events
 
     def _with_head(self, acts: list[feedback.Act]) -> list[feedback.Act]:
         """A shot begins by setting its offset and resetting the NCO, unless its first pulse does so."""
         first, early_ns = acts[0] if acts else None, self._style.early_ns
         if first is not None and below(first.time_ns + early_ns, MIN_DURATION_NS):
-            is_plain = isinstance(first, Event) and first.guard is None and first.mnemonic != "latch_rst"
+            is_plain = (
+                isinstance(first, Event) and first.guard is None and first.mnemonic not in ("latch_rst", "wait_trigger")
+            )
             if is_plain and fixed(first.time_ns, "a swept time is too short for a register") == -early_ns:
                 return acts
             raise _MustBeginEarly
@@ -286,9 +302,9 @@ class _Attempt:
 
     def _acquisition(self, window: timeline.TimedWindow, place: Number) -> tuple[str, tuple[Operand, ...]]:
         scan, measure = self._drafter.scan, self._sequencer.measures[window.acquisition]
-        turns = math.prod(scan.results[f"{measure.name}_i"].shape)
+        turns = math.prod(self._sequencer.repeats_of(scan, measure.name))
         number = place * turns + window.turn
-        if is_per_shot(scan, measure.name):
+        if self._sequencer.is_per_shot(scan, measure.name):
             number += affine(0, {SHOTS: box_points(self._block) * turns})
         index: Operand = int(lowest(number))
         if isinstance(number, Affine):
@@ -301,7 +317,3 @@ class _Attempt:
     def _test(self, guard: timeline.Guard) -> tuple[int, int]:
         mask = sum(1 << (self._drafter.senders[name].address - 1) for name in guard.truth.results)
         return mask, self._drafter.polarities.operator(guard.truth, guard.origin)
-
-
-def is_per_shot(scan: Scan, measure: str) -> bool:
-    return not scan.per_shot.isdisjoint((measure, f"{measure}_i", f"{measure}_q"))

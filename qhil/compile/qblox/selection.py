@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -43,6 +44,8 @@ class OpSelection:
     sequencer: Sequencer | None
     senders: Mapping[str, Sender]
     lo_hz: Exact = 0
+    trigger_delays_ns: Mapping[str, int] = field(default_factory=lambda: defaultdict(int))
+    """On the sequencer's clock, an edge of each input arrives this long after it has left its device."""
     hears: Collection[str] = ()
     _ops: dict[Region, list[pulse.TimedOp]] = field(default_factory=dict)
 
@@ -52,7 +55,8 @@ class OpSelection:
         if self.sequencer is None:
             self.hears = self.senders.keys()
         elif self.senders:
-            branches = [op for op in self.shot.walk() if isinstance(op, pulse.IfOp) and self._concerns(op)]
+            tests = (op for op in self.shot.walk() if isinstance(op, pulse.IfOp | pulse.UntilOp))
+            branches = [op for op in tests if self._concerns(op)]
             read = (each.result for op in branches for each in steps.comparisons(op.condition.data))
             addresses = {self.senders[name].address for name in read}
             self.hears = {name for name, sender in self.senders.items() if sender.address in addresses}
@@ -75,15 +79,15 @@ class OpSelection:
 
     def has_feedback(self, region: Region) -> bool:
         return any(
-            isinstance(op, pulse.IfOp)
+            isinstance(op, pulse.IfOp | pulse.UntilOp | pulse.WaitForOp)
             or (isinstance(op, pulse.AcquireOp) and op.window.data.result in self.hears)
             or any(map(self.has_feedback, op.regions))
             for op in self.ops(region)
         )
 
     def _concerns(self, op: Operation) -> bool:
-        if op.regions:
-            return any(map(self.ops, op.regions))
+        if op.regions:  # Every sequencer waits, to keep in step with the others.
+            return isinstance(op, pulse.UntilOp | pulse.WaitForOp) or any(map(self.ops, op.regions))
         if isinstance(op, pulse.AcquireOp):
             return op.window.data.result in self.acquisitions or op.window.data.result in self.hears
         if (

@@ -11,8 +11,9 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from qhil.compile.qblox.conditions import uses
+from qhil.compile.qblox.conditions import deciding
 from qhil.compile.qblox.routes import Route, WiredPort
+from qhil.compile.qblox.waiting import Tries, tries_of
 from qhil.model import steps
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
@@ -34,6 +35,17 @@ class Sequencer:
     measures: list[steps.Measure] = field(default_factory=list)
     """These are in the order of their acquisition indices."""
     index: int = -1
+    tries: Mapping[str, Tries] = field(default_factory=dict)
+
+    def repeats_of(self, scan: Scan, measure: str) -> tuple[int, ...]:
+        """Return the shape of a measurement's bins in one shot."""
+        shape = scan.results[f"{measure}_i"].shape
+        if (tries := self.tries.get(measure)) is None:
+            return shape
+        return (*shape[: tries.axis], tries.times, *shape[tries.axis :])
+
+    def is_per_shot(self, scan: Scan, measure: str) -> bool:
+        return measure in self.tries or not scan.per_shot.isdisjoint((measure, f"{measure}_i", f"{measure}_q"))
 
     @property
     def slot(self) -> int:
@@ -76,7 +88,9 @@ def allot(
     _check_traces(scan, routes, [measure for measure in measures if measure.trace])
     homes = home_sequencers(scan.wiring, cluster)
     held = {(port.connector.slot, each.index): each.channel for port in ports for each in port.in_batch.holders}
+    tries = tries_of(scan.steps)
     for sequencer in sequencers:
+        sequencer.tries = tries
         if sequencer.plays and sequencer.route.channel.name in homes:
             _, sequencer.index = homes[sequencer.route.channel.name]
     for slot in cluster.modules:
@@ -99,9 +113,12 @@ def _read_results(scan: Scan, routes: Mapping[str, Route], measured: Container[s
     """Return each result that is read, with the first `if` that reads it."""
     read: dict[str, Location] = {}
     for step in steps.walk(scan.steps):
-        if not isinstance(step, steps.If) or not uses(step, routes):
+        if (condition := deciding(step, routes)) is None:
             continue
-        for name in (comparison.result for comparison in steps.comparisons(step.condition)):
+        for name in (comparison.result for comparison in steps.comparisons(condition)):
+            if name not in measured and any(name == loop.name for loop in steps.open_ended(scan.steps)):
+                cause = f"a sequencer does not know the number of turns, '{name}', which the host counts afterwards"
+                raise InputError(cause, "Test the last turn's state instead.", step.location)
             if name not in measured:
                 cause = f"this 'if' decides what a Cluster plays, but '{name}' is not measured by that Cluster"
                 raise InputError(cause, "Feedback between instruments is not supported.", step.location)

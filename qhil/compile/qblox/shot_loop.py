@@ -11,6 +11,7 @@ from qhil.compile.qblox.code import Ending, Instruction, Loop, Node
 from qhil.compile.qblox.encoding import frequency_word, level_word, set_level
 from qhil.compile.qblox.queue_budget import Underflow, check_queue
 from qhil.compile.qblox.search import SequencerDraft
+from qhil.compile.qblox.skipping import skipped_in
 from qhil.targets.qblox import hardware
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS, START_LEAD_NS
 
@@ -29,6 +30,7 @@ class ShotLoop:
     draft: SequencerDraft
     lead_ns: int
     triggered: bool
+    skipped_turn_ns: int = 0
 
     @property
     def _opening_ns(self) -> int:
@@ -101,6 +103,8 @@ class ShotLoop:
             if isinstance(node, Loop) and node.counter and isinstance(node.counter.over, int):
                 done.append(replace(node, body=self._finished(node.body, extra_ns, closing)))
                 continue
+            if isinstance(node, Loop) and node.skipped_ns:
+                node = skipped_in(node, self.skipped_turn_ns)
             if begins:
                 done += code.timed("wait_trigger", (hardware.EXTERNAL_TRIGGER_ADDRESS,), self._opening_ns, None)
             begins = self.triggered and isinstance(node, Ending)

@@ -29,7 +29,7 @@ from qhil.compile.qblox.selection import OpSelection, Unrolling
 from qhil.compile.qblox.waves import TOP
 from qhil.model import steps
 from qhil.model.quantities.values import Value
-from qhil.support.errors import Location, located
+from qhil.support.errors import InputError, Location, located
 
 MOST_ITEMS = 100_000
 """This is far more than fit any sequencer. A `repeat` is not written out beyond it."""
@@ -121,6 +121,23 @@ class Branch:
     turn: Number
 
 
+@dataclass(frozen=True)
+class Retry:
+    """These `items` are the first turn of a `repeat` with `until`, whose further turns are played while `guard` holds.
+
+    The turns of their windows follow `counter`, and each turn sends the states `sent`.
+    """
+
+    items: range
+    start_ns: Number
+    turn_ns: Number
+    counter: LoopCounter
+    guard: Guard
+    sent: Sequence[SentState]
+    net_turns: Number
+    """Each turn shifts the phase by this."""
+
+
 Item = TimedPulse | TimedWindow | Repeated | Branch
 
 
@@ -157,6 +174,10 @@ class SequencerTimeline:
         self._latest_on_address: dict[int, SentState] = {}
         self.sent_states: list[SentState] = []
         self.items: list[Item] = []
+        self.retries: list[Retry] = []
+        self.trigger_waits: list[tuple[Number, Location]] = []
+        """At these times the sequencer begins to wait for the trigger input."""
+        self._is_retried = False
         self._add(selection.shot.body, 0, self.items)
 
     def _add(self, region: Region, zero_ns: Number, items: list[Item]) -> None:
@@ -176,10 +197,37 @@ class SequencerTimeline:
             elif isinstance(op, pulse.RepeatOp):
                 with self._inside(op, LoopCounter(op, 1, 0)):
                     self._repeat(op, start_ns, items)
+            elif isinstance(op, pulse.WaitForOp):
+                self.trigger_waits.append(
+                    (start_ns + self._selection.trigger_delays_ns[op.channel.data], op.origin.data)
+                )
+                self._add(op.during, start_ns, items)
+            elif isinstance(op, pulse.UntilOp):
+                self._until(op, start_ns, items)
             elif isinstance(op, pulse.IfOp):
                 self._branch(op, start_ns, items)
             elif isinstance(op, pulse.ChooseOp):
                 self._add(self._case(op), start_ns, items)
+
+    @property
+    def _may_loop(self) -> bool:
+        return self._guard is None and not self._is_retried
+
+    def _until(self, op: pulse.UntilOp, start_ns: Number, items: list[Item]) -> None:
+        counter, outer, shift_turns = LoopCounter(op, op.times.data - 1), self._turn, self._shift_turns
+        first_item, first_sent = len(items), len(self.sent_states)
+        self._turn, self._is_retried = outer * op.times.data + (Affine(0, {counter: 1}) if counter.size else 0), True
+        self._add(op.body, start_ns, items)
+        self._turn, self._is_retried = outer, False
+        if counter.size and self._selection.sequencer is not None:
+            with located(op.origin.data):
+                truth = truth_of(steps.Not(self._settled(op.condition.data)))
+            if not truth.results:
+                raise InputError("this `until` is the same whatever is measured", "Correct it.", op.origin.data)
+            guard = Guard(truth, tuple(self._latest[name] for name in truth.results), op.origin.data)
+            timing = range(first_item, len(items)), start_ns, self._number(op.duration.data)
+            sent, net_turns = self.sent_states[first_sent:], self._shift_turns - shift_turns
+            self.retries.append(Retry(*timing, counter, guard, sent, net_turns))
 
     def _play(self, op: pulse.PlayOp, start_ns: Number, items: list[Item]) -> None:
         duration_ns = self._number(op.duration.data)
@@ -224,7 +272,7 @@ class SequencerTimeline:
             return
         items.append(played(first, runs_on, True))
         runs_on |= ramp.chirps
-        for stair in ramp.between(start_ns, self._unrolling.cuts.get(op, ()), may_loop=self._guard is None):
+        for stair in ramp.between(start_ns, self._unrolling.cuts.get(op, ()), may_loop=self._may_loop):
             if (counter := stair.counter) is None:
                 items.append(played(stair, runs_on, True))
             else:  # A carrier that stays as it is needs no instruction in the loop.
@@ -271,7 +319,7 @@ class SequencerTimeline:
             return
         copies = self._unrolling.copies.get(op, 1)
         done: Number = 0
-        if self._guard is None and not self._selection.has_feedback(op.body) and not below(times, 2 * copies + 1):
+        if self._may_loop and not self._selection.has_feedback(op.body) and not below(times, 2 * copies + 1):
             turns = times - 1 if copies == 1 else (fixed(times, "a short 'repeat' body is swept") - 1) // copies
             if not self._loop(op, start_ns, turns, copies, items):
                 self._shift_turns += self._net_shift(op.body) * (times - turns * copies)
@@ -324,7 +372,7 @@ class SequencerTimeline:
 
     def _indexed_repeat(self, op: pulse.RepeatOp, start_ns: Number, items: list[Item]) -> None:
         times = int(fixed(self._number(op.times.data), "it changes how far an index counts"))
-        may_loop = self._guard is None and not self._selection.has_feedback(op.body)
+        may_loop = self._may_loop and not self._selection.has_feedback(op.body)
         outer, before = self._turn, len(items)
         for first, stop in pairwise(
             sorted({0, times, *(cut for cut in self._unrolling.cuts.get(op, ()) if cut < times)})
@@ -432,6 +480,8 @@ class SequencerTimeline:
                 net += self._number(op.by.data)
             elif isinstance(op, pulse.RepeatOp):
                 net += self._net_shift_of_repeat(op)
+            elif isinstance(op, pulse.UntilOp):
+                net += self._net_shift(op.body)
             elif isinstance(op, pulse.ChooseOp):
                 net += self._net_shift(self._case(op))
             elif isinstance(op, pulse.IfOp) and (certain := self._certain_arm(op)) is not None:

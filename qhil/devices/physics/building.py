@@ -15,10 +15,11 @@ from qhil.artefacts.trace import Events, Listener, Response, Source, Waves
 from qhil.devices.physics.catalogue import model_class
 from qhil.devices.physics.connections import AnswerError, Connections
 from qhil.devices.physics.device_model import DeviceModel, overrides
+from qhil.devices.physics.forecast import EdgeForecast
 from qhil.devices.physics.history import History
 from qhil.devices.physics.keys import Keys, channels_named, read_keys
 from qhil.model.simulated import SimulatedDevice
-from qhil.model.wiring import Wiring
+from qhil.model.wiring import TRIGGER_INPUT, Wiring
 from qhil.support.errors import InputError, located
 from qhil.support.plugins import PluginError
 
@@ -55,6 +56,7 @@ def build_devices(
     bench_keys = [group for device in simulated.values() for group in _groups_of_keys(device)]
     history = history or History()
     listeners: list[Listener] = []
+    wired: dict[str, list[Listener]] = {}
     for name, device in simulated.items():
         stream = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *name.encode()))
         own_seed, kept = int(stream.generate_state(1, np.uint64)[0]), history.kept.setdefault(name, {})
@@ -66,7 +68,11 @@ def build_devices(
         if listener is not None:
             is_compiled = device.plugin is None and overrides(type(model), "connect")
             listeners.append(listener if is_compiled else _BlamedListener(listener, device))
-    return listeners
+            for port in {str(wiring.channels[each].input) for each in channels_named(model, "input")}:
+                wired.setdefault(port, []).append(listener)
+    ports = (each.input.name for each in wiring.channels.values() if each.input)
+    can_wait = TRIGGER_INPUT in ports or any(source.is_bidirectional for source in sources)
+    return [*listeners, EdgeForecast(wired)] if can_wait else listeners
 
 
 def _fresh_copy(original: Keys) -> Keys:

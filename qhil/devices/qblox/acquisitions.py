@@ -46,7 +46,18 @@ def _decode_bins(routing: Routing, bins: BinMap, raw: Mapping[str, Any]) -> Batc
     if count.max(initial=0) > 1:
         raise InstrumentError(f"{routing.name} put {count.max()} shots of '{bins.name}' into a bin that is for one")
     shape = (-1, routing.program.points, *bins.repeats)
-    return {name: Shots(shots.reshape(shape)) for name, shots in values.items()}
+    values = {name: shots.reshape(shape) for name, shots in values.items()}
+    if bins.tries_axis is not None:
+        values = _of_last_turns(routing, bins, values, count.reshape(shape), 2 + bins.tries_axis)
+    return {name: Shots(shots) for name, shots in values.items()}
+
+
+def _of_last_turns(routing: Routing, bins: BinMap, values: dict[str, Any], count: Any, axis: int) -> dict[str, Any]:
+    if (np.diff(count, axis=axis) > 0).any() or not count.take(0, axis).all():
+        raise InstrumentError(f"{routing.name} skipped a turn of the `repeat` around '{bins.name}', and then played on")
+    turns = count.sum(axis=axis, keepdims=True)
+    values = {name: np.take_along_axis(shots, turns - 1, axis).squeeze(axis) for name, shots in values.items()}
+    return values | ({bins.tries_name: turns.squeeze(axis).astype(np.float64)} if bins.tries_name else {})
 
 
 def _decode_scope(routing: Routing, bins: BinMap, raw: Mapping[str, Any]) -> BatchData:

@@ -72,8 +72,12 @@ def _results(block: steps.Steps, repeats: tuple[steps.Repeat, ...], names: _Repe
     for step in block:
         if isinstance(step, steps.Measure | steps.Count | steps.Sample):
             yield from _results_of(step, tuple(names.dim(repeat, step.name) for repeat in repeats))
+        elif (name := steps.result_of(step)) is not None:
+            dims = tuple(names.dim(repeat, name) for repeat in repeats)
+            yield ResultSpec(name, name, "count" if isinstance(step, steps.Repeat) else "state", dims, step.location)
+        own = (step,) if isinstance(step, steps.Repeat) and step.until is None else ()
         for inner in steps.blocks_of(step):
-            yield from _results(inner, (*repeats, step) if isinstance(step, steps.Repeat) else repeats, names)
+            yield from _results(inner, (*repeats, *own), names)
 
 
 def _results_of(step: steps.Measure | steps.Count | steps.Sample, dims: Dims) -> Iterator[ResultSpec]:

@@ -28,8 +28,8 @@ def resolve_condition(text: str, ready: Decidable, measured: Collection[str], sc
         if name not in ready and (name in measured or name.rpartition("_")[0] in measured):
             raise InputError(
                 f"'{name}' is not a state or a count that is known here",
-                "Use a `count`, or a `measure` with a `threshold`, that comes earlier and is not inside another "
-                "`if`, `repeat` or parallel branch.",
+                "Use a `count`, a `read`, or a `measure` with a `threshold`, that comes earlier and is not inside "
+                "another `if`, parallel branch, or `repeat` without `until`.",
             )
         if name not in ready and name not in scope.names and not mention.unit:
             raise InputError(f"'{name}' is no earlier result of this shot", suggest(name, [*ready, *scope.names]))

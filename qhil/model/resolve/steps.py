@@ -9,6 +9,7 @@ from qhil.model import steps
 from qhil.model.quantities.scope import Scope, check_name, fixed
 from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER
 from qhil.model.quantities.values import ZERO, Value
+from qhil.model.resolve import waits
 from qhil.model.resolve.calibration import Calibration
 from qhil.model.resolve.cliffords import resolve_cliffords
 from qhil.model.resolve.conditions import resolve_condition
@@ -35,13 +36,14 @@ class StepResolver:
         self._calibration = calibration
         self._scope = scope
         self._measured: set[str] = set()
-        self._has_swept_shift = False
+        self._has_swept_shift = self._has_waits = False
         self._pulses: dict[int, tuple[experiment.Pulse, tuple[steps.Pulse, ...]]] = {}
         """Equal written pulses are one object, so each is found by its identity, and kept alive for that."""
 
     def block(self, written: Sequence[experiment.Step], ready: Ready) -> steps.Steps:
         """Resolve a list of steps, and add its results to `ready`."""
-        return tuple([resolved for step in written for resolved in self._step(step, ready)])
+        block = tuple([resolved for step in written for resolved in self._step(step, ready)])
+        return waits.with_reaction_times(block) if self._has_waits else block
 
     def _step(self, step: experiment.Step, ready: Ready) -> steps.Steps:
         if step.pulse is not None and len(step.__pydantic_fields_set__) == 1:  # Most steps of a long shot are such.
@@ -72,7 +74,9 @@ class StepResolver:
                 channel = self._channel(written.channel, "input", location).name
                 return (steps.Sample(channel, self._result(written.as_, location), location),)
             case experiment.Read():
-                raise InputError(f"'{written.channel}' is no host channel", "Name one that is.", location)
+                return (self._read(written, location, ready),)
+            case experiment.WaitFor():
+                return (self._wait_for(written, location, ready),)
             case experiment.Repeat():
                 return (self._repeat(written, location, ready),)
             case experiment.If():
@@ -85,7 +89,7 @@ class StepResolver:
                 raise unknown_block(written, {})
         if key == "wait":
             return (steps.Wait(self._scope.time_ns("wait", written, location), location),)
-        return self.block(written, ready) if key == "sequence" else (self._parallel(written, location, ready),)
+        return self.block(written, ready) if key == "sequence" else self._parallel(written, location, ready)
 
     def _played(self, written: experiment.Pulse, location: Location) -> steps.Steps:
         return _together(self.pulses(written, location), location)
@@ -98,16 +102,29 @@ class StepResolver:
         return tuple(resolve_ramp(written, channel, self._scope, tone, location) for channel in channels)
 
     def _repeat(self, written: experiment.Repeat, location: Location, ready: Ready) -> steps.Repeat:
-        times = self._scope.whole("times", written.times, location)
+        if written.until is None:
+            written.refuse_empty("until", "play every turn")
+            if written.as_ is not None:
+                raise InputError("`as` counts the turns of a `repeat` with `until`", "Add `until`.", location)
+            return self._loop(written, self._scope.whole("times", written.times, location), location, dict(ready))
+        self._has_waits = True
+        loop = self._loop(written, Value(self._scope.count("times", written.times, location, 1)), location, ready)
+        with located(written.where(written.until)):
+            condition = resolve_condition(written.until, ready, self._measured, self._scope)
+        if (name := None if written.as_ is None else self._result(written.as_, location)) is not None:
+            ready[name] = "count"
+        return waits.with_until(loop, condition, name)
+
+    def _loop(self, written: experiment.Repeat, times: Value, location: Location, ready: Ready) -> steps.Repeat:
         if (index := written.index) is None:
-            return steps.Repeat(times, self.block(written.do, dict(ready)), location)
+            return steps.Repeat(times, self.block(written.do, ready), location)
         check_name(index, "an index", location)
         if index in self._measured:
             raise InputError(f"'{index}' names an index, and also a result", "Rename one of them.", location)
         steps_played((steps.Repeat(times, (), location),))
         outside, self._pulses = self._pulses, {}  # One written pulse may follow the turns of several loops.
         with self._scope.with_index(index, times, written.where(index)):
-            body = self.block(written.do, dict(ready))
+            body = self.block(written.do, ready)
         self._pulses = outside
         return steps.Repeat(times, body, location, str(index))
 
@@ -218,12 +235,33 @@ class StepResolver:
         ready[name] = "count"
         return steps.Count(channel.name, duration, name, timestamps, location)
 
-    def _parallel(self, written: Sequence[experiment.Step], location: Location, ready: Ready) -> steps.Parallel:
+    def _read(self, written: experiment.Read, location: Location, ready: Ready) -> steps.Read:
+        waits.check_line(channel := self._channel(written.channel, "input", location), location)
+        ready[name := self._result(written.as_, location)] = "state"
+        return steps.Read(channel.name, name, location)
+
+    def _wait_for(self, written: experiment.WaitFor, location: Location, ready: Ready) -> steps.WaitFor:
+        self._has_waits = True
+        waits.check_line(channel := self._channel(written.channel, "input", location), location)
+        if written.edge not in experiment.EDGES:
+            remedy = suggest(written.edge, experiment.EDGES)
+            raise InputError(f"`edge` cannot be '{written.edge}'", remedy, written.where(written.edge))
+        if not (timeout_ns := self._scope.constant_ns("timeout", written.timeout, location)):
+            raise InputError("no edge can come within a `timeout` of 0", "Lengthen it.", location)
+        outputs = self._outputs(written.during, location) if written.during else ()
+        during = tuple(self._tone({}, each, ZERO, steps.Envelope(), location) for each in outputs)
+        if (name := None if written.as_ is None else self._result(written.as_, location)) is not None:
+            ready[name] = "state"
+        edge: Literal["rising", "falling"] = "rising" if written.edge == "rising" else "falling"
+        return steps.WaitFor(channel.name, edge, timeout_ns, ZERO, during, name, location)
+
+    def _parallel(self, written: Sequence[experiment.Step], location: Location, ready: Ready) -> steps.Steps:
         views = [dict(ready) for _ in written]
         branches = tuple(self._step(step, view) for step, view in zip(written, views, strict=True))
         for view in views:
             ready.update(view)
-        return steps.Parallel(branches, location)
+        parallel = steps.Parallel(branches, location)
+        return waits.alone_in(parallel) if self._has_waits and any(steps.open_ended((parallel,))) else (parallel,)
 
     def _if(self, written: experiment.If, location: Location, ready: Ready) -> steps.If:
         with located(written.where(written.condition)):

@@ -225,8 +225,26 @@ class Sample(Model):
 
 
 class Read(Model):
+    """This gives a TTL input's level as 0 or 1, or a host channel's value once in each batch."""
+
     channel: Name
     as_: Name = Field(alias="as")
+
+
+EDGES = ("rising", "falling")
+
+
+class WaitFor(Model):
+    """What follows keeps its time from an edge on an input. The `wait` after it is the time to react."""
+
+    channel: Name
+    edge: Annotated[Name, WithJsonSchema({"type": "string", "examples": list(EDGES)})] = "rising"
+    """This is `rising` or `falling`."""
+    timeout: Expression
+    during: Names = ()
+    """These channels are on meanwhile, and to the end of the `wait` that follows."""
+    as_: Name | None = Field(None, alias="as")
+    """This result is 1 after a timeout, and 0 after an edge. Without it, a timeout is a fault."""
 
 
 def _sharing_equal_pulses(written: Any) -> Any:
@@ -271,6 +289,10 @@ class Repeat(Model):
     times: Expression
     index: Name | None = None
     """This name stands for the turn, counted from 0, in every value of the steps."""
+    until: Expression | None = None
+    """This is tested after each turn, and `times` is then the most. The steps' results are the last turn's."""
+    as_: Name | None = Field(None, alias="as")
+    """With `until`, this result is the number of turns that were played."""
     do: Steps
 
 
@@ -335,6 +357,7 @@ class Step(Model):
     count: Count | None = None
     sample: Sample | None = None
     read: Read | None = None
+    wait_for: WaitFor | None = None
     parallel: Steps | None = None
     sequence: Steps | None = None
     repeat: Repeat | None = None

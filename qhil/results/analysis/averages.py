@@ -91,9 +91,7 @@ def missing_shots(namespace: Namespace, file: ResultFile) -> str | None:
 
 def _in_every_shot(scan: Scan) -> set[str]:
     """Give the results to which each shot must give a value."""
-    played = {
-        step.name for step in _always_played(scan.steps) if isinstance(step, steps.Measure | steps.Count | steps.Sample)
-    }
+    played = set(map(steps.result_of, _always_played(scan.steps)))
     kinds = ("i", "q", "state", "count", "sample")
     names = {name for name, spec in scan.results.items() if spec.step in played and spec.kind in kinds}
     axes = {each.name for axis in scan.axes for each in (axis, *axis.of_targets)}

@@ -45,6 +45,8 @@ ACQUISITION_BURST = 7
 
 TRIGGER_ADDRESSES = range(1, 16)
 EXTERNAL_TRIGGER_ADDRESS = 15
+EXTERNAL_LATENCY_NS = 248
+"""A sequencer goes on at most this long after an edge at the trigger input, and up to a step of the grid sooner."""
 TRIGGER_GRID_NS = 28
 TRIGGER_TRAVEL_NS = 212
 TRIGGER_SPACING_NS = 252

@@ -6,8 +6,9 @@ from typing import ClassVar
 from xdsl.dialects.builtin import IntAttr
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 
+from qhil.artefacts.artiq import TIMED_OUT
 from qhil.compile.artiq import dialect as kernel
-from qhil.compile.artiq.card import CompiledCard, CountingChannel, DigitalChannel, Gate
+from qhil.compile.artiq.card import CompiledCard, CountingChannel, DigitalChannel, Gate, LineChannel, Wait
 from qhil.compile.artiq.dialect import Call, Reading
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.values import Value
@@ -18,6 +19,10 @@ from qhil.targets.artiq.cards.ttl import Ttl
 _LAST_EDGES = 8
 """This many edges may still be unread when a gate closes."""
 
+_BOUNCES = 2
+"""The CPU has time to drop this many further edges of a wait."""
+_WAIT_STATEMENTS = 10
+_RISING, _FALLING = 1, 2
 _STAMP_LATENCY_MU = 88
 """The gateware stamps an edge this much later than the gate that just sees it."""
 
@@ -81,7 +86,68 @@ class ReadEdgesOp(kernel.ReadOp):
         return Call(("words[word + {0:32}] = " + stamping,), (word, *stamps))
 
 
-class TtlChannel(DigitalChannel, CountingChannel):
+@irdl_op_definition
+class SampleLevelOp(kernel.DeviceOp):
+    name = "kernel.sample_level"
+
+    @property
+    def what(self) -> str:
+        return "sampling"
+
+    def call(self) -> Call:
+        return Call((f"{self.driver}.sample_input()",))
+
+    def reads_due(self, unread: Sequence[kernel.ReadOp]) -> Sequence[kernel.ReadOp]:
+        """A gate that is read later would count the sample as an edge."""
+        are_levels = all(isinstance(read, ReadLevelOp) for read in unread)
+        return unread[: -kernel.MOST_UNREAD_COUNTS] if are_levels else unread
+
+
+@irdl_op_definition
+class ReadLevelOp(kernel.ReadOp):
+    name = "kernel.read_level"
+
+    def call(self) -> Call:
+        return Call((f"words[word + {{0:32}}] = {self.driver}.sample_get()",), (Value(self.word.data),), is_timed=False)
+
+
+@irdl_op_definition
+class WaitForEdgeOp(kernel.WaitOp):
+    name = "kernel.wait_for_edge"
+
+    timeout = prop_def(IntAttr)
+    grid = prop_def(IntAttr)
+    gate_latency = prop_def(IntAttr)
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(statements_each=_WAIT_STATEMENTS, latency_mu=self.gate_latency.data)
+
+    def call(self) -> Call:
+        waiting = f"self.wait_{self.device.data}" + "({1:64}, {2:64})"
+        arguments = Value(self.word.data), Value(self.timeout.data), Value(self.grid.data)
+        if self.word.data == kernel.NO_WORD:
+            return Call((f"if {waiting} != 0:", f'    raise RuntimeError("{TIMED_OUT}")'), arguments)
+        return Call(("words[word + {0:32}] = " + waiting,), arguments)
+
+
+@irdl_op_definition
+class DropEdgesOp(kernel.ReadOp):
+    """It empties the FIFO of the edges that came between an awaited one and the closing of its gate."""
+
+    name = "kernel.drop_edges"
+
+    gate_latency = prop_def(IntAttr)
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(_BOUNCES + 1, _BOUNCES + 1, 1, self.gate_latency.data)
+
+    def call(self) -> Call:
+        return Call((f"{self.driver}.count(now_mu())",))
+
+
+class TtlChannel(DigitalChannel, CountingChannel, LineChannel):
     device: Ttl
 
     prefix = "ttl"
@@ -100,6 +166,19 @@ class TtlChannel(DigitalChannel, CountingChannel):
             self.op(ReadEdgesOp, gate.closes, origin, word=gate.word, **timing, **stamps),
         ]
 
+    def read_level(self, at: Value, word: int, origin: Location) -> list[kernel.KernelOp]:
+        return [self.op(SampleLevelOp, at, origin), self.op(ReadLevelOp, at, origin, word=word)]
+
+    def wait(self, wait: Wait, origin: Location) -> list[kernel.KernelOp]:
+        latency = {"gate_latency": self.device.gate_latency_mu}
+        timing = {"timeout": wait.timeout_mu, "grid": wait.grid_mu, "reaction": wait.reaction_mu}
+        return [
+            self.op(TtlGateOp, wait.opens, origin, level=_RISING if wait.is_rising else _FALLING),
+            self.op(WaitForEdgeOp, wait.opens, origin, word=wait.word, **timing, **latency),
+            self.op(TtlGateOp, wait.closes, origin, level=False),
+            self.op(DropEdgesOp, wait.closes, origin, word=kernel.NO_WORD, **latency),
+        ]
+
     def take_over(self, is_driven: bool) -> Iterator[str]:
         if self.device.bidirectional:
             # The level comes first, so that an output never drives the wrong one.
@@ -108,6 +187,18 @@ class TtlChannel(DigitalChannel, CountingChannel):
                 yield from (f"self.{self.driver}.{call}()", "delay_mu(2000)")
 
     def methods(self, ops: Sequence[kernel.DeviceOp]) -> Iterator[str]:
+        if any(isinstance(op, WaitForEdgeOp) for op in ops):
+            yield f'''\
+@kernel
+def wait_{self.driver}(self, timeout_mu: TInt64, grid_mu: TInt64) -> TInt32:
+    """Wait for an edge in the gate that opens at the cursor. Return 1 if none comes in time."""
+    arrival = self.{self.driver}.timestamp_mu(now_mu() + timeout_mu)
+    waited = timeout_mu
+    if arrival >= 0:
+        waited = min(max(arrival - now_mu() - {_STAMP_LATENCY_MU}, int64(0)), timeout_mu)
+    {kernel.WAITED} += (waited + grid_mu - 1) & -grid_mu
+    return 1 if waited == timeout_mu else 0
+'''
         if any(isinstance(op, ReadEdgesOp) and op.stamps.data for op in ops):
             yield f'''\
 @kernel
@@ -124,4 +215,6 @@ def stamp_{self.driver}(self, words: TList(TInt32), first: TInt32, room: TInt32,
 '''
 
 
-CARD = CompiledCard(Ttl, TtlChannel, [TtlOp, TtlGateOp, ReadEdgesOp])
+CARD = CompiledCard(
+    Ttl, TtlChannel, [TtlOp, TtlGateOp, ReadEdgesOp, SampleLevelOp, ReadLevelOp, WaitForEdgeOp, DropEdgesOp]
+)

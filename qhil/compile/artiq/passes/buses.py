@@ -22,7 +22,7 @@ from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
 
-_AMPLE_MU = 12_000
+AMPLE_MU = 12_000
 """This leaves room for all four channels of a card, and for its switches."""
 _RETUNE_LANES = 2
 """A retune's last events wait in these while the edges that it overlaps are submitted."""
@@ -31,7 +31,7 @@ _MOST_TURNS_RETRIED = 10_000
 
 
 @dataclass(frozen=True)
-class _Slot:
+class Slot:
     """The bus is taken from `start` to `end`, for `op`, which takes effect at `due`."""
 
     start: Value
@@ -41,12 +41,17 @@ class _Slot:
     loop: kernel.LoopOp | None = None
 
 
-_Busy = dict[str, list[_Slot]]
+_Busy = dict[str, list[Slot]]
 
 
 def place_transfers(ops: list[KernelOp], sweep: SweepRegion, lanes: int) -> list[KernelOp]:
+    return with_slots(ops, sweep, lanes)[0]
+
+
+def with_slots(ops: list[KernelOp], sweep: SweepRegion, lanes: int) -> tuple[list[KernelOp], _Busy]:
+    """Return the placed ops, and when they take each card's bus."""
     transfers = [inner for op in ops for inner in op.walk() if isinstance(inner, kernel.BusOp)]
-    return _Buses(transfers, sweep, lanes).place(ops)[0]
+    return _Buses(transfers, sweep, lanes).place(ops)
 
 
 class _Buses:
@@ -79,7 +84,7 @@ class _Buses:
             for group in self._simultaneous(due):
                 first, due_at = group[0], group[0].at.data
                 start, end, made = first.place(group, self._sweep)
-                busy[card].append(_Slot(start, end, due_at, first))
+                busy[card].append(Slot(start, end, due_at, first))
                 placed += made
         for slots in busy.values():
             self._refuse_overlaps(slots)
@@ -101,8 +106,8 @@ class _Buses:
                 either[card] += slots
         return {card: self._union(slots) for card, slots in either.items()}
 
-    def _union(self, slots: list[_Slot]) -> list[_Slot]:
-        merged: list[_Slot] = []
+    def _union(self, slots: list[Slot]) -> list[Slot]:
+        merged: list[Slot] = []
         for slot in sorted(slots, key=lambda slot: rough_order(slot.start)):
             if merged and not self._sweep.not_negative(slot.start - merged[-1].end):
                 last = merged.pop()
@@ -131,7 +136,7 @@ class _Buses:
         if not self._sweep.not_negative(period - last + op.least(first)):
             raise Unroll(origin)
         op.at = ValueAttr(op.in_first_turn(first))
-        slot = _Slot(op.at.data, op.in_last_turn(last), op.at.data, op, op)
+        slot = Slot(op.at.data, op.in_last_turn(last), op.at.data, op, op)
         return {card: [slot] for card in self._cards}
 
     def _simultaneous(self, ops: list[kernel.FixedOp]) -> list[list[kernel.FixedOp]]:
@@ -143,7 +148,7 @@ class _Buses:
                 groups.append([op])
         return groups
 
-    def _refuse_overlaps(self, slots: list[_Slot]) -> None:
+    def _refuse_overlaps(self, slots: list[Slot]) -> None:
         slots.sort(key=lambda slot: (rough_order(slot.due), slot.op.origin.data.line))
         for first, second in pairwise(slots):
             if self._sweep.not_negative(second.start - first.end):
@@ -163,7 +168,7 @@ class _Buses:
             error = needs_gap(lost, "busy", second.due - first.due, needed_mu, room.location, self._sweep)
             raise error.with_rooms(room, reverse)
 
-    def _crowded_ramps(self, first: _Slot, second: _Slot) -> InputError:
+    def _crowded_ramps(self, first: Slot, second: Slot) -> InputError:
         assert isinstance(first.op, kernel.FixedOp)
         assert isinstance(second.op, kernel.FixedOp)
         gap, card = second.due - first.due, second.op.card.data
@@ -178,7 +183,7 @@ class _Buses:
             second.op.origin.data,
         )
 
-    def _room_to_pass(self, moved: _Slot, other: _Slot) -> tuple[int, Room]:
+    def _room_to_pass(self, moved: Slot, other: Slot) -> tuple[int, Room]:
         """Return the gap that one transfer needs after the other, and what would move it that far."""
         op, needed_mu = moved.op, int(((other.end - other.due) + (moved.due - moved.start)).maximum)
         missing_ns = needed_mu - int((moved.due - other.due).minimum)
@@ -187,18 +192,18 @@ class _Buses:
             room = Room("longer", op.follows.data, missing_ns)
         return needed_mu, room._replace(way="wait") if room.location in self._ramps else room
 
-    def _stagger(self, jobs: list[kernel.MovableOp], slots: list[_Slot]) -> None:
+    def _stagger(self, jobs: list[kernel.MovableOp], slots: list[Slot]) -> None:
         """Calls that overlap in time each take a lane or two.
 
         So, given ample room, different cards take turns too, and all keep clear of `slots`.
         """
         for job in _tightest_first(jobs):
-            if job.free is None or (job.at.data - job.free.data).minimum >= _AMPLE_MU:
+            if job.free is None or (job.at.data - job.free.data).minimum >= AMPLE_MU:
                 start, _ = self._claim(job, slots)
-                if job.free is None or (start - job.free.data).minimum >= _AMPLE_MU:
+                if job.free is None or (start - job.free.data).minimum >= AMPLE_MU:
                     job.at = ValueAttr(start + job.span.data)
 
-    def _fit(self, jobs: list[kernel.MovableOp], slots: list[_Slot]) -> None:
+    def _fit(self, jobs: list[kernel.MovableOp], slots: list[Slot]) -> None:
         """Every job is placed before any is refused, so that the gap asked for is enough for them all."""
         worst: tuple[int, kernel.MovableOp, Value] | None = None
         for job in _tightest_first(jobs):
@@ -206,7 +211,7 @@ class _Buses:
             start, loop = self._claim(job, slots)
             if job.free and (missing := int((job.free.data - start).maximum)) > 0:
                 if loop:
-                    raise crossing(loop, (due - _AMPLE_MU, due))
+                    raise crossing(loop, (due - AMPLE_MU, due))
                 if worst is None or missing > worst[0]:
                     worst = missing, job, due - job.free.data
             job.at, job.free = ValueAttr(start), None
@@ -219,7 +224,7 @@ class _Buses:
             lost = f"'{job.label.data}' would start with its old words, as it is retuned only while it is off{shared}"
             raise needs_gap(lost, "SPI bus", gap, int(gap.minimum) + missing, job.origin.data, self._sweep)
 
-    def _claim(self, job: kernel.MovableOp, slots: list[_Slot]) -> tuple[Value, kernel.LoopOp | None]:
+    def _claim(self, job: kernel.MovableOp, slots: list[Slot]) -> tuple[Value, kernel.LoopOp | None]:
         """Return the start of the latest free slot, and a loop that it had to pass."""
         sweep, end, span, loop = self._sweep, job.at.data, job.span.data, None
         index = bisect_left(slots, rough_order(end), key=lambda slot: rough_order(slot.start))
@@ -228,25 +233,25 @@ class _Buses:
         while index and not sweep.not_negative(end - span - slots[index - 1].end):
             index -= 1
             end, loop = sweep.earlier(end, slots[index].start), loop or slots[index].loop
-        slots.insert(index, _Slot(end - span, end, end, job))
+        slots.insert(index, Slot(end - span, end, end, job))
         return end - span, loop
 
 
-def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[_Slot]:
+def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[Slot]:
     """Find the stretches, at the first point, in which edges change lanes too often for a retune to overlap them."""
     edges = sorted((op for op in ops if isinstance(op, kernel.EdgeOp)), key=lambda op: op.at.data.constant)
     times = [op.at.data.constant for op in edges]
     # An edge takes the next lane if it shares a cycle with the one before, or is the first after the retune.
     sharing = [index for index in range(1, len(edges)) if times[index] - times[index - 1] < rules.COARSE_MU]
     sharing = sharing if spare_lanes > 0 else list(range(len(edges)))
-    crowds: list[_Slot] = []
+    crowds: list[Slot] = []
     for first, last in zip(sharing, sharing[max(spare_lanes - 1, 0) :], strict=False):
         if times[last] - times[first] < longest_mu:
             # There is a margin, as a retune's own first and last events must not share the edges' cycles either.
             start, end = edges[first].at.data - 2 * rules.COARSE_MU, edges[last].at.data + 2 * rules.COARSE_MU
             if crowds and start.constant <= crowds[-1].end.constant:
                 start = crowds.pop().start
-            crowds.append(_Slot(start, end, start, edges[last]))
+            crowds.append(Slot(start, end, start, edges[last]))
     return crowds
 
 

@@ -22,6 +22,9 @@ _ROW_STATEMENTS = 3
 """Besides finding its kind, a row takes the loop's test, reading the kind, and moving on."""
 
 
+_CATCH_UP = f"base = start + {kernel.WAITED}"
+
+
 class Statement(NamedTuple):
     text: str
     origin: Location | None = None
@@ -55,8 +58,12 @@ def print_body(name: str, variants: Sequence[Variant], tables: Tables, most_writ
     every = [inner for variant in variants for op in variant.ops for inner in _walk(op)]
     preambles = dict.fromkeys(op.preamble for op in every if isinstance(op, kernel.DeviceOp))
     resets = [Statement(text) for text in preambles if text]
+    waits = any(map(kernel.waits, every))
+    resets += [Statement(f"{kernel.WAITED} = int64(0)")] * waits
     if len(every) + len(variants) <= most_written_out:
-        return Body([*resets, *_written_out(tree, variants, tables)], len(resets) + _depth(tree), 0)
+        resets += [Statement("base = start")] * waits
+        lines = _written_out(tree, variants, tables, "base" if waits else "start")
+        return Body([*resets, *lines], len(resets) + _depth(tree), 0)
     body = _Rows(name, variants, tables).body(tree)
     return Body([*resets, *body.statements], len(resets) + body.entry_statements, body.op_statements)
 
@@ -67,6 +74,19 @@ def _call_of(op: KernelOp) -> Call:
     if isinstance(op, kernel.ReadOp) and op.guarded:
         return call._replace(lines=("if words[word + {0:32}] != MISSING:", *(f"    {line}" for line in call.lines)))
     return call
+
+
+def _counter_of(op: kernel.UntilOp) -> str:
+    """Name the variable that counts the turns that are over, which is also the index."""
+    outer, depth = op.parent_op(), 0
+    while outer is not None:
+        outer, depth = outer.parent_op(), depth + isinstance(outer, kernel.UntilOp)
+    return f"tries_{depth}" if op.axis is None else f"i{op.axis.data}"
+
+
+def _clearing(op: kernel.UntilOp) -> list[Call]:
+    lines = "for stale in range({0:32}, {1:32}):", "    words[word + stale] = MISSING"
+    return [Call(lines, (Value(words.start), Value(words.stop)), is_timed=False) for words in op.stale_words]
 
 
 def _walk(op: KernelOp) -> Iterator[KernelOp]:
@@ -103,15 +123,17 @@ def _depth(tree: _Fork | int) -> int:
     return 0 if isinstance(tree, int) else 1 + max(_depth(tree.below), _depth(tree.above))
 
 
-def _written_out(tree: _Fork | int, variants: Sequence[Variant], tables: Tables) -> list[Statement]:
+def _written_out(tree: _Fork | int, variants: Sequence[Variant], tables: Tables, zero: str) -> list[Statement]:
     if isinstance(tree, int):
-        return _Lines(variants[tree].box, tables).block(variants[tree].ops, 0)
-    below, above = (indented(_written_out(side, variants, tables)) for side in (tree.below, tree.above))
+        return _Lines(variants[tree].box, tables, zero).block(variants[tree].ops, 0)
+    below, above = (indented(_written_out(side, variants, tables, zero)) for side in (tree.below, tree.above))
     return [Statement(f"if i{tree.axis} < {tree.cut}:"), *below, Statement("else:"), *above]
 
 
 class _Lines:
-    def __init__(self, box: Box, tables: Tables) -> None:
+    def __init__(self, box: Box, tables: Tables, zero: str) -> None:
+        """Outside any loop, times count from the variable `zero`."""
+        self._zero = zero
         self._box = box
         self._tables = tables
 
@@ -123,8 +145,11 @@ class _Lines:
                 statements += self._if(op, depth)
             elif isinstance(op, kernel.LoopOp):
                 statements += self._loop(op, depth)
+            elif isinstance(op, kernel.UntilOp):
+                statements += self._until(op)
             else:
                 statements += self._call(op, depth, cursor)
+                statements += [Statement(_CATCH_UP)] * isinstance(op, kernel.WaitOp)
             cursor = op.at.data if isinstance(op, kernel.EdgeOp) else None
         return statements or [Statement("pass")]
 
@@ -141,13 +166,31 @@ class _Lines:
         return [Statement(line, origin) for line in lines]
 
     def _time(self, time: Value, depth: int) -> str:
-        return _tidy(f"{f'turn_{depth}_mu' if depth else 'start'} + {formula(time, self._box, self._tables)}")
+        return _tidy(f"{f'turn_{depth}_mu' if depth else self._zero} + {formula(time, self._box, self._tables)}")
 
     def _if(self, op: kernel.IfOp, depth: int) -> list[Statement]:
         then, otherwise = kernel.ops_in(op.then), kernel.ops_in(op.otherwise)
         statements = [Statement(f"if {self._condition(op.condition.data)}:", op.origin.data)]
         statements += indented(self.block(then, depth))
         return [*statements, Statement("else:"), *indented(self.block(otherwise, depth))] if otherwise else statements
+
+    def _until(self, op: kernel.UntilOp) -> list[Statement]:
+        counter, period, origin = _counter_of(op), formula(op.period.data, self._box, self._tables), op.origin.data
+        clearing = [
+            Statement(line.format(*(formula(end, self._box, self._tables) for end in call.arguments)))
+            for call in _clearing(op)
+            for line in call.lines
+        ]
+        ending = [
+            f"{counter} += 1",
+            f"if {counter} == {op.times.data} or ({self._condition(op.condition.data)}):",
+            "    break",
+            f"{kernel.WAITED} += {period:64}",
+            _CATCH_UP,
+        ]
+        body = [*clearing, *self.block(kernel.ops_in(op.body), 0), *(Statement(line, origin) for line in ending)]
+        result = [] if op.word is None else [Statement(_tidy(f"words[word + {op.word.data}] = {counter}"), origin)]
+        return [Statement(f"{counter} = 0", origin), Statement("while True:", origin), *indented(body), *result]
 
     def _condition(self, condition: steps.Condition) -> str:
         match condition:
@@ -262,8 +305,27 @@ class _Rows:
                 self._land(skips)
             elif isinstance(op, kernel.LoopOp):
                 self._loop(op, depth)
+            elif isinstance(op, kernel.UntilOp):
+                self._until(op)
+            elif isinstance(op, kernel.WaitOp):
+                self._add(op.call()._replace(lines=(*op.call().lines, _CATCH_UP)), op.at.data)
             else:
                 self._add(_call_of(op), op.at.data)
+
+    def _until(self, op: kernel.UntilOp) -> None:
+        counter = _counter_of(op)
+        self._counters[counter] = None
+        self._add(Call((f"{counter} = 0",)))
+        top = Value(len(self._rows) - 1)
+        for call in _clearing(op):
+            self._add(call)
+        self._block(kernel.ops_in(op.body), 0)
+        counting = f"{counter} += 1", f"if {counter} == {{1:32}}:", "    row = {0:32}"
+        exits = [self._add(Call(counting, (ZERO, Value(op.times.data)))), *self._jumps(op.condition.data, when=True)]
+        self._add(Call((kernel.WAITED + " += {1:64}", _CATCH_UP, "row = {0:32}"), (top, op.period.data)))
+        self._land(exits)
+        if op.word is not None:
+            self._add(Call(("words[word + {0:32}] = " + counter,), (Value(op.word.data),)))
 
     def _jumps(self, condition: steps.Condition, when: bool) -> list[_Row]:
         """Add rows that jump if the condition is `when`. They have yet to be landed."""

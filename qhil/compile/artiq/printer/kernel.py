@@ -84,6 +84,11 @@ class KernelOutline:
     changing_point: StateChange
     ending_batch: StateChange
     going_idle: StateChange
+
+    @cached_property
+    def waits(self) -> bool:
+        return any(kernel.waits(op) for variant in self.variants for op in kernel.ops_in(variant.body))
+
     memories: Sequence[ShapeMemory]
 
 
@@ -156,6 +161,7 @@ class KernelPrinter:
         lines += [f"self.{name} = {name.upper()}" for name in self.tables.names]
         lines += [text for bound in [*crate.outputs.values(), *crate.inputs.values()] for text in bound.variables()]
         lines += filter(None, dict.fromkeys(op.variable for ops in self._device_ops.values() for op in ops))
+        lines += [f"{kernel.WAITED} = int64(0)"] * self._outline.waits
         lines += [*startup.startup_state(crate), "self.batch = -1"]
         return [Statement("def build(self):"), *indented(map(Statement, lines))]
 
@@ -205,7 +211,9 @@ class KernelPrinter:
             lines += ["if word > 0:", "    self.collect(start, words, word - WORDS_PER_SHOT)"]
         lines += ["word += WORDS_PER_SHOT"] if self._results else []
         length, box = self._outline.length, self._crate.scan.box
-        if timing.period_ns is not None or length.is_constant:
+        if timing.period_ns is None and self._outline.waits:
+            lines.append(f"start += {kernel.WAITED}")
+        if timing.period_ns is not None or (length.is_constant and not self._outline.waits):
             return [*lines, f"start += {formula(Value(timing.stride_ns(length.constant)), box, self.tables):64}"]
         reach = formula(length + (timing.setup_ns + rules.COARSE_MU - 1), box, self.tables)
         return [*lines, f"start = (start + {reach}) & -8"]

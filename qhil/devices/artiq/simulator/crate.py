@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.faults import Slack
-from qhil.artefacts.trace import EVENT, FOREVER, Events, Response, Source
+from qhil.artefacts.trace import EVENT, FOREVER, Events, Foreteller, Response, Source
 from qhil.devices.artiq.simulator import firmware
 from qhil.devices.artiq.simulator.assembly import Assembly
 from qhil.devices.artiq.simulator.dispatch import CARD_OF_CLASS, CRATE, MODELS
@@ -101,7 +101,8 @@ class Crate:
         self.sources: Sequence[Source] = assembly.sources
         self._wording = FaultWording(crate, assembly, origins or {})
         self._channels = crate["channels"][: crate["channel_count"]]
-        self._times_arrivals = bool(np.any(self._channels["gate"] == EDGES))
+        self._lines = [self._channels[slot] for slot in np.flatnonzero(self._channels["gate"] == EDGES)]
+        self._times_arrivals = bool(self._lines)
         self._trace_bytes = memoryview(crate["trace"].view(np.uint8))
         self._status = DONE
 
@@ -177,6 +178,14 @@ class Crate:
             )
             starts = counts.cumsum()
         firmware.supply(self.states, events, response.readings, offsets, starts)
+
+    def foresee(self, edges: Foreteller, origin_ns: int = 0) -> None:
+        """Note when each open gate will see its next edge. The listeners' clock starts at `origin_ns`."""
+        for line in self._lines:
+            line["busy_until"] = 0
+            if line["gate_opened"] >= 0 and (port := self.sources[line["source"]].input):
+                edge_ns = edges.next_edge_ns(port, int(line["gate_opened"]) - origin_ns, int(line["edges"]))
+                line["busy_until"] = 0 if edge_ns is None else min(edge_ns + origin_ns, FOREVER)
 
     def catches_up(self) -> bool:
         """Play what the last paused call is waiting for, and say whether it can go on."""

@@ -114,6 +114,10 @@ def _learn_arrivals(crate: Record, slot: int, deadline: int) -> bool:
         end = _gate_end(crate, slot)
         if min(end, known_until) == FOREVER:
             return True
+        if end == FOREVER and fifo.unread == 0:
+            # The kernel may act on an edge as soon as it has read it, so the devices are asked a slice at a time.
+            # `Crate.foresee` leaves in `busy_until` when the next edge comes, where that is known.
+            known_until = min(known_until, max(crate.horizon + crate.input_cost, channel.busy_until))
         if not _has_played(crate, known_until if end == FOREVER else end):
             return False
         if end == FOREVER:  # Nothing closes the gate, so hand over what there is of it.

@@ -1,17 +1,18 @@
 """Executes one batch of a kernel's source on a simulated crate."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.artiq import END, KernelProgram
+from qhil.artefacts.artiq import END, TIMED_OUT, KernelProgram
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import ProgramFault, Slack
 from qhil.artefacts.plan import Batch
-from qhil.artefacts.trace import CLOSE, FOREVER, MARK, OUTPUT, START, WAITING, Events, Response, Waves
+from qhil.artefacts.trace import CLOSE, FOREVER, MARK, OUTPUT, START, WAITING, Events, Foreteller, Response, Waves
 from qhil.devices.artiq.simulator.crate import Crate
 from qhil.devices.artiq.simulator.faults import Finding
 from qhil.devices.artiq.simulator.interpreter import machine
@@ -53,7 +54,8 @@ def _executable(key: _Key) -> Executable:
 class KernelSimulator:
     """It runs the kernel from its start, and answers `next_batch()` with those `before`, this batch, and `ending`.
 
-    Listeners hear of the batches before only the state that they leave: each source's last row. Their windows read 1.
+    Listeners hear of the batches before only the state that they leave: each source's last row. Their windows read 1,
+    or one of their channel's `readings`.
     The crate starts with `outputs` idle, or `astray`.
     `leftovers` is told what each batch finds and leaves in the kernel's memory.
     `raw_events` is given arrays of the timestamp, target and data of every event, in the order of submission.
@@ -73,7 +75,9 @@ class KernelSimulator:
         before: Sequence[Batch] = (),
         ending: int = END,
         leftovers: Leftovers | None = None,
+        readings: Mapping[str, Sequence[int]] | None = None,
     ) -> None:
+        self._readings = readings or {}
         costs = CrateLayout(program.device_db, program.ports).costs(core)
         self._program, self._batch, self._raw_events = program, batch, raw_events
         self._executable = executable = _executable(_Key(id(program), costs, program))
@@ -122,6 +126,7 @@ class KernelSimulator:
         count, self._unheard = self._unheard, 0
         heard: list[Events] = []
         waits_ns: list[int] = []
+        chance, choices = random.Random(0), [self._readings.get(each.channel or "", [1]) for each in self.sources]
         while len(waits_ns) <= count or self.horizon_ns <= waits_ns[count]:
             if self._ended:
                 cause = f"the kernel ends after {len(waits_ns)} of the {count + 1} batches that it is asked for"
@@ -132,7 +137,10 @@ class KernelSimulator:
             first_ns, last_ns = [*waits_ns, FOREVER][0], [*waits_ns[count:], FOREVER][0]
             is_unheard = (first_ns < times_ns) & (times_ns < last_ns)
             windows = events[is_unheard & (kinds == CLOSE)]
-            self.supply(windows, Response(np.ones(len(windows), np.complex128)))
+            readings = (
+                [chance.choice(choices[source]) for source in windows["source"].tolist()] if self._readings else 1
+            )
+            self.supply(windows, Response(np.full(len(windows), readings, np.complex128)))
             heard = [_last_rows(np.concatenate([*heard, events[~is_unheard | (kinds == OUTPUT)]]), first_ns, last_ns)]
         return heard[0]
 
@@ -168,6 +176,9 @@ class KernelSimulator:
     def supply(self, events: Events, response: Response) -> None:
         self.crate.supply(events, response)
 
+    def foresee(self, edges: Foreteller) -> None:
+        self.crate.foresee(edges)
+
     def trigger(self, arrivals_ns: Sequence[int], known_until_ns: int) -> None:
         """A link only ever leads away from a core device."""
 
@@ -182,6 +193,10 @@ class KernelSimulator:
                 self._watch.ends()
             return
         line = int(self.crate.states[0]["line"])
+        if status == machine.FAILED and self._executable.messages[int(self._machine["figure"])].endswith(TIMED_OUT):
+            cause, _, remedy = TIMED_OUT.partition(". ")
+            remedy += ". On a simulated bench, a `clock` model supplies edges."
+            raise ProgramFault(cause, remedy, self._program.origins.get(line))
         cause = f"line {abs(line)} of the kernel {self._failure(status, int(self._machine['figure']))}"
         raise ProgramFault(cause, "Correct the kernel.", self._program.origins.get(line))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import Slack
-from qhil.artefacts.trace import FOREVER, Events, Response, Source, Waves
+from qhil.artefacts.trace import FOREVER, Events, Foreteller, Response, Source, Waves
 from qhil.devices.artiq.simulator.faults import Finding
 from qhil.devices.artiq.virtual.core import VirtualCore
 from qhil.devices.artiq.virtual.kernel import Pause
@@ -71,6 +71,9 @@ class Session:
 
     def supply(self, events: Events, response: Response) -> None:
         self._crate.supply(events, response)
+
+    def foresee(self, edges: Foreteller) -> None:
+        self._crate.foresee(edges)
 
     def trigger(self, arrivals_ns: Sequence[int], known_until_ns: int) -> None:
         pass

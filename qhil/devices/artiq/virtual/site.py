@@ -15,7 +15,7 @@ import numpy as np
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import Slack
-from qhil.artefacts.trace import EVENT, FOREVER, OUTPUT, Events, Response, Source, Waves
+from qhil.artefacts.trace import EVENT, FOREVER, OUTPUT, Events, Foreteller, Response, Source, Waves
 from qhil.devices.artiq.driver.commands import environment, find_command, major_version
 from qhil.devices.artiq.driver.links import DirectSubmission, MasterSubmission, Message, Submission, write_device_db
 from qhil.devices.artiq.driver.releases import remedy_for_keys
@@ -111,6 +111,9 @@ class BatchOnCore:
         events = events.copy()
         events["time_ns"] += self._origin_ns
         self._crate.supply(events, response)
+
+    def foresee(self, edges: Foreteller) -> None:
+        self._crate.foresee(edges, self._origin_ns)
 
     def trigger(self, arrivals_ns: Sequence[int], known_until_ns: int) -> None:
         pass

@@ -157,6 +157,8 @@ class ClusterDriver:
             while running := [routing.name for routing, unit in self._units() if _state(routing, unit) != "STOPPED"]:
                 if time.monotonic() > deadline_s:
                     self._check_triggers()
+                    if awaited := self.program.awaited:
+                        raise InstrumentError(*awaited.no_edge(self._cluster.name), awaited.location)
                     raise InstrumentError(
                         f"{', '.join(running)} did not stop within {timeout_s:.0f} s; "
                         f"the batch takes {self._duration_ns / 1e9:.3g} s",

@@ -8,15 +8,17 @@ import numpy as np
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.qblox import ClusterProgram
-from qhil.artefacts.trace import CLOSE, Events, Response, Source, Waves
+from qhil.artefacts.trace import CLOSE, Events, Foreteller, Response, Source, Waves
 from qhil.devices.qblox.acquisitions import Acquisitions, decode
 from qhil.devices.qblox.simulator.cores import engine
-from qhil.devices.qblox.simulator.cores.state import BIN
+from qhil.devices.qblox.simulator.cores.state import BIN, Op
 from qhil.devices.qblox.simulator.inputs import InputPaths
 from qhil.devices.qblox.simulator.machine import Machine
 from qhil.devices.qblox.simulator.markers import ModuleMarkers
 from qhil.devices.qblox.simulator.scope import Oscilloscope
 from qhil.devices.qblox.simulator.static_outputs import static_sources
+from qhil.devices.qblox.simulator.trigger_input import first_arrival_ns
+from qhil.model.wiring import TRIGGER_INPUT
 from qhil.targets.qblox.hardware import TRIGGER_SPACING_NS
 
 GRACE_NS = 10**9
@@ -27,7 +29,8 @@ class ClusterSimulator:
     """This `Simulator` has as sources the program's sequencers, in order, then what the host holds, then markers.
 
     `stale_sync` names, by slot and index, other sequencers of the Cluster that have `sync_en` set. Readings go into
-    the bins as they are given, unless they are `at_connector`: they then pass the inputs' gains and delays first.
+    the bins as they are given, unless they are `at_connector`: they then pass the inputs' gains and delays first,
+    and edges at the trigger input keep to the network's grid.
     Given the batch's `duration_ns`, it takes a sequencer that runs far beyond that to be endless.
     """
 
@@ -103,6 +106,26 @@ class ClusterSimulator:
         machine.external = np.concatenate([machine.external[passed:], arrivals])
         self._last_external_ns = int(arrivals[-1])
         self.external_triggers += len(arrivals)
+
+    def foresee(self, edges: Foreteller) -> None:
+        """Hand over the next edge at the trigger input, once the sequencers are waiting for it."""
+        if (awaited := self._program.awaited) is None:
+            return
+        machine, now_ns, name = self._machine, self.horizon_ns, self._program.instrument
+        machine.cluster["external_known_ns"] = max(self._last_external_ns, 0)
+        is_waiting = any(
+            state["begun"] and state["time_ns"] == now_ns and upload.code["op"][state["pc"]] == Op.WAIT_TRIGGER
+            for state, upload in zip(machine.sequencers, machine.uploads, strict=False)
+        )
+        if not is_waiting or self._last_external_ns >= now_ns:
+            return
+        grid_origin_ns = int(machine.cluster["released_ns"]) if self._inputs else None
+        arrival_ns = first_arrival_ns(edges, f"{name}.{TRIGGER_INPUT}", now_ns, grid_origin_ns)
+        if arrival_ns is None or arrival_ns - now_ns >= awaited.timeout_ns or not machine.cluster["external_address"]:
+            cause, remedy = awaited.no_edge(name)
+            remedy += " On a simulated bench, only a `clock` model supplies its edges."
+            raise ProgramFault(cause, remedy, awaited.location)
+        self.trigger([arrival_ns], arrival_ns)
 
     def acquisitions(self) -> Acquisitions:
         """Return what a Cluster would, with each module's scope stored in the acquisitions that want a trace."""

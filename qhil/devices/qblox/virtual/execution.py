@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.trace import Events, Listener
+from qhil.artefacts.trace import FOREVER, Events, Listener
 from qhil.devices.qblox.simulator.cores.state import Fault, Op
 from qhil.devices.qblox.simulator.machine import MOST_BEHIND_NS
 from qhil.devices.qblox.virtual import program_faults
@@ -51,7 +51,7 @@ class Execution:
         """Each slot and pair of scope paths has what it last recorded."""
         self.at_first_reading: Callable[[list[Sequencer]], None] = lambda running: None
         self._running, self._endless = np.zeros((2, len(sequencers)), np.bool_)
-        self._executed, self._moved_ns = np.zeros((2, len(sequencers)), np.int64)
+        self._executed, self._moved_ns, self._reached_ns = np.zeros((3, len(sequencers)), np.int64)
         self._reported = np.zeros(len(sequencers), np.int64)
         self._started_ns = self._due_ns = 0
         self._readings_at_start: int | None = None
@@ -193,7 +193,9 @@ class Execution:
         busy = self._running & ~(is_live & self._endless)
         if is_waiting.any():
             may_serve = is_live & self._endless & ~is_waiting & ((records["sends_to"] | records["sync_en"]) != 0)
-            busy &= ~is_waiting | (now_ns < self._moved_ns + (LEAD_NS if may_serve.any() else TAIL_NS))
+            patience_ns = LEAD_NS if may_serve.any() else TAIL_NS
+            edge_ns = self._timeline.next_edge_ns(int(max(self._moved_ns.max(), self._reached_ns.max())))
+            busy &= ~is_waiting | (now_ns < self._moved_ns + patience_ns) | (now_ns - TAIL_NS < edge_ns < FOREVER)
         return np.asarray(busy)
 
     def _take_stock(self) -> None:
@@ -203,6 +205,7 @@ class Execution:
         if not self._running.any():
             return
         has_moved = records["executed"] != self._executed
+        self._reached_ns[has_moved] = records["time_ns"][has_moved]
         self._executed[:], self._moved_ns[has_moved] = records["executed"], max(timeline.now_ns, self._started_ns)
         if self._readings_at_start is not None and timeline.readings > self._readings_at_start:
             self._readings_at_start = None

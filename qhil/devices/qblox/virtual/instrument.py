@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from qhil.artefacts.trace import Listener
+from qhil.artefacts.trace import Foreteller, Listener
 from qhil.devices.digital_lines import DigitalLines
 from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.simulator.upload import Upload, check_fit
@@ -17,7 +17,7 @@ from qhil.devices.qblox.virtual.memories import ScopePath, WavePool, read_progra
 from qhil.devices.qblox.virtual.modules import Module, Sequencer
 from qhil.devices.qblox.virtual.settings import CLUSTER_KNOBS, FILTER_STAGES, Knob, stages_in_use, updated
 from qhil.devices.qblox.virtual.timeline import Timeline
-from qhil.model.wiring import Cluster, Wiring
+from qhil.model.wiring import TRIGGER_INPUT, Cluster, Wiring
 from qhil.support.errors import InputError, suggest
 from qhil.targets.outputs import bench_outputs
 from qhil.targets.qblox import q1_isa
@@ -48,6 +48,7 @@ class VirtualCluster:
         self.timeline = Timeline(self.sequencers, self._panel, self._pool, DigitalLines(self.sources, self._outputs))
         self.execution = Execution(self.sequencers, self.timeline, self._panel, self._pool, report)
         self.execution.at_first_reading = self._befall
+        self._instrument = cluster.name
         self.has_system_fault = False
         self.drop_connections: Callable[[], None] = lambda: None
         self._mishaps: list[Mishap | None] = []
@@ -59,6 +60,8 @@ class VirtualCluster:
         """
         self.timeline.listeners, self.execution.devices = [*devices, *recorders], devices
         self.execution.shared = self.waves, self.waves.samples, self.waves.starts, self.sources, self._wiring, *fixed
+        for edges in (each for each in devices if isinstance(each, Foreteller)):
+            self.timeline.clock = edges, f"{self._instrument}.{TRIGGER_INPUT}"
         self.timeline.warm_up()
         self.reset(as_idle=True)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, MARK, OPEN, Events, Listener, Response
+from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, MARK, OPEN, Events, Foreteller, Listener, Response
 from qhil.devices.digital_lines import DigitalLines
 from qhil.devices.qblox.simulator.cores import engine, realtime, signals
 from qhil.devices.qblox.simulator.cores.state import (
@@ -24,11 +24,13 @@ from qhil.devices.qblox.simulator.cores.state import (
     Record,
     Times,
 )
+from qhil.devices.qblox.simulator.trigger_input import first_arrival_ns
 from qhil.devices.qblox.virtual.front_panel import FrontPanel
 from qhil.devices.qblox.virtual.memories import WavePool
 from qhil.devices.qblox.virtual.modules import Module, Sequencer
 from qhil.devices.time_order import count_before, in_time_order
 from qhil.targets.qblox import hardware, q1_isa
+from qhil.targets.qblox.hardware import TRIGGER_SPACING_NS
 
 TAIL_NS = 20_000
 """A sequencer is followed this long after it stops, which covers its last waveform, window of the scope and trigger."""
@@ -45,7 +47,9 @@ class Timeline:
         self._sequencers, self._panel, self._pool, self._lines = sequencers, panel, pool, lines
         self.listeners: Sequence[Listener] = ()
         self.on_rows: Callable[[Events], None] = lambda rows: None
-        self.now_ns = self.readings = 0
+        self.clock: tuple[Foreteller, str] | None = None
+        """These devices may drive the trigger input, which has this name."""
+        self.now_ns = self.readings = self._clocked_ns = 0
         self.records = np.zeros(len(sequencers), SEQUENCER)
         self._clusters = np.zeros(1, CLUSTER)
         self.cluster: Record = self._clusters[0]
@@ -73,6 +77,7 @@ class Timeline:
         """Go on towards a time. With `ends_early`, go no further than there is something under way."""
         self._load_waves()
         self.cluster["pause_ns"] = until_ns
+        self._take_edges(until_ns)
         rows = engine.run(self._clusters, self.records, self._code, self._external, self._buffer)
         self._generated = in_time_order(self._generated, self._buffer[:rows])
         if ends_early and self.cluster["horizon_ns"] == FOREVER:
@@ -81,6 +86,25 @@ class Timeline:
         for repeats in self._panel.repeats(from_ns, self.now_ns):
             self._generated = in_time_order(self._generated, repeats)
         self._deliver()
+
+    def next_edge_ns(self, from_ns: int) -> int:
+        """Return when a device's next edge at the trigger input reaches the sequencers."""
+        if self.clock is None or not self.cluster["external_address"]:
+            return FOREVER
+        arrival_ns = first_arrival_ns(*self.clock, from_ns, int(self.cluster["released_ns"]))
+        return FOREVER if arrival_ns is None else arrival_ns
+
+    def _take_edges(self, until_ns: int) -> None:
+        if self.clock is None or self.records["stopped"].all():
+            return
+        arrivals_ns, from_ns = [], max(self._clocked_ns, self.now_ns)
+        while (arrival_ns := self.next_edge_ns(from_ns)) <= until_ns:
+            arrivals_ns.append(arrival_ns)
+            from_ns = arrival_ns + TRIGGER_SPACING_NS
+        self._clocked_ns = max(from_ns, until_ns + 1)
+        if arrivals_ns:
+            self.trigger(arrivals_ns)
+            self.cluster["sent_to"][self.cluster["external_address"]] += len(arrivals_ns)
 
     def settled_ns(self) -> NDArray[np.int64]:
         """Return when all that each sequencer has played will have been heard, if it is stopped."""

@@ -1,0 +1,31 @@
+# The ion bench with a trap that starts empty, an oven and a laser lock's status line.
+qhil: 1
+name: ion_loading
+calibration: ion_calibration.yaml
+
+instruments:
+  kasli: {type: artiq, device_db: ../../device_db/kasli.py}
+
+channels:
+  cool: {output: kasli.urukul0_ch0, frequency: 200 MHz, attenuation: 12 dB, idle: enabled}
+  repump: {output: kasli.urukul0_ch1, frequency: 80 MHz, attenuation: 10 dB, idle: enabled}
+  probe: {output: kasli.urukul0_ch2, attenuation: 6 dB, max_amplitude: 0.8}
+  pump: {output: kasli.ttl4}
+  oven: {output: kasli.ttl5}
+  pmt: {input: kasli.pmt, max_rate: 200 kHz}
+  lock: {input: kasli.ttl2}
+
+simulate:
+  ion:
+    model: ion
+    drive: probe
+    reset: pump
+    detect: cool
+    counter: pmt
+    frequency: 220.003 MHz
+    rabi_rate: 125 kHz
+    bright: 100 kHz
+    dark: 1 kHz
+    loaded: false
+    loading: {beams: [oven], rate: 50 Hz}
+  lock: {model: clock, to: lock, frequency: 1 Hz, duty: 1}
