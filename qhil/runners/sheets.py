@@ -47,7 +47,7 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     choices = [{**each, **{name: Value(number) for name, number in assumed.items()}} for each in forced]
     shots = [(Shot.at(Timeline(numbered, batch, [each]), place, each), each) for each in choices]
     shot, outcomes = max(shots, key=lambda pair: len(pair[0].asked))
-    outcomes = _as_played(shot, outcomes)
+    title = _title(scan, point, _as_played(shot, outcomes))
     cosimulator = None
     try:
         cosimulator = Cosimulator(
@@ -59,7 +59,7 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     except ProgramFault as fault:
         raise refusal(fault, shot.timeline, cosimulator) from None
     events = recorder.events((cosimulator.start_ns or 0) + shot.begin_ns)
-    sheet = recover(_title(scan, point, outcomes), shot, events, cosimulator.sources, cosimulator.waves)
+    sheet = recover(title, shot, events, cosimulator.sources, cosimulator.waves)
     return replace(sheet, _channels=tuple(scan.wiring.channels))
 
 

@@ -90,7 +90,8 @@ def test_later_conditions_read_the_turns_and_the_last_result(tmp_path):
 
 
 def test_an_index_steps_a_search(tmp_path):
-    body = f"wait: 30 us, pulse: {{channel: probe, frequency: 220 MHz + k * 1 MHz, amplitude: 0.5, duration: 4 us}}, {COUNT}"
+    probe = "pulse: {channel: probe, frequency: 220 MHz + k * 1 MHz, amplitude: 0.5, duration: 4 us}"
+    body = f"wait: 30 us, {probe}, {COUNT}"
     prepared = support.checked(tmp_path, loop(body, "c >= 7", times=9, more="index: k"), "ion")
     sheet = sheet_of(prepared.scan, prepared.plan, {"tries": "3"})
     assert [round(pulse.frequency_hz / 1e6) for pulse in sheet.on("probe")] == [220, 221, 222]

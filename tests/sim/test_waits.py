@@ -154,7 +154,7 @@ def test_the_run_time_is_a_range_and_the_sheet_marks_the_edge(tmp_path):
 def test_a_period_holds_across_a_wait_on_artiq(tmp_path):
     text = f"period: 30 ms\nshots: 3\nsequence: [{PULSE}, wait_for: {{channel: line, timeout: 25 ms}}, wait: 9 us]"
     assert set(np.diff(edges_of(support.checked(tmp_path, text, CRATE % MAINS), "out", 1))) == {30_000_000}
-    with pytest.raises(InputError, match="the longest shot lasts 25.01 ms"):
+    with pytest.raises(InputError, match=r"the longest shot lasts 25\.01 ms"):
         support.plan_of(tmp_path, text.replace("30 ms", "20 ms"), CRATE % MAINS)
 
 

@@ -132,7 +132,7 @@ class StepLayout:
                 now = max([now, *(self.block(branch, now, shots) for branch in step.branches)])
                 self._block_edges += 1
             else:
-                assert not isinstance(step, steps.Ramp)  # Only `prepare` can have one.
+                assert not isinstance(step, steps.Ramp | steps.Read | steps.WaitFor)  # Only `prepare` can have one.
                 now = self._control(step, now, shots)
                 self._block_edges += 1
         return now
