@@ -98,8 +98,11 @@ def qiskit(random, number):
 def braket(random, number):
     """A quarter of the gates have controls or a power. Some circuits are verbatim, and some ask for a result."""
     from braket.circuits import Circuit, Gate, Instruction, gates
+    from braket.default_simulator import linalg_utils
     from braket.devices import LocalSimulator
 
+    # Its short cuts for `cnot` and `swap` ignore a power. Without them it applies its own matrices.
+    linalg_utils.TWO_QUBIT_GATE_DISPATCH = {}
     known = [each for each in vars(gates).values() if inspect.isclass(each) and each.__module__ == gates.__name__]
     circuit = Circuit()
     for kind in random.sample([each for each in known if each not in (Gate.PulseGate, Gate.GPhase)], GATES):
