@@ -7,12 +7,14 @@ import socket
 import ssl
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from qhil.artefacts.artiq import KernelProgram, WordMap, batch_key
 from qhil.artefacts.faults import UnderflowError
 from qhil.artefacts.plan import Batch, Timing
+from qhil.devices.artiq.driver import core_device
 from qhil.devices.artiq.driver.core_device import ArtiqDriver, LabSite, Timeouts
 from qhil.devices.artiq.driver.links import master_address
 from qhil.model.wiring import CoreDevice
@@ -159,6 +161,22 @@ def test_an_underflow_after_dropped_events_is_not_retried(lab, connect):
     driver.idle()
     assert not isinstance(caught.value, UnderflowError)
     assert (driver.unconfirmed(), lab.played) == ({0}, "stand 0 1 stand idle")
+
+
+def test_time_that_the_site_itself_takes_is_no_silence_of_artiqs(lab, connect, monkeypatch):
+    def busy_at_first(site, link):
+        if busy_s:
+            return receive(site, link)
+        busy_s.append(3600)
+        return None
+
+    busy_s, receive, monotonic = [], core_device.LabSite.receive, core_device.time.monotonic
+    monkeypatch.setattr(core_device, "time", SimpleNamespace(monotonic=lambda: monotonic() + sum(busy_s)))
+    monkeypatch.setattr(core_device.LabSite, "receive", busy_at_first)
+    driver, play = connect()
+    play(0)
+    driver.idle()
+    assert (busy_s, lab.played) == ([3600], "stand 0 idle")
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("lost", "no connection to kasli: Core device"), ("hang", "kasli hangs")])

@@ -39,6 +39,9 @@ from qhil.targets.artiq.devices import dds_clock
 
 log = logging.getLogger("qhil")
 
+_LONGEST_MOMENT_S = 1
+"""A site that takes longer to look for a message was busy itself, as a virtual one is while its model compiles."""
+
 
 @dataclass(frozen=True)
 class Timeouts:
@@ -352,10 +355,12 @@ class ArtiqDriver:
     def _next(self, timeout_s: float) -> Message:
         """Return the next message. Whatever keeps one from coming ends the link."""
         assert self._link is not None
-        deadline = time.monotonic() + timeout_s
+        silent_s, asked_at = 0.0, time.monotonic()
         try:
             while (message := self._site.receive(self._link)) is None:
-                if time.monotonic() > deadline:
+                silent_s += min(time.monotonic() - asked_at, _LONGEST_MOMENT_S)
+                asked_at = time.monotonic()
+                if silent_s > timeout_s:
                     cause = f"{self._core.name} hangs: ARTIQ has been silent for {timeout_s:.3g} s"
                     raise _SilenceError(cause, "Look at the core device's log, and at the network.")
             if "failed" in message:
