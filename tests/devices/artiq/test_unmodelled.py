@@ -12,6 +12,11 @@ from tests.devices.artiq.simulator.crates import local
 pytestmark = needs_linker
 SECOND = 10**9
 DEVICES = {
+    "mirny0_ch3": local("ADF5356", channel=3, cpld_device="mirny0_cpld"),
+    "servo": local("SUServo", channel=124, cpld_devices=["own_cpld"], dds_devices=["own_dds"]),
+    "beam": local("Channel", channel=120, servo_device="servo"),
+    "own_cpld": local("CPLD_alt"),
+    "own_dds": local("AD9910_alt"),
     "phaser0": local("Phaser", channel_base=100),
     "shuttler0_dcbias0": local("DCBias", channel=1 << 16 | 5),
     "dds_spi": local("SPIMaster", channel=110),
@@ -53,6 +58,19 @@ def test_a_write_ends_the_kernel_there_and_names_the_card(channel, card):
         assert [finding.kind for finding in host.crate.findings()] == [ErrorKind.UNMODELLED]
         assert len(host.trace("pump")) == 1
         assert host.run(build("rv32g", main(""))) == 0
+
+
+@pytest.mark.parametrize(("channel", "card"), [(124, "'servo' (SUServo)"), (120, "'beam' (Channel)")])
+def test_a_known_card_that_is_built_on_a_labs_own_class_is_refused_with_that_reason(channel, card):
+    with crate() as host:
+        host.fail(edges(channel))
+        (fault,) = (finding.fault for finding in host.crate.findings())
+        assert card in fault.cause and "CPLD_alt" in fault.cause and "`acts_as`" in fault.remedy
+
+
+def test_a_synthesisers_place_on_its_mirny_is_no_rtio_channel():
+    with crate() as host:
+        assert "mirny0_ch3" not in host.crate.owners.names.get(3, [])
 
 
 def test_a_destination_with_no_device_is_unreachable_as_on_a_crate():

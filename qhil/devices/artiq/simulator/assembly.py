@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -50,6 +49,8 @@ class Assembly:
         self.sources: list[Source] = []
         self.owners: dict[int, Owner] = {}
         """The keys are the channels' slots."""
+        self.faulty: dict[str, InputError] = {}
+        """These devices were left out for a fault of their entries, which matters only when they are used."""
         self._crate, self._core, self._models = crate, core, models
         self._slots: dict[str, int] = {}
         self._cards: dict[str, int] = {}
@@ -127,8 +128,10 @@ class Assembly:
             self.add(name)
         if layout.devices is None:
             for name in layout.devices_of("SPIMaster", *self._models):
-                with suppress(InputError):  # An entry's faults matter only when it is used.
+                try:
                     self.add(name)
+                except InputError as error:
+                    self.faulty[name] = error
         for name, drives in self._ports.items():
             self._add_digital_source(name, drives)
 

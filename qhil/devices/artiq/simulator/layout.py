@@ -50,10 +50,13 @@ class CrateLayout:
     def optional_part(self, name: str, argument: str, *drivers: str) -> str | None:
         if not (part := self.setting(name, argument)):
             return None
-        if self.driver(part) not in drivers:
-            cause = f"the `{argument}` of '{name}' is a {self.driver(part)}, not a {drivers[0]}"
-            raise InputError(cause, "If it behaves as one, say so in the bench's `acts_as`.")
+        self.require_driver(name, argument, part, *drivers)
         return self.resolve(part)
+
+    def require_driver(self, name: str, argument: str, part: str, *drivers: str) -> None:
+        if (found := self.driver(part)) not in drivers:
+            cause = f"the `{argument}` of '{name}' is a {found}, not a {' or '.join(drivers)}"
+            raise InputError(cause, "If it behaves as one, say so in the bench's `acts_as`.")
 
     def devices_of(self, *drivers: str) -> list[str]:
         entries = self.device_db.items()

@@ -42,7 +42,7 @@ class LiveCrate(Crate):
             faster = FASTER_IN_ARTIQ_9.get(layout.setting("core", "target", "rv32g"), {})
             core = replace(core, cpu_costs_ns={**faster, **core.cpu_costs_ns})
         super().__init__(layout, core, outputs=outputs)
-        self.owners = ChannelOwners(layout, core.unmodelled, core.location)
+        self.owners = ChannelOwners(layout, core.unmodelled, core.location, self._assembly.faulty)
         self.dropped: Counter[str] = Counter()
         """It counts the writes to each device that the bench leaves unmodelled."""
         self._by_number = {int(channel["number"]): channel for channel in self._channels}

@@ -13,10 +13,15 @@ _MOST_CHANNELS_OF_A_CARD = 8
 
 
 class ChannelOwners:
-    """`listed` has the names of the devices, or of the classes, that the bench leaves unmodelled."""
+    """`listed` has the names of the devices, or of the classes, that the bench leaves unmodelled.
 
-    def __init__(self, layout: CrateLayout, listed: Sequence[str], location: Location) -> None:
-        self._layout = layout
+    `faulty` says why each device of a known class could not be modelled.
+    """
+
+    def __init__(
+        self, layout: CrateLayout, listed: Sequence[str], location: Location, faulty: Mapping[str, InputError]
+    ) -> None:
+        self._layout, self._faulty = layout, faulty
         entries = {name: entry for name, entry in layout.device_db.items() if isinstance(entry, dict)}
         self._arguments: dict[str, Mapping[str, Any]] = {
             name: arguments for name, entry in entries.items() if isinstance(arguments := entry.get("arguments"), dict)
@@ -43,7 +48,7 @@ class ChannelOwners:
     def _channels_of(self, name: str) -> list[int]:
         arguments = self._arguments[name]
         keys = ["bus_channel"] if "bus_channel" in arguments else [key for key in arguments if "channel" in key]
-        is_pin_of_a_card = any(key.startswith("host_") for key in arguments)
+        is_pin_of_a_card = any(key.startswith("host_") or key == "cpld_device" for key in arguments)
         numbers = (arguments[key] for key in keys if not is_pin_of_a_card)
         return [number for number in numbers if isinstance(number, int) and 0 <= number < 1 << 24]
 
@@ -62,6 +67,8 @@ class ChannelOwners:
 
     def refusal(self, name: str, reads: bool) -> ProgramFault:
         cause = f"the kernel {'reads' if reads else 'writes to'} {self.title(name)}, which qhil does not model"
+        if error := self._faulty.get(name):
+            return ProgramFault(f"{cause}, as {error.cause}", error.remedy)
         if reads:
             return ProgramFault(cause, "qhil makes up no answer, even for a device in `unmodelled`: skip that call.")
         remedy = f"To drop its writes on purpose, put `unmodelled: [{name}]` on the instrument in a bench."

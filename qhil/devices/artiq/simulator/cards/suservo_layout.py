@@ -25,6 +25,8 @@ def urukuls_of(layout: CrateLayout, servo: str) -> list[ServoUrukul]:
         raise InputError(cause, "Correct the device database.")
     urukuls = []
     for cpld, dds in zip(map(layout.resolve, cplds), map(layout.resolve, chips), strict=True):
+        layout.require_driver(servo, "cpld_devices", cpld, "CPLD")
+        layout.require_driver(servo, "dds_devices", dds, "SharedDDS", "AD9910")
         can_answer = layout.driver(dds) == "SharedDDS" and layout.number(cpld, "proto_rev", 9) == 9
         urukuls.append(ServoUrukul(cpld, dds, {}, can_answer))
     # Of two entries for one channel, the one that the program or the bench names wins.
