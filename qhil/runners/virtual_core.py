@@ -161,8 +161,9 @@ def _require_core(device_db: Mapping[str, Any], core: CoreDevice) -> None:
 
 
 def _open_ports(address: str, crate: LiveCrate, log: CoreLog) -> Ports:
-    services = {MANAGEMENT_PORT: log.talk, ANALYZER_PORT: partial(send_dump, crate), MONINJ_PORT: MonInj(crate).talk}
-    ports = Ports(address, services)
+    ports = Ports(
+        address, {MANAGEMENT_PORT: log.talk, ANALYZER_PORT: partial(send_dump, crate), MONINJ_PORT: MonInj(crate).talk}
+    )
     for port in ports.taken:
         _say(f"warning: another program has port {port} of {address}, so the virtual core device does not answer there")
     return ports

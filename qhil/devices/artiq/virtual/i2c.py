@@ -94,7 +94,8 @@ class I2cBus:
         """Say whether any chip acknowledges the byte."""
         self._spend(BYTE_NS)
         if self._address is None:
-            reached = [*self._switches, *(each for each in self._eeproms if each.switch.mask >> each.port & 1)]
+            reached: list[_Switch | _Eeprom] = [*self._switches]
+            reached += [each for each in self._eeproms if each.switch.mask >> each.port & 1]
             self._address, self._is_first = byte & 0xFE, True
             self._addressed = [chip for chip in reached if chip.address == self._address]
             if self._address in self._others:

@@ -25,7 +25,7 @@ class ClockGenerator(Device):
 
     @property
     def step_hz(self) -> Fraction:
-        return 2 * FASTEST_HZ / 2**self.accumulator_bits
+        return 2 * FASTEST_HZ / (1 << self.accumulator_bits)
 
     def connector(self, core: str) -> Connector:
         return Connector((f"{core}.{self.rtio_channel}",), "tone", restarts=True, stops_unless_driven=True)

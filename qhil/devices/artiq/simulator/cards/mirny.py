@@ -95,8 +95,8 @@ def _assemble(assembly: Assembly, name: str) -> None:
         if pin in chips:
             _add_synthesiser(assembly, chips[pin], name, chip, steps)
         if pin in doublers or legacy:
-            place = (doublers[pin], None) if pin in doublers else (legacy[0], pin)
-            chip["doubled"]["source"] = assembly.add_output(*place, replace(steps, attenuation_step_db=1 / 2))
+            device, place = (doublers[pin], None) if pin in doublers else (legacy[0], pin)
+            chip["doubled"]["source"] = assembly.add_output(device, place, replace(steps, attenuation_step_db=1 / 2))
 
 
 def _add_synthesiser(assembly: Assembly, name: str, mirny: str, chip: Record, steps: Source) -> None:
