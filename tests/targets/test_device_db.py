@@ -156,6 +156,16 @@ def test_a_drafted_bench_loads_and_plays(tmp_path):
     assert len(channels) == 4 + 4 + 16 + 8 + 15 + 32 + 8
 
 
+def test_a_draft_offers_every_card_that_a_step_can_play(tmp_path):
+    path = support.ROOT / "device_db" / "kasli_servo.py"
+    draft = draft_bench(path, str(path))
+    tones = {"suservo0_ch7": "90 MHz", "mirny0_ch3": "2 GHz", "clock0": "1 MHz"}
+    sequence = [pulse(name, "8 us", f"frequency: {frequency}") for name, frequency in tones.items()]
+    support.checked(tmp_path, steps(*sequence, pulse("fastino0_31", "8 us", "amplitude: 1 V"), shots=1), draft.text)
+    for card in ("Grabber", "AlmaznyChannel"):
+        assert any(f"({card}): only your own kernels" in line for line in draft.left_out)
+
+
 MORE_CARDS = """
 device_db["oven"], device_db["sw"] = local("ttl", "TTLOut", channel=1), local("ttl", "TTLOut", channel=2)
 device_db["dac"] = local("zotino", "Zotino", spi_device="spi_dac", ldac_device="ldac")
@@ -194,7 +204,7 @@ def test_every_device_that_the_draft_leaves_out_is_listed(tmp_path, capsys):
     assert qhil("init", tmp_path, "--device-db", write(tmp_path, URUKUL + MORE_CARDS)) == 0
     for text in (capsys.readouterr().err.partition("Next:")[0], (tmp_path / "bench.yaml").read_text()):
         listed = [line.lstrip("# ").partition(":")[0] for line in text.partition("Left out")[2].splitlines()[1:]]
-        assert listed == ["sw (TTLOut)", "mystery0 (Mystery)", "mirny0_ch0 (ADF5356)", "wavemeter (controller)"]
+        assert listed == ["mirny0_ch0 (ADF5356)", "sw (TTLOut)", "mystery0 (Mystery)", "wavemeter (controller)"]
 
 
 def test_there_is_no_bench_to_draft_without_a_usable_device(tmp_path):

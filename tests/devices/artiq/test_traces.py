@@ -7,6 +7,11 @@ from tests.devices.artiq.recording import TRACES, digest, on_simulator, read_tra
 NAMES = sorted(path.name for path in TRACES.glob("*.json"))
 
 
+def test_the_cards_that_differ_between_versions_were_recorded_on_each():
+    for name in ("suservo", "own_cards"):
+        assert {f"{name}.artiq9.json", f"{name}_of_8.artiq8.json"} <= set(NAMES)
+
+
 def test_the_examples_were_recorded_on_both_versions():
     names = ("ion_scan", "mixed_rabi", "bias", "slew", "inverted", "between_shots", "fastino", "mirny", "shapes")
     assert {f"{name}.artiq{version}.json" for name in names for version in (8, 9)} <= set(NAMES)
