@@ -64,6 +64,8 @@ class Connector:
     """If so, an idle tone is off for a moment as a program starts."""
     stops_unless_driven: bool = False
     """If so, every program stops an idle tone, and so must start it again."""
+    is_write_only: bool = False
+    """If so, its level cannot be read back."""
     has_servo: bool = False
     stairs: Stairs | None = None
     """Without these, a shape has a sample for each nanosecond."""
@@ -154,11 +156,16 @@ class Output:
         """If so, the level stays at each batch's `offset` until the next batch, in place of `standing`'s."""
         swept = [each for each in self.named if each.offset is not None and not each.offset.is_constant]
         is_level = self.connector.kind == "level" and self.standing.level == self.in_batch.level
-        return is_level and bool(swept) and all(each.offset_is_sequential for each in swept)
+        return is_level and bool(swept) and all(each.offset_is_sequential for each in swept) and not self.slews_unread
 
     @property
     def slew_per_s(self) -> Fraction | None:
         return min((each.slew_per_s for each in self.channels if each.slew_per_s is not None), default=None)
+
+    @property
+    def slews_unread(self) -> bool:
+        """If so, each program takes it to be idle as it starts, as a `slew` has no other level to start from."""
+        return self.connector.is_write_only and self.slew_per_s is not None
 
     @property
     def inverted(self) -> bool:
@@ -252,6 +259,9 @@ def _check_keys(output: Output) -> None:
             raise InputError(
                 cause, "Remove it, or give one `latency`." if is_shutter else "Remove it.", channel.location
             )
+        if channel.assume_idle and not output.connector.is_write_only:
+            cause = f"'{channel.name}' has `assume_idle`, which is only for a DAC that cannot be read back"
+            raise InputError(cause, "Remove it.", channel.location)
         if channel.servo and not output.connector.has_servo:
             cause = f"'{channel.name}' has a `servo`, and its output is no channel of a SUServo"
             raise InputError(cause, "Remove it.", channel.servo.location)

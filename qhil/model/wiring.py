@@ -67,6 +67,7 @@ class Channel:
     idle: Literal["disabled", "biased", "enabled", "keep"] = "disabled"
     """A channel is `biased` when the bench gives it an `offset` and no `idle`."""
     slew_per_s: Fraction | None = None
+    assume_idle: bool = False
     offset_is_sequential: bool = False
     """If so, the experiment sweeps `offset`, and only along axes whose `order` is sequential."""
     inverted: bool = False

@@ -160,6 +160,16 @@ def _check_idle(bound: BoundChannel) -> None:
         raise bound.lacks("has no level for `idle: enabled`", "Give the channel the `offset` to idle at.", where)
 
 
+def _check_unread_slew(bound: DacChannel) -> None:
+    output, where = bound.output, bound.channel.location
+    if not any(channel.assume_idle for channel in output.channels):
+        remedy = "Add `assume_idle: true` if it may jump to its idle level as a run starts, and after a fault."
+        raise bound.lacks("cannot read back the level that a `slew` must start from", remedy, where)
+    if output.idle != output.standing:
+        cause = "cannot tell whether a `slew` starts from its idle level or from its `offset`"
+        raise bound.lacks(cause, "Remove `idle: disabled`, so that they are one level.", where)
+
+
 def _check_output(bound: BoundChannel, scan: Scan) -> None:
     channel, where = bound.channel, bound.channel.location
     if not isinstance(bound, SwitchedChannel | DacChannel):
@@ -169,8 +179,7 @@ def _check_output(bound: BoundChannel, scan: Scan) -> None:
     if not isinstance(bound, DacChannel) and channel.offset not in (None, ZERO):
         raise bound.lacks("has no DC offset", "Remove `offset`, or use a DAC.", where)
     if isinstance(bound, DacChannel) and bound.is_slewed and not bound.read_back():
-        remedy = "Remove `slew`, or use a Zotino. Inside a shot, a `ramp` moves any DAC slowly."
-        raise bound.lacks("cannot read back the level that a `slew` must start from", remedy, where)
+        _check_unread_slew(bound)
     for each in bound.output.channels:
         _check_idle(replace(bound, channel=each))
     for attenuation in (channel.attenuation_db, bound.standing_attenuation_db):

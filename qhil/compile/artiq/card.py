@@ -358,15 +358,12 @@ class DacChannel(BoundChannel):
         return None
 
     def read_back(self) -> str | None:
-        """Return an expression for the code that the output holds. Without one, `slew` and `idle: keep` are refused."""
+        """Return an expression for the code that the output holds, unless its connector `is_write_only`."""
         return None
 
+    @abstractmethod
     def ramp_step(self) -> Sequence[tuple[int, str]]:
-        """Give the statements that put `code` on `pin`, each with how long before the step's end it starts.
-
-        Only a class that has `read_back` needs this.
-        """
-        raise NotImplementedError
+        """Give the statements that put `code` on `pin`, each with how long before the step's end it starts."""
 
     @cached_property
     def level(self) -> Level:

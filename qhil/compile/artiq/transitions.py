@@ -58,7 +58,7 @@ class StateChange:
         write = bound.write(goal, ZERO, where, self.sweep)
         if origin == goal and goal.value.is_constant:
             return
-        if bound.is_slewed:
+        if bound.is_slewed and (origin is not None or not bound.output.slews_unread):
             self.ramps.append(ramp(bound, origin, goal, self.costs))
         else:
             self.add(write, bound.timing.settle_mu)

@@ -155,11 +155,12 @@ def _channel(
         max_rate_hz=number("max_rate", FREQUENCY),
         idle=written.idle or ("disabled" if written.offset is None else "biased"),
         slew_per_s=_slew_per_s(written.slew, ports, scope),
+        assume_idle=written.assume_idle,
         inverted=written.inverted,
         opening_lag_ns=max(opening_ns - closing_ns, 0),
         closing_lag_ns=max(closing_ns - opening_ns, 0),
         settings=resolve_settings(written.settings, location, scope),
-        servo=written.servo and _servo(written.servo, scope),
+        servo=_servo(written.servo, scope) if written.servo else None,
         amplitude_v=number("amplitude", VOLTAGE) if is_in_volts else None,
     )
     _check_limits(channel)

@@ -120,6 +120,8 @@ class Channel(Model):
     """Every run on this instrument applies this bias."""
     slew: Expression | None = None
     """Outside a shot the bias changes no faster than this, in full scales for each unit of time: `0.1 / ms`."""
+    assume_idle: bool = False
+    """A `slew` on a DAC that cannot be read back starts from the idle level."""
     max_amplitude: Expression | None = None
     """This limits all that the channel's port carries at one time, at the bench's attenuation."""
     servo: Servo | None = None

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.compile.artiq.crate import (
@@ -61,9 +62,44 @@ def test_changes_closer_than_a_frame_are_refused(tmp_path):
     assert "92 ns longer" in error.remedy
 
 
-@pytest.mark.parametrize(("setting", "key"), [("idle: keep", "`idle: keep`"), ("offset: 0.1, slew: 10 / ms", "`slew`")])
+@pytest.mark.parametrize(
+    ("setting", "key"),
+    [
+        ("idle: keep", "`idle: keep`"),
+        ("offset: 0.1, slew: 10 / ms", "`slew` must start from"),
+        ("offset: 0.1, slew: 10 / ms, assume_idle: true, idle: disabled", "its idle level or from its `offset`"),
+    ],
+)
 def test_what_starts_from_the_level_found_is_refused(tmp_path, setting, key):
     assert key in refused(tmp_path, steps(pulse("f0", "1 us", "amplitude: 0")), **crate(f0=setting)).cause
+
+
+SLEWED = "offset: 0.3125, slew: 400 / s, assume_idle: true"
+
+
+@pytest.mark.parametrize(("order", "top_of_first_batch"), [("", 0.5), (", order: sequential", 0.3125)])
+@pytest.mark.parametrize("device_db", [None, GROUPED], ids=["single", "grouped"])
+def test_a_slew_leaves_the_bias_and_returns_in_small_slow_steps(tmp_path, device_db, order, top_of_first_batch):
+    swept = f"sweep: {{x: {{values: [0.25, 0.5]{order}}}}}\nchannels: {{f0: {{offset: x}}}}"
+    text = steps(pulse("t0", "1 us"), shots=1, more=swept)
+    prepared = checked(tmp_path, text, **crate(device_db, f0=SLEWED, f1="offset: 0.125"))
+    played = Playback(prepared)
+    assert [played.at("f0", at)[0] for at in played.waits_ns] == [0.3125] * 2
+    times_ns, levels = np.array(played.levels("f0")).T
+    assert (levels.min(), levels.max(), levels[-1]) == (0.25, top_of_first_batch, 0.3125)
+    moves = np.abs(np.diff(levels))
+    assert moves.max() <= 400 * 10e-6
+    assert (moves <= 400 * 1e-9 * np.diff(times_ns)).all()
+    assert "`slew`" in changed(prepared, ", 131, int64(", ", 400, int64(").cause
+
+
+def test_a_slewed_bias_is_set_even_where_it_was_not_idle(tmp_path):
+    prepared = checked(tmp_path, steps(pulse("t0", "1 us")), **crate(f0=SLEWED))
+    assert Playback(prepared, levels={"fastino0.0": 0}).levels("fastino0.0")[-1][1] == 0.3125
+
+
+def test_a_dac_that_can_be_read_is_not_assumed_to_be_idle(tmp_path):
+    assert "`assume_idle`" in refused(tmp_path, steps(pulse("t0", "1 us")), dac0=SLEWED).cause
 
 
 @pytest.mark.parametrize(

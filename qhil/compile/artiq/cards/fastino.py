@@ -120,6 +120,9 @@ class FastinoChannel(DacChannel):
     def timing(self) -> DacTiming:
         return DacTiming(FRAME_MU, _HOLDING_MU)
 
+    def ramp_step(self) -> list[tuple[int, str]]:
+        return [(FRAME_MU, f"self.{self.card}.set_dac_mu(pin, code)")]
+
     @classmethod
     def take_over_card(cls, on_card: Sequence[Self], startup: Startup) -> Iterator[str]:
         card = f"self.{on_card[0].card}"
@@ -131,6 +134,14 @@ class GroupedFastinoChannel(FastinoChannel):
     device: GroupedFastinoDac
 
     write_op = GroupWriteOp
+
+    @property
+    def timing(self) -> DacTiming:
+        """Packing a group's codes is counted as an event for each."""
+        return super().timing._replace(events=4 + self.device.width)
+
+    def ramp_step(self) -> list[tuple[int, str]]:
+        return [(FRAME_MU + _HOLDING_MU, f"self.show_{self.card}(pin, code)")]
 
     def write(self, level: Level, at: Value, origin: Location, sweep: SweepRegion) -> kernel.LevelOp:
         write = super().write(level, at, origin, sweep)

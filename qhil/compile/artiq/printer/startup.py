@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from qhil.compile.artiq.binding import CrateBinding
-from qhil.compile.artiq.card import REGAIN_SLACK, BoundChannel, DacChannel, SamplingChannel, Startup, ToneChannel
+from qhil.compile.artiq.card import REGAIN_SLACK, BoundChannel, DacChannel, Level, SamplingChannel, Startup, ToneChannel
 from qhil.model.quantities.values import ZERO, Exact, Value
 from qhil.model.steps import Pulse, walk
 
@@ -49,6 +49,9 @@ def _method(name: str, statements: Sequence[str]) -> str:
 
 
 def _read_level(bound: DacChannel, startup: Startup, crate: CrateBinding) -> Iterator[str]:
+    if bound.output.slews_unread:
+        code = min(bound.code(Level.of(bound.output.standing)).constant, bound.device.top_code)
+        yield f"{bound.resting_code} = {code}  # it cannot be read, and is taken to be idle"
     if not (read := bound.read_back()):
         return
     if bound.is_slewed:

@@ -51,7 +51,9 @@ def bench_prior(layout: CrateLayout, outputs: Sequence[Output], occupied: PriorS
     if occupied is not None:
         found.occupy(occupied)
         for output in outputs:
-            if output.is_driven:
+            if output.slews_unread:
+                found.idle(output)
+            elif output.is_driven:
                 found.lead_astray(output)
     servos = {layout.place_of(output.port.name)[0]: output.servo for output in outputs if output.servo}
     on, released = frozenset(found.on), frozenset(found.released)

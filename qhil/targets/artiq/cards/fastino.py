@@ -3,8 +3,9 @@
 A code goes out with the next frame, unless its DAC is held. Held DACs change together, on an update.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from qhil.model.bench_state import Connector
 from qhil.targets.artiq.card import CardFacts, Dac
 from qhil.targets.artiq.entries import Entry
 
@@ -21,6 +22,9 @@ class FastinoDac(Dac):
     @property
     def full_scale_volts(self) -> float:
         return 10
+
+    def connector(self, core: str) -> Connector:
+        return replace(super().connector(core), is_write_only=True)
 
 
 @dataclass(frozen=True)
