@@ -56,6 +56,7 @@ class Experiment(_spec.Experiment):
         expect: Mapping[str, _spec.Expectation | Mapping[str, Any]] = ...,
         calibrate: Mapping[str, _Value] = ...,
         abort_if: _Value = ...,
+        between_batches: Sequence[_spec.BetweenBatches | Mapping[str, Any]] = ...,
         allow_jitter: bool = ...,
     ) -> None: ...
 
@@ -218,6 +219,14 @@ def axis(
     order: Literal['sequential', 'shuffled'] = ...,
     settle: _Time = ...,
 ) -> _spec.Axis: ...
+
+def between_batches(
+    run: _Name,
+    *,
+    every: _Time = ...,
+    when: _Value = ...,
+    tries: _Value = ...,
+) -> _spec.BetweenBatches: ...
 
 def block(
     do: Sequence[_spec.Step | Mapping[str, Any]],

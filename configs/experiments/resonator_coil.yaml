@@ -14,6 +14,7 @@ sequence:
 abort_if: temperature > 30 mK
 fit:
   line: {model: lorentzian, x: f, y: s_i**2 + s_q**2}
+  tuning: {model: cosine, x: current, y: line.center}
 expect:
-  min(line.center): {near: 7.206 GHz, within: 50 kHz}
+  tuning.period: {near: 8 mA, within: 0.1 mA}
   max(line.center): {near: 7.21 GHz, within: 50 kHz}

@@ -29,7 +29,7 @@ def calibrate(file: ResultFile, allow_simulated: AllowSimulated = False) -> None
     changes = write_calibration(scan, result, allow_simulated)
     typer.echo(f"written to {calibration_of(scan, result)}:", err=True)
     typer.echo(_table(changes))
-    raise typer.Exit(len(changes) < len(scan.analysis.calibrate))
+    raise typer.Exit(_leaves_out(scan, changes))
 
 
 def print_changes(scan: Scan, result: Result, write: bool, allow_simulated: bool) -> None:
@@ -47,8 +47,12 @@ def print_changes(scan: Scan, result: Result, write: bool, allow_simulated: bool
     command = command_line("qhil", "calibrate", result.path, *["--allow-simulated"] * result.simulated)
     heading = f"written to {scan.calibration_file}" if write else f"not written; `{command}` would"
     typer.echo(f"{heading}:\n{_table(changes)}", err=True)
-    if write and len(changes) < len(scan.analysis.calibrate):
+    if write and _leaves_out(scan, changes):
         raise typer.Exit(1)
+
+
+def _leaves_out(scan: Scan, changes: Sequence[CalibrationChange]) -> bool:
+    return bool(scan.analysis.calibrate.keys() - {change.entry for change in changes})
 
 
 def _table(changes: Sequence[CalibrationChange]) -> str:

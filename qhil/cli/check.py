@@ -77,6 +77,9 @@ def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
     if waiting_s := host_waits_s(scan, plan):
         whole = timedelta(seconds=round(waiting_s + plan.duration_ns / 1e9))
         yield f"with the host's waits, the run takes an estimated {whole}"
+    for entry, each in zip(scan.upkeep, prepared.upkeep, strict=True):
+        occasion = f"every {format_ns(entry.every_s * 10**9)}" if entry.every_s else f"when {entry.when[0].text}"
+        yield f"between batches, {occasion}: {each.scan.location.file}, ok, {format_ns(each.plan.duration_ns, 4)}"
     if turns := scan.analysis.targets.turns:
         yield f"targets: {'; then '.join(map(', '.join, turns))}"
     if plan.axes:

@@ -76,7 +76,7 @@ def run(
     result = reported(play, as_json)
     if report:
         typer.echo(f"report: {report_on(result)}", err=True)
-    if scan.analysis.calibrate:
+    if scan.analysis.calibrate or any(each.values for each in result.between_batches):
         print_changes(scan, result, write=calibrate, allow_simulated=allow_simulated)
     raise typer.Exit(result.status != "passed")
 

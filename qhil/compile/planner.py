@@ -54,6 +54,12 @@ def compile_scan(scan: Scan, passes: Sequence[str] | None = None) -> Plan:
         return _Planner(scan, list(PULSE_PASSES) if passes is None else passes).plan()
 
 
+def compile_again(scan: Scan, passes: Sequence[str] | None, plan: Plan, wanted: Sequence[Batch]) -> Plan:
+    """Give some batches of a plan new programs, for a scan that differs from the plan's in its values alone."""
+    with collecting_seldom():
+        return _Planner(scan, list(PULSE_PASSES) if passes is None else passes).plan_again(plan, wanted)
+
+
 @dataclass(frozen=True)
 class _Piece:
     """`compiled` has each Cluster's program for each number of shots that the block's batches have."""
@@ -112,6 +118,24 @@ class _Planner:
             tuple(dict.fromkeys(note for compiled in everything for note in compiled.notes)),
             describe_order(self._scan, blocks, turns),
         )
+
+    def plan_again(self, plan: Plan, wanted: Sequence[Batch]) -> Plan:
+        scan = self._scan
+        most_shots = {scan.played_box(batch.box): len(batch.shots) for batch in plan.batches if batch.shots.start == 0}
+        boxes = list(dict.fromkeys(scan.played_box(batch.box) for batch in wanted))
+        needs = {name: _most([self._needs(box)[name] for box in boxes]) for name in self._clusters}
+        kernel = self._kernel_compiler(needs)
+        timing = self._timing(needs, kernel.needs(self._shot(scan.box)) if kernel else None)
+        pieces = {box: self._compiled(Block(box, most_shots[box]), self._pass_ns(box, timing), timing) for box in boxes}
+        shared = self._kernel(kernel, [piece.block for piece in pieces.values()], timing)
+
+        def again(batch: Batch) -> Batch:
+            piece, shots = pieces[scan.played_box(batch.box)], len(batch.shots)
+            programs = {name: each.program for name, each in {**piece.compiled[shots], **shared}.items()}
+            duration_ns = timing.lead_ns + shots * piece.pass_ns
+            return Batch(batch.index, batch.box, batch.shots, timing, duration_ns, programs, shots * piece.open_ns)
+
+        return Plan(tuple(map(again, wanted)))
 
     def _kernel(
         self, kernel: KernelCompiler | None, blocks: Sequence[Block], timing: Timing
@@ -206,14 +230,18 @@ class _Planner:
         least_ns, most_ns = extra_time(self._shot(self._scan.box).body, timing.edge_grid_ns, timing.skipped_turn_ns)
         return Extra(least_ns, most_ns + -most_ns % timing.grid_ns)
 
+    def _pass_ns(self, box: Box, timing: Timing) -> int:
+        fixed_ns = _pass_ns(self._shot(box if self._clusters else self._scan.box), box, timing, bool(self._clusters))
+        return fixed_ns + self._extra(timing).most_ns * box_points(box)
+
     def _bounded_pass(self, box: Box, timing: Timing, most_shots: int) -> tuple[int, int]:
         """Return how long one pass through a block's points lasts, and how many passes a batch can hold."""
         scan, points, axes = self._scan, box_points(box), tuple(range(len(box)))
-        pass_ns = _pass_ns(self._shot(scan.box if not self._clusters else box), box, timing, bool(self._clusters))
-        pass_ns += self._extra(timing).most_ns * points
+        pass_ns = self._pass_ns(box, timing)
+        longest_ns = min([BATCH_NS, *(math.ceil(each.every_s * 10**9) for each in scan.upkeep if each.every_s)])
         values = sum(math.prod(scan.results[name].shape) for name in scan.per_shot) * points
         bounds = [
-            Usage("ns", pass_ns, BATCH_NS),
+            Usage("ns", pass_ns, longest_ns),
             Usage("shots", points, most_shots),
             Usage("values", values, _MOST_VALUES),
         ]
@@ -231,13 +259,17 @@ class _Planner:
             counts = range(wanted, max(fewest, wanted - _MOST_EXTRA_BATCHES, math.ceil(wanted * 3 / 4)) - 1, -1)
             fewest = wanted
         batch_shots = math.ceil(scan.shots / next((count for count in counts if scan.shots % count == 0), fewest))
+        return self._compiled(Block(box, batch_shots), pass_ns, timing)
+
+    def _compiled(self, block: Block, pass_ns: int, timing: Timing) -> _Piece:
+        scan, box, batch_shots = self._scan, block.box, block.batch_shots
         compiled = {
             shots: {name: each.compile(self._shot(box), box, shots, timing) for name, each in self._clusters.items()}
             for shots in {batch_shots, scan.shots % batch_shots or batch_shots}
         }
         least_ns, most_ns = self._extra(timing)
         open_ns = (most_ns - least_ns) * box_points(box)
-        return _Piece(Block(box, batch_shots), pass_ns, open_ns, compiled)  # type: ignore[arg-type]
+        return _Piece(block, pass_ns, open_ns, compiled)  # type: ignore[arg-type]
 
     def _batches(
         self, pieces: Sequence[_Piece], shared: Mapping[str, Compiled[Program]], timing: Timing, turns: Turns

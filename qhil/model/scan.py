@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import product
 from typing import Literal
 
-from qhil.model.analysis import Analysis
+from qhil.model.analysis import Analysis, Formula
 from qhil.model.circuit import CircuitRecord
 from qhil.model.hosts import HostInstrument
 from qhil.model.quantities.units import NUMBER, Dimension, format_quantity
@@ -71,6 +71,22 @@ class ResultSpec:
         return tuple(size for _, size in self.dims)
 
 
+def played_entry(entry: str) -> str:
+    """The result file has under this name the mean value of a calibration entry that changed during the run."""
+    return f"played_{entry}"
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    """This is an entry of `between_batches`. Its scan runs `every_s`, or if one of `when` is true of a batch."""
+
+    scan: Scan
+    location: Location
+    every_s: Fraction | None
+    when: tuple[Formula, ...]
+    tries: int
+
+
 @dataclass(frozen=True)
 class Scan:
     location: Location
@@ -114,6 +130,18 @@ class Scan:
     readings: Mapping[str, ResultSpec] = field(default_factory=dict)
     """The host adds one number for each of these to every batch. No program gives them, so `results` lacks them."""
     bench_names: BenchNames = field(default=BenchNames({}, {}, {}), compare=False, repr=False)
+    upkeep: tuple[Upkeep, ...] = ()
+    with_entries: Callable[[Mapping[str, str]], Scan] | None = field(default=None, compare=False, repr=False)
+    """With `upkeep`, this loads the scan again from the same texts, with other values of some calibration entries."""
+
+    @property
+    def with_its_upkeep(self) -> list[Scan]:
+        return [self, *(each.scan for each in self.upkeep)]
+
+    @property
+    def followed_entries(self) -> list[str]:
+        """The `upkeep` may give these calibration entries new values during the run."""
+        return list(dict.fromkeys(entry for each in self.upkeep for entry in each.scan.analysis.calibrate))
 
     @property
     def host_instruments(self) -> list[HostInstrument]:

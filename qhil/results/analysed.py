@@ -19,6 +19,7 @@ from qhil.results.store.guarded_file import GuardedFile
 from qhil.results.store.layout import JOURNAL, Variable
 from qhil.results.store.reader import Provenance, ResultFile, reading
 from qhil.results.store.stored_plan import plan_documents, read_plan
+from qhil.results.store.upkeep import document_name, upkeep_runs
 from qhil.results.writer import way_to
 from qhil.support.writing import name_without_replacing, writing_to
 
@@ -36,6 +37,9 @@ def write_analysed(
         arrays = [_leading(source, file, each) for each in variables]
         texts = _documents(file, batches)
         folder = source.resolve().parent / file.run.get("folder", ".")
+        for number, run in enumerate(upkeep_runs(file)):
+            moved = way_to(source.resolve().parent / run.result, path.parent.resolve())
+            texts[document_name(number)] = asdict(replace(run, result=moved))
     texts["inputs"] = dict(scan.inputs)
     with writing_to(path, "Free some space, or name another place with -o.", when_full=None):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +61,8 @@ def _leading(source: Path, file: ResultFile, variable: Variable) -> Any:
     """Single shots may not fit in memory, so they are mapped."""
     place = file.place(variable.path) if "shot" in dict(variable.dims) else None
     whole = np.memmap(source, place.dtype, "r", place.offset, place.shape) if place else file.array(variable.path)
-    return whole[(*map(slice, variable.shape), ...)]
+    leading: Any = (*map(slice, variable.shape), ...)
+    return whole[leading]
 
 
 def _documents(file: ResultFile, batches: int) -> dict[str, Any]:

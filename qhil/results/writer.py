@@ -14,7 +14,7 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -49,6 +49,7 @@ from qhil.results.store.layout import (
 from qhil.results.store.reader import Provenance, reading
 from qhil.results.store.shuffled_file import ShuffledFile, spread
 from qhil.results.store.stored_plan import plan_documents, read_outline
+from qhil.results.store.upkeep import UpkeepRun, document_name, upkeep_runs
 from qhil.support.arrays import Floats
 from qhil.support.commands import command_line
 from qhil.support.errors import InputError
@@ -104,6 +105,7 @@ class ResultWriter:
         with reading(self._guarded) as file:
             self._variables, self._was_complete = file.variables, file.outcome["status"] == "complete"
             self._provenance = file.provenance
+            self.upkeep_runs = list(upkeep_runs(file))
             self.started = datetime.fromisoformat(file.run["started"])
             found = {name: file.place(name) for name in (*file.variables, JOURNAL, _RUN)}
         places = {name: place for name, place in found.items() if place is not None}
@@ -230,6 +232,15 @@ class ResultWriter:
                     tallies = _sum(tallies, self._waiting.tallies(index, self._measured))
                 self._commit(box, self._tally_changes(box, tallies), confirmed, BatchState.DONE)
                 self._waiting.drop(confirmed)
+
+    def record_upkeep(self, run: UpkeepRun) -> None:
+        with self._writing(), netcdf.amended_file(self._guarded, is_last=False) as draft:
+            draft.add(*documents.as_variable(document_name(len(self.upkeep_runs)), asdict(run)))
+        self.upkeep_runs.append(run)
+
+    def follow(self, scan: Scan) -> None:
+        """Later batches are played with other calibration values, which `derive` may use too."""
+        self._scan = replace(self._scan, analysis=replace(self._scan.analysis, derived=scan.analysis.derived))
 
     def count_retry(self, index: int) -> None:
         with self._writing():

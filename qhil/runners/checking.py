@@ -56,6 +56,11 @@ def simulators_of(scan: Scan, batch: Batch, trial: Trial | None = None) -> dict[
 def check_plan(scan: Scan, plan: Plan, progress: Progress = quietly) -> CheckReport:
     """Raises `InputError`, naming the step, at the first fault or difference."""
     check_coverage(scan, plan)
+    return check_programs(scan, plan, progress)
+
+
+def check_programs(scan: Scan, plan: Plan, progress: Progress = quietly) -> CheckReport:
+    """The plan may have only some of a run's batches."""
     check_circuit(scan)
     checker = _Checker(scan, progress)
     if plan.kernels and len(plan.batches) > 1:
@@ -111,7 +116,7 @@ class _Checker:
                     check_jitter(timeline, link)
                 self._execute(timeline, before if carries or pattern is patterns[-1] else (), leftovers)
             for way, outcomes in self._exits:
-                if batch.index == 0 or most_turns_asked(scan.steps, outcomes) <= _MOST_TURNS_IN_EVERY_BATCH:
+                if done == 0 or most_turns_asked(scan.steps, outcomes) <= _MOST_TURNS_IN_EVERY_BATCH:
                     timeline = Timeline(self._numbered, batch, [outcomes], slow_shots_of(scan, [outcomes]))
                     self._execute(timeline, before if carries else (), leftovers, way)
 

@@ -37,6 +37,8 @@ class Prepared:
     backends: Mapping[str, BackendName]
     seed: int = 0
     """The scan's shuffled axes are in this seed's order."""
+    upkeep: tuple[Prepared, ...] = ()
+    """These are the experiments under `between_batches`."""
 
 
 def read_circuit(request: CircuitRequest) -> CircuitShot:
@@ -123,7 +125,12 @@ def prepare(scan: Scan, runner: str = "sim", progress: Progress = quietly, seed:
     from qhil.runners.checking import check_plan
 
     with _offering_turns(scan):
-        return Prepared(scan, plan, check_plan(scan, plan, progress), runner, backends, seed)
+        report = check_plan(scan, plan, progress)
+    return Prepared(scan, plan, report, runner, backends, seed, prepare_upkeep(scan, runner, seed))
+
+
+def prepare_upkeep(scan: Scan, runner: str, seed: int) -> tuple[Prepared, ...]:
+    return tuple(prepare(each.scan, runner, seed=seed) for each in (scan.unshuffled or scan).upkeep)
 
 
 def runner_named(wiring: Wiring, name: str) -> Runner:
@@ -133,16 +140,18 @@ def runner_named(wiring: Wiring, name: str) -> Runner:
 
 
 def backends_of(scan: Scan, runner: str) -> dict[str, BackendName]:
-    """Return the backend of each instrument that the scan uses."""
+    """Return the backend of each instrument that the scan uses, or that runs between its batches."""
     given = runner_named(scan.wiring, runner).backends
-    backends = {instrument.name: given[instrument.name] for instrument in scan.instruments}
+    backends = {
+        instrument.name: given[instrument.name] for each in scan.with_its_upkeep for instrument in each.instruments
+    }
     if len({backend == "hardware" for backend in backends.values()}) > 1:
         raise InputError(
             f"the runner '{runner}' mixes real and simulated instruments, and no trigger can pass between those",
             "Give `hardware` to all of this experiment's instruments, or to none.",
             scan.wiring.location,
         )
-    return backends | {each.name: given[each.name] for each in scan.host_instruments}
+    return backends | {each.name: given[each.name] for one in scan.with_its_upkeep for each in one.host_instruments}
 
 
 def plays_on_hardware(scan: Scan, backends: Mapping[str, BackendName]) -> bool:

@@ -10,7 +10,7 @@ from qhil.artefacts.plan import Plan
 from qhil.model.scan import Scan
 from qhil.results.store.reader import Provenance, reading
 from qhil.results.store.stored_plan import read_plan
-from qhil.runners.preparing import Prepared, backends_of
+from qhil.runners.preparing import Prepared, backends_of, prepare_upkeep
 from qhil.runners.progress import Progress
 from qhil.support.errors import InputError
 from qhil.targets.outputs import outputs_of
@@ -49,7 +49,8 @@ def prepare_stored(path: Path, scan: Scan, provenance: Provenance, progress: Pro
             f"{path} cannot be resumed: {cause}",
             f"Its data is as it was. Resume it with the qhil that began it (version {version}), or begin a new run.",
         ) from None
-    return Prepared(scan, plan, report, provenance.runner, backends_of(scan, provenance.runner), provenance.seed)
+    runner, seed = provenance.runner, provenance.seed
+    return Prepared(scan, plan, report, runner, backends_of(scan, runner), seed, prepare_upkeep(scan, runner, seed))
 
 
 def _check_bench_state_is_known(path: Path, scan: Scan) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -43,22 +44,26 @@ class Rig:
     ) -> None:
         """`earlier` is what the instruments said of themselves before the run was resumed."""
         self.clock = Clock(is_real="hardware" in backends.values())
-        self.hosts = HostRig([scan], backends, self.clock)
+        self.hosts = HostRig(scan.with_its_upkeep, backends, self.clock)
         self._earlier = earlier or {}
+        self._is_lent = False
+        self.history = History()
+        self._names = backends
+        self._maybe_busy: set[str] = set()
+        """The outputs of these instruments may not be idle."""
+        self._use(scan)
+
+    def _use(self, scan: Scan) -> None:
         unused = unused_outputs(scan)
         self._unverified = _unverified_biases(unused)
         self.notes = [
             f"the experiment does not use '{name}', so its biases are unverified: {biases}"
             for name, biases in self._unverified.items()
         ]
-        self.history = History()
         self._scan = scan
-        self._names = backends
         self._outputs = outputs_of(scan) + unused
         self._backends: dict[str, Backend] = {}
         """These backends are connected, and Clusters come first."""
-        self._maybe_busy: set[str] = set()
-        """The outputs of these instruments may not be idle."""
 
     @contextmanager
     def held(self, wait: bool = False) -> Iterator[None]:
@@ -70,6 +75,43 @@ class Rig:
                 raise failures[0]
             yield
 
+    @contextmanager
+    def lent_to(self, scan: Scan) -> Iterator[Rig]:
+        """Give the instruments, which must be idle, to an experiment that runs between batches.
+
+        The locks stay, and so do the host channels that the run has set. `take_back` connects this rig again.
+        """
+        self._disconnect()
+        lent = copy.copy(self)
+        lent._is_lent = True
+        try:
+            lent.take_back(scan)
+            yield lent
+        finally:
+            with uninterrupted():
+                for failure in lent.make_idle():
+                    log.error("%s", failure)
+                lent._disconnect()
+
+    def take_back(self, scan: Scan) -> None:
+        """Connect for this scan and apply its biases, unless that is done already."""
+        if self._backends and scan is self._scan:
+            return
+        with uninterrupted():
+            if failures := self.make_idle(with_hosts=False):
+                raise failures[0]
+            self._disconnect()
+        notes = self.notes
+        self._use(scan)
+        self.notes = self.notes if self._is_lent else notes
+        self._connect()
+        if failures := self.stand():
+            raise failures[0]
+
+    def _disconnect(self) -> None:
+        self._on_each(lambda name, backend: backend.close())
+        self._backends = {}
+
     def only_idle(self, batch: Batch, wait: bool) -> None:
         """Go idle without playing. A core device needs the batch's kernel for that."""
         with self._locked(wait):
@@ -77,7 +119,8 @@ class Rig:
 
     @contextmanager
     def _locked(self, wait: bool) -> Iterator[None]:
-        real = {each.name: each for each in self._scan.instruments if self._names[each.name] == "hardware"}
+        used = [each for scan in reversed(self._scan.with_its_upkeep) for each in scan.instruments]
+        real = {each.name: each for each in used if self._names[each.name] == "hardware"}
         wanted = [*(InstrumentLock(each, address_of(each)) for each in real.values()), *self.hosts.locks()]
         locks: list[InstrumentLock] = []
         try:
@@ -108,7 +151,10 @@ class Rig:
                         lock.release(is_idle=name not in self._maybe_busy and not self.hosts.is_away(name))
 
     def _driven_ports(self, instrument: Instrument) -> list[str]:
-        return [each.port.name for each in outputs_of(self._scan, instrument) if each.is_driven]
+        scans = [
+            scan for scan in self._scan.with_its_upkeep if instrument.name in (each.name for each in scan.instruments)
+        ]
+        return [each.port.name for scan in scans for each in outputs_of(scan, instrument) if each.is_driven]
 
     def _connect(self) -> None:
         failures: list[QhilError] = []
@@ -149,6 +195,8 @@ class Rig:
                 rig._connect_and_idle(plan.batches[0])
             finally:
                 rig._on_each(lambda name, backend: backend.close())
+        if name not in (each.name for each in self._scan.instruments):  # Only a run between batches uses it.
+            self._maybe_busy.discard(name)
 
     def play(self, batch: Batch, seed: int) -> BatchData:
         backends = list(self._backends.values())
@@ -193,7 +241,7 @@ class Rig:
             if isinstance(backend, Pausing):
                 backend.pause()
 
-    def make_idle(self) -> list[QhilError]:
+    def make_idle(self, with_hosts: bool = True) -> list[QhilError]:
         """Tries every instrument that needs it, whichever fail. The core device goes first, as it sends triggers."""
 
         def idle(name: str, backend: Backend) -> None:
@@ -202,7 +250,8 @@ class Rig:
                 self._maybe_busy.discard(name)
 
         # Windows soon ends a process whose console has closed. Only a kernel then goes idle by itself.
-        return self._on_each(idle, clusters_first=is_closing.is_set()) + self.hosts.put_back(is_last=True)
+        failures = self._on_each(idle, clusters_first=is_closing.is_set())
+        return failures + (self.hosts.put_back(is_last=not self._is_lent) if with_hosts else [])
 
     def _on_each(self, action: Callable[[str, Backend], None], clusters_first: bool = False) -> list[QhilError]:
         failures: list[QhilError] = []

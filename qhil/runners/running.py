@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import platform
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import datetime
 from importlib import metadata
@@ -21,8 +21,8 @@ from qhil.results.analysis.abort_if import abort_reason
 from qhil.results.analysis.bounded_loops import unfinished_loop
 from qhil.results.analysis.fits.trial import try_plugin_models
 from qhil.results.result import Result, open_result
-from qhil.results.store.layout import ENDS, STARTS, STATES, BatchState
-from qhil.results.store.reader import Provenance, reading
+from qhil.results.store.layout import ENDS, STARTS, STATES, UPKEEP_BEFORE, BatchState
+from qhil.results.store.reader import PluginSource, Provenance, reading
 from qhil.results.store.stored_plan import read_outline
 from qhil.results.writer import ResultWriter
 from qhil.runners.bench_changes import bench_change
@@ -32,6 +32,7 @@ from qhil.runners.progress import Progress, quietly
 from qhil.runners.resuming import prepare_stored
 from qhil.runners.rig import Rig
 from qhil.runners.rounds import Rounds
+from qhil.runners.upkeep.keeper import GivenUpError, Keeper
 from qhil.support.errors import InputError, QhilError
 from qhil.support.interrupts import stop_if_interrupted, termination_as_interrupt, uninterrupted
 
@@ -41,6 +42,7 @@ RETRIES = 3
 """One batch is taken again this often after an underflow."""
 
 _LONG_WAIT_S = 60
+_SEED_STEP = 1 << 64
 
 
 def run_prepared(
@@ -50,21 +52,27 @@ def run_prepared(
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"the seed cannot be {seed!r}", "Give a whole number, 0 or more.")
     seed = int(seed)  # One of numpy's cannot be stored as JSON.
-    if prepared.scan.unshuffled and prepared.seed != seed:
+    if any(each.scan.unshuffled for each in (prepared, *prepared.upkeep)) and prepared.seed != seed:
         prepared = prepare(prepared.scan, prepared.runner, progress, seed)
+    rig, plugins = Rig(prepared.scan, prepared.backends), plugin_sources(prepared.scan, prepared.backends)
+    with _keeping_result() as kept, ExitStack() as stack:
+        stack.enter_context(rig.held(wait))
+        creating = _creating(prepared, path, seed, rig, plugins)
+        return _Run(prepared, rig, seed, kept.append).complete(stack, creating, progress)
+
+
+def _creating(
+    prepared: Prepared, path: Path, seed: int, rig: Rig, plugins: Sequence[PluginSource]
+) -> AbstractContextManager[ResultWriter]:
     scan, report = prepared.scan, prepared.report
     versions = {name: metadata.version(name) for name in ("qhil", "xdsl", "numpy", "numba")}
     versions["python"] = platform.python_version()
     played = {name: each.attributes for name, each in next(iter(report.played.values()), {}).items()}
-    rig, plugins = Rig(scan, prepared.backends), plugin_sources(scan, prepared.backends)
-    with _keeping_result() as kept, ExitStack() as stack:
-        stack.enter_context(rig.held(wait))
-        provenance = Provenance(
-            seed, prepared.runner, dict(prepared.backends), versions, rig.describe(), scan.request, plugins
-        )
-        stop_if_interrupted()
-        creating = ResultWriter.create(path, scan, prepared.plan, provenance, played=played)
-        return _Run(prepared, rig, seed, kept.append).complete(stack, creating, progress)
+    provenance = Provenance(
+        seed, prepared.runner, dict(prepared.backends), versions, rig.describe(), scan.request, plugins
+    )
+    stop_if_interrupted()
+    return ResultWriter.create(path, scan, prepared.plan, provenance, played=played)
 
 
 def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Result:
@@ -116,6 +124,7 @@ def _once_a_batch(batch: Batch, numbers: Mapping[str, float]) -> BatchData:
 
 class _Run:
     _writer: ResultWriter
+    _keeper: Keeper
     _origin_s: float
     """The file's times count from this time of the rig's clock."""
 
@@ -125,8 +134,10 @@ class _Run:
         self._seed = seed
         self._keep = keep
         self._unconfirmed: set[int] = set()
+        self._in_doubt: set[int] = set()
+        """The instruments that played these batches were disconnected without confirming them."""
         self._is_open = False
-        self._rounds: Rounds | None = None
+        self._noting: list[Rounds | Keeper] = []
 
     def complete(self, stack: ExitStack, opening: AbstractContextManager[ResultWriter], progress: Progress) -> Result:
         try:
@@ -151,36 +162,42 @@ class _Run:
         plan, pending = self._prepared.plan, list(self._writer.pending)
         total_ns = plan.duration_ns
         done_ns = total_ns - sum(plan.batches[index].duration_ns for index in pending)
-        rounds = self._rounds = self._start_clock()
+        rounds = self._start_clock()
+        self._keeper = Keeper(self._prepared, self._writer, self._now_s, self._play_upkeep)
+        self._noting, programs = [rounds, self._keeper], self._keeper.programs
         for index in pending:
             progress("running", done_ns / total_ns)
             batch = plan.batches[index]
             stop_if_interrupted()
-            self._wait_until(rounds.due_s(batch, self._now_s()))
-            data, stamps = self._take(batch)
+            self._wait_until(turn_s := rounds.due_s(batch, self._now_s()))
+            try:
+                batch, data, stamps = self._take_well(batch, turn_s)
+            except GivenUpError as error:
+                return str(error)
             with uninterrupted():
-                reason = abort_reason(self._prepared.scan, batch, data)
-                fault = unfinished_loop(self._prepared.scan, batch, data)
+                reason = abort_reason(programs.scan, batch, data)
+                fault = unfinished_loop(programs.scan, batch, data)
                 is_doubtful = bool(reason or fault)
                 is_confirmed = index not in self._rig.unconfirmed()
-                played = self._prepared.report.played.get(self._prepared.scan.played_box(batch.box), {})
+                self._writer.follow(programs.scan)
                 self._writer.describe(self._rig.describe())
                 # A batch that aborts the run is kept but never confirmed, so that a resumed run replaces it.
-                self._writer.add(batch, data, played, is_confirmed and not is_doubtful, stamps)
+                self._writer.add(batch, data, programs.played(batch), is_confirmed and not is_doubtful, stamps)
                 self._unconfirmed |= set() if is_confirmed or is_doubtful else {index}
                 self._confirm()
             if fault:
                 raise fault
             if reason:
                 return reason
-            done_ns += batch.duration_ns
+            done_ns += plan.batches[index].duration_ns
         return None
 
     def _start_clock(self) -> Rounds:
         clock = self._rig.clock
         self._origin_s = self._writer.started.timestamp() if clock.is_real else clock.now_s()
         if not clock.is_real:  # A resumed run goes on where its last batch ended.
-            clock.count(np.nanmax(self._writer.of_done_batches(ENDS), initial=0.0))
+            ends_s = [*self._writer.of_done_batches(ENDS), *(run.end_s for run in self._writer.upkeep_runs)]
+            clock.count(np.nanmax([0.0, *ends_s]))
         return Rounds(self._prepared.scan, self._prepared.plan, self._writer.of_done_batches(STARTS))
 
     def _now_s(self) -> float:
@@ -192,19 +209,53 @@ class _Run:
             self._before_waiting(left_s)
         self._rig.clock.wait_until(self._origin_s + due_s)
 
+    def _take_well(self, planned: Batch, turn_s: float) -> tuple[Batch, BatchData, dict[str, float]]:
+        """Run what is due between batches, and take the batch until no `when` holds for it."""
+        self._step_hosts(planned)
+        self._keeper.run_those_due(planned, turn_s)
+        while True:
+            stop_if_interrupted()
+            batch = self._keeper.programs.batch(planned.index)
+            data, stamps = self._take(batch)
+            if not self._keeper.has_mended(batch, data):
+                return batch, data, stamps
+
+    def _play_upkeep(self, prepared: Prepared, path: Path, keep: Callable[[Result], None]) -> Result:
+        with uninterrupted():
+            failures = self._rig.make_idle(with_hosts=False)
+            self._confirm()
+        if failures:
+            raise failures[0]
+        self._in_doubt |= self._unconfirmed
+        plugins = plugin_sources(prepared.scan, prepared.backends)
+        with self._rig.lent_to(prepared.scan) as rig, ExitStack() as stack:
+            creating = _creating(prepared, path, prepared.seed, rig, plugins)
+            return _Run(prepared, rig, self._noise_seed + _SEED_STEP // 2, keep).complete(stack, creating, quietly)
+
+    @property
+    def _noise_seed(self) -> int:
+        """After each run between batches the simulated devices draw anew, so a batch that is taken again differs."""
+        return self._seed + _SEED_STEP * len(self._writer.upkeep_runs)
+
     def _take(self, batch: Batch) -> tuple[BatchData, dict[str, float]]:
         """Return the batch's data with what the host adds to it, and its times."""
+        programs = self._keeper.programs
         self._step_hosts(batch)
+        self._rig.take_back(programs.scan)
         start_s, data, end_s = self._now_s(), self._play(batch), self._now_s()
         # Uploads and compiling come first, so the shots are at the end of that span.
         middle_s = max(end_s - batch.duration_ns / 2e9, (start_s + end_s) / 2)
-        numbers = self._rig.hosts.read(self._prepared.scan) | {POINT_TIME: middle_s}
+        numbers = self._rig.hosts.read(programs.scan) | programs.numbers() | {POINT_TIME: middle_s}
         numbers = {name: numbers[name] for name in self._prepared.scan.readings}
-        return {**data, **_once_a_batch(batch, numbers)}, {STARTS: start_s, ENDS: end_s}
+        return {**data, **_once_a_batch(batch, numbers)}, {
+            STARTS: start_s,
+            ENDS: end_s,
+            UPKEEP_BEFORE: len(self._writer.upkeep_runs),
+        }
 
     def _step_hosts(self, batch: Batch) -> None:
-        self._before_waiting(float(self._rig.hosts.longest_step_s(self._prepared.scan, batch.box)))
-        self._rig.hosts.step(self._prepared.scan, batch.box)
+        self._before_waiting(float(self._rig.hosts.longest_step_s(self._keeper.programs.scan, batch.box)))
+        self._rig.hosts.step(self._keeper.programs.scan, batch.box)
 
     def _before_waiting(self, seconds: float) -> None:
         if seconds > _LONG_WAIT_S:
@@ -215,16 +266,16 @@ class _Run:
     def _play(self, batch: Batch) -> BatchData:
         for _ in range(RETRIES):
             try:
-                return self._rig.play(batch, self._seed)
+                return self._rig.play(batch, self._noise_seed)
             except UnderflowError as error:
                 log.warning("%s; taking batch %d again", error.cause, batch.index + 1)
                 self._writer.count_retry(batch.index)
                 if failures := self._rig.stand():
                     raise failures[0] from None
-        return self._rig.play(batch, self._seed)
+        return self._rig.play(batch, self._noise_seed)
 
     def _confirm(self) -> None:
-        if confirmed := self._unconfirmed - self._rig.unconfirmed():
+        if confirmed := self._unconfirmed - self._rig.unconfirmed() - self._in_doubt:
             self._writer.confirm(sorted(confirmed))
             self._unconfirmed -= confirmed
 
@@ -239,7 +290,7 @@ class _Run:
             notes = [
                 *self._rig.notes,
                 *self._rig.hosts.notes,
-                *(self._rounds.notes if self._rounds else ()),
+                *(note for each in self._noting for note in each.notes),
                 *(circuit.notes if circuit else ()),
                 *self._prepared.plan.notes,
                 *notes,

@@ -30,7 +30,9 @@ def test_every_example_passes(qhil, name, runner):
     printed = json.loads(finished.out)
     assert (finished.code, printed["status"], printed["runner"]) == (0, "passed", runner)
     assert {each["verdict"] for each in printed["expect"]} == {"passed"}
-    assert [str(path) for path in Path().rglob("*") if path.is_file()] == [printed["result"]]
+    assert [str(path) for path in Path().rglob("*") if path.is_file() and path.parent.suffix != ".between"] == [
+        printed["result"]
+    ]
 
 
 def changed_bench(folder, name, old, new):

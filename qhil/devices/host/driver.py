@@ -106,6 +106,8 @@ class HostDriver:
                 self._call("be closed", made.close)
         finally:
             self._leave_thread()
+            if made is not None and self._is_qcodes:  # Otherwise QCoDeS tries again as Python exits, and may hang.
+                type(made).remove_instance(made)
 
     def _number(self, channel: HostChannel, value: Fraction) -> float:
         """A QCoDeS parameter that counts, such as an attenuator's, refuses 3.0."""

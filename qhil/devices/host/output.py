@@ -23,6 +23,10 @@ _TOLERANCE = Fraction(1, 20)
 _TOLD_ABOVE_S = 2
 
 
+def _largest(*numbers: Fraction | None) -> Fraction:
+    return max((abs(each) for each in numbers if each is not None), default=Fraction(0))
+
+
 class HostOutput:
     def __init__(self, channel: HostChannel, driver: HostDriver, values: Collection[Fraction]) -> None:
         """This reads the instrument and sets nothing. `values` are all that the run will ask for."""
@@ -32,8 +36,7 @@ class HostOutput:
         self.found = self._last
         self.home = self.found if channel.idle is None else channel.idle
         self.has_moved = False
-        largest = max(abs(each or 0) for each in (*values, channel.idle))
-        largest = largest or max(abs(each or 0) for each in (channel.minimum, channel.maximum))
+        largest = _largest(*values, channel.idle) or _largest(channel.minimum, channel.maximum)
         self._tolerance = channel.tolerance or largest * _TOLERANCE
 
     def check_home(self) -> None:

@@ -221,5 +221,5 @@ def _step_s(scan: Scan, number: int, axis: Axis) -> Fraction:
 
 def _round_trip(value: Value, number: int, size: int) -> Fraction | int:
     indices: Sequence[int] = range(size) if number in value.table_axes else (0, size - 1)
-    stops = [value.at((*[0] * number, index)) for index in (*indices, 0)]
+    stops = [Fraction(value.at((*[0] * number, index))) for index in (*indices, 0)]
     return sum(abs(after - before) for before, after in pairwise(stops))

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,6 +30,7 @@ from qhil.model.resolve.overrides import check_entries, with_biases_for_the_run,
 from qhil.model.resolve.reanalysis import with_analyses, with_rounds
 from qhil.model.resolve.shot_checks import check_shot
 from qhil.model.resolve.steps import StepResolver
+from qhil.model.resolve.upkeep import with_upkeep
 from qhil.model.resolve.wiring import resolve_bench
 from qhil.model.scan import POINT_TIME, ResultSpec, Scan
 from qhil.model.simulated import BenchNames, SimulatedDevice
@@ -171,7 +173,7 @@ def load_scan(
         experiment = _read_experiment(Path(experiment), files)
     path = _remember(experiment, files)
     shuffle = partial(load_scan, experiment, bench, settings, read_circuit, files, targets)
-    chosen = read_targets(experiment, targets)
+    as_given, chosen = (experiment, bench), read_targets(experiment, targets)
     experiment, entries = with_params_set(with_calls_written_out(experiment, path, files), settings)
     entries = for_each_target(entries, chosen)
     named_at = None
@@ -183,7 +185,7 @@ def load_scan(
         bench, named_at = path.parent / Path(experiment.bench).expanduser(), experiment.where(experiment.bench)
     loaded = load_bench(bench, files, named_at, entries)
     check_entries(entries, loaded.scope.definitions, experiment)
-    scan, (experiment, abort_if, for_whom) = _for_targets(experiment, loaded, chosen, seed)
+    scan, (experiment, abort_if, for_whom, when) = _for_targets(experiment, loaded, chosen, seed)
     if entries:
         usual = load_bench(bench, files).wiring
         experiment, wiring = with_biases_for_the_run(experiment, loaded.written, loaded.wiring, usual)
@@ -194,12 +196,30 @@ def load_scan(
     _check_calibrated_entries(experiment, files.texts.get(loaded.calibration_file, ""))
     experiment, readings = without_host_reads(experiment, loaded.wiring.hosts)
     shot = _shot(experiment, path.parent, loaded, files, read_circuit)
-    whole = WrittenOut(experiment, abort_if, for_whom)
+    whole = WrittenOut(experiment, (*abort_if, *chain(*when)), for_whom)
     scan = _with_shot(
         scan, whole, loaded, shot, readings, find_fit or (lambda name, at: files.plugin(name, path.parent, at))
     )
+    if experiment.between_batches:
+
+        def load_upkeep(name: str) -> Scan:
+            own = _read(Experiment, own_path := path.parent / Path(name).expanduser(), files, experiment.where(name))
+            if own.between_batches:
+                cause = "an experiment that runs between batches cannot have `between_batches` itself"
+                raise InputError(cause, f"List them all in {display_name(path)}.", own.between_batches[0].location)
+            return load_scan(own_path, bench, entries, read_circuit, files)
+
+        def with_entries(values: Mapping[str, str]) -> Scan:
+            return load_scan(*as_given, {**settings, **values}, read_circuit, files, targets)
+
+        # The conditions were read together with `abort_if`, as they may use the same names.
+        conditions = iter(scan.analysis.abort_if)
+        analysis = replace(scan.analysis, abort_if=tuple(islice(conditions, len(abort_if))))
+        scan = replace(scan, analysis=analysis, with_entries=with_entries)
+        own_conditions = [list(islice(conditions, len(texts))) for texts in when]
+        scan = with_upkeep(scan, experiment, own_conditions, loaded.scope, load_upkeep)
     request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales, targets)
-    request = replace(request, has_virtual_z=files.has_virtual_z and shot.record is not None)
+    request = replace(request, has_virtual_z=files.has_virtual_z and any(each.circuit for each in scan.with_its_upkeep))
     if seed is None and any(axis.is_shuffled for axis in scan.axes):
         scan = replace(scan, shuffle=shuffle)
     return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=request.to_json())
@@ -219,8 +239,9 @@ def reload_scan(
     files = Files(inputs, device_dbs, plugins_from, full_scales=stored.full_scales)
     files.has_virtual_z = stored.has_virtual_z
     experiment = with_rounds(_read_experiment(Path(stored.experiment), files), stored.rounds)
-    experiment, find_fit = with_analyses(experiment, stored.analyses, files, imports_fits)
-    scan = load_scan(experiment, stored.bench, stored.settings, read_circuit, files, stored.targets, find_fit=find_fit)
+    settings = dict(stored.settings)
+    experiment, find_fit = with_analyses(experiment, stored.analyses, settings, files, imports_fits)
+    scan = load_scan(experiment, stored.bench, settings, read_circuit, files, stored.targets, find_fit=find_fit)
     return replace(scan, request=request)
 
 
@@ -257,7 +278,8 @@ def _for_targets(
     """Return the scan without its steps, and the experiment with nothing left in it that depends on a target."""
     if not targets:
         abort_if = () if experiment.abort_if is None else (experiment.abort_if,)
-        return _sweep(experiment, bench, {}, seed), WrittenOut(experiment, abort_if, Targets())
+        when = tuple(() if each.when is None else (each.when,) for each in experiment.between_batches)
+        return _sweep(experiment, bench, {}, seed), WrittenOut(experiment, abort_if, Targets(), when)
     for_each = ForEach(experiment, targets, bench.scope)
     scan = _sweep(changed(experiment, params=for_each.params()), bench, for_each.own_axes(), seed)
     whole = for_each.written_out(bench.written, bench.calibration)
@@ -353,7 +375,7 @@ def _with_shot(
     played, values = set(scope.used_axes), host_values(experiment, bench.wiring.hosts, scope)
     scan = with_host_axes(replace(scan, host_values=values), played)
     readings = [*readings, *played_values(values, bench.wiring.hosts, scan.location)]
-    if scan.stepping:  # Otherwise every point is spread over the whole run.
+    if scan.stepping or experiment.between_batches:  # Otherwise every point is spread over the whole run.
         readings.append(ResultSpec(POINT_TIME, "", "record", (), scan.location, TIME))
     for each in readings:
         scope.claim(each.name, "a result" if each.kind == "reading" else "a variable of the result file", each.location)

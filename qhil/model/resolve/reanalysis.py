@@ -23,9 +23,11 @@ def stored_name(analyses: Sequence[str]) -> str:
 
 
 def with_analyses(
-    experiment: Experiment, analyses: Sequence[str], files: Files, imports_last: bool
+    experiment: Experiment, analyses: Sequence[str], settings: dict[str, str], files: Files, imports_last: bool
 ) -> tuple[Experiment, FindPlugin | None]:
     """A whole experiment replaces every section of the analysis, and any other file those that it has.
+
+    The params of such another file are taken out of `settings`, so that they replace the run's `--set` too.
 
     With `imports_last`, this also returns what finds the fit models that the last file names, if it has the fits.
     """
@@ -36,7 +38,10 @@ def with_analyses(
             remedy = "Name an experiment, or a file with its `fit`, `compute` or `expect`."
             raise InputError("this file has no analysis", remedy, Location(name, 1))
         other = Experiment.model_validate(data)
-        keys = _SECTIONS if other.sequence or other.circuit else _SECTIONS & other.model_fields_set
+        is_whole = bool(other.sequence or other.circuit)
+        keys = _SECTIONS if is_whole else _SECTIONS & other.model_fields_set
+        for param in () if is_whole else other.params.keys() & experiment.params.keys():
+            settings.pop(param, None)
         sections = {key: getattr(other, key) for key in keys}
         experiment = changed(experiment, params=experiment.params | other.params, **sections)
         if imports_last and number == len(analyses) and "fit" in keys:

@@ -444,6 +444,19 @@ class Expectation(Model):
     within: Expression | None = None
 
 
+class BetweenBatches(Model):
+    """Another experiment runs between this one's batches, on the same bench, with either `every` or `when`."""
+
+    run: Name
+    """This is its file, relative to this one. The run goes on with the values under its `calibrate`."""
+    every: Expression | None = None
+    """It runs before the first batch, and again whenever this much time has passed."""
+    when: Expression | None = None
+    """It runs when this is true of a batch's averages, and that batch is then taken again."""
+    tries: Expression = "3"
+    """The run is aborted once it has failed this often in a row, or a batch has been taken again this often in vain."""
+
+
 class Experiment(Document):
     """Build an experiment with the keys of the YAML file; nested parts may be plain dicts and lists."""
 
@@ -485,6 +498,7 @@ class Experiment(Document):
     """These are calibration entries, each with its new value from the fits. They are written only on request."""
     abort_if: Expression | None = None
     """This stops the run when it is true of a batch's averages."""
+    between_batches: tuple[BetweenBatches, ...] = ()
     allow_jitter: bool = False
 
     _source: tuple[Path, str | None] | None = PrivateAttr(None)

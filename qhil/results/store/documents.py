@@ -44,6 +44,7 @@ def describe_scan(scan: Scan, plan: Plan) -> dict[str, Any]:
         "bench": scan.wiring.name,
         "axes": [axis.name for axis in scan.axes],
         "rounds": None if scan.rounds_axis is None else scan.axes[scan.rounds_axis].name,
+        "followed": {entry: str(scan.bench_names.entries[entry]) for entry in scan.followed_entries},
         "shots": scan.shots,
         "targets": list(scan.analysis.targets.names),
         "turns": [list(turn) for turn in scan.analysis.targets.turns],

@@ -93,6 +93,7 @@ class GuardedFile:
         yield
         self._is_apart = False
         self._publish(is_last)
+        self._size = os.fstat(self.fileno()).st_size
 
     def keep_named(self) -> None:
         """Call this before each change, so that none goes into a file that is lost or is another's."""

@@ -26,6 +26,7 @@ STATES = "qhil/batch_state"
 RETRIES = "qhil/batch_retries"
 STARTS = "qhil/batch_start"
 ENDS = "qhil/batch_end"
+UPKEEP_BEFORE = "qhil/batch_follows"
 BITS = "qhil/bits"
 DETAILS = "qhil/details"
 JOURNAL = "qhil/journal"
@@ -165,6 +166,8 @@ def data_variables(scan: Scan, played: Mapping[str, Mapping[str, str]], batches:
     yield Variable(RETRIES, (("_batch", batches),), "<i4")
     if POINT_TIME in scan.readings:
         yield from (Variable(path, (("_batch", batches),), attributes={"units": "s"}) for path in (STARTS, ENDS))
+    if scan.upkeep:
+        yield Variable(UPKEEP_BEFORE, (("_batch", batches),), "<i4")
     if bits := sum(len(register.bits) for register in scan.analysis.registers):
         yield Variable(BITS, (*axes, shot, ("_bit", bits)), "<u1")
 

@@ -63,9 +63,9 @@ def new_file(path: Path) -> Iterator[Draft]:
 
 
 @contextmanager
-def amended_file(guarded: GuardedFile) -> Iterator[Draft]:
-    """Nothing can be written to the file afterwards."""
-    with guarded.all_at_once(is_last=True), _drafting(guarded.fileno(), "r+") as draft:
+def amended_file(guarded: GuardedFile, is_last: bool = True) -> Iterator[Draft]:
+    """What the file has already stays where it is."""
+    with guarded.all_at_once(is_last), _drafting(guarded.fileno(), "r+") as draft:
         yield draft
 
 

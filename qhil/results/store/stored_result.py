@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,6 +18,7 @@ from qhil.results.store.counts import TypedValue, count_outcomes, count_values
 from qhil.results.store.findings import Fit, Parameter, Verdict, run_status
 from qhil.results.store.layout import RETRIES, STATES, Variable
 from qhil.results.store.reader import ResultFile, reading
+from qhil.results.store.upkeep import UpkeepRun, batch_values, upkeep_runs
 
 if TYPE_CHECKING:
     import xarray
@@ -107,6 +108,18 @@ class StoredResult:
             return computed_values(file)
 
     @cached_property
+    def between_batches(self) -> tuple[UpkeepRun, ...]:
+        """These are the runs of the experiments under `between_batches`, in order."""
+        with self._reading() as file:
+            return upkeep_runs(file)
+
+    @cached_property
+    def batch_values(self) -> list[dict[str, str] | None]:
+        """For each batch, this has the values that it was played with of the entries that those runs may change."""
+        with self._reading() as file:
+            return batch_values(file)
+
+    @cached_property
     def dataset(self) -> xarray.Dataset:
         import xarray
 
@@ -143,6 +156,8 @@ class StoredResult:
             "expect": [verdict.to_json() for verdict in self.verdicts],
             "notes": list(self.notes),
         }
+        if self.between_batches:
+            summary["between_batches"] = list(map(asdict, self.between_batches))
         if self.targets:
             summary["targets"] = dict(self.targets)
         if self.counts is not None:

@@ -66,6 +66,7 @@ def _page(result: StoredResult, sheet: Callable[[], Figure] | str) -> Iterator[s
         ("value", "was", "shots"), ((name, *each) for name, n in result.values.items() for each in n.items())
     )
     yield _numbers(numbers)
+    yield from _between_batches(result)
     yield "<h2>Pulse sheet</h2>"
     if isinstance(sheet, str):
         yield f"<p>There is none: {escape(sheet)}</p>"
@@ -97,6 +98,25 @@ def _fits(result: StoredResult) -> Iterator[str]:
         failure = f' <span class="failed">{escape(fit.remark)}</span>' if fit.failure else ""
         yield f"<p><b>{escape(name)}</b>: {escape(fit.description)}{failure}</p>"
         yield html.table(list(fit), [list(fit.values())])
+
+
+def _between_batches(result: StoredResult) -> Iterator[str]:
+    rows = [
+        (
+            f"{run.start_s:,.1f}",
+            run.before_batch + 1,
+            run.experiment,
+            run.why,
+            run.problem or run.status,
+            found,
+            run.result,
+        )
+        for run in result.between_batches
+        for found in [", ".join(f"{entry} = {text}" for entry, text in run.values.items())]
+    ]
+    if rows:
+        yield "<h2>Between batches</h2>"
+        yield html.table(("time (s)", "before batch", "experiment", "why", "ending", "found", "result file"), rows)
 
 
 def _numbers(numbers: Sequence[Series]) -> str:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qhil.model.quantities.units import UNITS
+from qhil.model.scan import POINT_TIME
 from qhil.model.targets import own_name
 from qhil.results.store.computed import computed_variables
 from qhil.results.store.findings import Fit, shown_unit
@@ -123,9 +125,18 @@ def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:
             yield Series(f"{name}.{parameter}", others, found, each.stderr / found.size)
 
 
+def _times_of_rounds(file: ResultFile, axis: str) -> Floats:
+    """A round that is not finished has NaN."""
+    others = tuple(number for number, name in enumerate(file.run["axes"]) if name != axis)
+    return np.asarray(file.array(POINT_TIME).mean(axis=others))
+
+
 def _coordinate(file: ResultFile, name: str, size: int, result: str) -> ShownValues:
     if (own := own_name(name, result.partition(".")[0])) in file.variables:
         name = own
+    if name == file.run.get("rounds") and np.isfinite(times_s := _times_of_rounds(file, name)).all():
+        unit = "h" if times_s.max() > 7200 else "min" if times_s.max() > 120 else "s"
+        return ShownValues("time", unit, float(UNITS[unit][0]), times_s / float(UNITS[unit][0]))
     if name not in file.variables:
         return ShownValues.of(name, np.arange(size, dtype=np.float64), "1")
     return ShownValues.of(name, file.array(name), file.variables[name].attributes["units"])

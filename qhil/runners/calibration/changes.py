@@ -28,7 +28,7 @@ class UnfitError(InputError):
 
 
 def check_updatable(scan: Scan, simulated: bool, allow_simulated: bool) -> None:
-    if not scan.analysis.calibrate:
+    if not (scan.analysis.calibrate or scan.followed_entries):
         remedy = "Add `calibrate: {ENTRY: EXPRESSION}` to it."
         raise InputError("the experiment names no calibration entry to update", remedy, scan.location)
     if simulated and not allow_simulated:
@@ -40,7 +40,7 @@ def check_updatable(scan: Scan, simulated: bool, allow_simulated: bool) -> None:
 def _check_set_entries(scan: Scan) -> None:
     """A value that was found with one pulse length, say, is wrong beside the file's other one."""
     for entry in scan.set_entries:
-        if entry not in scan.analysis.calibrate:
+        if entry not in (*scan.analysis.calibrate, *scan.followed_entries):
             reason = f"the run had another '{entry}' than this file has, by --set"
             raise unfit(scan, reason, "Write that value in the file, and run again without --set.")
 
@@ -54,11 +54,12 @@ def found_changes(scan: Scan, result: Result) -> list[CalibrationChange]:
     _check_set_entries(scan)
     numbers, text = _found_numbers(scan, result), scan.inputs[scan.calibration_file]
     spans = entry_spans(text)
-    return [
-        CalibrationChange(entry, text[spans[entry]], _written(numbers[entry], formula))
-        for entry, formula in scan.analysis.calibrate.items()
-        if entry in numbers
-    ]
+    runs = result.between_batches if result.status == "passed" else ()
+    found = {entry: new for run in runs for entry, new in run.values.items()}
+    found |= {
+        entry: as_written(numbers[entry], each) for entry, each in scan.analysis.calibrate.items() if entry in numbers
+    }
+    return [CalibrationChange(entry, text[spans[entry]], new) for entry, new in found.items()]
 
 
 def _found_numbers(scan: Scan, result: Result) -> Mapping[str, float]:
@@ -77,7 +78,7 @@ def _found_numbers(scan: Scan, result: Result) -> Mapping[str, float]:
     return found.calibrate
 
 
-def _written(number: float, formula: Formula) -> str:
+def as_written(number: float, formula: Formula) -> str:
     if formula.dimension == TIME:
         return format_ns(round(number * 1e9))  # A typed time must be playable.
     return format_quantity(number, formula.dimension, 10 if formula.dimension == FREQUENCY else 6)

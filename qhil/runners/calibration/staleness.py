@@ -94,19 +94,23 @@ def _what_was_read(run: StoredRun, texts: Mapping[str, str]) -> tuple[Scan, dict
     """Give the scan, and the pulses that take new values: an amplitude holds for one length, played or not."""
     scan, calibration = run.scan_with(texts), run.bench_with(texts).calibration
     updated = {}
-    for group in {entry.rpartition(".")[0] for entry in scan.analysis.calibrate}:
+    for group in {entry.rpartition(".")[0] for entry in (*scan.analysis.calibrate, *scan.followed_entries)}:
         with suppress(InputError):  # The group is no pulse.
             if "channel" in (given := calibration.fields(Pulse(use=group))):
                 updated[group] = given
-    # A channel that the run did not name counts only if it holds something meanwhile.
+    return _as_read(scan), updated
+
+
+def _as_read(scan: Scan) -> Scan:
+    """A channel that the run did not name counts only if it holds something meanwhile."""
     channels = {
         name: channel
         for name, channel in scan.wiring.channels.items()
         if name in scan.channels or channel.offset is not None or channel.idle != "disabled"
     }
-    return replace(
-        scan, wiring=replace(scan.wiring, channels=channels, runners={}), inputs={}, simulated={}, plugins=()
-    ), updated
+    wiring = replace(scan.wiring, channels=channels, runners={})
+    upkeep = tuple(replace(each, scan=_as_read(each.scan)) for each in scan.upkeep)
+    return replace(scan, wiring=wiring, inputs={}, simulated={}, plugins=(), upkeep=upkeep)
 
 
 def difference(first: Any, second: Any) -> str | None:

@@ -53,6 +53,8 @@ def _within_limits(
     try:
         check_new_values(run, calibration, changes)
     except UnfitError:
+        if any(each.entry not in analysis.calibrate for each in changes):  # What ran between batches is no target's.
+            raise
         for name in result.targets:
             try:
                 check_new_values(run, calibration, [c for c in changes if analysis.targets_of_entry(c.entry) == {name}])

@@ -28,6 +28,8 @@ class WrittenOut(NamedTuple):
     experiment: Experiment
     abort_if: tuple[str, ...]
     targets: Targets
+    when: tuple[tuple[str, ...], ...] = ()
+    """Each entry of `between_batches` has here its condition, for each target."""
 
 
 class ForEach:
@@ -74,7 +76,11 @@ class ForEach:
             **{key: self._section(key) for key in _NAMED_SECTIONS},
         )
         abort_if = () if experiment.abort_if is None else tuple(text for _, text in self._copies(experiment.abort_if))
-        return WrittenOut(whole, abort_if, Targets(tuple(self._for), tuple(map(tuple, turns)), entries))
+        when = tuple(
+            () if each.when is None else tuple(text for _, text in self._copies(each.when))
+            for each in experiment.between_batches
+        )
+        return WrittenOut(whole, abort_if, Targets(tuple(self._for), tuple(map(tuple, turns)), entries), when)
 
     def _find_own_names(self) -> None:
         experiment = self._experiment
