@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -118,7 +119,8 @@ def _window_of(layers: Sequence[Pulse]) -> dict[str, str]:
     return merged
 
 
-def entry_spans(text: str) -> dict[str, slice]:
+@lru_cache(maxsize=4)  # This parser is slow, and one update asks about the same text many times.
+def entry_spans(text: str) -> Mapping[str, slice]:
     """Return where each entry's value stands in a file's text. One that comes by an alias or a merge has no place."""
 
     def spans(node: Any, prefix: str) -> Iterator[tuple[str, slice]]:
