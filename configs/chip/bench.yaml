@@ -20,11 +20,13 @@ channels:
   q2.flux: {output: cluster.2.out2, offset: q2.bias, max_amplitude: 0.6}
   q3.flux: {output: cluster.2.out3, offset: q3.bias, max_amplitude: 0.6}
   q4.flux: {output: cluster.3.out0, offset: q4.bias, max_amplitude: 0.6}
-  q0.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: q0.time_of_flight}
-  q1.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: q1.time_of_flight}
-  q2.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: q2.time_of_flight}
-  q3.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: q3.time_of_flight}
-  q4.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: q4.time_of_flight}
+  q0.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: feedline.time_of_flight}
+  q1.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: feedline.time_of_flight}
+  q2.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: feedline.time_of_flight}
+  q3.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: feedline.time_of_flight}
+  q4.readout: {output: cluster.8.out0, input: cluster.8.in0, lo: 7.25 GHz, time_of_flight: feedline.time_of_flight}
+
+neighbours: [[q0, q1], [q1, q2], [q2, q3], [q3, q4]]
 
 circuits:
   type: transmons
@@ -63,6 +65,8 @@ simulate:
           shift: -2 MHz
           shape: dip
           contrast: 0.9
+          gain: 0.9
+          phase: 40 deg
           ring_up: true
           sees_decay: true
           lamb_shift: 4 MHz
@@ -85,6 +89,8 @@ simulate:
           shift: -2 MHz
           shape: dip
           contrast: 0.9
+          gain: 0.9
+          phase: 40 deg
           ring_up: true
           sees_decay: true
           lamb_shift: 4 MHz
@@ -107,6 +113,8 @@ simulate:
           shift: -2 MHz
           shape: dip
           contrast: 0.9
+          gain: 0.9
+          phase: 40 deg
           ring_up: true
           sees_decay: true
           lamb_shift: 4 MHz
@@ -129,6 +137,8 @@ simulate:
           shift: -2 MHz
           shape: dip
           contrast: 0.9
+          gain: 0.9
+          phase: 40 deg
           ring_up: true
           sees_decay: true
           lamb_shift: 4 MHz
@@ -151,6 +161,8 @@ simulate:
           shift: -2 MHz
           shape: dip
           contrast: 0.9
+          gain: 0.9
+          phase: 40 deg
           ring_up: true
           sees_decay: true
           lamb_shift: 4 MHz

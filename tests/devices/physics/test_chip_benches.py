@@ -43,7 +43,7 @@ def test_a_window_that_misses_its_pulse_sees_noise(tmp_path):
 def test_a_trace_far_from_any_resonator_shows_the_time_of_flight(tmp_path, bench, far, delay_ns):
     if bench == "chip":
         shutil.copy(CHIP / "calibration.yaml", tmp_path)
-        text = (CHIP / "bench.yaml").read_text().replace("q0.time_of_flight", "28 ns")
+        text = (CHIP / "bench.yaml").read_text().replace("feedline.time_of_flight", "28 ns")
     else:
         text = example(bench).replace("time_of_flight: 148 ns", "time_of_flight: 28 ns")
     measure = f"{{channel: q0.readout, frequency: {far}, duration: 400 ns, amplitude: 0.5, trace: true, as: m}}"

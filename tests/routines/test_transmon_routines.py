@@ -1,0 +1,78 @@
+"""The shipped routines tune simulated transmons, which are judged by their true values."""
+
+import shutil
+
+import pytest
+import yaml
+
+import qhil
+from qhil.results.views import tuning_report
+from qhil.runners.tuning.routines import shipped_routines
+from tests.routines.random_chips import judge, read, si, write_chip
+
+
+def tune(folder, targets):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tuning_report, "write_tuning_report", lambda *_: None)  # Its plots are tested with `qhil tune`.
+        return qhil.tune(folder / "tune.yaml", targets=targets, allow_simulated=True, output=folder / "out")
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    """q1 is far outside the first search, and q2's drive line is broken."""
+    write_chip(folder := tmp_path_factory.mktemp("tuned") / "chip", 100)
+    bench, _ = read(folder)
+    for number, frequency in enumerate(["3.95 GHz", "4.58 GHz"]):
+        bench["simulate"]["chip"]["qubits"][number]["frequency"] = frequency
+    bench["simulate"]["chip"]["qubits"][2]["rabi_rate"] = "0 MHz"
+    (folder / "bench.yaml").write_text(yaml.safe_dump(bench))
+    return folder, tune(folder, ["feedline", "q0", "q1", "q2"])
+
+
+def test_a_dead_qubit_is_set_aside_and_the_others_end_within_the_bounds(tuned):
+    folder, tune_up = tuned
+    assert [name for name, status in tune_up.targets.items() if status == "tuned"] == ["q0", "q1", "feedline", "cz01"]
+    assert tune_up.set_aside.keys() == {"q2", "cz12"} and "qubit_spectroscopy" in tune_up.set_aside["q2"]
+    truth = judge(folder, range(2))
+    assert truth.misses == [] and max(truth.off_hz.values()) < 3e4 and min(truth.over_limit.values()) > 0.95
+
+
+def test_what_is_measured_is_what_was_simulated(tuned):
+    folder, _ = tuned
+    bench, values = read(folder)
+    qubits = bench["simulate"]["chip"]["qubits"][:2]
+    assert si(values["feedline"]["time_of_flight"]) == pytest.approx(si(qubits[0]["resonator"]["delay"]), abs=2.1e-9)
+    for name, qubit in zip(("q0", "q1"), qubits, strict=True):
+        for key in ("t1", "t2"):
+            assert si(values[name][key]) == pytest.approx(si(qubit[key]), rel=0.15)
+        assert 0.03 < values[name]["measurement"]["amplitude"] < 0.06
+    assert si(values["cz01"]["pulse"]["duration"]) == pytest.approx(50e-9, abs=1.1e-9)
+
+
+@pytest.mark.parametrize(
+    ("routine", "entry", "change", "missed"),
+    [
+        ("allxy", ("q0", "x180", "amplitude"), lambda old: old * 1.08, "q0"),
+        ("rb", ("q0", "x180", "beta"), lambda old: old + 0.08, "q0"),
+        ("cz_phase", ("cz01", "pulse", "amplitude"), lambda old: old + 0.003, "cz01"),
+        ("bell", ("cz01", "rz1"), lambda old: f"{old} + 40 deg", "cz01"),
+    ],
+)
+def test_a_spoiled_gate_fails_its_check_and_the_judge(tuned, tmp_path, routine, entry, change, missed):
+    for name in ("bench", "tune"):
+        shutil.copy(tuned[0] / f"{name}.yaml", tmp_path)
+    group = values = read(tuned[0])[1]
+    for key in entry[:-1]:
+        group = group[key]
+    group[entry[-1]] = change(group[entry[-1]])
+    (tmp_path / "calibration.yaml").write_text(yaml.safe_dump(values))
+    plan = yaml.safe_load((tmp_path / "tune.yaml").read_text())
+    plan["steps"] = [step | {"retry": []} for step in plan["steps"] if step["run"] == f"transmon/{routine}"]
+    (tmp_path / "tune.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
+    assert tune(tmp_path, [missed]).set_aside.keys() == {missed}
+    assert judge(tmp_path, range(1 if missed == "q0" else 2)).misses == [missed]
+
+
+def test_the_example_plan_runs_every_routine(tuned):
+    steps = yaml.safe_load((tuned[0] / "tune.yaml").read_text())["steps"]
+    assert {step["run"] for step in steps} == {name for name in shipped_routines() if name.startswith("transmon/")}
