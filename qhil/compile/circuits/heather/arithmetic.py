@@ -11,7 +11,7 @@ import numpy as np
 
 from qhil.compile.circuits.heather.casts import values_of
 from qhil.compile.circuits.heather.layouts import LayoutCache, TypeLayout
-from qhil.compile.circuits.heather.memory import Constant, Record
+from qhil.compile.circuits.heather.memory import Constant, Record, variant_of
 from qhil.support.errors import InputError, Location
 
 _NUMBERS = ("unsigned", "signed", "float")
@@ -69,10 +69,12 @@ def fitted(layout: TypeLayout, number: Any, location: Location) -> Constant:
 
 
 def shown(value: Constant | Record) -> str:
+    if isinstance(value, Record) and value.type.kind == "enum":
+        return shown(value.members[variant_of(value)])
     if isinstance(value, Record):
         return f"{value.type.name}.{{{' '.join(f'{name}={shown(each)}' for name, each in value.members.items())}}}"
     if value.type.kind == "enum":
-        return f"{value.type.name}.{value.type.variants[int(value.value)]}"
+        return f"{value.type.name}.{variant_of(value)}"
     if value.type.kind == "bool":
         return "true" if value.value else "false"
     return str(np.float32(value.value) if (value.type.kind, value.type.bits) == ("float", 32) else value.value)

@@ -43,9 +43,11 @@ def cast_values(
     """The first qubit is the lowest bit, and an integer is never negative."""
     if not source.layout.qubits:
         raise InputError(f"'{source}' has no qubits to measure", "Cast a value that has some.", location)
-    if target.kind in ("float", "text"):
+    if target.kind in ("float", "text") or (target.kind == "enum" and target.members):
         cause = f"qhil does not support a cast of qubits to '{target.name}'"
-        raise InputError(cause, "Cast to a `bool`, an integer, an enum, a struct or `hashmap`.", location)
+        raise InputError(
+            cause, "Cast to a `bool`, an integer, an enum with no members, a struct or `hashmap`.", location
+        )
     if target.kind == "struct":
         members = [member.name for member in source.layout.members if is_quantum(member.name)]
         if sorted(members) != sorted(f"@{member}" for member, _ in target.members):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from qhil.compile.circuits.heather import instructions, syntax
 from qhil.compile.circuits.heather.arithmetic import ARITHMETIC, calculated, converted, shown
 from qhil.compile.circuits.heather.casts import CastValue, cast_values, type_named
 from qhil.compile.circuits.heather.layouts import TypeLayout, check_marks, is_quantum
-from qhil.compile.circuits.heather.literals import read_literal
-from qhil.compile.circuits.heather.memory import Constant, Memory, Reading, Record, Reference, Value
+from qhil.compile.circuits.heather.literals import filled_in, read_literal
+from qhil.compile.circuits.heather.memory import Constant, Memory, Reading, Record, Reference, Value, variant_of
 from qhil.compile.circuits.heather.sources import BUILT_IN, Sources
 from qhil.compile.circuits.heather.syntax import start_of, unsupported
 from qhil.model.limits import MAX_NESTING
@@ -25,6 +25,7 @@ class _Frame:
     """A classical variable that has no value yet holds None."""
     types: dict[str, TypeLayout] = field(default_factory=dict)
     mutable: set[str] = field(default_factory=set)
+    references: set[str] = field(default_factory=set)
 
 
 class Evaluation:
@@ -101,6 +102,10 @@ class Evaluation:
             remedy = f"Write `{name.lstrip('@')}:{twin} = ... * {twin}`."
             raise InputError("a cast gives a classical value", remedy, declaration.type_name.location)
         check_marks(name, wanted.name)
+        if declaration.is_reference and (is_quantum(name) or declaration.is_mutable):
+            raise unsupported("a quantum or <mut> variable that is a reference", name.location)
+        frame.references.update([name] * declaration.is_reference)
+        self._refuse_changing_referent(name, declaration.value)
         value = None if declaration.value is None else self._typed(declaration.value, wanted)
         frame.types[name], frame.values[name] = wanted, None
         frame.mutable.update([name] * declaration.is_mutable)
@@ -132,7 +137,14 @@ class Evaluation:
             raise _assigned_already(name, name)
         else:
             self._refuse_unassignable(name)
+            self._refuse_changing_referent(name, expression)
             self._bind(name, self._typed(expression, frame.types[name]))
+
+    def _refuse_changing_referent(self, name: Text, expression: syntax.Expression | None) -> None:
+        """A reference is kept as a copy, which is the same for a value that cannot change."""
+        frame = self._frames[-1]
+        if name in frame.references and isinstance(expression, syntax.Path) and expression.names[0] in frame.mutable:
+            raise unsupported("a reference to a <mut> variable", start_of(expression))
 
     def _refuse_unassignable(self, name: Text) -> None:
         if isinstance(self._lookup(name), Reading) or name not in self._frames[-1].types:
@@ -147,6 +159,10 @@ class Evaluation:
         if name not in (known := dict(layout.members)):
             raise InputError(f"'{layout.name}' has no member '{name}'", suggest(name, known), name.location)
         wanted = self._types.arena[known[name]]
+        if layout.kind == "enum" and isinstance(whole, Constant | Record) and variant_of(whole) != name:
+            if root not in self._frames[-1].mutable:
+                raise _assigned_already(root, root)
+            members = {}
         if inner:
             members[name] = self._with_member(root, members.get(name), wanted, inner, expression)
         elif name in members and root not in self._frames[-1].mutable:
@@ -228,7 +244,9 @@ class Evaluation:
         value: Value | None
         match expression:
             case syntax.Literal():
-                value = self._value(*read_literal(self._types, expression, hint), expression.text.location)
+                layout, number = read_literal(self._types, expression, hint)
+                number = filled_in(expression.text, self._shown) if layout.kind == "text" else number
+                value = self._value(layout, number, expression.text.location)
             case syntax.Path():
                 value = self._path(expression)
             case syntax.Fields():
@@ -244,13 +262,17 @@ class Evaluation:
         self._depth -= 1
         return value
 
+    def _shown(self, name: Text) -> str:
+        path = syntax.Path((name,))
+        return shown(self._classical(self._path(path), path))
+
     def _choose(self, choice: syntax.Choice, hint: TypeLayout | None) -> Value | None:
         """The first option that holds is taken. Variables that its block declares end with it."""
         wanted: Constant | Record = Constant(self._type("bool"), 1)
         if choice.subject is not None:
             wanted = self._classical(self._evaluate(choice.subject, None), choice.subject)
         for test, body in choice.options:
-            if self._classical(self._typed(test, wanted.type), test) != wanted:
+            if not self._matches(test, wanted):
                 continue
             if not isinstance(body, tuple):
                 return self._evaluate(body, hint)
@@ -258,8 +280,17 @@ class Evaluation:
             self._block(body)
             frame.values = {name: value for name, value in frame.values.items() if name in before}
             frame.mutable &= before
+            frame.references &= before
             break
         return None
+
+    def _matches(self, test: syntax.Expression, subject: Constant | Record) -> bool:
+        """The bare name of a variant with members matches it, whatever they hold."""
+        if isinstance(test, syntax.Path) and subject.type.kind == "enum":
+            for variant, _ in subject.type.members:
+                if test.names == (subject.type.name, variant):
+                    return variant_of(subject) == variant
+        return self._classical(self._typed(test, subject.type), test) == subject
 
     def _calculate(self, call: syntax.Call, hint: TypeLayout | None) -> Constant:
         """An untyped literal takes the type of the other operand, or else the type that is wanted."""
@@ -314,6 +345,8 @@ class Evaluation:
 
     def _classical_member(self, value: Constant | Record | Reading, name: Text) -> Value | None:
         members = dict(value.type.members)
+        if name in value.type.variants and not isinstance(value, Reading) and (held := variant_of(value)) != name:
+            raise InputError(f"this holds the variant '{held}', not '{name}'", "Test it with `match`.", name.location)
         if isinstance(value, Constant) or name not in members:
             raise InputError(f"'{value.type.name}' has no member '{name}'", suggest(name, members), name.location)
         if isinstance(value, Record):
@@ -323,11 +356,22 @@ class Evaluation:
     def _variant(self, layout: TypeLayout, name: Text) -> Value:
         if name not in layout.variants:
             raise InputError(f"'{layout.name}' has no variant '{name}'", suggest(name, layout.variants), name.location)
+        if name in dict(layout.members):
+            remedy = f"Write `{layout.name}.{name}.{{ member=value ... }}`."
+            raise InputError(f"the variant '{name}' needs its members", remedy, name.location)
         return self._value(layout, layout.variants.index(name), name.location)
 
     def _struct(self, fields: syntax.Fields, hint: TypeLayout | None) -> Value:
-        if fields.before is not None and len(fields.before.names) == 1:
-            hint = self._type(fields.before.names[0])
+        names = fields.before.names if fields.before else ()
+        if len(names) == 2 and names[0] in self._types:
+            enum, known = self._type(names[0]), dict(self._type(names[0]).members)
+            if enum.kind != "enum" or names[1] not in known:
+                cause = f"'{enum.name}' has no variant '{names[1]}' with members"
+                raise InputError(cause, suggest(names[1], enum.variants), names[1].location)
+            inner = self._struct(replace(fields, before=None), self._types.arena[known[names[1]]])
+            return Record(enum, {names[1]: self._classical(inner, fields)})
+        if names:
+            hint = self._type(names[-1])
         if hint is None or hint.kind != "struct":
             cause = "these members are of no known struct" if hint is None else f"'{hint.name}' is not a struct"
             raise InputError(cause, "Write `@name:@type =.{ ... }`, or `@type.{ ... }`.", fields.location)
@@ -343,7 +387,10 @@ class Evaluation:
         return value
 
     def _cast(self, cast: syntax.Cast) -> Value:
-        location = start_of(cast)
+        location, variables = start_of(cast), {*self._frames[-1].values, *self._constants}
+        match cast.value:
+            case syntax.Path(names=(first,)) if first not in variables and cast.type_name in variables:
+                cast = syntax.Cast(syntax.Path((cast.type_name,)), first) if first in self._types else cast
         source = self._evaluate(cast.value, None)
         if source is None:
             raise InputError(

@@ -43,6 +43,7 @@ class TypeLayout:
     bits: int = 0
     """Only a primitive has bits of its own."""
     members: tuple[tuple[str, TypeId], ...] = ()
+    """An enum has one for each variant with members, which is the struct that is declared as `enum.variant`."""
     variants: tuple[str, ...] = ()
 
 
@@ -148,6 +149,8 @@ class LayoutCache:
     def _type_id(self, name: str, inside: tuple[str, ...]) -> TypeId:
         if name in self._ids:
             return self._ids[name]
+        if name == "sample_t" and name not in self._declared:
+            return self._ids["hashmap"]
         if name not in self._declared:
             raise InputError(f"unknown type '{name}'", suggest(name, [*self._ids, *self._declared]), place_of(name))
         if name in inside:
@@ -156,10 +159,12 @@ class LayoutCache:
         _check_nesting(len(inside), name)
         parts = self._declared[name]
         if isinstance(parts, tuple):
-            layout = TypeLayout(str(name), "enum", variants=tuple(map(str, parts)))
+            variants = tuple(map(str, parts))
+            parts = {each: f"{name}.{each}" for each in variants if f"{name}.{each}" in self._declared}
         else:
-            members = tuple((str(member), self._type_id(each, (*inside, name))) for member, each in parts.items())
-            layout = TypeLayout(str(name), "struct", members=members)
+            variants = None
+        members = tuple((str(member), self._type_id(each, (*inside, name))) for member, each in parts.items())
+        layout = TypeLayout(str(name), "struct" if variants is None else "enum", 0, members, variants or ())
         height = 1 + max((self._heights.get(member, 0) for _, member in layout.members), default=0)
         _check_nesting(height, name)
         self._ids[name] = self.arena.add(layout)

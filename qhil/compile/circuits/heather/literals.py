@@ -1,10 +1,14 @@
 """The type and the number of a Heather literal."""
 
+import re
+from collections.abc import Callable
+
 from qhil.compile.circuits.heather import syntax
 from qhil.compile.circuits.heather.arithmetic import fitted
 from qhil.compile.circuits.heather.casts import type_named, values_of
 from qhil.compile.circuits.heather.layouts import LayoutCache, TypeLayout, is_quantum
 from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
+from qhil.model.yaml_text import Text, text_at
 from qhil.support.errors import InputError
 
 _NARROWEST_FIRST = ("@u2", "@u3", "@u4", "@u8")
@@ -42,6 +46,18 @@ def read_literal(
     allowed = values_of(choices[-1])
     remedy = f"It holds {allowed.start} to {allowed.stop - 1}."
     raise InputError(f"the literal {literal.text} overflows '{choices[-1].name}'", remedy, location)
+
+
+def filled_in(string: Text, show: Callable[[Text], str]) -> str:
+    """Return a string without its quotes, with its escapes undone and each `{name}` replaced by what `show` gives."""
+
+    def part(found: re.Match[str]) -> str:
+        if found[2] and len(shown := show(text_at(found[2], string.location))) > MAX_EXPRESSION_CHARACTERS:
+            cause = f"'{found[2]}' is past the limit of {MAX_EXPRESSION_CHARACTERS:,} characters inside a string"
+            raise InputError(cause, "Print it by itself.", string.location)
+        return shown if found[2] else {"n": "\n", "t": "\t"}.get(found[1], found[1])
+
+    return re.sub(r'\\([nt"{}\\])|\{(@?[^\W\d][\w-]*)\}', part, string[1:-1])
 
 
 def _string_or_float(

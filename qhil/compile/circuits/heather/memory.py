@@ -59,7 +59,10 @@ class Constant:
 
 @dataclass(frozen=True)
 class Record:
-    """A record is a classical struct, with those of its members that have a value."""
+    """A record is a classical struct, with those of its members that have a value.
+
+    An enum's variant with members is a record too. Its one member has the variant's name, and is a struct.
+    """
 
     type: TypeLayout
     members: Mapping[str, Constant | Record]
@@ -75,6 +78,10 @@ class Reading:
 
 
 Value = Reference | Constant | Record | Reading
+
+
+def variant_of(value: Constant | Record) -> str:
+    return next(iter(value.members)) if isinstance(value, Record) else value.type.variants[int(value.value)]
 
 
 @dataclass(frozen=True)

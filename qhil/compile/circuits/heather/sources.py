@@ -7,6 +7,7 @@ from qhil.compile.circuits.heather import syntax
 from qhil.compile.circuits.heather.casts import type_named
 from qhil.compile.circuits.heather.layouts import LayoutCache, check_marks
 from qhil.model.spec.files import Files, display_name
+from qhil.model.yaml_text import text_at
 from qhil.support.errors import InputError, Location, suggest
 
 BUILT_IN = ("@not", "@redim", "@sync", "@nez", "print")
@@ -42,7 +43,8 @@ class Sources:
     def _find_types(self, text: str) -> None:
         """A type that the program names and does not import is looked for among the files of the types' folder."""
         folder = self._folder / _TYPES_FOLDER
-        missing = {name for name in re.findall(r":\s*(@?[\w-]+)", text) if name not in self.types}
+        enums = {*re.findall(r"(?<![\w@.-])(@?[\w-]+)\.", text)} - {*re.findall(r"(?<![\w@-])(@?[\w-]+)\s*[:<]", text)}
+        missing = {name for name in (*re.findall(r":\s*(@?[\w-]+)", text), *enums) if name not in self.types}
         stored = [Path(name) for name in self._files.texts if Path(name).is_relative_to(display_name(folder))]
         for path in sorted({*stored, *map(Path, map(display_name, folder.rglob("*.hat")))}) if missing else ():
             declared = set(re.findall(r"(?m)^\s*type\s+(@?[\w-]+)", self._files.read(path)))
@@ -60,7 +62,7 @@ class Sources:
                 case syntax.Struct():
                     self.types.declare_struct(item.name, item.members)
                 case syntax.Enum():
-                    self.types.declare_enum(item.name, item.variants)
+                    self._declare_enum(item)
                 case syntax.Declaration():
                     if self.constants.setdefault(item.name, item) is not item:
                         cause = f"there is a constant '{item.name}' already"
@@ -68,6 +70,15 @@ class Sources:
                 case syntax.Function() if is_first or item.name != "main":
                     self._declare(item)
         return [item for item in items if isinstance(item, syntax.Import)]
+
+    def _declare_enum(self, enum: syntax.Enum) -> None:
+        names = [each.name if isinstance(each, syntax.Struct) else each for each in enum.variants]
+        self.types.declare_enum(enum.name, names)
+        for variant in enum.variants:
+            if isinstance(variant, syntax.Struct):
+                self.types.declare_struct(
+                    text_at(f"{enum.name}.{variant.name}", variant.name.location), variant.members
+                )
 
     def _declare(self, function: syntax.Function) -> None:
         if function.name in self.functions or function.name in BUILT_IN:

@@ -24,7 +24,7 @@ constant: CONST typed "=" expression
 wrapper: "type" NAME ":" NAME
 function: "fn" NAME "(" parameters ")" [NAME] "{" block "}"
 parameters: typed*
-typed: NAME [MUT] ":" NAME
+typed: NAME [MUT] ":" NAME [REFERENCE]
 main: (MAIN | "fn" MAIN "(" ")") "{" block "}"
 use: "use" "(" imports* ")"
 imports: (TYPE | FN | CONST) ":" (imported | "[" imported* "]")
@@ -38,15 +38,16 @@ assignment: path "=" expression
 give: GIVE expression
 conditional: IF "(" value ":" block ")"
 
-?expression: value | OPEN_FIELDS fields "}" -> anonymous_fields
-?value: atom | value STAR NAME -> cast
+?expression: value | OPEN_FIELDS fields "}" -> anonymous_fields | path "=" expression -> variant_member
+?value: atom | value STAR atom -> cast
 ?atom: path | literal | call | choice | pipe | path OPEN_FIELDS fields "}" -> named_fields
 choice: CHOOSE "(" option* ")" | MATCH "(" value ")" "{" option* "}"
 option: value _THEN (value | "{" block "}")
 pipe: PIPE "(" value ")" "{" NAME* "}"
 literal: (LITERAL | STRING) [":" NAME]
 path: NAME ("." NAME)*
-call: NAME "(" (expression | field)* ")"
+call: NAME "(" (expression | field | argument)* ")"
+argument: NAME ":" expression -> field
 fields: field*
 field: NAME "=" expression
 
@@ -61,9 +62,10 @@ PIPE: "pipe"
 GIVE: "::"
 STAR: "*"
 MUT: /<\s*mut\s*>/
+REFERENCE: /<\s*&\s*>/
 OPEN_FIELDS: /\.\s*\{/
 LITERAL.2: /@?(true|false|-?[0-9]+(\.[0-9]+([eE][-+]?[0-9]+)?)?)(?![\w-]|\.[0-9])/
-STRING: /"[^"\n]*"/
+STRING: /"([^"\\\n]|\\.)*"/
 %declare _THEN
 NAME: /hashmap\s*<\s*%[^<>]*>|@?[^\W\d_][\w-]*/
 %ignore /[\s,;]+/
@@ -78,9 +80,9 @@ _UNSUPPORTED_SIGNS = {
     "?": "generics",
     **dict.fromkeys("+/", "operators, which Heather writes as calls such as add(a b)"),
     "[": "arrays",
-    "<": "modifiers other than <mut>",
+    "<": "modifiers other than <mut> after a name and <&> after its type",
     "#": "traits",
-    "&": "references",
+    "&": "'&' outside the modifier <&>",
 }
 SUPPORTED = "docs/reference/heather.md lists the Heather that qhil runs."
 
@@ -131,6 +133,7 @@ class Declaration:
     type_name: Text
     value: Expression | None
     is_mutable: bool = False
+    is_reference: bool = False
 
 
 @dataclass(frozen=True)
@@ -170,7 +173,7 @@ class Struct:
 @dataclass(frozen=True)
 class Enum:
     name: Text
-    variants: tuple[Text, ...]
+    variants: tuple[Text | Struct, ...]
 
 
 @dataclass(frozen=True)
@@ -225,14 +228,22 @@ class _Tree(Transformer[Token, Any]):
     def struct(self, name: Token, *members: Declaration) -> Struct:
         return Struct(name.value, self.parameters(*members))
 
-    def variant_with_members(self, name: Token, *members: Declaration) -> None:
-        raise unsupported(f"variants with members, such as '{name}'", name.value.location)
+    def variant_with_members(self, name: Token, *members: Declaration) -> Struct:
+        if name.startswith("@"):
+            raise unsupported(f"quantum variants with members, such as '{name}'", name.value.location)
+        return self.struct(name, *members)
+
+    def variant_member(self, path: Path, value: Expression) -> Fields:
+        if len(path.names) != 3:
+            remedy = "Assign in a statement of its own. A variant with a member is written `enum.variant.member=value`."
+            raise InputError("an assignment gives no value", remedy, start_of(path))
+        return Fields(Path(path.names[:2]), (Field(path.names[2], value),), start_of(path))
 
     def constant(self, word: Token, typed: Declaration, value: Expression) -> Declaration:
         return replace(typed, value=value)
 
-    def enum(self, name: Token, *variants: Token) -> Enum:
-        return Enum(name.value, self.names(*variants))
+    def enum(self, name: Token, *variants: Token | Struct) -> Enum:
+        return Enum(name.value, tuple(each if isinstance(each, Struct) else each.value for each in variants))
 
     def wrapper(self, name: Token, inner: Token) -> Struct:
         member = text_at("@value" if inner.startswith("@") else "value", inner.value.location)
@@ -259,8 +270,8 @@ class _Tree(Transformer[Token, Any]):
     def names(self, *names: Token) -> tuple[Text, ...]:
         return tuple(name.value for name in names)
 
-    def typed(self, name: Token, mutable: Token | None, type_name: Token) -> Declaration:
-        return Declaration(name.value, type_name.value, None, mutable is not None)
+    def typed(self, name: Token, mutable: Token | None, type_name: Token, reference: Token | None) -> Declaration:
+        return Declaration(name.value, type_name.value, None, mutable is not None, reference is not None)
 
     def parameters(self, *typed: Declaration) -> tuple[tuple[Text, Text], ...]:
         return tuple((each.name, each.type_name) for each in typed)
@@ -297,8 +308,12 @@ class _Tree(Transformer[Token, Any]):
     def named_fields(self, before: Path, brace: Token, fields: Any) -> Fields:
         return Fields(before, fields, start_of(before))
 
-    def cast(self, value: Expression, star: Token, type_name: Token) -> Cast:
-        return Cast(value, type_name.value)
+    def cast(self, left: Expression, star: Token, right: Expression) -> Cast:
+        """H-hat has documented the type on either side."""
+        for value, other in ((left, right), (right, left)):
+            if isinstance(other, Path) and len(other.names) == 1:
+                return Cast(value, other.names[0])
+        raise InputError("this cast names no type", "Write `16 * u32`, or `mul(a b)` to multiply.", star.value.location)
 
     def literal(self, text: Token, type_name: Token | None) -> Literal:
         return Literal(text.value, type_name.value if type_name else None)
@@ -336,7 +351,6 @@ class _Options:
 
 def parse(text: str, file: str) -> list[Item]:
     parser, last, text = _parser().parse_interactive(), None, unix_lines(text)
-    before = ""
     options = _Options()
     try:
         for last in _parser().lex(text):
@@ -347,12 +361,11 @@ def parse(text: str, file: str) -> list[Item]:
             last.value = text_at("hashmap" if re.match(r"hashmap\s*<", last) else last.value, location)
             last.type = options.type_of(last)
             parser.feed_token(last)
-            before = last.type
         items: list[Item] = parser.feed_eof(last)  # type: ignore[no-untyped-call]
     except UnexpectedCharacters as error:
         raise _bad_character(text[error.pos_in_stream :], Location(file, error.line, error.column)) from None
     except UnexpectedToken as error:
-        raise _bad_token(error, before, Location(file, error.line, error.column)) from None
+        raise _bad_token(error, Location(file, error.line, error.column)) from None
     return items
 
 
@@ -370,17 +383,12 @@ def _bad_character(rest: str, location: Location) -> InputError:
     return InputError(f"the character {rest[0]!r} has no meaning here", "Remove it.", location)
 
 
-def _bad_token(error: UnexpectedToken, before: str, location: Location) -> InputError:
-    """`before` is the type of the token before the bad one."""
+def _bad_token(error: UnexpectedToken, location: Location) -> InputError:
     if error.token.type == "$END":
         return InputError("the file ends too early", "Close every bracket and brace.", location)
     if error.token in _UNSUPPORTED_SIGNS:
         return unsupported(_UNSUPPORTED_SIGNS[error.token], location)
-    if (before, error.token.type) == ("STAR", "LITERAL"):
-        return unsupported("a cast with its type first, which Heather writes as 16 * u32", location)
-    if error.token == ":" and {"EQUAL", "RPAR"} <= error.expected:
-        return unsupported("':' after an argument's name, which Heather writes as f(a=1)", location)
     words = {"NAME": "a name", "LITERAL": "a literal", "OPEN_FIELDS": "'.{'", "MUT": "'<mut>'", "$END": "the end"}
-    words |= {"STRING": "a literal", "_THEN": "':'"}
+    words |= {"STRING": "a literal", "_THEN": "':'", "REFERENCE": "'<&>'"}
     expected = sorted({words.get(name) or f"'{_parser().get_terminal(name).pattern.value}'" for name in error.expected})
     return InputError(f"'{error.token}' is not expected here", f"Write one of: {', '.join(expected)}.", location)
