@@ -51,7 +51,7 @@ def test_a_drifting_device_leaves_no_step_between_blocks(tmp_path, monkeypatch):
     def drifting(self, batch, seed):
         ion = self._scan.simulated["ion"]
         keys = {**ion.keys, "bright": f"100 kHz * (1 - {batch.index} / 120)"}
-        self._scan = replace(self._scan, simulated={"ion": replace(ion, keys=keys)})
+        self.hosts.devices = lambda: {"ion": replace(ion, keys=keys)}
         simulate(self, batch, seed)
 
     monkeypatch.setattr(rig.Rig, "_simulate", drifting)
