@@ -7,7 +7,7 @@ import pytest
 from qhil import Experiment
 from qhil.model.resolve.loading import reload_scan
 from qhil.runners import preparing
-from qhil.runners.calibration.staleness import _difference
+from qhil.runners.calibration.staleness import difference
 from qhil.support.errors import InputError
 from qhil.testing.plugin import _is_experiment
 from tests.support import BENCHES, EXPERIMENTS, checked, scan_of
@@ -76,6 +76,13 @@ def refusal(folder, text, bench="ion", action=scan_of):
         ),
         pytest.param(
             "ion",
+            "{b: {do: [repeat: {times: 2, index: gap, do: [wait: gap * 1 us]}]}}",
+            "[call: b, wait: gap]",
+            "[repeat: {times: 2, index: gap_2, do: [wait: gap_2 * 1 us]}, wait: 7 us]",
+            id="even where the experiment has that name",
+        ),
+        pytest.param(
+            "ion",
             "{b: {params: [on, a], do: [ramp: {channel: on, duration: gap, steps: 7, amplitude: {from: 0, to: a}}]}}",
             "[call: {block: b, with: {on: cool, a: 0.5}}]",
             "[ramp: {channel: cool, duration: 7 us, steps: 7, amplitude: {from: 0, to: 0.5}}]",
@@ -86,7 +93,7 @@ def refusal(folder, text, bench="ion", action=scan_of):
 def test_a_call_plays_what_is_written_out(tmp_path, bench, blocks, calls, written_out):
     head = f"params: {{gap: 7 us}}\nchannels: {{{'cool' if bench == 'ion' else 'q0.drive'}: {{}}}}\n"
     called = scan_of(tmp_path, f"{head}blocks: {blocks}\nsequence: {calls}", bench)
-    assert _difference(called.steps, scan_of(tmp_path, f"{head}sequence: {written_out}", bench).steps) is None
+    assert difference(called.steps, scan_of(tmp_path, f"{head}sequence: {written_out}", bench).steps) is None
 
 
 NESTED = """
@@ -178,7 +185,7 @@ def test_blocks_from_python_are_stored(tmp_path, monkeypatch):
     )
     scan = preparing.load(experiment)
     Path("lab.yaml").unlink()
-    assert _difference(reload_scan(scan.request, scan.inputs).steps, scan.steps) is None
+    assert difference(reload_scan(scan.request, scan.inputs).steps, scan.steps) is None
 
 
 def test_a_file_of_blocks_is_no_experiment(qhil):

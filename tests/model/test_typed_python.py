@@ -13,7 +13,7 @@ from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import UNITS
 from qhil.model.resolve.loading import reload_scan
 from qhil.runners import preparing
-from qhil.runners.calibration.staleness import _difference
+from qhil.runners.calibration.staleness import difference
 from qhil.steps import Symbol, pulse, wait
 from qhil.support.errors import Location
 from qhil.units import GHz, MHz, deg, ms, ns, rad, us
@@ -89,7 +89,7 @@ def test_typed_steps_mean_what_the_yaml_does(tmp_path):
     typed, written = preparing.load(names["experiment"]), scan_of(tmp_path, AS_YAML, "two_transmons")
     for scan in (typed, reload_scan(typed.request, typed.inputs)):
         assert (
-            _difference((scan.steps, scan.axes, scan.channels), (written.steps, written.axes, written.channels)) is None
+            difference((scan.steps, scan.axes, scan.channels), (written.steps, written.axes, written.channels)) is None
         )
 
 

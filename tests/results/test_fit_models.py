@@ -19,7 +19,14 @@ def test_random_sweeps_pass_only_with_the_right_values(name):
     assert (trial(name, "hard", 0) or 0) < WRONG_ERRORS
 
 
-@pytest.mark.parametrize("name", [*MODELS, "linear", "parabola", "rb", "flux_arc", "two_tone", "sideband_ratio"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *MODELS,
+        *("linear", "parabola", "rb", "flux_arc", "two_tone", "sideband_ratio"),
+        *("resonator", "chevron", "two_lorentzians", "thermal_sideband"),
+    ],
+)
 def test_each_parameter_can_be_fixed(name):
     case = case_of(name, "well-posed", 0) if name in MAKERS else Case(*sweep(name, "well-posed", 0))
     if name == "rabi_line":

@@ -23,7 +23,7 @@ def with_calls_written_out(experiment: Experiment, path: Path, files: Files) -> 
         return experiment
     library = _Library(files)
     library.add(experiment, path, ())
-    calls = _Calls(library.blocks)
+    calls = _Calls(library.blocks, (*experiment.params, *experiment.sweep, *experiment.for_each))
     for name, block in library.blocks.items():
         calls.size_of_block(name, block.location, ())
     if experiment.sequence is None:
@@ -94,12 +94,12 @@ class _Size(NamedTuple):
 
 
 class _Calls:
-    def __init__(self, blocks: Mapping[str, Block]) -> None:
+    def __init__(self, blocks: Mapping[str, Block], defined: tuple[str, ...]) -> None:
         self._blocks = blocks
         self._sizes: dict[str, _Size] = {}
         self._depth = 0
-        self._indices: tuple[str, ...] = ()
-        """These are the indices of the loops around the step that is being written out."""
+        self._outer_names = defined
+        """These are the experiment's own names, and the indices of the loops around the step being written out."""
 
     def size(self, written: Model, calling: tuple[str, ...]) -> _Size:
         """Measure a step with its calls written out, without writing them out."""
@@ -148,9 +148,9 @@ class _Calls:
             return step
         if not isinstance(value, Model) or not any(parts_of(value)) or getattr(value, "pulse", None) is not None:
             return value
-        outer, self._indices = self._indices, (*self._indices, *_index_of(value))
+        outer, self._outer_names = self._outer_names, (*self._outer_names, *_index_of(value))
         parts = {name: self.written_out(part) for name, part in _given(value)}
-        self._indices = outer
+        self._outer_names = outer
         return changed(value, **parts)
 
     def _body(self, call: Call, location: Location) -> tuple[Step, ...]:
@@ -163,8 +163,8 @@ class _Calls:
             elif default is not None:
                 earlier = Substitution(dict(values), context, copies_all=True)
                 values[name] = earlier.argument(default, location_of(name, block.location))
-        # A block's own index hides neither that of a loop around the call, nor a name that the call passes in.
-        taken = {*self._indices, *(name for each in values.values() for name in names_in_text(str(each)))}
+        # A block's own index collides with no name around the call, and with none that the call passes in.
+        taken = {*self._outer_names, *(name for each in values.values() for name in names_in_text(str(each)))}
         for index in sorted({name for each in within(block) for name in _index_of(each)} & taken - values.keys()):
             values[index] = next(name for n in count(2) if (name := f"{index}_{n}") not in taken)
         return tuple(map(Substitution(values, context, copies_all=True).model, block.do))
