@@ -31,14 +31,28 @@ class _Stepped(Shape):
     stairs: Stairs
 
     def sample(self, length_ns: int, parameters: Mapping[str, float]) -> Samples:
-        step_ns = self.stairs.tick_ns * (1 + (length_ns - 1) // (self.stairs.tick_ns * self.stairs.most_steps))
-        samples, step = self.smooth.sample(length_ns, parameters), np.arange(length_ns) // max(step_ns, 1)
-        sums = np.bincount(step, samples.real) + 1j * np.bincount(step, samples.imag)
-        stepped: Samples = (sums / np.bincount(step))[step].astype(np.complex128)
-        return stepped
+        return self.shortened(length_ns, parameters, None)
+
+    def shortened(self, length_ns: int, parameters: Mapping[str, float], top_ns: int | None) -> Samples:
+        """Of a top that is held, this keeps only `top_ns` beside the steps of each edge."""
+        (tick_ns, most_steps, least_held_ns, grid_ns), edge_ns = self.stairs, self.smooth.edge_ns(parameters)
+        if edge_ns is None or length_ns - 2 * edge_ns < least_held_ns:
+            step_ns = tick_ns * (1 + (length_ns - 1) // (tick_ns * most_steps))
+            return _in_steps(self.smooth.sample(length_ns, parameters), max(step_ns, 1))
+        step_ns = tick_ns * (1 + (edge_ns + grid_ns - 1) // (tick_ns * (most_steps // 2 - 1)))
+        kept_ns = length_ns if top_ns is None else min(length_ns, 2 * (edge_ns + step_ns + grid_ns + top_ns))
+        samples, fall = self.smooth.sample(kept_ns, parameters), kept_ns - edge_ns - (length_ns - edge_ns) % grid_ns
+        return np.concatenate([_in_steps(samples[:fall], step_ns), _in_steps(samples[fall:], step_ns)])
 
     def bounds(self, parameters: Mapping[str, float]) -> Bounds | None:
         return self.smooth.bounds(parameters)
+
+
+def _in_steps(samples: Samples, step_ns: int) -> Samples:
+    step = np.arange(len(samples)) // step_ns
+    sums = np.bincount(step, samples.real) + 1j * np.bincount(step, samples.imag)
+    stepped: Samples = (sums / np.bincount(step))[step].astype(np.complex128)
+    return stepped
 
 
 class Envelopes:
@@ -103,6 +117,8 @@ class Envelopes:
     def outline(self, number: int, point: Point) -> Samples:
         """Return the samples, less the middle of a long flat top, which would lie between their two halves."""
         shape, length_ns, parameters = self._at(number, point)
+        if isinstance(shape, _Stepped):
+            return shape.shortened(length_ns, parameters, _KEPT_TOP_NS)
         edge_ns = shape.edge_ns(parameters)
         return shape.sample(length_ns if edge_ns is None else min(length_ns, 2 * (edge_ns + _KEPT_TOP_NS)), parameters)
 

@@ -37,10 +37,16 @@ class Stairs(NamedTuple):
     """A shape is played in equal steps: of the fewest whole ticks with which it needs no more than `most_steps`.
 
     Each step holds the mean of the shape over it, and the last is cut short where the pulse ends.
+
+    A flat top that stays at 1 for `least_held_ns` or more has steps only in its edges. They are of the fewest ticks
+    with which an edge and one `grid_ns` need fewer than half of `most_steps`. Those of its fall begin at the last
+    multiple of `grid_ns` on its top.
     """
 
     tick_ns: int
     most_steps: int
+    least_held_ns: int
+    grid_ns: int
 
 
 @dataclass(frozen=True)

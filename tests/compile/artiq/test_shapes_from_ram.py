@@ -46,17 +46,30 @@ def test_listed_samples_keep_their_order_their_sign_and_their_q(tmp_path):
     assert rows["level"] * np.exp(2j * np.pi * rows["phase_turns"]) == pytest.approx([0.25, -0.5, 1j], abs=1e-4)
 
 
-def test_a_flat_top_keeps_its_edges_or_is_refused(tmp_path):
-    def flat_top(rise, duration="10 us", more=""):
-        return steps(pulse("d0", duration, f"shape: flat_top, amplitude: 0.5, rise: {rise}"), shots=1, more=more)
+def flat_top(duration="10 us", rise="80 ns", channel="d0"):
+    return pulse(channel, duration, f"shape: flat_top, amplitude: 0.5, rise: {rise}")
 
-    assert "`rise` 80 ns or more" in str(refused(tmp_path, flat_top("79 ns")))
-    swept = flat_top("8 ns", "t", "sweep: {t: {values: [2 us, 10 us]}}")
-    assert "`rise` 80 ns or more" in str(refused(tmp_path, swept))
-    played = Playback(checked(tmp_path, flat_top("80 ns")))
+
+def test_a_short_flat_top_keeps_its_edges_or_is_refused(tmp_path):
+    assert "`rise` 40 ns or more" in str(refused(tmp_path, steps(flat_top("5 us", "39 ns"))))
+    swept = steps(flat_top("t", "8 ns"), more="sweep: {t: {values: [2 us, 5 us, 1 ms]}}")
+    assert "`rise` 40 ns or more" in str(refused(tmp_path, swept))
+    played = Playback(checked(tmp_path, steps(flat_top("5 us", "40 ns"), shots=1)))
     low, high = 0.25 - 0.5 / np.pi, 0.25 + 0.5 / np.pi
-    found = [played.at("d0", time_ns)[0] for time_ns in (20, 60, 100, 9900, 9940, 9980)]
+    found = [played.at("d0", time_ns)[0] for time_ns in (10, 30, 50, 4950, 4970, 4990)]
     assert found == pytest.approx([low, high, 0.5, 0.5, high, low], abs=1e-4)
+
+
+@pytest.mark.parametrize("length_ns", [5280, 10_004, 50_000_000])
+def test_a_long_flat_top_costs_only_its_edges(tmp_path, length_ns):
+    prepared = checked(tmp_path, steps(flat_top(f"{length_ns} ns"), shots=1))
+    played, times_ns = Playback(prepared), np.arange(0, 80, 4)
+    edge = 0.5 * (np.sin(np.pi * (times_ns[:, None] + np.arange(4) + 0.5) / 160) ** 2).mean(axis=1)
+    found = [played.at("d0", time_ns)[0] for time_ns in (*times_ns, length_ns // 2, *(length_ns - 1 - times_ns))]
+    assert found == pytest.approx([*edge, 0.5, *edge], abs=0.51 / 16383)
+    assert played.levels("d0")[-1] == (length_ns, 0)
+    for old, new in [("(32, 63, 1, 7)", "(32, 63, 2, 7)"), ("(0, 31, 1, 7)", "(0, 63, 1, 7)")]:
+        assert "amplitude" in changed(prepared, old, new).cause
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -120,8 +133,17 @@ def test_a_plugins_shape(tmp_path):
             ],
             "",
         ),
+        ([flat_top("t", "101 ns")], "sweep: {t: {values: [0 ns, 1 us, 5321 ns, 5322 ns, 7003 ns, 2 ms]}}"),
+        ([flat_top("1 ms", "r")], "sweep: {r: {values: [0 ns, 9 ns, 501 ns, 47 us]}}"),
+        ([together(flat_top("1 ms"), shaped(channel="d1"), flat_top("2 ms", channel="d4"))], ""),
+        ([together(flat_top(), flat_top(channel="d1")), "{wait: 40 us}", pulse("d0", "1 us")], ""),
+        ([repeated("times: 20, index: k", flat_top("200 us + k * 8 us"))], ""),
+        ([repeated("times: 40", flat_top("200 us"))], ""),
     ],
-    ids=["swept", "lengths", "among squares", "ramsey", "together", "shifts", "train", "index", "if"],
+    ids=[
+        *("swept", "lengths", "among squares", "ramsey", "together", "shifts", "train", "index", "if"),
+        *("tops", "rises", "tops among others", "two tones", "lengthening tops", "train of tops"),
+    ],
 )
 def test_shapes_pass_the_check_and_the_idle_tone_comes_back(tmp_path, sequence, more):
     settings = {"d0": "idle: enabled, latency: 400 ns, attenuation: 2 dB", "d1": "latency: 400 ns"}
@@ -166,6 +188,9 @@ def test_the_played_amplitude_is_taken_at_the_peak(tmp_path):
             {},
             "1024 words",
         ),
+        ([together(flat_top(), flat_top("11 us", channel="d1"))], "", {}, "falling edge would disturb"),
+        ([together(flat_top(), shaped("10 us", channel="d1"))], "", {}, "falling edge would disturb"),
+        ([flat_top("1 ms", "48 us")], "", {}, "edges are too long"),
         ([shaped("200 us")], "", {}, "the limit is 100 us"),
         ([shaped(channel="bare0")], "", {}, "switched over the bus"),
         ([shaped(channel="wide0")], "", {}, "the shape `gaussian`"),

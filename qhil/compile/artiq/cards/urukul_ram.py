@@ -4,7 +4,7 @@ Every IO_UPDATE starts the RAM afresh, so a shaped pulse keeps its card to itsel
 carrier's phase. So the accumulator is cleared ahead of the pulse, and runs to that phase at a frequency chosen for it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import ClassVar, NamedTuple, Self
@@ -15,6 +15,7 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.card import BoundChannel
+from qhil.compile.artiq.cards.urukul_stairs import NO_FALL, Staircase, over_sweep, refuse_lost_edges
 from qhil.compile.artiq.dialect import Call, Placement, Work
 from qhil.compile.artiq.refusals import needs_gap, require_grid
 from qhil.compile.artiq.shape_memory import ShapeMemory
@@ -23,7 +24,8 @@ from qhil.compile.pulse import dialect as pulse
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.limits import MAX_SHAPE_NS
 from qhil.model.quantities.units import format_ns
-from qhil.model.quantities.values import ZERO, Box, Exact, Value, pointwise
+from qhil.model.quantities.values import ZERO, Box, Value
+from qhil.model.shapes.builtin.flat_top import FlatTop
 from qhil.model.steps import Envelope
 from qhil.support.errors import InputError, Location
 from qhil.targets.artiq import rules
@@ -31,7 +33,6 @@ from qhil.targets.artiq.cards.urukul import AD9910_CFR1_MU, AD9910_UPDATE_MU, AS
 from qhil.targets.artiq.costs import CpuCosts
 
 _MOST_TABLE_WORDS = 1_000_000
-_LEAST_EDGE_STEPS = 2
 _PAGE_WORDS = 32
 """One call loads this many words, so that the lanes hold several calls."""
 _UPDATE_MU = 2 * rules.COARSE_MU
@@ -123,6 +124,24 @@ class AimOp(_RamOp):
 
 
 @irdl_op_definition
+class FallOp(_RamOp):
+    """The next update leaves a held top for the words from `first` to `last`. The carrier runs on."""
+
+    name = "kernel.ram_fall"
+
+    first = prop_def(IntAttr)
+    last = prop_def(IntAttr)
+    ticks = prop_def(ValueAttr)
+
+    def call(self) -> Call:
+        line = f"{self.driver}.set_profile_ram({{0:32}}, {{1:32}}, {{2:32}}, 7)"
+        return Call((line,), (Value(self.first.data), Value(self.last.data), self.ticks.data))
+
+    def work(self, costs: CpuCosts) -> Work:
+        return Work.of(6, costs)
+
+
+@irdl_op_definition
 class UpdateOp(_RamOp):
     name = "kernel.ram_update"
 
@@ -154,7 +173,7 @@ class LeaveOp(kernel.BusOp):
 
 @irdl_op_definition
 class ShapeOp(kernel.FixedOp):
-    """It stands for a whole shaped pulse until it is placed."""
+    """It stands for a whole shaped pulse until it is placed. The second half of its words begins after `fall`."""
 
     name = "kernel.shape"
     NEEDS_GRID: ClassVar[bool] = True
@@ -166,11 +185,16 @@ class ShapeOp(kernel.FixedOp):
     last = prop_def(IntAttr)
     ticks = prop_def(ValueAttr)
     duration = prop_def(ValueAttr)
+    fall = prop_def(ValueAttr)
     free = opt_prop_def(ValueAttr)
 
     @property
     def what(self) -> str:
         return "shaped pulse"
+
+    @property
+    def middle(self) -> int:
+        return (self.first.data + self.last.data + 1) // 2
 
     def call(self) -> Call:
         raise NotImplementedError
@@ -179,29 +203,58 @@ class ShapeOp(kernel.FixedOp):
         return isinstance(group[0], ShapeOp)
 
     def place(self, group: Sequence[Self], sweep: SweepRegion) -> Placement:
-        """Pulses that begin together share their two updates."""
+        """Pulses that begin together share their updates."""
         require_grid(self, "starts a shaped pulse", sweep)
         due, run_mu = self.at.data, _UPDATE_MU + _AIM_MU * len(group)
         lead_mu = run_mu + _CUE_MU * len(group)
-        end = due + _UPDATE_MU + AD9910_CFR1_MU * len(group)
+        held = [shape for shape in group if sweep.not_negative(shape.fall.data - NO_FALL - 1)]
         ops: list[kernel.KernelOp] = [self.companion(UpdateOp, due - run_mu), self.companion(UpdateOp, due)]
+        end = due + _UPDATE_MU
+        for shape in group:
+            if shape in held:
+                ops.append(shape.companion(FallOp, end, first=shape.middle, last=shape.last, ticks=shape.ticks))
+            else:
+                ops.append(shape.companion(LeaveOp, end, card=self.card, span=self.span))
+            end += AD9910_UPDATE_MU if shape in held else AD9910_CFR1_MU
+        if held:
+            _require_one_fall(group, held, sweep)
+            ops.append(held[0].companion(UpdateOp, due + held[0].fall.data))
+            end = due + held[0].fall.data + _UPDATE_MU
+        for shape in held:
+            ops.append(shape.companion(LeaveOp, end, card=self.card, span=self.span))
+            end += AD9910_CFR1_MU
         for place, shape in enumerate(group):
             if shape.free and (due - shape.free.data).minimum < lead_mu:
                 lost = f"'{shape.label.data}' would not be off while its shaped pulse is made ready"
                 raise needs_gap(lost, "SPI bus", due - shape.free.data, lead_mu, shape.origin.data, sweep)
             ahead_mu = lead_mu - _CUE_MU * place
             phase = {"phase": shape.phase, "carrier": shape.carrier, "ahead": ahead_mu, "run": run_mu}
-            words = {"first": shape.first, "last": shape.last, "ticks": shape.ticks}
+            words = {"first": shape.first, "last": shape.middle - 1 if shape in held else shape.last}
             ops += [
                 shape.companion(CueOp, due - ahead_mu, ftw=shape.ftw, **phase),
-                shape.companion(AimOp, due - _AIM_MU * (place + 1), ftw=shape.ftw, **words),
-                shape.companion(LeaveOp, due + _UPDATE_MU + AD9910_CFR1_MU * place, card=self.card, span=self.span),
+                shape.companion(AimOp, due - _AIM_MU * (place + 1), ftw=shape.ftw, ticks=shape.ticks, **words),
             ]
             end = sweep.later(end, due + shape.duration.data)
         return Placement(due - lead_mu, end, ops)
 
 
-OPS = LoadOp, CueOp, AimOp, UpdateOp, LeaveOp, ShapeOp
+def _require_one_fall(group: Sequence[ShapeOp], held: Sequence[ShapeOp], sweep: SweepRegion) -> None:
+    """The update that begins a falling edge reaches every chip of the card."""
+    for shape in group:
+        if shape in held:
+            is_safe = sweep.is_zero(shape.fall.data - held[0].fall.data)
+        else:
+            is_safe = sweep.not_negative(held[0].fall.data - shape.duration.data)
+        if not is_safe:
+            raise InputError(
+                f"the flat top of '{held[0].label.data}' and the shaped pulse of '{shape.label.data}' share an Urukul, "
+                f"so one's falling edge would disturb the other{sweep.describe(())}",
+                "Make them flat tops of one `duration` and `rise`, or play them on different cards.",
+                shape.origin.data,
+            )
+
+
+OPS = LoadOp, CueOp, AimOp, FallOp, UpdateOp, LeaveOp, ShapeOp
 
 
 class _Pulse(NamedTuple):
@@ -213,6 +266,10 @@ class _Pulse(NamedTuple):
     def of(op: pulse.PlayOp, box: Box) -> "_Pulse":
         amplitude, duration = op.amplitude.data.within(box), op.duration.data.within(box).rounded()
         return _Pulse(op.envelope.data.within(box), duration, -amplitude if amplitude.maximum <= 0 else amplitude)
+
+    def stored(self) -> "_Pulse":
+        """Flat tops that differ only in how long they are held share their words."""
+        return self._replace(duration=over_sweep(Staircase.stored_ns, self.envelope, self.duration))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -234,25 +291,6 @@ class _Region:
     origin: Location
 
 
-def _ticks(duration_ns: Exact) -> int:
-    return max(1, ceil(duration_ns / (RAM_STAIRS.tick_ns * RAM_STAIRS.most_steps)))
-
-
-def _refuse_lost_edges(envelope: Envelope, duration: Value, origin: Location) -> None:
-    def is_lost(time_ns: Exact, *numbers: Exact) -> int:
-        edge_ns = envelope.shape.edge_ns(dict(zip(dict(envelope.parameters), map(float, numbers), strict=True)))
-        return int(bool(time_ns and edge_ns and edge_ns < _LEAST_EDGE_STEPS * _ticks(time_ns) * RAM_STAIRS.tick_ns))
-
-    if pointwise(is_lost, duration, *dict(envelope.parameters).values()).maximum:
-        step_ns = _ticks(duration.maximum) * RAM_STAIRS.tick_ns
-        raise InputError(
-            f"an Urukul plays a pulse of {format_ns(duration.maximum)} in steps of {format_ns(step_ns)}, "
-            "which are too coarse for this one's edges",
-            f"Make `rise` {format_ns(_LEAST_EDGE_STEPS * step_ns)} or more, or play a square pulse.",
-            origin,
-        )
-
-
 class Ram(ShapeMemory):
     def __init__(self, bound: BoundChannel, plays: Sequence[pulse.PlayOp], box: Box, costs: CpuCosts) -> None:
         self._bound, self._box, self._table = bound, box, list[int]()
@@ -263,16 +301,19 @@ class Ram(ShapeMemory):
         self._regions: dict[_Pulse, _Region] = {}
         for op in plays:
             for turns in np.ndindex(_Pulse.of(op, box).shape[len(box) :]):
-                if (shaped := _Pulse.of(op, (*box, *(range(turn, turn + 1) for turn in turns)))) not in self._regions:
+                shaped = _Pulse.of(op, (*box, *(range(turn, turn + 1) for turn in turns))).stored()
+                if shaped not in self._regions:
                     self._regions[shaped] = self._new_region(shaped, op.origin.data)
 
     def _new_region(self, shaped: _Pulse, origin: Location) -> _Region:
         envelope, duration, _ = shaped
+        if duration.maximum > MAX_SHAPE_NS and isinstance(envelope.shape, FlatTop):
+            most = format_ns((MAX_SHAPE_NS - RAM_STAIRS.least_held_ns) // 2000 * 1000)
+            raise InputError("this pulse's edges are too long", f"Keep `rise` within {most}, or use a `ramp`.", origin)
         if duration.maximum > MAX_SHAPE_NS:
             cause = f"a shaped pulse lasts {format_ns(duration.maximum)}; the limit is {format_ns(MAX_SHAPE_NS)}"
             raise InputError(cause, "Shorten it, or use a `ramp`.", origin)
-        ticks = pointwise(_ticks, duration)
-        steps = pointwise(lambda time_ns, each: ceil(time_ns / (each * RAM_STAIRS.tick_ns)), duration, ticks)
+        steps = over_sweep(Staircase.words, envelope, duration)
         words = max(1, ceil(steps.maximum / _PAGE_WORDS)) * _PAGE_WORDS
         address = sum(region.words for region in self._regions.values())
         if address + words > RAM_WORDS:
@@ -282,44 +323,32 @@ class Ram(ShapeMemory):
                 f"word for every {RAM_STAIRS.tick_ns} ns, and at most {RAM_STAIRS.most_steps}.",
                 origin,
             )
-        _refuse_lost_edges(envelope, duration, origin)
+        refuse_lost_edges(envelope, duration, origin)
         errors = [0.0]
 
-        def entry_at(time_ns: Exact, *numbers: Exact) -> int:
-            key = envelope.shape, words, time_ns, *numbers
+        def entry_at(stairs: Staircase) -> int:
+            key = envelope.shape, words, stairs.length_ns, *stairs.parameters.items()
             if key not in self._sampled:
-                parameters = {
-                    name: float(number) for (name, _), number in zip(envelope.parameters, numbers, strict=True)
-                }
-                self._sampled[key] = (
-                    len(self._table),
-                    self._add_steps(envelope, int(time_ns), parameters, words, origin),
-                )
+                self._sampled[key] = len(self._table), self._add_steps(stairs, words, origin)
             errors.append(self._sampled[key][1])
             return self._sampled[key][0]
 
-        entry = pointwise(entry_at, duration, *(value for _, value in envelope.parameters))
-        return _Region(address, words, entry, ticks, max(errors), origin)
+        entry = over_sweep(entry_at, envelope, duration)
+        return _Region(address, words, entry, over_sweep(Staircase.ticks, envelope, duration), max(errors), origin)
 
-    def _add_steps(
-        self, envelope: Envelope, time_ns: int, parameters: Mapping[str, float], words: int, origin: Location
-    ) -> float:
-        """Each step is the mean of its nanoseconds, which keeps the pulse's area. Return the largest difference."""
+    def _add_steps(self, stairs: Staircase, words: int, origin: Location) -> float:
+        """Return the largest difference from the shape."""
         if len(self._table) + words > _MOST_TABLE_WORDS:
             cause = (
                 f"over the sweep, the shapes of '{self._bound.channel.name}' need more than {_MOST_TABLE_WORDS:,} words"
             )
             raise InputError(cause, "Use fewer points on the axes that change a shape or its length.", origin)
-        samples = envelope.shape.sample(time_ns, parameters) if time_ns else np.zeros(1, np.complex128)
-        starts = np.arange(0, len(samples), _ticks(time_ns) * RAM_STAIRS.tick_ns)
-        lengths = np.diff(starts, append=len(samples))
-        means = np.add.reduceat(samples, starts) / lengths
-        padded = np.pad(means, (0, words - len(means)), "edge")
+        padded, error = stairs.means(words)
         sizes = np.rint(np.abs(padded) * 2**_SAMPLE_BITS).astype(np.int64)
         self._table += (
             sizes << 16 | np.rint(np.angle(padded) / (2 * np.pi) * 2**16).astype(np.int64) & 0xFFFF
         ).tolist()
-        return float(np.abs(samples - np.repeat(means, lengths)).max())
+        return error
 
     def reset(self) -> LeaveOp:
         return self._bound.op(LeaveOp, ZERO, self._bound.channel.location, span=AD9910_CFR1_MU)
@@ -338,10 +367,11 @@ class Ram(ShapeMemory):
         shaped = _Pulse.of(op, (*self._box, *box[len(self._box) :]))
         if len(shaped.shape) > len(self._box):
             raise TurnsDiffer(len(shaped.shape) - 1, range(1, shaped.shape[-1]))
-        region = self._regions[shaped]
+        region, fall = self._regions[shaped.stored()], over_sweep(Staircase.fall_ns, shaped.envelope, shaped.duration)
         carrier = {"ftw": ftw, "phase": rules.phase_word(turns), "carrier": Value(-self._bound.channel.latency_ns)}
         words = {"first": region.address, "last": region.address + region.words - 1}
         times = {"ticks": region.ticks.within(box), "duration": shaped.duration.within(box), "free": free}
+        times["fall"] = fall.within(box)
         return self._bound.op(ShapeOp, at, op.origin.data, span=AD9910_CFR1_MU, **carrier, **words, **times)
 
     @property

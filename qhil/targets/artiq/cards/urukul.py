@@ -15,7 +15,7 @@ from qhil.targets.artiq.card import CardFacts, Device
 from qhil.targets.artiq.cards.ttl import Ttl, linked_ttl
 from qhil.targets.artiq.clocks import FASTEST_HZ, PLL_N_OF_ARTIQ_8, PLL_N_RANGES, TUNING_BITS, DdsClock
 from qhil.targets.artiq.entries import Entry
-from qhil.targets.artiq.rules import rounded_if_constant
+from qhil.targets.artiq.rules import COARSE_MU, rounded_if_constant
 
 AD9910_SET_MU = 1256
 AD9910_UPDATE_MU = 1248
@@ -36,8 +36,11 @@ ASF_FULL_SCALE = 2**14 - 1
 MAX_ATTENUATION_DB = Fraction(63, 2)
 
 RAM_WORDS = 1024
-RAM_STAIRS = Stairs(tick_ns=4, most_steps=256)
-"""An AD9910 at 1 GHz holds each word of its RAM for a multiple of 4 ns. Four of the longest shapes fit."""
+RAM_STAIRS = Stairs(tick_ns=4, most_steps=256, least_held_ns=5120, grid_ns=COARSE_MU)
+"""An AD9910 at 1 GHz holds each word of its RAM for a multiple of 4 ns. Four of the longest shapes fit.
+
+A held top leaves time to point all four chips of a card at their falling edges.
+"""
 
 
 @dataclass(frozen=True)
