@@ -25,3 +25,4 @@ simulate:
     rabi_rate: 125 kHz
     bright: 100 kHz
     dark: 1 kHz
+  mains: {model: clock, to: mains, frequency: 50 Hz}
