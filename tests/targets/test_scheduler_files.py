@@ -95,6 +95,20 @@ def test_the_simulated_qubits_fit_any_calibration(draft, qhil, seed):
     assert qhil("run", "lab/experiment.yaml", "--seed", 1).code == 0
 
 
+def test_qubits_on_one_port_each_keep_their_delay(draft):
+    hardware, device = json.loads(json.dumps(list(lab_files())).replace("q1:res", "q0:res"))
+    device["elements"]["q0"]["measure"]["acq_delay"] = 5e-7
+    _, bench = draft(hardware, device)
+    calibration = yaml.safe_load(Path("lab/calibration.yaml").read_text())
+    assert bench["channels"]["q0.readout"]["time_of_flight"] == "148 ns"
+    assert [calibration[qubit]["measurement"]["window"].get("delay") for qubit in ("q0", "q1")] == ["352 ns", None]
+    for qubit in ("q0", "q1"):
+        reads = [{"measure": {"use": f"{qubit}.measurement", "as": name}} for name in ("before", "after")]
+        sequence = [{"wait": "q0.reset"}, reads[0], {"pulse": f"{qubit}.x180"}, reads[1]]
+        data = api.run(api.Experiment(bench="lab/bench.yaml", shots=400, sequence=sequence), seed=1).dataset
+        assert [data["before"].item(), data["after"].item()] == pytest.approx([0, 1], abs=0.1)
+
+
 def test_whatever_is_not_carried_over_is_listed_with_its_line(draft, qhil):
     hardware, device = lab_files()
     modules, options = hardware["hardware_description"]["cluster0"]["modules"], hardware["hardware_options"]
@@ -104,6 +118,7 @@ def test_whatever_is_not_carried_over_is_listed_with_its_line(draft, qhil):
     options["an_option_of_next_year"] = {"q0:mw-q0.01": 1}
     options["mixer_corrections"]["q0:mw-q0.01"]["auto_lo_cal"] = "on_lo_freq_change"
     device["elements"]["q0"]["measure"] |= {"acq_weight_type": "Numerical", "reset_clock_phase": False}
+    del device["edges"]["q1_q0"]["cz"]["square_amp"]
     device["elements"]["spin"] = {"element_type": "BasicSpinElement"}
     printed, bench = draft(hardware, device)
     listed = [line.strip() for line in printed.splitlines() if line.startswith("  ")]
@@ -117,6 +132,7 @@ def test_whatever_is_not_carried_over_is_listed_with_its_line(draft, qhil):
         "q0.measure.reset_clock_phase",
         "q1.rxy: the bench has no output",
         "elements.spin",
+        "edges.q1_q0: its amplitude is not set",
     ):
         (line,) = [each for each in listed if words in each]
         assert f"#   {line}\n" in Path("lab/bench.yaml").read_text()

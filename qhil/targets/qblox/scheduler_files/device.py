@@ -25,6 +25,8 @@ class Readout:
     amplitude: float
     duration: float
     window: float
+    delay: float
+    """The window opens this long after the pulse starts."""
     rotation: float
     threshold: float
 
@@ -141,7 +143,9 @@ def _readout(measure: Entry, channel: DraftChannel | None, clock: Entry) -> Read
     if reason or channel is None or channel.input is None:
         measure.leave_out(reason or "the bench has no input for its port")
         return None
-    channel.time_of_flight = measure["acq_delay"].number() or 0.0
+    # Qubits may share a port. It gets the least of their delays, and each window the rest of its own.
+    delay = measure["acq_delay"].number() or 0.0
+    channel.time_of_flight = delay if channel.time_of_flight is None else min(delay, channel.time_of_flight)
     # The schedulers leave this off, and the rotation was found without it.
     channel.settings["nco_prop_delay_comp_en"] = False
     # A rotation and a threshold that were found with weights do not hold for a plain window.
@@ -153,6 +157,7 @@ def _readout(measure: Entry, channel: DraftChannel | None, clock: Entry) -> Read
         amplitude=measure["pulse_amp"].number() or 0.0,
         duration=_positive(measure["pulse_duration"], 300e-9),
         window=_positive(measure["integration_time"], 1e-6),
+        delay=delay,
         rotation=rotation or 0.0,
         threshold=threshold or 0.0,
     )
@@ -167,11 +172,14 @@ def _cz(name: str, entry: Entry, qubits: dict[str, Qubit]) -> Cz | None:
     if flux is None:
         entry.leave_out("the bench lacks one of its qubits, or the flux line of the first")
         return None
+    if not (amplitude := gate["square_amp"].number()):
+        entry.leave_out("its amplitude is not set")
+        return None
     entry["edge_type"].use()
     # quantify names a correction after its qubit. Both shift the qubit's clock, which rotates it the other way.
     first, second = (
         -((gate[f"{role}_phase_correction"] or gate[f"{qubit}_phase_correction"]).number() or 0.0)
         for role, qubit in (("parent", parent), ("child", child))
     )
-    amplitude, duration = gate["square_amp"].number() or 0.0, _positive(gate["square_duration"], 20e-9)
+    duration = _positive(gate["square_duration"], 20e-9)
     return Cz(name, (qubits[parent], qubits[child]), flux, amplitude, duration, (first, second))

@@ -141,12 +141,13 @@ def _calibration(qubit: Qubit) -> _Keys:
         }
         keys["x90"] = {"use": f"{qubit.name}.x180", "amplitude": f"{qubit.name}.x180.amplitude / 2"}
     if readout := qubit.readout:
+        late_ns = round(readout.delay * 1e9) - round((readout.channel.time_of_flight or 0) * 1e9)
         keys["measurement"] = _given(
             channel=readout.channel.name,
             frequency=_hertz(readout.frequency),
             amplitude=readout.amplitude,
             duration=_time(readout.duration),
-            window={"duration": _time(readout.window)},
+            window=_given(delay=format_ns(late_ns) if late_ns else None, duration=_time(readout.window)),
             rotation=_degrees(readout.rotation) if readout.is_classified else None,
             threshold=readout.threshold if readout.is_classified else None,
         )
@@ -197,7 +198,7 @@ def _simulated(qubit: Qubit) -> _Keys:
             "gain": _rounded(resonator.gain),
             "phase": _degrees(round(resonator.phase_degrees, 2)),
             "noise": _rounded(resonator.noise, 3),
-            "delay": _time(qubit.readout.channel.time_of_flight),
+            "delay": _time(qubit.readout.delay),
         },
     )
 

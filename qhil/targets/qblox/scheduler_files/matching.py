@@ -42,7 +42,7 @@ def resonator(readout: Readout) -> MatchingResonator:
     detuning_hz = SHIFT_HZ / 2 if readout.is_classified and not readout.threshold else 0.0
     lorentzians = [1 / (1 + 2j * (detuning_hz - state * SHIFT_HZ) / LINEWIDTH_HZ) for state in (0, 1)]
     zero, one = (1 - each if shape == "dip" else each for each in lorentzians)
-    flight = cmath.exp(-2j * math.pi * (readout.frequency - (channel.lo or 0)) * (channel.time_of_flight or 0))
+    flight = cmath.exp(-2j * math.pi * (readout.frequency - (channel.lo or 0)) * readout.delay)
     heard = min(readout.duration / readout.window, 1) * readout.amplitude
     reading = heard * _input_gain(channel) * flight * cmath.exp(1j * math.radians(readout.rotation))
     middle = ((zero + one) / 2 / (one - zero)).real

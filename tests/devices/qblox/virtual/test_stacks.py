@@ -84,11 +84,19 @@ def test_qibolabs_suspect_programs_fail_the_job(wrap, suspect, kind):
 
 def test_a_drafted_calibration_plays_what_the_scheduler_plays(qhil, qhil_cluster, tmp_path):
     python_of("qblox-scheduler")
-    assert qhil("init", "lab", "--from", SCHEDULER_FILES[0], "--from", SCHEDULER_FILES[1]).code == 0
+    hardware, markers = json.loads(SCHEDULER_FILES[0].read_text()), [(4, 0), (4, 1), (6, 0), (6, 1), (2, 3)]
+    hardware["connectivity"]["graph"] += [
+        [f"cluster0.module{slot}.digital_output_{number}", f"slot{slot}:d{number}"] for slot, number in markers
+    ]
+    Path("hardware.json").write_text(json.dumps(hardware))
+    assert qhil("init", "lab", "--from", "hardware.json", "--from", SCHEDULER_FILES[1]).code == 0
     bench = tmp_path / "lab" / "bench.yaml"
     theirs, ours = qhil_cluster(bench), qhil_cluster(bench)
-    subprocess.run(command("qblox-scheduler", theirs.address, *SCHEDULER_FILES, "gates"), check=True)
-    bench.write_text(bench.read_text().replace("cluster.invalid", ours.address))
+    subprocess.run(command("qblox-scheduler", theirs.address, "hardware.json", SCHEDULER_FILES[1], "gates"), check=True)
+    for place, channel in enumerate(["scope.trigger", *(f"slot{slot}.d{number}" for slot, number in markers)], 1):
+        assert [pulse.duration_ns for pulse in theirs.trace.pulses(channel)] == [100 * place]
+    text = bench.read_text().replace("cluster.invalid", ours.address)
+    bench.write_text(text.replace("#cz:", "cz:").replace("#- {", "- {"))
     for qubit, (flipped, at_rest) in json.loads(Path("found.json").read_text()).items():
         assert flipped > 0.9 and at_rest < 0.05
         steps = [
@@ -101,6 +109,18 @@ def test_a_drafted_calibration_plays_what_the_scheduler_plays(qhil, qhil_cluster
         (their_shot, their_gate), (our_shot, our_gate) = (first_shot(each.trace, qubit) for each in (theirs, ours))
         assert our_shot == their_shot
         assert our_gate == approx(their_gate, rel=0.005)
+    gates = "sx q[1]; cz q[0], q[1]; sx q[1]; c = measure q;"
+    Path("cz.qasm").write_text(f'include "stdgates.inc"; qubit[2] q; bit[2] c; {gates}')
+    api.run(api.Experiment(bench=bench, shots=1, circuit="cz.qasm"), "hardware", output="cz.nc")
+    assert [last_turn_degrees(each.trace) for each in (theirs, ours)] == approx([44, 44], abs=0.01)
+
+
+def last_turn_degrees(trace):
+    """Give the angle between the axes of q1's last two gates."""
+    first, second = trace.pulses("q1.drive")[-2:]
+    samples = trace.samples("q1.drive", first.start_ns, second.start_ns + second.duration_ns)
+    samples *= np.exp(-2j * np.pi * (first.frequency_hz - 5.9e9) * np.arange(len(samples)) * 1e-9)
+    return np.angle(samples[-second.duration_ns :].sum() / samples[: first.duration_ns].sum(), deg=True)
 
 
 def first_shot(trace, qubit):

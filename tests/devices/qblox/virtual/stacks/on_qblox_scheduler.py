@@ -68,7 +68,20 @@ def flip_each_qubit():
         shot(schedule, [element["rxy"]["amp180"]], index=0)
         shot(schedule, [], index=1)
         found[name] = run(schedule).tolist()
+    run(markers_and_phase_correction())
     return found
+
+
+def markers_and_phase_correction():
+    """The Nth marker is high for 100 N ns. Then q1's clock is shifted between two gates, as a CZ gate shifts it."""
+    schedule, rxy = begin("q1", 1), device["elements"]["q1"]["rxy"]
+    ports = [port for connector, port in hardware["connectivity"]["graph"] if "digital" in connector]
+    for number, port in enumerate(ports, 1):
+        schedule.add(qs.MarkerPulse(number * 1e-7, port=port))
+    schedule.add(qs.DRAGPulse(rxy["amp180"] / 2, rxy["beta"], rxy["duration"], port="q1:mw", clock="q1.01"))
+    schedule.add(qs.ShiftClockPhase(device["edges"]["q1_q0"]["cz"]["parent_phase_correction"], "q1.01"))
+    shot(schedule, [rxy["amp180"] / 2], index=0)
+    return schedule
 
 
 curves.report(flip_each_qubit() if "gates" in sys.argv[4:] else calibrate())
