@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from qhil.artefacts.trace import Listener, Source, Waves
-from qhil.devices.physics.building import build_devices, check_devices
+from qhil.devices.physics.building import build_devices, channels_of, check_devices
 from qhil.devices.qblox.virtual.faults import Report, read_kinds, tally
 from qhil.devices.qblox.virtual.firmware import DEFAULT_FIRMWARE, find_firmware
 from qhil.devices.qblox.virtual.instrument import VirtualCluster
@@ -51,7 +51,11 @@ def serving(
         check_vcd_path(request.vcd)
     bench = read_bench(request.bench)
     check_devices(bench.simulated)
-    cluster = VirtualCluster(bench.wiring, _choose_cluster(bench.wiring, request.instrument), firmware, report)
+    chosen = _choose_cluster(bench.wiring, request.instrument)
+    cluster = VirtualCluster(bench.wiring, chosen, firmware, report)
+    for name, device in bench.simulated.items():
+        for channel in _cut_off(channels_of(device), bench.wiring, chosen):
+            report.assume("on another instrument, and so cut off from their device models", f"{channel} ({name})")
     sources, waves = cluster.sources, cluster.waves
     devices = build_devices(bench.simulated, bench.wiring, sources, waves, np.random.SeedSequence(request.seed))
     recorders = [recorder(bench.wiring, sources, waves)] if recorder else []
@@ -94,6 +98,13 @@ def _choose_cluster(wiring: Wiring, name: str | None) -> Cluster:
         remedy = "Choose one with --instrument." if clusters else "Add an instrument with `type: qblox`."
         raise InputError(f"the bench has {len(clusters)} Clusters", remedy, wiring.location)
     return clusters[name or next(iter(clusters))]
+
+
+def _cut_off(channels: Sequence[str], wiring: Wiring, served: Cluster) -> list[str]:
+    """Of the channels of a device that is wired to this Cluster, list those that are elsewhere."""
+    ports = [(name, port) for name in channels for port in (wiring.channels[name].output, wiring.channels[name].input)]
+    is_here = {name: port.instrument == served.name for name, port in ports if port is not None}
+    return [name for name in is_here if not is_here[name] and any(is_here.values())]
 
 
 def _serve_all(server: ClusterServer, say: Callable[[str], None]) -> int:

@@ -31,6 +31,12 @@ def check_devices(simulated: Mapping[str, SimulatedDevice], imports_plugins: boo
             _groups_of_keys(device)
 
 
+def channels_of(device: SimulatedDevice) -> list[str]:
+    """List the outputs that a device hears, and the inputs that it answers."""
+    keys = _groups_of_keys(device)[-1]
+    return [*channels_named(keys, "output"), *channels_named(keys, "input")]
+
+
 def comparable_keys(simulated: Mapping[str, SimulatedDevice]) -> dict[str, object]:
     """Give each built-in's keys as numbers, however they are written. A lab's model is not imported for this."""
     return {

@@ -247,11 +247,18 @@ def _identity(module: Module) -> str:
 
 _CONSTANTS: Mapping[str, Reply] = {
     **dict.fromkeys(("*OPC?", "*TST?", "PING?", "ROUTED:PING?"), 1),
-    **dict.fromkeys(("*STB?", "*ESR?"), 0),
+    **dict.fromkeys(("*STB?", "*ESR?", "*ESE?", "*SRE?"), 0),
+    **{
+        f"STATUS:{register}:{part}?": 0
+        for register in ("OPERATION", "QUESTIONABLE")
+        for part in ("CONDITION", "EVENT", "ENABLE")
+    },
     # With no LINQ instruction modelled, a router has nothing to reset.
     **dict.fromkeys(("*OPC", "*WAI", "*IDENTIFY", "ROUTER:CONFIGUATION:RST", "TNN:CALIB:EXEC")),
     "SYSTEM:NAME?": "virtual-mm",
-    "TIMEKEEPING:STATUS?": json_block({}),
+    "SYSTEM:VERSION?": "1999.0",
+    "SYSTEM:IPCONFIG?": "dhcp",
+    **dict.fromkeys(("TIMEKEEPING:STATUS?", "STATUS:HARDWARE:REVISIONS?"), json_block({})),
 }
 """These commands change no signal."""
 

@@ -54,6 +54,8 @@ class Execution:
         self._executed, self._moved_ns, self._reached_ns = np.zeros((3, len(sequencers)), np.int64)
         self._reported = np.zeros(len(sequencers), np.int64)
         self._started_ns = self._due_ns = 0
+        self._owed_ns = 0
+        """A Cluster had come this far when the simulation last failed to keep up."""
         self._readings_at_start: int | None = None
         self._left_s = time.monotonic()
         self._stuck_since_s: float | None = None
@@ -71,6 +73,7 @@ class Execution:
         """Those that one command starts begin together."""
         self._started_ns = start_ns = max(self._timeline.host_ns, self._started_ns) + HOST_NS
         self._due_ns, self._stuck_since_s, self._was_cut_short = start_ns + LEAD_NS, None, False
+        self._owed_ns = 0
         for sequencer in sequencers:
             self._report.starts += 1
             if self._refuse_start(sequencer):
@@ -90,6 +93,7 @@ class Execution:
             self.pass_time(HOST_NS)
         for sequencer in running:
             self._blame_if_stuck(sequencer)
+            self.blame_if_behind(sequencer)
         for sequencer in sequencers:
             if sequencer.state == "ARMED":
                 sequencer.info_flags.append("DISARMED")
@@ -121,8 +125,15 @@ class Execution:
         if self._running.any():
             self._due_ns += round((time.monotonic() - self._left_s) * 1e9)
             if not self._run(lambda busy: self._timeline.now_ns < self._due_ns, _LONGEST_S):
-                self._due_ns = self._timeline.now_ns
+                self._owed_ns, self._due_ns = max(self._owed_ns, self._due_ns), self._timeline.now_ns
         self._left_s = time.monotonic()
+
+    def blame_if_behind(self, sequencer: Sequencer) -> None:
+        """A client that has slept for a program's length would take a part of its shots for all of them."""
+        if self._timeline.now_ns < self._owed_ns and self._busy()[sequencer.number]:
+            cause = "it is stopped or read before its simulation has come as far as a Cluster would have"
+            remedy = "Wait for its end with `get_sequencer_status`, or take fewer shots."
+            self._report.add(sequencer.fault(Kind.UNMODELLED, cause, remedy))
 
     def poll(self, sequencer: Sequencer) -> None:
         """Run on towards a sequencer's end."""

@@ -59,10 +59,15 @@ def _name_of(cluster: VirtualCluster, sequencer: Sequencer, memory: Memory, comm
     raise RefusalError(Kind.MEMORY, f"there is no {memory.what} with index {command.whole(0)}", "Upload it first.")
 
 
+def _before_reading_bins(cluster: VirtualCluster, sequencer: Sequencer) -> None:
+    cluster.execution.look_at_loops()
+    cluster.execution.blame_if_behind(sequencer)
+
+
 def _read(cluster: VirtualCluster, sequencer: Sequencer, memory: Memory, command: Command) -> bytes:
     entry = memory[command.text(0)]
     if memory is sequencer.acquisitions:
-        cluster.execution.look_at_loops()
+        _before_reading_bins(cluster, sequencer)
         return blocks(*_acquisition(sequencer.module, entry))
     return blocks(entry.data[command.whole(1) :][: command.whole(2)].astype("<f4").tobytes())
 
@@ -70,7 +75,7 @@ def _read(cluster: VirtualCluster, sequencer: Sequencer, memory: Memory, command
 def _list(cluster: VirtualCluster, sequencer: Sequencer, memory: Memory, command: Command) -> bytes:
     parts, is_bins = [_word(len(memory.entries))], memory is sequencer.acquisitions
     if is_bins:
-        cluster.execution.look_at_loops()
+        _before_reading_bins(cluster, sequencer)
     for name, entry in memory.entries.items():
         parts += [name.encode(), _word(entry.index)]
         parts += _acquisition(sequencer.module, entry) if is_bins else [entry.data.astype("<f4").tobytes()]

@@ -71,6 +71,14 @@ def test_a_command_that_never_connects_is_warned_of(qhil):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGTERM")
+def test_a_qubit_that_another_cluster_drives_is_named(qhil):
+    text = (BENCHES / "transmon.yaml").read_text().replace("calibration: transmon_calibration.yaml", "")
+    text = text.replace("instruments:", "instruments:\n  second: {type: qblox, modules: {4: QCM-RF}}")
+    Path("bench.yaml").write_text(text.replace("cluster.4.out0", "second.4.out0"))
+    finished = qhil("cluster", "bench.yaml", "--instrument", "cluster", *wrapping(GOOD))
+    assert finished.code == 0 and finished.err.endswith("cut off from their device models: q0.drive (q0)\n")
+
+
 def test_it_serves_until_it_is_told_to_stop():
     command = [sys.executable, "-m", "qhil", "cluster", BENCHES / "transmon.yaml"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:

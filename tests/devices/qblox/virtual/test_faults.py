@@ -94,9 +94,29 @@ def test_nothing_is_dropped_silently(served, cluster, act, kind, words):
 
 
 def test_an_unknown_query_raises_by_name_and_the_next_is_answered(served, cluster):
-    with pytest.raises(RuntimeError, match="does not model the command `SYSTem:IPCONFig"):
-        cluster.get_ip_config()
+    with pytest.raises(RuntimeError, match="does not model the command `STATus:QUEStionable:POWer:LO0"):
+        cluster.module4._get_lo_pwr_0()
     assert served.take_faults() and cluster.reference_source() == "internal"
+
+
+@pytest.mark.parametrize("client", ["reads", "stops", "polls"])
+def test_a_simulation_that_falls_behind_never_passes_for_finished(served, cluster, monkeypatch, client):
+    monkeypatch.setattr(execution, "_LONGEST_S", -1)
+    program = "move 100,R0\nshot: acquire 0,0,2000\nloop R0,@shot\nstop"
+    start(sequencer := load(cluster.module8.sequencer0, program, bins=1))
+    if client == "polls":
+        sequencer.get_sequencer_status(timeout=1)
+    if client == "stops":
+        sequencer.stop_sequencer()
+    is_whole, faults = bins_of(sequencer)["avg_cnt"][0] == 100, served.take_faults()
+    assert is_whole == (client == "polls")
+    assert ["before its simulation has come" in fault.cause for fault in faults] == [True] * (not is_whole)
+    sequencer.get_sequencer_status(timeout=1)
+
+
+def test_asking_what_the_instrument_is_fails_nothing(cluster):
+    assert (cluster.get_hardware_revisions(), cluster.get_ip_config()) == ({}, "dhcp") and cluster.get_system_version()
+    assert cluster.get_questionable_condition() == cluster.get_operation_condition() == 0
 
 
 def test_a_scope_that_triggers_on_a_level_is_refused(served, cluster):
