@@ -128,7 +128,7 @@ def test_the_ion_follows_rabis_formula_and_counts_are_poisson(detuning_hz, level
     rows = [
         *pulse(0, 20_000, 0, level=1),
         *pulse(20_000, 50_000, 1, level=level, frequency_hz=220.003e6 + detuning_hz, attenuation_db=attenuation_db),
-        *pulse(70_000, 300_000, 2, level=1),
+        *pulse(70_000, 300_000, 2, level=1, frequency_hz=200e6),
         *window(70_000, 300_000, 3),
         *window(400_000, 500_000, 3),
     ]
