@@ -93,7 +93,8 @@ class Hardware:
             if kind in MODULE_TYPES and re.fullmatch(r"[1-9][0-9]?", slot):
                 modules[int(slot)] = kind
             else:
-                module.leave_out(f"qhil does not drive a {kind} in slot {slot}")
+                remedy = "qblox-scheduler connects to a virtual Cluster only once this entry is removed"
+                module.leave_out(f"qhil does not drive a {kind} in slot {slot}, and {remedy}")
         if modules:
             cluster["instrument_type"].use()
             address, reference = cluster["ip"].text(), cluster["ref"].text()
