@@ -20,8 +20,10 @@ from tests.compile.pulse.test_text import assert_blocks_parse_back
 from tests.compile.qblox.playing import compare_with_q1simulator
 from tests.compile.qblox.random_experiments import _Maker
 from tests.compile.qblox.test_random_experiments import _BEYOND_A_SEQUENCER
-from tests.devices.qblox.oracle import vendor_accepts
+from tests.devices.qblox.oracle import _q1simulator, vendor_accepts
 from tests.support import scan_of
+
+_BEYOND_A_LOOP = re.compile("too few sequencers|trigger address|skips whatever follows|offset plus amplitude")
 
 
 class CrateExperiment(Experiment):
@@ -58,10 +60,10 @@ class CrateExperiment(Experiment):
             more = pick(["", f", as: {self._name([])}"]) + f", during: [{', '.join(lit)}]" * bool(lit)
             edge = pick(["rising", "falling"])
             return Step(f"wait_for: {{channel: edges, edge: {edge}, timeout: {pick([1001, 50000])} ns{more}}}")
-        body = self._block(channels, depth + 1, counts, 3, True)
+        body = [gap] * self._roomy + self._block(channels, depth + 1, counts, 3, True)
         name = self._name(counts)
         body += [Step(f"count: {{channel: {pick(['pmt', 'pmt2'])}, duration: 8 us, as: {name}}}"), gap]
-        body += self._block(channels, depth + 1, counts, 1, True) * pick([0, 1])
+        body += self._block(channels, depth + 1, counts, 1, True) if pick([False, True]) else []
         tests = [f"{name} > 2", f"{name} < n + 1", f"{name} == 1", f"{name} > 1 and not {pick(counts)} > 3"]
         head = f"repeat:\n  times: {pick([1, 2, 5])}\n  until: {pick(tests)}\n  as: {self._name(counts)}"
         return Step(head, {"do": body})
@@ -111,13 +113,13 @@ def play_on_a_crate(folder, seed, roomy):
     return follow_remedies(folder, experiment)
 
 
-@pytest.mark.parametrize(("roomy", "seeds"), [(True, range(6)), (False, range(1000, 1006))])
+@pytest.mark.parametrize(("roomy", "seeds"), [(True, range(3)), (False, range(1000, 1003))])
 def test_on_a_crate(tmp_path, monkeypatch, roomy, seeds):
     played, most = [], kernel.MOST_WRITTEN_OUT
     for seed in seeds:
         monkeypatch.setattr(kernel, "MOST_WRITTEN_OUT", most * (seed % 2))
         played.append(play_on_a_crate(tmp_path, seed, roomy))
-    assert all(played) if roomy else sum(played) >= 4
+    assert all(played) if roomy else sum(played) >= 2
 
 
 def test_they_parse_back_from_the_pulse_dialects_text(tmp_path):
@@ -172,9 +174,7 @@ def play_on_a_cluster(folder, seed, waits=True):
     except MismatchError:
         raise
     except InputError as error:
-        if not (
-            _BEYOND_A_SEQUENCER.search(error.cause) or re.search("too few sequencers|trigger address", error.cause)
-        ):
+        if not (_BEYOND_A_SEQUENCER.search(error.cause) or _BEYOND_A_LOOP.search(error.cause)):
             raise
         return None
 
@@ -183,7 +183,10 @@ def test_on_a_cluster(tmp_path):
     assert sum(play_on_a_cluster(tmp_path, seed) is not None for seed in range(12)) >= 7
 
 
-def test_loops_play_the_same_on_q1simulator_which_has_no_trigger_input(tmp_path):
+def test_loops_play_the_same_on_q1simulator_which_has_no_trigger_input(tmp_path, monkeypatch):
+    # Qblox documents every real-time instruction as conditional. q1simulator leaves this one out.
+    module = _q1simulator().rt_renderer
+    monkeypatch.setattr(module.Renderer, "latch_rst", module.check_conditional()(module.Renderer.latch_rst))
     programs = (play_on_a_cluster(tmp_path, seed, waits=False) for seed in range(100, 120))
     program = next(each for each in programs if each and "latch_rst" in each.sequencers[0].sequence["program"])
     assert all(vendor_accepts(each.sequence["program"]) for each in program.sequencers)

@@ -14,7 +14,7 @@ import xarray
 import qhil as api
 from tests.support import BENCHES, EXAMPLES, EXPERIMENTS, KASLI, ROOT, write
 
-ON_QBLOX = ["rabi", "ramsey", "t1", "resonator", "active_reset", "rabi_all"]
+ON_QBLOX = ["rabi", "ramsey", "t1", "resonator", "active_reset", "heralded_reset", "rabi_all"]
 
 
 @pytest.mark.parametrize(

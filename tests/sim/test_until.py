@@ -112,6 +112,7 @@ X = "pulse: q0.x180"
         ("ion", f"sequence:\n- repeat: {{times: 2, as: n, do: [{COUNT}]}}", "with `until`"),
         ("ion", f"sequence:\n- repeat: {{times: 2, until: , do: [{COUNT}]}}", "until"),
         ("ion", loop(COUNT, "d > 1"), "no earlier result"),
+        ("ion", loop(COUNT, "c > k", more="index: k"), "own loop's index"),
         ("ion", loop(COUNT, "c > 1", times=0), "times"),
         ("ion", f"sequence: [{COUNT},\n repeat: {{times: 2, until: c, do: [wait: 1 us]}}]", "no turn could change it"),
         ("ion", loop(f"{COUNT}, wait: k * 1 us", "c > 1", more="index: k"), "equally long"),

@@ -103,6 +103,15 @@ def test_a_timeout_is_a_fault_at_its_line(tmp_path, bench):
     assert (caught.value.location.line, caught.value.exit_code) == (2, 3)
 
 
+def test_on_the_virtual_cluster_a_clock_starts_each_shot(qhil_cluster, tmp_path):
+    support.write(tmp_path, experiment(), CLUSTER % MAINS)
+    served = qhil_cluster(tmp_path / "bench.yaml")
+    bench = (CLUSTER % MAINS).replace("type: qblox,", f"type: qblox, address: '{served.address}',")
+    support.run(tmp_path, experiment(), bench, runner="hardware")
+    starts_ns = [pulse.start_ns for pulse in served.trace.pulses("out")]
+    assert np.diff(starts_ns) == pytest.approx([PERIOD_NS] * 4, abs=28)
+
+
 def test_with_as_a_timeout_is_a_result(tmp_path):
     result = support.run(
         tmp_path,

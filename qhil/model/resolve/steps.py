@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from qhil.model import steps
+from qhil.model.quantities.expressions import names_in, parse
 from qhil.model.quantities.scope import Scope, check_name, fixed
 from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER
 from qhil.model.quantities.values import ZERO, Value
@@ -110,6 +111,9 @@ class StepResolver:
         self._has_waits = True
         loop = self._loop(written, Value(self._scope.count("times", written.times, location, 1)), location, ready)
         with located(written.where(written.until)):
+            if written.index in names_in(parse(written.until)):
+                cause = f"`until` cannot follow its own loop's index, '{written.index}'"
+                raise InputError(cause, "Compare the result with a value that is the same in every turn.")
             condition = resolve_condition(written.until, ready, self._measured, self._scope)
         if (name := None if written.as_ is None else self._result(written.as_, location)) is not None:
             ready[name] = "count"

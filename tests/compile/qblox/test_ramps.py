@@ -90,6 +90,16 @@ def test_the_check_sees_a_jump_of_phase_or_a_drop(tmp_path, old, new, found):
     assert re.search(found, _mutated(checked(tmp_path, experiment), "d0", old, new).cause)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [ramp("d0", "23 us", 23), indexed(23, pulse("d0", "20 ns", "amplitude: 1 - n / 30"), GAP)],
+    ids=["ramp", "index"],
+)
+def test_the_check_sees_a_loop_that_drops_a_turn(tmp_path, step):
+    prepared = checked(tmp_path, steps(step, shots=1))
+    _mutated(prepared, "d0", r"(move +)(2[123]),", lambda found: f"{found[1]}{int(found[2]) - 1},")
+
+
 PLAYABLE = {
     "full scale": (steps(ramp("flux", "300 us", 1000, "amplitude: {from: -1, to: 1}")), 40),
     "from silence": (steps(ramp("d0", "4 us", 10, f"{UP}, {CHIRP}, phase: 30 deg"), GAP, pulse("d0", "20 ns")), 70),

@@ -14,6 +14,7 @@ def test_the_cards_that_differ_between_versions_were_recorded_on_each():
 
 def test_the_examples_were_recorded_on_both_versions():
     names = ("ion_scan", "mixed_rabi", "bias", "slew", "inverted", "between_shots", "fastino", "mirny", "shapes")
+    names += ("heralded", "line_ramsey", "ion_loading", "waits")
     assert {f"{name}.artiq{version}.json" for name in names for version in (8, 9)} <= set(NAMES)
 
 
