@@ -212,16 +212,17 @@ class Scan:
             )
         return []
 
-    def describe_point(self, point: Sequence[int]) -> str:
+    def describe_point(self, point: Sequence[int], axes: Sequence[Axis] | None = None) -> str:
         """Return ` at tau = 20 ns, amp = 0.5` to append to a message, or nothing for an empty point.
 
-        The point may go on with the turn of each enclosing `repeat` that has an `index`.
+        The point may go on with the turn of each enclosing `repeat` that has an `index`. `axes` picks those to name.
         """
+        axes = self.axes if axes is None else axes
         settings = [
             f"point {axis.values.at(point)} of {axis.name}"
             if axis.of_targets
             else f"{axis.name} = {format_quantity(axis.values.at(point), axis.dimension)}"
-            for axis in (self.axes if point else ())
+            for axis in (axes if point else ())
         ]
         turns = [str(turn) for turn in point[len(self.axes) :]]
         indices = f"the index is {turns[0]}" if len(turns) == 1 else f"the indices are {' and '.join(turns)}"

@@ -295,6 +295,14 @@ def test_targets_that_get_in_each_others_way_are_told_to_take_turns(tmp_path):
     checked(tmp_path, f"take_turns: all\n{experiment}", "two_transmons")
 
 
+def test_a_lag_lets_targets_with_feedback_share_a_turn(tmp_path):
+    steps = (
+        f"sequence: [pulse: q.x90, wait: q.lag, {MEASURE}, wait: 1 us, if: {{condition: p1, then: [pulse: q.x180]}}]"
+    )
+    targets = "for_each: {q: [{name: q0, lag: 0 ns}, {name: q1, lag: 252 ns}]}\n"
+    assert checked(tmp_path, targets + steps, "two_transmons").scan.analysis.targets.turns == (("q0", "q1"),)
+
+
 def test_each_target_has_its_own_fixed_values_and_guesses(tmp_path):
     fit = "{model: cosine, x: a, y: p1, fixed: {offset: q.x90.amplitude}, guess: {period: 2 * q.x180.amplitude}}"
     steps = f"[pulse: {{use: q.x180, amplitude: a}}, {MEASURE}]"

@@ -5,7 +5,7 @@ Values are in base units. All have one dimension for each axis, and then as many
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -87,5 +87,4 @@ def describe_place(scan: Scan, box: Box, shape: tuple[int, ...], place: int) -> 
     """Say where one element of a formula's value lies, along the axes that the value follows."""
     point = [part[i] for part, i in zip(box, np.unravel_index(place, shape), strict=False)]
     axes = tuple(axis for axis, part, size in zip(scan.axes, box, shape, strict=False) if size == len(part))
-    # The point has a place on every axis, and those that are left out must not be read as the turns of a `repeat`.
-    return replace(scan, axes=axes).describe_point(point).partition(" where the ind")[0] if axes else ""
+    return scan.describe_point(point, axes)
