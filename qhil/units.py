@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import Any
 
-from qhil.model.quantities.from_python import Quantities, Quantity
+from qhil.model.quantities.from_python import Attenuation, Power, Quantities, Quantity
 
 # fmt: off
 __all__ = [  # noqa: RUF022
@@ -22,12 +22,6 @@ class Frequency: ...
 
 
 class Angle: ...
-
-
-class Attenuation: ...
-
-
-class Power: ...
 
 
 class Voltage: ...

@@ -16,7 +16,7 @@ from qhil.runners import preparing
 from qhil.runners.calibration.staleness import difference
 from qhil.steps import Symbol, pulse, wait
 from qhil.support.errors import Location
-from qhil.units import GHz, MHz, deg, ms, ns, rad, us
+from qhil.units import GHz, MHz, dB, dBm, deg, ms, ns, rad, us
 from tests.model.steps_stub import STUB, stub_text
 from tests.support import BENCHES, ROOT, scan_of
 
@@ -145,12 +145,20 @@ def test_every_unit_is_exported():
         ((90 * deg + 1 * rad) - 1 * rad, Fraction(1, 4)),
         ((5 * GHz + np.linspace(-1, 1, 21) * MHz)[1], 4_999_100_000),
         ((-2) ** Symbol("2") - "1 - 3", 6),
+        (Symbol("1 + 2") * 2, 6),
+        (-Symbol("1 + 2"), -3),
+        (Symbol("6") / Fraction(1, 3), 18),
         (1e-12 * ms, Fraction(1, 10**15)),
     ],
     ids=str,
 )
 def test_values_are_exact(value, number):
     assert Scope().quantity(str(value), Location("x")).value.constant == number
+
+
+def test_powers_take_decibels_as_in_yaml():
+    found = [10 * dBm + 3 * dB, 3 * dB + 10 * dBm, 10 * dBm - 3 * dB, 10 * dBm - 4 * dBm]
+    assert found == [13 * dBm, 13 * dBm, 7 * dBm, 6 * dB]
 
 
 def load(**keys):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Context, Inexact
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.model.quantities.exact import nearest_decimal
+from qhil.model.quantities.expressions import NAME_PATTERN
 from qhil.model.quantities.units import TIME, UNITS
 from qhil.support.errors import InputError, caller
 
@@ -23,16 +25,35 @@ Kind = TypeVar("Kind")
 Scalar = float | Fraction | np.floating[Any] | np.integer[Any]
 Numbers = NDArray[Any] | Sequence[float]
 _EXACTLY = Context(prec=40, traps=[Inexact])
+_UNIT_OF_POWERS = {
+    ("dBm", "+", "dB"): "dBm",
+    ("dB", "+", "dBm"): "dBm",
+    ("dBm", "-", "dB"): "dBm",
+    ("dBm", "-", "dBm"): "dB",
+}
+
+
+class Attenuation:
+    """`Quantity[Attenuation]` is the type of `3 * dB`."""
+
+
+class Power:
+    """`Quantity[Power]` is the type of `3 * dBm`."""
 
 
 def _binary(operator: str, swapped: bool = False) -> Callable[[Any, Operand], Symbol]:
     def apply(left: Any, right: Operand) -> Symbol:
         if not isinstance(right, str | Real | Symbol | Quantity):
             return NotImplemented  # type: ignore[no-any-return]
-        texts = [f"({each})" if isinstance(each, str) or str(each)[0] == "-" else str(each) for each in (left, right)]
-        return Symbol(f"({f' {operator} '.join(texts[::-1] if swapped else texts)})")
+        texts = [_operand_text(each) for each in (left, right)]
+        return Symbol(f" {operator} ".join(texts[::-1] if swapped else texts))
 
     return apply
+
+
+def _operand_text(operand: Operand) -> str:
+    """No operator beside it may take a part of it, as `/` would of a fraction."""
+    return f"({operand})" if isinstance(operand, str | Fraction) or str(operand)[0] == "-" else str(operand)
 
 
 class Symbol:
@@ -42,7 +63,7 @@ class Symbol:
     __array_ufunc__ = None
 
     def __init__(self, name: str) -> None:
-        self._text = name
+        self._text = name if re.fullmatch(NAME_PATTERN, str(name)) else f"({name})"
 
     def __str__(self) -> str:
         return self._text
@@ -63,13 +84,13 @@ class Symbol:
         raise InputError(f"Python cannot tell whether {self} is true, as it has no value yet", remedy, caller())
 
     def __neg__(self) -> Symbol:
-        return Symbol(f"(-{self})")
+        return Symbol(f"-{self}")
 
     def __abs__(self) -> Symbol:
         return Symbol(f"abs({self})")
 
     def __invert__(self) -> Symbol:
-        return Symbol(f"(not {self})")
+        return Symbol(f"not {self}")
 
     __add__, __radd__ = _binary("+"), _binary("+", swapped=True)
     __sub__, __rsub__ = _binary("-"), _binary("-", swapped=True)
@@ -164,13 +185,27 @@ class Quantity(Generic[Kind]):
     def __neg__(self) -> Quantity[Kind]:
         return self * -1
 
-    def __add__(self, other: Quantity[Kind]) -> Quantity[Kind]:
-        if not isinstance(other, Quantity):
-            return NotImplemented
-        return Quantity(self.number + other._in(self.unit), self.unit, self.is_computed or other.is_computed)
+    def _joined(self, operator: str, other: Quantity[Any]) -> Quantity[Any]:
+        unit = _UNIT_OF_POWERS.get((self.unit, operator, other.unit))
+        term = other.number if unit else other._in(self.unit)
+        number = self.number + term if operator == "+" else self.number - term
+        return Quantity(number, unit or self.unit, self.is_computed or other.is_computed)
 
-    def __sub__(self, other: Quantity[Kind]) -> Quantity[Kind]:
-        return self + -other if isinstance(other, Quantity) else NotImplemented
+    @overload
+    def __add__(self, other: Quantity[Kind]) -> Quantity[Kind]: ...
+    @overload
+    def __add__(self: Quantity[Power], other: Quantity[Attenuation]) -> Quantity[Power]: ...
+    def __add__(self, other: Any) -> Any:
+        return self._joined("+", other) if isinstance(other, Quantity) else NotImplemented
+
+    @overload
+    def __sub__(self: Quantity[Power], other: Quantity[Power]) -> Quantity[Attenuation]: ...
+    @overload
+    def __sub__(self, other: Quantity[Kind]) -> Quantity[Kind]: ...
+    @overload
+    def __sub__(self: Quantity[Power], other: Quantity[Attenuation]) -> Quantity[Power]: ...
+    def __sub__(self, other: Any) -> Any:
+        return self._joined("-", other) if isinstance(other, Quantity) else NotImplemented
 
     def __eq__(self, other: Any) -> bool:
         return bool(self.number == other._in(self.unit)) if self._is_like(other) else NotImplemented

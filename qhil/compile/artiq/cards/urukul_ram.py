@@ -194,7 +194,7 @@ class ShapeOp(kernel.FixedOp):
 
     @property
     def middle(self) -> int:
-        return (self.first.data + self.last.data + 1) // 2
+        return int(self.first.data + self.last.data + 1) // 2
 
     def call(self) -> Call:
         raise NotImplementedError
