@@ -33,6 +33,7 @@ from qhil.compile.circuits.classical import can_evaluate, evaluate
 from qhil.compile.circuits.dialects import ion, rtio
 from qhil.compile.circuits.dialects.quantum_runtime import RUNTIME_OPS
 from qhil.compile.circuits.dialects.upstream import GlobalOp
+from qhil.compile.circuits.ions.catalyst_form import to_catalyst_form
 from qhil.compile.circuits.ir import Preamble, check_order, qnode_of, refusal
 from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
 from qhil.model.quantities.units import FREQUENCY, format_quantity
@@ -70,7 +71,7 @@ class ConvertIonToRtio(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_order(qnode_of(op))
-        convert_to_rtio(op, self.raman_reference)
+        to_catalyst_form(convert_to_rtio(op, self.raman_reference))
         if self.device_db is not None:
             op.attributes["rtio.config"] = _read_config(self.device_db)
 

@@ -27,4 +27,5 @@ func.func @circuit(%flags: memref<2xi64>, %unused: memref<f64>) attributes {qnod
 // CHECK-NEXT: memref.load
 // CHECK-NEXT: arith.cmpi ne
 // CHECK:      scf.if
+// CHECK-NEXT:   rtio.channel :
 // CHECK-NEXT:   rtio.pulse

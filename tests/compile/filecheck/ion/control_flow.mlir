@@ -26,16 +26,21 @@ func.func @circuit(%turns: index) attributes {qnode} {
 
 // CHECK:      %[[EMPTY:.*]] = rtio.empty
 // CHECK-NEXT: %[[LOOP:.*]] = scf.for {{.*}} to %turns {{.*}} iter_args(%[[IN:.*]] = %[[EMPTY]]) -> (!rtio.event) {
+// CHECK-NEXT:   rtio.channel :
 // CHECK-NEXT:   %[[TURN:.*]] = rtio.pulse {{.*}} wait(%[[IN]])
 // CHECK-NEXT:   scf.yield %[[TURN]] : !rtio.event
 // CHECK-NEXT: }
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: %[[SEEN:.*]] = rtio.detect {{.*}} wait(%[[EMPTY]]) : !rtio.channel<"detect", 1>
 // CHECK-NEXT: %[[BIT:.*]] = rtio.readout %[[SEEN]] {bright = 1 : i64}
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: rtio.reset {{.*}} wait(%[[SEEN]]) : !rtio.channel<"reset", 1>
 // CHECK-NEXT: %[[IF:.*]] = scf.if %[[BIT]] -> (!rtio.event) {
+// CHECK-NEXT:   rtio.channel :
 // CHECK-NEXT:   %[[ARM:.*]] = rtio.pulse {{.*}} wait(%[[LOOP]])
 // CHECK-NEXT:   scf.yield %[[ARM]] : !rtio.event
 // CHECK-NEXT: } else {
 // CHECK-NEXT:   scf.yield %[[LOOP]] : !rtio.event
 // CHECK-NEXT: }
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: rtio.pulse {{.*}} wait(%[[IF]])

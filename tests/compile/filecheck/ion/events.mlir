@@ -18,14 +18,19 @@ func.func @circuit() attributes {qnode} {
 }
 
 // CHECK:      %[[EMPTY:.*]] = rtio.empty : !rtio.event
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: %[[RX:.*]] = rtio.pulse {{.*}} wait(%[[EMPTY]]) {{.*}}], 0>
 // CHECK-NEXT: %[[IN:.*]] = rtio.sync %[[RX]], %[[EMPTY]] : !rtio.event
 // CHECK-NEXT: %[[P0:.*]] = rtio.pulse {{.*}} wait(%[[IN]]) {{.*}}], 0>
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: %[[P1:.*]] = rtio.pulse {{.*}} wait(%[[IN]]) {{.*}}], 1>
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: %[[P2:.*]] = rtio.pulse {{.*}} wait(%[[IN]]) {{.*}}], 2>
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: %[[P3:.*]] = rtio.pulse {{.*}} wait(%[[IN]]) {{.*}}], 3>
-// CHECK-NEXT: %[[OUT:.*]] = rtio.sync %[[P0]], %[[P1]], %[[P2]], %[[P3]] {together} : !rtio.event
+// CHECK-NEXT: %[[OUT:.*]] = rtio.sync %[[P0]], %[[P1]], %[[P2]], %[[P3]] : !rtio.event
 // CHECK-NEXT: rtio.pulse {{.*}} wait(%[[OUT]]) {{.*}}], 2>
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: rtio.pulse {{.*}} wait(%[[EMPTY]]) {{.*}}], 4>
 // CHECK-NEXT: func.return
 

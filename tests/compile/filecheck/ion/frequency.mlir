@@ -19,13 +19,13 @@ func.func @circuit() attributes {qnode} {
   return
 }
 
-// CHECK:      %[[BLUE:.*]] = rtio.channel : !rtio.channel<"dds", [1 : i64], 2>
-// CHECK-NEXT: %[[T:.*]] = arith.constant 1.000000e-06 : f64
+// CHECK:      %[[T:.*]] = arith.constant 1.000000e-06 : f64
 // CHECK-NEXT: %[[HIGHER:.*]] = arith.constant 130000095.95{{[0-9]*}} : f64
 // CHECK-NEXT: %[[PHASE:.*]] = arith.constant 5.000000e-01 : f64
-// CHECK-NEXT: %[[RED:.*]] = rtio.channel : !rtio.channel<"dds", [1 : i64], 3>
 // CHECK-NEXT: %[[BELOW:.*]] = arith.constant 98169107.33{{[0-9]*}} : f64
-// CHECK:      rtio.pulse %[[BLUE]] duration(%[[T]]) frequency(%[[HIGHER]]) phase(%[[PHASE]]) {{.*}} {offset = 0 : i64}
+// CHECK:      %[[BLUE:.*]] = rtio.channel : !rtio.channel<"dds", [1 : i64], 2>
+// CHECK-NEXT: rtio.pulse %[[BLUE]] duration(%[[T]]) frequency(%[[HIGHER]]) phase(%[[PHASE]]) {{.*}} {offset = 0 : i64}
+// CHECK-NEXT: %[[RED:.*]] = rtio.channel : !rtio.channel<"dds", [1 : i64], 3>
 // CHECK-NEXT: rtio.pulse %[[RED]] duration(%[[T]]) frequency(%[[BELOW]]) phase(%[[PHASE]]) {{.*}} {offset = 1 : i64}
 
 // LOWER: arith.constant 230000095.95

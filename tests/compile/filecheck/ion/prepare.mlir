@@ -21,11 +21,11 @@ func.func @circuit(%length: f64) attributes {qnode} {
 // CHECK:      builtin.module attributes {rtio.config = #rtio.config<{probe = "urukul0_ch0", urukul0_ch0 = {arguments = {chip_select = 4 : i64, refclk = 1.250000e+08 : f64}, class = "AD9910"}}>} {
 // CHECK-NEXT:   memref.global "private" constant @__qubit_map_0 : memref<2xindex> = dense<[0, 1]>
 // CHECK-NEXT:   func.func @__kernel__(%length: f64) attributes {qnode} {
-// CHECK-NEXT:     %0 = rtio.channel : !rtio.channel<"dds", [1 : i64], 2>
-// CHECK-NEXT:     %1 = arith.constant 114084601.643{{[0-9]*}} : f64
-// CHECK-NEXT:     %2 = arith.constant 0.000000e+00 : f64
-// CHECK-NEXT:     %3 = rtio.empty : !rtio.event
-// CHECK-NEXT:     %4 = rtio.pulse %0 duration(%length) frequency(%1) phase(%2) wait(%3) {offset = 0 : i64}
+// CHECK-NEXT:     %0 = arith.constant 114084601.643{{[0-9]*}} : f64
+// CHECK-NEXT:     %1 = arith.constant 0.000000e+00 : f64
+// CHECK-NEXT:     %2 = rtio.empty : !rtio.event
+// CHECK-NEXT:     %3 = rtio.channel : !rtio.channel<"dds", [1 : i64], 2>
+// CHECK-NEXT:     %4 = rtio.pulse %3 duration(%length) frequency(%0) phase(%1) wait(%2) {offset = 0 : i64}
 // CHECK-NEXT:     func.return
 // CHECK-NEXT:   }
 // CHECK-NEXT: }

@@ -19,8 +19,7 @@ func.func @circuit() attributes {qnode} {
 // CHECK:      memref.global "private" constant @__qubit_map_0 : memref<2xindex> = dense<[0, 1]>
 // CHECK-NEXT: memref.global "private" constant @__qubit_map_1 : memref<2xindex> = dense<[2, 3]>
 // CHECK:      %[[ION1:.*]] = rtio.channel : !rtio.channel<"dds", [2 : i64], 2>
-// CHECK:      %[[ION3:.*]] = rtio.channel : !rtio.channel<"dds", [2 : i64], 6>
-// CHECK-NOT:  rtio.channel :
-// CHECK:      rtio.pulse %[[ION1]]
+// CHECK-NEXT: rtio.pulse %[[ION1]]
+// CHECK-NEXT: %[[ION3:.*]] = rtio.channel : !rtio.channel<"dds", [2 : i64], 6>
 // CHECK-NEXT: %[[FIRST:.*]] = rtio.pulse %[[ION3]]
 // CHECK-NEXT: rtio.pulse %[[ION3]] {{.*}} wait(%[[FIRST]])

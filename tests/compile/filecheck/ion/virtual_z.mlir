@@ -21,8 +21,10 @@ func.func @circuit(%swept: f64, %turns: index) attributes {qnode} {
 // CHECK:      %[[HALF:.*]] = arith.constant 5.000000e-01 : f64
 // CHECK:      %[[QUARTER:.*]] = arith.constant 2.500000e-01 : f64
 // CHECK:      %[[BACK:.*]] = arith.negf %swept
+// CHECK-NEXT: rtio.channel :
 // CHECK-NEXT: rtio.shift_phase {{.*}}(%[[BACK]])
 // CHECK:      scf.for
+// CHECK-NEXT:   rtio.channel :
 // CHECK-NEXT:   rtio.pulse {{.*}} phase(%[[HALF]])
 // CHECK-NEXT:   rtio.shift_phase {{.*}}(%[[QUARTER]])
 // CHECK:      rtio.pulse {{.*}} phase(%[[QUARTER]])
