@@ -98,10 +98,17 @@ def test_a_gate_that_qiskit_defines_is_played_as_one(tmp_path, gate, pulses):
         ("gate x a { sx a; ry(pi) a; sx a; } x q;", 3),
         ("gate id a { x a; x a; } id q;", 2),
         ("pow(4) @ x q;", 4),
+        ("gate x_3 a { rx(pi) a; rx(pi) a; rx(pi) a; } x_3 q;", 3),
+        ("gate x a { pow(5) @ x a; } x q;", 5),
     ],
 )
 def test_only_the_name_and_the_matrix_together_shorten_a_gate(tmp_path, definition, pulses):
     assert tones(tmp_path, f'include "stdgates.inc"; qubit q; {definition}') == pulses
+
+
+def test_a_train_of_one_gate_is_played_in_full_whatever_its_name(tmp_path):
+    head = 'include "stdgates.inc"; qubit[2] q; gate cz_3 a, b { cz a, b; cz a, b; cz a, b; }'
+    assert tones(tmp_path, f"{head} cz_3 q[0], q[1];") == 3 * tones(tmp_path, f"{head} cz q[0], q[1];")
 
 
 def test_the_check_holds_a_shortened_gate_to_its_definition(tmp_path, monkeypatch):

@@ -85,9 +85,12 @@ class Expansion:
 def with_short_form(name: str, gate: Gate, version: int) -> Gate:
     """Note the library's gate of the same name, if it has the same matrix up to a global phase.
 
-    The name says what the writer meant. A composite pulse or an echo under another name stays as it is written.
+    The name says what the writer meant. A composite pulse or an echo under another name stays as it is written,
+    and so does a train of the gate itself, such as `cz_3`. Qiskit numbers the gates that it defines, as in `rxx_0`,
+    but those on one qubit have one pulse anyway.
     """
-    short = short_gates().get(re.sub(r"_\d+$", "", name))
+    stem = re.sub(r"_\d+$", "", name) if gate.qubits > 1 else name
+    short = short_gates().get(stem)
     if short is None or gate.has_barrier or gate.size > _LONGEST_REPLACED:
         return gate
     if (len(short.parameters), short.qubits) != (len(gate.parameters), gate.qubits):
@@ -95,6 +98,9 @@ def with_short_form(name: str, gate: Gate, version: int) -> Gate:
     expansion, qubits = Expansion(CONSTANTS, version), tuple(range(gate.qubits))
     for angles in dict.fromkeys(trial[: len(gate.parameters)] for trial in _TRIAL_ANGLES):
         try:
+            wholes = (whole for whole, _, _ in expansion.wholes(gate, angles, qubits))
+            if sum(whole.standard == stem or whole.same_as is short for whole in wholes) > 1:
+                return gate
             ours, theirs = (matrix_of(expansion.parts(each, angles, qubits, False), qubits) for each in (short, gate))
         except InputError:  # It reads the program's constants, or has no value at these angles.
             return gate
