@@ -85,6 +85,13 @@ def test_delays_stay_exact_in_a_shared_program(line):
     assert [gaps(pulses_on(scan, "q0.drive", circuit=number))[-1] for number in "01"] == [300, 1500]
 
 
+def test_an_option_of_none_is_the_backends_own(line):
+    circuit = QuantumCircuit(1)
+    circuit.measure_all()
+    line.set_options(shots=3)
+    assert line.run(circuit, shots=None).result().get_counts() == {"0": 3}
+
+
 def test_mistakes_are_named_before_anything_is_played(line, tmp_path):
     good, far, unbound = (QuantumCircuit(3, 1, name=name) for name in ("good", "far", "unbound"))
     good.x(0)
@@ -102,8 +109,10 @@ def test_mistakes_are_named_before_anything_is_played(line, tmp_path):
     assert not list(tmp_path.glob("*.nc"))
 
 
-def test_aer_does_not_stand_in_for_the_bench(line):
-    aer = pytest.importorskip("qiskit_aer")
-    assert "runner 'sim'" in line.description
-    with pytest.raises(InputError, match="in place of the bench"):
-        aer.AerSimulator.from_backend(line)
+def test_aer_does_not_stand_in_for_the_bench(line, caplog):
+    aer, primitives = map(pytest.importorskip, ("qiskit_aer", "qiskit_aer.primitives"))
+    for copy in (aer.AerSimulator.from_backend, primitives.SamplerV2.from_backend):
+        with pytest.raises(InputError, match="in place of the bench"):
+            copy(line)
+    assert "in place of the bench" in caplog.text
+    assert aer.AerSimulator(target=line.target).num_qubits == 3

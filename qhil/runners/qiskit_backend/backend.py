@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import secrets
-import sys
+import traceback
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -89,29 +90,23 @@ class Backend(BackendV2):  # type: ignore[misc]
 
     @property
     def target(self) -> Target:
+        """Aer is refused the target, without which it cannot copy a backend.
+
+        IBM's runtime sampler, the default of qiskit-experiments, runs such a copy in place of any backend that is not
+        IBM's, and tells that backend nothing. Its counts would pass for the bench's. The refusal is logged too, as
+        qiskit-experiments hides its text.
+        """
+        callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        if any(module.startswith("qiskit_aer.") for module in callers):
+            cause = "Aer was about to simulate these circuits in place of the bench"
+            remedy = "Use `BackendSamplerV2(backend=backend)` as the sampler, or give an experiment `backend_run=True`."
+            logging.getLogger("qhil").error("%s", error := InputError(cause, remedy))
+            raise error
         return self._target
 
     @property
     def max_circuits(self) -> None:
         return None
-
-    @property
-    def description(self) -> str:
-        """Aer reads this first when it copies a backend, which is how that copy is stopped.
-
-        IBM's runtime sampler, the default of qiskit-experiments, runs such a copy in place of any backend that is not
-        IBM's. Its counts would pass for the bench's. The refusal is logged too, as qiskit-experiments hides its text.
-        """
-        if sys._getframe(1).f_globals.get("__name__", "").startswith("qiskit_aer."):
-            cause = "Aer was about to simulate these circuits in place of the bench"
-            remedy = "Use `BackendSamplerV2(backend=backend)` as the sampler, or give an experiment `backend_run=True`."
-            logging.getLogger("qhil").error("%s", error := InputError(cause, remedy))
-            raise error
-        return self._description
-
-    @description.setter
-    def description(self, text: str) -> None:
-        self._description = text
 
     @classmethod
     def _default_options(cls) -> Options:
@@ -130,7 +125,7 @@ class Backend(BackendV2):  # type: ignore[misc]
         settings = dict(self.options.items())
         for name in options.keys() - settings.keys():
             raise InputError(f"a qhil backend has no option '{name}'", suggest(name, settings))
-        settings |= options
+        settings |= {name: value for name, value in options.items() if value is not None}
         if settings["meas_level"] != _CLASSIFIED:
             remedy = "Use `meas_level=2`. A transmon's I and Q are in the datasets of the job's `runs`."
             raise InputError(f"`meas_level={settings['meas_level']}` is not supported", remedy)
