@@ -13,8 +13,10 @@ import argparse
 import logging
 import sys
 import tempfile
+import time
 import warnings
 from collections import Counter
+from itertools import permutations
 from pathlib import Path
 from random import Random
 
@@ -31,7 +33,7 @@ from qhil.model import steps
 from tests.compile.circuits.benches import in_a_line, ion_bench, transmon_bench
 from tests.compile.circuits.oracle import QELIB1, assert_drawn_from, marginal, probabilities, run_qasm, scan_of_qasm
 
-SHOTS, LINE, MOST_LINES = 1000, 5, 20_000
+EXPORT_SHOTS, SHOTS, LINE, MOST_LINES = 300, 1000, 5, 20_000
 
 
 def outcome(name, play, exact):
@@ -47,18 +49,30 @@ def outcome(name, play, exact):
     return "agree"
 
 
+def agrees(counts, exact):
+    try:
+        assert_drawn_from(counts, exact)
+    except AssertionError:
+        return False
+    return True
+
+
 def exporters(folder, arguments):
-    bench, more, met = ion_bench(folder), f"shots: {SHOTS}\nmax_turns: 5\nparams: {{delay_unit: 1 ns}}", True
+    """To show what so few shots can tell apart, each circuit's counts are also held against the other circuits."""
+    bench, more, met = ion_bench(folder), f"shots: {EXPORT_SHOTS}\nmax_turns: 5\nparams: {{delay_unit: 1 ns}}", True
     for tool in arguments.tools or EXPORTERS:
-        outcomes = Counter()
+        outcomes, played, start = Counter(), [], time.process_time()
         for number in range(arguments.circuits):
             text, exact, register = EXPORTERS[tool](Random(f"{tool} {number}"), number)
 
-            def play(text=text, register=register, seed=number):
-                return marginal(run_qasm(folder, text, bench, more, seed).counts, register)
+            def play(text=text, exact=exact, register=register, seed=number, played=played):
+                played.append((marginal(run_qasm(folder, text, bench, more, seed).counts, register), exact))
+                return played[-1][0]
 
             outcomes[outcome(f"{tool} {number}", play, exact)] += 1
-        print(f"{tool}: {dict(outcomes)}", flush=True)
+        mixed_up = [agrees(counts, exact) for (counts, _), (_, exact) in permutations(played, 2)]
+        print(f"{tool}: {dict(outcomes)}, in {time.process_time() - start:.0f} s of CPU")
+        print(f"  {sum(mixed_up)} of {len(mixed_up)} times, the counts would pass for another circuit's", flush=True)
         met &= not outcomes["wrong"] and outcomes["agree"] >= 0.95 * arguments.circuits
     return met
 
@@ -158,7 +172,7 @@ def main():
         if measure in (line, pulses):
             command.add_argument("qasmbench", type=Path)
         elif measure is exporters:
-            command.add_argument("--circuits", type=int, default=24)
+            command.add_argument("--circuits", type=int, default=30)
             command.add_argument("tools", nargs="*", metavar="TOOL", help=f"some of: {', '.join(EXPORTERS)}")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-QUBITS, GATES, REFERENCE_SHOTS = 3, 8, 40_000
+QUBITS, GATES, REFERENCE_SHOTS = 3, 8, 10_000
+AER_BASIS = "u cx unitary delay measure reset if_else switch_case while_loop for_loop break_loop continue_loop"
 
 
 class Export(NamedTuple):
@@ -34,9 +35,10 @@ def _unitary(random, qubits):
 
 def qiskit(random, number):
     """Every other circuit is OpenQASM 3, with control flow."""
-    from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, qasm2, qasm3, transpile
-    from qiskit.circuit import Gate
+    from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, qasm2, qasm3
+    from qiskit.circuit import Gate, SessionEquivalenceLibrary
     from qiskit.circuit.library import get_standard_gate_name_mapping
+    from qiskit.transpiler.passes import BasisTranslator
     from qiskit_aer import AerSimulator
 
     known = [g for g in get_standard_gate_name_mapping().values() if isinstance(g, Gate) and 0 < g.num_qubits <= QUBITS]
@@ -87,11 +89,11 @@ def qiskit(random, number):
     plain, simulator = circuit.copy_empty_like(), AerSimulator(seed_simulator=0, shot_branching_enable=False)
     for each in circuit.data:
         plain.compose(each.operation.body, each.qubits, inplace=True) if each.name == "box" else plain.append(each)
-    shots = REFERENCE_SHOTS // 4
-    counts = simulator.run(transpile(plain, simulator, optimization_level=0), shots=shots).result().get_counts()
+    plain = BasisTranslator(SessionEquivalenceLibrary, AER_BASIS.split())(plain)
+    counts = simulator.run(plain, shots=REFERENCE_SHOTS).result().get_counts()
     found = Counter()
     for key, seen in counts.items():
-        found[key.split()[0]] += seen / shots
+        found[key.split()[0]] += seen / REFERENCE_SHOTS
     return Export((qasm3 if number % 2 else qasm2).dumps(circuit), dict(found))
 
 
