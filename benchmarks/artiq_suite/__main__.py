@@ -18,7 +18,6 @@ KNOWN_FAILURES = {
     "test_rtio.DMATest.test_dma_record_time": "it needs a real CPU to be faster than the bound that qhil charges",
     "test_rtio.DMATest.test_dma_playback_overhead": "it needs a real CPU to be faster than the bound that qhil charges",
     "test_rtio.DMATest.test_dma_playback_time": "it needs a real CPU to be faster than the bound that qhil charges",
-    "test_rtio.DMATest.test_dma_playback_rate": "it needs a lane to take 128 events before the CPU is held up",
     "test_performance.KernelOverheadTest.test_kernel_overhead": "it times this computer, and fails on a slow one",
 }
 

@@ -185,12 +185,12 @@ class FaultWording:
             )
         elif certain and until and not crate["held_by_input"]:
             remedy = (
-                f"A full lane of {state.LANE_DEPTH} events stalled the CPU at {held} "
+                f"A full lane of {state.LANE_DEPTH + 1} events stalled the CPU at {held} "
                 f"until {self._moment(until)}, so more slack does not help: submit the events in time order."
             )
         elif until and not crate["held_by_input"]:
             remedy = (
-                f"A lane holds only {state.LANE_DEPTH} events, so an earlier start does not help: "
+                f"A lane holds only {state.LANE_DEPTH + 1} events, so an earlier start does not help: "
                 "space the events before it more widely."
             )
         else:

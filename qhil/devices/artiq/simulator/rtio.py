@@ -108,10 +108,10 @@ def _enter_lane(crate: Record, destination: Record, event: Record) -> bool:
         note(crate, ErrorKind.SEQUENCE, event, lane.last_cycle * crate.cycle)
         return False
     destination.lane, destination.last_cycle, lane.last_cycle = index, cycle, cycle
+    # A lane holds one more event than its depth, in the register at its output. The CPU stalls while it is full.
+    oldest = lane.times[lane.written % LANE_DEPTH]
     lane.times[lane.written % LANE_DEPTH] = event.time
     lane.written += 1
-    # The CPU stalls while the lane is full: until the oldest of its last 128 events has fired.
-    oldest = lane.times[lane.written % LANE_DEPTH]
     if oldest > crate.clock:
         crate.held_slot, crate.held_until, crate.held_by_input, crate.held_at = event.slot, oldest, 0, crate.tail
     wait_until(crate, oldest)

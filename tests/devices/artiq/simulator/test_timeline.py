@@ -123,8 +123,8 @@ def test_a_full_lane_holds_the_slack_to_its_depth():
     )
     marks = played.rows("ttl0", MARK)
     slack = marks[marks["tag"] == SLACK]["level"].real
-    assert min(slack[:128]) > 10**9
-    assert 126_000 < min(slack[128:]) <= max(slack[128:]) < 128_000
+    assert min(slack[:129]) > 10**9
+    assert 127_000 < min(slack[129:]) <= max(slack[129:]) < 129_000
 
 
 def test_a_kernel_that_ends_before_its_last_event_is_refused():
