@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.model.quantities.exact import nearest_decimal
-from qhil.model.quantities.expressions import NAME_PATTERN
 from qhil.model.quantities.units import TIME, UNITS
 from qhil.support.errors import InputError, caller
 
@@ -63,7 +62,7 @@ class Symbol:
     __array_ufunc__ = None
 
     def __init__(self, name: str) -> None:
-        self._text = name if re.fullmatch(NAME_PATTERN, str(name)) else f"({name})"
+        self._text = name if re.fullmatch(r"[\w.]+", str(name)) else f"({name})"
 
     def __str__(self) -> str:
         return self._text
