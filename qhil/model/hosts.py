@@ -11,6 +11,9 @@ from qhil.model.quantities.units import DBM, DECIBEL, NUMBER, UNITS, Dimension, 
 from qhil.support.errors import Location
 from qhil.support.plugins import Plugin
 
+MOST_RAMP_STEPS = 1_000_000
+"""A ramp that needs more steps than this has a wrong unit in it, or starts from a wrong reading."""
+
 
 @dataclass(frozen=True)
 class HostInstrument:
@@ -78,7 +81,7 @@ class HostChannel:
         return None
 
     def travel_s(self, distance: Fraction | int) -> Fraction:
-        return abs(distance) / self.rate_per_s if self.rate_per_s else Fraction(0)
+        return abs(Fraction(distance)) / self.rate_per_s if self.rate_per_s else Fraction(0)
 
 
 @dataclass(frozen=True)

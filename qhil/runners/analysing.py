@@ -17,6 +17,7 @@ from qhil.results.analysis.fits.trial import try_plugin_models
 from qhil.results.result import Result, open_result
 from qhil.results.store.layout import STATES, BatchState, check_names
 from qhil.results.store.reader import PluginSource, read_stored, reading
+from qhil.results.store.stored_plan import read_outline
 from qhil.runners.calibration.staleness import difference
 from qhil.runners.preparing import load_stored, read_circuit, result_path
 from qhil.support.errors import InputError, Location
@@ -45,9 +46,10 @@ def analyse_again(source: Path, output: Path, experiment: Path | None = None) ->
     notes.insert(0, f"this is a new analysis of {source}")
     if played.rounds_axis is not None and (states != BatchState.DONE).any():
         rounds = played.axes[played.rounds_axis].size
-        per_round = len(states) // rounds
-        if finished := int(np.argmax(states != BatchState.DONE)) // per_round:
-            scan, batches = load(replace(request, rounds=finished)), finished * per_round
+        with reading(source) as file:
+            round_of = [batch.box[played.rounds_axis].start for batch in read_outline(file).batches]
+        if finished := round_of[np.argmax(states != BatchState.DONE)]:
+            scan, batches = load(replace(request, rounds=finished)), round_of.index(finished)
             notes.insert(1, f"it has the {finished:,} rounds that were finished, of {rounds:,}")
     check_names(scan)
     plugins = [*provenance.plugins, *_fit_plugins(scan)]

@@ -42,6 +42,8 @@ class HostRig:
         self._outputs: dict[str, HostOutput] = {}
         self._targets: dict[str, Fraction] = {}
         """These channels stand at a value that the run has set."""
+        self._returned: set[str] = set()
+        """These channels have been put back since the last batch, and have yet to settle."""
         self._point: Sequence[int] = ()
         self._abandoned: dict[str, Collection[str]] = {}
         """An earlier run did not put back these channels of each instrument."""
@@ -70,7 +72,10 @@ class HostRig:
         return instrument in self._abandoned or any(channel.instrument == instrument for channel in moved)
 
     def connect(self, earlier: Mapping[str, str]) -> None:
-        """Open the drivers and check every value, and set nothing. `earlier` is what a resumed run described."""
+        """Open the drivers and check every value. `earlier` is what a resumed run described.
+
+        A channel that an earlier run left away, and this one does not set, is then put back.
+        """
         for driver in self._drivers.values():
             driver.connect()
         left = [name for names in self._abandoned.values() for name in names]
@@ -86,6 +91,10 @@ class HostRig:
         self._abandoned = {}
         for output in self._outputs.values():
             output.check_home()
+        for name, output in self._outputs.items():
+            if output.has_moved and name not in self._scan.host_values:
+                output.go_home()
+                self._returned.add(name)
 
     def _adopt(self, name: str, earlier: Mapping[str, str]) -> None:
         if (channel := self._channels.get(name)) and channel.is_kept:
@@ -106,7 +115,7 @@ class HostRig:
         moves = {name: target for name, target in self._moves(scan, box).items() if name in self._outputs}
         timeouts_s = [scan.wiring.hosts.instruments[self._channels[name].instrument].timeout_s for name in moves]
         travel_s = sum(self._travel_s(*move) for move in moves.items())
-        return self._settle_s(scan, box, moves) + travel_s + max(timeouts_s, default=0)
+        return self._settle_s(scan, box, {*moves, *self._returned}) + travel_s + max(timeouts_s, default=0)
 
     def step(self, scan: Scan, box: Box) -> None:
         """Give the channels the values of a batch, one after another, and let them settle."""
@@ -117,11 +126,12 @@ class HostRig:
             else:
                 self._clock.count(self._travel_s(name, target))
             self._targets[name] = target
-        if real := [name for name in moves if name in self._outputs]:
+        moved, self._returned = dict.fromkeys([*self._returned, *moves]), set()
+        if real := [name for name in moved if name in self._outputs]:
             time.sleep(float(self._settle_s(scan, box, real)))
-        self._clock.count(self._settle_s(scan, box, moves))
+        self._clock.count(self._settle_s(scan, box, moved))
         for name in real:
-            self._outputs[name].read_back(moves[name])
+            self._outputs[name].read_back(moves.get(name, self._outputs[name].home))
         self._point = [part.start for part in box]
 
     def _moves(self, scan: Scan, box: Box) -> dict[str, Fraction]:
@@ -134,7 +144,7 @@ class HostRig:
         return self._channels[name].travel_s(target - (self._simulated(name) if start is None else start))
 
     def _settle_s(self, scan: Scan, box: Box, moved: Collection[str]) -> Fraction:
-        axes = {number for name in moved for number in scan.host_values[name].axes}
+        axes = {number for name, value in scan.host_values.items() if name in moved for number in value.axes}
         stepped = [scan.axes[number] for number in axes if self._point[number : number + 1] != [box[number].start]]
         return max([Fraction(0), *(self._channels[name].settle_s for name in moved), *(a.settle_s for a in stepped)])
 
@@ -169,7 +179,8 @@ class HostRig:
         self._has_ended, self._point = self._has_ended or is_last, ()
         for name in reversed(names):
             if is_last or not (name in self._scan.host_values or self._channels[name].is_kept):
-                self._targets.pop(name, None)
+                if self._targets.pop(name, None) is not None:
+                    self._returned.add(name)
                 try:
                     if name in self._outputs:
                         self._outputs[name].go_home()

@@ -212,12 +212,12 @@ class _Run:
     def _take_well(self, planned: Batch, turn_s: float) -> tuple[Batch, BatchData, dict[str, float]]:
         """Run what is due between batches, and take the batch until no `when` holds for it."""
         self._step_hosts(planned)
-        self._keeper.run_those_due(planned, turn_s)
         while True:
+            is_ready = self._keeper.run_those_due(planned, turn_s)
             stop_if_interrupted()
             batch = self._keeper.programs.batch(planned.index)
             data, stamps = self._take(batch)
-            if not self._keeper.has_mended(batch, data):
+            if not self._keeper.has_mended(batch, data) and is_ready:
                 return batch, data, stamps
 
     def _play_upkeep(self, prepared: Prepared, path: Path, keep: Callable[[Result], None]) -> Result:

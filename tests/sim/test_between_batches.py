@@ -68,6 +68,19 @@ def test_a_run_whose_ion_cannot_be_loaded_is_aborted_without_the_dark_batch(qhil
     assert data.shots_done[summary["between_batches"][0]["before_batch"]] == 0
 
 
+def test_an_ion_that_is_lost_before_a_recalibration_is_loaded_for_it(qhil, tmp_path):
+    loader()
+    Path("line.yaml").write_text(f"sequence: [{LOOK}]\nexpect: {{n: {{min: 50}}}}")
+    entries = "between_batches: [{run: line.yaml, every: 1 min}, {run: load.yaml, when: n < 50}]"
+    result = api.run(
+        write(tmp_path, f"sweep: {{r: {{repeats: 2, every: 1 min}}}}\nsequence: [{LOOK}]\n{entries}", TRAP)
+    )
+    runs = [(run.experiment[-9:], run.status) for run in result.between_batches if run.before_batch == 1]
+    assert runs == [("line.yaml", "failed"), ("load.yaml", "passed"), ("line.yaml", "passed")]
+    assert result.status == "passed"
+    assert result.dataset.point_time[1] > result.between_batches[-1].end_s
+
+
 def test_a_batch_is_not_retaken_for_ever(qhil, tmp_path):
     loader()
     result = api.run(write(tmp_path, WATCH + "between_batches: [{run: load.yaml, when: n < 500, tries: 2}]", TRAP))
@@ -167,6 +180,13 @@ def test_host_channels_stay_or_come_back(qhil, tmp_path, lab):  # noqa: F811
     assert [api.open_result(run.result).dataset.held.item() for run in result.between_batches] == [0.004, 0.005]
     assert (lab.sets(), lab.sets("power")) == ([4, 5, 4, 3], [0, -20, 0, -20])
     assert [call for call, *_ in lab.log if call in ("open", "close")] == ["open", "close"]
+
+
+def test_a_channel_that_comes_back_settles_before_the_batch(qhil, tmp_path):
+    Path("other.yaml").write_text(f"channels: {{pump: {{value: 0 dBm}}}}\nsequence: [{MEASURE}]")
+    experiment = f"sequence: [{MEASURE}]\nbetween_batches: [{{run: other.yaml, every: 1 h}}]"
+    result = api.run(write(tmp_path, experiment, bench(more="settle: 10 s")))
+    assert result.dataset.point_time.item() == pytest.approx(20, abs=0.01)
 
 
 def test_each_target_has_its_own_condition_and_readings(qhil, tmp_path):

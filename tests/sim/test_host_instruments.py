@@ -203,6 +203,7 @@ def test_after_a_kill_the_next_run_restores_the_idle_value(play, qhil, lab, tmp_
     finished = play(other, coil="max_step: 1 mA, idle: 0")
     assert (finished.code, "did not put 'coil' back" in finished.err) == (0, True)
     assert (lab.sets(), lab.sets("power")) == ([2, 1, 0], [-10, -20])
+    assert [name for call, name, *_ in lab.log if call == "set"] == ["current"] * 3 + ["power"] * 2
 
 
 def test_an_instrument_that_does_not_follow_is_a_fault(play, lab):
@@ -360,3 +361,53 @@ def test_a_bench_built_in_python_and_the_schema(qhil, lab):
         api.run(experiment, "mixed", bench=api.Bench(**keys), output="r.nc")
     assert api.resume("r.nc").status == "passed"
     assert (lab.arguments, lab.sets()[-2:]) == ({"serial": "12", "port": 3}, [4, 3])
+
+
+def reading(monkeypatch, answer):
+    """The supply's `get` gives this function of what it holds."""
+    get = Supply.get
+    monkeypatch.setattr(Supply, "get", lambda *call: answer(get(*call)))
+
+
+@pytest.mark.parametrize("stop", [lambda: None, interrupt], ids=["passes", "ctrl-c"])
+def test_a_reading_that_is_a_little_off_makes_no_step_larger(play, lab, monkeypatch, stop):
+    reading(monkeypatch, lambda value: value + 0.3 * bool(lab.sets()))
+    lab.once(("set", "current", 6), stop)
+    play()
+    assert (lab.values["current"], lab.largest_step()) == (3, 1)
+
+
+def test_the_way_back_waits_for_a_coil_that_lags(play, lab, monkeypatch):
+    def lagging(value):
+        *_, last_set_s = [0, *(at for call, _, _, at in lab.log if call == "set")]
+        return value - 2 * (time.monotonic() - last_set_s < 0.1)
+
+    reading(monkeypatch, lagging)
+    lab.once(("set", "current", 7), interrupt)
+    assert play(coil="max_step: 1 mA, settle: 100 ms").code == 130
+    assert (lab.values["current"], lab.largest_step()) == (3, 1)
+
+
+def test_a_ramp_starts_from_a_knob_that_was_turned(play, lab):
+    lab.once(("get", "temperature", 15), lambda: lab.values.update(current=0.25))
+    assert play().code == 0
+    assert lab.sets()[2:5] == [0, 1.25, 2.25]
+
+
+@pytest.mark.parametrize(("answer", "left_at"), [(9.91e37, 3), (50, 8)])
+def test_a_wild_reading_is_never_sent_to_the_coil(play, lab, monkeypatch, answer, left_at):
+    reading(monkeypatch, lambda value: answer if value == 8 else value)
+    finished = play(coil="max_step: 1 mA, max: 10 mA")
+    assert (finished.code, lab.values["current"], lab.largest_step()) == (3, left_at, 1)
+    assert ("'coil' is not back" in finished.out) == (left_at == 8)
+
+
+def test_a_supply_that_trips_and_falls_silent_is_not_set_again(play, lab, monkeypatch):
+    answers = [0]
+    reading(monkeypatch, lambda value: answers.pop() if value == 8 else value)
+    assert (play().code, lab.sets()[-1]) == (3, 8)
+
+
+def test_steps_are_whole(play, lab):
+    assert play(coil="max_step: 3 mA").code == 0
+    assert lab.sets() == [0, 3, 4, 7, 8, 5, 3]

@@ -123,6 +123,28 @@ def test_a_run_without_rounds_is_fitted_as_far_as_it_got(qhil, tmp_path, monkeyp
     assert "has 0 of its 200 shots at tau = 160 us" in result.failures[0]
 
 
+def test_rounds_of_unequal_length_are_cut_where_one_ends(qhil, tmp_path, monkeypatch):
+    sequence = "sequence: [wait: (1 + r) * 2 us, measure: {use: q0.measurement, as: p1}]"
+    monkeypatch.setattr("qhil.compile.planner.BATCH_NS", 40_000)
+    path = write(tmp_path, f"sweep: {{r: {{repeats: 5}}}}\nshots: 8\n{sequence}")
+    rounds = [batch.box[0].start for batch in preparing.prepare(preparing.load(path)).plan.batches]
+    assert rounds.count(0) < rounds.count(4)
+    result = api.analyse(stopped(path, rounds.index(2), monkeypatch), "two.nc")
+    assert (result.status, result.dataset.shots_done.values.tolist()) == ("passed", [8, 8])
+
+
+def test_a_batch_that_aborted_its_run_cannot_pass_when_analysed(qhil, tmp_path):
+    sequence = "sequence: [measure: {use: q0.measurement, as: p1}]\nabort_if: p1 < 2"
+    assert api.analyse(api.run(write(tmp_path, sequence)), "again.nc").status == "failed"
+
+
+def test_a_param_of_derive_cannot_change(qhil, tmp_path):
+    result = api.run(write(tmp_path, f"params: {{edge: 1}}\n{FLASH}\nderive: {{bright: n > edge}}", "ion"))
+    Path("with.yaml").write_text("params: {edge: 5}")
+    with pytest.raises(api.InputError, match="cannot change"):
+        api.analyse(result, "again.nc", experiment="with.yaml")
+
+
 def test_other_bounds_and_models(qhil, tmp_path, whole):
     Path("bounds.yaml").write_text("params: {least: 90 us}\n")
     assert qhil("analyse", whole.path, "--with", "bounds.yaml", "-o", "bounds.nc").code == 1

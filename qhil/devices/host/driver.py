@@ -20,10 +20,13 @@ from typing import Any
 from qhil.model.hosts import HostChannel, HostInstrument
 from qhil.model.quantities.units import UNITS
 from qhil.support.errors import InputError, InstrumentError, QhilError, suggest
+from qhil.support.interrupts import uninterrupted
 
 _Calls = SimpleQueue[tuple[Callable[[], Any], futures.Future[Any]] | None]
 _POLL_S = 0.1
 """Windows delivers Ctrl-C only between waits."""
+_SCPI_INFINITY = 9.9e37
+"""An instrument answers this when it overflows, and a little more for no number."""
 
 
 class HostDriver:
@@ -32,8 +35,8 @@ class HostDriver:
         self._made: Any = None
         self._is_qcodes = False
         self._calls: _Calls | None = None
-        self._setting: dict[str, futures.Future[Any]] = {}
-        """This has the latest call that set each parameter."""
+        self._setting: dict[str, futures.Future[Fraction]] = {}
+        """This has the latest call that set each parameter, which gives its value."""
         self.has_hung = False
 
     def connect(self) -> None:
@@ -71,13 +74,15 @@ class HostDriver:
     def set(self, channel: HostChannel, value: Fraction) -> None:
         name, number = str(channel.output), self._number(channel, value)
 
-        def call() -> None:
+        def call() -> Fraction:
             if self._is_qcodes:
                 self._parameter(name, channel).set(number)
             else:
                 self._made.set(name, number)
+            return value
 
-        self._setting[name] = self._begin(call)
+        with uninterrupted():
+            self._setting[name] = self._begin(call)
         self._await(f"set '{channel.name}' to {channel.shown(value)}", self._setting[name])
 
     def get(self, channel: HostChannel, name: str) -> Fraction:
@@ -89,7 +94,7 @@ class HostDriver:
             number = float(answer)
         except (TypeError, ValueError):
             number = math.nan
-        if not math.isfinite(number):
+        if not abs(number) < _SCPI_INFINITY:
             cause = f"'{self._instrument.name}' gave {answer!r:.60} for '{channel.name}', which is no finite number"
             raise InstrumentError(cause, "Check the instrument, and the parameter's name.", channel.location)
         return Fraction(repr(number)) * channel.unit_size
@@ -98,6 +103,11 @@ class HostDriver:
         """Give a call that is setting the channel one more timeout to end, and tell whether it has not."""
         call = self._setting.get(str(channel.output))
         return call is not None and not self._ends_in_time(call)
+
+    def last_set(self, channel: HostChannel) -> Fraction | None:
+        """Return the value that the channel was last given, unless that call has failed or is not over."""
+        call = self._setting.get(str(channel.output))
+        return call.result() if call and call.done() and not call.cancelled() and not call.exception() else None
 
     def close(self) -> None:
         made, self._made = self._made, None

@@ -10,7 +10,7 @@ from operator import is_
 from pathlib import Path
 from typing import Any
 
-from qhil.model.hosts import HostChannel, HostInstrument, Hosts, played_name
+from qhil.model.hosts import MOST_RAMP_STEPS, HostChannel, HostInstrument, Hosts, played_name
 from qhil.model.quantities.scope import Scope, check_name
 from qhil.model.quantities.units import FREQUENCY, UNITS, Dimension
 from qhil.model.quantities.values import Value
@@ -25,8 +25,6 @@ from qhil.model.spec.schema import Model
 from qhil.support.errors import InputError, Location, suggest
 from qhil.support.plugins import is_plugin_name
 
-_MOST_STEPS = 1_000_000
-"""A `max_step` that needs more steps than this to cross an experiment's values has the wrong unit."""
 _OUTPUT_KEYS = ("min", "max", "max_step", "rate", "settle", "tolerance", "idle")
 
 
@@ -140,8 +138,8 @@ def host_values(written: experiment.Experiment, hosts: Hosts, scope: Scope) -> d
                 raise InputError(cause, f"Keep within it, or change it at {channel.location}.", location)
         ends = [value.minimum, value.maximum, *([] if channel.idle is None else [channel.idle])]
         span = max(ends) - min(ends)
-        if (channel.max_step and span > channel.max_step * _MOST_STEPS) or channel.travel_s(span) > MOST_WAIT_S:
-            cause = f"'{name}' would need over {_MOST_STEPS:,} steps, or over 24 h, to cross these values"
+        if (channel.max_step and span > channel.max_step * MOST_RAMP_STEPS) or channel.travel_s(span) > MOST_WAIT_S:
+            cause = f"'{name}' would need over {MOST_RAMP_STEPS:,} steps, or over 24 h, to cross these values"
             raise InputError(cause, f"Check the units of its `max_step` and `rate` at {channel.location}.", location)
     return values
 

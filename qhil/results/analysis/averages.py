@@ -12,7 +12,7 @@ from qhil.model.scan import Scan
 from qhil.results.analysis.estimates import Estimate, NoiseSource
 from qhil.results.analysis.tally import axis_arrays
 from qhil.results.analysis.verdicts import Namespace
-from qhil.results.store.layout import SHOTS_DONE, Measured, measured_of
+from qhil.results.store.layout import SHOTS_DONE, SHOTS_UNCONFIRMED, Measured, measured_of
 from qhil.results.store.reader import ResultFile
 
 MOST_CORRELATED_READINGS = 10_000_000
@@ -86,6 +86,8 @@ def missing_shots(namespace: Namespace, file: ResultFile) -> str | None:
         count = file.array(path)
         if (wrong := count != scan.shots).any():
             return f"{what} has {count.flat[np.argmax(wrong)]:,} of its {scan.shots:,} shots{namespace.where(wrong)}"
+    if (doubtful := file.array(SHOTS_UNCONFIRMED) > 0).any():
+        return f"the run has shots that were never confirmed{namespace.where(doubtful)}"
     return None
 
 

@@ -41,14 +41,22 @@ class Keeper:
         self._last_s: dict[int, float] = {}
         """Each entry with `every` last had its turn at this time. A resumed run gives them all a turn first."""
         self._retakes: Counter[tuple[int, int]] = Counter()
+        self._failures: Counter[int] = Counter()
+        """Each entry has failed this many times in a row."""
         self.programs.adopt({entry: text for run in self.runs for entry, text in run.values.items()})
 
-    def run_those_due(self, batch: Batch, turn_s: float) -> None:
-        """The batch's turn came at `turn_s`."""
+    def run_those_due(self, batch: Batch, turn_s: float) -> bool:
+        """Tell whether all have passed. The batch's turn came at `turn_s`.
+
+        One that fails may lack an ion, say. So before its next try the batch is played, only for the `when` entries.
+        """
         for number, entry in enumerate(self._entries):
             if entry.every_s and turn_s - self._last_s.get(number, -math.inf) > entry.every_s - _ROUNDING_S:
-                self._run(number, batch, f"every {format_quantity(entry.every_s, TIME)}")
+                while not self._passes(number, batch, f"every {format_quantity(entry.every_s, TIME)}"):
+                    if any(each.when for each in self._entries):
+                        return False
                 self._last_s[number] = turn_s
+        return True
 
     def has_mended(self, batch: Batch, data: BatchData) -> bool:
         """Run the first entry whose `when` holds for this data, which must then be taken again."""
@@ -58,7 +66,8 @@ class Keeper:
                 if self._retakes[number, batch.index] == entry.tries:
                     raise GivenUpError(f"{reason}, and the batch has been taken again {entry.tries} times already")
                 self._retakes[number, batch.index] += 1
-                self._run(number, batch, reason)
+                while not self._passes(number, batch, reason):
+                    pass
                 return True
         return False
 
@@ -70,15 +79,15 @@ class Keeper:
             f"between batches, {name} passed {passed[name]:,} of its {count:,} runs" for name, count in counts.items()
         ]
 
-    def _run(self, number: int, batch: Batch, why: str) -> None:
-        entry = self._entries[number]
-        for _ in range(entry.tries):
-            if not (problem := self._try(number, batch, why)):
-                return
-            log.warning("%s %s", entry.scan.location.file, problem)
-        raise GivenUpError(
-            f"{entry.location}: {entry.scan.location.file} {problem}; that was try {entry.tries}, the last"
-        )
+    def _passes(self, number: int, batch: Batch, why: str) -> bool:
+        """Give an entry one try. It raises `GivenUpError` if that fails and was the last."""
+        entry, problem = self._entries[number], self._try(number, batch, why)
+        self._failures[number] = self._failures[number] + 1 if problem else 0
+        if problem:
+            log.warning("%s %s", file := entry.scan.location.file, problem)
+            if self._failures[number] == entry.tries:
+                raise GivenUpError(f"{entry.location}: {file} {problem}; that was try {entry.tries}, the last")
+        return not problem
 
     def _try(self, number: int, batch: Batch, why: str) -> str:
         """Return what went wrong, if anything did."""

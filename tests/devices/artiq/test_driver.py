@@ -87,6 +87,18 @@ def test_a_long_run_confirms_as_it_goes_without_compiling_again(lab, connect):
     assert lab.played == "stand 0 stand 1 stand 2 stand idle"
 
 
+def test_a_pause_confirms_and_leaves_the_outputs_standing(lab, connect):
+    driver, play = connect()
+    play(0)
+    driver.pause()
+    assert (driver.unconfirmed(), driver._link is None) == (set(), bool(lab.master))
+    assert play(1) == [2] * 3
+    driver.pause()
+    assert "idle" not in lab.played
+    driver.idle()
+    assert (driver.unconfirmed(), lab.played.replace("stand ", "")) == (set(), "0 1 idle")
+
+
 @directly
 def test_a_kernel_that_initialises_cards_is_not_restarted(lab, connect):
     _, play = connect(Timeouts(confirm_every_s=0), initialise=True)
