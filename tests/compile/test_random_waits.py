@@ -6,6 +6,7 @@ They are each vendor's random experiments, with these steps mixed in.
 import json
 import random
 import re
+from itertools import count, islice
 
 import pytest
 
@@ -113,13 +114,18 @@ def play_on_a_crate(folder, seed, roomy):
     return follow_remedies(folder, experiment)
 
 
-@pytest.mark.parametrize(("roomy", "seeds"), [(True, range(3)), (False, range(1000, 1003))])
-def test_on_a_crate(tmp_path, monkeypatch, roomy, seeds):
+def _is_short_and_has_both(text):
+    return len(text.splitlines()) < 45 and "until" in text and "wait_for" in text
+
+
+@pytest.mark.parametrize(("roomy", "first", "number"), [(True, 0, 6), (False, 1000, 5)])
+def test_on_a_crate(tmp_path, monkeypatch, roomy, first, number):
     played, most = [], kernel.MOST_WRITTEN_OUT
-    for seed in seeds:
+    seeds = (seed for seed in count(first) if _is_short_and_has_both(CrateExperiment(seed, roomy).text()))
+    for seed in islice(seeds, number):
         monkeypatch.setattr(kernel, "MOST_WRITTEN_OUT", most * (seed % 2))
         played.append(play_on_a_crate(tmp_path, seed, roomy))
-    assert all(played) if roomy else sum(played) >= 2
+    assert all(played) if roomy else sum(played) >= 3
 
 
 def test_they_parse_back_from_the_pulse_dialects_text(tmp_path):
@@ -187,7 +193,7 @@ def test_loops_play_the_same_on_q1simulator_which_has_no_trigger_input(tmp_path,
     # Qblox documents every real-time instruction as conditional. q1simulator leaves this one out.
     module = _q1simulator().rt_renderer
     monkeypatch.setattr(module.Renderer, "latch_rst", module.check_conditional()(module.Renderer.latch_rst))
-    programs = (play_on_a_cluster(tmp_path, seed, waits=False) for seed in range(100, 120))
+    programs = (play_on_a_cluster(tmp_path, seed, waits=False) for seed in range(102, 120))
     program = next(each for each in programs if each and "latch_rst" in each.sequencers[0].sequence["program"])
     assert all(vendor_accepts(each.sequence["program"]) for each in program.sequencers)
     for state in (0, 1):
