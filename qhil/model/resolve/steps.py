@@ -111,7 +111,7 @@ class StepResolver:
         self._has_waits = True
         loop = self._loop(written, Value(self._scope.count("times", written.times, location, 1)), location, ready)
         with located(written.where(written.until)):
-            if written.index in names_in(parse(written.until)):
+            if written.index in set(names_in(parse(written.until))):
                 cause = f"`until` cannot follow its own loop's index, '{written.index}'"
                 raise InputError(cause, "Compare the result with a value that is the same in every turn.")
             condition = resolve_condition(written.until, ready, self._measured, self._scope)
