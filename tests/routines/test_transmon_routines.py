@@ -7,6 +7,7 @@ import yaml
 
 import qhil
 from qhil.results.views import tuning_report
+from qhil.results.views.plots import plots_of
 from qhil.runners.tuning.routines import shipped_routines
 from tests.routines.random_chips import judge, read, si, write_chip
 
@@ -71,6 +72,13 @@ def test_a_spoiled_gate_fails_its_check_and_the_judge(tuned, tmp_path, routine, 
     (tmp_path / "tune.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
     assert tune(tmp_path, [missed]).set_aside.keys() == {missed}
     assert judge(tmp_path, range(1 if missed == "q0" else 2)).misses == [missed]
+
+
+@pytest.mark.parametrize(("step", "shown"), [("ramsey", "fringes"), ("flux_arc", "line"), ("allxy", "p1")])
+def test_the_report_shows_the_same_sweep_for_each_qubit(tuned, step, shown):
+    plots = plots_of(qhil.open_result(tuned[1].results[step][0]))[0]
+    titles = [plot.title for plot in tuning_report._telling(plots, ["q0", "q1"])]
+    assert [title.partition(":")[0] for title in titles] == [f"q0.{shown}", f"q1.{shown}"]
 
 
 def test_the_example_plan_runs_every_routine(tuned):
