@@ -13,10 +13,6 @@ class ShapeMemory(ABC):
     """It holds all the shaped pulses that one channel plays in a shot. Loading it loses the channel's tone."""
 
     @abstractmethod
-    def reset(self) -> kernel.KernelOp:
-        """Make the op after which the channel can be given a plain tone, whatever a fault has left."""
-
-    @abstractmethod
     def loads(self, swept: bool, at: Value, sweep: SweepRegion) -> Sequence[kernel.KernelOp]:
         """Make the ops that load, by `at`, either the pulses that change over the sweep or the others."""
 

@@ -90,8 +90,6 @@ def standing(crate: CrateBinding, summary: ShotSummary, sweep: SweepRegion) -> S
             calls.ramps += [ramp_into_sweep(bound, crate.costs)] if bound.is_slewed else []
         elif isinstance(bound, DacChannel):
             calls.move(bound, None, Level.of(bound.output.standing))
-    for memory in summary.memories.values():
-        calls.add(memory.reset())
     for bound in (each for each in crate.driven if isinstance(each, SwitchedChannel)):
         # A fault can leave a pulse on. Each amplitude may meet only its own attenuation, or more.
         attenuates = bound.changes_attenuation or bound.standing_attenuation_db is not None

@@ -1,8 +1,11 @@
+from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tests import support
 from tests.compile.artiq.crate import (
     Playback,
     changed,
@@ -163,6 +166,23 @@ def test_shapes_pass_the_check_and_the_idle_tone_comes_back(tmp_path, sequence, 
 )
 def test_the_check_holds_the_kernel_to_the_staircase(tmp_path, old, new, words):
     assert words in changed(checked(tmp_path, steps(GAUSSIAN)), old, new).cause
+
+
+@pytest.mark.parametrize(
+    "left",
+    ["set_cfr1(ram_enable=1)", "set_cfr1(osk_enable=1)", "write32(1, 0x1080000)", "write32(1, 0)"],
+    ids=["RAM", "keying", "ramp", "no amplitudes"],
+)
+def test_a_mode_that_a_labs_kernel_left_on_changes_no_tone(tmp_path, left):
+    prepared = checked(tmp_path, steps(pulse("d0", "1 us", "amplitude: 0.25")), d0="idle: enabled, amplitude: 0.75")
+    earlier = ["core.reset()", "dds_0.set_profile_ram(0, 3, 1, 7)", f"dds_0.{left}", "urukul_0.io_update.pulse_mu(8)"]
+    lines = "".join(f"self.{call}\n        " for call in [*earlier, "core.wait_until_mu(now_mu())", "take_over()"])
+    plan = support.with_programs(
+        prepared.plan, lambda kernel: replace(kernel, source=kernel.source.replace("self.take_over()", lines))
+    )
+    played = Playback(SimpleNamespace(scan=prepared.scan, plan=plan))
+    assert played.at("d0", played.waits_ns[0])[:2] == pytest.approx((0.75, 80e6), rel=1e-3)
+    assert played.at("d0", 500)[:2] == pytest.approx((0.25, 80e6), rel=1e-3)
 
 
 def test_the_played_amplitude_is_taken_at_the_peak(tmp_path):

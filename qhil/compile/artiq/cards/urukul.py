@@ -60,6 +60,8 @@ _RESTART_REACH_MU = 2128
 _UPDATE_PULSE_MU = 2 * rules.COARSE_MU
 _PROFILE_REGISTER = 0x15
 """This is an AD9910's profile 7, which its driver selects."""
+_CFR2, _CFR2_RAMP, _CFR2_AMPLITUDE, _CFR2_KEPT = 1, 1 << 19, 1 << 24, 0x100A0
+"""The last has the settings of this register that leave a tone as it is: read-back, matched latency and sync checks."""
 _AD9912_WORDS, _WRITE_DIVIDER, _SELECT_DDS0 = 0x61AD, 2, 4
 """The first of these is the instruction that streams an AD9912's phase and tuning words."""
 _READ_FLAGS = 0x0C
@@ -551,6 +553,8 @@ def _take_over(on_card: Sequence[DdsChannel], startup: Startup) -> Iterator[str]
     for dds, bound in zip(chips, on_card, strict=True):
         if dds.sync_in_eeprom and not startup.initialise:
             yield f"self.{bound.driver}.sync_data.init()  # only reads the EEPROM; until then io_update_delay is 0"
+        if dds.chip == "AD9910" and not startup.initialise:
+            yield from _to_single_tone(f"self.{bound.driver}")
     if any(bound.changes_attenuation or bound.standing_attenuation_db for bound in on_card):
         # `get_att_mu` leaves itself 10 us to write the word back.
         yield from (REGAIN_SLACK, f"found = {cpld}.get_att_mu()")
@@ -558,6 +562,14 @@ def _take_over(on_card: Sequence[DdsChannel], startup: Startup) -> Iterator[str]
             if bound.restores_attenuation:
                 word = f"(found >> {8 * dds.index}) & 0xFF"
                 yield f"self.{bound.driver}_found_att = {startup.first_found(bound, word)}"
+
+
+def _to_single_tone(dds: str) -> Iterator[str]:
+    """A lab's kernel or a fault can leave the RAM, the ramp or keying on, and those would override every tone."""
+    yield from (REGAIN_SLACK, f"modes = {dds}.read32({_CFR2})", REGAIN_SLACK)
+    yield f"if (modes & {_CFR2_RAMP | _CFR2_AMPLITUDE:#x}) != {_CFR2_AMPLITUDE:#x}:  # it ramps, or ignores amplitudes"
+    yield f"    {dds}.write32({_CFR2}, modes & {_CFR2_KEPT:#x} | {_CFR2_AMPLITUDE:#x})"
+    yield f"{dds}.set_cfr1()  # with its first tone, it leaves its RAM"
 
 
 def _release(cpld: str, switches: int) -> Iterator[str]:

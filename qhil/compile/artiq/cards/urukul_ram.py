@@ -24,7 +24,7 @@ from qhil.compile.pulse import dialect as pulse
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.limits import MAX_SHAPE_NS
 from qhil.model.quantities.units import format_ns
-from qhil.model.quantities.values import ZERO, Box, Value
+from qhil.model.quantities.values import Box, Value
 from qhil.model.shapes.builtin.flat_top import FlatTop
 from qhil.model.steps import Envelope
 from qhil.support.errors import InputError, Location
@@ -349,9 +349,6 @@ class Ram(ShapeMemory):
             sizes << 16 | np.rint(np.angle(padded) / (2 * np.pi) * 2**16).astype(np.int64) & 0xFFFF
         ).tolist()
         return error
-
-    def reset(self) -> LeaveOp:
-        return self._bound.op(LeaveOp, ZERO, self._bound.channel.location, span=AD9910_CFR1_MU)
 
     def loads(self, swept: bool, at: Value, sweep: SweepRegion) -> list[LoadOp]:
         ops = []
