@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import groupby
 
+import h5py
 import numpy as np
 import pytest
 
@@ -224,6 +225,26 @@ def test_a_labs_own_tone_is_traced_at_its_frequency_whichever_clock_the_release_
         main(["core", str(database), str(tmp_path / "tone.py"), "--vcd", str(tmp_path / "tone.vcd")])
     changes = changes_in((tmp_path / "tone.vcd").read_text())
     assert changes["core_urukul0_ch0.frequency_hz"][-1][1] == pytest.approx(10e6, abs=0.2)
+
+
+APPENDING = """\
+from artiq.experiment import *
+class Appending(EnvExperiment):
+    def run(self):
+        self.set_dataset("points", [1], broadcast=True)
+        self.set_dataset("shown", [1], broadcast=True, archive=False)
+        self.append_to_dataset("points", 2)
+        self.append_to_dataset("shown", 3)
+        self.set_dataset("seen", self.get_dataset("shown"))
+"""
+
+
+def test_a_value_is_appended_to_a_broadcast_dataset_once(on_path, tmp_path):
+    (tmp_path / "appending.py").write_text(APPENDING)
+    with pytest.raises(SystemExit, match="0"):
+        main(["core", str(KASLI), str(tmp_path / "appending.py"), "--hdf5", str(tmp_path / "out.h5")])
+    with h5py.File(tmp_path / "out.h5") as file:
+        assert {name: list(values) for name, values in file["datasets"].items()} == {"points": [1, 2], "seen": [1, 3]}
 
 
 def test_biases_stay_while_the_kernel_is_started_again(artiq_bin, monkeypatch):

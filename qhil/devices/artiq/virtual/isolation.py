@@ -59,7 +59,8 @@ def write_with_stand_ins(folder: Path, device_db: Mapping[str, Any], address: st
     shutil.copy(Path(__file__).with_name("stand_ins.py"), folder / f"{_STAND_INS}.py")
     path = write_device_db(folder, copy)
     with path.open("a", encoding="utf-8") as file:
-        file.write(f"\nimport sys\n\nsys.path += {[str(folder), str(core.device_db.parent.absolute())]!r}\n")
+        file.write("\n" + Path(__file__).with_name("on_loading.py").read_text(encoding="utf-8"))
+        file.write(f"\n\nprepare_artiq({[str(folder), str(core.device_db.parent.absolute())]!r})\n")
     return path
 
 
