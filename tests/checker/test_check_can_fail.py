@@ -3,6 +3,7 @@
 import copy
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -106,7 +107,7 @@ def refusal(name, change):
 def test_a_corrupted_program_is_refused(name, change, step, words):
     error = refusal(name, change)
     assert words in error.cause
-    assert step in (EXPERIMENTS / f"{name}.yaml").read_text().splitlines()[error.location.line - 1]
+    assert step in Path(error.location.file).read_text().splitlines()[error.location.line - 1]
 
 
 @pytest.mark.parametrize(
