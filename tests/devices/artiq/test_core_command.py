@@ -17,6 +17,7 @@ from qhil.devices.artiq.virtual.crate import LiveCrate
 from qhil.devices.artiq.virtual.isolation import write_with_stand_ins
 from qhil.runners import virtual_core
 from qhil.targets.benches import read_bench
+from tests.devices.artiq import recording
 from tests.devices.artiq.programs import build, main, needs_linker, pulse_train
 from tests.devices.artiq.test_driver import directly
 from tests.devices.artiq.test_releases import with_clock
@@ -211,6 +212,16 @@ def test_stand_ins_answer_for_controllers_whose_addresses_are_gone(lab, tmp_path
     assert device("camera").pixels() == 7 and not hasattr(device("scope"), "close")
     with pytest.raises(NotImplementedError, match=r"stand_ins: {scope: {read: ANSWER}}"):
         device("scope").read()
+
+
+def test_a_masters_workers_can_import_the_stand_ins(lab, tmp_path, monkeypatch, device_db):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setitem(sys.modules, "artiq.master.worker", sys)
+    monkeypatch.setenv("PYTHONPATH", "the_labs_own")
+    path = write_with_stand_ins(tmp_path, device_db, "127.0.0.9", recording.CORE)
+    for _ in range(2):  # A master loads the database again when it is told to scan it.
+        runpy.run_path(path)
+    assert os.environ["PYTHONPATH"].split(os.pathsep)[:-1] == ["the_labs_own", str(tmp_path)]
 
 
 @pytest.mark.parametrize(
