@@ -78,7 +78,7 @@ def test_a_wrong_kernel_is_refused(on_a_crate, old, new, found):
     [
         (r"wait_trigger +15,", "wait "),
         (r"(wait_trigger +15, *)(\d+)", lambda match: f"{match[1]}{int(match[2]) + 1}"),
-        (r"latch_rst( +\d\d)", r"wait\1"),
+        (r"(set_cond +1, *1, *)0", r"\g<1>1"),
         (r"(set_cond +1, *\d+, *\d, *)4\b", r"\g<1>8"),
         (r"(move +)5,", r"\g<1>4,"),
     ],

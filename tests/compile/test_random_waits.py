@@ -21,7 +21,7 @@ from tests.compile.pulse.test_text import assert_blocks_parse_back
 from tests.compile.qblox.playing import compare_with_q1simulator
 from tests.compile.qblox.random_experiments import _Maker
 from tests.compile.qblox.test_random_experiments import _BEYOND_A_SEQUENCER
-from tests.devices.qblox.oracle import _q1simulator, vendor_accepts
+from tests.devices.qblox.oracle import vendor_accepts
 from tests.support import scan_of
 
 _BEYOND_A_LOOP = re.compile("too few sequencers|trigger address|skips whatever follows|offset plus amplitude")
@@ -189,10 +189,7 @@ def test_on_a_cluster(tmp_path):
     assert sum(play_on_a_cluster(tmp_path, seed) is not None for seed in range(12)) >= 7
 
 
-def test_loops_play_the_same_on_q1simulator_which_has_no_trigger_input(tmp_path, monkeypatch):
-    # Qblox documents every real-time instruction as conditional. q1simulator leaves this one out.
-    module = _q1simulator().rt_renderer
-    monkeypatch.setattr(module.Renderer, "latch_rst", module.check_conditional()(module.Renderer.latch_rst))
+def test_loops_play_the_same_on_q1simulator_which_has_no_trigger_input(tmp_path):
     programs = (play_on_a_cluster(tmp_path, seed, waits=False) for seed in range(102, 120))
     program = next(each for each in programs if each and "latch_rst" in each.sequencers[0].sequence["program"])
     assert all(vendor_accepts(each.sequence["program"]) for each in program.sequencers)

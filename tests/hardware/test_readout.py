@@ -70,6 +70,17 @@ def test_feedback_arrives_within_the_latency_that_qhil_assumes(loopback, gain):
     assert np.isnan(found[1]), "the arm was played though its condition was false"
 
 
+@pytest.mark.parametrize("until", ["m == 0", "m == 1", "m == 1 and n == 1"])
+def test_a_repeat_ends_when_its_until_holds_and_no_sooner(loopback, gain, until):
+    """The first two end on a trigger, sent either way up. The third forgets its states in each turn."""
+    along = {"rotation": f"{-np.degrees(np.angle(gain))} deg", "threshold": 0, "amplitude": "a"}
+    further = [measure(**along, duration="200 ns", **{"as": "n"})] if "n ==" in until else []
+    loop = {"times": 5, "until": until, "as": "tries", "do": [measure(**along), *further, {"wait": "400 ns"}]}
+    sweep = {"a": {"values": [AMPLITUDE, -AMPLITUDE]}}
+    data = loopback.run(sweep=sweep, shots=20, sequence=[{"wait": "2 us"}, {"repeat": loop}])
+    assert data["tries"].values.tolist() == ([5, 1] if until == "m == 0" else [1, 5])
+
+
 def test_the_time_of_flight_is_compensated(loopback, gain):
     """With none, 150 ns would turn I and Q by a third of a turn over these 2 MHz."""
     centre_hz = float(loopback.wiring.channels["readout"].frequency_hz)

@@ -8,6 +8,7 @@ from qhil.artefacts.trace import OUTPUT
 from qhil.checker.errors import MismatchError
 from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.physics.building import build_devices
+from qhil.devices.qblox.driver import cluster as cluster_driver
 from qhil.devices.qblox.simulator.cluster import ClusterSimulator
 from qhil.runners.checking import simulators_of
 from qhil.runners.sheets import sheet_of
@@ -110,6 +111,22 @@ def test_on_the_virtual_cluster_a_clock_starts_each_shot(qhil_cluster, tmp_path)
     support.run(tmp_path, experiment(), bench, runner="hardware")
     starts_ns = [pulse.start_ns for pulse in served.trace.pulses("out")]
     assert np.diff(starts_ns) == pytest.approx([PERIOD_NS] * 4, abs=28)
+
+
+def test_on_the_virtual_cluster_the_host_ends_a_wait_that_no_edge_does(qhil_cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_driver, "GRACE_S", 0.3)
+    text, silent = experiment("timeout: 5 ms, during: [lamp, beam]"), CLUSTER % MAINS.replace("0.25", "0")
+    silent = silent.replace("80 MHz", "80 MHz, amplitude: 0.5")
+    support.write(tmp_path, text, silent)
+    served = qhil_cluster(tmp_path / "bench.yaml", allow=["trigger"])  # It then waits for ever, as a Cluster would.
+    bench = silent.replace("type: qblox,", f"type: qblox, address: '{served.address}',")
+    with pytest.raises(InstrumentError, match="no edge came on 'line'") as caught:
+        support.run(tmp_path, text, bench, runner="hardware")
+    assert (caught.value.location.line, caught.value.exit_code) == (2, 3)
+    assert not served.trace.pulses("out")
+    for lit in (served.trace.pulses("lamp"), served.trace.pulses("beam")):
+        assert lit
+        assert all(pulse.duration_ns is not None for pulse in lit)
 
 
 def test_with_as_a_timeout_is_a_result(tmp_path):

@@ -25,7 +25,7 @@ from qhil.targets.qblox import hardware
 from qhil.targets.qblox.hardware import Setting
 from qhil.targets.qblox.home_sequencers import home_sequencers
 
-_SHOWN_BY_PLAYING = re.compile(r"mod_en_awg|trigger\d+_threshold_invert")
+_SHOWN_BY_PLAYING = re.compile(r"mod_en_awg|thresholded_acq_trigger_invert|trigger\d+_threshold_invert")
 _SHOWN_BY_ACQUIRING = re.compile(r"demod_en_acq|thresholded_acq_trigger_(en|address)")
 _COMPENSATION = ("nco_prop_delay_comp", "nco_prop_delay_comp_en")
 

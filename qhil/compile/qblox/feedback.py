@@ -17,11 +17,12 @@ from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import SentState
 from qhil.model.quantities.units import format_ns
 from qhil.support.errors import InputError, Location
-from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_ADDRESSES, TRIGGER_GRID_NS, TRIGGER_SPACING_NS
+from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_ADDRESSES, TRIGGER_SPACING_NS, TRIGGER_TRAVEL_NS
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 
 FORK_NS = 2 * MIN_DURATION_NS
-_EARLIEST_ARRIVAL_NS = FEEDBACK_LATENCY_NS - TRIGGER_GRID_NS
+_EARLIEST_ARRIVAL_NS = TRIGGER_TRAVEL_NS
+"""The rest of the feedback latency is spent in the input and output paths, which a sequencer's clock does not see."""
 _SENT_UNREAD = "Both are sent, as their module has too few sequencers to part them from the states that an 'if' reads"
 
 

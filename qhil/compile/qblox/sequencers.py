@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from qhil.compile.qblox.conditions import deciding
 from qhil.compile.qblox.routes import Route, WiredPort
+from qhil.compile.qblox.silences import silent_states
 from qhil.compile.qblox.waiting import Tries, tries_of
 from qhil.model import steps
 from qhil.model.scan import Scan
@@ -70,6 +71,8 @@ class Sender:
     address: int
     latency_ns: int
     is_read: bool
+    silent_state: int = 0
+    """It sends a trigger for the other state."""
 
 
 def allot(
@@ -102,7 +105,8 @@ def allot(
                 "Use fewer channels of this module, or move this one to another.",
                 scan.wiring.channels[name].location,
             )
-    return sorted(sequencers, key=lambda sequencer: (sequencer.slot, sequencer.index)), _senders(sequencers, read)
+    senders = _senders(scan, sequencers, read)
+    return sorted(sequencers, key=lambda sequencer: (sequencer.slot, sequencer.index)), senders
 
 
 def _measures(block: steps.Steps, routes: Mapping[str, Route]) -> Iterator[steps.Measure]:
@@ -126,7 +130,7 @@ def _read_results(scan: Scan, routes: Mapping[str, Route], measured: Container[s
     return read
 
 
-def _senders(sequencers: Sequence[Sequencer], read: Mapping[str, Location]) -> dict[str, Sender]:
+def _senders(scan: Scan, sequencers: Sequence[Sequencer], read: Mapping[str, Location]) -> dict[str, Sender]:
     addresses = [address for address in hardware.TRIGGER_ADDRESSES if address != hardware.EXTERNAL_TRIGGER_ADDRESS]
     sequencer_of = {measure.name: sequencer for sequencer in sequencers for measure in sequencer.measures}
     free, senders = iter(addresses), dict[str, Sender]()
@@ -138,7 +142,8 @@ def _senders(sequencers: Sequence[Sequencer], read: Mapping[str, Location]) -> d
             raise InputError(cause, "Use 'repeat' for rounds of feedback: they share one.", location)
         latency_ns = sequencer_of[name].route.channel.latency_ns
         senders |= {each.name: Sender(address, latency_ns, each.name in read) for each in sequencer_of[name].measures}
-    return senders
+    silent = silent_states(scan.steps, {name: sender.address for name, sender in senders.items()}, read)
+    return {name: replace(sender, silent_state=silent.get(sender.address, 0)) for name, sender in senders.items()}
 
 
 def _sequencers(

@@ -80,10 +80,12 @@ def sequencer_settings(
         if measure.name in senders:
             settings["thresholded_acq_trigger_en"] = True
             settings["thresholded_acq_trigger_address"] = senders[measure.name].address
+            settings |= {"thresholded_acq_trigger_invert": True} if senders[measure.name].silent_state else {}
     if sequencer.measures and route.modulated:
         settings |= _delay_compensation(sequencer, given)
+    sent_inverted = {sender.address for sender in senders.values() if sender.silent_state}
     for address, is_inverted in inverted.items():
-        settings |= {f"trigger{address}_threshold_invert": True} if is_inverted else {}
+        settings |= {f"trigger{address}_threshold_invert": True} if is_inverted != (address in sent_inverted) else {}
     return settings
 
 

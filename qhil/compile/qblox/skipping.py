@@ -62,6 +62,9 @@ def _under(loop: Loop, test: tuple[int, int], first_ns: int, each_ns: int) -> Lo
             body += [going_on(slow_ns), waiting, going_on(each_ns)]
             continue
         assert isinstance(node, Instruction)
+        if node.mnemonic == "latch_rst":  # It ends the turn, and acts in one that is skipped too.
+            body += [Instruction("set_cond", (0, 0, 0, MIN_DURATION_NS), loop.origin), node]
+            continue
         if node.mnemonic == "set_cond":
             node = node if node.operands[0] else going_on(each_ns)
             assert isinstance(node.operands[-1], int)

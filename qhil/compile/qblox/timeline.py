@@ -96,6 +96,7 @@ class SentState:
     earlier: SentState | None
     """This is the sending before it on its address."""
     is_read: bool
+    silent_state: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -304,7 +305,8 @@ class SequencerTimeline:
             sender = selection.senders[name]
             ahead_ns = sender.latency_ns - (selection.sequencer.route.channel.latency_ns if selection.sequencer else 0)
             end_ns = start_ns + self._number(op.duration.data) - ahead_ns
-            sent = SentState(name, end_ns, op.origin.data, self._latest_on_address.get(sender.address), sender.is_read)
+            earlier = self._latest_on_address.get(sender.address)
+            sent = SentState(name, end_ns, op.origin.data, earlier, sender.is_read, sender.silent_state)
             self._latest[name] = self._latest_on_address[sender.address] = sent
             self.sent_states.append(sent)
 

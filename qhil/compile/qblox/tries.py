@@ -2,8 +2,8 @@
 
 A sequencer cannot leave a loop on a state, but it can skip instructions. Cut a turn where its states have arrived, into
 A and B. The program is then A, a loop of B and A, and B. The loop's instructions run only while the latest states
-say to go on, and its last one forgets those just before the next arrive. Once `until` holds, nothing is forgotten, and
-the loop's remaining turns are skipped. B must then be empty, as it would come after the skipping.
+say to go on. Once `until` holds, the loop's remaining turns are skipped, and `silences` sees to it that it goes on
+holding. B must then be empty, as it would come after the skipping.
 """
 
 from __future__ import annotations
@@ -15,15 +15,16 @@ from itertools import pairwise, product
 
 from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, in_turn, later, slope_of
 from qhil.compile.qblox.events import ConditionalShift, Event, RepeatedEvents, RetriedEvents, too_close
+from qhil.compile.qblox.silences import cannot_stay_ended
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import Guard, Item, Retry, SequencerTimeline, TimedWindow
 from qhil.support.errors import InputError, Location
-from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_GRID_NS
+from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_TRAVEL_NS
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
 Events = list[Event | RepeatedEvents | ConditionalShift]
 
-_FORGETTING_NS = FEEDBACK_LATENCY_NS - TRIGGER_GRID_NS - MIN_DURATION_NS
+_FORGETTING_NS = TRIGGER_TRAVEL_NS - MIN_DURATION_NS
 """This long after a window's end, its state cannot have arrived yet."""
 
 
@@ -65,11 +66,22 @@ def _all_turns(channel: str, retry: Retry, turn: Events) -> Events:
     before, after = _halves(channel, retry, turn, forget_ns, cut_ns)
     origin, stride_ns = retry.guard.origin, retry.turn_ns
     again = [_in_loop(event, retry) for event in before]
-    body = [Event(cut_ns, "wait", origin), *after, *again, Event(forget_ns + stride_ns, "latch_rst", origin)]
+    awaiting = Event(forget_ns + stride_ns, "latch_rst" if _must_forget(retry) else "wait", origin)
+    body = [Event(cut_ns, "wait", origin), *after, *again, awaiting]
     loop = RetriedEvents(
         cut_ns, retry.counter, retry.counter.size, stride_ns, [*_quick_to_skip(body)], origin, cut_ns, retry
     )
     return [*(_in_first_turn(event, retry) for event in before), loop, Event(cut_ns, "wait", origin), *after]
+
+
+def _must_forget(retry: Retry) -> bool:
+    guard = retry.guard
+    silence = tuple(sent.silent_state for sent in guard.reads)
+    if silence not in guard.truth.rows:
+        return True
+    if len(guard.truth.rows) > 1 or any(sent.is_read and sent not in guard.reads for sent in retry.sent):
+        raise cannot_stay_ended(guard.origin)
+    return False
 
 
 def _halves(
@@ -90,13 +102,22 @@ def _halves(
                 raise too_close(channel, gap_ns * -1, why, event.guard.origin)
             after.append(event)
         else:
-            raise InputError(
-                "a sequencer skips whatever follows the measurements that end a `repeat`, so it cannot play this step",
-                "End each turn with its measurements, a `wait`, and pulses under an `if` that cannot hold when "
-                "`until` does. Move other steps before the measurements, or after the `repeat`.",
-                event.origin,
-            )
+            raise _would_be_skipped(retry, event.origin)
     return before, after
+
+
+def _would_be_skipped(retry: Retry, origin: Location | None) -> InputError:
+    cause = "a sequencer skips whatever follows the measurements that end a `repeat`, so it cannot play this step"
+    remedy = (
+        "End each turn with its measurements, a `wait`, and pulses under an `if` that cannot hold when "
+        "`until` does. Move other steps before the measurements, or after the `repeat`."
+    )
+    if len(retry.sent) > 1:
+        remedy += (
+            " Put the measurements in `parallel`, so that every window has opened and every pulse has ended within "
+            f"{_FORGETTING_NS - 2 * MIN_DURATION_NS} ns of the first window's end."
+        )
+    return InputError(cause, remedy, origin)
 
 
 def _phase_depends_on_turns(channel: str, origin: Location) -> InputError:
