@@ -65,7 +65,8 @@ def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
     yield f"{file}: ok; executed, the programs play what was asked"
     loads = [counted(count, thing) for count, thing in ((plan.uploads, "upload"), (plan.kernels, "kernel")) if count]
     batches = counted(len(plan.batches), "batch", "batches")
-    yield f"plan: {counted(scan.points, 'point')} x {counted(scan.shots, 'shot')} in {batches}; {', '.join(loads)}"
+    size = f"{counted(scan.points, 'point')} x {counted(scan.shots, 'shot')}"
+    yield f"plan: {size} in {batches}; {', '.join(loads) or 'no program'}"
     timing = plan.batches[0].timing
     pace = "" if timing.period_ns is None else f", within a period of {format_ns(timing.period_ns)}"
     is_range = plan.shortest_ns < plan.duration_ns
@@ -94,8 +95,8 @@ def _experiment_lines(file: Path, prepared: Prepared) -> Iterator[str]:
         )
     if by_exit := prepared.report.slack_by_exit:
         ways = {"first": "after the first turn", "later": "after a later one", "never": "never"}
-        each = (f"{ways[way]}, {format_ns(least.slack_ns, 4)}" for way, least in by_exit.items())
-        yield f"least slack where `until` holds: {'; '.join(each)}"
+        slacks = (f"{ways[way]}, {format_ns(least.slack_ns, 4)}" for way, least in by_exit.items())
+        yield f"least slack where `until` holds: {'; '.join(slacks)}"
     yield from (f"note: {note}" for note in plan.notes)
 
 

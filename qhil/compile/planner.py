@@ -22,12 +22,13 @@ from qhil.compile.turns import HANDSHAKE_NS, MOST_TURNS, UPLOAD_NS, Turns, descr
 from qhil.model.limits import MAX_BATCHES, MAX_SHOT_NS
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Box, Value, box_points, box_shape
-from qhil.model.scan import Scan
+from qhil.model.scan import Axis, Scan
 from qhil.model.steps import open_ended
 from qhil.model.wiring import Cluster, CoreDevice, Link
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, suggest
 from qhil.support.garbage import collecting_seldom
+from qhil.targets.outputs import outputs_of
 
 if TYPE_CHECKING:
     from qhil.compile.artiq.compiler import KernelCompiler
@@ -50,12 +51,17 @@ def compile_scan(scan: Scan, passes: Sequence[str] | None = None) -> Plan:
     for name in passes or ():
         if name not in PULSE_PASSES:
             raise InputError(f"unknown pass '{name}'", suggest(name, PULSE_PASSES), location_of(name, scan.location))
+    _refuse_unsettled_biases(scan)
+    if not scan.instruments:
+        return _host_plan(scan)
     with collecting_seldom():
         return _Planner(scan, list(PULSE_PASSES) if passes is None else passes).plan()
 
 
 def compile_again(scan: Scan, passes: Sequence[str] | None, plan: Plan, wanted: Sequence[Batch]) -> Plan:
     """Give some batches of a plan new programs, for a scan that differs from the plan's in its values alone."""
+    if not scan.instruments:
+        return Plan(tuple(wanted))
     with collecting_seldom():
         return _Planner(scan, list(PULSE_PASSES) if passes is None else passes).plan_again(plan, wanted)
 
@@ -297,7 +303,7 @@ class _Planner:
             ways = list(dict.fromkeys(each.axes[number] for each in compiled if number in each.axes))
             parts = len({piece.block.box[number] for piece in pieces})
             if axis.is_sequential:
-                ways = ["rounds, one after another" if axis.is_rounds else "stepped by the host, in sequence"]
+                ways = [_sequential_way(axis)]
             elif number in host_axes:
                 between = [f"between its {parts} steps, {way}" for way in ways]
                 ways = [f"stepped by the host: {host_axes[number]}", *between]
@@ -305,6 +311,32 @@ class _Planner:
                 ways.append(f"split over {parts} blocks of batches, to fit memory or to keep a batch near 10 s")
             described[axis.name] = "; ".join(ways) or "the same at every point"
         return described
+
+
+def _host_plan(scan: Scan) -> Plan:
+    """With only host channels there is no program. The host reads once a batch, so each shot is a batch."""
+    boxes = [box for first in _cut_at((), scan) for box in scan.boxes_like(first)]
+    _limit_batches(len(boxes) * scan.shots, scan)
+    blocks, turns = [Block(box, 1) for box in boxes], Turns(1, HANDSHAKE_NS, 1)
+    batches = (
+        Batch(index, boxes[number], shots, Timing(0, 0), HANDSHAKE_NS, {})
+        for index, (number, shots) in enumerate(in_playing_order(scan, blocks, turns))
+    )
+    axes = {axis.name: _sequential_way(axis) if axis.is_sequential else "the same at every point" for axis in scan.axes}
+    return Plan(tuple(batches), axes, order=describe_order(scan, blocks, turns))
+
+
+def _sequential_way(axis: Axis) -> str:
+    return "rounds, one after another" if axis.is_rounds else "stepped by the host, in sequence"
+
+
+def _refuse_unsettled_biases(scan: Scan) -> None:
+    for output in outputs_of(scan) if any(axis.settle_s for axis in scan.axes) else ():
+        for axis in (scan.axes[number] for number in output.offset.axes):
+            if axis.settle_s and not (output.is_stepped and output.connector.host_holds):
+                cause = f"the program sets the `offset` of '{output.named[0].name}', so `settle` cannot wait for it"
+                remedy = "Begin the sequence with a `wait`. On a Cluster, let it follow only sequential axes."
+                raise InputError(cause, remedy, axis.location)
 
 
 def _before_ns(link: Link, needs: Needs) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import product
@@ -13,11 +13,11 @@ from typing import Literal
 from qhil.model.analysis import Analysis, Formula
 from qhil.model.circuit import CircuitRecord
 from qhil.model.hosts import HostInstrument
-from qhil.model.quantities.units import NUMBER, Dimension, format_quantity
+from qhil.model.quantities.units import NUMBER, TIME, Dimension, format_quantity
 from qhil.model.quantities.values import Box, Value
 from qhil.model.simulated import BenchNames, SimulatedDevice
 from qhil.model.steps import Steps
-from qhil.model.wiring import Channel, Instrument, Link, OfKind, Wiring
+from qhil.model.wiring import Channel, Cluster, Instrument, Link, OfKind, Wiring
 from qhil.support.errors import InputError, Location
 from qhil.support.plugins import Plugin
 
@@ -45,7 +45,7 @@ class Axis:
     """If not, the axis is sequential and only the host follows it, so the same programs serve all its values."""
     settle_s: Fraction = Fraction(0)
     step_s: Fraction | None = None
-    """An axis that is sequential only because a host channel follows it waits this long for each step."""
+    """An axis that is sequential only for a host channel or for its `settle` waits this long for each step."""
     is_rounds: bool = False
     """If so, the axis counts the times that the rest of the scan is played, and these begin `every_s` apart."""
     every_s: Fraction = Fraction(0)
@@ -134,6 +134,15 @@ class Scan:
     with_entries: Callable[[Mapping[str, str]], Scan] | None = field(default=None, compare=False, repr=False)
     """With `upkeep`, this loads the scan again from the same texts, with other values of some calibration entries."""
 
+    def with_point_time(self) -> Scan:
+        """Return the scan with a record of each point's time, unless it has something of that name already."""
+        axes = [each.name for axis in self.axes for each in (axis, *axis.of_targets)]
+        dims = [name for each in self.results.values() for name, _ in each.dims]
+        if POINT_TIME in {*axes, *dims, *self.results, *self.readings, *self.analysis.derived, *self.analysis.computed}:
+            return self
+        record = ResultSpec(POINT_TIME, "", "record", (), self.location, TIME)
+        return replace(self, readings={**self.readings, POINT_TIME: record})
+
     @property
     def with_its_upkeep(self) -> list[Scan]:
         return [self, *(each.scan for each in self.upkeep)]
@@ -155,6 +164,24 @@ class Scan:
         """These are the sequential axes from the outermost: rounds, those written so, and the host's, slowest first."""
         axes = {number: axis for number, axis in enumerate(self.axes) if axis.is_sequential}
         return sorted(axes, key=lambda n: (not axes[n].is_rounds, axes[n].step_s is not None, -(axes[n].step_s or 0)))
+
+    @cached_property
+    def _cluster_channels(self) -> list[Channel]:
+        return [each for each in self.channels.values() if each.instrument in self.wiring.of_kind(Cluster)]
+
+    @cached_property
+    def settling(self) -> list[int]:
+        """These axes have a `settle`, and an LO, an attenuator or a bias of a Cluster follows them."""
+        channels = self._cluster_channels
+        settings = [value for each in channels for value in (each.lo_hz, each.attenuation_db, each.offset) if value]
+        return sorted({number for value in settings for number in value.axes if self.axes[number].settle_s})
+
+    def settle_s(self, before: Box | None, box: Box) -> Fraction:
+        """Return how long a Cluster's settings for a block must stand, after those for another or for none."""
+        if any(each.idle == "enabled" for each in self._cluster_channels):
+            before = None  # An idle tone takes its port's settings back after every batch.
+        stepped = [number for number in self.settling if before is None or before[number] != box[number]]
+        return max((self.axes[number].settle_s for number in stepped), default=Fraction(0))
 
     @property
     def rounds_axis(self) -> int | None:

@@ -26,7 +26,7 @@ from qhil.support.errors import InputError, Location
 def analyse_again(source: Path, output: Path, experiment: Path | None = None) -> Result:
     """Nothing is imported but the fit models that `experiment` names."""
     with reading(source) as file:
-        states, notes = file.array(STATES), file.outcome.get("notes", ())
+        states, notes, variables = file.array(STATES), file.outcome.get("notes", ()), set(file.variables)
     stored, (played, provenance) = read_stored(source), load_stored(source)
     result_path(played, output)
     if not states.any():
@@ -52,6 +52,9 @@ def analyse_again(source: Path, output: Path, experiment: Path | None = None) ->
             scan, batches = load(replace(request, rounds=finished)), round_of.index(finished)
             notes.insert(1, f"it has the {finished:,} rounds that were finished, of {rounds:,}")
     check_names(scan)
+    for name in scan.analysis.computed.keys() & variables:
+        cause = f"'{name}' names a variable of the result file"
+        raise InputError(cause, "Rename it.", scan.analysis.computed[name].formula.location)
     plugins = [*provenance.plugins, *_fit_plugins(scan)]
     provenance = replace(provenance, request=scan.request, plugins=list(dict.fromkeys(plugins)))
     write_analysed(source, output, scan, provenance, batches, notes)

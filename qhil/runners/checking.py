@@ -61,6 +61,8 @@ def check_plan(scan: Scan, plan: Plan, progress: Progress = quietly) -> CheckRep
 
 def check_programs(scan: Scan, plan: Plan, progress: Progress = quietly) -> CheckReport:
     """The plan may have only some of a run's batches."""
+    if not scan.instruments:
+        return CheckReport()
     check_circuit(scan)
     checker = _Checker(scan, progress)
     if plan.kernels and len(plan.batches) > 1:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -16,9 +17,9 @@ from qhil.devices.physics.history import History
 from qhil.devices.protocol import Backend, Pausing
 from qhil.devices.vendors import vendor_of
 from qhil.model.bench_state import Output, bias_of
-from qhil.model.quantities.values import Value
+from qhil.model.quantities.values import Box, Value
 from qhil.model.scan import Scan
-from qhil.model.wiring import BackendName, Instrument, Wiring
+from qhil.model.wiring import BackendName, Cluster, Instrument, Wiring
 from qhil.runners.clock import Clock
 from qhil.runners.hosts import HostRig
 from qhil.runners.idling import idling_plans
@@ -64,6 +65,8 @@ class Rig:
         self._outputs = outputs_of(scan) + unused
         self._backends: dict[str, Backend] = {}
         """These backends are connected, and Clusters come first."""
+        self._settled: Box | None = None
+        """The Clusters' settings for this block have had their time to settle."""
 
     @contextmanager
     def held(self, wait: bool = False) -> Iterator[None]:
@@ -201,10 +204,15 @@ class Rig:
     def play(self, batch: Batch, seed: int) -> BatchData:
         backends = list(self._backends.values())
         self._maybe_busy |= set(self._backends)
-        for backend in backends:
-            backend.upload(batch)
-        for backend in backends:
-            backend.arm()
+        # A kernel that waits for long loses its place at a master, so it is loaded once the Clusters have settled.
+        settle_s = self.settle_s(batch)
+        first = [self._backends[each.name] for each in self._scan.used_of_kind(Cluster)] if settle_s else []
+        _upload_and_arm(first, batch)
+        if "hardware" in (self._names[name] for name in self._backends):
+            time.sleep(settle_s)
+        self.clock.count(settle_s)
+        self._settled = batch.box
+        _upload_and_arm([each for each in backends if each not in first], batch)
         # As on a real core device, the batch is played out: only a kernel that ends confirms the batches before it.
         cores = [self._names[each.name] for each in self._scan.instruments if each.sends_triggers]
         with uninterrupted() if "dummy" in cores else nullcontext():
@@ -214,6 +222,9 @@ class Rig:
         for backend in reversed(backends):
             backend.wait()
         return {name: data for backend in backends for name, data in backend.fetch().items()}
+
+    def settle_s(self, batch: Batch) -> float:
+        return float(self._scan.settle_s(self._settled, batch.box))
 
     def _simulate(self, batch: Batch, seed: int) -> None:
         simulators = {name: each for name, backend in self._backends.items() if (each := backend.simulator())}
@@ -228,11 +239,12 @@ class Rig:
             self.history.elapsed_ns = self.clock.elapsed_ns
             scan, sources, waves = self._scan, cosimulator.sources, cosimulator.waves
             cosimulator.run(build_devices(self.hosts.devices(), scan.wiring, sources, waves, stream, self.history))
-            self.clock.count(batch.duration_ns / 1e9)
+        self.clock.count(batch.duration_ns / 1e9)
 
     def stand(self) -> list[QhilError]:
         """Bring every instrument to its state between batches."""
         self._maybe_busy |= set(self._backends)
+        self._settled = None
         return self._on_each(lambda name, backend: backend.stand())
 
     def pause(self) -> None:
@@ -272,6 +284,13 @@ class Rig:
         for name, backend in self._backends.items():
             details |= {f"{name}.{key}": value for key, value in backend.describe().items()}
         return details | self.hosts.describe()
+
+
+def _upload_and_arm(backends: Sequence[Backend], batch: Batch) -> None:
+    for backend in backends:
+        backend.upload(batch)
+    for backend in backends:
+        backend.arm()
 
 
 def idle_bench(wiring: Wiring, backends: Mapping[str, BackendName], wait: bool = False) -> None:

@@ -19,18 +19,20 @@ _SLACK = 0.01
 
 
 def host_waits_s(scan: Scan, plan: Plan) -> float:
-    """Estimate how long a run waits for its rounds and its host channels, by going through it on simulated time."""
-    if not scan.host_values and scan.rounds_axis is None:
+    """Estimate how long a run waits for its rounds and for what it steps, by going through it on simulated time."""
+    if not (scan.host_values or scan.settling) and scan.rounds_axis is None:
         return 0.0
     clock = Clock(is_real=False)
     hosts, rounds = (
         HostRig([scan], defaultdict(lambda: "sim"), clock),
         Rounds(scan, plan, np.full(len(plan.batches), np.nan)),
     )
+    before = None
     for batch in plan.batches:
         clock.wait_until(rounds.due_s(batch, clock.now_s()))
         hosts.step(scan, batch.box)
-        clock.count(batch.duration_ns / 1e9)
+        clock.count(scan.settle_s(before, batch.box) + batch.duration_ns / 1e9)
+        before = batch.box
     return (clock.simulated_ns - plan.duration_ns) / 1e9
 
 

@@ -72,7 +72,7 @@ def _creating(
         seed, prepared.runner, dict(prepared.backends), versions, rig.describe(), scan.request, plugins
     )
     stop_if_interrupted()
-    return ResultWriter.create(path, scan, prepared.plan, provenance, played=played)
+    return ResultWriter.create(path, scan.with_point_time(), prepared.plan, provenance, played=played)
 
 
 def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Result:
@@ -80,6 +80,7 @@ def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Resu
     with _keeping_result() as kept, ExitStack() as stack:
         with reading(path) as file:
             status, outline, states = file.outcome["status"], read_outline(file), file.array(STATES)
+            has_times = STARTS in file.variables
             folder = path.resolve().parent / file.run.get("folder", ".")
         if status == "complete":
             return open_result(path)
@@ -87,7 +88,9 @@ def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Resu
         try_plugin_models(scan)
         scan = as_played(scan, provenance.seed)
         with uninterrupted():
-            writer = stack.enter_context(ResultWriter.reopen(path, scan, outline))
+            writer = stack.enter_context(
+                ResultWriter.reopen(path, scan.with_point_time() if has_times else scan, outline)
+            )
         backends = backends_of(scan, provenance.runner)
         rig, change = Rig(scan, backends, provenance.details), bench_change(scan, backends, folder)
         if (states == BatchState.DONE).all():  # It lacks only its ending, but may have left a real bench busy.
@@ -242,16 +245,13 @@ class _Run:
         programs = self._keeper.programs
         self._step_hosts(batch)
         self._rig.take_back(programs.scan)
+        self._before_waiting(self._rig.settle_s(batch))
         start_s, data, end_s = self._now_s(), self._play(batch), self._now_s()
         # Uploads and compiling come first, so the shots are at the end of that span.
         middle_s = max(end_s - batch.duration_ns / 2e9, (start_s + end_s) / 2)
-        numbers = self._rig.hosts.read(programs.scan) | programs.numbers() | {POINT_TIME: middle_s}
-        numbers = {name: numbers[name] for name in self._prepared.scan.readings}
-        return {**data, **_once_a_batch(batch, numbers)}, {
-            STARTS: start_s,
-            ENDS: end_s,
-            UPKEEP_BEFORE: len(self._writer.upkeep_runs),
-        }
+        numbers = {POINT_TIME: middle_s} | self._rig.hosts.read(programs.scan) | programs.numbers()
+        stamps = {STARTS: start_s, ENDS: end_s, UPKEEP_BEFORE: len(self._writer.upkeep_runs)}
+        return {**_once_a_batch(batch, numbers), **data}, stamps
 
     def _step_hosts(self, batch: Batch) -> None:
         self._before_waiting(float(self._rig.hosts.longest_step_s(self._keeper.programs.scan, batch.box)))

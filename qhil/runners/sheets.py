@@ -28,6 +28,7 @@ from qhil.model.steps import Count
 from qhil.runners.checking import refusal, simulators_of
 from qhil.runners.preparing import as_played, load_stored
 from qhil.runners.resuming import is_of_first_release, stored_plan
+from qhil.support.errors import InputError
 
 
 def sheet_of(scan: Scan, plan: Plan, at: Mapping[str, str] | None = None) -> Sheet:
@@ -39,6 +40,8 @@ def sheet_of(scan: Scan, plan: Plan, at: Mapping[str, str] | None = None) -> She
 
 
 def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[str, int]) -> Sheet:
+    if not scan.instruments:
+        raise InputError("it uses only host channels, so it has no shot to draw", "", scan.location)
     forced = forced_outcomes(scan)
     batch = next(each for each in plan.batches if all(i in part for i, part in zip(point, each.box, strict=True)))
     inside = [index - part.start for index, part in zip(point, batch.box, strict=True)]

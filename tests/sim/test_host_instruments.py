@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -333,6 +333,7 @@ def test_a_qcodes_driver_that_cannot_be_made(play):
         (SCAN, {"driver": "driver: 'pathlib:Path'"}, "has no method `set`"),
         (SCAN.replace("{coil:", "{fridge:"), {}, "'fridge' has no `output`"),
         (SCAN.replace("{coil:", "{readout:"), {}, "`value` is for a host channel"),
+        ("sequence: [wait: 1 s, read: {channel: fridge, as: t}]", {}, "uses only host channels"),
         (SCAN + "  - pulse: {channel: coil, duration: 1 us}", {}, "experiment.yaml:7: 'coil' is a host channel"),
     ],
 )
@@ -411,3 +412,19 @@ def test_a_supply_that_trips_and_falls_silent_is_not_set_again(play, lab, monkey
 def test_steps_are_whole(play, lab):
     assert play(coil="max_step: 3 mA").code == 0
     assert lab.sets() == [0, 3, 4, 7, 8, 5, 3]
+
+
+ONLY_HOSTS = SCAN.replace(f"  - {MEASURE}\n", "").replace("shots: 4", "shots: 2")
+
+
+def test_an_experiment_with_only_host_channels(play, qhil, lab, monkeypatch):
+    warming = count(20, 2)
+    reading(monkeypatch, lambda value: next(warming) if value == 15 else value)
+    lab.once(("set", "current", 6), interrupt)
+    assert play(ONLY_HOSTS).code == 130
+    assert qhil("resume", "r.nc").code == 0
+    assert data().t.values == pytest.approx([0.021, 0.025, 0.029])
+    assert (lab.values["current"], lab.largest_step()) == (3, 1)
+    assert "6 batches; no program" in qhil("check", "experiment.yaml").out
+    assert (qhil("analyse", "r.nc", "-o", "a.nc").code, qhil("report", "a.nc").code) == (0, 0)
+    assert "no shot to draw" in qhil("show", "experiment.yaml").err

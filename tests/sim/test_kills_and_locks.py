@@ -78,7 +78,7 @@ def scan_by_point(folder, bench="transmon"):
 
 def assert_same_data(first, second):
     with xarray.open_dataset(first) as one, xarray.open_dataset(second) as other:
-        xarray.testing.assert_equal(one, other)
+        xarray.testing.assert_equal(one.drop_vars("point_time"), other.drop_vars("point_time"))
 
 
 def test_a17_a_run_killed_at_point_60_has_60_points_and_resumes(qhil, start, tmp_path):

@@ -4,6 +4,7 @@ import shutil
 import time
 from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from qhil.results.views.plots import plots_of
 from qhil.runners import preparing
 from qhil.runners.clock import Clock
 from qhil.runners.rig import Rig
+from tests.sim.stand_ins import loopback_bench, posing
 from tests.support import ROOT, write
 
 T1 = """
@@ -86,6 +88,52 @@ def test_a_late_round_moves_the_rest(tmp_path):
     result = api.run(path, output=tmp_path / "r.nc")
     assert np.diff(result.dataset.point_time) == pytest.approx([0.01, 0.01], rel=0.05)
     assert result.notes[0].startswith("2 of the rounds began later than `every` asks, by up to 6")
+
+
+def test_every_run_has_its_times_unless_the_name_is_taken(qhil, tmp_path):
+    plain = api.run(write(tmp_path, FLASH, "ion"))
+    assert plain.dataset.point_time.item() == pytest.approx(0.005, rel=0.1)
+    Path("with.yaml").write_text("compute: {point_time: 2 * n}")
+    assert "names a variable" in qhil("analyse", plain.path, "--with", "with.yaml", "-o", "new.nc").err
+    own = api.run(write(tmp_path, FLASH.replace("as: n", "as: point_time"), "ion"))
+    assert own.dataset.point_time.equals(plain.dataset.n)
+
+
+SETTLING = """
+sweep:
+  f: {values: [7.2 GHz, 7.21 GHz]}
+  x: {values: VALUES, settle: 10 s}
+channels: {CHANNELS}
+sequence: [measure: {use: q0.measurement, frequency: f, as: p1}]
+"""
+
+
+def settling(values, channels):
+    return SETTLING.replace("VALUES", values).replace("CHANNELS", channels)
+
+
+@pytest.mark.parametrize(
+    ("values", "channels"),
+    [("[0, 0.1, 0.2]", "q0.flux: {offset: x}"), ("[7 GHz, 7.1 GHz, 7.3 GHz]", "q0.readout: {lo: x}")],
+)
+def test_a_clusters_bias_and_lo_settle(qhil, tmp_path, values, channels):
+    path = write(tmp_path, settling(values, channels))
+    assert "takes an estimated 0:00:30" in qhil("check", path).out
+    assert api.run(path).dataset.point_time.values == pytest.approx(np.tile([10, 20, 30], (2, 1)), abs=0.01)
+
+
+def test_a_real_cluster_settles_between_its_arming_and_its_start(qhil, tmp_path, monkeypatch):
+    steps = []
+    monkeypatch.setattr("qhil.runners.rig.open_backend", posing(lambda instrument, step: steps.append(step)))
+    monkeypatch.setattr("qhil.runners.rig.time", SimpleNamespace(sleep=steps.append))
+    experiment = settling("[0, 0.1]", "q0.flux: {offset: x}")
+    api.run(write(tmp_path, experiment, loopback_bench(tmp_path, "transmon")), "hardware")
+    assert [step for step in steps if step in ("arm", 10, "start")] == ["arm", 10, "start"] * 2
+
+
+def test_a_bias_that_the_program_sets_cannot_settle(qhil, tmp_path):
+    finished = qhil("check", write(tmp_path, settling("[0, 0.1]", "q0.flux: {offset: x + f / 70 GHz}")))
+    assert (finished.code, "`settle` cannot wait for it" in finished.err) == (2, True), finished.err
 
 
 def test_a_real_clock_waits(tmp_path, monkeypatch):
@@ -195,7 +243,7 @@ def test_files_of_the_first_release_are_analysed(qhil):
         ("r: {repeats: 2, every: -1 s}", "between 0 and 24 h"),
         ("r: {repeats: 2}, s: {repeats: 2}", "only one axis with `repeats`"),
         ("r: {repeats: 1000000}", "past the limit of 200,000"),
-        ("r: {repeats: 2, settle: 1 s}", "`settle` is for an axis that a host channel follows"),
+        ("r: {repeats: 2, settle: 1 s}", "it steps nothing along 'r'"),
     ],
 )
 def test_bad_rounds(qhil, tmp_path, sweep, said):

@@ -50,7 +50,8 @@ def test_the_data_stay_in_the_axes_order(tmp_path, monkeypatch, batch_ns):
     shuffled = xarray.load_dataset(result.path)
     assert (result.status, sorted(shuffled.a_order.values)) == ("passed", list(range(9)))
     assert shuffled.a_order.values.tolist() != list(range(9))
-    xarray.testing.assert_allclose(shuffled.drop_vars(["a_order", "c_order"]), plain, atol=1e-9)
+    data = shuffled.drop_vars(["a_order", "c_order", "point_time"])
+    xarray.testing.assert_allclose(data, plain.drop_vars("point_time"), atol=1e-9)
 
 
 def test_the_programs_play_the_order_that_the_seed_gives_and_the_file_tells(qhil, tmp_path):

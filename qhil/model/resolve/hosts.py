@@ -186,16 +186,28 @@ def played_values(values: Mapping[str, Value], hosts: Hosts, location: Location)
     ]
 
 
+def with_settling_axes(scan: Scan) -> Scan:
+    """An axis whose `settle` a Cluster's settings need becomes sequential, so that each value settles once."""
+    axes = tuple(
+        replace(axis, is_sequential=True, step_s=axis.settle_s)
+        if number in scan.settling and not axis.is_sequential
+        else axis
+        for number, axis in enumerate(scan.axes)
+    )
+    return replace(scan, axes=axes)
+
+
 def with_host_axes(scan: Scan, played: Container[str]) -> Scan:
     """An axis that a host channel follows becomes sequential. The shot follows the `played` ones."""
     followed = {number for value in scan.host_values.values() for number in value.axes}
     for number, axis in enumerate(scan.axes):
-        if axis.settle_s and number not in followed and axis.size > 1:
-            cause = f"`settle` is for an axis that a host channel follows, and none follows '{axis.name}'"
-            raise InputError(cause, "Begin the sequence with a `wait` instead.", axis.location)
+        if axis.settle_s and number not in {*followed, *scan.settling} and axis.size > 1:
+            cause = f"`settle` is for what the host steps, and it steps nothing along '{axis.name}'"
+            remedy = "It steps host channels, and a Cluster's `lo`, `attenuation` and `offset`. Use a `wait` step here."
+            raise InputError(cause, remedy, axis.location)
     axes = tuple(
         replace(axis, is_sequential=True, step_s=_step_s(scan, number, axis))
-        if number in followed and not axis.is_sequential
+        if number in followed and (axis.step_s or not axis.is_sequential)
         else axis
         for number, axis in enumerate(scan.axes)
     )

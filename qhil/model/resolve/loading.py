@@ -24,7 +24,7 @@ from qhil.model.resolve.expand.for_each import ForEach, WrittenOut, for_each_tar
 from qhil.model.resolve.expand.substitution import changed
 from qhil.model.resolve.expand.targets import Target, read_targets
 from qhil.model.resolve.fit_models import FindPlugin
-from qhil.model.resolve.hosts import host_values, played_values, with_host_axes, without_host_reads
+from qhil.model.resolve.hosts import host_values, played_values, with_host_axes, with_settling_axes, without_host_reads
 from qhil.model.resolve.levels import read_level
 from qhil.model.resolve.overrides import check_entries, with_biases_for_the_run, with_entries_set, with_params_set
 from qhil.model.resolve.reanalysis import with_analyses, with_rounds
@@ -369,13 +369,16 @@ def _with_shot(
         experiment = experiment.model_copy(update={"compute": {**shot.computed, **experiment.compute}})
     scan = replace(scan, keep_shots=scan.keep_shots or shot.keeps_shots)
     channels = _named_channels(experiment, shot.steps, bench)
+    scan = with_settling_axes(replace(scan, channels=channels))
     for name, channel in channels.items():
         if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):
             channels[name] = replace(channel, offset_is_sequential=True)
     played, values = set(scope.used_axes), host_values(experiment, bench.wiring.hosts, scope)
+    if not channels:
+        _check_host_only(scan, shot, is_any=bool(values or readings))
     scan = with_host_axes(replace(scan, host_values=values), played)
     readings = [*readings, *played_values(values, bench.wiring.hosts, scan.location)]
-    if scan.stepping or experiment.between_batches:  # Otherwise every point is spread over the whole run.
+    if scan.stepping or experiment.between_batches:  # Others get it as they run, and cannot use it in expressions.
         readings.append(ResultSpec(POINT_TIME, "", "record", (), scan.location, TIME))
     for each in readings:
         scope.claim(each.name, "a result" if each.kind == "reading" else "a variable of the result file", each.location)
@@ -425,7 +428,13 @@ def _named_channels(experiment: Experiment, shot: steps.Steps, bench: LoadedBenc
                 else:
                     value = bench.scope.value(key, text, location, dimension)
                 channels[name] = replace(channels[name], location=location, **{attribute: value})  # type: ignore[arg-type]
-    if not channels:
-        cause = "the experiment uses no channel" + " but the host's" * bool(bench.wiring.hosts.channels)
-        raise InputError(cause, "Add a `pulse`, a `measure` or a `count`.", experiment.location)
     return channels
+
+
+def _check_host_only(scan: Scan, shot: CircuitShot, is_any: bool) -> None:
+    """`is_any` says whether the experiment sets or reads a host channel."""
+    if not is_any:
+        raise InputError("the experiment uses no channel", "Add a `pulse`, a `measure` or a `count`.", scan.location)
+    if shot.steps or scan.period_ns is not None:
+        cause = "the experiment uses only host channels, so no instrument keeps the time of a step or a `period`"
+        raise InputError(cause, "Leave only `read` steps, and wait with `settle` or `every`.", scan.location)

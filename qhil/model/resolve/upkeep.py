@@ -59,7 +59,7 @@ def _refuse_returning_biases(scan: Scan) -> None:
     for channel in scan.channels.values():
         if channel.offset_is_sequential:
             cause = f"'{channel.name}' must not go back along its axis, but would be idle for `between_batches`"
-            remedy = "Leave out `order: sequential` or `between_batches`. A host channel does stay at its value."
+            remedy = "Leave out its `order` and `settle`, or `between_batches`. A host channel does stay at its value."
             raise InputError(cause, remedy, scan.upkeep[0].location)
 
 

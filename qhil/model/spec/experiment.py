@@ -68,7 +68,7 @@ class Axis(Model):
     With `shuffled`, the run's seed picks the order in which its points are played.
     """
     settle: Expression | None = None
-    """The host waits this long after it has stepped a host channel along this axis."""
+    """The host waits this long after it has stepped a host channel, or a Cluster's setting, along this axis."""
 
     @classmethod
     def expand_shorthand(cls, data: Any) -> Any:
