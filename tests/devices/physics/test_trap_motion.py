@@ -55,19 +55,19 @@ def test_the_couplings_are_laguerres(lamb_dicke):
         (0, [Tone("a0", 0, 30_300, MODE_HZ)]),
         (9, [Tone("a0", 0, 20_100, -SHIFTED_HZ + 8e3, turns=0.3)]),
         (6, [Tone("a0", 0, 60_000, 2 * MODE_HZ - 2e3)]),
+        (11, [Tone("a0", 0, 45_100, -2 * MODE_HZ + 3e3)]),
         (5, [Tone("a0", 0, None, SHIFTED_HZ)]),
         (2, [Tone("a0", 0, 2000), Tone("a0", 3100, 12_000, SHIFTED_HZ, turns=0.1), Tone("a0", 17_000, 9000, -MODE_HZ)]),
         (1, [Tone("a0", 0, 50_000, MODE_HZ, 0.6), Tone("b0", 0, 50_000, -MODE_HZ, 0.6, 0.3)]),
     ],
-    ids=["carrier", "red at rest", "light shift", "red", "second blue", "shaped", "three pulses", "force"],
+    ids=["carrier", "red at rest", "light shift", "red", "2nd blue", "2nd red", "shaped", "three pulses", "force"],
 )
 def test_one_ion_follows_the_whole_hamiltonian(tmp_path, quanta, tones):
     trap = Trap(tmp_path, one_ion(modes=[mode()]))
     trap.prepare(quanta)
     trap.play(tones)
     ours, theirs = trap.amplitudes(22), Oracle([0.1], 22).solve(tones, quanta)
-    # The model leaves out the light shift that the first sideband gives the second.
-    assert 1 - abs(np.vdot(ours, theirs)) ** 2 < (5e-3 if tones[0].detuning_hz > 1.5 * MODE_HZ else 2e-3)
+    assert 1 - abs(np.vdot(ours, theirs)) ** 2 < 2e-3
 
 
 @pytest.mark.parametrize(("quanta", "tones"), [(0, ms_gate()), (3, ms_gate(0.15, 60_000))])

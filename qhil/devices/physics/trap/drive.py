@@ -69,13 +69,20 @@ def _coupling(state: State, ion: int, order: int, lower: int) -> float:
 
 
 @jit_inner
-def _light_shift(state: State, beam: Record, quanta: int) -> float:
-    """Return how much further from the tone the carrier has pushed the line, in radians a nanosecond."""
+def _light_shift(state: State, beam: Record, quanta: int, spin: int) -> float:
+    """Return twice what the other lines push this level by, away from the tone, in radians a nanosecond."""
     if beam.order == 0:
         return 0.0
-    detuning, carrier = 2 * math.pi * beam.detuning, _coupling(state, beam.ion, 0, quanta)
-    square = (beam.drive.real**2 + beam.drive.imag**2) * carrier * carrier
-    return float(math.copysign(math.sqrt(detuning * detuning + square), detuning) - detuning)
+    detuning, power = 2 * math.pi * beam.detuning, beam.drive.real**2 + beam.drive.imag**2
+    square = power * _coupling(state, beam.ion, 0, quanta) ** 2
+    shift = math.copysign(math.sqrt(detuning * detuning + square), detuning) - detuning
+    if abs(beam.order) > 1:  # Only so weak a line feels the push of the first sidebands.
+        for order in (-1, 1):
+            lower = min(quanta, quanta - order if spin else quanta + order)
+            if lower >= 0:
+                beat = beam.detuning - order * state.modes[state.traps[0].active].frequency
+                shift += power * _coupling(state, beam.ion, order, lower) ** 2 / (4 * math.pi * beat)
+    return float(shift)
 
 
 @jit_inner
@@ -113,7 +120,7 @@ def _step(state: State, beam: Record, mode_turns: float, elapsed_ns: float, leng
     first, last = trap.low - max(order, 0), trap.high - min(order, 0)
     for before in range(first, last + 1):
         after = before + order
-        shifts = _light_shift(state, beam, max(before, 0)), _light_shift(state, beam, max(after, 0))
+        shifts = _light_shift(state, beam, max(before, 0), 0), _light_shift(state, beam, max(after, 0), 1)
         coupled = drive * _coupling(state, beam.ion, order, min(before, after)) if min(before, after) >= 0 else 0j
         turn = rotation(coupled.real, coupled.imag, -(2 * math.pi * beat + (shifts[0] + shifts[1]) / 2) * length_ns)
         common = phasor((shifts[0] - shifts[1]) * length_ns / (8 * math.pi))
