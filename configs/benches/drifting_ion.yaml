@@ -25,3 +25,5 @@ simulate:
     rabi_rate: 125 kHz
     bright: 100 kHz
     dark: 1 kHz
+    fluorescence: {frequency: 200 MHz, linewidth: 20 MHz}
+    pumping: {time: 1 us}

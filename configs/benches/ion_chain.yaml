@@ -54,6 +54,8 @@ simulate:
     bright: 60 kHz
     dark: 2 kHz
     t2: 50 ms
+    fluorescence: {}  # The beams are switched by TTLs, so they have no frequency to get wrong.
+    pumping: {time: 1 us}
     ions:
       - {tones: [ion0.blue, ion0.red], reset: ion0.pump, detect: ion0.detect, counter: ion0.pmt,
          frequency: 80 MHz, rabi_rate: 60.2483 kHz}

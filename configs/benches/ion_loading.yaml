@@ -26,6 +26,8 @@ simulate:
     rabi_rate: 125 kHz
     bright: 100 kHz
     dark: 1 kHz
+    fluorescence: {frequency: 200 MHz, linewidth: 20 MHz}
+    pumping: {time: 1 us}
     loaded: false
     loading: {beams: [oven], rate: 50 Hz}
   lock: {model: clock, to: lock, frequency: 1 Hz, duty: 1}

@@ -25,4 +25,6 @@ simulate:
     rabi_rate: 125 kHz
     bright: 100 kHz
     dark: 1 kHz
+    fluorescence: {frequency: 200 MHz, linewidth: 20 MHz}
+    pumping: {time: 1 us}
   mains: {model: clock, to: mains, frequency: 50 Hz}

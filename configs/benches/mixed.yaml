@@ -29,3 +29,5 @@ simulate:
     rabi_rate: 2 MHz
     bright: 100 kHz
     dark: 1 kHz
+    fluorescence: {frequency: 200 MHz, linewidth: 20 MHz}
+    pumping: {time: 1 us}

@@ -31,5 +31,7 @@ simulate:
     counter: pmt
     frequency: 220 MHz
     rabi_rate: 125 kHz
-    bright: 100 kHz
+    bright: 200 kHz  # at amplitude 1, which is 100 kHz at the set point
     dark: 1 kHz
+    fluorescence: {frequency: 200 MHz, linewidth: 20 MHz, saturation: 4.25}
+    pumping: {time: 250 ns, frequency: 110 MHz}

@@ -122,7 +122,7 @@ def ion_bench(folder, ions=4, noise=False, change=lambda bench: None):
     if ions != len(gates["qubits"]):
         _resize(folder, bench, ions)
     if not noise:
-        del chain["t2"], chain["dark"]
+        del chain["t2"], chain["dark"], chain["fluorescence"], chain["pumping"]
         chain["bright"] = "120 kHz"
     return _write(folder, bench, change)
 

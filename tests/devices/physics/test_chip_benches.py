@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from ruamel.yaml import YAML
 
 from tests.support import BENCHES, ROOT, run, write
 
@@ -52,6 +53,13 @@ def test_a_trace_far_from_any_resonator_shows_the_time_of_flight(tmp_path, bench
     assert np.cumsum(size - (size[:50].mean() + size[-50:].mean()) / 2).argmin() + 1 + 28 == pytest.approx(
         delay_ns, abs=4
     )
+
+
+def test_light_matters_on_every_example_with_ions():
+    benches = [path for path in (ROOT / "configs").rglob("*.yaml") if "model: ion" in path.read_text()]
+    devices = [device for path in benches for device in YAML(typ="safe").load(path)["simulate"].values()]
+    ions = [device for device in devices if device["model"].startswith("ion")]
+    assert ions and all({"fluorescence", "pumping"} <= set(each) for each in ions)
 
 
 @pytest.mark.parametrize("bench", ["transmon", "two_transmons"])
