@@ -128,13 +128,14 @@ def rb(draw):
 def flux_arc(draw):
     x = np.linspace(-0.2, 0.2, round(draw.size((15, 41), (6, 31))))
     period, asymmetry = 0.4 / draw.size((0.1, 0.7), (0.03, 1.5)), draw.place((0, 0.7))
-    spot, top, alpha = draw.place((-0.1, 0.1), (-0.3, 0.3)), 5e9, -2.5e8
+    spot, top, alpha = draw.place((-0.1, 0.1), (-0.3, 0.3)), 5e9, draw.place((-3.5e8, -1.5e8))
     spot -= period * round(spot / period)
     angle = np.pi * (x - spot) / period
     y = alpha + (top - alpha) * (np.cos(angle) ** 2 + asymmetry**2 * np.sin(angle) ** 2) ** 0.25
     truth = {"sweet_spot": spot, "maximum": top, "period": period, "asymmetry": asymmetry}
     truth["curvature"] = -(top - alpha) * (1 - asymmetry**2) * (np.pi / period) ** 2 / 4
-    return Case("flux_arc", x, *draw.uneven(y, draw.size((2e4, 3e5), (1e5, 3e7))), truth, {"anharmonicity": alpha})
+    fixed = {"anharmonicity": alpha} if draw.rng.random() < 0.5 else {}
+    return Case("flux_arc", x, *draw.uneven(y, draw.size((2e4, 3e5), (1e5, 3e7))), truth, fixed)
 
 
 def chevron(draw):
@@ -151,19 +152,20 @@ def chevron(draw):
     return Case("chevron", x, *draw.states(truth["offset"] - draw.contrast * swapped), truth, x2=times)
 
 
-def flop(times, nbar, lamb_dicke, quanta):
+def flop(times, nbar, lamb_dicke, quanta, envelope=1):
     """The couplings are the elements of the displacement operator, and `times` are in periods of the lowest one."""
     levels = int(40 + 14 * nbar)
     positions, vectors = linalg.eigh_tridiagonal(np.zeros(levels + 60), np.sqrt(np.arange(1, levels + 60)))
     rates = np.abs((vectors[:levels] * vectors[abs(quanta) :][:levels]) @ np.exp(1j * lamb_dicke * positions))
     populations = stats.geom.pmf(np.arange(levels) + 1 + (quanta < 0), 1 / (1 + nbar))
-    return populations @ np.sin(np.pi * np.outer(rates / rates[0], times)) ** 2
+    return populations @ (1 - envelope * np.cos(2 * np.pi * np.outer(rates / rates[0], times))) / 2
 
 
 def _thermal(draw, model, quanta, nbars):
     x, rate, lamb_dicke = np.linspace(0, 1, draw.points), draw.size((2, 5), (0.2, 5)), draw.place((0.05, 0.15))
     truth = {"nbar": draw.size(nbars, (0.01, 30)), "rabi_rate": rate, "amplitude": draw.contrast, "offset": draw.floor}
-    y = draw.floor + draw.contrast * flop(rate * x, truth["nbar"], lamb_dicke, quanta)
+    truth["decay"] = draw.size((1, 100), (0.2, 100))
+    y = draw.floor + draw.contrast * flop(rate * x, truth["nbar"], lamb_dicke, quanta, np.exp(-x / truth["decay"]))
     return Case(model, x, *draw.states(y), truth, {"lamb_dicke": lamb_dicke})
 
 

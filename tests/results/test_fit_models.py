@@ -7,7 +7,7 @@ from scipy.optimize import curve_fit
 from qhil.model.fits.lookup import builtin_model
 from qhil.results.analysis.fits.curve import fit_curve
 from tests.results.curves import CURVES, MODELS, pulls_of
-from tests.results.model_sweeps import MAKERS, Case, case_of
+from tests.results.model_sweeps import MAKERS, Case, case_of, flop
 from tests.results.sweeps import WRONG_ERRORS, sweep, trial
 
 X = np.linspace(0, 1, 101)
@@ -55,6 +55,26 @@ def test_a_fixed_amplitude_or_phase_gives_what_scipy_does(fixed):
     )
     found = fit_curve("damped_cosine", X + 0.5, y, fixed=fixed).parameters
     assert [found[name][0] for name in free] == pytest.approx(wanted, rel=1e-4)
+
+
+@pytest.mark.parametrize("anharmonicity", [-1.5e8, -3.5e8])
+def test_an_arcs_errors_cover_an_anharmonicity_that_is_not_given(anharmonicity):
+    shape = (np.cos(2 * (X - 0.4)) ** 2 + 0.09 * np.sin(2 * (X - 0.4)) ** 2) ** 0.25
+    y = np.random.default_rng(0).normal(anharmonicity + (5e9 - anharmonicity) * shape, 2e4)
+    fitted = fit_curve("flux_arc", X, y, np.full(len(X), 2e4))
+    truth = {"period": np.pi / 2, "asymmetry": 0.3, "maximum": 5e9, "sweet_spot": 0.4}
+    assert all(abs(pull) < 3 for pull in pulls_of(fitted, truth).values())
+    assert fitted.parameters["period"][1] < 0.03 and np.isnan(fitted.parameters["anharmonicity"][0])
+
+
+def test_damping_is_not_taken_for_heat():
+    y = np.random.default_rng(0).normal(flop(6 * X, 4, 0.1, 0, np.exp(-X)), 0.01)
+    found = fit_curve("thermal_rabi", X, y, np.full(len(X), 0.01), {"lamb_dicke": 0.1}).parameters
+    assert (found["nbar"][0], found["decay"][0]) == pytest.approx((4, 1), rel=0.15)
+
+
+def test_a_chevron_that_falls_between_the_points_gives_no_duration():
+    assert case_of("chevron", "hard", 109).fit().failure
 
 
 def test_a_wrong_fixed_amplitude_fails():

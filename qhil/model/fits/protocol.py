@@ -139,6 +139,13 @@ class FitModel(Declaration, ABC):
         """Give the parameters that `values` leaves out, as they need the offset."""
         return {}
 
+    def assumptions(self, y: Floats, fixed: Collection[str]) -> Sequence[Mapping[str, float]]:
+        """For `constants` that are not fixed and that only roughly suit a default, give likely values, the best first.
+
+        The fit is made with each. How far its parameters then move is added to their errors.
+        """
+        return [{}]
+
     def simpler(self) -> FitModel | None:
         """This model is fitted first. Its residuals and its coordinates go to `starts_after`."""
         return None

@@ -2,7 +2,10 @@
 qhil: 1
 include: [_ion_blocks.yaml]
 for_each: {ion: [ion0]}
-params: {longest: 12, points: 61}
+params:
+  longest: 12
+  points: 61
+  decay: 1 s  # Any other damping then counts as heat, which errs towards more cooling pulses.
 sweep:
   length: {from: 0 us, to: longest * ion.pi_time, points: points}
 shots: 100
@@ -13,7 +16,7 @@ sequence:
 derive:
   flipped: (counts >= ion.threshold) == ion.bright_state
 fit:
-  flop: {model: thermal_rabi, x: length, y: flipped, fixed: {lamb_dicke: ion.mode.lamb_dicke}}
+  flop: {model: thermal_rabi, x: length, y: flipped, fixed: {lamb_dicke: ion.mode.lamb_dicke, decay: decay}}
 expect:
   flop.amplitude: {min: 0.85}  # It is less off resonance, or if pumping or detection is poor.
   flop.nbar: {min: 0, max: 50}

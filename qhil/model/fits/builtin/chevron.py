@@ -41,6 +41,7 @@ class Chevron(FitModel):
     }
     second = "x2", "the time for which the levels exchange"
     essential = "rate", "slope"
+    significant = ("amplitude",)
 
     def columns(self, u: Floats, coordinates: Coordinates) -> Sequence[Floats]:
         center, rate, slope, curvature, delay = coordinates
@@ -86,6 +87,8 @@ class Chevron(FitModel):
         # A detuning that bends back is 0 at a second place, and either could be called the centre.
         if best["curvature"] and 0 <= best["center"] - best["slope"] / best["curvature"] - x.first <= x.length:
             return "the levels cross twice within the sweep; sweep one crossing"
+        if best["duration"] <= 0:
+            return "it finds a `delay` longer than a whole exchange; begin `x2` nearer to 0, or fix `delay`"
         return doubt_of_center(x, plausible, best["rate"] / best["slope"])
 
 

@@ -4,7 +4,7 @@ Its coordinates are the sweet spot, the square of the periods in the sweep, and 
 only the first and the last, and the curve goes smoothly through an endless period.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, ClassVar
 
@@ -24,6 +24,9 @@ from qhil.model.fits.protocol import (
 )
 from qhil.support.arrays import Floats
 
+_USUAL_ANHARMONICITIES = (-0.05, -0.03, -0.07)
+"""These are shares of the frequency: the likeliest, and a standard deviation to each side."""
+
 
 class FluxArc(FitModel):
     parameters: Mapping[str, ModelParameter] = {
@@ -38,6 +41,10 @@ class FluxArc(FitModel):
     terms = (Term("maximum"),)
     has_offset, level = False, "anharmonicity"
     optional: ClassVar = {"period": ("asymmetry",), "asymmetry": ()}
+
+    def assumptions(self, y: Floats, fixed: Collection[str]) -> Sequence[Mapping[str, float]]:
+        top = float(np.max(y, initial=0, where=np.isfinite(y)))
+        return [{}] if "anharmonicity" in fixed else [{"anharmonicity": each * top} for each in _USUAL_ANHARMONICITIES]
 
     def _bend(self, coordinates: Coordinates) -> Any:
         """With the asymmetry known, the bend follows from the period."""

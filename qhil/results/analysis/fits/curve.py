@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +78,33 @@ def fit_curve(
     """
     found = builtin_model(model) if isinstance(model, str) else model
     assert isinstance(found, FitModel | PluginModel)
-    rows, fixed, guess = np.atleast_2d(y), fixed or {}, guess or {}
+    fixed = fixed or {}
+    assumed = found.assumptions(y, fixed) if isinstance(found, FitModel) else [{}]
+    fits = (_fit_once(found, x, y, y_stderr, {**each, **fixed}, guess or {}, curves, x2) for each in assumed)
+    best = next(fits)
+    return best if best.failure else _covering(best, [each for each in fits if not each.failure], assumed[0])
+
+
+def _covering(best: CurveFit, others: list[CurveFit], assumed: Collection[str]) -> CurveFit:
+    """Widen the errors to the fits that assume otherwise. What was assumed has not been measured."""
+    parameters = dict(best.parameters)
+    for name, (value, error) in best.parameters.items():
+        error = math.hypot(error, np.max([0, *(abs(each.parameters[name][0] - value) for each in others)]))
+        parameters[name] = _UNDETERMINED if name in assumed or math.isnan(error) else (value, error)
+    return replace(best, parameters=parameters)
+
+
+def _fit_once(
+    found: FitModel | PluginModel,
+    x: Floats,
+    y: Floats,
+    y_stderr: Floats | None,
+    fixed: Mapping[str, float],
+    guess: Mapping[str, float],
+    curves: int,
+    x2: Floats | None,
+) -> CurveFit:
+    rows = np.atleast_2d(y)
     known = np.flatnonzero(np.isfinite(x) & np.isfinite(rows).all(axis=0))
     order = known[np.argsort(x[known], kind="stable")]
     stderr = np.atleast_2d(np.full(y.shape, np.nan) if y_stderr is None else y_stderr)[:, order].ravel()

@@ -115,7 +115,8 @@ def _count_threshold(taken: list[Floats], fixed: Mapping[str, float], random: np
         return counts[errors - errors.min() <= sigmas * np.sqrt(variance)]
 
     def values(dark: Floats, bright: Floats) -> dict[str, float]:
-        means, good = (dark @ counts / sizes[0], bright @ counts / sizes[1]), near_the_best(dark, bright, 1)
+        means = float(dark @ counts) / sizes[0], float(bright @ counts) / sizes[1]
+        good = near_the_best(dark, bright, 1)
         threshold = fixed.get("threshold", good[np.argmin(np.abs(good - _poisson_threshold(*means)))])
         errors = dark[counts >= threshold].sum() / sizes[0], bright[counts < threshold].sum() / sizes[1]
         named = {"dark_error": errors[0], "bright_error": errors[1], "dark": means[0], "bright": means[1]}
