@@ -5,8 +5,9 @@ shots: 2
 sequence:
   - parallel:
       - ramp: {channel: [tone, second], duration: 400 us, steps: 100, frequency: {from: 80 MHz, to: 91.3 MHz}}
-      - ramp: {channel: [wide, wider], duration: 400 us, steps: 50, frequency: {from: 110 MHz, to: 99.7 MHz}}
       - ramp: {channel: dac, duration: 400 us, steps: 100, amplitude: {from: 0.8, to: 0.1, curve: exponential}}
+  - wait: 1 ms
+  - ramp: {channel: [wide, wider], duration: 400 us, steps: 100, frequency: {from: 110 MHz, to: 99.7 MHz}}
   - wait: 1 ms
   - repeat:
       times: 6
