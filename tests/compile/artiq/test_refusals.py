@@ -15,7 +15,7 @@ SAMPLE = "{sample: {channel: adc0, as: %s}}"
 @pytest.mark.parametrize(
     ("sequence", "cause", "remedy"),
     [
-        ([pulse("d0", "1 us", "shape: gaussian")], "cannot play the shape", "square"),
+        ([pulse("wide0", "8 us", "shape: gaussian")], "cannot play the shape", "square"),
         ([pulse("d0", "1 us", "frequency: 500 MHz")], "cannot play 500 MHz", "half its clock"),
         ([pulse("t0", "1 us", "amplitude: 0.5")], "either on or off", "Remove `amplitude`"),
         ([pulse("t0", "1 us", "frequency: 1 MHz")], "no carrier", "use a DDS"),
