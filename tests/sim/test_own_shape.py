@@ -208,8 +208,8 @@ def test_a_complex_shape_needs_a_frequency(tmp_path):
         checked(tmp_path, f"sweep: {{k: {{values: [0, 1]}}}}\nsequence: [pulse: {{{pulse}}}]")
 
 
-def test_artiq_refuses_it_by_name(tmp_path):
-    pulse = "channel: cool, duration: 1 ms, shape: lab:gate, parameters: {width: 1}"
+def test_an_artiq_output_with_no_ram_refuses_it_by_name(tmp_path):
+    pulse = "channel: pump, duration: 1 us, shape: lab:gate, parameters: {width: 1}"
     with pytest.raises(InputError, match="cannot play the shape `lab:gate`"):
         checked(tmp_path, f"sequence: [pulse: {{{pulse}}}]", "ion")
 
