@@ -87,7 +87,8 @@ class ClusterProgram:
     """The host holds these on the bench's outputs: outside the run, between its batches, and through this one."""
     given: tuple[Parameter, ...] = ()
     """These are the bench's own `settings`, which the driver writes too."""
-    awaited: AwaitedInput | None = None
+    awaited: tuple[AwaitedInput, ...] = ()
+    """There is one for each `wait_for`, in the order of the steps."""
 
     def settings_of_module(self, slot: int) -> Settings:
         """Return the module's settings that are in force through the batch."""

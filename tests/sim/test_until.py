@@ -98,6 +98,12 @@ def test_an_index_steps_a_search(tmp_path):
     assert "tries = 3" in sheet.title
 
 
+def test_until_can_follow_the_index_of_a_loop_around_it(tmp_path):
+    inner = f"repeat: {{times: 3, until: c > k, as: tries, do: [{COUNT}]}}"
+    prepared = support.checked(tmp_path, f"sequence: [repeat: {{times: 3, index: k, do: [{inner}]}}]", "ion")
+    assert played(prepared, [1, 1, 2, 2, 2, 2])[0]["tries"] == [[1, 2, 3]]
+
+
 def test_batches_that_follow_each_other_are_checked_without_playing_every_turn(tmp_path):
     prepared = support.checked(tmp_path, loop(COUNT, "c >= 7", times=1500) + "shots: 130", "ion")
     assert len(prepared.plan.batches) == 3

@@ -104,6 +104,13 @@ def test_a_timeout_is_a_fault_at_its_line(tmp_path, bench):
     assert (caught.value.location.line, caught.value.exit_code) == (2, 3)
 
 
+def test_a_simulated_cluster_holds_each_wait_to_its_own_timeout(tmp_path):
+    text = experiment().replace("shots:", f"- {WAIT}\n- wait: 10 us\n- {PULSE}\nshots:")
+    with pytest.raises(InstrumentError, match="no edge came") as caught:
+        support.run(tmp_path, text, CLUSTER % MAINS)
+    assert caught.value.location.line == 5
+
+
 def test_on_the_virtual_cluster_a_clock_starts_each_shot(qhil_cluster, tmp_path):
     support.write(tmp_path, experiment(), CLUSTER % MAINS)
     served = qhil_cluster(tmp_path / "bench.yaml")
@@ -221,9 +228,10 @@ def test_what_cannot_be_played_is_refused_at_its_line(tmp_path, bench, step, sai
     assert not isinstance(caught.value, MismatchError)
 
 
-def test_linked_instruments_cannot_wait(tmp_path):
+def test_linked_instruments_cannot_wait_and_one_of_them_alone_can(tmp_path):
     bench = (CRATE % MAINS).replace("    channels:", "      cluster: {type: qblox, modules: {2: QCM}}\n    channels:")
     bench = bench.replace("kasli.ttl4", "cluster.2.marker0")
     bench += "    links: [{from: kasli.ttl7, to: cluster.trigger_in, latency: 250 ns, jitter: 28 ns}]\n"
     with pytest.raises(InputError, match="share one trigger for each shot"):
         support.plan_of(tmp_path, experiment(), bench)
+    assert support.run(tmp_path, experiment().replace("channel: out", "channel: lamp"), bench).status == "passed"

@@ -23,7 +23,7 @@ from qhil.compile.qblox.sequencers import Sequencer, allot
 from qhil.compile.qblox.shot_loop import FILLING_NS, ShotLoop
 from qhil.compile.qblox.skipping import longest_skip_ns
 from qhil.compile.qblox.sweep_loops import SweepLoops
-from qhil.compile.qblox.waiting import awaited_input, notes_on_waits
+from qhil.compile.qblox.waiting import awaited_inputs, notes_on_waits
 from qhil.model.quantities.values import Box, box_points, box_shape
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster, Link
@@ -70,7 +70,7 @@ class ClusterCompiler:
             *settings.uncompensated_flights(self._sequencers, self._given),
             *settings.unsimulated_settings(self._given),
         )
-        self._awaited = awaited_input(scan)
+        self._awaited = awaited_inputs(scan)
         self._drafted: dict[Box, _Drafted] = {}
 
     def host_axes(self) -> dict[int, settings.HostAxis]:

@@ -62,12 +62,9 @@ def check_waits(scan: Scan, cluster: Cluster) -> None:
             _check_loop(step)
 
 
-def awaited_input(scan: Scan) -> AwaitedInput | None:
-    waits = [step for step in steps.walk(scan.steps) if isinstance(step, steps.WaitFor)]
-    if not waits:
-        return None
-    longest = max(waits, key=lambda step: step.timeout_ns)
-    return AwaitedInput(longest.channel, longest.timeout_ns, longest.location)
+def awaited_inputs(scan: Scan) -> tuple[AwaitedInput, ...]:
+    waits = (step for step in steps.walk(scan.steps) if isinstance(step, steps.WaitFor))
+    return tuple(AwaitedInput(step.channel, step.timeout_ns, step.location) for step in waits)
 
 
 def notes_on_waits(scan: Scan, skipped_turn_ns: int, sends_states: bool) -> Iterator[str]:

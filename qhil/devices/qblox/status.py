@@ -54,7 +54,7 @@ def check_status(routing: Routing, status: Any) -> None:
 
 
 def check_triggers(program: ClusterProgram, counted: int) -> None:
-    if counted != program.triggers and program.awaited is None:
+    if counted != program.triggers and not program.awaited:
         raise InstrumentError(
             f"{program.instrument} counted {counted:,} triggers, and this batch sends {program.triggers:,}",
             "The batch is discarded, as its points may have shifted. Check the link's cable, levels and termination.",

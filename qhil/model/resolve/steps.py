@@ -290,7 +290,8 @@ class StepResolver:
     def _cliffords(self, written: experiment.Cliffords, location: Location) -> steps.Choose:
         length = self._scope.whole("length", written.length, location)
         seed = self._scope.whole("seed", written.seed, location)
-        x90, x180 = self.pulses(written.x90, location), written.x180 and self.pulses(written.x180, location)
+        x90 = self.pulses(written.x90, location)
+        x180 = None if written.x180 is None else self.pulses(written.x180, location)
         return resolve_cliffords(x90, x180, length, seed, location, self._has_swept_shift)
 
     def _result(self, name: str, location: Location) -> str:

@@ -158,7 +158,9 @@ class ClusterDriver:
                 if time.monotonic() > deadline_s:
                     self._check_triggers()
                     if awaited := self.program.awaited:
-                        raise InstrumentError(*awaited.no_edge(self._cluster.name), awaited.location)
+                        cause, remedy = awaited[0].no_edge(self._cluster.name)
+                        cause += ", or of a later one" * (len(awaited) > 1)
+                        raise InstrumentError(cause, remedy, awaited[0].location)
                     raise InstrumentError(
                         f"{', '.join(running)} did not stop within {timeout_s:.0f} s; "
                         f"the batch takes {self._duration_ns / 1e9:.3g} s",

@@ -109,16 +109,20 @@ class ClusterSimulator:
 
     def foresee(self, edges: Foreteller) -> None:
         """Hand over the next edge at the trigger input, once the sequencers are waiting for it."""
-        if (awaited := self._program.awaited) is None:
+        if not self._program.awaited:
             return
         machine, now_ns, name = self._machine, self.horizon_ns, self._program.instrument
         machine.cluster["external_known_ns"] = max(self._last_external_ns, 0)
-        is_waiting = any(
-            state["begun"] and state["time_ns"] == now_ns and upload.code["op"][state["pc"]] == Op.WAIT_TRIGGER
-            for state, upload in zip(machine.sequencers, machine.uploads, strict=False)
-        )
-        if not is_waiting or self._last_external_ns >= now_ns:
+        waiting_at = [
+            sequencer.origins.get(int(upload.code["line"][state["pc"]]))
+            for state, upload, sequencer in zip(
+                machine.sequencers, machine.uploads, self._program.sequencers, strict=False
+            )
+            if state["begun"] and state["time_ns"] == now_ns and upload.code["op"][state["pc"]] == Op.WAIT_TRIGGER
+        ]
+        if not waiting_at or self._last_external_ns >= now_ns:
             return
+        awaited = max(self._program.awaited, key=lambda each: (each.location in waiting_at, each.timeout_ns))
         grid_origin_ns = int(machine.cluster["released_ns"]) if self._inputs else None
         arrival_ns = first_arrival_ns(edges, f"{name}.{TRIGGER_INPUT}", now_ns, grid_origin_ns)
         if arrival_ns is None or arrival_ns - now_ns >= awaited.timeout_ns or not machine.cluster["external_address"]:

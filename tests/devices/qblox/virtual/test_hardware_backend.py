@@ -42,6 +42,13 @@ def test_active_reset_passes(lab):
     assert (result.status, result.backends) == ("passed", {"cluster": "hardware"})
 
 
+def test_a_loop_ends_on_an_inverted_trigger(lab):
+    _, run = lab
+    data = run("heralded_reset.yaml").dataset
+    assert float(data["tries"]) == approx(1.5, abs=0.15)
+    assert float(data["after"]) < 0.05
+
+
 def test_a_forced_stop_is_taken_again(lab, caplog):
     served, run = lab
     served.inject("forced_stop")
