@@ -81,6 +81,13 @@ def test_a_result_that_the_last_turn_does_not_give_is_missing(tmp_path):
     assert np.isnan(data["retry"]).all()
 
 
+def test_on_a_cluster_so_is_one_in_an_arm_that_is_never_taken(tmp_path):
+    never = "if: {condition: c and not c, then: [measure: {use: q0.measurement, as: d}]}"
+    data, _ = played(support.checked(tmp_path, loop(f"{MEASURE}, {never}", "c == 1"), "transmon"), [0.1, 0.01])
+    assert data["tries"] == [2]
+    assert np.isnan(data["d"]).all()
+
+
 def test_later_conditions_read_the_turns_and_the_last_result(tmp_path):
     after = "if: {condition: tries > 2 and c >= 7, then: [count: {channel: pmt, duration: 10 us, as: late}]}"
     data, _ = played(

@@ -53,7 +53,8 @@ def _decode_bins(routing: Routing, bins: BinMap, raw: Mapping[str, Any]) -> Batc
 
 
 def _of_last_turns(routing: Routing, bins: BinMap, values: dict[str, Any], count: Any, axis: int) -> dict[str, Any]:
-    if (np.diff(count, axis=axis) > 0).any() or not count.take(0, axis).all():
+    is_due = bins.tries_name or count.any()  # One in an arm that is never taken has no turns, and is missing.
+    if (np.diff(count, axis=axis) > 0).any() or (is_due and not count.take(0, axis).all()):
         raise InstrumentError(f"{routing.name} skipped a turn of the `repeat` around '{bins.name}', and then played on")
     turns = count.sum(axis=axis, keepdims=True)
     values = {name: np.take_along_axis(shots, turns - 1, axis).squeeze(axis) for name, shots in values.items()}
