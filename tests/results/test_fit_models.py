@@ -77,6 +77,17 @@ def test_a_chevron_that_falls_between_the_points_gives_no_duration():
     assert case_of("chevron", "hard", 109).fit().failure
 
 
+def test_a_cable_that_is_too_long_for_the_steps_gives_a_centre_and_no_delay():
+    case = case_of("resonator", "hard", 501)
+    found = case.fit().parameters
+    assert abs(found["center"][0] - case.truth["center"]) < 2 * found["center"][1]
+    assert np.isnan([found[name][0] for name in ("delay", "phase", "offset_phase")]).all()
+
+
+def test_a_mean_count_allows_for_wrongly_prepared_shots_that_were_not_seen():
+    assert trial("count_threshold", "hard", 618) < WRONG_ERRORS
+
+
 def test_a_wrong_fixed_amplitude_fails():
     case = Case(*sweep("cosine", "well-posed", 0))
     assert "misses the data" in case.fit({"amplitude": case.truth["amplitude"] / 2}).failure

@@ -35,6 +35,8 @@ class Sweep(NamedTuple):
     fixed: Mapping[str, float] = {}
     """These are the parameters that are known, the model's `constants` among them."""
     x2: Floats = np.zeros(1)
+    step: float = 0.0
+    """This is the finest step of `x`."""
 
 
 class Pin(NamedTuple):

@@ -18,6 +18,7 @@ from qhil.support.arrays import Floats
 _DELAY = 2
 _TURN = 2 * np.pi
 _STARTS_FOR_EACH_WIDTH = 2
+_MOST_TURNS_PER_STEP = 0.25
 
 
 class Resonator(FitModel):
@@ -90,6 +91,12 @@ class Resonator(FitModel):
 
     def is_alias(self, step: float, coordinates: Coordinates) -> bool:
         return "delay" not in self.sweep.fixed and bool(abs(coordinates[_DELAY]) * step > 0.5)
+
+    def widening(self, best: Mapping[str, float], errors: Mapping[str, float]) -> dict[str, float]:
+        """A cable that turns this far between two points may as well turn the other way round."""
+        if "delay" in self.sweep.fixed or abs(best["delay"]) * self.sweep.step <= _MOST_TURNS_PER_STEP:
+            return {}
+        return {name: np.nan for name in ("delay", "phase", "offset_phase") if name not in self.sweep.fixed}
 
     def objection(self, x: Sweep, plausible: Plausible) -> str | None:
         return doubt_of_center(x, plausible, plausible[0]["width"])

@@ -137,7 +137,7 @@ def _scaled(
         unknowns, middle = unknowns_of(model, fixed), fixed.get(model.level) if model.level else 0.0
     if (count := len(np.unique(x))) <= unknowns or count < 2:
         raise FitError(f"it needs at least {max(unknowns + 1, 2)} points with data, and has {count}")
-    sweep, spread = Sweep(x[0], x[-1] - x[0], fixed), y.std()
+    sweep, spread = Sweep(x[0], x[-1] - x[0], fixed, step=np.diff(np.unique(x)).min()), y.std()
     if x2 is not None:
         if not np.isfinite(x2).all() or len(np.unique(x2)) < 4:
             raise FitError("it needs at least 4 values of `x2`, all finite")

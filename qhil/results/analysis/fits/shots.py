@@ -124,7 +124,10 @@ def _count_threshold(taken: list[Floats], fixed: Mapping[str, float], random: np
 
     best = values(*histograms)
     resampled = [values(*(_resampled(each, random) for each in histograms)) for _ in range(_RESAMPLES)]
-    least = _counting_errors(best, {"dark_error": sizes[0], "bright_error": sizes[1]}) | {"dark": 1 / sizes[0]}
+    least = _counting_errors(best, {"dark_error": sizes[0], "bright_error": sizes[1]})
+    # A rare shot of the other state moves a mean far, and resampling cannot draw one where none was seen.
+    unseen = _counting_errors({"dark": 0, "bright": 0}, {"dark": sizes[0], "bright": sizes[1]})
+    least |= {name: unseen[name] * max(best["bright"] - best["dark"], 1) for name in ("dark", "bright")}
     if "threshold" not in fixed:
         least["threshold"] = (
             np.abs(near_the_best(histograms[0], histograms[1], PLAUSIBLE_SIGMAS) - best["threshold"]).max() / 5
