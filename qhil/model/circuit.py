@@ -77,6 +77,12 @@ class BoundedLoop(NamedTuple):
     name: str
     max_turns: int
     location: Location
+    written_out: str = ""
+    """This says why it is no loop on the instrument, if it is none."""
+
+
+def written_out_note(location: Location, reason: str) -> str:
+    return f"{location}: this `while` is written out, and so grows with `max_turns`, because {reason}"
 
 
 @dataclass(frozen=True)
@@ -89,3 +95,8 @@ class CircuitRecord:
     notes: tuple[str, ...] = ()
     """A run reports these."""
     transpiled: Transpiled | None = None
+
+    @property
+    def has_loop(self) -> bool:
+        """Say whether a `while` is a loop on the instrument."""
+        return not all(loop.written_out for loop in self.bounded_loops)

@@ -112,7 +112,20 @@ class If(NamedTuple):
     otherwise: Statements | None
 
 
-Statement = Gate | Tones | Measure | Assign | Store | Report | For | If
+class DoWhile(NamedTuple):
+    """The body is played once, and then while it leaves `again` set, up to `max_turns` times in all.
+
+    The variables numbered in `local` start each turn at 0.
+    """
+
+    location: Location
+    body: Statements
+    again: Variable
+    max_turns: int
+    local: range = range(0)
+
+
+Statement = Gate | Tones | Measure | Assign | Store | Report | For | If | DoWhile
 Statements = tuple[Statement, ...]
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qhil.devices.physics.building import check_devices
+from qhil.model.circuit import written_out_note
 from qhil.model.resolve.circuit import CircuitRequest, CircuitShot
 from qhil.model.resolve.loading import load_scan, reload_scan
 from qhil.model.scan import Scan
@@ -60,8 +61,31 @@ def load(
         targets = [name.strip() for name in (targets.split(",") if isinstance(targets, str) else map(str, targets))]
     settings = {name: str(value) for name, value in (overrides or {}).items()}
     scan = load_scan(experiment, bench, settings, read_circuit, fresh_files(), targets)
+    if refusal := _refusal_of_loops(scan):
+        files = fresh_files()
+        files.no_loops_because = f"as a `repeat` it would be refused: {refusal.cause}"
+        with suppress(InputError):  # If neither form fits, the loop's refusal is raised when it is planned.
+            written_out = load_scan(experiment, bench, settings, read_circuit, files, targets)
+            scan = scan if _refusal_of(written_out) else written_out
     check_devices(scan.simulated, imports_plugins=False)
     return scan
+
+
+def _refusal_of_loops(scan: Scan) -> InputError | None:
+    """Only a back end can tell whether its instrument can play a circuit's `while` as a loop."""
+    return _refusal_of(scan) if any(each.circuit and each.circuit.has_loop for each in scan.with_its_upkeep) else None
+
+
+def _refusal_of(scan: Scan) -> InputError | None:
+    from qhil.compile.planner import compile_scan
+
+    try:
+        for each in scan.with_its_upkeep:
+            if each.circuit:
+                compile_scan(each)
+    except InputError as error:
+        return error
+    return None
 
 
 def load_stored(path: Path, plugins_from: Path | None = None) -> tuple[Scan, Provenance]:
@@ -91,9 +115,16 @@ def plan_for(scan: Scan, runner: str = "sim") -> Plan:
     from qhil.results.store.layout import check_names
 
     check_names(scan)
+    loops = scan.circuit.bounded_loops if scan.circuit else ()
+    notes = [written_out_note(loop.location, loop.written_out) for loop in loops if loop.written_out]
     with _offering_turns(scan):
         check_limits(scan)
-        return compile_scan(scan, scan.wiring.runners[runner].passes)
+        try:
+            plan = compile_scan(scan, scan.wiring.runners[runner].passes)
+        except InputError as error:
+            error.remedy += "".join(f" {note}." for note in notes[:1])
+            raise
+    return replace(plan, notes=(*plan.notes, *notes))
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from qhil.checker.circuit.source import (
     swept_conditions,
 )
 from qhil.checker.circuit.steps import LoopShortening, Shots, StepLayout, made_up_shots
+from qhil.checker.circuit.tries import WrittenOutTries, stored_name
 from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
 from qhil.model import steps
@@ -78,8 +79,9 @@ class _Check:
         """The pulses are held to this circuit, and a transpiled one is in turn held to the source."""
         self._calibration = record.calibration
         self._bounded_loops = record.bounded_loops
-        self._shot = shot
-        self._high, self._count = made_up_shots(shot)
+        self._tries = WrittenOutTries(shot, max((loop.max_turns for loop in record.bounded_loops), default=0))
+        self._shot = shot = self._tries.steps
+        self._high, self._count = made_up_shots(shot, self._tries.last_exits)
         self._size = sum(1 for _ in steps.walk(shot)) + 1
         self._width = len({qubit for each in every_statement(self._played.statements) for qubit in qubits_of(each)})
         self._leeway = DelayLeeway(self._width > 1, lone_timed_qubit(self._played.statements))
@@ -123,7 +125,7 @@ class _Check:
         repeats = set(shorten.turns)
         actions = read_actions(layout.events, calibration, point)
         measured = [action for action in actions if action.kind == "measure" and action.event.shots.any()]
-        measured.sort(key=lambda action: (len(action.result), action.result))
+        measured.sort(key=lambda action: self._tries.order(action.result))
 
         def interpreted(circuit: source.SourceCircuit, is_routed: bool) -> Interpreter:
             made = Interpreter(point, measured, self._high, ions.bright_bit if ions else 1, shorten, is_routed)
@@ -139,12 +141,17 @@ class _Check:
             raise MismatchError(cause + self._scan.describe_point(point), self._source.location)
         results: dict[str, Any] = dict.fromkeys(self._scan.results, np.full(self._count, np.nan))
         for action in measured:
-            results[action.result] = np.where(action.event.shots, layout.readings[action.result], np.nan)
+            name = stored_name(action.result)
+            results[name] = np.where(action.event.shots, layout.readings[action.result], results.get(name, np.nan))
         self._check_bits(written, results)
         flips = [] if ions else [self._high[result] for result in _decide_resets(run.asked, actions)]
         asked = run.asked if written is run else [*written.asked, *run.asked]
         masks = [*(each.shots for each in asked), *flips], [action.event.shots for action in actions]
-        for shot in _telling_shots(*masks, _EFFORT // (self._size * len(self.points))):
+        # A shot that runs out of turns is a fault, and may have begun the gates of one more. Its bits are held above.
+        ended = np.flatnonzero(~np.any([~every, *run.unfinished], axis=0))
+        if run.unfinished:
+            masks = [each[ended] for each in masks[0]], [each[ended] for each in masks[1]]
+        for shot in ended[_telling_shots(*masks, _EFFORT // (self._size * len(self.points)))] if ended.size else ():
             self._match(point, shot, run.asked, actions, end_ns)
             if self._transpiled is not None:
                 ours, theirs = ([each for each in made.asked if each.shots[shot]] for made in (written, run))

@@ -13,6 +13,7 @@ import numpy as np
 
 from qhil.checker.circuit.pulses import Action
 from qhil.checker.circuit.steps import LoopShortening, Shots, at
+from qhil.checker.circuit.tries import turns_left_out
 from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
 from qhil.model.limits import MAX_STEPS_PLAYED
@@ -38,7 +39,7 @@ def every_statement(statements: source.Statements) -> Iterator[source.Statement]
         yield statement
         if isinstance(statement, source.If):
             yield from every_statement((*(statement.then or ()), *(statement.otherwise or ())))
-        elif isinstance(statement, source.For):
+        elif isinstance(statement, source.For | source.DoWhile):
             yield from every_statement(statement.body)
 
 
@@ -55,7 +56,7 @@ def lone_timed_qubit(statements: source.Statements) -> int | None:
     qubits: set[int] = set()
     for each in statements:
         inner = list(every_statement((each,)))
-        if any(isinstance(statement, source.For) for statement in inner):
+        if any(isinstance(statement, source.For | source.DoWhile) for statement in inner):
             return None
         if isinstance(each, source.If) or (isinstance(each, source.Gate) and each.name == "Delay"):
             qubits.update(qubit for statement in inner for qubit in qubits_of(statement))
@@ -99,6 +100,8 @@ class Interpreter:
         self.reported: list[Shots] = []
         self.loops: set[int] = set()
         """These are the numbers of turns of the loops whose turns are alike."""
+        self.unfinished: list[Shots] = []
+        """In these shots a `DoWhile` has run out of turns."""
         self.unasked = iter(measurements)
         self._point = point
         self._high = high
@@ -128,6 +131,8 @@ class Interpreter:
                     self._loop(statement, shots)
                 case source.If():
                     self._branch(statement, shots)
+                case source.DoWhile():
+                    self._tries(statement, shots)
                 case _:
                     assert_never(statement)
 
@@ -186,6 +191,14 @@ class Interpreter:
             if loop.counter is not None:
                 self._variables[loop.counter.number] = number
             self.block(loop.body, shots)
+
+    def _tries(self, loop: source.DoWhile, shots: Shots) -> None:
+        for _ in range(loop.max_turns - turns_left_out(loop.max_turns)):
+            self._variables.update(dict.fromkeys(filter(loop.local.__contains__, self._variables), 0))
+            self.block(loop.body, shots)
+            if not (shots := shots & np.not_equal(self.value(loop.again), 0)).any():
+                return
+        self.unfinished.append(shots)
 
     def _branch(self, branch: source.If, shots: Shots) -> None:
         holds = np.not_equal(self.value(branch.condition), 0)

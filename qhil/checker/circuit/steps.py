@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from qhil.checker.circuit.tries import stored_name
 from qhil.model import steps
 from qhil.model.quantities.values import Exact, Value
 
@@ -28,8 +29,11 @@ def at(value: Value, point: Sequence[int]) -> Exact:
     return value.at(point) if value.shape else value.constant
 
 
-def made_up_shots(shot: steps.Steps) -> tuple[dict[str, Shots], int]:
-    """Return whether each result reaches its threshold in each shot, and the number of shots."""
+def made_up_shots(shot: steps.Steps, mostly: Sequence[steps.Condition] = ()) -> tuple[dict[str, Shots], int]:
+    """Return whether each result reaches its threshold in each shot, and the number of shots.
+
+    Where the shots cannot have every combination, most of them meet all the conditions in `mostly`.
+    """
     arms = list(_arms(shot, ()))
     tested = list(dict.fromkeys(each.result for path in arms[::2] for each in steps.comparisons(path[-1][0])))
     aimed = 0 if len(tested) <= _EXHAUSTIVE else min(_AIMED_PER_ARM * len(arms), _MOST_AIMED)
@@ -40,6 +44,9 @@ def made_up_shots(shot: steps.Steps) -> tuple[dict[str, Shots], int]:
     high = {name: generator.random(count) < chances for name in dict.fromkeys([*names, *tested])}
     for place, name in enumerate(() if aimed else tested):
         high[name] = np.arange(count) >> place & 1 == 1
+    for number in (number for number in range(count if aimed else 0) if number % 5):
+        for name, holds in (each for condition in mostly for each in _meet(condition, True, random)):
+            high[name][number] = holds
     # Chance seldom meets a condition on many results, so some shots are made to meet each one, or just to miss it.
     for number in range(_AIMED_PER_ARM * len(arms) if aimed else 0):
         wanted = [
@@ -161,6 +168,8 @@ class StepLayout:
             end += int(at(step.duration_ns, self._point))
         if isinstance(step, steps.Count):
             self.readings[step.name] = self._high[step.name] + (self._thresholds.get(step.channel, 1) - 1)
+        if isinstance(step, steps.Measure | steps.Count) and (stored := stored_name(step.name)) != step.name:
+            self.readings[stored] = np.where(shots, self.readings[step.name], self.readings.get(stored, 0))
         self.events.append(TimedStep(now, end, step, shots, self._block_edges, self._feedback))
         return end
 

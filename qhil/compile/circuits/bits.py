@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Not
+from collections.abc import Mapping
+from itertools import product
+
+from qhil.model.steps import AllOf, AnyOf, AtLeast, Condition, Not, comparisons
 
 Bit = bool | Condition
 CONDITIONS = (AtLeast, Not, AllOf, AnyOf)
 
 _Joint = type[AllOf] | type[AnyOf]
+_MOST_COMPARED = 14
 
 
 def negated(bit: Bit) -> Bit:
-    return not bit if isinstance(bit, bool) else _opposite(bit)
+    return not bit if isinstance(bit, bool) else opposite(bit)
 
 
 def both(first: Bit, second: Bit) -> Bit:
@@ -31,18 +35,47 @@ def differ(first: Bit, second: Bit) -> Bit:
 def selected(condition: Bit, then: Bit, otherwise: Bit) -> Bit:
     if isinstance(condition, bool) or then is otherwise:
         return then if condition else otherwise
-    opposite = _opposite(condition)
-    then, otherwise = _given(condition, then), _given(opposite, otherwise)
+    contrary = opposite(condition)
+    then, otherwise = _given(condition, then), _given(contrary, otherwise)
     if then is True or otherwise is True:
-        return either(condition, otherwise) if then is True else either(opposite, then)
-    return either(both(condition, then), both(opposite, otherwise))
+        return either(condition, otherwise) if then is True else either(contrary, then)
+    return either(both(condition, then), both(contrary, otherwise))
 
 
-def _opposite(condition: Condition) -> Condition:
+def renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
+    if isinstance(condition, AtLeast):
+        return AtLeast(names.get(condition.result, condition.result), condition.threshold)
+    if isinstance(condition, Not):
+        return Not(renamed(condition.term, names))
+    return type(condition)(tuple(renamed(term, names) for term in condition.terms))
+
+
+def agree(first: Bit, second: Bit, given: Bit = True) -> bool:
+    """Say whether two bits are sure to be equal wherever `given` holds."""
+    if first == second:
+        return True
+    bits = first, second, given
+    read = list({each.result for bit in bits if not isinstance(bit, bool) for each in comparisons(bit)})
+    cases = (dict(zip(read, row, strict=True)) for row in product((False, True), repeat=len(read)))
+    return len(read) <= _MOST_COMPARED and all(
+        _holds(first, case) == _holds(second, case) for case in cases if _holds(given, case)
+    )
+
+
+def _holds(bit: Bit, high: Mapping[str, bool]) -> bool:
+    """A circuit compares each result with one threshold."""
+    if isinstance(bit, bool | AtLeast):
+        return bit if isinstance(bit, bool) else high[bit.result]
+    if isinstance(bit, Not):
+        return not _holds(bit.term, high)
+    return (all if isinstance(bit, AllOf) else any)(_holds(term, high) for term in bit.terms)
+
+
+def opposite(condition: Condition) -> Condition:
     """Negate a condition, with `Not` only on single results, so that equal parts look alike."""
     if isinstance(condition, AtLeast | Not):
         return condition.term if isinstance(condition, Not) else Not(condition)
-    return (AnyOf if isinstance(condition, AllOf) else AllOf)(tuple(map(_opposite, condition.terms)))
+    return (AnyOf if isinstance(condition, AllOf) else AllOf)(tuple(map(opposite, condition.terms)))
 
 
 def _joined(joint: _Joint, first: Bit, second: Bit) -> Bit:
@@ -69,7 +102,7 @@ def _of(joint: _Joint, terms: list[Condition]) -> Bit:
 def _given(fact: Condition, bit: Bit) -> Bit:
     if isinstance(bit, bool):
         return bit
-    return True if _implies(fact, bit, {}) else False if _implies(fact, _opposite(bit), {}) else bit
+    return True if _implies(fact, bit, {}) else False if _implies(fact, opposite(bit), {}) else bit
 
 
 def _implies(fact: Condition, claim: Condition, known: dict[tuple[int, int], bool]) -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from qhil.compile.circuits.partial_evaluation import Branch, Loop
+from qhil.compile.circuits.bits import opposite
+from qhil.compile.circuits.partial_evaluation import Branch, Loop, Tries
 from qhil.compile.circuits.times import (
     Time,
     as_time,
@@ -186,6 +187,12 @@ class DelayJoiner:
         plays, lead = earlier(body.plays, times), Gap(needed=lead_ns)
         head, tail = lead + head.where(plays, silent), tail.where(plays, lead + silent)
         return PaddedSteps((steps.Repeat(loop.times, turn, where),), head, tail, plays)
+
+    def tries(self, loop: Tries, body: PaddedSteps, closing: steps.Steps, lead_ns: int = 0) -> PaddedSteps:
+        """Each turn holds all the idle time that it needs, so no delay at its edges is exact."""
+        turn = (*self.close(body), *closing)
+        repeat = steps.Repeat(Value(loop.times), turn, loop.location, until=opposite(loop.again))
+        return PaddedSteps((*wait(lead_ns, loop.location), repeat), plays=1)
 
     def branch(
         self, branch: Branch, arms: Sequence[PaddedSteps], closings: Sequence[steps.Steps] = ((), ()), lead_ns: int = 0

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp, StringAttr, UnitAttr, f64, i1, i64
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.dialects import quantum
-from qhil.compile.circuits.ir import WRITTEN, Preamble, constant_of
+from qhil.compile.circuits.ir import WRITTEN, Preamble, bounded_while, constant_of
 from qhil.compile.locations import location_attribute
 from qhil.model.circuit_source import SourceCircuit
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_STEPS_PLAYED
@@ -72,6 +72,13 @@ class _Frame:
     is_loop: bool = False
     wires: dict[_Wire, SSAValue] = field(default_factory=dict)
     """This block has changed these wires. In a loop, they stand in the order of its block's arguments."""
+    first_local: int | None = None
+    """In a turn of a `while`, the bits from this place on are its own, and all others are taken as arguments."""
+    taken: dict[_Wire, BlockArgument] = field(default_factory=dict)
+
+    def take(self, wire: _Wire) -> SSAValue:
+        self.taken[wire] = self.block.insert_arg(quantum.QUBIT if wire[0] == "qubit" else i1, len(self.block.args))
+        return self.wires.setdefault(wire, self.taken[wire])
 
 
 class FunctionBuilder:
@@ -178,6 +185,28 @@ class FunctionBuilder:
         op = scf.ForOp(bounds[0], bounds[1], bounds[2], [self._read(self._frame, wire) for wire in wires], body.block)
         self._frame.wires.update(zip(wires, self._add(op, at), strict=True))
 
+    def tries(self, max_turns: int, first_local: int, build_turn: Callable[[], Truth], at: Location) -> None:
+        """Play a turn, and another while the last one returns true. Bits from `first_local` on start each at 0."""
+        outer = self._frame
+        turn = self._frame = _Frame(Block(), outer, is_loop=True, first_local=first_local)
+        again = build_turn()
+        self._frame = outer
+        for wire in turn.wires:
+            if wire not in turn.taken and wire[1] < first_local:
+                turn.take(wire)
+        for wire in [
+            wire for wire, argument in turn.taken.items() if wire[0] == "bit" and turn.wires[wire] is argument
+        ]:
+            unchanged, argument = self._read(outer, wire), turn.taken.pop(wire)
+            turn.wires = {each: unchanged if value is argument else value for each, value in turn.wires.items()}
+            again = unchanged if again is argument else again
+            argument.replace_all_uses_with(unchanged)
+            turn.block.erase_arg(argument)
+        condition = self._number(again, i1) if isinstance(again, bool) else again
+        turn.block.add_op(scf.ConditionOp(condition, *(turn.wires[wire] for wire in turn.taken)))
+        op = bounded_while([self._read(outer, wire) for wire in turn.taken], turn.block, IntegerAttr(max_turns, i64))
+        outer.wires.update(zip(turn.taken, self._add(op, at), strict=True))
+
     def between_barriers(self, build_body: Callable[[], None], written: str, at: Location) -> tuple[int, ...]:
         """Put a barrier on all the qubits of the body before it and after it. Return those qubits."""
         body = self._apart(Block(), build_body)
@@ -209,8 +238,9 @@ class FunctionBuilder:
         if wire in frame.wires:
             return frame.wires[wire]
         if frame.is_loop and kind == "qubit":
-            frame.wires[wire] = frame.block.insert_arg(quantum.QUBIT, len(frame.block.args))
-            return frame.wires[wire]
+            return frame.take(wire)
+        if frame.first_local is not None and number < frame.first_local:
+            return frame.take(wire)
         if frame.outer is not None:
             return self._read(frame.outer, wire)
         if kind == "bit":

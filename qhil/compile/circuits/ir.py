@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Iterator, Sequence
+from typing import TypeGuard, cast
 
-from xdsl.dialects import arith, func
+from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import (
     FileLineColLoc,
     FloatAttr,
@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
     f64,
     i1,
 )
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from qhil.compile.fast_ops import create, float_attribute
 from qhil.compile.locations import origin_of
@@ -25,6 +25,28 @@ from qhil.support.errors import InputError, Location
 
 WRITTEN = "qhil.written"
 """This attribute holds what the source calls the statement that a gate comes from."""
+MAX_TURNS = "qhil.max_turns"
+"""An `scf.while` with this attribute has its whole turn before its condition, and plays at most so many."""
+
+
+class NoLoopError(InputError):
+    """The `while` at this location cannot stay a loop, and may be written out instead."""
+
+    def __init__(self, reason: str, location: Location) -> None:
+        super().__init__(reason, "", location)
+
+
+def bounded_while(entering: Sequence[SSAValue], turn: Block, max_turns: Attribute) -> scf.WhileOp:
+    """What the turn gives to its `scf.condition` goes to the next turn, or is the result."""
+    between = Block(arg_types=turn.arg_types)
+    between.add_op(scf.YieldOp(*between.args))
+    op = scf.WhileOp(entering, turn.arg_types, Region(turn), Region(between))
+    op.attributes[MAX_TURNS] = max_turns
+    return op
+
+
+def is_bounded_while(op: Operation) -> TypeGuard[scf.WhileOp]:
+    return isinstance(op, scf.WhileOp) and MAX_TURNS in op.attributes
 
 
 def location_of(op: Operation) -> Location:

@@ -1,28 +1,29 @@
 """Runs the classical part of a circuit's function, which leaves what is played: tasks, loops and branches.
 
 A loop stays one when all its turns are the same. A branch stays one when a measurement or the sweep decides it.
+A `while` that the front end has kept must have turns that are the same, given the results of the one before.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import IntegerAttr, i1
 from xdsl.ir import Block, Operation, SSAValue
 
-from qhil.compile.circuits.bits import Bit, both, negated, selected
+from qhil.compile.circuits.bits import CONDITIONS, Bit, agree, both, negated, selected
 from qhil.compile.circuits.classical import ByPoint, Number, calculate, combined, evaluate, exact
 from qhil.compile.circuits.dialects import quantum, rtio
-from qhil.compile.circuits.ir import location_of, refusal
+from qhil.compile.circuits.ir import MAX_TURNS, NoLoopError, is_bounded_while, location_of, refusal
 from qhil.compile.circuits.qubit_map import is_quantum
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS
 from qhil.model.quantities.values import Value
-from qhil.model.steps import AtLeast, Condition
+from qhil.model.steps import AtLeast, Condition, comparisons
 from qhil.support.errors import Location
 
 _MEASUREMENTS = (quantum.MeasureOp, rtio.DetectOp)
@@ -59,7 +60,17 @@ class Branch:
     """It is one of several branches that together stand for an `else`, or for one condition."""
 
 
-Item = Task | Loop | Branch
+@dataclass(frozen=True)
+class Tries:
+    """The body is played once, and then while `again` holds, at most `times` times. Its results are the last turn's."""
+
+    times: int
+    body: list[Any]
+    again: Condition
+    location: Location
+
+
+Item = Task | Loop | Branch | Tries
 
 
 @dataclass
@@ -77,14 +88,28 @@ def tasks_of(items: Sequence[Item]) -> Iterator[Task]:
         if isinstance(item, Task):
             yield item
         else:
-            yield from tasks_of(item.body if isinstance(item, Loop) else [*item.then, *item.otherwise])
+            yield from tasks_of([*item.then, *item.otherwise] if isinstance(item, Branch) else item.body)
+
+
+def loops_in(items: Sequence[Any]) -> Iterator[Tries]:
+    for item in items:
+        if isinstance(item, Tries):
+            yield item
+        elif isinstance(item, Branch):
+            yield from loops_in([*item.then, *item.otherwise])
 
 
 def evaluate_circuit(
-    function: func.FuncOp, arguments: Sequence[Number], threshold: Callable[[Operation], Value]
+    function: func.FuncOp,
+    arguments: Sequence[Number],
+    threshold: Callable[[Operation], Value],
+    measures_first: bool = False,
 ) -> EvaluatedCircuit:
-    """`threshold` gives the least result of a measuring op that reads as bright, or as 1."""
-    evaluator = _Evaluator(threshold)
+    """`threshold` gives the least result of a measuring op that reads as bright, or as 1.
+
+    With `measures_first`, each turn of a `while` begins at its first measurement, and ends with the next one's gates.
+    """
+    evaluator = _Evaluator(threshold, measures_first)
     evaluator.values.update(zip(function.args, arguments, strict=True))
     returned = evaluator.block(function.body.block, evaluator.evaluated.items)
     last = function.body.block.last_op
@@ -98,17 +123,21 @@ def _is_classical(value: SSAValue) -> bool:
 
 
 class _Evaluator:
-    def __init__(self, threshold: Callable[[Operation], Value]) -> None:
+    def __init__(self, threshold: Callable[[Operation], Value], measures_first: bool) -> None:
         self.evaluated = EvaluatedCircuit()
         self.values: dict[SSAValue, Any] = {}
         self._threshold = threshold
+        self._measures_first = measures_first
         self._path: Bit = True
         self._measured = self._unrolled = 0
 
     def block(self, block: Block | None, items: list[Item]) -> list[Any]:
         """Return what the block yields."""
+        return self._ops(block.ops if block else (), items)
+
+    def _ops(self, ops: Iterable[Operation], items: list[Item]) -> list[Any]:
         values = self.values
-        for op in block.ops if block else ():
+        for op in ops:
             operands = [values.get(operand) for operand in op.operands]
             if isinstance(op, _TASKS):
                 items.append(task := Task(op, operands))
@@ -127,7 +156,9 @@ class _Evaluator:
                 values.update(zip(op.results, self._loop(op, operands, items), strict=True))
             elif isinstance(op, scf.IfOp):
                 values.update(zip(op.results, self._branch(op, operands[0], items), strict=True))
-            elif isinstance(op, scf.YieldOp | func.ReturnOp):
+            elif is_bounded_while(op):
+                values.update(zip(op.results, self._tries(op, operands, items), strict=True))
+            elif isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp):
                 return operands
             elif not isinstance(op, _BOOKKEEPING):
                 raise refusal(
@@ -173,6 +204,42 @@ class _Evaluator:
             carried = self.block(body, items)
         return carried
 
+    def _tries(self, op: scf.WhileOp, entering: list[Any], items: list[Item]) -> list[Any]:
+        """The lead of a turn is all that comes before its first measurement.
+
+        It alone may read what the turn before has measured, as it can be played at the end of that one instead.
+        """
+        body, location = op.before_region.block, location_of(op)
+        ops = list(body.ops)
+        if any(is_bounded_while(inner) for inner in body.walk()):
+            raise NoLoopError("another `while` lies inside it", location)
+        cut = next((n for n, each in enumerate(ops) if any(isinstance(one, _MEASUREMENTS) for one in each.walk())), 0)
+        given = [*body.args, *(result for each in ops[:cut] for result in each.results)]
+        given = [value for value in given if _is_classical(value) and value.first_use is not None]
+        lead, rest, next_lead = list[Item](), list[Item](), list[Item]()
+        self.values.update(zip(body.args, entering, strict=True))
+        self._ops(ops[:cut], lead)
+        at_first = {value: self.values[value] for value in given}
+        again, *leaving = self._ops(ops[cut:], rest)
+        own = {task.result for task in tasks_of(rest)}
+        if not isinstance(again, CONDITIONS) or own.isdisjoint(each.result for each in comparisons(again)):
+            raise NoLoopError("its own measurements alone do not decide when it ends", location)
+        self.values.update(zip(body.args, leaving, strict=True))
+        self._ops(ops[:cut], next_lead)
+        going_on = both(self._path, again)
+        changing = {value for value in given if not _stays(at_first[value], self.values[value], going_on)}
+        if any(not changing.isdisjoint(inner.operands) for each in ops[cut:] for inner in each.walk()):
+            raise NoLoopError("what one turn measures or sets is still needed after the next has measured", location)
+        times = op.attributes[MAX_TURNS]
+        assert isinstance(times, IntegerAttr)
+        if changing or self._measures_first:
+            items += lead
+            rest += [Branch(again, next_lead, [], location)] if next_lead else []
+        else:
+            rest = [*lead, *rest]
+        items.append(Tries(times.value.data, rest, again, location))
+        return [value if _is_classical(result) else None for result, value in zip(op.results, leaving, strict=True)]
+
     def _write_out(self, op: Operation, operations: int, what: str, remedy: str) -> None:
         self._unrolled += operations
         if self._unrolled > MAX_CIRCUIT_STATEMENTS:
@@ -199,6 +266,11 @@ class _Evaluator:
         if branch.then or branch.otherwise:
             items.append(branch)
         return [_merged(op, condition, *values) for values in zip(op.results, *yielded, strict=True)]
+
+
+def _stays(first: Any, later: Any, given: Bit) -> bool:
+    are_bits = all(isinstance(each, (bool, *CONDITIONS)) for each in (first, later))
+    return agree(first, later, given) if are_bits else bool(first == later)
 
 
 def _merged(op: Operation, condition: Condition | Value, result: SSAValue, then: Any, otherwise: Any) -> Any:

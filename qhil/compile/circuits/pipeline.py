@@ -17,6 +17,7 @@ from qhil.compile.circuits.classical import Number, plain
 from qhil.compile.circuits.dialects import ion, quantum
 from qhil.compile.circuits.function_builder import Circuit, DeclaredRegister
 from qhil.compile.circuits.ir import location_of, qnode_of
+from qhil.compile.circuits.loop_choice import LoopChoice
 from qhil.compile.circuits.partial_evaluation import EvaluatedCircuit
 from qhil.compile.circuits.qasm.program import build_qasm
 from qhil.model import steps
@@ -46,8 +47,7 @@ def read_circuit(request: CircuitRequest) -> CircuitShot:
         cause = f"a circuit's file cannot end in '{suffix}'"
         raise InputError(cause, suggest(suffix, FRONT_ENDS), request.location)
     text = request.files.read(request.path, request.location)
-    with stages.attempt("circuit"):
-        return FRONT_ENDS[suffix](request, text, display_name(request.path))
+    return FRONT_ENDS[suffix](request, text, display_name(request.path))
 
 
 def read_qasm(
@@ -58,10 +58,16 @@ def read_qasm(
     def locate(line: int) -> Location:
         return Location(file, line) if lines is None else lines.get(line, Location(file))
 
-    with _compiling(file):
-        gates, read_input = _gates_of(request), partial(_input, request.scope)
-        qubits, shortens = _usable_qubits(request), request.files.has_virtual_z
-        return _shot(request, build_qasm(text, locate, read_input, qubits, gates.type, _max_turns(request), shortens))
+    gates, read_input = _gates_of(request), partial(_input, request.scope)
+    qubits, shortens, turns = _usable_qubits(request), request.files.has_virtual_z, _max_turns(request)
+    choice = LoopChoice(request.files.no_loops_because)
+    while True:
+        try:
+            with _compiling(file):
+                circuit = build_qasm(text, locate, read_input, qubits, gates.type, turns, shortens, choice.may_loop)
+                return _shot(request, circuit, choice)
+        except InputError as error:
+            choice.give_way_to(error)
 
 
 def _max_turns(request: CircuitRequest) -> int | None:
@@ -109,7 +115,8 @@ def _compiling(file: str) -> Iterator[None]:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        yield
+        with stages.attempt("circuit"):
+            yield
     except RecursionError:
         raise InputError("the circuit is nested too deeply", "Write it more flatly.", Location(file)) from None
     finally:
@@ -148,7 +155,7 @@ def _gates_of(request: CircuitRequest) -> bench.IonGates | bench.TransmonGates:
     return request.bench.circuits
 
 
-def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
+def _shot(request: CircuitRequest, circuit: Circuit, loop_choice: LoopChoice | None = None) -> CircuitShot:
     gates, location = _gates_of(request), location_of(qnode_of(circuit.module))
     if not any(isinstance(op, _PLAYED) for op in qnode_of(circuit.module).walk()):
         raise InputError("the circuit has no gate and no measurement", "Add what it should play.", location)
@@ -176,7 +183,8 @@ def _shot(request: CircuitRequest, circuit: Circuit) -> CircuitShot:
     }
     loops: list[BoundedLoop] = []
     for number, where in enumerate(circuit.bounded_loops):
-        loops.append(BoundedLoop(f"unfinished.{number}", _max_turns(request) or 0, where))
+        written_out = loop_choice.reason(where) if loop_choice else ""
+        loops.append(BoundedLoop(f"unfinished.{number}", _max_turns(request) or 0, where, written_out))
         if not isinstance(bit := bits[number - len(circuit.bounded_loops)], CONDITIONS) and bit is not False:
             cause = f"whatever is measured, this `while` needs more turns than `max_turns`, {loops[-1].max_turns}"
             raise InputError(cause, "Raise it, or mend the loop's condition.", where)

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import IntegerAttr, UnrealizedConversionCastOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qhil.compile.circuits.dialects import ion, quantum
-from qhil.compile.circuits.ir import constant_of, refusal
+from qhil.compile.circuits.ir import constant_of, is_bounded_while, refusal
 from qhil.model.limits import MAX_QUBITS
 
 _QUANTUM_TYPES = (quantum.QubitType, quantum.RegisterType, ion.IonQubitType)
@@ -61,6 +61,10 @@ class QubitMap:
                 self._pass_on(op.iter_args, op.body.block.args[1:])
                 self._walk(op.body.block)
                 self._merge(op, op.iter_args, _yielded(op.body.block))
+            elif is_bounded_while(op):
+                self._pass_on(op.arguments, op.before_region.block.args)
+                self._walk(op.before_region.block)
+                self._merge(op, op.arguments, _yielded(op.before_region.block)[1:])
             elif isinstance(op, scf.IfOp):
                 arms = [arm for region in op.regions for arm in region.blocks]
                 for arm in arms:

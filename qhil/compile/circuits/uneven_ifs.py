@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from qhil.compile.circuits.exact_delays import IfEdges
-from qhil.compile.circuits.partial_evaluation import Branch, Loop
+from qhil.compile.circuits.partial_evaluation import Branch, Loop, Tries, loops_in
 from qhil.support.errors import InputError, Location
 
 _UNEVEN = "the `if` next to it lasts equally long whichever arm is played"
 _SKIPPED_DELAY = "a delay in an `if` on a measurement takes its time even when it is skipped"
 _IN_PARTS = "the sequencer plays the `if` next to it as several, one after another"
+_TRIES = "the `while` next to it takes time to decide on another turn"
 _NO_PULSE = "the `if` next to it takes time although it plays no pulse"
 
 
@@ -49,18 +50,18 @@ _Silences = list[_Silence]
 
 def refuse_lengthened_delays(items: Sequence[Any], use_of: UseOf, edges: Mapping[int, IfEdges]) -> None:
     """`edges` has each `if` on a measurement that makes a step, by the `id` of its branch."""
-    delays = (use for use in _uses(items, use_of) if use.kind == "delay") if edges else ()
+    delays = (use for use in _uses(items, use_of) if use.kind == "delay") if edges or any(loops_in(items)) else ()
     for qubit in sorted({qubit for use in delays for qubit in use.qubits}):
         _QubitWalk(qubit, use_of, edges).block(items, [])
 
 
-def _blocks_of(item: Loop | Branch) -> Sequence[Sequence[Any]]:
-    return (item.body,) if isinstance(item, Loop) else (item.then, item.otherwise)
+def _blocks_of(item: Loop | Branch | Tries) -> Sequence[Sequence[Any]]:
+    return (item.then, item.otherwise) if isinstance(item, Branch) else (item.body,)
 
 
 def _uses(items: Sequence[Any], use_of: UseOf) -> Iterator[QubitUse]:
     for item in items:
-        if isinstance(item, Loop | Branch):
+        if isinstance(item, Loop | Branch | Tries):
             for block in _blocks_of(item):
                 yield from _uses(block, use_of)
         elif use := use_of(item):
@@ -98,6 +99,8 @@ class _QubitWalk:
         for item in items:
             if isinstance(item, Loop):
                 silences = self._loop(item, silences)
+            elif isinstance(item, Tries):
+                silences = self._tries(item, silences)
             elif isinstance(item, Branch):
                 silences = _distinct(self._branch(item, silences))
             elif (use := self._use_of(item)) is None or self._qubit not in use.qubits:
@@ -115,6 +118,15 @@ class _QubitWalk:
         once = self.block(loop.body, silences) if loop.times.maximum > 0 else []
         twice = self.block(loop.body, once) if loop.times.maximum > 1 and once != silences else []
         return _distinct([*(silences if loop.times.minimum < 1 else ()), *once, *twice])
+
+    def _tries(self, loop: Tries, silences: _Silences) -> _Silences:
+        if any(set(use.qubits) != {self._qubit} for use in _uses(loop.body, self._use_of) if use.kind != "barrier"):
+            self.block(loop.body, [])
+            return []
+        for turn in range(2):  # Its conditions read other results in each turn.
+            entering = [each._replace(last_if=None) for each in _lengthened(silences, _TRIES)]
+            silences = _distinct([*(silences if turn else ()), *self.block(loop.body, entering)])
+        return _lengthened(silences, _TRIES)
 
     def _branch(self, branch: Branch, silences: _Silences) -> Iterator[_Silence]:
         arms, edges = _blocks_of(branch), self._edges.get(id(branch))
@@ -170,7 +182,7 @@ class _QubitWalk:
     def _meets_delay(self, items: Sequence[Any], direction: int) -> bool:
         """Return whether a delay may come before any pulse, going forwards for 1 and backwards for -1."""
         for item in items[::direction]:
-            if isinstance(item, Loop | Branch):
+            if isinstance(item, Loop | Branch | Tries):
                 if any(self._meets_delay(block, direction) for block in _blocks_of(item)):
                     return True
                 is_sure = item.times.minimum > 0 if isinstance(item, Loop) else id(item) in self._edges

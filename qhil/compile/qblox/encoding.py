@@ -139,6 +139,7 @@ class Encoder:
         self._forget()
         outer, self._nodes = self._nodes, []
         self._condition, self._latched_under, self._has_waited = None, None, True
+        self._turn = next((event.turn for event in events_in(retried.body) if event.turn != 0), self._turn)
         self._acts(retried.body, Event(retried.time_ns + retried.stride_ns, "wait", retried.origin))
         loop = Loop(retried.counter.size, retried.counter.size, self._nodes, retried.counter, retried.origin)
         self._nodes = [*outer, skippable(loop, self._test(retried.retry.guard))]

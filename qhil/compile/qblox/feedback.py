@@ -54,7 +54,7 @@ def arrange(
     channel: str, events: Sequence[Event | RepeatedEvents | ConditionalShift], sent_states: Sequence[SentState]
 ) -> list[Act]:
     """Give conditional shifts an instruction, pair arms that collide, and clear states that are measured again."""
-    acts = _forked(_with_shifts(channel, events))
+    acts = _forked(with_shifts(channel, events))
     last_reads: dict[SentState, Number] = {}
     for act in acts:
         guard = act.first.guard if isinstance(act, Fork) else act.guard if isinstance(act, Event) else None
@@ -123,7 +123,7 @@ def _check_arrived(channel: str, sent: SentState, time_ns: Number, origin: Locat
         raise too_close(channel, missing_ns, why, origin)
 
 
-def _with_shifts(
+def with_shifts(
     channel: str, events: Sequence[Event | RepeatedEvents | ConditionalShift]
 ) -> list[Event | RepeatedEvents]:
     placed: list[Event | RepeatedEvents] = []

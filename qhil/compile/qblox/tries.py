@@ -15,6 +15,7 @@ from itertools import pairwise, product
 
 from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, in_turn, later, slope_of
 from qhil.compile.qblox.events import ConditionalShift, Event, RepeatedEvents, RetriedEvents, too_close
+from qhil.compile.qblox.feedback import with_shifts
 from qhil.compile.qblox.silences import cannot_stay_ended
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timeline import Guard, Item, Retry, SequencerTimeline, TimedWindow
@@ -91,8 +92,10 @@ def _halves(
     if fixed(cut_ns - forget_ns, "it moves the measurements of a turn apart") > MAX_DURATION_NS:
         cause = f"the states that a turn's conditions read must all be measured within {MAX_DURATION_NS // 1000} us"
         raise InputError(cause, "Bring the measurements together.", retry.guard.origin)
-    for event in turn:
-        if not isinstance(event, Event) or event.turn != 0:
+    # A shift that only a failed turn makes is added up by the NCO, and needs an instruction within its turn.
+    end = Event(retry.start_ns + retry.turn_ns, "wait", retry.guard.origin)
+    for event in (each for each in with_shifts(channel, [*turn, end]) if each is not end):
+        if not isinstance(event, Event) or (event.turn != 0 and (event.guard is None or event.mnemonic == "wait")):
             raise _phase_depends_on_turns(channel, retry.guard.origin)
         if event.guard is None and not below(forget_ns - MIN_DURATION_NS - event.time_ns, 0):
             before.append(event)
@@ -122,7 +125,8 @@ def _would_be_skipped(retry: Retry, origin: Location | None) -> InputError:
 
 def _phase_depends_on_turns(channel: str, origin: Location) -> InputError:
     cause = f"on a Cluster, the phase of '{channel}' cannot depend on how many turns a `repeat` with `until` takes"
-    return InputError(cause, "Give its pulses a `phase` in place of `shift_phase`.", origin)
+    remedy = "Give its pulses a `phase`, or put the `shift_phase` under an `if` that cannot hold when `until` does."
+    return InputError(cause, remedy, origin)
 
 
 def _implies(guard: Guard, other: Guard) -> bool:

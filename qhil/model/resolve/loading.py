@@ -81,6 +81,8 @@ class ScanRequest:
     targets: Sequence[str] | None = None
     has_virtual_z: bool = False
     """A circuit is lowered again when its run is opened, and must give the pulses that the stored programs play."""
+    keeps_loops: bool = False
+    """Without this, each of its `while`s was written out."""
     analyses: Sequence[str] = ()
     """`qhil analyse` has laid these files over the experiment."""
     rounds: int | None = None
@@ -220,6 +222,7 @@ def load_scan(
         scan = with_upkeep(scan, experiment, own_conditions, loaded.scope, load_upkeep)
     request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales, targets)
     request = replace(request, has_virtual_z=files.has_virtual_z and any(each.circuit for each in scan.with_its_upkeep))
+    request = replace(request, keeps_loops=any(each.circuit and each.circuit.has_loop for each in scan.with_its_upkeep))
     if seed is None and any(axis.is_shuffled for axis in scan.axes):
         scan = replace(scan, shuffle=shuffle)
     return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=request.to_json())
@@ -238,6 +241,7 @@ def reload_scan(
     stored = ScanRequest(**json.loads(request))
     files = Files(inputs, device_dbs, plugins_from, full_scales=stored.full_scales)
     files.has_virtual_z = stored.has_virtual_z
+    files.no_loops_because = "" if stored.keeps_loops else "the stored run began so"
     experiment = with_rounds(_read_experiment(Path(stored.experiment), files), stored.rounds)
     settings = dict(stored.settings)
     experiment, find_fit = with_analyses(experiment, stored.analyses, settings, files, imports_fits)

@@ -31,6 +31,8 @@ class Files:
         self.find_full_scale = find_full_scale
         self.has_virtual_z = True
         """It is false for a stored run whose programs play Z rotations on ions as pulses, and each `gate` in full."""
+        self.no_loops_because = ""
+        """With a reason here, each `while` of a circuit is written out, turn by turn."""
         self.full_scales = dict(full_scales or {})
         """Each instrument on which volts are used has its ports here, so that a stored run need not ask again."""
 

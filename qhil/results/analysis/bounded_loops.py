@@ -12,7 +12,7 @@ def unfinished_loop(scan: Scan, batch: Batch, data: BatchData) -> InstrumentErro
     """Return the fault of a batch in which a circuit's `while` needed more turns than it may take."""
     loops = scan.circuit.bounded_loops if scan.circuit else ()
     tallies = tally_batch(scan, measured_of(scan), batch, data)[0] if loops else {}
-    for name, max_turns, location in loops:
+    for name, max_turns, location, _ in loops:
         if shots := int(tallies[name].total.sum()):
             where = f"{shots:,} of the {int(tallies[name].shots.sum()):,} shots of batch {batch.index + 1}"
             cause = f"this `while` had not ended after `max_turns`, {max_turns}, in {where}"

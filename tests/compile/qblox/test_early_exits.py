@@ -17,10 +17,11 @@ A = "measure: {channel: r0, duration: 400 ns, threshold: 0, as: a}"
 B = "measure: {channel: r1, duration: 652 ns, threshold: 0, as: b}"
 BOTH = f"parallel: [{A}, {B}]"
 X = "pulse: {channel: d0, duration: 40 ns, amplitude: 0.5}"
+SHIFT = "shift_phase: {channel: d0, by: 50 deg}"
 
 
 def experiment(measuring, until, retry, afterwards):
-    turn = f"{measuring}, wait: 400 ns, if: {{condition: {retry}, then: [{X}]}}"
+    turn = f"{measuring}, wait: 400 ns, if: {{condition: {retry}, then: [{X}, {SHIFT}]}}"
     loop = f"repeat: {{times: 4, until: {until}, as: tries, do: [{turn}]}}"
     return f"shots: 3\nsequence:\n- {loop}\n- wait: 8 ns\n- if: {{condition: {afterwards}, then: [{X}]}}\n- {X}\n"
 

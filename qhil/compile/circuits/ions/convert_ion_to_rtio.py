@@ -34,7 +34,15 @@ from qhil.compile.circuits.dialects import ion, rtio
 from qhil.compile.circuits.dialects.quantum_runtime import RUNTIME_OPS
 from qhil.compile.circuits.dialects.upstream import GlobalOp
 from qhil.compile.circuits.ions.catalyst_form import to_catalyst_form
-from qhil.compile.circuits.ir import Preamble, check_order, qnode_of, refusal
+from qhil.compile.circuits.ir import (
+    MAX_TURNS,
+    Preamble,
+    bounded_while,
+    check_order,
+    is_bounded_while,
+    qnode_of,
+    refusal,
+)
 from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
 from qhil.model.quantities.units import FREQUENCY, format_quantity
 from qhil.support.errors import InputError, Location
@@ -192,7 +200,9 @@ class _Kernel:
                 self._loop(op)
             elif isinstance(op, scf.IfOp):
                 self._branch(op)
-            elif isinstance(op, scf.YieldOp | func.ReturnOp):
+            elif is_bounded_while(op):
+                self._tries(op)
+            elif isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp):
                 return op.operands
             elif op.name == "quantum.alloc":
                 empty = self._emit(rtio.EmptyOp, op, [])
@@ -334,7 +344,8 @@ class _Kernel:
         outer = self._block, self._events, self._detections
         self._block, self._events, self._detections = target, dict(events), {}
         kept = [self._copy(value) for value in _not_quantum(self._convert(source) if source else ())]
-        target.add_op(scf.YieldOp(*kept, *self._join_ions(op, list(events))))
+        ending = scf.ConditionOp if isinstance(op, scf.WhileOp) else scf.YieldOp
+        target.add_op(ending(*kept, *self._join_ions(op, list(events))))
         self._block, self._events, self._detections = outer
         return Region(target)
 
@@ -345,6 +356,14 @@ class _Kernel:
         self._copies.update(zip(_not_quantum(op.body.block.args), body.args, strict=False))
         region = self._region(op, op.body.block, body, dict.fromkeys(ions, body.args[-1]))
         self._finish(op, scf.ForOp(self._copy(op.lb), self._copy(op.ub), self._copy(op.step), carried, region), ions)
+
+    def _tries(self, op: scf.WhileOp) -> None:
+        ions, source = self._ions.touched_by(op), op.before_region.block
+        carried = [*map(self._copy, _not_quantum(op.arguments)), *self._join_ions(op, ions)]
+        turn = Block(arg_types=[value.type for value in carried])
+        self._copies.update(zip(_not_quantum(source.args), turn.args, strict=False))
+        self._region(op, source, turn, dict.fromkeys(ions, turn.args[-1])).detach_block(turn)
+        self._finish(op, bounded_while(carried, turn, op.attributes[MAX_TURNS]), ions)
 
     def _branch(self, op: scf.IfOp) -> None:
         ions = self._ions.touched_by(op)

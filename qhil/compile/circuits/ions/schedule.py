@@ -35,10 +35,11 @@ from qhil.compile.circuits.partial_evaluation import (
     Item,
     Loop,
     Task,
+    Tries,
     evaluate_circuit,
     tasks_of,
 )
-from qhil.compile.circuits.times import as_time, as_value, later, length_of, nanoseconds
+from qhil.compile.circuits.times import as_time, as_value, later, length_of, nanoseconds, wait
 from qhil.compile.circuits.uneven_ifs import QubitUse, refuse_lengthened_delays
 from qhil.model import steps
 from qhil.model.quantities.units import PI
@@ -58,7 +59,7 @@ def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Evalu
         lower_gates(circuit.module, bench.calibration, shortest=True, virtual_z=bench.has_virtual_z)
     stages.record("ion", circuit.module)
     # Barriers matter only to the delays beside an `if`.
-    has_both = any(isinstance(op, scf.IfOp) for op in ops) and any(
+    has_both = any(isinstance(op, scf.IfOp | scf.WhileOp) for op in ops) and any(
         isinstance(op, ion.DelayOp) for op in circuit.module.walk()
     )
     protocol_ions: dict[Operation, Sequence[int]] = {}
@@ -161,7 +162,7 @@ class _Scheduler:
                 continue
             for item in run:
                 assert not isinstance(item, Task)
-                blocks.append(self._loop(item) if isinstance(item, Loop) else self._branch(item))
+                blocks.append(self._branch(item) if isinstance(item, Branch) else self._loop(item))
         return self._joiner.join(blocks)
 
     def _basic_block(
@@ -186,7 +187,7 @@ class _Scheduler:
             self._state.tones.pop(shift.channel, None)
         return block, tuple(shifts)
 
-    def _loop(self, loop: Loop) -> PaddedSteps:
+    def _loop(self, loop: Loop | Tries) -> PaddedSteps:
         """The back end may tune a channel once, ahead of the loop."""
         tuned = {play.channel for task in tasks_of(loop.body) for play in self._plays(task)}
         tuned &= self._bench.crate.buses.keys()
@@ -196,16 +197,24 @@ class _Scheduler:
         kept = {name: tone for name, tone in before.tones.items() if name not in tuned and name not in shifted}
         self._state = CrateState(copy(kept), before.used | tuned, before.unread, before.shifts + len(shifted))
         body, shifts = self._inner(loop.body, loop.location)
-        self._state = replace(before, tones=kept, shifts=before.shifts + len(shifted))
+        unread, self._state = self._state.unread, replace(before, tones=kept, shifts=before.shifts + len(shifted))
         lead_ns = self._bench.crate.retune_gap_ns(len(tuned) + len(tuned - before.used))
-        return self._joiner.loop(loop, body, lead_ns, shifts)
+        if isinstance(loop, Loop):
+            return self._joiner.loop(loop, body, lead_ns, shifts)
+        # The counts so far are read before the loop begins, and those of a turn before the next.
+        deciding = wait(self._feedback_ns(unread + len(shifts), loop.again), loop.location)
+        lead_ns += self._bench.crate.feedback_gap_ns(before.unread + 1) + self._bench.skew_ns
+        return self._joiner.tries(loop, body, (*shifts, *deciding), lead_ns)
+
+    def _feedback_ns(self, unread: int, condition: steps.Condition) -> int:
+        tests = sum(1 for _ in steps.comparisons(condition))
+        return self._bench.crate.feedback_gap_ns(unread + tests) + self._bench.skew_ns
 
     def _branch(self, branch: Branch) -> PaddedSteps:
         """The arms take turns in time, since the back end may tune a channel for one arm in both."""
         lead_ns, before = 0, self._state
         if not isinstance(branch.condition, Value):
-            tests = sum(1 for _ in steps.comparisons(branch.condition))
-            lead_ns = self._bench.crate.feedback_gap_ns(before.unread + tests) + self._bench.skew_ns
+            lead_ns = self._feedback_ns(before.unread, branch.condition)
         self._state = before.fork()
         then, then_shifts = self._inner(branch.then, branch.location)
         after_then, self._state = self._state, before.fork()

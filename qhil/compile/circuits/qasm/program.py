@@ -1,8 +1,8 @@
 """From an OpenQASM program to a function of `quantum` gates.
 
-Gate definitions, subroutines and broadcasts are written out. A `for` stays a loop when all its turns are the same. Each
-turn of a `while` lies inside an `if` on its condition, and what follows a `break` inside an `if` on its not having
-been reached.
+Gate definitions, subroutines and broadcasts are written out. A `for` stays a loop when all its turns are the same. A
+`while` that measures is a loop inside an `if` on its condition, or else has an `if` for each turn. What follows a
+`break` lies inside an `if` on its not having been reached.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple, assert_never
 
 from qhil.compile.circuits.classical import Number, calculate
@@ -25,6 +25,7 @@ from qhil.compile.circuits.qasm.parser import parse_qasm
 from qhil.compile.circuits.qasm.registers import indices_of
 from qhil.compile.circuits.qasm.symbols import Input, Operand, Scope, Symbol
 from qhil.compile.circuits.qasm.variables import Variables
+from qhil.compile.circuits.qasm.whiles import keep_as_loop, measures
 from qhil.model import circuit_source as source
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS, MAX_NESTING, MAX_QUBITS
 from qhil.model.quantities.values import Value
@@ -33,7 +34,7 @@ from qhil.support.errors import InputError, Location, located
 ReadInput = Callable[[str, str], Number]
 """This takes an input's name and type, and gives its value in radians or seconds."""
 
-_UNFINISHED = "$unfinished"
+_UNFINISHED, _AGAIN = "$unfinished", "$again"
 
 
 class _Guard(NamedTuple):
@@ -54,10 +55,12 @@ def build_qasm(
     platform: Platform = "transmons",
     max_turns: int | None = None,
     shortens: bool = True,
+    may_loop: Callable[[Location], bool] = lambda location: True,
 ) -> Circuit:
     """`locate` gives the place of each line. `read_input` is called only for the inputs that are used.
 
     With `shortens`, a gate that the program defines may be played as the library's gate of the same name.
+    `may_loop` is asked about each `while` that measures. One that then cannot stay a loop raises `NoLoopError`.
     """
     statements, version = parse_qasm(text, locate)
 
@@ -65,14 +68,17 @@ def build_qasm(
         return Scope(None, {"pi": CONSTANTS["pi"]} if version == 2 else dict(CONSTANTS))
 
     counted = CountedOperations(locate(0), outermost(), version, bench_qubits, shortens, platform)
-    _Program(counted, read_input, max_turns).read(statements)
-    program = _Program(Operations(locate(0), outermost(), version, bench_qubits, shortens), read_input, max_turns)
+    _Program(counted, read_input, max_turns, may_loop).read(statements)
+    operations = Operations(locate(0), outermost(), version, bench_qubits, shortens)
+    program = _Program(operations, read_input, max_turns, may_loop)
     program.read(statements)
     return program.finish(locate(0))
 
 
 class _Program:
-    def __init__(self, operations: Operations, read_input: ReadInput, max_turns: int | None) -> None:
+    def __init__(
+        self, operations: Operations, read_input: ReadInput, max_turns: int | None, may_loop: Callable[[Location], bool]
+    ) -> None:
         self._operations = operations
         self._symbols, self._scope = operations.symbols, operations.scope
         self._registers, self._record = operations.registers, operations.record
@@ -80,6 +86,7 @@ class _Program:
         self._outermost = self._symbols.scope
         self._read_input = read_input
         self._max_turns = max_turns
+        self._may_loop = may_loop
         self._subroutines: dict[str, tree.Subroutine] = {}
         self._calls = 0
         """The statement in hand lies inside this many calls of subroutines."""
@@ -156,7 +163,10 @@ class _Program:
             case tree.For():
                 self._for(statement)
             case tree.While():
-                self._play(self._while(statement, self._with_flags(["break"], location)))
+                if self._max_turns and measures(statement, self._subroutines) and self._may_loop(location):
+                    self._play(self._tries(statement, self._max_turns))
+                else:
+                    self._play(self._while(statement, self._with_flags(["break"], location)))
             case tree.Jump():
                 self._variables.assign(tree.Reference(f"${statement.kind}"), 1, location)
             case tree.Block() if statement.kind == "box":
@@ -319,15 +329,33 @@ class _Program:
             return iter([(scope, tree.Block(loop.location, "turn", loop.body))])
         return ((scope, statement) for statement in loop.body)
 
+    def _left_unfinished(self, loop: tree.While, scope: Scope) -> tuple[Scope, tree.Statement]:
+        """The bit has a place below all others, as it outlasts the turns of any loop around this one."""
+        bit = Operand("bit", (-1 - len(self._unfinished),), False)
+        scope.symbols[_UNFINISHED] = self._unfinished.setdefault(id(loop), (loop.location, bit))[1]
+        return scope, tree.Assign(loop.location, tree.Reference(_UNFINISHED), 1)
+
+    def _tries(self, loop: tree.While, max_turns: int) -> _Sequence:
+        at, again, flag = loop.location, self._registers.spare_bits(None), tree.Reference(_AGAIN)
+        scope = Scope(self._symbols.scope, {_AGAIN: again})
+
+        def play_turn() -> None:
+            own = self._with_flags(["break"], at, scope)
+            testing: list[tree.Statement | _Guard] = [_Guard(at, loop.condition), tree.Assign(at, flag, 1)]
+            turn = self._turn(loop, Scope(own))
+            self._play(chain([(own, tree.Assign(at, flag, 0))], turn, ((own, each) for each in testing)))
+
+        yield scope, _Guard(at, loop.condition)
+        keep_as_loop(loop, again, max_turns, play_turn, self._operations, self._variables)
+        yield scope, _Guard(at, flag)
+        yield self._left_unfinished(loop, scope)
+
     def _while(self, loop: tree.While, scope: Scope) -> _Sequence:
         branches = self._variables.branches
         for turn in count():
             yield scope, _Guard(loop.location, loop.condition)
             if turn == self._max_turns:
-                if id(loop) not in self._unfinished:
-                    self._unfinished[id(loop)] = loop.location, self._registers.spare_bits(None)
-                scope.symbols[_UNFINISHED] = self._unfinished[id(loop)][1]
-                yield scope, tree.Assign(loop.location, tree.Reference(_UNFINISHED), 1)
+                yield self._left_unfinished(loop, scope)
                 return
             if self._max_turns is None and self._variables.branches > branches:
                 cause = "constants do not decide when this `while` ends, so it needs a bound"

@@ -113,6 +113,23 @@ class Variables:
         self._before.setdefault(variable, variable.contents)
         variable.contents = contents
 
+    def play_any_turn(self, changing: Sequence[Variable], first_local: int, play: Callable[[], None]) -> bool:
+        """Play a turn that knows no value of the variables that turns change. Return whether it stands for all turns.
+
+        The turn's own variables have their places from `first_local` on.
+        """
+        for variable in changing:
+            self._change(variable, Contents(None, variable.contents.in_bits))
+        used = [variable.used for variable in changing]
+        outer, self._before = self._before, {}
+        play()
+        changed, self._before = self._before, self._before | outer
+        return used == [variable.used for variable in changing] and all(
+            variable.contents.in_bits >= before.in_bits if variable in changing else variable.contents == before
+            for variable, before in changed.items()
+            if variable.places.start < first_local
+        )
+
     def branch(self, truth: Truth, play: Callable[[bool], None], location: Location) -> None:
         """Build the arms that can be taken. Afterwards a variable has a value only if they agree on it."""
         if isinstance(truth, bool):

@@ -16,7 +16,7 @@ from itertools import groupby, product
 from qhil.compile.circuits.bits import Bit, both, negated
 from qhil.compile.circuits.classical import calculate
 from qhil.compile.circuits.ir import location_of
-from qhil.compile.circuits.partial_evaluation import Branch, Loop
+from qhil.compile.circuits.partial_evaluation import Branch, Loop, Tries
 from qhil.compile.circuits.transmons.gates import EXCITED, Native, Played
 from qhil.compile.qblox.conditions import TruthTable, truth_of
 from qhil.model.quantities.values import Value
@@ -42,7 +42,7 @@ def _guarded(played: Sequence[Played], guard: Bit) -> Iterator[tuple[Bit, Native
     for item in played:
         if isinstance(item, Native):
             yield guard, item
-        elif isinstance(item, Loop):
+        elif isinstance(item, Loop | Tries):
             yield from _guarded(item.body, guard)
         elif isinstance(item.condition, Value):
             yield from _guarded([*item.then, *item.otherwise], guard)
@@ -60,7 +60,7 @@ def _flat(played: Sequence[Played], guard: Bit, lone: set[TruthTable], has_else:
             continue
         for item in run:
             assert not isinstance(item, Native)
-            if isinstance(item, Loop):
+            if isinstance(item, Loop | Tries):
                 made.append(replace(item, body=_flat(item.body, guard, lone, has_else)))
             elif isinstance(item.condition, Value):
                 then, otherwise = (_flat(arm, guard, lone, has_else) for arm in (item.then, item.otherwise))

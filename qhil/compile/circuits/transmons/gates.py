@@ -9,18 +9,20 @@ from math import pi
 
 from xdsl.ir import Operation
 
+from qhil.compile.circuits.bits import agree
 from qhil.compile.circuits.classical import Number, calculate
 from qhil.compile.circuits.dialects import quantum
 from qhil.compile.circuits.gates import native_parts, read_gate
-from qhil.compile.circuits.ir import location_of, refusal, written_name
-from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Task, tasks_of
-from qhil.compile.circuits.qubit_map import QubitMap
+from qhil.compile.circuits.ir import NoLoopError, location_of, refusal, written_name
+from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Task, Tries, tasks_of
+from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
 from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, comparisons
 from qhil.support.errors import InputError
 
 EXCITED = Value(1)
 """A measured state is compared with this threshold."""
+_KEEPING_STATES = ("Barrier", "RZ", "PhaseShift", "PauliZ", "S", "T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +36,7 @@ class Native:
     result: str = ""
 
 
-Played = Native | Loop | Branch
+Played = Native | Loop | Branch | Tries
 
 
 def natives_of(played: Sequence[Played]) -> Iterator[Native]:
@@ -42,11 +44,29 @@ def natives_of(played: Sequence[Played]) -> Iterator[Native]:
         if isinstance(item, Native):
             yield item
         else:
-            yield from natives_of(item.body if isinstance(item, Loop) else [*item.then, *item.otherwise])
+            yield from natives_of([*item.then, *item.otherwise] if isinstance(item, Branch) else item.body)
 
 
 def _is_reset(op: Operation) -> bool:
     return isinstance(op, quantum.CustomOp) and op.gate_name.data == "Reset"
+
+
+def _ending_with_measurements(loop: Tries) -> list[Played]:
+    """A sequencer skips all that follows a last turn's measurements, so that is played after the loop instead."""
+    last = max(n for n, item in enumerate(loop.body) if any(gate.gate == "Measure" for gate in natives_of([item])))
+    measuring, rest = loop.body[: last + 1], loop.body[last + 1 :]
+    if not all(isinstance(item, Native) for item in measuring):
+        cause = "a sequencer cannot measure in a turn after or inside an `if`, and a `reset` may have to measure"
+        raise NoLoopError(cause, loop.location)
+
+    def needs_another_turn(item: Played) -> bool:
+        if not isinstance(item, Branch) or isinstance(item.condition, Value):
+            return False
+        return not item.otherwise and agree(loop.again, True, item.condition)
+
+    if afterwards := [item for item in rest if not needs_another_turn(item)]:
+        return [replace(loop, body=[*measuring, Branch(loop.again, rest, [], loop.location)]), *afterwards]
+    return [loop]
 
 
 class Decomposer:
@@ -57,6 +77,8 @@ class Decomposer:
         self._bench_qubits = bench_qubits
         self._untouched = set(range(bench_qubits))
         self._resets = 0
+        self._just_measured: dict[int, str] = {}
+        """In a turn of a `while`, nothing has acted on these qubits since they gave these results."""
 
     def block(self, items: Sequence[Item]) -> list[Played]:
         played: list[Played] = []
@@ -65,6 +87,8 @@ class Decomposer:
                 self._task(item, played)
             elif isinstance(item, Loop):
                 played += self._loop(item)
+            elif isinstance(item, Tries):
+                played += self._tries(item)
             else:
                 if not isinstance(item.condition, Value):
                     self.tested.update(each.result for each in comparisons(item.condition))
@@ -80,7 +104,21 @@ class Decomposer:
             if loop.times.constant < 2:
                 return self.block(loop.body * int(loop.times.constant))
         self._untouched.clear()
+        self._just_measured.clear()
         return [replace(loop, body=self.block(loop.body))]
+
+    def _tries(self, loop: Tries) -> list[Played]:
+        """No measurement can follow those that end the loop, so a reset must use these where it can."""
+        self.tested.update(each.result for each in comparisons(loop.again))
+        taken = (operand for task in tasks_of(loop.body) for operand in task.op.operands if is_quantum(operand))
+        self._untouched.difference_update(self._qubits[qubit] for qubit in taken)
+        body: list[Played] = []
+        for item in loop.body:
+            body += self.block([item])
+            if isinstance(item, Task) and isinstance(item.op, quantum.MeasureOp):
+                self._just_measured[self._qubits[item.op.qubit]] = item.result
+        self._just_measured.clear()
+        return _ending_with_measurements(replace(loop, body=body))
 
     def _task(self, task: Task, played: list[Played]) -> None:
         op = task.op
@@ -93,11 +131,12 @@ class Decomposer:
                 f"'{written_name(op, gate)}' acts on qubit {max(qubits)}, but the bench has {self._bench_qubits} qubits"
             )
             raise refusal(op, cause, "Use fewer qubits, or another bench.")
+        results = [self._just_measured.pop(qubit, "") for qubit in qubits if gate not in _KEEPING_STATES]
         if isinstance(op, quantum.MeasureOp):
             self._untouched.discard(qubits[0])
             played.append(Native("Measure", qubits, op, result=task.result))
         elif gate == "Reset":
-            self._reset(op, qubits, played)
+            self._reset(op, qubits, results[0], played)
         elif gate in ("Barrier", "Delay"):
             played.append(Native(gate, qubits, op, task.operands[0] if gate == "Delay" else 0.0))
         else:
@@ -107,13 +146,15 @@ class Decomposer:
                 angle = calculate(operator.neg, angle) if part.inverse else angle
                 played.append(Native(part.gate, [qubits[place] for place in part.qubits], op, angle))
 
-    def _reset(self, op: Operation, qubits: Sequence[int], played: list[Played]) -> None:
-        """A reset needs no measurement of its own if one comes just before it."""
+    def _reset(self, op: Operation, qubits: Sequence[int], result: str, played: list[Played]) -> None:
+        """A reset needs no measurement of its own if one comes just before it, or has given `result`."""
         if qubits[0] in self._untouched:
             return
         last = played[-1] if played else None
-        if not (isinstance(last, Native) and last.gate == "Measure" and last.qubits == qubits):
-            played.append(last := Native("Measure", qubits, op, result=f"reset.{self._resets}"))
+        if isinstance(last, Native) and last.gate == "Measure" and last.qubits == qubits:
+            result = last.result
+        elif not result:
+            played.append(Native("Measure", qubits, op, result=(result := f"reset.{self._resets}")))
             self._resets += 1
-        self.tested.add(last.result)
-        played.append(Branch(AtLeast(last.result, EXCITED), [Native("RX", qubits, op, pi)], [], location_of(op)))
+        self.tested.add(result)
+        played.append(Branch(AtLeast(result, EXCITED), [Native("RX", qubits, op, pi)], [], location_of(op)))

@@ -18,11 +18,12 @@ from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.exact_delays import Delay, DelayJoiner, PaddedSteps, too_short
 from qhil.compile.circuits.function_builder import Circuit
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal, written_name
-from qhil.compile.circuits.partial_evaluation import Branch, EvaluatedCircuit, Loop, evaluate_circuit
+from qhil.compile.circuits.partial_evaluation import Branch, EvaluatedCircuit, Loop, Tries, evaluate_circuit
 from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.times import Time, as_time, later, minus, most, nanoseconds, plus
 from qhil.compile.circuits.transmons.conditions import testable
 from qhil.compile.circuits.transmons.gates import EXCITED, Decomposer, Native, Played, natives_of
+from qhil.compile.circuits.transmons.tries import with_loops_unconditional
 from qhil.compile.circuits.uneven_ifs import QubitUse, refuse_lengthened_delays
 from qhil.model import steps
 from qhil.model.quantities.units import ANGLE, PI
@@ -49,8 +50,9 @@ def schedule_transmons(
     circuit: Circuit, request: CircuitRequest, gates: bench.TransmonGates
 ) -> tuple[steps.Steps, EvaluatedCircuit]:
     function = qnode_of(circuit.module)
-    decomposer = Decomposer(QubitMap(function), len(gates.qubits))
-    evaluated = evaluate_circuit(function, circuit.arguments, lambda op: EXCITED)
+    decomposer = Decomposer(qubits := QubitMap(function), len(gates.qubits))
+    evaluated = evaluate_circuit(function, circuit.arguments, lambda op: EXCITED, measures_first=True)
+    evaluated = with_loops_unconditional(evaluated, qubits)
     played = testable(decomposer.block(evaluated.items))
     prepare = request.resolver.block(gates.prepare, {})
     natives = list(natives_of(played))
@@ -73,8 +75,7 @@ def _sent_unread(shot: steps.Steps, channels: Mapping[str, Channel]) -> set[str]
     A channel's measurements then share one, and the trigger network carries them all.
     """
     every = list(steps.walk(shot))
-    branches = tuple(step for step in every if isinstance(step, steps.If))
-    read = {each.result for branch in branches for each in steps.comparisons(branch.condition)}
+    read = {each.result for test in filter(None, map(steps.condition_of, every)) for each in steps.comparisons(test)}
     modules: dict[str, list[steps.Measure]] = defaultdict(list)
     for step in every:
         if read and isinstance(step, steps.Measure):
@@ -202,7 +203,10 @@ class _Scheduler:
                 self._gate(item)
                 continue
             blocks.append(self._end_basic_block(item.location))
-            blocks.append(self._loop(item) if isinstance(item, Loop) else self._branch(item))
+            if isinstance(item, Tries):
+                blocks.append(self._joiner.tries(item, *self._inner(item.body, item.location)))
+            else:
+                blocks.append(self._loop(item) if isinstance(item, Loop) else self._branch(item))
         return self._joiner.join([*blocks, self._end_basic_block(location)])
 
     def _end_basic_block(self, location: Location) -> PaddedSteps:

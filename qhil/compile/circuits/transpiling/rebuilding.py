@@ -7,6 +7,7 @@ the circuit's order, and so its name and its bits.
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -18,7 +19,7 @@ from qhil.compile.circuits.dialects import quantum
 from qhil.compile.circuits.function_builder import Circuit, DeclaredRegister, FunctionBuilder, Truth
 from qhil.compile.circuits.gates import Platform, native_parts, read_gate
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal, written_name
-from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Task, evaluate_circuit, tasks_of
+from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Task, Tries, evaluate_circuit, tasks_of
 from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.synthesis import Part
 from qhil.compile.circuits.transpiling.routing import QISKIT_NAMES, Kept, Routed, Router
@@ -133,7 +134,7 @@ class _Rebuilder:
         for each in routed.items:
             if isinstance(each, Part):
                 self._gate(each, each.gate, self._location)
-            elif isinstance(each.what, Loop | Branch):
+            elif isinstance(each.what, Loop | Branch | Tries):
                 self._control(each.what, {qubit: each.qubits[place] for qubit, place in places.items()})
             else:
                 self._kept(each.what[0]._replace(qubits=each.qubits), each.what[1])
@@ -154,7 +155,7 @@ class _Rebuilder:
         self.statements.append(source.Gate(location, part.gate, part.parameters, qubits))
         self._builder.gate(part.gate, part.parameters, qubits, written, location)
 
-    def _control(self, item: Loop | Branch, places: Mapping[int, int]) -> None:
+    def _control(self, item: Loop | Branch | Tries, places: Mapping[int, int]) -> None:
         blocks: list[source.Statements] = []
 
         def build(items: Sequence[Item]) -> None:
@@ -167,6 +168,17 @@ class _Rebuilder:
         if isinstance(item, Loop):
             self._builder.loop(plain(item.times), lambda: build(item.body), item.location)
             self.statements.append(source.For(item.location, None, (0, item.times, 1), blocks[0]))
+            return
+        if isinstance(item, Tries):
+            loop, again = item, source.Variable(-1)
+
+            def build_turn() -> Truth:
+                build(loop.body)
+                return self._truth(loop.again, loop.location)
+
+            self._builder.tries(item.times, sys.maxsize, build_turn, item.location)
+            turn = (*blocks[0], source.Store((again,), (_expression(item.again),)))
+            self.statements.append(source.DoWhile(item.location, turn, again, item.times))
             return
         arms, test = (item.otherwise, item.then), item.condition
         truth = self._builder.flag(test) if isinstance(test, Value) else self._truth(test, item.location)
