@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import qhil as api
+from qhil.cli import tune as cli
 from qhil.results.views import tuning_report
 from qhil.runners.rig import Rig
 from qhil.runners.tuning import attempts
@@ -58,6 +59,13 @@ expect: {p1: {min: 0.9}}
 calibrate: {pair.rz0: p1 * 1 deg}
 """,
 }
+GUESS = """
+params: {most: -1}
+shots: 10
+sequence: [measure: {use: q0.measurement, as: p1}]
+expect: {p1: {max: most}}
+calibrate: {q0.frequency: 5.122 GHz + p1 * 1 Hz}
+"""
 TUNE = ("tune", "tune.yaml", "--allow-simulated", "-o", "out")
 
 
@@ -111,6 +119,40 @@ def test_a_qubit_that_fails_is_set_aside_with_its_pairs_and_can_be_given_another
     assert frequencies(calibration) == [pytest.approx(5.12, abs=3e-4), 5.988]
     edit("tune.yaml", "5 MHz}", "5 MHz}, {span: 12 MHz}")
     assert (qhil("resume", "out").code, tried()[3:]) == (0, [("line", ["q1"]), ("flip", ["q1"]), ("both", ["cz"])])
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["run: guess.yaml, required: false", "run: guess.yaml, for: lines"],
+    ids=["a step that is not required", "a target of another kind"],
+)
+def test_a_late_retry_changes_nothing_under_later_steps(qhil, calibration, step):
+    Path("guess.yaml").write_text(GUESS)
+    edit("tune.yaml", "steps:", f"steps:\n  - {{{step}, retry: []}}")
+    edit("tune.yaml", "  pairs:", "  lines: [feedline]\n  pairs:")
+    qhil(*TUNE)
+    edit("tune.yaml", "retry: []", "retry: [{most: 1}]")
+    tuned, refused = calibration.read_text(), qhil("resume", "out")
+    assert (refused.code, calibration.read_text()) == (2, tuned)
+    assert refused.err.strip().endswith("qhil undo out --from line --for q0,q1,cz")
+    assert qhil("undo", "out", "--from", "line", "--for", "q0,q1,cz").code == qhil("resume", "out").code == 0
+    assert frequencies(calibration) == pytest.approx([5.12, 5.98], abs=3e-4)
+    if "lines" in step:
+        refused = qhil("undo", "out", "--for", "feedline")
+        assert (refused.code, "q0 rests on 'q0.frequency'" in refused.err) == (2, True)
+
+
+def test_a_target_that_passes_nothing_is_not_tuned(qhil, calibration):
+    edit("tune.yaml", "- flip.yaml", "- {run: flip.yaml, required: false}")
+    tune_up = api.tune("tune.yaml", allow_simulated=True, first_step="flip", targets=["q1"])
+    assert (tune_up.status, tune_up.targets) == ("failed", {"q1": "set aside"})
+
+
+def test_an_older_calibration_that_is_saved_meanwhile_stops_the_tune_up(qhil, calibration, monkeypatch):
+    before = calibration.read_text()
+    monkeypatch.setattr(cli, "_tell_of", lambda *_: calibration.write_text(before))
+    stopped = qhil(*TUNE, "--for", "q0")
+    assert (stopped.code, "this tune-up set 'q0.frequency'" in stopped.err, len(tried())) == (2, True, 1)
 
 
 def test_a_sweep_that_only_one_qubit_cannot_play_stops_no_other(calibration):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -101,21 +101,43 @@ class TuningRecord(BaseModel):
         for step in self.steps:
             if step.name == before:
                 break
-            for target in step.targets if step.required else ():
-                if target not in reasons and self.outcome(step, target) == "failed":
+            for target in step.targets:
+                if target not in reasons and self._is_set_aside_by(step, target):
                     reasons[target] = f"it failed {step.name}: {self.attempts_at(step, target)[-1].failures[target]}"
                     held = (name for name, parts in self.targets.items() if target in parts and name not in reasons)
                     reasons |= dict.fromkeys(held, f"it needs {target}")
         return {name: reasons[name] for name in self.targets if name in reasons}
 
+    def _is_set_aside_by(self, step: StepRecord, target: str) -> bool:
+        """A target that fails all of its steps is not tuned, even if none is required."""
+        if step.required:
+            return self.outcome(step, target) == "failed"
+        own = [each for each in self.steps if target in each.targets]
+        return step is own[-1] and all(self.outcome(each, target) == "failed" for each in own)
+
+    def waiting_for(self, step: StepRecord) -> list[str]:
+        aside = self.set_aside(step.name)
+        return [name for name in step.targets if name not in aside and self.outcome(step, name) == "due"]
+
     def due(self) -> Iterator[tuple[StepRecord, int, list[str]]]:
         """Yield each step that is not done, with its next try and the targets of that."""
         for step in self.steps:
-            aside = self.set_aside(step.name)
-            waiting = [name for name in step.targets if name not in aside and self.outcome(step, name) == "due"]
-            made = {name: len(self.attempts_at(step, name)) for name in waiting}
-            if made:
-                yield step, (retry := min(made.values())), [name for name in waiting if made[name] == retry]
+            if made := {name: len(self.attempts_at(step, name)) for name in self.waiting_for(step)}:
+                yield step, (retry := min(made.values())), [name for name in made if made[name] == retry]
+
+    def built_on(self, step: str, targets: Collection[str]) -> dict[str, str]:
+        """Give each target whose later runs rest on what this step writes for `targets`, with the first such step.
+
+        Targets that share a routine, themselves or by their parts, stand side by side unless one holds the other.
+        One of another kind, as a readout line is to a qubit, may be used by all that come after it.
+        """
+        whole = {name: {name, *parts} for name, parts in self.targets.items()}
+        kinds = {name: {each.routine for each in self.steps if whole[name] & set(each.targets)} for name in whole}
+        resting = [name for name in whole if any(t in whole[name] or not kinds[t] & kinds[name] for t in targets)]
+        found: dict[str, str] = {}
+        for later in self.steps[[each.name for each in self.steps].index(step) + 1 :]:
+            found |= {name: later.name for name in resting if name not in found and self.attempts_at(later, name)}
+        return found
 
     def statuses(self) -> dict[str, str]:
         """A target is `tuned` only if it has passed every required step that there is for it, and is due for none."""

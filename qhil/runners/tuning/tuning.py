@@ -19,6 +19,7 @@ from qhil.runners.progress import Progress, quietly
 from qhil.runners.tuning.attempts import Attempts
 from qhil.runners.tuning.plan import Plan, Step, read_plan
 from qhil.runners.tuning.undoing import check_changes_stand
+from qhil.support.commands import command_line
 from qhil.support.errors import InputError, Location
 from qhil.support.interrupts import stop_if_interrupted, termination_as_interrupt
 from qhil.support.writing import writing_to
@@ -79,6 +80,7 @@ def resume(folder: Path, wait: bool, progress: Progress = quietly, listener: Lis
             cause = "the plan no longer leads to the calibration and the runner that this tune-up began with"
             raise InputError(cause, "Begin a new one.", Location(str(plan.path)))
         record.steps = steps
+        _check_nothing_built_on(record, plan, folder)
         record.write(folder)
         return _go_on(Attempts(plan, record, folder, wait, progress), listener)
 
@@ -93,6 +95,7 @@ def _go_on(attempts: Attempts, listener: Listener | None) -> TuneUp:
         yield from (attempts.finish(each, steps[each.step]) for each in record.attempts[-1:] if not each.is_over)
         while due := next(record.due(), None):
             stop_if_interrupted()
+            check_changes_stand(record, attempts.folder)  # An editor may have saved an older copy meanwhile.
             yield attempts.make(steps[due[0].name], *due[1:])
 
     with _carrying(tune_up), termination_as_interrupt():
@@ -154,6 +157,17 @@ def _check_same_beginning(record: TuningRecord, steps: Sequence[StepRecord], pla
             cause = f"the plan has been changed at or before '{then.name}', which this tune-up has begun"
             remedy = "Put the plan back, or begin a new tune-up. `--from STEP` leaves out the steps before one."
             raise InputError(cause, remedy, Location(str(plan.path)))
+
+
+def _check_nothing_built_on(record: TuningRecord, plan: Plan, folder: Path) -> None:
+    """A retry that was added must not change a value with which later steps have been run."""
+    writing = {step.name for step in plan.steps if step.routine.calibrate}
+    for step in record.steps:
+        if step.name in writing and (resting := record.built_on(step.name, record.waiting_for(step))):
+            name, later = next(iter(resting.items()))
+            cause = f"another try of '{step.name}' would change values with which {name} has been through '{later}'"
+            undo = command_line("qhil", "undo", folder, "--from", later, "--for", ",".join(resting))
+            raise InputError(cause, f"Take the retry out again, or first run: {undo}", Location(str(plan.path)))
 
 
 def _new_folder(plan: Path, named: Path | None) -> Path:

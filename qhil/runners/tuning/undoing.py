@@ -28,10 +28,11 @@ def undo(folder: Path, first_step: str | None, targets: Iterable[str] | None) ->
         named = set(record.targets) if targets is None else known_targets(targets, record.targets)
         named |= {name for name, parts in record.targets.items() if named.intersection(parts)}
         attempts = [each for each in record.attempts if each.step in steps]
-        changes = [c for each in attempts for c in each.changes if not c.undone and named.intersection(c.targets)]
-        for change in changes:
-            if others := [name for name in change.targets if name not in named]:
-                raise InputError(f"'{change.entry}' belongs to {others[0]} too", "Name it too, or leave out --for.")
+        changes = []
+        for attempt, change in record.standing_changes():
+            if attempt.step in steps and named.intersection(change.targets):
+                _check_only_theirs(record, attempt, change, named)
+                changes.append(change)
         with uninterrupted():
             restored = _restore(folder / record.calibration, changes) if changes else []
             for change in changes:
@@ -41,6 +42,13 @@ def undo(folder: Path, first_step: str | None, targets: Iterable[str] | None) ->
             record.write(folder)
             (folder / REPORT_FILE).unlink(missing_ok=True)  # It would call them tuned.
         return restored
+
+
+def _check_only_theirs(record: TuningRecord, attempt: Attempt, change: Change, named: set[str]) -> None:
+    for name in (*change.targets, *record.built_on(attempt.step, change.targets)):
+        if name not in named:
+            remedy = "Nothing was undone. Name it too, or leave out --for."
+            raise InputError(f"the tune-up of {name} rests on '{change.entry}' too", remedy)
 
 
 def _withdraw(attempt: Attempt, named: set[str]) -> None:
