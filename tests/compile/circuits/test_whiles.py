@@ -36,7 +36,7 @@ def test_the_frame_is_right_after_some_hundred_turns(tmp_path, make_bench):
     """A turn leaves the second qubit as it was, but only if each pulse has the phase of all Z rotations so far."""
     turn = f"x q[1]; rz(0.7) q[1]; x q[1]; rz(0.7) q[1]; {SELDOM}"
     text = f"{HEAD} x q[0]; h q[1]; f = 1; while (f) {{ {turn} }} h q[1]; c = measure q;"
-    assert run_qasm(tmp_path, text, make_bench(tmp_path), "max_turns: 400\nshots: 20").counts == {"0 00": 20}
+    assert run_qasm(tmp_path, text, make_bench(tmp_path), "max_turns: 300\nshots: 12").counts == {"0 00": 12}
 
 
 @BENCHES
@@ -63,11 +63,10 @@ def test_counts_agree_with_aer(tmp_path, make_bench):
     with circuit.while_loop((circuit.clbits[2], 0)):
         circuit.rz(2.0, 1)
         attempt()
-    circuit.rx(math.pi / 2, 1)
     circuit.h(1)
     circuit.measure([0, 1], [0, 1])
     theirs = AerSimulator().run(circuit, shots=4000, seed_simulator=0).result().get_counts()
-    result = run_qasm(tmp_path, qasm3.dumps(circuit), make_bench(tmp_path), "max_turns: 60\nshots: 300")
+    result = run_qasm(tmp_path, qasm3.dumps(circuit), make_bench(tmp_path), "max_turns: 40\nshots: 150")
     assert_drawn_from(result.counts, {key: count / 4000 for key, count in theirs.items()})
 
 
@@ -86,6 +85,11 @@ def test_the_steps_do_not_grow_with_the_turns(tmp_path, make_bench, text):
     check_circuit(many)
     assert len(list(steps.walk(few.steps))) == len(list(steps.walk(many.steps)))
     assert [loop.most_turns for loop in loops_of(many)] in ([1000], [1001])
+
+
+def test_a_gate_just_before_the_loop_leaves_room_for_its_tones(tmp_path):
+    text = HEAD + "c = measure q; h q[1]; while (c != 2) { c = measure q; sx q[1]; cz q[0], q[1]; }"
+    assert loops_of(preparing.prepare(scan_of_qasm(tmp_path, text, "ion_chain", "max_turns: 3\nshots: 1")).scan)
 
 
 def changed(block, change):

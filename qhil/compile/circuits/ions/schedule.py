@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import Operation
 
 from qhil.compile import stages
+from qhil.compile.artiq.passes.buses import AMPLE_MU
 from qhil.compile.circuits.classical import Number
 from qhil.compile.circuits.dialects import ion, quantum, rtio
 from qhil.compile.circuits.exact_delays import Delay, DelayJoiner, PaddedSteps
@@ -37,6 +38,7 @@ from qhil.compile.circuits.partial_evaluation import (
     Task,
     Tries,
     evaluate_circuit,
+    loops_in,
     tasks_of,
 )
 from qhil.compile.circuits.times import as_time, as_value, later, length_of, nanoseconds, wait
@@ -215,6 +217,8 @@ class _Scheduler:
         lead_ns, before = 0, self._state
         if not isinstance(branch.condition, Value):
             lead_ns = self._feedback_ns(before.unread, branch.condition)
+        if any(loops_in([branch])):  # With this much room, the back end sets a loop's steady tones ahead of the `if`.
+            lead_ns = max(lead_ns, AMPLE_MU + self._bench.skew_ns)
         self._state = before.fork()
         then, then_shifts = self._inner(branch.then, branch.location)
         after_then, self._state = self._state, before.fork()
