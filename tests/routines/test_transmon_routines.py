@@ -74,7 +74,23 @@ def test_a_spoiled_gate_fails_its_check_and_the_judge(tuned, tmp_path, routine, 
     assert judge(tmp_path, range(1 if missed == "q0" else 2)).misses == [missed]
 
 
-@pytest.mark.parametrize(("step", "shown"), [("ramsey", "fringes"), ("flux_arc", "line"), ("allxy", "p1")])
+def test_a_qubit_that_reads_a_far_qubits_resonator_is_set_aside(tmp_path):
+    write_chip(folder := tmp_path / "chip", 0)
+    bench, values = read(folder)
+    true = bench["simulate"]["chip"]["qubits"][2]
+    values["q2"].update(frequency=true["frequency"], bias=true["flux"]["sweet_spot"])
+    values["q2"]["x180"]["amplitude"], values["feedline"]["time_of_flight"] = 0.35, true["resonator"]["delay"]
+    for name in ("q0", "q2"):
+        values[name]["measurement"]["frequency"] = "7.4764 GHz"
+    (folder / "calibration.yaml").write_text(yaml.safe_dump(values))
+    plan = "{bench: bench.yaml, targets: {qubits: [q0, q2]}, steps: [transmon/discrimination], set: {shots: 500}}"
+    (folder / "tune.yaml").write_text(plan)
+    assert tune(folder, None).targets == {"q0": "set aside", "q2": "tuned"}
+
+
+@pytest.mark.parametrize(
+    ("step", "shown"), [("ramsey", "fringes"), ("flux_arc", "line"), ("allxy", "p1"), ("punch_out", "line.center")]
+)
 def test_the_report_shows_the_same_sweep_for_each_qubit(tuned, step, shown):
     plots = plots_of(qhil.open_result(tuned[1].results[step][0]))[0]
     titles = [plot.title for plot in tuning_report._telling(plots, ["q0", "q1"])]

@@ -44,6 +44,7 @@ class Plot(NamedTuple):
     title: str
     draw: Callable[[Axes], None]
     is_swept: bool = False
+    is_whole: bool = True
 
     def figure(self) -> Figure:
         figure = Figure(figsize=(6.4, 4.0), layout="constrained")
@@ -95,7 +96,7 @@ def plots_of(result: StoredResult) -> tuple[list[Plot], list[Series]]:
     with result._reading() as file:
         series = list(all_series(file, result.fits))
         of_shots = list(_of_shots(file))
-    swept = [Plot(each.title, partial(_draw_series, each), is_swept=True) for each in series if each.over]
+    swept = [Plot(each.title, partial(_draw_series, each), True, each.is_whole) for each in series if each.over]
     outcomes = [Plot("counts", partial(_draw_outcomes, result.counts))] if result.counts else []
     first = max(len(result.fits), 1)
     return [*swept[:first], *outcomes, *of_shots, *swept[first:]], [each for each in series if not each.over]

@@ -63,6 +63,8 @@ class Series:
     stderr: Floats
     line: tuple[Floats, Floats] | None = None
     threshold: float = math.nan
+    is_whole: bool = True
+    """This is false if it shows only the first of several points of some dimension."""
 
     def fixing(self, dim: int) -> Series:
         """Give the series at the first point of one dimension."""
@@ -75,6 +77,7 @@ class Series:
             self.stderr[first],
             None if self.line is None or is_last else (self.line[0], self.line[1][first]),
             self.threshold,
+            self.is_whole and len(fixed.values) == 1,
         )
 
     def at_most(self, dims: int) -> Series:

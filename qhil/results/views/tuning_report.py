@@ -90,7 +90,7 @@ def _attempt(attempt: Attempt, folder: Path, links: bool) -> Iterator[str]:
 
 
 def _telling(plots: Sequence[Plot], targets: Sequence[str]) -> list[Plot]:
-    """Give each target's first plot, of a sweep if it has one. `qhil report` draws the rest from a result file."""
-    plots = sorted(plots, key=lambda plot: not plot.is_swept)
+    """Give each target's first plot, of a whole sweep if it has one. `qhil report` draws the rest from its file."""
+    plots = sorted(plots, key=lambda plot: (not plot.is_swept, not plot.is_whole))
     own = (next((plot for plot in plots if plot.title.startswith(f"{name}.")), None) for name in targets)
     return (list(filter(None, own)) or list(plots[:2]))[:_MOST_PLOTS]

@@ -1,6 +1,8 @@
 # Finds the rotation and the threshold that tell 0 from 1 in a single shot.
+# The qubits go one at a time. Driven together, one that reads another's resonator would pass on that qubit's answers.
 qhil: 1
 for_each: {q: []}
+take_turns: all
 params: {relax: 400 us, least_fidelity: 0.9}
 sweep:
   prepared: {values: [0, 1]}
