@@ -22,12 +22,13 @@ HEAD = 'include "stdgates.inc"; qubit[2] q; bit[2] c;\n'
     ],
 )
 def test_the_examples_pass(tmp_path, name, bench):
-    fewer = {"shots": 600} if name == "teleport" else {}
+    # Two ions disagree in 0.2% of the shots, so one run of 2,000 in fifty would have none.
+    shots = {"teleport": {"shots": 600}, "bell": {"shots": 8000}}.get(name, {})
     paths = {"bench": support.BENCHES / f"{bench}.yaml", "output": tmp_path / "result.nc"}
-    result = qhil.run(support.EXPERIMENTS / f"{name}.yaml", overrides=fewer, **paths)
+    result = qhil.run(support.EXPERIMENTS / f"{name}.yaml", overrides=shots, **paths)
     assert result.status == "passed"
     if name == "bell":
-        assert 0 < result.counts.get("01", 0) + result.counts.get("10", 0) < 0.02 * 2000
+        assert 0 < result.counts.get("01", 0) + result.counts.get("10", 0) < 0.02 * 8000
 
 
 def test_an_ms_gate_needs_its_tones_its_phases_and_its_length(tmp_path):
