@@ -32,8 +32,8 @@ from qhil.targets.outputs import outputs_of
 
 if TYPE_CHECKING:
     from qhil.compile.artiq.compiler import KernelCompiler
+    from qhil.compile.qblox.allocation.settings import HostAxis
     from qhil.compile.qblox.compiler import ClusterCompiler
-    from qhil.compile.qblox.settings import HostAxis
 
 BATCH_NS = 10 * 10**9
 """A kill can cost about this much of the instruments' time."""

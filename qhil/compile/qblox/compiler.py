@@ -12,18 +12,19 @@ from qhil.artefacts.qblox import BinMap, ClusterProgram, SequencerProgram
 from qhil.compile.backend import Compiled, Needs, TooLargeError
 from qhil.compile.pulse.dialect import ShotOp
 from qhil.compile.q1.pipeline import compile_sequence
-from qhil.compile.qblox import feedback, settings, timeline
 from qhil.compile.qblox.affine import MustSplit, Patch, highest
+from qhil.compile.qblox.allocation import settings
+from qhil.compile.qblox.allocation.routes import find_routes
+from qhil.compile.qblox.allocation.sequencers import Sequencer, allot
+from qhil.compile.qblox.allocation.waiting import awaited_inputs, notes_on_waits
 from qhil.compile.qblox.code import Node
 from qhil.compile.qblox.lowering import lower
-from qhil.compile.qblox.routes import find_routes
 from qhil.compile.qblox.search import Drafter, too_many_instructions
-from qhil.compile.qblox.selection import OpSelection, Unrolling
-from qhil.compile.qblox.sequencers import Sequencer, allot
 from qhil.compile.qblox.shot_loop import FILLING_NS, ShotLoop
 from qhil.compile.qblox.skipping import longest_skip_ns
 from qhil.compile.qblox.sweep_loops import SweepLoops
-from qhil.compile.qblox.waiting import awaited_inputs, notes_on_waits
+from qhil.compile.qblox.timing import feedback, timeline
+from qhil.compile.qblox.timing.selection import OpSelection, Unrolling
 from qhil.model.quantities.values import Box, box_points, box_shape
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster, Link

@@ -12,12 +12,12 @@ from fractions import Fraction
 
 from qhil.compile.qblox import code
 from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, in_turn, slope_of
+from qhil.compile.qblox.allocation.routes import Route
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, SweptWord
-from qhil.compile.qblox.events import Event, RepeatedEvents, RetriedEvents, too_close, too_late_to_idle
-from qhil.compile.qblox.feedback import FORK_NS, Act, Fork, free_from
-from qhil.compile.qblox.routes import Route
 from qhil.compile.qblox.skipping import skippable
-from qhil.compile.qblox.timeline import Carrier, Guard, TimedWindow
+from qhil.compile.qblox.timing.events import Event, RepeatedEvents, RetriedEvents, too_close, too_late_to_idle
+from qhil.compile.qblox.timing.feedback import FORK_NS, Act, Fork, free_from
+from qhil.compile.qblox.timing.items import Carrier, Guard, TimedWindow
 from qhil.model.quantities.values import Exact, round_half_up
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox import hardware, words

@@ -10,22 +10,24 @@ from typing import NamedTuple
 from qhil.artefacts.plan import Usage
 from qhil.compile.backend import TooLargeError
 from qhil.compile.pulse.dialect import ShotOp, UntilOp
-from qhil.compile.qblox import code, feedback, timeline
+from qhil.compile.qblox import code
 from qhil.compile.qblox.affine import SHOTS, Affine, MustSplit, Number, Patch, affine, below, fixed, highest, lowest
+from qhil.compile.qblox.allocation.conditions import Polarities
+from qhil.compile.qblox.allocation.sequencers import Sender, Sequencer
+from qhil.compile.qblox.allocation.waiting import is_trigger_input
 from qhil.compile.qblox.code import Ending, Loop, Node, OffsetWord, Operand
-from qhil.compile.qblox.conditions import Polarities
 from qhil.compile.qblox.encoding import Encoder, events_in, level_word
-from qhil.compile.qblox.events import ConditionalShift, Event, EventBuilder, RepeatedEvents, pulses_in
-from qhil.compile.qblox.markers import MarkerEventBuilder
-from qhil.compile.qblox.phase_reuse import PhaseReusingEventBuilder, phases_that_fit
 from qhil.compile.qblox.queue_budget import Underflow, check_queue
-from qhil.compile.qblox.ramps import WRITTEN_OUT
-from qhil.compile.qblox.selection import OpSelection, Unrolling
-from qhil.compile.qblox.sequencers import Sender, Sequencer
 from qhil.compile.qblox.slewing import Slewing
 from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, SweepLoops, TooManyWords
-from qhil.compile.qblox.tries import with_further_turns, with_trigger_waits
-from qhil.compile.qblox.waiting import is_trigger_input
+from qhil.compile.qblox.timing import feedback, timeline
+from qhil.compile.qblox.timing.events import ConditionalShift, Event, EventBuilder, RepeatedEvents, pulses_in
+from qhil.compile.qblox.timing.items import Carrier, Guard, TimedWindow
+from qhil.compile.qblox.timing.markers import MarkerEventBuilder
+from qhil.compile.qblox.timing.phase_reuse import PhaseReusingEventBuilder, phases_that_fit
+from qhil.compile.qblox.timing.ramps import WRITTEN_OUT
+from qhil.compile.qblox.timing.selection import OpSelection, Unrolling
+from qhil.compile.qblox.timing.tries import with_further_turns, with_trigger_waits
 from qhil.compile.qblox.waves import Wave, Wavetable
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Box, Exact, box_points, box_shape
@@ -198,7 +200,7 @@ class _Attempt:
             return None
         level, carrier = self._between.level, None
         for tone in self._between.tones:
-            level, carrier = tone.amplitude, timeline.Carrier(tone.frequency_hz - self._selection.lo_hz, 0)
+            level, carrier = tone.amplitude, Carrier(tone.frequency_hz - self._selection.lo_hz, 0)
         return Event(time_ns, "upd_param", self._channel.location, level=level, carrier=carrier, ends_shot=True)
 
     def _shot(self, box: Box) -> Sequence[Node]:
@@ -300,7 +302,7 @@ class _Attempt:
         needed += [highest(each.time_ns - length_ns) + hardware.FEEDBACK_LATENCY_NS for each in played.sent_states]
         return int(max(needed))
 
-    def _acquisition(self, window: timeline.TimedWindow, place: Number) -> tuple[str, tuple[Operand, ...]]:
+    def _acquisition(self, window: TimedWindow, place: Number) -> tuple[str, tuple[Operand, ...]]:
         scan, measure = self._drafter.scan, self._sequencer.measures[window.acquisition]
         turns = math.prod(self._sequencer.repeats_of(scan, measure.name))
         number = place * turns + window.turn
@@ -314,6 +316,6 @@ class _Attempt:
         weights = map(self._drafter.weights.index, (measure.weights, measure.weights_q))
         return "acquire_weighed", (window.acquisition, index, *weights)
 
-    def _test(self, guard: timeline.Guard) -> tuple[int, int]:
+    def _test(self, guard: Guard) -> tuple[int, int]:
         mask = sum(1 << (self._drafter.senders[name].address - 1) for name in guard.truth.results)
         return mask, self._drafter.polarities.operator(guard.truth, guard.origin)

@@ -3,7 +3,7 @@
 import pytest
 
 from qhil import InputError
-from qhil.compile.qblox.timeline import SequencerTimeline
+from qhil.compile.qblox.timing.timeline import SequencerTimeline
 from tests.support import plan_of
 
 

@@ -18,7 +18,7 @@ from qhil.compile.circuits.classical import calculate
 from qhil.compile.circuits.ir import location_of
 from qhil.compile.circuits.partial_evaluation import Branch, Loop, Tries
 from qhil.compile.circuits.transmons.gates import EXCITED, Native, Played
-from qhil.compile.qblox.conditions import TruthTable, truth_of
+from qhil.compile.qblox.allocation.conditions import TruthTable, truth_of
 from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, Condition, comparisons
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping
 from itertools import product
 
-from qhil.compile.qblox.conditions import truth_of
+from qhil.compile.qblox.allocation.conditions import truth_of
 from qhil.model import steps
 from qhil.support.errors import InputError, Location, located
 

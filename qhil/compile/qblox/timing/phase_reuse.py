@@ -11,8 +11,8 @@ from dataclasses import replace
 from fractions import Fraction
 
 from qhil.compile.qblox.affine import Affine
-from qhil.compile.qblox.events import Event, EventBuilder
-from qhil.compile.qblox.timeline import TimedPulse
+from qhil.compile.qblox.timing.events import Event, EventBuilder
+from qhil.compile.qblox.timing.items import TimedPulse
 from qhil.compile.qblox.waves import Wave
 from qhil.model.quantities.values import Exact
 from qhil.targets.qblox.hardware import WAVEFORM_SAMPLES, WAVEFORMS

@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from qhil.compile.qblox.conditions import deciding
-from qhil.compile.qblox.routes import Route, WiredPort
-from qhil.compile.qblox.silences import silent_states
-from qhil.compile.qblox.waiting import Tries, tries_of
+from qhil.compile.qblox.allocation.conditions import deciding
+from qhil.compile.qblox.allocation.routes import Route, WiredPort
+from qhil.compile.qblox.allocation.silences import silent_states
+from qhil.compile.qblox.allocation.waiting import Tries, tries_of
 from qhil.model import steps
 from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster

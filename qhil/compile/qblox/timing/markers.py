@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from qhil.compile.qblox.affine import Number, below, fixed, lowest
-from qhil.compile.qblox.events import ConditionalShift, Event, EventBuilder, RepeatedEvents, too_late_to_idle
-from qhil.compile.qblox.timeline import Item, TimedPulse
+from qhil.compile.qblox.timing.events import ConditionalShift, Event, EventBuilder, RepeatedEvents, too_late_to_idle
+from qhil.compile.qblox.timing.items import Item, TimedPulse
 from qhil.model.quantities.units import format_ns
 from qhil.model.steps import Envelope
 from qhil.model.wiring import Channel

@@ -14,7 +14,7 @@ from qhil.compile.qblox.affine import (
     LoopOp,
     MustSplit,
 )
-from qhil.compile.qblox.sequencers import Sender, Sequencer
+from qhil.compile.qblox.allocation.sequencers import Sender, Sequencer
 from qhil.model import steps
 from qhil.model.quantities.values import Exact
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from qhil.compile.pulse.curves import step_on
 from qhil.compile.pulse.dialect import RampOp
 from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, in_turn, lowest, slope_of
-from qhil.compile.qblox.sequencers import Sequencer
+from qhil.compile.qblox.allocation.sequencers import Sequencer
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.waves import TOP
 from qhil.model.quantities.units import format_ns

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qhil.compile.qblox.sequencers import Sender, Sequencer
+from qhil.compile.qblox.allocation.sequencers import Sender, Sequencer
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, format_ns, format_quantity
 from qhil.model.quantities.values import ZERO, Box, Value, box_shape
 from qhil.model.scan import Scan

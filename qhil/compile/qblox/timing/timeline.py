@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 from xdsl.ir import Region
 
@@ -23,9 +22,20 @@ from qhil.compile.qblox.affine import (
     slope_of,
     total,
 )
-from qhil.compile.qblox.conditions import TruthTable, truth_of
-from qhil.compile.qblox.ramps import Joints, PatchRamp, Stair
-from qhil.compile.qblox.selection import OpSelection, Unrolling
+from qhil.compile.qblox.allocation.conditions import truth_of
+from qhil.compile.qblox.timing.items import (
+    Branch,
+    Carrier,
+    Guard,
+    Item,
+    Repeated,
+    Retry,
+    SentState,
+    TimedPulse,
+    TimedWindow,
+)
+from qhil.compile.qblox.timing.ramps import Joints, PatchRamp, Stair
+from qhil.compile.qblox.timing.selection import OpSelection, Unrolling
 from qhil.compile.qblox.waves import TOP
 from qhil.model import steps
 from qhil.model.quantities.values import Value
@@ -34,112 +44,6 @@ from qhil.support.errors import InputError, Location, located
 MOST_ITEMS = 100_000
 """This is far more than fit any sequencer. A `repeat` is not written out beyond it."""
 _FEWEST_INDEXED_TURNS = 4
-
-
-class Carrier(NamedTuple):
-    """A carrier is the NCO's frequency, and the phase to add to that frequency times the time since the shot began."""
-
-    frequency_hz: Number
-    phase_turns: Number
-    runs_on: bool = False
-    """If so, the NCO's phase goes on unbroken from the pulse before, and `phase_turns` adds to that."""
-
-
-@dataclass(slots=True)
-class TimedPulse:
-    start_ns: Number
-    duration_ns: Number
-    amplitude: Number
-    carrier: Carrier | None
-    envelope: steps.Envelope
-    parameters: Sequence[tuple[str, Number]]
-    measured: bool
-    origin: Location
-    is_held: bool = False
-    """If so, it is a step of a ramp, and plays until the next one."""
-
-
-@dataclass(slots=True)
-class TimedWindow:
-    start_ns: Number
-    acquisition: int
-    turn: Number
-    """This counts through the enclosing repeats."""
-    carrier: Carrier | None
-    origin: Location
-    after_ns: Number
-    """It opens this long after its pulse begins."""
-
-
-@dataclass(slots=True)
-class Repeated:
-    """This is a loop, with the times of its first turn. One more turn always follows it, written out.
-
-    Where the times follow `counter`, they count from the first turn's beginning as if each turn were the first.
-    """
-
-    counter: LoopCounter
-    turns: Number
-    stride_ns: Number
-    body: list[Item]
-    origin: Location
-    duration_ns: Number
-
-
-@dataclass(eq=False)
-class SentState:
-    """This is the end of a window whose state goes on the trigger network, on the listener's clock."""
-
-    result: str
-    time_ns: Number
-    origin: Location
-    earlier: SentState | None
-    """This is the sending before it on its address."""
-    is_read: bool
-    silent_state: int
-
-
-@dataclass(frozen=True, eq=False)
-class Guard:
-    """A guard is an arm's condition, together with those of the arms around it."""
-
-    truth: TruthTable
-    reads: tuple[SentState, ...]
-    origin: Location
-
-    def is_opposite(self, other: Guard) -> bool:
-        """Return whether exactly one of the two holds."""
-        rows, others = self.truth.rows, other.truth.rows
-        return self.reads == other.reads and not rows & others and len(rows | others) == 2 ** len(self.reads)
-
-
-@dataclass(slots=True)
-class Branch:
-    """`turn` is the phase shift that the first arm leaves behind and the second does not."""
-
-    start_ns: Number
-    arms: tuple[tuple[Guard, list[Item]], tuple[Guard, list[Item]]]
-    turn: Number
-
-
-@dataclass(frozen=True)
-class Retry:
-    """These `items` are the first turn of a `repeat` with `until`, whose further turns are played while `guard` holds.
-
-    The turns of their windows follow `counter`, and each turn sends the states `sent`.
-    """
-
-    items: range
-    start_ns: Number
-    turn_ns: Number
-    counter: LoopCounter
-    guard: Guard
-    sent: Sequence[SentState]
-    net_turns: Number
-    """Each turn shifts the phase by this."""
-
-
-Item = TimedPulse | TimedWindow | Repeated | Branch
 
 
 def _plays_in_an_arm(item: Item) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
-from qhil.compile.qblox.waiting import check_waits, is_trigger_input
+from qhil.compile.qblox.allocation.waiting import check_waits, is_trigger_input
 from qhil.model import steps
 from qhil.model.bench_state import Held, Output, bias_of
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, Dimension, format_ns, format_quantity

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from qhil.compile.qblox.affine import Number, below, fixed, highest, later, lowest
-from qhil.compile.qblox.events import ConditionalShift, Event, RepeatedEvents, RetriedEvents, too_close
 from qhil.compile.qblox.sweep_loops import TooEarlyError
-from qhil.compile.qblox.timeline import SentState
+from qhil.compile.qblox.timing.events import ConditionalShift, Event, RepeatedEvents, RetriedEvents, too_close
+from qhil.compile.qblox.timing.items import SentState
 from qhil.model.quantities.units import format_ns
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_ADDRESSES, TRIGGER_SPACING_NS, TRIGGER_TRAVEL_NS

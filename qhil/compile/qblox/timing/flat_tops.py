@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from qhil.compile.qblox.affine import Number, below, fixed
-from qhil.compile.qblox.timeline import TimedPulse, TimedWindow
+from qhil.compile.qblox.timing.items import TimedPulse, TimedWindow
 from qhil.model.shapes.protocol import Samples, Shape
 from qhil.model.steps import Envelope
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS

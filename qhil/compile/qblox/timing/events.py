@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, in_turn, lowest
-from qhil.compile.qblox.flat_tops import falls_near, in_parts
 from qhil.compile.qblox.sweep_loops import TooEarlyError
-from qhil.compile.qblox.timeline import Branch, Carrier, Guard, Item, Repeated, Retry, TimedPulse, TimedWindow
+from qhil.compile.qblox.timing.flat_tops import falls_near, in_parts
+from qhil.compile.qblox.timing.items import Branch, Carrier, Guard, Item, Repeated, Retry, TimedPulse, TimedWindow
 from qhil.compile.qblox.waves import TOP, FixedEnvelope, Segment, Wave
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Exact
