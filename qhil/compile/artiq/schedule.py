@@ -13,7 +13,7 @@ from qhil.compile.artiq.card import (
     DacChannel,
     ToneChannel,
 )
-from qhil.compile.artiq.lowering import Lowering
+from qhil.compile.artiq.lowering.shot import Lowering
 from qhil.compile.artiq.passes.buses import with_slots
 from qhil.compile.artiq.passes.ordering import in_time_order, refuse_short_pulses
 from qhil.compile.artiq.passes.ramp_loops import weave_ramps

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import IntAttr
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.card import BoundChannel, DacChannel, Level, Tone, ToneChannel
-from qhil.compile.artiq.held import tone_in_turn
+from qhil.compile.artiq.lowering.held import tone_in_turn
 from qhil.compile.artiq.refusals import off_the_grid
 from qhil.compile.artiq.sweep_region import SweepRegion, TurnsDiffer
 from qhil.compile.pulse import dialect as pulse
