@@ -7,7 +7,8 @@ from qhil.model.quantities.from_python import Symbol
 from qhil.model.resolve.loading import load
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.builders import builders as _builders
-from qhil.model.spec.experiment import Experiment, Step
+from qhil.model.spec.experiment import Experiment
+from qhil.model.spec.sequence import Step
 
 _FUNCTIONS = {builder.name: builder.function() for builder in _builders()}
 globals().update(_FUNCTIONS)

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from qhil import units
 from qhil.model.quantities.from_python import Symbol as Symbol
 from qhil.model.spec import bench as _bench
-from qhil.model.spec import experiment as _spec
-from qhil.model.spec.experiment import Step as Step
+from qhil.model.spec import experiment as _experiment
+from qhil.model.spec import sequence as _sequence
+from qhil.model.spec.sequence import Step as Step
 from qhil.units import Quantities, Quantity
 
 _Name: TypeAlias = str | Symbol | Path
@@ -29,34 +30,34 @@ _Array: TypeAlias = NDArray[Any] | Quantities[Any] | range
 
 def load(path: str | Path) -> Experiment: ...
 
-class Experiment(_spec.Experiment):
+class Experiment(_experiment.Experiment):
     def __init__(
         self,
         *,
         qhil: int = ...,
         bench: _Name = ...,
         include: _Name | Sequence[_Name] = ...,
-        blocks: Mapping[str, _spec.Block | Mapping[str, Any]] = ...,
+        blocks: Mapping[str, _sequence.Block | Mapping[str, Any]] = ...,
         params: Mapping[str, _Value] = ...,
         for_each: Mapping[str, Sequence[_Value | Mapping[str, _Value | Sequence[_Value] | _Array]]] = ...,
         take_turns: Literal['neighbours', 'all'] = ...,
-        sweep: Mapping[str, _spec.Axis | Mapping[str, Any] | _Array] = ...,
+        sweep: Mapping[str, _experiment.Axis | Mapping[str, Any] | _Array] = ...,
         shots: _Whole = ...,
         period: _Time = ...,
         between_shots: Literal['off', 'idle'] = ...,
         keep: Literal['averages', 'shots'] = ...,
-        channels: Mapping[str, _spec.ChannelSettings | Mapping[str, Any]] = ...,
-        sequence: Sequence[_spec.Step | Mapping[str, Any]] = ...,
+        channels: Mapping[str, _sequence.ChannelSettings | Mapping[str, Any]] = ...,
+        sequence: Sequence[_sequence.Step | Mapping[str, Any]] = ...,
         circuit: _Name = ...,
         transpile: bool = ...,
         max_turns: _Value = ...,
         derive: Mapping[str, _Value] = ...,
-        fit: Mapping[str, _spec.Fit | Mapping[str, Any]] = ...,
+        fit: Mapping[str, _experiment.Fit | Mapping[str, Any]] = ...,
         compute: Mapping[str, _Value] = ...,
-        expect: Mapping[str, _spec.Expectation | Mapping[str, Any]] = ...,
+        expect: Mapping[str, _experiment.Expectation | Mapping[str, Any]] = ...,
         calibrate: Mapping[str, _Value] = ...,
         abort_if: _Value = ...,
-        between_batches: Sequence[_spec.BetweenBatches | Mapping[str, Any]] = ...,
+        between_batches: Sequence[_experiment.BetweenBatches | Mapping[str, Any]] = ...,
         allow_jitter: bool = ...,
     ) -> None: ...
 
@@ -99,8 +100,8 @@ def ramp(
     *,
     duration: _Time,
     steps: _Whole,
-    amplitude: _spec.Ramped | Mapping[str, Any] | _Level = ...,
-    frequency: _spec.Ramped | Mapping[str, Any] | _Frequency = ...,
+    amplitude: _sequence.Ramped | Mapping[str, Any] | _Level = ...,
+    frequency: _sequence.Ramped | Mapping[str, Any] | _Frequency = ...,
     phase: _Angle = ...,
 ) -> Step: ...
 
@@ -131,7 +132,7 @@ def measure(
     as_: _Name = ...,
     rotation: _Angle = ...,
     threshold: _Number = ...,
-    window: _spec.Window | Mapping[str, Any] = ...,
+    window: _sequence.Window | Mapping[str, Any] = ...,
     weights: Sequence[_Number] | _Array = ...,
     weights_q: Sequence[_Number] | _Array = ...,
     trace: bool = ...,
@@ -176,26 +177,26 @@ def repeat(
     index: _Name = ...,
     until: _Value = ...,
     as_: _Name = ...,
-    do: Sequence[_spec.Step | Mapping[str, Any]],
+    do: Sequence[_sequence.Step | Mapping[str, Any]],
 ) -> Step: ...
 
 def if_(
     condition: _Value,
     *,
-    then: Sequence[_spec.Step | Mapping[str, Any]] = ...,
-    else_: Sequence[_spec.Step | Mapping[str, Any]] = ...,
+    then: Sequence[_sequence.Step | Mapping[str, Any]] = ...,
+    else_: Sequence[_sequence.Step | Mapping[str, Any]] = ...,
 ) -> Step: ...
 
 def choose(
     index: _Whole,
     *,
-    cases: Sequence[Sequence[_spec.Step | Mapping[str, Any]]],
+    cases: Sequence[Sequence[_sequence.Step | Mapping[str, Any]]],
 ) -> Step: ...
 
 def cliffords(
-    x90: _spec.Pulse | Mapping[str, Any] | _Value,
+    x90: _sequence.Pulse | Mapping[str, Any] | _Value,
     *,
-    x180: _spec.Pulse | Mapping[str, Any] | _Value = ...,
+    x180: _sequence.Pulse | Mapping[str, Any] | _Value = ...,
     length: _Whole,
     seed: _Whole = ...,
 ) -> Step: ...
@@ -218,7 +219,7 @@ def axis(
     every: _Time = ...,
     order: Literal['sequential', 'shuffled'] = ...,
     settle: _Time = ...,
-) -> _spec.Axis: ...
+) -> _experiment.Axis: ...
 
 def between_batches(
     run: _Name,
@@ -226,13 +227,13 @@ def between_batches(
     every: _Time = ...,
     when: _Value = ...,
     tries: _Value = ...,
-) -> _spec.BetweenBatches: ...
+) -> _experiment.BetweenBatches: ...
 
 def block(
-    do: Sequence[_spec.Step | Mapping[str, Any]],
+    do: Sequence[_sequence.Step | Mapping[str, Any]],
     *,
     params: Mapping[str, _Value | Sequence[_Value] | _Array] | Sequence[str] = ...,
-) -> _spec.Block: ...
+) -> _sequence.Block: ...
 
 def channel_settings(
     *,
@@ -240,7 +241,7 @@ def channel_settings(
     attenuation: _Attenuation = ...,
     offset: _Level = ...,
     value: _Value = ...,
-) -> _spec.ChannelSettings: ...
+) -> _sequence.ChannelSettings: ...
 
 def expectation(
     *,
@@ -248,7 +249,7 @@ def expectation(
     max: _Value = ...,
     near: _Value = ...,
     within: _Value = ...,
-) -> _spec.Expectation: ...
+) -> _experiment.Expectation: ...
 
 def fit(
     model: _Name,
@@ -262,17 +263,17 @@ def fit(
     required: bool = ...,
     fixed: Mapping[str, _Value] = ...,
     guess: Mapping[str, _Value] = ...,
-) -> _spec.Fit: ...
+) -> _experiment.Fit: ...
 
 def ramped(
     from_: _Value,
     *,
     to: _Value,
     curve: _Name = ...,
-) -> _spec.Ramped: ...
+) -> _sequence.Ramped: ...
 
 def window(
     *,
     delay: _Time = ...,
     duration: _Time = ...,
-) -> _spec.Window: ...
+) -> _sequence.Window: ...

@@ -21,7 +21,7 @@ from qhil.model.bench_state import Connector, Held, Output
 from qhil.model.limits import MAX_SHAPE_NS
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Value
-from qhil.model.resolve.shot_checks import steps_played
+from qhil.model.resolve.shot.checks import steps_played
 from qhil.model.scan import Scan
 from qhil.model.shapes.protocol import Bounds
 from qhil.model.wiring import Channel

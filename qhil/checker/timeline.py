@@ -18,7 +18,7 @@ from qhil.checker.rows import ASKED_ROW, AskedRows
 from qhil.checker.walk import NumberedScan, Outcomes, Points, walk_shot
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Indices, box_shape
-from qhil.model.resolve.shot_checks import steps_played
+from qhil.model.resolve.shot.checks import steps_played
 from qhil.model.steps import Choose, walk
 from qhil.support.errors import InputError
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
-from qhil.model.spec import experiment
+from qhil.model.spec import experiment, sequence
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.builders import builders, hints_of
 from qhil.model.spec.schema import Expression, Model, Name, Names
@@ -37,8 +37,9 @@ from numpy.typing import NDArray
 from qhil import units
 from qhil.model.quantities.from_python import Symbol as Symbol
 from qhil.model.spec import bench as _bench
-from qhil.model.spec import experiment as _spec
-from qhil.model.spec.experiment import Step as Step
+from qhil.model.spec import experiment as _experiment
+from qhil.model.spec import sequence as _sequence
+from qhil.model.spec.sequence import Step as Step
 from qhil.units import Quantities, Quantity
 
 _Name: TypeAlias = str | Symbol | Path
@@ -54,6 +55,10 @@ _Array: TypeAlias = NDArray[Any] | Quantities[Any] | range
 
 def load(path: str | Path) -> Experiment: ...
 """
+
+
+def name_in_stub(model):
+    return f"_{model.__module__.rpartition('.')[2]}.{model.__name__}"
 
 
 def hint(annotation, key):
@@ -76,7 +81,7 @@ def hint(annotation, key):
     if isinstance(annotation, type) and issubclass(annotation, Model):
         has_shorthand = annotation.expand_shorthand.__func__ is not Model.expand_shorthand.__func__
         shorthand = " | _Array" if annotation is experiment.Axis else f" | {value}" * has_shorthand
-        own = f"_spec.{annotation.__name__} | " * (annotation.__module__ == experiment.__name__)
+        own = f"{name_in_stub(annotation)} | " * (annotation.__module__ in (experiment.__name__, sequence.__name__))
         return f"{own}Mapping[str, Any]{shorthand}"
     return {bool: "bool", int: "int", str: "_Value"}.get(annotation, "Any")
 
@@ -96,18 +101,18 @@ def function(builder):
         )
     if builder.model is None:
         return f"def {builder.name}(value: {hint(builder.annotation, builder.name)}, /) -> Step: ...\n"
-    returned = "Step" if builder.is_step else f"_spec.{builder.model.__name__}"
+    returned = "Step" if builder.is_step else name_in_stub(builder.model)
     return f"def {builder.name}(\n{parameters(builder.model, builder.first_key)}) -> {returned}: ...\n"
 
 
-def document(model, module):
+def document(model):
     keys = parameters(model).replace("    ", "        ")
-    name = model.__name__
-    return f"class {name}({module}.{name}):\n    def __init__(\n        self,\n{keys}    ) -> None: ...\n"
+    head = f"class {model.__name__}({name_in_stub(model)}):"
+    return f"{head}\n    def __init__(\n        self,\n{keys}    ) -> None: ...\n"
 
 
 def stub_text():
-    documents = [document(experiment.Experiment, "_spec"), document(Bench, "_bench")]
+    documents = [document(experiment.Experiment), document(Bench)]
     return "\n".join([HEAD, *documents, *map(function, builders())])
 
 

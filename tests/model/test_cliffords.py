@@ -8,7 +8,7 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import Clifford, Operator
 
 from qhil.model import steps
-from qhil.model.resolve.cliffords import random_gates
+from qhil.model.resolve.shot.cliffords import random_gates
 from tests.support import run, scan_of, write
 
 SWEEP = "sweep: {seed: {from: 0, to: 3, step: 1}, length: {values: [0, 1, 7, 30]}}\n"

@@ -28,7 +28,7 @@ from qhil.checker.errors import MismatchError
 from qhil.model import circuit_source as source
 from qhil.model import steps
 from qhil.model.circuit import CircuitRecord, IonGateCalibration
-from qhil.model.resolve.shot_checks import steps_played
+from qhil.model.resolve.shot.checks import steps_played
 from qhil.model.scan import Scan
 from qhil.support.errors import InputError
 from qhil.support.garbage import collecting_seldom

@@ -27,7 +27,7 @@ from qhil.compile.circuits.times import (
 from qhil.model import steps
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value
-from qhil.model.resolve.shot_checks import DescribePoint
+from qhil.model.resolve.shot.checks import DescribePoint
 from qhil.support.errors import InputError, Location
 
 _MOST_DELAYS = 32

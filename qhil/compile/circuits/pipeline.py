@@ -29,7 +29,7 @@ from qhil.model.quantities.units import ANGLE, NUMBER, PI, TIME, describe_dimens
 from qhil.model.quantities.values import Value
 from qhil.model.resolve.circuit import CircuitRequest, CircuitShot
 from qhil.model.resolve.circuit_calibration import read_gate_calibration
-from qhil.model.resolve.steps import StepResolver
+from qhil.model.resolve.shot.steps import StepResolver
 from qhil.model.spec import bench
 from qhil.model.spec.files import display_name
 from qhil.model.yaml_text import text_at

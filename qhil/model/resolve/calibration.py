@@ -13,8 +13,8 @@ from ruamel.yaml.error import YAMLError
 
 from qhil.model.quantities.scope import Scope
 from qhil.model.shapes.lookup import KEYS_OF_ANY_SHAPE, keys_of
-from qhil.model.spec.experiment import Measure, Pulse
 from qhil.model.spec.schema import Model, Version
+from qhil.model.spec.sequence import Measure, Pulse
 from qhil.model.yaml_text import Table, Text, location_of
 from qhil.support.errors import InputError, Location, suggest
 

@@ -8,7 +8,7 @@ from qhil.model.analysis import Cast, Register
 from qhil.model.circuit import CircuitRecord
 from qhil.model.quantities.scope import Scope
 from qhil.model.resolve.calibration import Calibration
-from qhil.model.resolve.steps import StepResolver
+from qhil.model.resolve.shot.steps import StepResolver
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
 from qhil.model.spec.files import Files

@@ -20,8 +20,8 @@ from qhil.model.circuit import (
 )
 from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import ANGLE, FREQUENCY
-from qhil.model.resolve.steps import StepResolver
-from qhil.model.spec import bench, experiment
+from qhil.model.resolve.shot.steps import StepResolver
+from qhil.model.spec import bench, sequence
 
 
 def read_gate_calibration(
@@ -66,7 +66,7 @@ def _ions(
         return Drive(tones_hz, float(timing["rabi"]) ** 2 / (2e9 * detuning) if detuning > 0 else 0.0)
 
     def light(channels: tuple[str, ...]) -> tuple[steps.Pulse, ...]:
-        return resolver.pulses(experiment.Pulse(channel=channels, duration="0"), gates.location)
+        return resolver.pulses(sequence.Pulse(channel=channels, duration="0"), gates.location)
 
     drives: dict[tuple[int, ...], Drive] = {(ion,): drive(beam, beam) for ion, beam in enumerate(beams["beams1"])}
     listed = iter(beams.get("beams2", ()))

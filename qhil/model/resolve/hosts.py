@@ -17,7 +17,7 @@ from qhil.model.quantities.values import Value
 from qhil.model.resolve.axes import MOST_WAIT_S, wait_s
 from qhil.model.resolve.expand.substitution import changed
 from qhil.model.scan import Axis, ResultSpec, Scan
-from qhil.model.spec import experiment
+from qhil.model.spec import experiment, sequence
 from qhil.model.spec import hosts as spec
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.files import Files
@@ -155,14 +155,14 @@ def without_host_reads(written: experiment.Experiment, hosts: Hosts) -> tuple[ex
             return value if len(parts) == len(value) and all(map(is_, parts, value)) else tuple(parts)
         if not isinstance(value, Model):
             return value
-        if isinstance(value, experiment.Step) and (read := value.read) and read.channel in hosts.channels:
+        if isinstance(value, sequence.Step) and (read := value.read) and read.channel in hosts.channels:
             check_name(read.as_, "a result", value.location, dotted=True)
             dimension = hosts.channels[read.channel].dimension
             readings.append(ResultSpec(str(read.as_), str(read.channel), "reading", (), value.location, dimension))
             return changed(value, read=None) if len(value.model_fields_set) > 1 else None
         _refuse_host_channel(value, hosts)
         new = {key: each for key, old in vars(value).items() if (each := kept(old)) is not old}
-        if isinstance(value, experiment.Step) and () in new.values():
+        if isinstance(value, sequence.Step) and () in new.values():
             return None
         return changed(value, **new) if new else value
 

@@ -28,8 +28,8 @@ from qhil.model.resolve.hosts import host_values, played_values, with_host_axes,
 from qhil.model.resolve.levels import read_level
 from qhil.model.resolve.overrides import check_entries, with_biases_for_the_run, with_entries_set, with_params_set
 from qhil.model.resolve.reanalysis import with_analyses, with_rounds
-from qhil.model.resolve.shot_checks import check_shot
-from qhil.model.resolve.steps import StepResolver
+from qhil.model.resolve.shot.checks import check_shot
+from qhil.model.resolve.shot.steps import StepResolver
 from qhil.model.resolve.upkeep import with_upkeep
 from qhil.model.resolve.wiring import resolve_bench
 from qhil.model.scan import POINT_TIME, ResultSpec, Scan

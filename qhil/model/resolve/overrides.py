@@ -8,7 +8,8 @@ from typing import Any
 
 from qhil.model.resolve.expand.substitution import changed
 from qhil.model.spec.bench import Bench
-from qhil.model.spec.experiment import ChannelSettings, Experiment
+from qhil.model.spec.experiment import Experiment
+from qhil.model.spec.sequence import ChannelSettings
 from qhil.model.wiring import Wiring
 from qhil.model.yaml_text import Table, Text, text_at
 from qhil.support.errors import InputError, Location, suggest

@@ -16,9 +16,9 @@ from pydantic import (
 )
 
 from qhil.model.spec.document import Document
-from qhil.model.spec.experiment import Measure, Pulse, Step
 from qhil.model.spec.hosts import HostChannel, HostInstrument, hosted_channels
 from qhil.model.spec.schema import Expression, Model, Name, Names, as_text
+from qhil.model.spec.sequence import Measure, Pulse, Step
 from qhil.model.spec.settings import Settings
 from qhil.model.yaml_text import Items, Table, Text, location_of
 from qhil.support.errors import InputError, Location, suggest

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, get_args, get_origin, get_type_hints
 
-from qhil.model.spec.experiment import Experiment, Step
+from qhil.model.spec.experiment import Experiment
 from qhil.model.spec.schema import Model
+from qhil.model.spec.sequence import Step
 from qhil.support.errors import InputError, caller
 
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    GetJsonSchemaHandler,
     ModelWrapValidatorHandler,
     PlainSerializer,
     PlainValidator,
@@ -25,8 +26,9 @@ from pydantic import (
 )
 
 from qhil.model.quantities.from_python import Quantity, Symbol
-from qhil.model.yaml_text import Items, Table, Text, location_of, missing_space
+from qhil.model.yaml_text import Items, Table, Text, location_of, missing_space, text_at
 from qhil.support.errors import InputError, Location, caller, suggest
+from qhil.support.plugins import PLUGIN_PATTERN
 
 FORMAT_VERSION = 1
 
@@ -81,6 +83,18 @@ Name = Annotated[str, *_TEXT, WithJsonSchema({"type": ["string", "integer"]})]
 Expression = Annotated[str, *_TEXT, WithJsonSchema({"type": ["string", "number"]})]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list, json_schema_input_type=Name | list[Name])]
 Version = Annotated[int, PlainValidator(_as_version), WithJsonSchema({"const": FORMAT_VERSION})]
+
+
+def as_tuple(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+Numbers = Annotated[tuple[Expression, ...], BeforeValidator(as_tuple)]
+
+
+def offering(built_in: Sequence[str]) -> WithJsonSchema:
+    """Return the schema of a key that takes a built-in's name or a plugin's."""
+    return WithJsonSchema({"anyOf": [{"enum": list(built_in)}, {"type": "string", "pattern": f"^{PLUGIN_PATTERN}$"}]})
 
 
 class Model(BaseModel):
@@ -185,3 +199,21 @@ def _explain(error: Any, data: Any, location: Location) -> InputError:
         remedy = "Start each entry with '- ', or put them in [brackets]." if wanted == "a list" else "Correct it."
         return InputError(f"'{key}' takes {wanted}", remedy, location)
     return InputError(f"'{key}': {error['msg']}", "Correct it.", location)
+
+
+class Abbreviated(Model):
+    """A bare name stands for a model of this kind that has that name under its `shorthand_key`."""
+
+    shorthand_key: ClassVar[str]
+
+    @classmethod
+    def expand_shorthand(cls, data: Any) -> Any:
+        if isinstance(data, Text):
+            return Table({text_at(cls.shorthand_key, data.location): data})
+        return {cls.shorthand_key: data} if isinstance(data, str) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        generated = handler(schema)
+        handler.resolve_ref_schema(generated)["type"] = ["object", "string"]
+        return generated

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pydantic import Field
 
 from qhil.model.spec.document import Document
-from qhil.model.spec.experiment import Target, _Abbreviated
-from qhil.model.spec.schema import Expression, Name
+from qhil.model.spec.experiment import Target
+from qhil.model.spec.schema import Abbreviated, Expression, Name
 
 
-class PlanStep(_Abbreviated):
+class PlanStep(Abbreviated):
     """A step of a plan runs one routine. A bare name is short for `{run: NAME}`."""
 
     run: Name

@@ -14,10 +14,10 @@ from qhil.model.bench_state import bias_of
 from qhil.model.quantities.units import NUMBER
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.loading import LoadedBench
-from qhil.model.resolve.shot_checks import check_shot
-from qhil.model.resolve.steps import StepResolver
+from qhil.model.resolve.shot.checks import check_shot
+from qhil.model.resolve.shot.steps import StepResolver
 from qhil.model.scan import Scan
-from qhil.model.spec import experiment
+from qhil.model.spec import sequence
 from qhil.model.spec.schema import Model
 from qhil.model.wiring import Wiring
 from qhil.runners.calibration.changes import CalibrationChange, unfit, with_changes
@@ -95,10 +95,10 @@ def _check_by_name(pulse: steps.Pulse, wiring: Wiring) -> None:
 
 def _bench_pulses(bench: LoadedBench, calibration: str) -> Iterator[tuple[str, steps.Pulse | str]]:
     entries = {".".join(keys): value for keys, value in entries_of(calibration, bench.calibration_file).items()}
-    written: dict[str, experiment.Pulse] = {}
+    written: dict[str, sequence.Pulse] = {}
     for group, _, key in (entry.rpartition(".") for entry in entries):
         if group and key in ("channel", "use"):
-            written[f"'{group}'"] = experiment.Pulse(use=group)
+            written[f"'{group}'"] = sequence.Pulse(use=group)
     written |= {
         f"pulse {n + 1} under `circuits` ({each.location})": each
         for n, each in enumerate(_within(bench.written.circuits))
@@ -106,7 +106,7 @@ def _bench_pulses(bench: LoadedBench, calibration: str) -> Iterator[tuple[str, s
     for name, channel in bench.wiring.channels.items():
         if channel.output is not None:
             silent = {"amplitude": "0"} if channel.amplitude is None else {}
-            written[f"the channel '{name}'"] = experiment.Pulse.model_validate({"channel": name, **silent})
+            written[f"the channel '{name}'"] = sequence.Pulse.model_validate({"channel": name, **silent})
     resolver = StepResolver(bench.wiring.channels, bench.calibration, bench.scope, bench.files)
     for name, pulse in written.items():
         try:
@@ -120,8 +120,8 @@ def _bench_pulses(bench: LoadedBench, calibration: str) -> Iterator[tuple[str, s
             yield from ((f"{name} on '{each.channel}'", each) for each in others)
 
 
-def _within(written: Any) -> Iterator[experiment.Pulse]:
-    if isinstance(written, experiment.Pulse):
+def _within(written: Any) -> Iterator[sequence.Pulse]:
+    if isinstance(written, sequence.Pulse):
         yield written
     elif isinstance(written, Model | tuple):
         for part in vars(written).values() if isinstance(written, Model) else written:

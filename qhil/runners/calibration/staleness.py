@@ -17,8 +17,8 @@ from qhil.devices.physics.building import comparable_keys
 from qhil.model.quantities.values import Value
 from qhil.model.scan import Scan
 from qhil.model.spec.bench import IonGates
-from qhil.model.spec.experiment import Pulse
 from qhil.model.spec.files import Files, display_name
+from qhil.model.spec.sequence import Pulse
 from qhil.model.yaml_text import location_of
 from qhil.runners.calibration.stored_run import Entries, StoredRun, entries_of
 from qhil.support.errors import InputError, Location, QhilError

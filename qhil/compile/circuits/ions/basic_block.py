@@ -16,7 +16,7 @@ from qhil.compile.circuits.channel_steps import ChannelSteps
 from qhil.compile.circuits.exact_delays import Delay, PaddedSteps, too_short, worst_of
 from qhil.compile.circuits.ions.crate_timing import CrateTiming, Play
 from qhil.compile.circuits.times import Time, as_time, later, minus, most, plus, typical
-from qhil.model.resolve.shot_checks import DescribePoint
+from qhil.model.resolve.shot.checks import DescribePoint
 from qhil.support.errors import Location
 
 _MOST_PINS = 16

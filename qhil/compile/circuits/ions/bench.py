@@ -11,7 +11,7 @@ from qhil.model import steps
 from qhil.model.quantities.units import FREQUENCY
 from qhil.model.quantities.values import Value
 from qhil.model.resolve.circuit import CircuitRequest
-from qhil.model.spec import bench, experiment
+from qhil.model.spec import bench, sequence
 from qhil.model.spec.files import display_name
 from qhil.model.wiring import CoreDevice
 from qhil.support.errors import InputError
@@ -64,10 +64,10 @@ class IonBench:
         resolver, location = self._request.resolver, qubit.location
 
         def light(channels: tuple[str, ...]) -> tuple[steps.Pulse, ...]:
-            return resolver.pulses(experiment.Pulse(channel=channels, duration="0"), location)
+            return resolver.pulses(sequence.Pulse(channel=channels, duration="0"), location)
 
-        gate = experiment.Count.model_validate({"channel": qubit.counter, "duration": "0", "as": "measure"})
-        counter = resolver.block([experiment.Step.model_validate({"count": gate})], {})[0]
+        gate = sequence.Count.model_validate({"channel": qubit.counter, "duration": "0", "as": "measure"})
+        counter = resolver.block([sequence.Step.model_validate({"count": gate})], {})[0]
         assert isinstance(counter, steps.Count)
         threshold = Value(self._request.scope.count("threshold", qubit.threshold, location, 1))
         reset = resolver.pulses(qubit.reset, location)

@@ -30,7 +30,7 @@ from qhil.model.quantities.units import ANGLE, PI
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.circuit import CircuitRequest
 from qhil.model.resolve.qubit_pairs import qubit_pair
-from qhil.model.spec import bench, experiment
+from qhil.model.spec import bench, sequence
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox import hardware
@@ -103,7 +103,7 @@ class _Cz:
 
 
 def _read_qubit(written: bench.TransmonQubit, request: CircuitRequest) -> _Qubit:
-    def drive(pulse: experiment.Pulse) -> steps.Pulse:
+    def drive(pulse: sequence.Pulse) -> steps.Pulse:
         first, *others = request.resolver.pulses(pulse, pulse.location)
         if others or first.frequency_hz is None:
             raise InputError("a qubit is driven by one pulse with a frequency", "Mend this one.", pulse.location)

@@ -13,7 +13,7 @@ from qhil.model import steps
 from qhil.model.bench_state import Held, Output, bias_of
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, NUMBER, Dimension, format_ns, format_quantity
 from qhil.model.quantities.values import ZERO, Exact, Value, pointwise
-from qhil.model.resolve.shot_checks import needs_frequency
+from qhil.model.resolve.shot.checks import needs_frequency
 from qhil.model.scan import Scan
 from qhil.model.wiring import Channel, Cluster, Port
 from qhil.support.errors import InputError, Location, suggest

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from qhil.model.limits import MAX_CALLED_STEPS, MAX_INCLUDED_FILES, MAX_NESTING
 from qhil.model.quantities.scope import check_name
 from qhil.model.resolve.expand.substitution import Argument, Substitution, changed, names_in_text, parts_of, within
-from qhil.model.spec.experiment import Block, BlocksFile, Call, Experiment, Repeat, Step
+from qhil.model.spec.experiment import BlocksFile, Experiment
 from qhil.model.spec.files import Files, display_name
 from qhil.model.spec.schema import Model
+from qhil.model.spec.sequence import Block, Call, Repeat, Step
 from qhil.model.yaml_text import location_of, parse_yaml
 from qhil.support.errors import InputError, Location, suggest
 

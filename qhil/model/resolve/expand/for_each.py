@@ -12,8 +12,9 @@ from qhil.model.resolve.expand.side_by_side import SideBySide, Steps, new_step
 from qhil.model.resolve.expand.substitution import Substitution, changed, heads_of, within
 from qhil.model.resolve.expand.targets import Target
 from qhil.model.spec.bench import Bench
-from qhil.model.spec.experiment import Axis, ChannelSettings, Experiment, Measure, Step
+from qhil.model.spec.experiment import Axis, Experiment
 from qhil.model.spec.schema import Model
+from qhil.model.spec.sequence import ChannelSettings, Measure, Step
 from qhil.model.targets import Targets, context_of, own_name
 from qhil.model.yaml_text import location_of, text_at
 from qhil.support.errors import InputError, Location, suggest

@@ -9,8 +9,8 @@ from typing import Any
 from qhil.model.quantities.scope import Scope
 from qhil.model.resolve.calibration import Calibration
 from qhil.model.resolve.expand.substitution import changed, parts_of
-from qhil.model.spec.experiment import Choose, Cliffords, Pulse, Ramp, Repeat, Step
 from qhil.model.spec.schema import Model
+from qhil.model.spec.sequence import Choose, Cliffords, Pulse, Ramp, Repeat, Step
 from qhil.support.errors import InputError, Location
 
 Steps = tuple[Step, ...]

@@ -16,8 +16,8 @@ from pydantic import BaseModel
 
 from qhil.model.limits import MAX_EXPRESSION_CHARACTERS
 from qhil.model.quantities.expressions import DIGITS_PATTERN, NAME_PATTERN
-from qhil.model.spec.experiment import Call
 from qhil.model.spec.schema import Expression, Model, Name
+from qhil.model.spec.sequence import Call
 from qhil.model.yaml_text import Text, location_of, text_at
 from qhil.support.errors import InputError, Location
 

@@ -8,7 +8,7 @@ from qhil.model import steps
 from qhil.model.quantities.scope import Scope
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value, pointwise
-from qhil.model.spec import experiment
+from qhil.model.spec import sequence
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location, suggest
 
@@ -16,7 +16,7 @@ Tone = Callable[[dict[str, str], Channel, Value], steps.Pulse]
 """This makes a square pulse of a given length from its written fields."""
 
 
-def resolve_ramp(written: experiment.Ramp, channel: Channel, scope: Scope, tone: Tone, at: Location) -> steps.Ramp:
+def resolve_ramp(written: sequence.Ramp, channel: Channel, scope: Scope, tone: Tone, at: Location) -> steps.Ramp:
     written.refuse_empty("amplitude", "play full scale" if channel.amplitude is None else "play the channel's own")
     written.refuse_empty("frequency", "play the channel's own, or none")
     ramped = {key: each for key in ("amplitude", "frequency") if (each := getattr(written, key)) is not None}
@@ -33,7 +33,7 @@ def resolve_ramp(written: experiment.Ramp, channel: Channel, scope: Scope, tone:
     return steps.Ramp(first, last, count, amplitude_curve, frequency_curve, at)
 
 
-def _step_ns(written: experiment.Ramp, count: int, scope: Scope, location: Location) -> Value:
+def _step_ns(written: sequence.Ramp, count: int, scope: Scope, location: Location) -> Value:
     duration_ns = scope.time_ns("duration", written.duration, location)
     step_ns = duration_ns * Fraction(1, count)
     if step_ns.is_whole:
@@ -51,13 +51,13 @@ def _step_ns(written: experiment.Ramp, count: int, scope: Scope, location: Locat
 
 
 def _curve(
-    key: str, written: experiment.Ramped | None, first: Value | None, last: Value | None, scope: Scope
+    key: str, written: sequence.Ramped | None, first: Value | None, last: Value | None, scope: Scope
 ) -> steps.Curve:
     if written is None or first is None or last is None:
         return "linear"
-    if written.curve not in experiment.CURVES:
+    if written.curve not in sequence.CURVES:
         cause = f"'curve' cannot be '{written.curve}'"
-        raise InputError(cause, suggest(written.curve, experiment.CURVES), written.where(written.curve))
+        raise InputError(cause, suggest(written.curve, sequence.CURVES), written.where(written.curve))
     if first == last:
         return "linear"
     if written.curve == "exponential" and (product := first * last).minimum <= 0:

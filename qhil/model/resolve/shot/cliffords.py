@@ -14,7 +14,7 @@ import numpy as np
 from qhil.model import steps
 from qhil.model.limits import MAX_CLIFFORDS
 from qhil.model.quantities.values import Exact, Value, pointwise
-from qhil.model.resolve.shot_checks import needs_frequency
+from qhil.model.resolve.shot.checks import needs_frequency
 from qhil.support.errors import InputError, Location
 
 Pulses = tuple[steps.Pulse, ...]

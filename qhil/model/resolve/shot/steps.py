@@ -10,17 +10,17 @@ from qhil.model.quantities.expressions import names_in, parse
 from qhil.model.quantities.scope import Scope, check_name, fixed
 from qhil.model.quantities.units import ANGLE, FREQUENCY, NUMBER
 from qhil.model.quantities.values import ZERO, Value
-from qhil.model.resolve import waits
 from qhil.model.resolve.calibration import Calibration
-from qhil.model.resolve.cliffords import resolve_cliffords
-from qhil.model.resolve.conditions import resolve_condition
-from qhil.model.resolve.envelopes import EnvelopeResolver, check_length, required
 from qhil.model.resolve.expand.blocks import unknown_block
 from qhil.model.resolve.levels import full_scale_v, read_level
-from qhil.model.resolve.ramps import resolve_ramp
-from qhil.model.resolve.shot_checks import steps_played
+from qhil.model.resolve.shot import waits
+from qhil.model.resolve.shot.checks import steps_played
+from qhil.model.resolve.shot.cliffords import resolve_cliffords
+from qhil.model.resolve.shot.conditions import resolve_condition
+from qhil.model.resolve.shot.envelopes import EnvelopeResolver, check_length, required
+from qhil.model.resolve.shot.ramps import resolve_ramp
 from qhil.model.shapes.listed import ListedShape
-from qhil.model.spec import experiment
+from qhil.model.spec import sequence
 from qhil.model.spec.files import Files
 from qhil.model.wiring import Channel
 from qhil.model.yaml_text import location_of
@@ -38,15 +38,15 @@ class StepResolver:
         self._scope = scope
         self._measured: set[str] = set()
         self._has_swept_shift = self._has_waits = False
-        self._pulses: dict[int, tuple[experiment.Pulse, tuple[steps.Pulse, ...]]] = {}
+        self._pulses: dict[int, tuple[sequence.Pulse, tuple[steps.Pulse, ...]]] = {}
         """Equal written pulses are one object, so each is found by its identity, and kept alive for that."""
 
-    def block(self, written: Sequence[experiment.Step], ready: Ready) -> steps.Steps:
+    def block(self, written: Sequence[sequence.Step], ready: Ready) -> steps.Steps:
         """Resolve a list of steps, and add its results to `ready`."""
         block = tuple([resolved for step in written for resolved in self._step(step, ready)])
         return waits.with_reaction_times(block) if self._has_waits else block
 
-    def _step(self, step: experiment.Step, ready: Ready) -> steps.Steps:
+    def _step(self, step: sequence.Step, ready: Ready) -> steps.Steps:
         if step.pulse is not None and len(step.__pydantic_fields_set__) == 1:  # Most steps of a long shot are such.
             return self._played(step.pulse, step.location)
         given = [(key, value) for key, value in step.__dict__.items() if value is not None]
@@ -60,49 +60,49 @@ class StepResolver:
         if key == "pulse":
             return self._played(written, location)
         match written:
-            case experiment.Measure():
+            case sequence.Measure():
                 return (self.measure(written, location, ready),)
-            case experiment.Ramp():
+            case sequence.Ramp():
                 return _together(self._ramps(written, location), location)
-            case experiment.ShiftPhase():
+            case sequence.ShiftPhase():
                 by = self._scope.value("by", written.by, location, ANGLE)
                 self._has_swept_shift |= not by.is_constant
                 channels = self._outputs(written.channel, location)
                 return tuple(steps.ShiftPhase(channel.name, by, location) for channel in channels)
-            case experiment.Count():
+            case sequence.Count():
                 return (self._count(written, location, ready),)
-            case experiment.Sample():
+            case sequence.Sample():
                 channel = self._channel(written.channel, "input", location).name
                 return (steps.Sample(channel, self._result(written.as_, location), location),)
-            case experiment.Read():
+            case sequence.Read():
                 return (self._read(written, location, ready),)
-            case experiment.WaitFor():
+            case sequence.WaitFor():
                 return (self._wait_for(written, location, ready),)
-            case experiment.Repeat():
+            case sequence.Repeat():
                 return (self._repeat(written, location, ready),)
-            case experiment.If():
+            case sequence.If():
                 return (self._if(written, location, ready),)
-            case experiment.Choose():
+            case sequence.Choose():
                 return (self._choose(written, location, ready),)
-            case experiment.Cliffords():
+            case sequence.Cliffords():
                 return (self._cliffords(written, location),)
-            case experiment.Call():  # An experiment that has blocks has had its calls written out.
+            case sequence.Call():  # An experiment that has blocks has had its calls written out.
                 raise unknown_block(written, {})
         if key == "wait":
             return (steps.Wait(self._scope.time_ns("wait", written, location), location),)
         return self.block(written, ready) if key == "sequence" else self._parallel(written, location, ready)
 
-    def _played(self, written: experiment.Pulse, location: Location) -> steps.Steps:
+    def _played(self, written: sequence.Pulse, location: Location) -> steps.Steps:
         return _together(self.pulses(written, location), location)
 
-    def _ramps(self, written: experiment.Ramp, location: Location) -> steps.Steps:
+    def _ramps(self, written: sequence.Ramp, location: Location) -> steps.Steps:
         def tone(fields: Mapping[str, Any], channel: Channel, duration: Value) -> steps.Pulse:
             return self._tone(fields, channel, duration, steps.Envelope(), location)
 
         channels = self._outputs(written.channel, location)
         return tuple(resolve_ramp(written, channel, self._scope, tone, location) for channel in channels)
 
-    def _repeat(self, written: experiment.Repeat, location: Location, ready: Ready) -> steps.Repeat:
+    def _repeat(self, written: sequence.Repeat, location: Location, ready: Ready) -> steps.Repeat:
         if written.until is None:
             written.refuse_empty("until", "play every turn")
             if written.as_ is not None:
@@ -119,7 +119,7 @@ class StepResolver:
             ready[name] = "count"
         return waits.with_until(loop, condition, name)
 
-    def _loop(self, written: experiment.Repeat, times: Value, location: Location, ready: Ready) -> steps.Repeat:
+    def _loop(self, written: sequence.Repeat, times: Value, location: Location, ready: Ready) -> steps.Repeat:
         if (index := written.index) is None:
             return steps.Repeat(times, self.block(written.do, ready), location)
         check_name(index, "an index", location)
@@ -132,7 +132,7 @@ class StepResolver:
         self._pulses = outside
         return steps.Repeat(times, body, location, str(index))
 
-    def pulses(self, written: experiment.Pulse, location: Location) -> tuple[steps.Pulse, ...]:
+    def pulses(self, written: sequence.Pulse, location: Location) -> tuple[steps.Pulse, ...]:
         """Return one pulse for each of the written one's channels."""
         if id(written) not in self._pulses:
             fields = self._calibration.fields(written)
@@ -149,7 +149,7 @@ class StepResolver:
             for p in known
         )
 
-    def _refuse_empty_defaults(self, written: experiment.Pulse, channel: Channel) -> None:
+    def _refuse_empty_defaults(self, written: sequence.Pulse, channel: Channel) -> None:
         own = f"stand in for that of the channel '{channel.name}'"
         self._calibration.refuse_empty(written, "amplitude", "play full scale" if channel.amplitude is None else own)
         if channel.frequency_hz is not None:
@@ -186,7 +186,7 @@ class StepResolver:
             return Value(channel.amplitude_v / full_scale_v(channel, self._scope, is_tone, "it is in volts", location))
         return Value(1 if channel.amplitude is None else channel.amplitude)
 
-    def measure(self, written: experiment.Measure, location: Location, ready: Ready) -> steps.Measure:
+    def measure(self, written: sequence.Measure, location: Location, ready: Ready) -> steps.Measure:
         fields, scope = self._calibration.fields(written), self._scope
         pulse, *others = self.pulses(written, location)
         if others:
@@ -231,7 +231,7 @@ class StepResolver:
             check_length(key, len(weights), length, location, "window" if "window" in fields else "pulse")
         return given["weights"], given.get("weights_q", given["weights"])
 
-    def _count(self, written: experiment.Count, location: Location, ready: Ready) -> steps.Count:
+    def _count(self, written: sequence.Count, location: Location, ready: Ready) -> steps.Count:
         channel = self._channel(written.channel, "input", location)
         duration = self._scope.time_ns("duration", written.duration, location)
         timestamps = self._scope.count("timestamps", written.timestamps or "0", location)
@@ -239,16 +239,16 @@ class StepResolver:
         ready[name] = "count"
         return steps.Count(channel.name, duration, name, timestamps, location)
 
-    def _read(self, written: experiment.Read, location: Location, ready: Ready) -> steps.Read:
+    def _read(self, written: sequence.Read, location: Location, ready: Ready) -> steps.Read:
         waits.check_line(channel := self._channel(written.channel, "input", location), location)
         ready[name := self._result(written.as_, location)] = "state"
         return steps.Read(channel.name, name, location)
 
-    def _wait_for(self, written: experiment.WaitFor, location: Location, ready: Ready) -> steps.WaitFor:
+    def _wait_for(self, written: sequence.WaitFor, location: Location, ready: Ready) -> steps.WaitFor:
         self._has_waits = True
         waits.check_line(channel := self._channel(written.channel, "input", location), location)
-        if written.edge not in experiment.EDGES:
-            remedy = suggest(written.edge, experiment.EDGES)
+        if written.edge not in sequence.EDGES:
+            remedy = suggest(written.edge, sequence.EDGES)
             raise InputError(f"`edge` cannot be '{written.edge}'", remedy, written.where(written.edge))
         if not (timeout_ns := self._scope.constant_ns("timeout", written.timeout, location)):
             raise InputError("no edge can come within a `timeout` of 0", "Lengthen it.", location)
@@ -259,7 +259,7 @@ class StepResolver:
         edge: Literal["rising", "falling"] = "rising" if written.edge == "rising" else "falling"
         return steps.WaitFor(channel.name, edge, timeout_ns, ZERO, during, name, location)
 
-    def _parallel(self, written: Sequence[experiment.Step], location: Location, ready: Ready) -> steps.Steps:
+    def _parallel(self, written: Sequence[sequence.Step], location: Location, ready: Ready) -> steps.Steps:
         views = [dict(ready) for _ in written]
         branches = tuple(self._step(step, view) for step, view in zip(written, views, strict=True))
         for view in views:
@@ -267,7 +267,7 @@ class StepResolver:
         parallel = steps.Parallel(branches, location)
         return waits.alone_in(parallel) if self._has_waits and any(steps.open_ended((parallel,))) else (parallel,)
 
-    def _if(self, written: experiment.If, location: Location, ready: Ready) -> steps.If:
+    def _if(self, written: sequence.If, location: Location, ready: Ready) -> steps.If:
         with located(written.where(written.condition)):
             condition = resolve_condition(written.condition, ready, self._measured, self._scope)
         if not written.then and not written.else_:
@@ -276,7 +276,7 @@ class StepResolver:
             condition, self.block(written.then, dict(ready)), self.block(written.else_, dict(ready)), location
         )
 
-    def _choose(self, written: experiment.Choose, location: Location, ready: Ready) -> steps.Choose:
+    def _choose(self, written: sequence.Choose, location: Location, ready: Ready) -> steps.Choose:
         index = self._scope.whole("index", written.index, location)
         if index.maximum >= len(written.cases):
             cause = f"`index` is {index.maximum}{self._scope.describe_point((-index).lowest_point())}"
@@ -287,7 +287,7 @@ class StepResolver:
             raise InputError("a case of `choose` cannot give a result", "Measure after the `choose`.", location)
         return steps.Choose(index, cases, location)
 
-    def _cliffords(self, written: experiment.Cliffords, location: Location) -> steps.Choose:
+    def _cliffords(self, written: sequence.Cliffords, location: Location) -> steps.Choose:
         length = self._scope.whole("length", written.length, location)
         seed = self._scope.whole("seed", written.seed, location)
         x90 = self.pulses(written.x90, location)
