@@ -23,6 +23,8 @@ TargetNames = Annotated[
     list[str] | None, typer.Option("--for", metavar="q0,q3", help="Other targets for the experiment's `for_each`.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+RunSeed = Annotated[int, typer.Option(min=0, help="Seeds the simulated devices and the order of shuffled axes.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for a busy bench.")]
 
 
 def assignments(texts: list[str] | None, flag: str = "--set") -> dict[str, str]:

@@ -20,7 +20,9 @@ from qhil.cli.options import (
     Overrides,
     ResultFile,
     RunnerName,
+    RunSeed,
     TargetNames,
+    Wait,
     assignments,
     joined,
 )
@@ -34,8 +36,6 @@ if TYPE_CHECKING:
     from qhil.results.result import Result
     from qhil.runners.progress import Progress
 
-Wait = Annotated[bool, typer.Option("--wait", help="Wait for a busy bench.")]
-
 
 def run(
     experiment: ExperimentFile,
@@ -43,7 +43,7 @@ def run(
     bench: BenchFile = None,
     overrides: Overrides = None,
     targets: TargetNames = None,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the simulated devices and the order of shuffled axes.")] = 0,
+    seed: RunSeed = 0,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The result file. Default: a new one under results/.")
     ] = None,

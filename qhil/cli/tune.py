@@ -14,7 +14,7 @@ import typer
 
 from qhil.cli.calibrate import AllowSimulated
 from qhil.cli.console import ProgressDisplay, counted, table, tell
-from qhil.cli.options import AsJson, RunnerName, joined
+from qhil.cli.options import AsJson, RunnerName, RunSeed, Wait, joined
 from qhil.support.commands import command_line
 
 if TYPE_CHECKING:
@@ -31,12 +31,12 @@ def tune(
     targets: Targets = None,
     first_step: FirstStep = None,
     allow_simulated: AllowSimulated = False,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the simulated devices and the order of shuffled axes.")] = 0,
+    seed: RunSeed = 0,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The tune-up's folder. Default: a new one under results/.")
     ] = None,
     as_json: AsJson = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for a busy bench.")] = False,
+    wait: Wait = False,
 ) -> None:
     """Run a plan's routines in order, and write what each finds to the calibration."""
     from qhil.runners.tuning.tuning import begin
