@@ -1,5 +1,9 @@
 """`wait_for`, `read` and the `clock` model, as a user meets them. Times are read from the simulated outputs."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -235,3 +239,20 @@ def test_linked_instruments_cannot_wait_and_one_of_them_alone_can(tmp_path):
     with pytest.raises(InputError, match="share one trigger for each shot"):
         support.plan_of(tmp_path, experiment(), bench)
     assert support.run(tmp_path, experiment().replace("channel: out", "channel: lamp"), bench).status == "passed"
+
+
+def test_a_kernel_is_the_same_in_every_process(tmp_path):
+    """These two seeds put the names of the example's `during` channels into a set in opposite orders."""
+    for seed in "12":
+        command = [
+            sys.executable,
+            "-m",
+            "qhil",
+            "compile",
+            support.EXPERIMENTS / "line_ramsey.yaml",
+            "-o",
+            tmp_path / seed,
+        ]
+        subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": seed}, check=True, capture_output=True)
+    first, second = ([path.read_text() for path in sorted((tmp_path / seed).rglob("*.py"))] for seed in "12")
+    assert first and first == second

@@ -105,7 +105,7 @@ class Lowering:
         word = kernel.NO_WORD if op.window is None else self._inputs.word(op.window.data.result, turn)
         timing = op.timeout.data, self._summary.grid_mu, reaction_mu
         block.add(*bound.wait(Wait(opens, closes, op.edge.data == "rising", *timing, word), origin))
-        for name in pulse.channels_of(op) - {bound.channel.name}:  # What ends their pulses comes after the wait.
+        for name in sorted(pulse.channels_of(op) - {bound.channel.name}):  # Their pulses end after the wait.
             if closing := block.of(self._crate.outputs[name]).closing:
                 del block.ops[closing]
                 block.add(closing)
