@@ -1,3 +1,4 @@
+import signal
 from typing import NamedTuple
 
 import pytest
@@ -10,6 +11,14 @@ def _own_lock_folder(tmp_path_factory, monkeypatch, request):
     """Only the commissioning suite can reach real instruments, and so only it takes the computer's real locks."""
     if request.path.parent.name != "hardware":
         monkeypatch.setenv("QHIL_LOCK_DIR", str(tmp_path_factory.getbasetemp() / "locks"))
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_terminal():
+    """A job that is started in the background ignores Ctrl-C."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
 
 
 class Finished(NamedTuple):

@@ -96,11 +96,7 @@ def test_a_second_interrupt_does_not_cut_short_the_way_to_idle(qhil, mixed, step
         signal.raise_signal(signal.SIGINT)
 
     steps.faults |= {("kasli", "wait"): (2, interrupt), ("kasli", "idle"): (1, interrupt)}
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        assert qhil("run", mixed, "--runner", "hardware", "-o", "r.nc").code == 130
-    finally:
-        signal.signal(signal.SIGINT, earlier)
+    assert qhil("run", mixed, "--runner", "hardware", "-o", "r.nc").code == 130
     assert (steps.left_idle("cluster"), steps.left_idle("kasli"), shots_done()) == (True, True, 20)
 
 

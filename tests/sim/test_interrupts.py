@@ -21,13 +21,6 @@ from tests.support import write
 SCAN = "shots: 2\nsequence: [measure: {use: q0.measurement, as: m}]"
 
 
-@pytest.fixture(autouse=True)
-def _as_in_a_terminal():
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, earlier)
-
-
 def interrupt(*ignored):
     signal.raise_signal(signal.SIGTERM)
 
@@ -104,7 +97,8 @@ def test_interrupts_at_random_calls_leave_no_file_or_a_whole_one(tmp_path):
 
     run(tmp_path / "warm.nc")
     total, chance, endings = run(tmp_path / "whole.nc"), random.Random(0), set()
-    for number, at in enumerate([chance.randrange(total * part // 13, total * (part + 1) // 13) for part in range(12)]):
+    moments = [chance.randrange(total * part // 13, total * (part + 1) // 13) for part in range(12)]
+    for number, at in enumerate([3, *moments]):  # The file is made so soon that chance may miss the time before it.
         path = tmp_path / f"{number}.nc"
         with pytest.raises(KeyboardInterrupt) as caught:
             run(path, at)
