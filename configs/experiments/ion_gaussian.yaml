@@ -14,3 +14,7 @@ sequence:
       - pulse: {channel: sidebands, duration: 200 us}
       - pulse: {channel: chopper, duration: 200 us}
       - count: {channel: pmt, duration: 200 us, as: photons}
+fit:
+  rabi: {model: cosine, x: size, y: photons}
+expect:
+  rabi.period: {near: 0.669, within: 0.03}  # The Gaussian has the area of a square pulse of 11.96 us.

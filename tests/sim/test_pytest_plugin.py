@@ -138,7 +138,7 @@ def commissioning(run_pytest, folder, change):
         ("ttl_cable", None, ["counter"]),
         ("dds_cable", None, ["dds"]),
         ("link_cable", None, ["link"]),
-        ("readout_cable", None, ["test_time_of_flight", "compensated", "gain", "threshold", "feedback"]),
+        ("readout_cable", None, ["test_time_of_flight", "compensated", "gain", "threshold", "feedback", "until"]),
         ("readout_cable", {"delay": "170 ns"}, ["test_time_of_flight", "compensated"]),
         ("link_cable", {"delay": "100 ns"}, ["link"]),
     ],
