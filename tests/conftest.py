@@ -1,9 +1,19 @@
+import gc
 import signal
 from typing import NamedTuple
 
 import pytest
 
 from qhil.cli.app import main
+
+
+def pytest_configure():
+    """The cycle collector would spend a tenth of the suite's time on the tests' own objects and the libraries'."""
+    gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
