@@ -26,6 +26,7 @@ def failed(result):
     return [verdict.expression for verdict in result.verdicts if not verdict.passed]
 
 
+@pytest.mark.slow
 def test_the_example_is_tuned_from_its_design_values_to_the_ground_state(qhil, tmp_path):
     copy_of("trap", tmp_path)
     finished = qhil("tune", tmp_path / "tune.yaml", "--allow-simulated", "-o", tmp_path / "out")

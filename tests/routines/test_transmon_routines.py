@@ -11,6 +11,8 @@ from qhil.results.views.plots import plots_of
 from qhil.runners.tuning.routines import shipped_routines
 from tests.routines.random_chips import judge, read, si, write_chip
 
+pytestmark = pytest.mark.slow
+
 
 def tune(folder, targets):
     with pytest.MonkeyPatch.context() as patch:

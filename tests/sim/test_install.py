@@ -34,6 +34,7 @@ def package_files(folder):
     return {path.relative_to(folder) for path in (folder / "qhil").rglob("*") if "__pycache__" not in path.parts}
 
 
+@pytest.mark.slow
 def test_from_a_wheel_where_numba_cannot_write_beside_the_code(repository, tmp_path):
     pip("wheel", repository, "--wheel-dir", tmp_path)
     pip("install", *tmp_path.glob("*.whl"), "--target", tmp_path / "site", "--no-compile")

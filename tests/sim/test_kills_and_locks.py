@@ -148,6 +148,7 @@ def test_a21_an_interrupt_at_point_37_ends_idle_and_resumes_with_every_point_onc
     assert_same_data("r.nc", "whole.nc")
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(qhil, start, tmp_path, monkeypatch):
     batch_ns, chance = 25 * 10**6, random.Random(0)
     monkeypatch.setattr(planner, "BATCH_NS", batch_ns)

@@ -98,6 +98,7 @@ def test_the_timeout_follows_the_compiled_duration_and_still_ends_idle(
     assert ("Timeout" in finished.stdout.str(), steps[-2:]) == (outcome == "failed", ["idle", "close"])
 
 
+@pytest.mark.slow
 def test_it_works_under_xdist(project):
     project.makefile(".yaml", second=RABI)
     project.runpytest_subprocess("-n", "2", "--junitxml=out.xml").assert_outcomes(passed=2)
@@ -143,6 +144,7 @@ def commissioning(run_pytest, folder, change):
         ("link_cable", {"delay": "100 ns"}, ["link"]),
     ],
 )
+@pytest.mark.slow
 def test_a_missing_or_wrong_cable_fails_the_commissioning_suite(run_pytest, pytester, cable, change, failing):
     failed = commissioning(
         run_pytest, pytester.path, lambda cables: cables[cable].update(change) if change else cables.pop(cable)

@@ -241,6 +241,7 @@ def test_linked_instruments_cannot_wait_and_one_of_them_alone_can(tmp_path):
     assert support.run(tmp_path, experiment().replace("channel: out", "channel: lamp"), bench).status == "passed"
 
 
+@pytest.mark.slow
 def test_a_kernel_is_the_same_in_every_process(tmp_path):
     """These two seeds put the names of the example's `during` channels into a set in opposite orders."""
     for seed in "12":

@@ -46,6 +46,7 @@ def test_the_vendor_assembles_them(tmp_path, isa, seeds):
 
 
 @pytest.mark.parametrize(("isa", "seeds"), [(1, range(200, 210)), (2, range(210, 220))])
+@pytest.mark.slow
 def test_q1simulator_plays_the_same_samples(tmp_path, isa, seeds):
     programs = [program for each in _prepared(tmp_path, seeds, isa, 2000) for program in _programs(each)]
     assert len(programs) >= 7

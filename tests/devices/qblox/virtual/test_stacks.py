@@ -13,6 +13,8 @@ from pytest import approx
 import qhil as api
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = Path(__file__).with_name("stacks")
 LAB = ROOT / "tests" / "targets" / "scheduler_files"
 SCHEDULER_FILES = (LAB / "typed_hardware.json", LAB / "scheduler_device.json")
