@@ -21,6 +21,7 @@ class Supply:
     """It works in mA, and what it holds outlives a connection, as with a real one."""
 
     def __init__(self, **arguments):
+        self.lab = Supply.lab  # A call that hangs ends after its test, and must not reach the next test's lab.
         self.lab.arguments = arguments
         self.lab.log.append(("open", None, None, time.monotonic()))
 
