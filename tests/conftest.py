@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from qhil.cli.app import main
+from tests.browser import chromium, page  # noqa: F401
 
 
 def pytest_configure():
