@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
 from qhil.runners import preparing
+from qhil.support.errors import InputError
 from qhil.support.interrupts import termination_as_interrupt
 
 if TYPE_CHECKING:
@@ -39,27 +40,36 @@ def run(
     seed: int = 0,
     output: str | Path | None = None,
     wait: bool = False,
+    on_batch: Callable[[Result], object] | None = None,
 ) -> Result:
     """Compile, check, run, save, fit and judge.
 
     `overrides` replace params, `shots` or calibration entries, and `targets` those of `for_each`.
     The result goes to a new file under `results/` unless `output` names one.
     With `wait`, a busy bench is waited for. A failed expectation shows in the result's `status`, and raises nothing.
+    `on_batch` is given the result so far after each batch. If it raises, the run stops as it does at Ctrl-C.
     """
+    _check_callable(on_batch)
     with termination_as_interrupt():
         scan = preparing.load(experiment, bench, overrides, targets)
         path = preparing.result_path(scan, output)
         prepared = preparing.prepare(scan, runner, seed=seed)
         from qhil.runners.running import run_prepared
 
-        return run_prepared(prepared, path, seed, wait)
+        return run_prepared(prepared, path, seed, wait, on_batch=on_batch)
 
 
-def resume(path: str | Path, *, wait: bool = False) -> Result:
+def resume(path: str | Path, *, wait: bool = False, on_batch: Callable[[Result], object] | None = None) -> Result:
     """Finish an interrupted run with the programs and inputs stored in its result file."""
     from qhil.runners import running
 
-    return running.resume(Path(path), wait)
+    _check_callable(on_batch)
+    return running.resume(Path(path), wait, on_batch=on_batch)
+
+
+def _check_callable(on_batch: object) -> None:
+    if on_batch is not None and not callable(on_batch):
+        raise InputError(f"`on_batch` cannot be {on_batch!r}", "Give a function that takes the result so far.")
 
 
 def analyse(result: Result | str | Path, output: str | Path, *, experiment: str | Path | None = None) -> Result:

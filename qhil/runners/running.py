@@ -41,12 +41,20 @@ log = logging.getLogger("qhil")
 RETRIES = 3
 """One batch is taken again this often after an underflow."""
 
+OnBatch = Callable[[Result], object]
+"""It is given the result so far, after each batch."""
+
 _LONG_WAIT_S = 60
 _SEED_STEP = 1 << 64
 
 
 def run_prepared(
-    prepared: Prepared, path: Path, seed: int = 0, wait: bool = False, progress: Progress = quietly
+    prepared: Prepared,
+    path: Path,
+    seed: int = 0,
+    wait: bool = False,
+    progress: Progress = quietly,
+    on_batch: OnBatch | None = None,
 ) -> Result:
     """A fault or an interrupt is raised once the bench is idle and the file is whole, with the file as its `result`."""
     if not isinstance(seed, Integral) or seed < 0:
@@ -58,7 +66,7 @@ def run_prepared(
     with _keeping_result() as kept, ExitStack() as stack:
         stack.enter_context(rig.held(wait))
         creating = _creating(prepared, path, seed, rig, plugins)
-        return _Run(prepared, rig, seed, kept.append).complete(stack, creating, progress)
+        return _Run(prepared, rig, seed, kept.append, on_batch).complete(stack, creating, progress)
 
 
 def _creating(
@@ -75,7 +83,7 @@ def _creating(
     return ResultWriter.create(path, scan.with_point_time(), prepared.plan, provenance, played=played)
 
 
-def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Result:
+def resume(path: Path, wait: bool = False, progress: Progress = quietly, on_batch: OnBatch | None = None) -> Result:
     """Finish a run with the plan and the inputs that are stored in its file."""
     with _keeping_result() as kept, ExitStack() as stack:
         with reading(path) as file:
@@ -104,7 +112,8 @@ def resume(path: Path, wait: bool = False, progress: Progress = quietly) -> Resu
         stop_if_interrupted()
         stack.enter_context(rig.held(wait))
         writer.check_settings(rig.describe())
-        return _Run(prepared, rig, provenance.seed, kept.append).complete(stack, nullcontext(writer), progress)
+        run = _Run(prepared, rig, provenance.seed, kept.append, on_batch)
+        return run.complete(stack, nullcontext(writer), progress)
 
 
 @contextmanager
@@ -131,11 +140,16 @@ class _Run:
     _origin_s: float
     """The file's times count from this time of the rig's clock."""
 
-    def __init__(self, prepared: Prepared, rig: Rig, seed: int, keep: Callable[[Result], None]) -> None:
+    def __init__(
+        self, prepared: Prepared, rig: Rig, seed: int, keep: Callable[[Result], None], on_batch: OnBatch | None = None
+    ) -> None:
         self._prepared = prepared
         self._rig = rig
         self._seed = seed
         self._keep = keep
+        self._on_batch = on_batch
+        self._stopped_by: list[str] = []
+        """This has a note once `on_batch` has raised."""
         self._unconfirmed: set[int] = set()
         self._in_doubt: set[int] = set()
         """The instruments that played these batches were disconnected without confirming them."""
@@ -149,10 +163,10 @@ class _Run:
             reason = self._play_batches(progress)
             result, failures = self._finish("aborted" if reason else "complete", [reason] if reason else [])
         except BaseException as error:
-            is_fault = isinstance(error, Exception)
+            is_fault = isinstance(error, Exception) and not self._stopped_by
             try:
                 if self._is_open:
-                    self._finish("fault" if is_fault else "interrupted", [str(error)] if is_fault else [])
+                    self._finish("fault" if is_fault else "interrupted", [str(error)] if is_fault else self._stopped_by)
             except InputError as unfinished:  # A full disk, most likely. The batches so far are in the file.
                 log.error("%s", unfinished)
             raise
@@ -193,7 +207,19 @@ class _Run:
             if reason:
                 return reason
             done_ns += plan.batches[index].duration_ns
+            self._tell_of_batch()
         return None
+
+    def _tell_of_batch(self) -> None:
+        if self._on_batch is None:
+            return
+        so_far = open_result(self._writer.path)
+        _ = so_far.dataset, so_far.counts, so_far.returned  # Read later, they would hold later batches too.
+        try:
+            self._on_batch(so_far)
+        except Exception as error:
+            self._stopped_by = [f"`on_batch` raised {error!r}"]
+            raise
 
     def _start_clock(self) -> Rounds:
         clock = self._rig.clock
