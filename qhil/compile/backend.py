@@ -1,7 +1,9 @@
 """What the planner and the two back ends tell each other."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Generic, TypeVar
 
 from qhil.artefacts.plan import Usage
@@ -44,6 +46,21 @@ class Block:
 
     box: Box
     batch_shots: int
+    opening_shots: int = 0
+    """The first batch is cut in two after this many shots, unless that is 0."""
+
+    def batches(self, shots: int) -> list[range]:
+        edges = sorted({*range(0, shots, self.batch_shots), self.opening_shots, shots})
+        return [range(*ends) for ends in pairwise(edges)]
+
+    def batch_sizes(self, shots: int) -> Counter[int]:
+        """Count the `batches` of each length, without listing them."""
+        full, rest = divmod(shots, self.batch_shots)
+        sizes = Counter([self.opening_shots, self.batch_shots - self.opening_shots])
+        sizes[self.batch_shots] += full - 1
+        sizes[rest] += 1
+        del sizes[0]
+        return +sizes
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import numpy as np
 from qhil.artefacts.artiq import batch_key
 from qhil.artefacts.plan import Batch, Plan, Program, Timing, Usage
 from qhil.compile.backend import Block, Compiled, Needs, TooLargeError, Trigger
+from qhil.compile.first_batch import shortened, with_short_first_pass
 from qhil.compile.pulse.builder import build_shot
 from qhil.compile.pulse.dialect import ShotOp
 from qhil.compile.pulse.passes import PULSE_PASSES, run_passes
@@ -103,16 +104,19 @@ class _Planner:
         passes = self._fit(boxes, lambda box: self._bounded_pass(box, timing, most_shots))
         played_ns = sum(pass_ns for _, (pass_ns, _) in passes) * self._scan.shots
         change_ns = HANDSHAKE_NS + UPLOAD_NS * len(self._clusters) + timing.lead_ns
-        boxes, pieces = [box for box, _ in passes], list[_Piece]()
+        boxes = with_short_first_pass(self._scan, [box for box, _ in passes], lambda box: self._pass_ns(box, timing))
+        pieces = list[_Piece]()
         while len(pieces) != len(boxes):  # A block that proves too large is split, which leaves room for fewer turns.
             boxes = [piece.block.box for piece in pieces] or boxes
             turns = take_turns(self._scan, boxes, played_ns, change_ns)
-            pieces = [piece for _, piece in self._fit(boxes, partial(self._piece, timing, most_shots, turns))]
+            pieces = [
+                piece for _, piece in self._fit(boxes, partial(self._piece, timing, most_shots, turns, played_ns))
+            ]
         _limit_batches(len(pieces) * math.prod(a.size for a in self._scan.axes if not a.is_played), self._scan)
         shared = self._kernel(kernel, [piece.block for piece in pieces], timing)
         everything = [*shared.values(), *(c for p in pieces for each in p.compiled.values() for c in each.values())]
         pieces = [
-            replace(piece, block=replace(piece.block, box=box))
+            replace(piece, block=piece.block if box == piece.block.box else Block(box, piece.block.batch_shots))
             for piece in pieces
             for box in self._scan.boxes_like(piece.block.box)
         ]
@@ -149,15 +153,21 @@ class _Planner:
         """Blocks that differ only in what the host steps have one number in the kernel."""
         if kernel is None:
             return {}
+        blocks = [each for block in blocks for each in self._as_played(block)]
         scan, compiled = self._scan, kernel.compile(self._shot(self._scan.box), blocks, timing)
         numbers = {
             batch_key(box, shots): compiled.program.batch_numbers[batch_key(block.box, shots)]
             for block in blocks
-            for shots in dict.fromkeys([block.batch_shots, scan.shots % block.batch_shots or block.batch_shots])
+            for shots in block.batch_sizes(scan.shots)
             for box in scan.boxes_like(block.box)
         }
         program = replace(compiled.program, batch_numbers=numbers)
         return {program.instrument: replace(compiled, program=program)}  # type: ignore[dict-item]
+
+    def _as_played(self, block: Block) -> list[Block]:
+        """A block that the host plays again, at its next step, has its first batch cut in two only the first time."""
+        is_repeated = any(axis.size > 1 and not axis.is_played for axis in self._scan.axes)
+        return [block, replace(block, opening_shots=0)] if block.opening_shots and is_repeated else [block]
 
     def _shot(self, box: Box) -> ShotOp:
         if box not in self._shots:
@@ -257,7 +267,7 @@ class _Planner:
         limits = [usage.limit // max(usage.used, 1) for usage in bounds]
         return pass_ns, max(1, min(*limits, *(needs.max_shots for needs in self._needs(box).values()), scan.shots))
 
-    def _piece(self, timing: Timing, most_shots: int, turns: Turns, box: Box) -> _Piece:
+    def _piece(self, timing: Timing, most_shots: int, turns: Turns, played_ns: int, box: Box) -> _Piece:
         scan, (pass_ns, most) = self._scan, self._bounded_pass(box, timing, most_shots)
         fewest, wanted = math.ceil(scan.shots / most), min(turns.count, MOST_TURNS)
         counts = range(fewest, fewest + min(fewest, _MOST_EXTRA_BATCHES) + 1) if self._clusters else range(0)
@@ -265,13 +275,13 @@ class _Planner:
             counts = range(wanted, max(fewest, wanted - _MOST_EXTRA_BATCHES, math.ceil(wanted * 3 / 4)) - 1, -1)
             fewest = wanted
         batch_shots = math.ceil(scan.shots / next((count for count in counts if scan.shots % count == 0), fewest))
-        return self._compiled(Block(box, batch_shots), pass_ns, timing)
+        return self._compiled(shortened(scan, Block(box, batch_shots), pass_ns, turns, played_ns), pass_ns, timing)
 
     def _compiled(self, block: Block, pass_ns: int, timing: Timing) -> _Piece:
-        scan, box, batch_shots = self._scan, block.box, block.batch_shots
+        scan, box = self._scan, block.box
         compiled = {
             shots: {name: each.compile(self._shot(box), box, shots, timing) for name, each in self._clusters.items()}
-            for shots in {batch_shots, scan.shots % batch_shots or batch_shots}
+            for shots in {size for each in self._as_played(block) for size in each.batch_sizes(scan.shots)}
         }
         least_ns, most_ns = self._extra(timing)
         open_ns = (most_ns - least_ns) * box_points(box)
@@ -281,7 +291,7 @@ class _Planner:
         self, pieces: Sequence[_Piece], shared: Mapping[str, Compiled[Program]], timing: Timing, turns: Turns
     ) -> Iterator[Batch]:
         scan = self._scan
-        _limit_batches(sum(math.ceil(scan.shots / piece.block.batch_shots) for piece in pieces), scan)
+        _limit_batches(sum(piece.block.batch_sizes(scan.shots).total() for piece in pieces), scan)
         # Clusters come first, as they are armed and started before the kernel that triggers them.
         programs = [
             {
@@ -308,7 +318,7 @@ class _Planner:
                 between = [f"between its {parts} steps, {way}" for way in ways]
                 ways = [f"stepped by the host: {host_axes[number]}", *between]
             elif parts > 1:
-                ways.append(f"split over {parts} blocks of batches, to fit memory or to keep a batch near 10 s")
+                ways.append(f"split over {parts} blocks of batches, to fit memory or to keep batches short")
             described[axis.name] = "; ".join(ways) or "the same at every point"
         return described
 

@@ -41,13 +41,14 @@ def take_turns(scan: Scan, boxes: Sequence[Box], played_ns: int, change_ns: int)
 
 def in_playing_order(scan: Scan, blocks: Sequence[Block], turns: Turns) -> list[tuple[int, range]]:
     """Return each batch as its block's number and its shots."""
-    batches = [
-        (number, range(first, min(first + block.batch_shots, scan.shots)))
-        for number, block in enumerate(blocks)
-        for first in range(0, scan.shots, block.batch_shots)
-    ]
+    batches = [(number, shots) for number, block in enumerate(blocks) for shots in block.batches(scan.shots)]
     places = [_sequential_place(scan, block.box) for block in blocks]
-    return sorted(batches, key=lambda batch: (places[batch[0]], batch[1].start * turns.count // scan.shots))
+
+    def turn(number: int, shots: range) -> int:
+        """Both halves of a batch that was cut in two have its turn."""
+        return (shots.start - shots.start % blocks[number].batch_shots) * turns.count // scan.shots
+
+    return sorted(batches, key=lambda batch: (places[batch[0]], turn(*batch)))
 
 
 def describe_order(scan: Scan, blocks: Sequence[Block], turns: Turns) -> str:

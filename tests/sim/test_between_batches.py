@@ -103,7 +103,7 @@ def test_a_drifting_line_is_followed_across_a_resume(qhil, example, monkeypatch)
     before, play = calibration.read_text(), Rig.play
 
     def stop_in_the_third(rig, batch, seed):
-        if batch.index == 2:
+        if batch.index == 2 and rig._scan.upkeep:  # The experiment between batches has a third batch too.
             raise KeyboardInterrupt
         return play(rig, batch, seed)
 

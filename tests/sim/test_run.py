@@ -102,7 +102,7 @@ def test_bad_arguments_give_exit_2(qhil, arguments, words):
 def test_check_says_how_the_run_would_go(qhil, tmp_path):
     rabi, ion = (qhil("check", EXPERIMENTS / f"{name}.yaml") for name in ("rabi", "ion_scan"))
     assert (rabi.code, ion.code, list(tmp_path.iterdir())) == (0, 0, [])
-    for words in ("41 points x 1,000 shots in 1 batch; 1 upload", "run time: 8.2", "instructions", "real-time loop"):
+    for words in ("41 points x 1,000 shots in 8 batches; 1 upload", "run time: 8.2", "instructions", "real-time loop"):
         assert words in rabi.out
     assert "least RTIO slack (an estimate)" in ion.out
 

@@ -75,7 +75,7 @@ def test_the_programs_play_the_order_that_the_seed_gives_and_the_file_tells(qhil
 
 def test_the_other_axes_stay_loops(tmp_path):
     def lines(points):
-        scan = preparing.load(write(tmp_path, RABI.replace("POINTS", points), "two_transmons"), overrides={"shots": 2})
+        scan = preparing.load(write(tmp_path, RABI.replace("POINTS", points), "two_transmons"), overrides={"shots": 1})
         (batch,) = preparing.plan_for(preparing.as_played(scan, 0)).batches
         return sum(each.sequence["program"].count("\n") for each in batch.programs["cluster"].sequencers)
 

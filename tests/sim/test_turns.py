@@ -40,7 +40,7 @@ def mean_times(plan, shape):
 
 def test_blocks_of_a_slow_scan_take_turns_shot_by_shot(tmp_path):
     plan = plan_of(tmp_path, SLOW, "ion")
-    assert [batch.shots.start for batch in plan.batches] == [shot for shot in range(20) for _ in range(3)]
+    assert [batch.shots.start for batch in plan.batches] == [shot for shot in range(20) for _ in range(4)]
     assert np.ptp(mean_times(plan, (41,))) < 1 / 20
 
 
@@ -50,7 +50,7 @@ def test_a_drifting_device_leaves_no_step_between_blocks(tmp_path, monkeypatch):
 
     def drifting(self, batch, seed):
         ion = self._scan.simulated["ion"]
-        keys = {**ion.keys, "bright": f"100 kHz * (1 - {batch.index} / 120)"}
+        keys = {**ion.keys, "bright": f"100 kHz * (1 - {batch.index} / 160)"}
         self.hosts.devices = lambda: {"ion": replace(ion, keys=keys)}
         simulate(self, batch, seed)
 
@@ -71,8 +71,8 @@ def test_a_drifting_device_leaves_no_step_between_blocks(tmp_path, monkeypatch):
 def test_uploads_take_as_many_turns_as_a_tenth_of_the_run_pays_for(qhil, tmp_path, shots, turns):
     experiment = STEPPED.replace("SHOTS", str(shots))
     plan = plan_of(tmp_path, experiment)
-    assert plan.uploads == 3 * turns
-    assert turns == 1 or plan.uploads * 0.27e9 <= plan.duration_ns / 10
+    assert plan.uploads == 3 * turns + (shots > 100)  # A long first batch is cut in two.
+    assert turns == 1 or 3 * turns * 0.27e9 <= plan.duration_ns / 10
     assert np.ptp(mean_times(plan, (3, 10))) < 0.75 / turns
     words = "played one after another" if turns == 1 else f"take {turns} turns each"
     assert words in qhil("check", write(tmp_path, experiment)).out.partition("order: 3 blocks")[2].splitlines()[0]
@@ -81,7 +81,7 @@ def test_uploads_take_as_many_turns_as_a_tenth_of_the_run_pays_for(qhil, tmp_pat
 def test_batches_are_listed_in_the_order_in_which_they_are_played(qhil, tmp_path):
     assert qhil("compile", write(tmp_path, SLOW, "ion"), "-o", "out").code == 0
     listed = json.loads((tmp_path / "out" / "batches.json").read_text())["batches"]
-    assert [batch["shots"][0] for batch in listed[:4]] == [0, 0, 0, 1]
+    assert [batch["shots"][0] for batch in listed[:5]] == [0, 0, 0, 0, 1]
 
 
 @pytest.mark.parametrize("bench", ["transmon", "ion"])
@@ -94,7 +94,7 @@ def test_a_sequential_axis_never_goes_back(tmp_path, bench):
         sequence: [wait: 400 ms, pulse: {{channel: {channel}, frequency: {frequency}, duration: t, amplitude: a}}]
     """
     plan = preparing.prepare(scan_of(tmp_path, experiment, bench)).plan
-    assert [batch.box[1] for batch in plan.batches] == [range(k, k + 1) for k in range(3) for _ in range(3)]
+    assert [batch.box[1] for batch in plan.batches] == [range(k, k + 1) for k in range(3) for _ in range(30)]
 
 
 def renumbered(batches):
@@ -108,7 +108,7 @@ def renumbered(batches):
         (lambda batches: renumbered(batches[1:]), "each of the 20 shots once"),
         (lambda batches: renumbered([*batches, batches[-1]]), "each of the 20 shots once"),
         (lambda batches: renumbered([b for b in batches if b.box[0].start]), "at f = 219.95 MHz 0 times"),
-        (lambda batches: [replace(b, box=(range(b.box[0].stop),)) for b in batches], "3 times"),
+        (lambda batches: [replace(b, box=(range(b.box[0].stop),)) for b in batches], "4 times"),
         (lambda batches: [replace(b, index=0) for b in batches], "the wrong number"),
         (lambda batches: [replace(b, programs={}) for b in batches], "the wrong instruments"),
     ],

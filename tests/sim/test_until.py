@@ -113,7 +113,7 @@ def test_until_can_follow_the_index_of_a_loop_around_it(tmp_path):
 
 def test_batches_that_follow_each_other_are_checked_without_playing_every_turn(tmp_path):
     prepared = support.checked(tmp_path, loop(COUNT, "c >= 7", times=1500) + "shots: 130", "ion")
-    assert len(prepared.plan.batches) == 3
+    assert len(prepared.plan.batches) == 15
 
 
 X = "pulse: q0.x180"

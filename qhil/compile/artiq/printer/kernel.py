@@ -117,8 +117,7 @@ class KernelPrinter:
         crate, ending = self._crate, self._outline.going_idle
         batches: Counter[Block] = Counter()
         for block in blocks:
-            batches[block], rest = divmod(crate.scan.shots, block.batch_shots)
-            batches.update([Block(block.box, rest)] if rest else [])
+            batches.update({Block(block.box, shots): n for shots, n in block.batch_sizes(crate.scan.shots).items()})
         methods = [
             plain(_HOST_METHODS + (_GOING_IDLE if ending.ops or ending.ramps else "")),
             self._play_batch(list(batches), timing, ramps_before_mu),
