@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from qhil.checker import rows
 from qhil.checker.outcomes import either_side
+from qhil.checker.resting import rests_of
 from qhil.checker.rows import AskedRows
 from qhil.checker.walk import NumberedScan, Outcomes, Points, walk_shot
 from qhil.model import steps
@@ -26,6 +28,7 @@ from qhil.model.scan import Scan
 from qhil.model.shapes.protocol import Bounds
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location
+from qhil.targets.outputs import outputs_of
 
 _CHUNK_ROWS = 1 << 18
 _MOST_OUTCOMES = 256
@@ -37,19 +40,21 @@ _NOISE = 1e-9
 
 def check_limits(scan: Scan) -> None:
     """Raise `InputError` for a port that would pass a limit, and for a pulse that is too weak to be played at all."""
-    numbered = NumberedScan(scan, skips_unimported=True)
+    all_outputs = outputs_of(scan)
+    rests_of(scan, all_outputs)
     pulses: dict[str, list[steps.Pulse]] = {name: [] for name in scan.channels}
-    for step in numbered.steps:
+    for step in scan.distinct_steps:
         if isinstance(step, steps.Pulse):
             pulses[step.channel].append(step)
     by_pin: dict[str, list[Output]] = {}
-    for output in numbered.outputs:
+    for output in all_outputs:
         for pin in output.connector.pins:
             by_pin.setdefault(pin, []).append(output)
         for channel in () if scan.circuit else output.named:  # A tiny angle of a circuit is no mistake.
             _refuse_silence(pulses[channel.name], output.connector)
+    numbered = cache(lambda: NumberedScan(scan, skips_unimported=True))
     for outputs in by_pin.values():
-        port = _Port(numbered, outputs)
+        port = _Port(scan, numbered, outputs)
         port.check_states()
         if len(port.named) > 1 and not outputs[0].connector.adds_channels:
             continue  # The compiler refuses two names for one signal.
@@ -93,8 +98,9 @@ class _Excess(NamedTuple):
 class _Port:
     """A port is the outputs that share one pin: a single one, or an I/Q pair and one of its halves."""
 
-    def __init__(self, numbered: NumberedScan, outputs: Sequence[Output]) -> None:
-        self._numbered, self._scan, self._outputs = numbered, numbered.scan, outputs
+    def __init__(self, scan: Scan, numbered: Callable[[], NumberedScan], outputs: Sequence[Output]) -> None:
+        """Only a port that comes near a limit needs the steps `numbered`."""
+        self._scan, self._number, self._outputs = scan, numbered, outputs
         self._connector = outputs[0].connector
         self.named = [channel for output in outputs for channel in output.named]
         self._offset = sum((output.offset for output in outputs), ZERO)
@@ -138,6 +144,10 @@ class _Port:
                 own = (asked["kind"] == rows.PULSE) & np.isin(asked["channel"], numbers)
                 asked = rows.picked(asked, own)
                 self._check_pulses(_one_after_another(asked) if len(numbers) == 1 else asked, points)
+
+    @property
+    def _numbered(self) -> NumberedScan:
+        return self._number()
 
     @property
     def _name(self) -> str:

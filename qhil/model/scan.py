@@ -16,7 +16,7 @@ from qhil.model.hosts import HostInstrument
 from qhil.model.quantities.units import NUMBER, TIME, Dimension, format_quantity
 from qhil.model.quantities.values import Box, Value
 from qhil.model.simulated import BenchNames, SimulatedDevice
-from qhil.model.steps import Steps
+from qhil.model.steps import Repeat, Step, Steps, WaitFor, distinct, is_open_ended
 from qhil.model.wiring import Channel, Cluster, Instrument, Link, OfKind, Wiring
 from qhil.support.errors import InputError, Location
 from qhil.support.plugins import Plugin
@@ -142,6 +142,15 @@ class Scan:
             return self
         record = ResultSpec(POINT_TIME, "", "record", (), self.location, TIME)
         return replace(self, readings={**self.readings, POINT_TIME: record})
+
+    @cached_property
+    def distinct_steps(self) -> list[Step]:
+        return distinct(self.steps)
+
+    @cached_property
+    def open_ended_steps(self) -> list[WaitFor | Repeat]:
+        """Only the instrument learns how long these last."""
+        return list(filter(is_open_ended, self.distinct_steps))
 
     @property
     def with_its_upkeep(self) -> list[Scan]:

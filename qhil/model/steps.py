@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeGuard
 
 import numpy as np
 
@@ -309,20 +309,57 @@ def blocks_of(step: Step) -> tuple[Steps, ...]:
     return ()
 
 
+def pulses_of(step: Step) -> tuple[Pulse, ...]:
+    """Return the pulses that are a part of another kind of step."""
+    if isinstance(step, Measure):
+        return (step.pulse,)
+    if isinstance(step, Ramp):
+        return step.first, step.last
+    return step.during if isinstance(step, WaitFor) else ()
+
+
 def walk(steps: Steps) -> Iterator[Step]:
     """Yield every step, outer before inner. A `Measure`, a `Ramp` and a `WaitFor` are followed by their pulses."""
     for step in steps:
         yield step
         if type(step) is Pulse:
             continue
-        if isinstance(step, Measure):
-            yield step.pulse
-        elif isinstance(step, Ramp):
-            yield from (step.first, step.last)
-        elif isinstance(step, WaitFor):
-            yield from step.during
+        yield from pulses_of(step)
         for block in blocks_of(step):
             yield from walk(block)
+
+
+def distinct(steps: Steps) -> list[Step]:
+    """Return what `walk` yields, with each step once. Of the plays of one written pulse, only the first is kept.
+
+    A long shot is a few gates many times over, so this is the list for any question that the order has no part in.
+    """
+    found: dict[object, Step] = {}
+
+    def visit(block: Steps) -> None:
+        for key, step in dict(zip(map(id, block), block, strict=True)).items():
+            if type(step) is Pulse:
+                found.setdefault(identity_of(step), step)
+            elif key not in found:
+                found[key] = step
+                visit(pulses_of(step))
+                for inner in blocks_of(step):
+                    visit(inner)
+
+    visit(steps)
+    return list(found.values())
+
+
+def identity_of(pulse: Pulse) -> tuple[object, ...]:
+    """The plays of one written pulse share their values, and differ in their lines alone."""
+    return (
+        pulse.channel,
+        id(pulse.duration_ns),
+        id(pulse.amplitude),
+        id(pulse.frequency_hz),
+        id(pulse.phase_turns),
+        id(pulse.envelope),
+    )
 
 
 def result_of(step: Step) -> str | None:
@@ -335,9 +372,11 @@ def condition_of(step: Step) -> Condition | None:
 
 def open_ended(steps: Steps) -> Iterator[WaitFor | Repeat]:
     """Yield the steps whose length only the instrument learns."""
-    for step in walk(steps):
-        if isinstance(step, WaitFor) or (isinstance(step, Repeat) and step.until is not None):
-            yield step
+    return filter(is_open_ended, walk(steps))
+
+
+def is_open_ended(step: Step) -> TypeGuard[WaitFor | Repeat]:
+    return isinstance(step, WaitFor) or (isinstance(step, Repeat) and step.until is not None)
 
 
 def title_of(step: WaitFor | Repeat) -> str:

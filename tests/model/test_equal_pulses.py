@@ -1,9 +1,12 @@
 """Equal pulses are read and resolved once, and nothing shows it but the speed."""
 
+import json
+
 import numpy as np
 import pytest
 
 from qhil import Experiment
+from qhil.model.spec.json_text import as_json
 from qhil.runners import preparing
 from qhil.support.errors import InputError
 from tests.support import BENCHES, scan_of
@@ -38,3 +41,21 @@ def test_equal_pulses_after_swept_shifts_each_record_their_own_phase():
     (played,) = preparing.prepare(preparing.load(experiment)).report.played.values()
     degrees = np.degrees([played[name].values for name in ("played_q0_drive_phase", "played_q0_drive_phase_2")])
     assert degrees == pytest.approx(np.array([[10, 20], [30, 60]]), abs=0.01)
+
+
+def test_equal_waits_and_shifts_follow_the_index_of_their_own_loop(tmp_path):
+    body = "[wait: n * 4 ns, shift_phase: {channel: q0.drive, by: n * 1 deg}, pulse: q0.x90]"
+    text = "sequence:\n" + "".join(f"- repeat: {{times: {times}, index: n, do: {body}}}\n" for times in (3, 5))
+    loops = scan_of(tmp_path, text).steps
+    assert [loop.body[0].duration_ns.maximum for loop in loops] == [8, 16]
+    assert [loop.body[1].by_turns.maximum * 360 for loop in loops] == [2, 4]
+    assert [step.location.line for loop in loops for step in loop.body] == [2, 2, 2, 3, 3, 3]
+
+
+def test_an_experiment_from_python_is_stored_as_pydantic_would_write_it():
+    gates = [{"pulse": "q0.x90"}, {"wait": "4 ns"}, {"pulse": {"use": "q0.x90", "amplitude": 0.5}}] * 3
+    branch = {"if": {"condition": "é", "then": gates, "else": []}}
+    nested = [{"repeat": {"times": 2, "do": [*gates, branch]}}, {"choose": {"index": 0, "cases": [gates, []]}}]
+    experiment = from_python([*gates, *nested], shots=3)
+    written = experiment.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    assert as_json(experiment) == json.dumps(written, ensure_ascii=False)

@@ -1,5 +1,6 @@
 """The attributes of the `pulse` dialect, and how MLIR's generic syntax writes them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -37,6 +38,18 @@ class SweepAxis(NamedTuple):
     name: str
     size: int
     first: int = 0
+
+
+class Rows(NamedTuple):
+    """These are the columns of a train's table. Each row plays an entry at a time, for a line of the user's."""
+
+    entries: tuple[int, ...]
+    starts_ns: tuple[int, ...]
+    origins: tuple[Location, ...]
+
+    @staticmethod
+    def of(rows: Iterable[tuple[int, int, Location]]) -> "Rows":
+        return Rows(*(tuple(zip(*rows, strict=True)) or ((), (), ())))
 
 
 def _write_value(value: Value) -> Any:
@@ -148,3 +161,9 @@ class OriginAttr(_JsonAttr[Location]):
 class AxesAttr(_JsonAttr[tuple[SweepAxis, ...]]):
     name = "pulse.axes"
     written_as: ClassVar[Any] = tuple[SweepAxis, ...]
+
+
+@irdl_attr_definition
+class RowsAttr(_JsonAttr[Rows]):
+    name = "pulse.rows"
+    written_as: ClassVar[Any] = Rows

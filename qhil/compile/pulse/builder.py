@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
@@ -21,10 +22,12 @@ from qhil.compile.pulse.attributes import (
     Window,
     WindowAttr,
 )
+from qhil.compile.pulse.trains import Run, Trains
 from qhil.model import steps
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Box, Value, larger, pointwise
 from qhil.model.scan import Scan
+from qhil.model.wiring import Cluster
 from qhil.support.errors import InputError, Location
 
 Op = TypeVar("Op", bound=pulse.TimedOp)
@@ -50,6 +53,12 @@ class _ShotBuilder:
         """The keys are the identities of a pulse's values, which the scan keeps alive. A long gate sequence has few."""
         self._channels = {name: StringAttr(name) for name in scan.channels}
         self._next_axis = len(box)
+        clusters = scan.wiring.of_kind(Cluster)
+        self._trains = Trains(
+            {name for name, channel in scan.channels.items() if channel.instrument in clusters},
+            lambda value: self._value(value).data,
+            lambda step: self._play(step, ZERO) if isinstance(step, steps.Pulse) else self._step_ops(step, ZERO)[0],
+        )
 
     def region(self, block: steps.Steps) -> tuple[Region, Value]:
         built: list[StepOps] = []
@@ -57,6 +66,15 @@ class _ShotBuilder:
         return Region(block_of([op for ops in built for op in ops])), end
 
     def _sequence(self, block: steps.Steps, now: Value, built: list[StepOps]) -> Value:
+        for part in self._trains.parts(block):
+            if isinstance(part, Run):
+                built += ([op] for op in self._trains.ops(part, now))
+                now = now + part.duration_ns
+            else:
+                now = self._one_by_one(part, now, built)
+        return now
+
+    def _one_by_one(self, block: steps.Steps, now: Value, built: list[StepOps]) -> Value:
         for step in block:
             if isinstance(step, steps.Pulse):
                 built.append([play := self._play(step, now)])
@@ -77,10 +95,11 @@ class _ShotBuilder:
         return now
 
     def _parallel(self, step: steps.Parallel, start: Value, built: list[StepOps]) -> Value:
-        inside: list[StepOps] = []
+        branches: list[list[StepOps]] = [[] for _ in step.branches]
         end = start
-        for branch in step.branches:
-            end = larger(end, self._sequence(branch, start, inside))
+        for branch, own in zip(step.branches, branches, strict=True):
+            end = larger(end, self._sequence(branch, start, own))
+        inside = _free_to_interleave(branches)
         # What comes first at every point also does on average, so this orders each channel's ops if anything can.
         inside.sort(key=lambda ops: (ops[0].start.data.mean, ops[-1].end.mean))
         latest: dict[str, StepOps] = {}
@@ -232,6 +251,23 @@ class _ShotBuilder:
         if (known := self._values.get(value)) is None:
             known = self._values[value] = ValueAttr(value.within(self._box))
         return known
+
+
+def _free_to_interleave(branches: list[list[StepOps]]) -> list[StepOps]:
+    """Write out each train whose channel another branch uses too, as that may play in its gaps."""
+    inside = [ops for branch in branches for ops in branch]
+    if not any(isinstance(ops[0], pulse.TrainOp) for ops in inside):
+        return inside
+    users = Counter(
+        name for branch in branches for name in {name for ops in branch for name in pulse.channels_of(ops[0])}
+    )
+    free: list[StepOps] = []
+    for ops in inside:
+        if isinstance(train := ops[0], pulse.TrainOp) and users[train.channel.data] > 1:
+            free += ([op] for op in train.written_out())
+        else:
+            free.append(ops)
+    return free
 
 
 def _result_of(step: steps.WaitFor | steps.Repeat) -> dict[str, Attribute]:

@@ -26,9 +26,18 @@ from xdsl.irdl import (
     var_region_def,
 )
 from xdsl.traits import NoTerminator
+from xdsl.utils.exceptions import VerifyException
 
 from qhil.compile.fast_ops import ops_of
-from qhil.compile.pulse.attributes import AxesAttr, ConditionAttr, EnvelopeAttr, OriginAttr, ValueAttr, WindowAttr
+from qhil.compile.pulse.attributes import (
+    AxesAttr,
+    ConditionAttr,
+    EnvelopeAttr,
+    OriginAttr,
+    RowsAttr,
+    ValueAttr,
+    WindowAttr,
+)
 from qhil.compile.pulse.notation import BARE, HERTZ, NANOSECONDS, TURNS, Sweep, Unit
 from qhil.compile.pulse.syntax import NOWHERE, ReadableOp
 from qhil.model.quantities.values import ZERO, TurnCount, Value
@@ -116,6 +125,40 @@ class ShiftPhaseOp(ChannelOp):
     name = "pulse.shift_phase"
 
     by = prop_def(ValueAttr)
+
+
+@irdl_op_definition
+class TrainOp(ChannelOp):
+    """A long run of one channel's pulses and shifts is a table. Each distinct one stands once among the `entries`.
+
+    The `rows` play those, at times that count from the train's `start`. No time or shift in a train is swept.
+    """
+
+    name = "pulse.train"
+
+    rows = prop_def(RowsAttr)
+    entries = region_def("single_block")
+    traits = traits_def(NoTerminator())
+
+    def written_out(self) -> list[TimedOp]:
+        """Return new ops that do the same, one for each row."""
+        entries, start = timed_ops(self.entries), self.start.data
+        return [
+            entries[entry].create(
+                properties=entries[entry].properties | {"start": ValueAttr(start + at_ns), "origin": OriginAttr(origin)}
+            )
+            for entry, at_ns, origin in zip(*self.rows.data, strict=True)
+        ]
+
+    def verify_(self) -> None:
+        entries, rows = timed_ops(self.entries), self.rows.data
+        for op in entries:
+            if not isinstance(op, PlayOp | ShiftPhaseOp) or op.channel != self.channel or op.start.data != ZERO:
+                raise VerifyException("each entry is a pulse.play or a pulse.shift_phase of its channel, at 0 ns")
+            if not (op.by if isinstance(op, ShiftPhaseOp) else op.duration).data.is_constant:
+                raise VerifyException("no time or shift in it can be swept")
+        if set(rows.entries) != set(range(len(entries))) or not entries or len(set(map(len, rows))) > 1:
+            raise VerifyException(f"its rows must play each of its {len(entries)} entries, from 0, and no other")
 
 
 @irdl_op_definition
@@ -272,6 +315,7 @@ Pulse = Dialect(
         PlayOp,
         RampOp,
         ShiftPhaseOp,
+        TrainOp,
         AcquireOp,
         CountOp,
         SampleOp,
@@ -283,5 +327,5 @@ Pulse = Dialect(
         ChooseOp,
         ShotOp,
     ],
-    [AxesAttr, ValueAttr, EnvelopeAttr, ConditionAttr, WindowAttr, OriginAttr],
+    [AxesAttr, ValueAttr, EnvelopeAttr, ConditionAttr, WindowAttr, OriginAttr, RowsAttr],
 )

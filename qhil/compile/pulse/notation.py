@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from xdsl.parser import Parser
 
 from qhil.compile.ir_text import quoted
-from qhil.compile.pulse.attributes import SweepAxis, ValueAttr, Window
+from qhil.compile.pulse.attributes import Rows, SweepAxis, ValueAttr, Window
 from qhil.model.quantities import units
 from qhil.model.quantities.values import Exact, Value, pointwise
 from qhil.model.shapes.listed import ListedShape
@@ -96,6 +96,12 @@ class Writer:
 
     def origin(self, origin: Location) -> str:
         return f"{quoted(origin.file)}:{origin.line}" + (f":{origin.column}" if origin.column else "")
+
+    def rows(self, rows: Rows) -> str:
+        return _listed(
+            f"{entry} at {_quantity(start_ns, NANOSECONDS)} from {self.origin(origin)}"
+            for entry, start_ns, origin in zip(*rows, strict=True)
+        )
 
     def axes(self, axes: tuple[SweepAxis, ...]) -> str:
         return _listed(
@@ -212,6 +218,15 @@ class Reader:
             return self._count() if self._parser.parse_optional_punctuation(":") else 0
 
         return Location(self._parser.parse_str_literal(), number(), number())
+
+    def rows(self) -> Rows:
+        def row() -> tuple[int, int, Location]:
+            entry, _, start = self._count(), self._parser.parse_keyword("at"), self._parser.pos
+            if not isinstance(start_ns := self._quantity(NANOSECONDS), int):
+                self._parser.raise_error("expected a whole number of nanoseconds", start)
+            return entry, start_ns, self.origin() if self._parser.parse_optional_keyword("from") else Location("<IR>")
+
+        return Rows.of(self._list(row))
 
     def axes(self) -> tuple[SweepAxis, ...]:
         parser, names = self._parser, set[str]()

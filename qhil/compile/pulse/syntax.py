@@ -13,7 +13,15 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from qhil.compile.fast_ops import QuickOp
-from qhil.compile.pulse.attributes import AxesAttr, ConditionAttr, EnvelopeAttr, OriginAttr, ValueAttr, WindowAttr
+from qhil.compile.pulse.attributes import (
+    AxesAttr,
+    ConditionAttr,
+    EnvelopeAttr,
+    OriginAttr,
+    RowsAttr,
+    ValueAttr,
+    WindowAttr,
+)
 from qhil.compile.pulse.notation import BARE, Reader, Sweep, Unit, Writer
 from qhil.support.errors import Location, suggest
 
@@ -25,6 +33,7 @@ _NOTATIONS: dict[type[Data[Any]], tuple[Callable[[Writer, Any], str], Callable[[
     ConditionAttr: (Writer.condition, Reader.condition),
     EnvelopeAttr: (Writer.envelope, Reader.envelope),
     OriginAttr: (Writer.origin, Reader.origin),
+    RowsAttr: (Writer.rows, Reader.rows),
     WindowAttr: (Writer.window, Reader.window),
 }
 _PLACES = {"axes": -4, "turns": -4, "channel": -3, "start": -2, "duration": -1, "origin": 1}

@@ -39,7 +39,7 @@ def extra_time(region: Region, edge_grid_ns: int, skipped_turn_ns: int) -> Extra
 
 
 def refuse_linked_waits(scan: Scan) -> None:
-    if scan.links and (step := next(steps.open_ended(scan.steps), None)):
+    if scan.links and (step := next(iter(scan.open_ended_steps), None)):
         names = " and ".join(each.name for each in scan.instruments)
         cause = f"{names} share one trigger for each shot, so one cannot follow {steps.title_of(step)} on another"
         raise InputError(cause, "Use the channels of one instrument in this experiment.", step.location)

@@ -21,8 +21,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from qhil.compile.fast_ops import append
 from qhil.compile.locations import location_attribute
-from qhil.compile.q1.dialects.attributes import IMMEDIATES, UNALLOCATED, WORD_MASK
-from qhil.compile.q1.dialects.q1 import Instruction, select
+from qhil.compile.q1.dialects.attributes import IMMEDIATES, UNALLOCATED, WORD_MASK, OrderAttr
+from qhil.compile.q1.dialects.q1 import Instruction, TableOp, select
 from qhil.compile.q1.dialects.q1_cf import predicate_attribute
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, YieldOp, yield_of
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
@@ -136,6 +136,20 @@ class Q1Builder:
         scope.block.erase_op(yield_of(scope.block))
         with self._inside(scope):
             yield scope
+
+    @contextmanager
+    def table(self, order: Sequence[int], origins: Sequence[Location | None]) -> Iterator[None]:
+        """Open a table. The instructions that are emitted inside are its entries, which it plays in this order."""
+        place, outer, self.block = self._place(), self.block, Block()
+        try:
+            yield
+            op = TableOp.create(
+                properties={"order": OrderAttr(tuple(order))}, regions=[Region(self.block)], location=place
+            )
+        finally:
+            self.block = outer
+        op.origins = origins
+        append(outer, op)
 
     def finish(self, name: str = "sequence") -> SequenceOp:
         """End the program with `stop`."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from xdsl.ir import Operation
 
-from qhil.compile.q1.dialects.q1 import Instruction
+from qhil.compile.q1.dialects.q1 import Instruction, TableOp
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp
 from qhil.targets.qblox.q1_isa import CYCLE_NS, find_form
 
@@ -49,6 +49,8 @@ def core_ns(ops: Iterable[Operation], isa: int) -> int:
         arms_ns = [core_ns(region.block.ops, isa) for region in op.regions]
         if isinstance(op, Instruction):
             total_ns += instruction_ns(op, isa)
+        elif isinstance(op, TableOp):
+            total_ns += sum(map([instruction_ns(entry, isa) for entry in op.entries].__getitem__, op.order))
         elif isinstance(op, RepeatOp):
             total_ns += loop_entry_ns(len(op.results)) + arms_ns[0] + loop_turn_ns(len(op.results))
         elif isinstance(op, IfOp):

@@ -12,7 +12,7 @@ from xdsl.ir import Block
 from qhil.compile.fast_ops import ops_of
 from qhil.compile.locations import origin_of, refusal
 from qhil.compile.q1.dialects.attributes import Immediate, LabelAttr, register_of
-from qhil.compile.q1.dialects.q1 import Instruction, LabelOp
+from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
 from qhil.compile.q1.passes.flat import flat_block, used_registers
 from qhil.support.errors import Location
@@ -37,6 +37,12 @@ def print_q1asm(sequence: SequenceOp) -> Q1Program:
     origins: dict[int, Location] = {}
     place, origin = None, None
     for op in ops_of(block):
+        if isinstance(op, TableOp):
+            first, texts = len(lines) + 1, [_line(entry, labels) for entry in op.entries]
+            lines += map(texts.__getitem__, op.order)
+            placed = enumerate(op.origins or [origin_of(op)] * len(op.order), first)
+            origins.update({line: each for line, each in placed if each is not None})
+            continue
         lines.append(f"{labels[op.label]}:" if isinstance(op, LabelOp) else _line(cast(Instruction, op), labels))
         if op.location is not place:
             place, origin = op.location, origin_of(op)

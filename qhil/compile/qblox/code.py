@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -68,6 +68,19 @@ class Instruction:
 
 
 @dataclass(slots=True)
+class Table:
+    """These are many instructions with no swept operand. Each distinct one stands once, in order of first use."""
+
+    entries: list[Instruction]
+    order: list[int]
+    origins: list[Location | None]
+
+    @property
+    def origin(self) -> Location | None:
+        return self.origins[0]
+
+
+@dataclass(slots=True)
 class LongWait:
     """This is a swept wait that one instruction cannot hold. It lasts `MIN_DURATION_NS` more than its word says."""
 
@@ -124,7 +137,7 @@ class Loop:
         return 1 + self.carried + max((node.registers for node in self.body if isinstance(node, Loop)), default=0)
 
 
-Node = Instruction | LongWait | Ending | Loop
+Node = Instruction | Table | LongWait | Ending | Loop
 
 
 def swept_words_in(nodes: Sequence[Node]) -> tuple[SweptWord, ...]:
@@ -136,7 +149,7 @@ def swept_words_in(nodes: Sequence[Node]) -> tuple[SweptWord, ...]:
             found += (*node.operands, whole(node.rest_ns))
         elif isinstance(node, LongWait):
             found.append(node.beyond_shortest_ns)
-        else:
+        elif isinstance(node, Loop):
             found += (node.turns, *node.changing)
     swept_words = (
         each.swept_word if isinstance(each, OffsetWord) else each
@@ -148,15 +161,55 @@ def swept_words_in(nodes: Sequence[Node]) -> tuple[SweptWord, ...]:
 
 def least_words(nodes: Sequence[Node]) -> int:
     """Return a lower bound on the instruction memory that they take."""
-    return len(nodes) + sum(1 + node.carried + least_words(node.body) for node in nodes if isinstance(node, Loop))
+    words = len(nodes)
+    for node in nodes:
+        if isinstance(node, Loop):
+            words += 1 + node.carried + least_words(node.body)
+        elif isinstance(node, Table):
+            words += len(node.order) - 1
+    return words
 
 
 def instructions(nodes: Sequence[Node]) -> Iterator[Instruction | Ending]:
+    """Of a table, this gives each entry once."""
     for node in nodes:
         if isinstance(node, Loop):
             yield from instructions(node.body)
+        elif isinstance(node, Table):
+            yield from node.entries
         elif not isinstance(node, LongWait):
             yield node
+
+
+def origins(nodes: Sequence[Node]) -> Iterator[Location | None]:
+    """Give the origin of each instruction, in the order of the program."""
+    for node in nodes:
+        if isinstance(node, Loop):
+            yield from origins(node.body)
+        elif not isinstance(node, LongWait):
+            yield from node.origins if isinstance(node, Table) else (node.origin,)
+
+
+def tabled(pieces: Sequence[Sequence[Node]], order: Sequence[int], places: Sequence[Location]) -> list[Node]:
+    """Return the nodes that play these pieces in this order, each time for another line of the user's."""
+    plain = [node for piece in pieces for node in piece if isinstance(node, Instruction)]
+    if len(plain) < sum(map(len, pieces)) or swept_words_in(plain):
+        return [_placed(node, place) for piece, place in zip(order, places, strict=True) for node in pieces[piece]]
+    entries: dict[object, tuple[int, Instruction]] = {}
+    numbers = iter([entries.setdefault((node.mnemonic, node.operands), (len(entries), node))[0] for node in plain])
+    numbered = [list(itertools.islice(numbers, len(piece))) for piece in pieces]
+    rows = list(map(numbered.__getitem__, order))
+    each_place: list[Location | None] = list(places)
+    if len(plain) > len(pieces):
+        each_place = [place for row, place in zip(rows, places, strict=True) for _ in row]
+    return [Table([node for _, node in entries.values()], list(itertools.chain.from_iterable(rows)), each_place)]
+
+
+def _placed(node: Node, origin: Location) -> Node:
+    if isinstance(node, Loop):
+        return replace(node, body=[_placed(each, origin) for each in node.body], origin=origin)
+    assert isinstance(node, Instruction)
+    return Instruction(node.mnemonic, node.operands, origin, node.least_ns)
 
 
 def swept_word(steps: Affine, wraps_at: int | None = None) -> SweptWord:

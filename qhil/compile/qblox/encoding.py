@@ -7,15 +7,24 @@ whole phase would be no straight line in the turns, but what it lacks at each st
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
+from typing import Any
 
 from qhil.compile.qblox import code
 from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, in_turn, slope_of
 from qhil.compile.qblox.allocation.routes import Route
 from qhil.compile.qblox.code import Ending, Instruction, Loop, Node, Operand, SweptWord
 from qhil.compile.qblox.skipping import skippable
-from qhil.compile.qblox.timing.events import Event, RepeatedEvents, RetriedEvents, too_close, too_late_to_idle
+from qhil.compile.qblox.timing.events import (
+    Event,
+    RepeatedEvents,
+    RetriedEvents,
+    TrainEvents,
+    too_close,
+    too_late_to_idle,
+)
 from qhil.compile.qblox.timing.feedback import FORK_NS, Act, Fork, free_from
 from qhil.compile.qblox.timing.items import Carrier, Guard, TimedWindow
 from qhil.model.quantities.values import Exact, round_half_up
@@ -30,11 +39,17 @@ Test = Callable[[Guard], tuple[int, int]]
 
 _NOT_UPDATES = ("wait", "latch_rst")
 
+_LATCHED = ("_level", "_gain", "_frequency_hz", "_phase_turns", "_turn", "_latched_under", "_condition")
+"""The instructions of a train's pulse depend on these fields of the encoder, and on nothing else that it can change."""
+_Latched = tuple[object, ...]
+
 
 def events_in(acts: Sequence[Act]) -> Iterator[Event]:
     for act in acts:
         if isinstance(act, Event):
             yield act
+        elif isinstance(act, TrainEvents):
+            yield from (event for events in act.of_pulses for event in events)
         else:
             yield from events_in(act.body) if isinstance(act, RepeatedEvents) else (act.first, act.second)
 
@@ -73,7 +88,7 @@ class Encoder:
         self._retunes = any(each is not frequencies[0] and each != frequencies[0] for each in frequencies)
         self._has_levels = any(event.level != 0 for event in events)
         *others, last = acts
-        assert not isinstance(last, RepeatedEvents)
+        assert isinstance(last, Event | Fork)
         if isinstance(last, Fork) or last.guard:
             others, last = [*acts], Event(free_from(last), "wait", last.origin)
         self._acts(others, last)
@@ -90,6 +105,9 @@ class Encoder:
             if isinstance(act, RepeatedEvents):
                 self._retried(act) if isinstance(act, RetriedEvents) else self._repeated(act)
                 continue
+            if isinstance(act, TrainEvents):
+                self._train(act)
+                continue
             gap_ns = following.time_ns - free_from(act)
             if below(gap_ns, 0):
                 raise self._crowded(act, following, gap_ns)
@@ -102,6 +120,33 @@ class Encoder:
             if waits:
                 self._make_conditional(None, 0, act.origin)
                 self._nodes += waits
+
+    def _train(self, events: TrainEvents) -> None:
+        """Encode each distinct pulse once for each state of the latched settings in which it comes."""
+        train, outer = events.train, self._nodes
+        pieces: list[list[Node]] = []
+        moves_from = defaultdict[_Latched, dict[int, tuple[int, _Latched, Any]]](dict)
+        latched = self._latched()
+        moves, order = moves_from[latched], []
+        for number in train.order:
+            if number not in moves:
+                self._nodes = []
+                self._restore(latched)
+                following = train.pulses[number].start_ns + train.strides_ns[number]
+                self._acts(events.of_pulses[number], Event(following, "wait", None))
+                moves[number] = len(pieces), (after := self._latched()), moves_from[after]
+                pieces.append(self._nodes)
+            piece, latched, moves = moves[number]
+            order.append(piece)
+        self._restore(latched)
+        outer += code.tabled(pieces, order, train.origins)
+        self._nodes = outer
+
+    def _latched(self) -> _Latched:
+        return tuple(map(vars(self).__getitem__, _LATCHED))
+
+    def _restore(self, latched: _Latched) -> None:
+        vars(self).update(zip(_LATCHED, latched, strict=True))
 
     def _crowded(self, act: Act, following: Act, gap_ns: Number) -> Exception:
         for repeated in [following, *reversed(self._enclosing)]:
@@ -149,7 +194,7 @@ class Encoder:
     def _even_retuning(self, repeated: RepeatedEvents) -> Exact:
         """Return the step from turn to turn of a loop's one frequency, if the phase can follow that exactly."""
         carriers = [event.carrier for event in events_in(repeated.body) if event.carrier]
-        if not carriers or self._has_turned or not all(isinstance(act, Event) for act in repeated.body):
+        if not carriers or self._has_turned or any(isinstance(act, RepeatedEvents) for act in repeated.body):
             return 0
         frequency_hz, counter = carriers[0].frequency_hz, repeated.counter
         step_hz = slope_of(frequency_hz, counter)

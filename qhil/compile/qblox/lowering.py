@@ -17,6 +17,7 @@ from qhil.compile.qblox.code import (
     OffsetWord,
     Operand,
     SweptWord,
+    Table,
 )
 from qhil.compile.qblox.waves import Wave
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
@@ -54,6 +55,9 @@ class _Lowering:
                 self._approach(*node.operands)
             elif isinstance(node, Instruction):
                 self._instruction(node)
+            elif isinstance(node, Table):
+                with self.builder.table(node.order, node.origins):
+                    self.add(node.entries)
             elif isinstance(node, LongWait):
                 self._long_wait(node)
             else:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from qhil.compile.q1.costs import branch_ns, loop_entry_ns, loop_turn_ns
-from qhil.compile.qblox.code import APPROACH, Ending, Instruction, LongWait, Loop, Node, OffsetWord, SweptWord
+from qhil.compile.qblox.code import APPROACH, Ending, Instruction, LongWait, Loop, Node, OffsetWord, SweptWord, Table
 from qhil.support.errors import Location
 from qhil.targets.qblox.q1_isa import CYCLE_NS, MAX_DURATION_NS, MIN_DURATION_NS, QUEUE_DEPTH
 
@@ -36,11 +36,7 @@ def check_queue(nodes: Sequence[Node], ahead_ns: int, isa: int) -> None:
 def turn_core_ns(loop: Loop) -> int:
     """Return the longest that the classical core takes for one turn of a loop, on either ISA."""
     inside_ns = sum(
-        loop_entry_ns(node.carried) + node.most_turns * turn_core_ns(node)
-        if isinstance(node, Loop)
-        else _LONG_WAIT_NS
-        if isinstance(node, LongWait)
-        else _core_ns(node)
+        loop_entry_ns(node.carried) + node.most_turns * turn_core_ns(node) if isinstance(node, Loop) else _core_ns(node)
         for node in loop.body
     )
     stepping_ns = sum(max(_step_ns(each, isa) for isa in (1, 2)) for each in loop.swept_words)
@@ -62,15 +58,27 @@ class _Queue:
         for node in nodes:
             if isinstance(node, Loop):
                 self._loop(node)
-                continue
-            self._slack_ns -= _LONG_WAIT_NS if isinstance(node, LongWait) else _core_ns(node)
-            duration_ns = MIN_DURATION_NS if isinstance(node, Ending) else node.least_ns
+            elif isinstance(node, Table):
+                times_ns = [(_core_ns(entry), entry.least_ns) for entry in node.entries]
+                self._feed(map(times_ns.__getitem__, node.order), node.origins)
+            else:
+                duration_ns = MIN_DURATION_NS if isinstance(node, Ending) else node.least_ns
+                self._feed(((_core_ns(node), duration_ns),), (node.origin,))
+
+    def _feed(self, times_ns: Iterable[tuple[int, int]], origins: Iterable[Location | None]) -> None:
+        """Each instruction has its time on the core, and its duration if it is a real-time one."""
+        slack_ns, queued_ns, durations_ns = self._slack_ns, self._queued_ns, self._durations_ns
+        for (core_ns, duration_ns), origin in zip(times_ns, origins):  # noqa: B905 - the keyword would take longer
+            slack_ns -= core_ns
             if duration_ns:
-                if self._slack_ns < 0:
-                    raise Underflow(-self._slack_ns, node.origin, self._slow)
-                self._queued_ns += duration_ns - self._durations_ns[0]
-                self._durations_ns.append(duration_ns)
-                self._slack_ns = min(self._slack_ns + duration_ns, self._queued_ns)
+                if slack_ns < 0:
+                    raise Underflow(-slack_ns, origin, self._slow)
+                queued_ns += duration_ns - durations_ns[0]
+                durations_ns.append(duration_ns)
+                slack_ns += duration_ns
+                if slack_ns > queued_ns:
+                    slack_ns = queued_ns
+        self._slack_ns, self._queued_ns = slack_ns, queued_ns
 
     def _loop(self, loop: Loop) -> None:
         key = loop, self._state()
@@ -111,7 +119,11 @@ def _step_ns(swept_word: SweptWord, isa: int) -> int:
     return wrap_ns + (5 * _ARITHMETIC_NS + CYCLE_NS if swept_word.has_fraction else _ARITHMETIC_NS)
 
 
-def _core_ns(instruction: Instruction | Ending) -> int:
+def _core_ns(instruction: Instruction | Table | LongWait | Ending) -> int:
+    if isinstance(instruction, LongWait):
+        return _LONG_WAIT_NS
+    if isinstance(instruction, Table):
+        return sum(_core_ns(instruction.entries[entry]) for entry in instruction.order)
     if instruction.mnemonic == APPROACH:
         return _APPROACH_NS
     for operand in instruction.operands:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from qhil.artefacts.plan import Usage
@@ -21,7 +22,7 @@ from qhil.compile.qblox.queue_budget import Underflow, check_queue
 from qhil.compile.qblox.slewing import Slewing
 from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, SweepLoops, TooManyWords
 from qhil.compile.qblox.timing import feedback, timeline
-from qhil.compile.qblox.timing.events import ConditionalShift, Event, EventBuilder, RepeatedEvents, pulses_in
+from qhil.compile.qblox.timing.events import AnyEvent, Event, EventBuilder, pulses_in
 from qhil.compile.qblox.timing.items import Carrier, Guard, TimedWindow
 from qhil.compile.qblox.timing.markers import MarkerEventBuilder
 from qhil.compile.qblox.timing.phase_reuse import PhaseReusingEventBuilder, phases_that_fit
@@ -115,7 +116,7 @@ class Drafter:
         )
         self.lag_ns = max(channel.opening_lag_ns, channel.closing_lag_ns)
         addresses = {name: sender.address for name, sender in senders.items()}
-        self.polarities = Polarities(scan.steps, sequencer.route.channel.name, addresses)
+        self.polarities = Polarities(scan.distinct_steps, sequencer.route.channel.name, addresses)
         self.weights = list(
             dict.fromkeys(path for each in sequencer.measures for path in (each.weights, each.weights_q) if path)
         )
@@ -174,10 +175,10 @@ class _Attempt:
             nodes = loops.cover(tuple(range(size) for size in box_shape(self._block)))
         except (TooManyWords, timeline.TooManyItems) as error:
             raise too_many_instructions(sequencer, error.estimate, error.origin, [*loops.cut]) from None
-        played = list(code.instructions(nodes))
         if (words := code.least_words(nodes)) > limit:
-            raise too_many_instructions(sequencer, words, played[min(limit, len(played) - 1)].origin, [*loops.cut])
-        plays = [(node.operands[0], node.origin) for node in played if node.mnemonic == "play"]
+            *_, origin = islice(code.origins(nodes), limit + 1)
+            raise too_many_instructions(sequencer, words, origin, [*loops.cut])
+        plays = [(node.operands[0], node.origin) for node in code.instructions(nodes) if node.mnemonic == "play"]
         waves = Wavetable(wave for wave, _ in plays if isinstance(wave, Wave))
         if waves.first_left_out is not None:
             self.phases_that_fit = phases_that_fit(wave for wave, _ in plays if isinstance(wave, Wave))
@@ -247,8 +248,8 @@ class _Attempt:
 
     def _encoded(self, patch: Patch, unrolling: Unrolling) -> _Shot:
         name, period_ns = self._channel.name, self._drafter.period_ns
-        played = timeline.SequencerTimeline(self._selection, patch, unrolling)
-        bakes = self._style.bakes and sum(1 for _ in pulses_in(played.items)) >= _FEWEST_PULSES_TO_BAKE
+        played = self._timeline(patch, unrolling)
+        bakes = self._style.bakes and any(islice(pulses_in(played.items), _FEWEST_PULSES_TO_BAKE - 1, None))
         acts = self._with_head(feedback.arrange(name, self._events(played, patch, bakes), played.sent_states))
         length_ns = patch.number(self._selection.shot.duration.data) if period_ns is None else period_ns
         place = patch.place(box_shape(self._block))
@@ -262,9 +263,15 @@ class _Attempt:
                 raise node.counter.split("too many values follow it for the registers")
         return _Shot(nodes, self._least_extra(nodes[-1], played, length_ns), bakes)
 
-    def _events(
-        self, played: timeline.SequencerTimeline, patch: Patch, bakes: bool
-    ) -> list[Event | RepeatedEvents | ConditionalShift]:
+    def _timeline(self, patch: Patch, unrolling: Unrolling) -> timeline.SequencerTimeline:
+        """A train is written out where a pulse's events depend on others, or where other events may fall inside it."""
+        keeps_trains = self._sequencer.route.marker is None and not self._style.most_phases
+        played = timeline.SequencerTimeline(self._selection, patch, unrolling, keeps_trains)
+        if played.has_trains and (played.trigger_waits or any(sent.earlier for sent in played.sent_states)):
+            return timeline.SequencerTimeline(self._selection, patch, unrolling, keeps_trains=False)
+        return played
+
+    def _events(self, played: timeline.SequencerTimeline, patch: Patch, bakes: bool) -> list[AnyEvent]:
         name, most_phases = self._channel.name, self._style.most_phases
         idle = None if self._between is None else self._idle(patch.number(self._selection.shot.duration.data))
         builder = PhaseReusingEventBuilder(name, most_phases) if bakes and most_phases else EventBuilder(name, bakes)

@@ -28,7 +28,7 @@ from qhil.model.resolve.hosts import host_values, played_values, with_host_axes,
 from qhil.model.resolve.levels import read_level
 from qhil.model.resolve.overrides import check_entries, with_biases_for_the_run, with_entries_set, with_params_set
 from qhil.model.resolve.reanalysis import with_analyses, with_rounds
-from qhil.model.resolve.shot.checks import check_shot
+from qhil.model.resolve.shot.checks import check_steps, steps_played
 from qhil.model.resolve.shot.steps import StepResolver
 from qhil.model.resolve.upkeep import with_upkeep
 from qhil.model.resolve.wiring import resolve_bench
@@ -37,6 +37,7 @@ from qhil.model.simulated import BenchNames, SimulatedDevice
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import BlocksFile, Experiment
 from qhil.model.spec.files import Files, display_name
+from qhil.model.spec.json_text import as_json
 from qhil.model.spec.schema import Model, reading_stored_inputs
 from qhil.model.targets import Targets
 from qhil.model.wiring import Channel, FullScale, Wiring
@@ -124,8 +125,7 @@ def _read(kind: type[Written], path: Path, files: Files, named_at: Location | No
 
 
 def _store(model: Model, path: Path, files: Files) -> None:
-    written = model.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    files.texts[display_name(path)] = json.dumps(written, ensure_ascii=False)
+    files.texts[display_name(path)] = as_json(model)
 
 
 def load_bench(
@@ -372,7 +372,8 @@ def _with_shot(
     if shot.computed:
         experiment = experiment.model_copy(update={"compute": {**shot.computed, **experiment.compute}})
     scan = replace(scan, keep_shots=scan.keep_shots or shot.keeps_shots)
-    channels = _named_channels(experiment, shot.steps, bench)
+    distinct = steps.distinct(shot.steps)
+    channels = _named_channels(experiment, distinct, bench)
     scan = with_settling_axes(replace(scan, channels=channels))
     for name, channel in channels.items():
         if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):
@@ -391,7 +392,8 @@ def _with_shot(
         if axis.name not in scope.used_axes and not axis.is_rounds:
             cause = f"nothing that is played follows the axis '{axis.name}'"
             raise InputError(cause, "Use it in a step or under `channels`, or remove it.", axis.location)
-    check_shot(shot.steps, channels, scan.describe_point)
+    steps_played(shot.steps)
+    check_steps(distinct, channels, scan.describe_point)
     results = collect_results(shot.steps, scope, whole.targets)
     resolver = AnalysisResolver(scan.axes, {**results, **scan.readings}, scope, find_plugin)
     derived = {
@@ -407,9 +409,9 @@ def _with_shot(
     return replace(scan, results=results, per_shot=frozenset(per_shot), analysis=analysis)
 
 
-def _named_channels(experiment: Experiment, shot: steps.Steps, bench: LoadedBench) -> dict[str, Channel]:
+def _named_channels(experiment: Experiment, played: Sequence[steps.Step], bench: LoadedBench) -> dict[str, Channel]:
     wired = bench.wiring.channels
-    used = {getattr(step, "channel", None) for step in steps.walk(shot)}
+    used = {getattr(step, "channel", None) for step in played}
     channels = {name: channel for name, channel in wired.items() if name in used or name in experiment.channels}
     for name, settings in experiment.channels.items():
         location = settings.where(name)

@@ -25,6 +25,8 @@ from qhil.support.errors import InputError, Location, suggest
 from qhil.support.plugins import is_plugin_name
 
 _PLAIN_KINDS = frozenset({str, Text, int, float, type(None)})
+_SHARED_STEPS = frozenset({"pulse", "wait", "shift_phase"})
+"""A long gate sequence is made of these."""
 _KNOWN_PULSES: ContextVar[dict[Hashable, Step] | None] = ContextVar("known_pulses", default=None)
 """While an experiment is read, this holds the first step that played each distinct pulse."""
 
@@ -203,19 +205,21 @@ def remembering_pulses() -> Iterator[None]:
 def _sharing_equal_pulses(written: Any) -> Any:
     """Read each distinct pulse of an experiment once, so that equal pulses are one object from here on.
 
-    A long gate sequence repeats a few pulses, and this is the only place that compares them.
+    A long gate sequence repeats a few pulses, waits and shifts, and this is the only place that compares them.
     """
     if not isinstance(written, list | tuple) or (known := _KNOWN_PULSES.get()) is None:
         return written
 
     def shared(step: Any) -> Any:
-        if not isinstance(step, dict) or len(step) != 1 or not isinstance(pulse := step.get("pulse"), (dict, str)):
+        if not isinstance(step, dict) or len(step) != 1:
             return step
-        key = _key_of(pulse)
-        if (first := known.get(key)) is None:
+        ((kind, content),) = step.items()
+        if kind not in _SHARED_STEPS or not isinstance(content, (dict, str)):
+            return step
+        if (first := known.get(key := (kind, _key_of(content)))) is None:
             first = known[key] = Step.model_validate(step)
         elif type(step) is Table:  # It has a line of its own, whereas all steps from Python have one.
-            again = Table(dict.fromkeys(step, first.pulse))
+            again = Table({kind: content if kind == "wait" else getattr(first, kind)})
             again.location = step.location
             return again
         return first
@@ -226,9 +230,9 @@ def _sharing_equal_pulses(written: Any) -> Any:
 def _key_of(data: Any) -> Hashable:
     """Types are part of the key, because 1, 1.0 and True are equal."""
     if isinstance(data, dict):
-        kinds = tuple(map(type, data.values()))
-        if _PLAIN_KINDS.issuperset(kinds):
-            return kinds, *data.items()
+        values = data.values()
+        if _PLAIN_KINDS.issuperset(kinds := tuple(map(type, values))):
+            return kinds, *data, *values
         return dict, *((key, _key_of(value)) for key, value in data.items())
     if isinstance(data := as_tuple(data), list | tuple):
         return tuple(map(type, data)), *(data if _PLAIN_KINDS.issuperset(map(type, data)) else map(_key_of, data))

@@ -14,7 +14,7 @@ from qhil.model.bench_state import bias_of
 from qhil.model.quantities.units import NUMBER
 from qhil.model.quantities.values import ZERO, Value
 from qhil.model.resolve.loading import LoadedBench
-from qhil.model.resolve.shot.checks import check_shot
+from qhil.model.resolve.shot.checks import check_steps
 from qhil.model.resolve.shot.steps import StepResolver
 from qhil.model.scan import Scan
 from qhil.model.spec import sequence
@@ -75,7 +75,7 @@ class _Calibrated:
         scan = Scan(self.wiring.location, self.wiring, {channel.name: channel}, (), 1, (pulse,), {})
         instrument = self.wiring.instruments[channel.instrument]
         try:
-            check_shot(scan.steps, scan.channels, scan.describe_point)
+            check_steps(scan.distinct_steps, scan.channels, scan.describe_point)
             if instrument.executes_a_file:
                 _check_by_name(pulse, self.wiring)
             else:

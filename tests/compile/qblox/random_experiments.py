@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 from tests.support import scan_of
 
@@ -15,10 +16,10 @@ _DRIVES = [
 _READOUTS = [("QRM-RF", "out0", "in0", 7000), ("QRC", "out1", "in1", 7000), ("QRM", "out0_1", "in0_1", 0)]
 
 
-def random_scan(folder, seed, isa, longest_ns=300_000, triggered=False):
-    maker = _Maker(random.Random(seed), longest_ns, triggered)
+def random_scan(folder, seed, isa, longest_ns=300_000, triggered=False, has_runs=False):
+    maker = (_RunMaker if has_runs else _Maker)(random.Random(seed), longest_ns, triggered)
     bench = maker.bench(isa)
-    lines = [f"{key}: {json.dumps(value)}" for key, value in maker.experiment().items()]
+    lines = [f"{key}: {json.dumps(value, indent=1 if has_runs else None)}" for key, value in maker.experiment().items()]
     return scan_of(folder, "\n".join(lines), json.dumps(bench, indent=1))
 
 
@@ -212,3 +213,37 @@ class _Maker:
         if chance.random() < 0.5:
             arms["else"] = self.block(channels, states, depth + 1, False)
         return {"if": {"condition": chance.choice([" and ", " or "]).join(terms), **arms}}
+
+
+class _RunMaker(_Maker):
+    """Its shots have long runs of a few gates, waits and shifts, wherever a step can stand."""
+
+    def experiment(self):
+        experiment = super().experiment()
+        used = json.dumps({**experiment, "sweep": None})
+        sweep = {name: axis for name, axis in experiment["sweep"].items() if re.search(rf'[" ]{name}[" ](?!:)', used)}
+        return experiment | {"sweep": sweep}
+
+    def steps(self, channels, states, depth, may_measure):
+        chance = self.chance
+        if chance.random() < 0.7:
+            return super().steps(channels, states, depth, may_measure)
+        own = chance.sample(channels, chance.choice([1, 1, len(channels)]))
+        kinds = [self.gate(channel) for channel in own for _ in range(chance.randint(1, 3))]
+        if chance.random() < 0.2:
+            kinds.append({"parallel": [self.gate(channel) for channel in own]})
+        if chance.random() < 0.4:
+            kinds.append({"wait": f"{chance.choice([0, 1, 3, 50, 50, self.longest_ns])} ns"})
+        if own[0] != "flux" and chance.random() < 0.4:
+            kinds.append({"shift_phase": {"channel": own[0], "by": f"{chance.choice([90, -180, 360, 33.3])} deg"}})
+        return chance.choices(kinds, k=chance.choice([17, 24, 40]))
+
+    def gate(self, channel):
+        retunes, self.retunes = self.retunes, self.retunes and self.chance.random() < 0.3
+        step, self.retunes = self.pulse(channel), retunes
+        pulse = step["pulse"]
+        if pulse["shape"] == "square":
+            pulse["duration"] = f"{self.chance.choice([0, 4, 20, 20, 20, 70, 300])} ns"
+        elif pulse["shape"] == "samples":
+            pulse["samples"] *= 8
+        return step

@@ -103,6 +103,18 @@ class LabelAttr(Data[str]):
 
 
 @irdl_attr_definition
+class OrderAttr(Data[tuple[int, ...]]):
+    name = "q1.order"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
+        return tuple(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_integer))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{', '.join(map(str, self.data))}>")
+
+
+@irdl_attr_definition
 class ProvenanceAttr(ParametrizedAttribute):
     """QAT notes here where an instruction came from. The note is kept, and has no effect."""
 

@@ -15,19 +15,21 @@ from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator
+from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import QuickOp, operands_of
+from qhil.compile.fast_ops import QuickOp, operands_of, ops_of
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import (
     IMMEDIATES,
     Immediate,
     LabelAttr,
+    OrderAttr,
     ProvenanceAttr,
     RegisterType,
     register_of,
 )
+from qhil.support.errors import Location
 from qhil.targets.qblox.q1_isa import FLAG_JUMPS
 
 # Forms follow their mnemonics. R is a register that is read, W one that is written, and @ a label or an address.
@@ -63,6 +65,10 @@ _TABLE = (
 # QAT writes a condition's mask with 4 bits, though the instruction takes 15.
 _ALSO_ACCEPTED: dict[str, type[Attribute]] = {"ui14": LabelAttr, "ui15": IMMEDIATES["ui4"]}
 _REMARKS = frozenset({"comment", "debug_info"})
+_TABLED = (
+    *("play", "wait", "upd_param", "set_awg_gain", "set_awg_offs"),
+    *("set_freq", "set_ph", "set_ph_delta", "reset_ph", "set_cond"),
+)
 
 Argument = SSAValue | int | str
 """An argument is a register's value, an immediate, or the name of a label."""
@@ -94,6 +100,7 @@ class Q1Op(QuickOp):
     def parse(cls, parser: Parser) -> Self:
         names = parser.parse_op_args_list()
         properties = parser.parse_optional_properties_dict()
+        regions = parser.parse_region_list()
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         position = parser.pos
@@ -103,6 +110,7 @@ class Q1Op(QuickOp):
             result_types=signature.outputs.data,
             properties=properties,
             attributes=attributes,
+            regions=regions,
         )
 
     def print(self, printer: Printer) -> None:
@@ -122,7 +130,7 @@ class LabelOp(Q1Op):
         return cast(LabelAttr, self.properties["reference"]).data
 
     def verify_(self) -> None:
-        if self.operands or self.results or not isinstance(self.properties.get("reference"), LabelAttr):
+        if self.operands or self.results or self.regions or not isinstance(self.properties.get("reference"), LabelAttr):
             raise VerifyException('it takes only a reference, as in <{reference = #q1.label"name"}>')
 
 
@@ -171,6 +179,38 @@ class Instruction(Q1Op):
 
 class Halt(Instruction):
     traits = traits_def(IsTerminator())
+
+
+class TableOp(Q1Op):
+    """It stands for a long run of instructions. Each distinct one is in its region once, and `order` lists them all.
+
+    They touch no register, and both ISAs have them, so no pass has anything to do to them.
+    """
+
+    name = "q1.x.table"
+    traits = traits_def(NoTerminator())
+
+    origins: Sequence[Location | None] = ()
+    """Where its instructions come from different lines of the user's, this has the line of each."""
+
+    @property
+    def entries(self) -> list[Instruction]:
+        return cast(list[Instruction], ops_of(self.regions[0].block))
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        return cast(OrderAttr, self.properties["order"]).data
+
+    def verify_(self) -> None:
+        has_one_block = [len(region.blocks) for region in self.regions] == [1] and not self.regions[0].block.args
+        if self.operands or self.results or not has_one_block or type(self.properties.get("order")) is not OrderAttr:
+            raise VerifyException("it takes only one block and an order, as in <{order = #q1.order<0, 1, 0>}>")
+        for op in (entries := self.entries):
+            if not isinstance(op, Instruction) or op.form.mnemonic not in _TABLED or "R" in op.form.pattern:
+                raise VerifyException(f"it holds only {', '.join(_TABLED)}, with no register")
+            op.verify_()
+        if not self.order or min(self.order) < 0 or max(self.order) >= len(entries):
+            raise VerifyException(f"its order must list one or more of its {len(entries)} entries, counted from 0")
 
 
 def _define(mnemonic: str, operands: Sequence[str]) -> type[Instruction]:
@@ -226,4 +266,8 @@ def instruction(
     )
 
 
-Q1 = Dialect("q1", [LabelOp, *_INSTRUCTIONS.values()], [RegisterType, LabelAttr, ProvenanceAttr, *IMMEDIATES.values()])
+Q1 = Dialect(
+    "q1",
+    [LabelOp, TableOp, *_INSTRUCTIONS.values()],
+    [RegisterType, LabelAttr, OrderAttr, ProvenanceAttr, *IMMEDIATES.values()],
+)

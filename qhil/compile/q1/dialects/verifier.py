@@ -11,7 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 from qhil.compile.fast_ops import operands_of, ops_of
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import RegisterType
-from qhil.compile.q1.dialects.q1 import Halt, LabelOp, Q1Op
+from qhil.compile.q1.dialects.q1 import Halt, LabelOp, Q1Op, TableOp
 from qhil.compile.q1.dialects.q1_cf import Branch
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, YieldOp
 
@@ -64,7 +64,7 @@ def _verify_block(block: Block, owner: Operation) -> None:
             op.verify_()
         except VerifyException as error:
             raise refusal(op, f"{op.name}: {error}") from None
-        for region in op.regions:
+        for region in () if isinstance(op, TableOp) else op.regions:
             _verify_block(region.block, op)
 
 

@@ -5,12 +5,14 @@ from xdsl.ir import Block
 from qhil.compile.fast_ops import ops_of
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import register_of
-from qhil.compile.q1.dialects.q1 import Instruction, LabelOp
+from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
+
+_FLAT = (Instruction, LabelOp, TableOp)
 
 
 def flat_block(sequence: SequenceOp) -> Block:
-    if sequence.is_graph or not all(isinstance(op, (Instruction, LabelOp)) for op in ops_of(sequence.body.block)):
+    if sequence.is_graph or not all(isinstance(op, _FLAT) for op in ops_of(sequence.body.block)):
         raise refusal(
             sequence,
             "the sequence is not a flat list of instructions yet",

@@ -8,7 +8,7 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
 from qhil.compile.fast_ops import ops_of
-from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, instruction
+from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp, instruction
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
 from qhil.compile.q1.passes.flat import flat_block
 
@@ -34,6 +34,8 @@ def pad_hazards(sequence: SequenceOp) -> None:
             if previous is not None and previous.results and _conflict(previous, op):
                 block.insert_op_after(instruction("nop", at=op.location), previous)
             previous = op
+        elif isinstance(op, TableOp):
+            previous = None
 
 
 def _pad_loop_targets(block: Block) -> None:
@@ -46,8 +48,8 @@ def _pad_loop_targets(block: Block) -> None:
     for op in ops_of(block):
         if isinstance(op, LabelOp):
             arriving += jumps_to.get(op.label, [])
-        elif arriving and isinstance(op, Instruction):
-            if any(_conflict(jump, op) for jump in arriving):
+        elif arriving:
+            if isinstance(op, Instruction) and any(_conflict(jump, op) for jump in arriving):
                 block.insert_op_before(instruction("nop", at=op.location), op)
             arriving = []
 

@@ -15,7 +15,7 @@ from xdsl.rewriter import Rewriter
 from qhil.compile.fast_ops import block_of, detach_all, ops_of
 from qhil.compile.locations import origin_of, refusal
 from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, register_of
-from qhil.compile.q1.dialects.q1 import Halt, Instruction, LabelOp, instruction
+from qhil.compile.q1.dialects.q1 import Halt, Instruction, LabelOp, TableOp, instruction
 from qhil.compile.q1.dialects.q1_cf import Branch, LoopBranchOp, PredicateBranch, UnaryBranchOp, predicate_of
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
 from qhil.compile.q1.dialects.verifier import reverse_postorder
@@ -50,7 +50,7 @@ class LineariseQ1CfToQ1Pass(ModulePass):
 def linearise(sequence: SequenceOp) -> None:
     body = sequence.body
     for op in (op for block in body.blocks for op in ops_of(block)):
-        if op.regions:
+        if op.regions and not isinstance(op, TableOp):
             raise refusal(op, f"{op.name} is not part of a graph yet", "Run lower-q1-scf-to-q1-cf first.")
     if not sequence.is_graph:
         return

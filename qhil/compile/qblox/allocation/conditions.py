@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -64,11 +64,11 @@ class Polarities:
     That is a static setting, so all its conditions must agree.
     """
 
-    def __init__(self, block: steps.Steps, channel: str, addresses: Mapping[str, int]) -> None:
+    def __init__(self, played: Iterable[steps.Step], channel: str, addresses: Mapping[str, int]) -> None:
         self._addresses = addresses
         self.inverted: dict[int, bool] = {}
         # A test of one state can take it either way up, so those of several states choose first.
-        for step in steps.walk(block):
+        for step in played:
             if (condition := deciding(step, {channel})) is not None:
                 with located(step.location):
                     truth = truth_of(condition)

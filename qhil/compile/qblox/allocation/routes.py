@@ -66,7 +66,7 @@ def find_routes(scan: Scan, cluster: Cluster) -> Mapping[str, Route]:
     }
     check_waits(scan, cluster)
     measures, ramps = [], []
-    for step in steps.walk(scan.steps):
+    for step in scan.distinct_steps:
         if isinstance(step, steps.Pulse) and step.channel in pulses:
             pulses[step.channel].append(step)
         elif isinstance(step, steps.Measure) and step.pulse.channel in pulses:

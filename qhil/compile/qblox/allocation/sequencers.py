@@ -8,7 +8,7 @@ channel's measurements share a trigger address.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from qhil.compile.qblox.allocation.conditions import deciding
@@ -78,20 +78,20 @@ class Sender:
 def allot(
     scan: Scan, cluster: Cluster, routes: Mapping[str, Route], ports: Sequence[PortStates]
 ) -> tuple[list[Sequencer], dict[str, Sender]]:
-    measures = list(_measures(scan.steps, routes))
+    measures = list(_measures(scan.distinct_steps, routes))
     read = _read_results(scan, routes, {measure.name for measure in measures})
     # The scope and the trigger network hear every acquisition of their sequencer.
     alone = {measure.name for measure in measures if measure.trace or measure.name in read}
     sequencers = _sequencers(routes, measures, alone)
     if crowded := _crowded_channels(sequencers):
-        branches = tuple(step for step in steps.walk(scan.steps) if isinstance(step, steps.If))
+        branches = _in_branches(scan)
         alone -= {measure.name for measure in measures if measure.pulse.channel in crowded and not measure.trace}
         alone |= {measure.name for measure in _measures(branches, routes) if measure.pulse.channel in crowded and read}
         sequencers = _sequencers(routes, measures, alone)
     _check_traces(scan, routes, [measure for measure in measures if measure.trace])
     homes = home_sequencers(scan.wiring, cluster)
     held = {(port.connector.slot, each.index): each.channel for port in ports for each in port.in_batch.holders}
-    tries = tries_of(scan.steps)
+    tries = tries_of(scan.steps) if scan.open_ended_steps else {}
     for sequencer in sequencers:
         sequencer.tries = tries
         if sequencer.plays and sequencer.route.channel.name in homes:
@@ -109,18 +109,22 @@ def allot(
     return sorted(sequencers, key=lambda sequencer: (sequencer.slot, sequencer.index)), senders
 
 
-def _measures(block: steps.Steps, routes: Mapping[str, Route]) -> Iterator[steps.Measure]:
-    return (step for step in steps.walk(block) if isinstance(step, steps.Measure) and step.pulse.channel in routes)
+def _measures(among: Iterable[steps.Step], routes: Mapping[str, Route]) -> Iterator[steps.Measure]:
+    return (step for step in among if isinstance(step, steps.Measure) and step.pulse.channel in routes)
+
+
+def _in_branches(scan: Scan) -> Iterator[steps.Step]:
+    return steps.walk(tuple(step for step in scan.distinct_steps if isinstance(step, steps.If)))
 
 
 def _read_results(scan: Scan, routes: Mapping[str, Route], measured: Container[str]) -> dict[str, Location]:
     """Return each result that is read, with the first `if` that reads it."""
     read: dict[str, Location] = {}
-    for step in steps.walk(scan.steps):
+    for step in scan.distinct_steps:
         if (condition := deciding(step, routes)) is None:
             continue
         for name in (comparison.result for comparison in steps.comparisons(condition)):
-            if name not in measured and any(name == loop.name for loop in steps.open_ended(scan.steps)):
+            if name not in measured and any(name == loop.name for loop in scan.open_ended_steps):
                 cause = f"a sequencer does not know the number of turns, '{name}', which the host counts afterwards"
                 raise InputError(cause, "Test the last turn's state instead.", step.location)
             if name not in measured:
@@ -142,7 +146,7 @@ def _senders(scan: Scan, sequencers: Sequence[Sequencer], read: Mapping[str, Loc
             raise InputError(cause, "Use 'repeat' for rounds of feedback: they share one.", location)
         latency_ns = sequencer_of[name].route.channel.latency_ns
         senders |= {each.name: Sender(address, latency_ns, each.name in read) for each in sequencer_of[name].measures}
-    silent = silent_states(scan.steps, {name: sender.address for name, sender in senders.items()}, read)
+    silent = silent_states(scan, {name: sender.address for name, sender in senders.items()}, read)
     return {name: replace(sender, silent_state=silent.get(sender.address, 0)) for name, sender in senders.items()}
 
 
@@ -202,8 +206,7 @@ def _fits_beside_its_pulse(route: Route, measure: steps.Measure) -> bool:
 
 def _check_traces(scan: Scan, routes: Mapping[str, Route], traces: list[steps.Measure]) -> None:
     taken: dict[int, str] = {}
-    branches = tuple(step for step in steps.walk(scan.steps) if isinstance(step, steps.If))
-    for measure in (measure for measure in _measures(branches, routes) if measure.trace):
+    for measure in (measure for measure in _measures(_in_branches(scan), routes) if measure.trace):
         cause = f"where the 'if' around '{measure.name}' never plays it, the scope would give an earlier trace"
         raise InputError(cause, "Take the trace outside the 'if'.", measure.location)
     for measure in traces:

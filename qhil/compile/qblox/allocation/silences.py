@@ -12,15 +12,16 @@ from itertools import product
 
 from qhil.compile.qblox.allocation.conditions import truth_of
 from qhil.model import steps
+from qhil.model.scan import Scan
 from qhil.support.errors import InputError, Location, located
 
 Outcome = Mapping[str, int]
 
 
-def silent_states(block: steps.Steps, addresses: Mapping[str, int], read: Container[str]) -> dict[int, int]:
+def silent_states(scan: Scan, addresses: Mapping[str, int], read: Container[str]) -> dict[int, int]:
     """Return the silent state of each trigger address that an `until` tests. `read` has the results that decide."""
-    loops = [step for step in steps.open_ended(block) if isinstance(step, steps.Repeat) and step.most_turns > 1]
-    choices = [(loop, _outcomes_that_may_be_silent(block, loop, read)) for loop in loops]
+    loops = [step for step in scan.open_ended_steps if isinstance(step, steps.Repeat) and step.most_turns > 1]
+    choices = [(loop, _outcomes_that_may_be_silent(scan.steps, loop, read)) for loop in loops]
     silent: dict[int, int] = {}
     for loop, outcomes in sorted(choices, key=lambda choice: len(choice[1])):
         wishes = ({addresses[name]: state for name, state in outcome.items()} for outcome in outcomes)

@@ -45,12 +45,12 @@ def tries_of(block: steps.Steps, axis: int = 0) -> dict[str, Tries]:
 
 
 def check_waits(scan: Scan, cluster: Cluster) -> None:
-    for step in steps.walk(scan.steps):
+    for step in scan.distinct_steps:
         if isinstance(step, steps.Read) and scan.channels[step.channel].instrument == cluster.name:
             raise InputError("a Cluster cannot `read` a level", "Use a TTL of an ARTIQ core device.", step.location)
         if isinstance(step, steps.If) or steps.condition_of(step):
             _refuse_waits_inside(step)
-    for step in steps.open_ended(scan.steps):
+    for step in scan.open_ended_steps:
         if scan.period_ns is not None:
             cause = f"a Cluster cannot keep a `period` across {steps.title_of(step)}"
             raise InputError(cause, "Remove `period`, and begin the sequence with a `wait`.", scan.period_location)
@@ -63,12 +63,12 @@ def check_waits(scan: Scan, cluster: Cluster) -> None:
 
 
 def awaited_inputs(scan: Scan) -> tuple[AwaitedInput, ...]:
-    waits = (step for step in steps.walk(scan.steps) if isinstance(step, steps.WaitFor))
+    waits = (step for step in scan.distinct_steps if isinstance(step, steps.WaitFor))
     return tuple(AwaitedInput(step.channel, step.timeout_ns, step.location) for step in waits)
 
 
 def notes_on_waits(scan: Scan, skipped_turn_ns: int, sends_states: bool) -> Iterator[str]:
-    for step in steps.open_ended(scan.steps):
+    for step in scan.open_ended_steps:
         if isinstance(step, steps.WaitFor):
             least_ns = _least_reaction_ns(scan.channels, step)
             yield (

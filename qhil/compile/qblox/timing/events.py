@@ -15,7 +15,17 @@ from functools import lru_cache
 from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, in_turn, lowest
 from qhil.compile.qblox.sweep_loops import TooEarlyError
 from qhil.compile.qblox.timing.flat_tops import falls_near, in_parts
-from qhil.compile.qblox.timing.items import Branch, Carrier, Guard, Item, Repeated, Retry, TimedPulse, TimedWindow
+from qhil.compile.qblox.timing.items import (
+    Branch,
+    Carrier,
+    Guard,
+    Item,
+    Repeated,
+    Retry,
+    TimedPulse,
+    TimedWindow,
+    Train,
+)
 from qhil.compile.qblox.waves import TOP, FixedEnvelope, Segment, Wave
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Exact
@@ -53,6 +63,22 @@ class Event:
 
 
 @dataclass(slots=True)
+class TrainEvents:
+    """This has the events of each distinct pulse of a train. No other event falls between those of the train."""
+
+    train: Train
+    of_pulses: list[list[Event]]
+
+    @property
+    def time_ns(self) -> Number:
+        return self.train.pulses[0].start_ns
+
+    @property
+    def origin(self) -> Location:
+        return self.train.origins[0]
+
+
+@dataclass(slots=True)
 class RepeatedEvents:
     """This is a loop, with the times of its first turn. The next event comes exactly as its last turn ends."""
 
@@ -60,7 +86,7 @@ class RepeatedEvents:
     counter: LoopCounter
     turns: Number
     stride_ns: Number
-    body: list[Event | RepeatedEvents]
+    body: list[Event | TrainEvents | RepeatedEvents]
     origin: Location
     end_ns: Number
 
@@ -83,10 +109,15 @@ class ConditionalShift:
     origin: Location
 
 
+AnyEvent = Event | TrainEvents | RepeatedEvents | ConditionalShift
+
+
 def pulses_in(items: Sequence[Item]) -> Iterator[TimedPulse]:
     for item in items:
         if isinstance(item, TimedPulse):
             yield item
+        elif isinstance(item, Train):
+            yield from map(item.pulses.__getitem__, item.order)
         elif isinstance(item, Repeated):
             yield from pulses_in(item.body)
         elif isinstance(item, Branch):
@@ -111,11 +142,9 @@ class EventBuilder:
         self._channel = channel
         self._bakes = bakes
 
-    def events(
-        self, items: Sequence[Item], guard: Guard | None = None
-    ) -> list[Event | RepeatedEvents | ConditionalShift]:
+    def events(self, items: Sequence[Item], guard: Guard | None = None) -> list[AnyEvent]:
         """Return the events in time order. The two arms of a branch are interleaved."""
-        events: list[Event | RepeatedEvents | ConditionalShift] = []
+        events: list[AnyEvent] = []
         waiting = list(reversed(items))
         while waiting:
             item = waiting.pop()
@@ -125,6 +154,8 @@ class EventBuilder:
                 first_ns, next_ns = (in_turn(body[0].time_ns, counter, turn) for turn in (0, turns))
                 end_ns = next_ns + item.duration_ns
                 events.append(RepeatedEvents(first_ns, counter, turns, item.stride_ns, body, item.origin, end_ns))
+            elif isinstance(item, Train):
+                events.append(TrainEvents(item, [self._pulse(each, []) for each in item.pulses]))
             elif isinstance(item, Branch):
                 events += self._branch(item)
             else:
@@ -133,7 +164,7 @@ class EventBuilder:
                     events.append(event)
         return events
 
-    def _branch(self, branch: Branch) -> list[Event | RepeatedEvents | ConditionalShift]:
+    def _branch(self, branch: Branch) -> list[AnyEvent]:
         (guard, then), (opposite, otherwise) = branch.arms
         first, second = self.events(then, guard), self.events(otherwise, opposite)
         if branch.turn != 0:

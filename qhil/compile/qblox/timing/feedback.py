@@ -13,7 +13,15 @@ from itertools import pairwise
 
 from qhil.compile.qblox.affine import Number, below, fixed, highest, later, lowest
 from qhil.compile.qblox.sweep_loops import TooEarlyError
-from qhil.compile.qblox.timing.events import ConditionalShift, Event, RepeatedEvents, RetriedEvents, too_close
+from qhil.compile.qblox.timing.events import (
+    AnyEvent,
+    ConditionalShift,
+    Event,
+    RepeatedEvents,
+    RetriedEvents,
+    TrainEvents,
+    too_close,
+)
 from qhil.compile.qblox.timing.items import SentState
 from qhil.model.quantities.units import format_ns
 from qhil.support.errors import InputError, Location
@@ -42,7 +50,7 @@ class Fork:
         return self.first.origin
 
 
-Act = Event | RepeatedEvents | Fork
+Act = Event | TrainEvents | RepeatedEvents | Fork
 
 
 def free_from(act: Event | Fork) -> Number:
@@ -50,15 +58,13 @@ def free_from(act: Event | Fork) -> Number:
     return act.first.time_ns + FORK_NS if isinstance(act, Fork) else act.time_ns + MIN_DURATION_NS
 
 
-def arrange(
-    channel: str, events: Sequence[Event | RepeatedEvents | ConditionalShift], sent_states: Sequence[SentState]
-) -> list[Act]:
+def arrange(channel: str, events: Sequence[AnyEvent], sent_states: Sequence[SentState]) -> list[Act]:
     """Give conditional shifts an instruction, pair arms that collide, and clear states that are measured again."""
     acts = _forked(with_shifts(channel, events))
     last_reads: dict[SentState, Number] = {}
     for act in acts:
         guard = act.first.guard if isinstance(act, Fork) else act.guard if isinstance(act, Event) else None
-        if guard is not None and not isinstance(act, RepeatedEvents):
+        if guard is not None and isinstance(act, Event | Fork):
             for sent in guard.reads:
                 _check_arrived(channel, sent, act.time_ns, guard.origin)
                 last_reads[sent] = free_from(act)
@@ -123,10 +129,8 @@ def _check_arrived(channel: str, sent: SentState, time_ns: Number, origin: Locat
         raise too_close(channel, missing_ns, why, origin)
 
 
-def with_shifts(
-    channel: str, events: Sequence[Event | RepeatedEvents | ConditionalShift]
-) -> list[Event | RepeatedEvents]:
-    placed: list[Event | RepeatedEvents] = []
+def with_shifts(channel: str, events: Sequence[AnyEvent]) -> list[Event | TrainEvents | RepeatedEvents]:
+    placed: list[Event | TrainEvents | RepeatedEvents] = []
     for position in reversed(range(len(events))):
         turn = events[position]
         if not isinstance(turn, ConditionalShift):
@@ -158,7 +162,7 @@ def _quiet_from(event: Event) -> Number:
     return event.time_ns + later(event.sounds_ns, MIN_DURATION_NS)
 
 
-def _forked(events: Sequence[Event | RepeatedEvents]) -> list[Act]:
+def _forked(events: Sequence[Event | TrainEvents | RepeatedEvents]) -> list[Act]:
     acts: list[Act] = []
     for event in events:
         before = acts[-1] if acts else None
@@ -216,6 +220,7 @@ def _free_slot(acts: Sequence[Act], time_ns: Number) -> tuple[int, Number]:
     for act in acts[place:]:
         if not below(act.time_ns - time_ns, MIN_DURATION_NS):
             break
+        assert not isinstance(act, TrainEvents)
         time_ns = later(time_ns, act.end_ns if isinstance(act, RepeatedEvents) else free_from(act))
         place += 1
     return place, time_ns

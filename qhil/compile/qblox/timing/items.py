@@ -39,6 +39,19 @@ class TimedPulse:
 
 
 @dataclass(slots=True)
+class Train:
+    """These are pulses of one frequency, each long enough for an instruction. A plain one stands before and after.
+
+    Each distinct pulse is in `pulses` as it first plays, and the next one starts `strides_ns` after it.
+    """
+
+    pulses: list[TimedPulse]
+    strides_ns: list[int]
+    order: list[int]
+    origins: Sequence[Location]
+
+
+@dataclass(slots=True)
 class TimedWindow:
     start_ns: Number
     acquisition: int
@@ -118,4 +131,4 @@ class Retry:
     """Each turn shifts the phase by this."""
 
 
-Item = TimedPulse | TimedWindow | Repeated | Branch
+Item = TimedPulse | Train | TimedWindow | Repeated | Branch

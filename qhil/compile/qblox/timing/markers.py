@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from qhil.compile.qblox.affine import Number, below, fixed, lowest
-from qhil.compile.qblox.timing.events import ConditionalShift, Event, EventBuilder, RepeatedEvents, too_late_to_idle
+from qhil.compile.qblox.timing.events import (
+    AnyEvent,
+    Event,
+    EventBuilder,
+    too_late_to_idle,
+)
 from qhil.compile.qblox.timing.items import Item, TimedPulse
 from qhil.model.quantities.units import format_ns
 from qhil.model.steps import Envelope
@@ -24,9 +29,7 @@ class MarkerEventBuilder(EventBuilder):
         self._opening_ns, self._closing_ns = channel.opening_lag_ns, channel.closing_lag_ns
         self._after: TimedPulse | None = None
 
-    def events_between_idles(
-        self, items: Sequence[Item], length_ns: Number
-    ) -> list[Event | RepeatedEvents | ConditionalShift]:
+    def events_between_idles(self, items: Sequence[Item], length_ns: Number) -> list[AnyEvent]:
         """Return the events for a marker that is active until the shot begins, and again from its end."""
         before, self._after = (
             TimedPulse(start_ns, _OUTSIDE_NS, 1, None, Envelope(), (), False, self._location)

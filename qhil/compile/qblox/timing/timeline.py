@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
+from typing import cast
 
 from xdsl.ir import Region
 
@@ -33,9 +34,11 @@ from qhil.compile.qblox.timing.items import (
     SentState,
     TimedPulse,
     TimedWindow,
+    Train,
 )
 from qhil.compile.qblox.timing.ramps import Joints, PatchRamp, Stair
 from qhil.compile.qblox.timing.selection import OpSelection, Unrolling
+from qhil.compile.qblox.timing.trains import Play, TrainPlays
 from qhil.compile.qblox.waves import TOP
 from qhil.model import steps
 from qhil.model.quantities.values import Value
@@ -59,7 +62,11 @@ class TooManyItems(Exception):
 class SequencerTimeline:
     """This has `items` in the order played, and the `sent_states` that are heard."""
 
-    def __init__(self, selection: OpSelection, patch: Patch, unrolling: Unrolling) -> None:
+    def __init__(self, selection: OpSelection, patch: Patch, unrolling: Unrolling, keeps_trains: bool = True) -> None:
+        self._keeps_trains = keeps_trains
+        self.has_trains = False
+        self._tabled = 0
+        """This many pulses stand in the tables of trains, and are no items of their own."""
         self._selection = selection
         self._patch, self._number = patch, patch.number
         self._unrolling = unrolling
@@ -92,7 +99,9 @@ class SequencerTimeline:
                 continue
             start_ns = zero_ns + self._number(op.start.data)
             if isinstance(op, pulse.PlayOp):
-                self._play(op, start_ns, items)
+                self._play(op, start_ns, op.origin.data, items)
+            elif isinstance(op, pulse.TrainOp):
+                self._train(TrainPlays(op), start_ns, items)
             elif isinstance(op, pulse.AcquireOp):
                 self._acquire(op, start_ns, items)
             elif isinstance(op, pulse.RampOp):
@@ -134,7 +143,28 @@ class SequencerTimeline:
             sent, net_turns = self.sent_states[first_sent:], self._shift_turns - shift_turns
             self.retries.append(Retry(*timing, counter, guard, sent, net_turns))
 
-    def _play(self, op: pulse.PlayOp, start_ns: Number, items: list[Item]) -> None:
+    def _train(self, plays: TrainPlays, start_ns: Number, items: list[Item]) -> None:
+        before = self._shift_turns
+
+        def add(played: Iterable[Play], to: list[Item]) -> None:
+            for op, after_ns, shift_turns, origin in played:
+                self._shift_turns = before + shift_turns
+                self._play(op, start_ns + after_ns, origin, to)
+
+        assert self._selection.sequencer is not None
+        may_stay = self._keeps_trains and self._may_loop and not self._joints
+        if self._selection.sequencer.plays and may_stay and len(plays) > 2 and plays.stand_alone:
+            distinct, strides_ns, order = plays.between_the_ends()
+            pulses: list[Item] = []
+            add([plays[0], *distinct, plays[-1]], pulses)
+            first, *middle, last = cast(list[TimedPulse], pulses)
+            items += first, Train(middle, strides_ns, order, plays.origins[1:-1]), last
+            self.has_trains, self._tabled = True, self._tabled + len(order) - 1
+        elif self._selection.sequencer.plays:
+            add(map(plays.__getitem__, range(len(plays))), items)
+        self._shift_turns = before + plays.net_turns
+
+    def _play(self, op: pulse.PlayOp, start_ns: Number, origin: Location, items: list[Item]) -> None:
         duration_ns = self._number(op.duration.data)
         if not below(duration_ns, 1):
             envelope = op.envelope.data
@@ -142,7 +172,7 @@ class SequencerTimeline:
                 [(name, self._number(value)) for name, value in envelope.parameters] if envelope.parameters else ()
             )
             amplitude, measured = self._number(op.amplitude.data), isinstance(op.next_op, pulse.AcquireOp)
-            carrier, origin = self._carrier(op), op.origin.data
+            carrier = self._carrier(op)
             if self._joints and carrier:
                 self._joints.runs = () if measured else self._joints.runs
                 runs_on = self._joints.runs_on(start_ns, start_ns + duration_ns, carrier.frequency_hz, False, origin)
@@ -279,7 +309,7 @@ class SequencerTimeline:
     def _indexed_repeat(self, op: pulse.RepeatOp, start_ns: Number, items: list[Item]) -> None:
         times = int(fixed(self._number(op.times.data), "it changes how far an index counts"))
         may_loop = self._may_loop and not self._selection.has_feedback(op.body)
-        outer, before = self._turn, len(items)
+        outer, before = self._turn, self._count(items)
         for first, stop in pairwise(
             sorted({0, times, *(cut for cut in self._unrolling.cuts.get(op, ()) if cut < times)})
         ):
@@ -292,8 +322,8 @@ class SequencerTimeline:
                     self._turn = outer * times + turn
                     self._add(op.body, start_ns, items)
                     start_ns += self._number(op.body_duration.data)
-                if len(items) > MOST_ITEMS:
-                    raise TooManyItems(before + (len(items) - before) * times // (turn + 1), op.origin.data)
+                if self._count(items) > MOST_ITEMS:
+                    raise TooManyItems(before + (self._count(items) - before) * times // (turn + 1), op.origin.data)
         self._turn = outer
 
     def _indexed_loop(self, op: pulse.RepeatOp, start_ns: Number, counter: LoopCounter, items: list[Item]) -> Number:
@@ -312,19 +342,23 @@ class SequencerTimeline:
         return duration_ns
 
     def _write_out(self, op: pulse.RepeatOp, start_ns: Number, first: Number, times: int, items: list[Item]) -> None:
-        length_ns, before, outer = self._number(op.body_duration.data), len(items), self._turn
+        length_ns, before, outer = self._number(op.body_duration.data), self._count(items), self._turn
+        own = len(items)
         for turn in range(times):
             if self._selection.acquisitions:  # A `repeat` that gives a result has a constant number of turns.
                 self._turn = outer * op.times.data.constant + first + turn
             self._add(op.body, start_ns + length_ns * turn, items)
             if turn == 0:  # Every turn adds as many items, and windows and branches are never baked together.
-                lone = sum(isinstance(each, TimedWindow) or _plays_in_an_arm(each) for each in items[before:]) * times
-                estimate = before + (len(items) - before) * times
+                lone = sum(isinstance(each, TimedWindow) or _plays_in_an_arm(each) for each in items[own:]) * times
+                estimate = before + (self._count(items) - before) * times
                 if estimate > MOST_ITEMS or (
                     lone and self._selection.sequencer and lone > self._selection.sequencer.module.instructions
                 ):
                     raise TooManyItems(estimate, op.origin.data)
         self._turn = outer
+
+    def _count(self, items: list[Item]) -> int:
+        return len(items) + self._tabled
 
     def _branch(self, op: pulse.IfOp, start_ns: Number, items: list[Item]) -> None:
         with located(op.origin.data):
@@ -384,6 +418,8 @@ class SequencerTimeline:
         for op in self._selection.ops(region):
             if isinstance(op, pulse.ShiftPhaseOp):
                 net += self._number(op.by.data)
+            elif isinstance(op, pulse.TrainOp):
+                net += TrainPlays(op).net_turns
             elif isinstance(op, pulse.RepeatOp):
                 net += self._net_shift_of_repeat(op)
             elif isinstance(op, pulse.UntilOp):

@@ -16,7 +16,7 @@ from itertools import pairwise, product
 from qhil.compile.qblox.affine import Affine, Number, below, fixed, highest, in_turn, later, slope_of
 from qhil.compile.qblox.allocation.silences import cannot_stay_ended
 from qhil.compile.qblox.sweep_loops import TooEarlyError
-from qhil.compile.qblox.timing.events import ConditionalShift, Event, RepeatedEvents, RetriedEvents, too_close
+from qhil.compile.qblox.timing.events import AnyEvent, Event, RetriedEvents, too_close
 from qhil.compile.qblox.timing.feedback import with_shifts
 from qhil.compile.qblox.timing.items import Guard, Item, Retry, TimedWindow
 from qhil.compile.qblox.timing.timeline import SequencerTimeline
@@ -24,7 +24,7 @@ from qhil.support.errors import InputError, Location
 from qhil.targets.qblox.hardware import FEEDBACK_LATENCY_NS, TRIGGER_TRAVEL_NS
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
-Events = list[Event | RepeatedEvents | ConditionalShift]
+Events = list[AnyEvent]
 
 _FORGETTING_NS = TRIGGER_TRAVEL_NS - MIN_DURATION_NS
 """This long after a window's end, its state cannot have arrived yet."""

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from qhil.model.limits import MAX_STEPS_PLAYED
 from qhil.model.quantities.values import ZERO, Value
-from qhil.model.steps import Choose, Pulse, Ramp, Repeat, ShiftPhase, Steps, blocks_of, walk
+from qhil.model.steps import Choose, Pulse, Ramp, Repeat, ShiftPhase, Step, Steps, blocks_of
 from qhil.model.wiring import Channel
 from qhil.support.errors import InputError, Location
 
@@ -17,19 +17,19 @@ _FULL_SCALE = 1 + Fraction(1, 10**12)
 """A function such as `exp` may miss 1 by its rounding, which no instrument resolves."""
 
 
-def check_shot(steps: Steps, channels: Mapping[str, Channel], describe_point: DescribePoint) -> None:
-    steps_played(steps)
+def check_steps(steps: Sequence[Step], channels: Mapping[str, Channel], describe_point: DescribePoint) -> None:
+    """`steps` are the `distinct` ones of a shot."""
     for channel in channels.values():
         if channel.offset is not None:
             _check_level(channel.offset, "offset", channel, channel.location, describe_point)
-    pulses = list({id(step): step for step in walk(steps) if isinstance(step, Pulse)}.values())
+    pulses = [step for step in steps if isinstance(step, Pulse)]
     distinct = {
         (p.channel, p.amplitude, p.envelope, p.frequency_hz is None, p.phase_turns): p for p in reversed(pulses)
     }
     for pulse in reversed(distinct.values()):
         _check_pulse(pulse, channels[pulse.channel], describe_point)
     unmodulated = {pulse.channel for pulse in pulses} - {p.channel for p in pulses if p.frequency_hz is not None}
-    for step in walk(steps):
+    for step in steps:
         if isinstance(step, ShiftPhase) and step.channel in unmodulated:
             cause = f"'{step.channel}' plays no frequency, so it has no phase to shift"
             raise InputError(cause, "Give its pulses a `frequency`, or remove this step.", step.location)
@@ -39,7 +39,9 @@ def steps_played(steps: Steps) -> int:
     """Return the most steps that a shot can play, with every `repeat` written out."""
     total = 0
     for step in steps:
-        if not (blocks := blocks_of(step)):
+        if type(step) is Pulse:
+            total += 1
+        elif not (blocks := blocks_of(step)):
             total += step.steps if isinstance(step, Ramp) else 1
         elif isinstance(step, Repeat):
             total += int(step.times.maximum) * max(steps_played(step.body), 1)

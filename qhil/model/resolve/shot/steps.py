@@ -40,10 +40,22 @@ class StepResolver:
         self._has_swept_shift = self._has_waits = False
         self._pulses: dict[int, tuple[sequence.Pulse, tuple[steps.Pulse, ...]]] = {}
         """Equal written pulses are one object, so each is found by its identity, and kept alive for that."""
+        self._values: dict[tuple[str, str], Value] = {}
+        """This has each wait and each shift that has been read, by its key and its text."""
 
     def block(self, written: Sequence[sequence.Step], ready: Ready) -> steps.Steps:
         """Resolve a list of steps, and add its results to `ready`."""
-        block = tuple([resolved for step in written for resolved in self._step(step, ready)])
+        found: list[steps.Step] = []
+        gates: dict[int, steps.Steps] = {}
+        for step in written:
+            if (resolved := gates.get(id(step))) is None:
+                resolved = self._step(step, ready)
+                if step.pulse is not None and not self._has_swept_shift and _has_one_phase(resolved[0]):
+                    gates[id(step)] = resolved
+                elif self._has_swept_shift:
+                    gates.clear()
+            found += resolved
+        block = tuple(found)
         return waits.with_reaction_times(block) if self._has_waits else block
 
     def _step(self, step: sequence.Step, ready: Ready) -> steps.Steps:
@@ -65,7 +77,8 @@ class StepResolver:
             case sequence.Ramp():
                 return _together(self._ramps(written, location), location)
             case sequence.ShiftPhase():
-                by = self._scope.value("by", written.by, location, ANGLE)
+                if (by := self._values.get(("by", written.by))) is None:
+                    by = self._values["by", written.by] = self._scope.value("by", written.by, location, ANGLE)
                 self._has_swept_shift |= not by.is_constant
                 channels = self._outputs(written.channel, location)
                 return tuple(steps.ShiftPhase(channel.name, by, location) for channel in channels)
@@ -89,7 +102,9 @@ class StepResolver:
             case sequence.Call():  # An experiment that has blocks has had its calls written out.
                 raise unknown_block(written, {})
         if key == "wait":
-            return (steps.Wait(self._scope.time_ns("wait", written, location), location),)
+            if (duration := self._values.get((key, written))) is None:
+                duration = self._values[key, written] = self._scope.time_ns(key, written, location)
+            return (steps.Wait(duration, location),)
         return self.block(written, ready) if key == "sequence" else self._parallel(written, location, ready)
 
     def _played(self, written: sequence.Pulse, location: Location) -> steps.Steps:
@@ -126,10 +141,11 @@ class StepResolver:
         if index in self._measured:
             raise InputError(f"'{index}' names an index, and also a result", "Rename one of them.", location)
         steps_played((steps.Repeat(times, (), location),))
-        outside, self._pulses = self._pulses, {}  # One written pulse may follow the turns of several loops.
+        outside = self._pulses, self._values
+        self._pulses, self._values = {}, {}  # One written step may follow the turns of several loops.
         with self._scope.with_index(index, times, written.where(index)):
             body = self.block(written.do, ready)
-        self._pulses = outside
+        self._pulses, self._values = outside
         return steps.Repeat(times, body, location, str(index))
 
     def pulses(self, written: sequence.Pulse, location: Location) -> tuple[steps.Pulse, ...]:
@@ -314,6 +330,10 @@ class StepResolver:
         if getattr(channel, side) is None:
             raise InputError(f"the channel '{name}' has no `{side}`", f"Give it one at {channel.location}.", location)
         return channel
+
+
+def _has_one_phase(step: steps.Step) -> bool:
+    return isinstance(step, steps.Pulse) and step.phase_turns.is_constant
 
 
 def _together(each: steps.Steps, location: Location) -> steps.Steps:
