@@ -5,10 +5,12 @@ This is the one module that uses xDSL's private fields, which is why xDSL is hel
 
 from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from xdsl.dialects.builtin import FloatAttr, FloatData, LocationAttr, UnknownLoc, f64
-from xdsl.ir import Attribute, Block, Data, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.ir import Attribute, Block, Data, Dialect, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.irdl.operations import OptionalPropertyAccessor, PropertyAccessor
 from xdsl.parser import Parser
 
 Content = TypeVar("Content")
@@ -114,6 +116,21 @@ def walk(op: Operation) -> list[Operation]:
     return found
 
 
+def flattened(ops: Iterable[Op]) -> list[Op]:
+    """Return each op, followed by those inside it, which are taken to be of the same dialect."""
+    found: list[Any] = []
+    for op in ops:
+        if op.regions:
+            found += walk(op)
+        else:
+            found.append(op)
+    return found
+
+
+def extended(dialect: Dialect, *more: type[Operation]) -> Dialect:
+    return Dialect(dialect.name, [*dialect.operations, *more], list(dialect.attributes), dialect._interfaces)
+
+
 def move_to(parser: Parser, position: int) -> None:
     """Go on reading at this place in the text."""
     parser._resume_from(position)
@@ -133,8 +150,40 @@ class QuickOp(Operation, metaclass=_WithoutVirtualSubclasses):
 
     if not TYPE_CHECKING:
         create = classmethod(create)
+        __eq__, __hash__ = object.__eq__, object.__hash__
 
     def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
         if self.regions and (reverse or region_first):
             return super().walk(reverse=reverse, region_first=region_first)
         return iter(walk(self))
+
+
+class _WithoutPropertyAccessors(_WithoutVirtualSubclasses):
+    def __setattr__(cls, name: str, content: object) -> None:
+        is_accessor = isinstance(content, PropertyAccessor | OptionalPropertyAccessor)
+        super().__setattr__(name, None if is_accessor else content)
+
+
+class FieldOp(QuickOp, metaclass=_WithoutPropertyAccessors):
+    """Its properties are plain Python attributes, so it is quick to read and to copy. `properties` is read-only."""
+
+    if TYPE_CHECKING:
+        pattern: Self | None
+        """An op that was copied from another may name that one here."""
+    else:
+        pattern = staticmethod(None)  # This reads as None. xDSL would refuse a plain default.
+
+        @property
+        def properties(self):
+            defined, fields = self.get_irdl_definition().properties, vars(self)
+            own = {name: content for name, content in fields.items() if name in defined and content is not None}
+            return MappingProxyType(own | fields.get("_undefined", {}))
+
+        @properties.setter
+        def properties(self, given):
+            defined, fields = self.get_irdl_definition().properties, vars(self)
+            if given.keys() <= defined.keys():
+                fields.update(given)
+            else:  # The text of some IR has named these, and the verifier is to refuse them.
+                fields.update({name: content for name, content in given.items() if name in defined})
+                fields["_undefined"] = {name: content for name, content in given.items() if name not in defined}

@@ -234,6 +234,14 @@ class Tone:
     asf: Value
     phase_turns: Value
 
+    @cached_property
+    def constants(self) -> tuple[Exact, ...] | None:
+        """Unless the tone is swept, it has these numbers, which it shares with just those that it `equals`."""
+        if self.ftw.shape or self.asf.shape or self.phase_turns.shape:
+            return None
+        above, below = self.phase_turns.constant.as_integer_ratio()
+        return self.ftw.constant, self.asf.constant, above % below, below
+
     def equals(self, other: Tone | None) -> bool:
         """Say whether the two are the same at every point."""
         if other is None or self.ftw != other.ftw or self.asf != other.asf:

@@ -22,7 +22,7 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, region_def, tr
 from xdsl.traits import NoTerminator
 
 from qhil.compile.artiq.sweep_region import SweepRegion
-from qhil.compile.fast_ops import block_of, detach_all, ops_of
+from qhil.compile.fast_ops import FieldOp, block_of, detach_all, flattened, ops_of
 from qhil.compile.pulse.attributes import ConditionAttr, OriginAttr, ValueAttr
 from qhil.compile.pulse.notation import Sweep
 from qhil.compile.pulse.syntax import ReadableOp
@@ -81,13 +81,23 @@ class Placement(NamedTuple):
     ops: Sequence[KernelOp]
 
 
-class KernelOp(ReadableOp):
+class KernelOp(ReadableOp, FieldOp):
     EVENTS: ClassVar[int] = 0
     IS_RECORDABLE: ClassVar[bool] = False
     """DMA can play the op only if this is true. An op that reads, or that changes its driver's state, cannot be."""
 
     at = prop_def(ValueAttr)
     origin = prop_def(OriginAttr)
+
+    def stamp(self, at: Value, origin: OriginAttr) -> Self:
+        """Copy a pattern, which stands in no block. The two share their work and their statements.
+
+        So nothing of the copy may be changed but its times. A `clone` of it has no pattern, and may be.
+        """
+        op = object.__new__(type(self))
+        op.__dict__ = fields = self.__dict__.copy()
+        fields["at"], fields["origin"], fields["pattern"] = ValueAttr(at), origin, self
+        return op
 
     def work(self, costs: CpuCosts) -> Work:
         """Return its own work, without that of the ops inside it, and without a read's waits and FIFO accesses."""
@@ -423,6 +433,7 @@ class Variant(NamedTuple):
 
 
 Op = TypeVar("Op", bound=KernelOp)
+_WAITING = WaitOp, UntilOp
 
 
 def attribute(content: Any) -> Attribute:
@@ -455,9 +466,14 @@ def integers(array: ArrayAttr[IntAttr]) -> tuple[int, ...]:
 
 def waits(op: Operation) -> bool:
     """Say whether an op can make those after it late. A `kernel.loop` never holds one that can."""
-    if isinstance(op, IfOp):
-        return any(isinstance(inner, WaitOp | UntilOp) for inner in op.walk())
-    return isinstance(op, WaitOp | UntilOp)
+    if op.regions and isinstance(op, IfOp):
+        return any(isinstance(inner, _WAITING) for inner in op.walk())
+    return isinstance(op, _WAITING)
+
+
+def kinds_of(ops: Iterable[KernelOp]) -> list[KernelOp]:
+    """Return the ops at any depth, with each pattern once in place of its stamps."""
+    return list(dict.fromkeys([op.pattern or op for op in flattened(ops)]))
 
 
 def ops_in(region: Region) -> list[KernelOp]:

@@ -47,7 +47,7 @@ class Tables:
         self._offsets: dict[tuple[int, ...], int] = {}
 
     def add(self, name: str, numbers: Sequence[int], is_wide: bool = False) -> Expression:
-        is_wide = is_wide or max(map(abs, numbers)) >= _NARROW
+        is_wide = is_wide or max(max(numbers), -min(numbers)) >= _NARROW
         self._lists[name] = numbers, is_wide
         return Expression(f"self.{name}", is_wide)
 
@@ -96,12 +96,22 @@ def formula(value: Value, box: Box, tables: Tables) -> Expression:
     return _sum(texts, is_wide)
 
 
-def column(name: str, values: Sequence[tuple[Value, Box]], tables: Tables) -> Expression:
-    """Write an expression for the one of these values that `row` picks."""
-    rows = [_terms(value, box, tables) for value, box in values]
+def column(
+    name: str, values: Sequence[Value], boxes: Sequence[Box], tables: Tables, picks: Sequence[int] | None = None
+) -> Expression:
+    """Write an expression for the value of `row`. With `picks`, each row has the value at its place in those."""
+    plain = [
+        value.constant if not value.shape and type(value.constant) is int and abs(value.constant) < 2**63 else None
+        for value in values
+    ]
+    others = {at: _terms(values[at], boxes[at], tables) for at, number in enumerate(plain) if number is None}
+    terms = {term for each in others.values() for term in each} | ({(_WHOLE, "")} if any(plain) else set())
     texts, is_wide = {}, False
-    for number, (part, index) in enumerate(sorted({term for row in rows for term in row})):
-        numbers = [row.get((part, index), 0) for row in rows]
+    for number, (part, index) in enumerate(sorted(terms)):
+        numbers = [each or 0 for each in plain] if (part, index) == (_WHOLE, "") else [0] * len(plain)
+        for at, each in others.items():
+            numbers[at] = each.get((part, index), 0)
+        numbers = numbers if picks is None else list(map(numbers.__getitem__, picks))
         must_be_wide = part == _FRACTION or (part == _WHOLE and bool(index))
         table = tables.add(f"{name}_{number}" if number else name, numbers, must_be_wide)
         texts[part, index], is_wide = f"{table}[row]", is_wide or table.is_wide

@@ -102,7 +102,7 @@ def _arrange(ops: list[kernel.KernelOp], length: Value, crate: CrateBinding, swe
     ops = _recorded("ordered", segments.arranged(_recorded("lowered", ops, sweep)), sweep)
     refuse_short_pulses(ops, sweep, {})
     first_mu, ends = min((int(time.minimum) for time in segments.firsts), default=0), segments.lasts
-    tails_mu = (inner.tail_mu for op in ops for inner in op.walk() if isinstance(inner, kernel.DeviceOp))
+    tails_mu = (op.tail_mu for op in kernel.kinds_of(ops) if isinstance(op, kernel.DeviceOp))
     tail_mu = max([kernel.SHORT_CALL_MU, *tails_mu])
     overhang_mu = max((int((end - length).maximum) + tail_mu for end in ends), default=-(2**62))
     if any(map(_is_swept, crate.outputs.values())):

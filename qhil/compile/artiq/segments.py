@@ -84,7 +84,7 @@ def cut_at_waits(ops: Sequence[KernelOp]) -> tuple[list[list[KernelOp]], list[Ke
     segments: list[list[KernelOp]] = [[]]
     cuts = []
     for op in ops:
-        if kernel.waits(op):
+        if not op.pattern and kernel.waits(op):
             cuts.append(op)
             segments.append([])
         else:

@@ -11,7 +11,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, product
+from typing import NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import LOOP_STATEMENTS, KernelOp
@@ -130,12 +131,33 @@ def _tight_points(shot: PacedVariant) -> list[Point]:
     return sorted(points)
 
 
+def _is_call(op: KernelOp) -> bool:
+    """Say whether an op only submits events."""
+    return op.pattern is not None or not (op.regions or isinstance(op, kernel.ReadOp))
+
+
 def _is_evenly_timed(loop: kernel.LoopOp, axis: int) -> bool:
     """Say whether a loop's times are straight lines in its turns, so that its first and last turns are the tightest."""
     inner = [op for op in loop.walk() if isinstance(op, KernelOp) and op is not loop]
     counts = (op.times.data for op in inner if isinstance(op, kernel.LoopOp))
     times = loop.period.data, *(op.at.data for op in inner)
     return not any(axis in each.table_axes for each in times) and not any(axis in each.axes for each in counts)
+
+
+class _Submission(NamedTuple):
+    """A call submits its events `submitted_ns` after it begins, and must begin `ahead_ns` before its time."""
+
+    submitted_ns: list[int]
+    reach_mu: int
+    ahead_ns: int
+    cpu_ns: int
+
+
+def _submission(work: kernel.Work, costs: CpuCosts, by_dma: bool) -> _Submission:
+    events, reach_mu, cpu_ns = work
+    cpu_ns = events * costs.dma_event if by_dma else cpu_ns
+    ahead_ns = rules.UNDERFLOW_MARGIN_MU + max(cpu_ns // max(events, 1), cpu_ns - reach_mu)
+    return _Submission([index * cpu_ns // events for index in range(events)], reach_mu, ahead_ns, cpu_ns)
 
 
 @dataclass
@@ -200,6 +222,13 @@ class _Walk:
         return int(value.at(self._point) if value.shape else value.constant)
 
     def _ops(self, ops: list[KernelOp], base: int, by_dma: bool) -> None:
+        for is_call, run in groupby(ops, _is_call):
+            if is_call:
+                self._submit(run, base, by_dma)
+            else:
+                self._others(run, base, by_dma)
+
+    def _others(self, ops: Iterable[KernelOp], base: int, by_dma: bool) -> None:
         for op in ops:
             time = base + self._at(op.at.data)
             self.clock.spend(0 if by_dma else self._op_ns)
@@ -219,8 +248,6 @@ class _Walk:
                 self._ops(kernel.ops_in(op.body), time, by_dma=True)
             elif isinstance(op, kernel.ReadOp):
                 self._read(op, time)
-            else:
-                self._submit(op, time, by_dma)
 
     def _test(self, op: kernel.IfOp | kernel.UntilOp) -> None:
         tests = sum(1 for _ in comparisons(op.condition.data))
@@ -284,31 +311,46 @@ class _Walk:
         elif isinstance(op, kernel.WaitOp):
             self.clock.read, self.clock.read_mu = op, self._at(op.at.data)
 
-    def _submit(self, op: KernelOp, time: int, by_dma: bool) -> None:
-        clock, (events, reach_mu, cpu_ns) = self.clock, op.work(self._costs)
-        if by_dma:
-            cpu_ns = events * self._costs.dma_event
-        for index in range(events):
-            if len(clock.queued) == rules.LANE_DEPTH:
-                leaves, own = clock.queued[0]
-                leaves -= index * cpu_ns // events
-                if not own:
-                    clock.inherited = max(clock.inherited, leaves + rules.COARSE_MU)
-                elif leaves + rules.COARSE_MU > clock.blocked:
-                    clock.blocked, clock.read = leaves + rules.COARSE_MU, None
-            clock.queued.append((time + reach_mu, True))
-        if events:
-            latest = time - rules.UNDERFLOW_MARGIN_MU - max(cpu_ns // events, cpu_ns - reach_mu)
-            self.late_on_entry = max(self.late_on_entry, clock.spent - latest)
-            self.late_inherited = max(self.late_inherited, clock.inherited - latest)
-            if isinstance(wait := clock.read, kernel.WaitOp):
-                # The wait's own gate closes no later for a longer reaction time.
-                is_own = isinstance(op, kernel.GateOp) and op.origin == wait.origin
-                needed_ns = clock.blocked - latest + (time - clock.read_mu if is_own else wait.reaction.data)
-                self.reactions_ns[wait.origin.data] = max(needed_ns, self.reactions_ns.get(wait.origin.data, 0))
-            if (by_ns := clock.blocked - latest) > 0 and clock.read is None:
-                self.lanes_run_dry = True
-            elif clock.read and by_ns > (self.late_after_read.by_ns if self.late_after_read else 0):
-                where = self._sweep.describe(self._point)
-                self.late_after_read = LateEvent(by_ns, op, time, clock.read, clock.read_mu, where)
-        clock.spend(cpu_ns)
+    def _submit(self, ops: Iterable[KernelOp], base: int, by_dma: bool) -> None:
+        """Spending time moves all three chains, so over a run of calls two are kept as their leads on `spent`."""
+        clock, queued, op_ns = self.clock, self.clock.queued, 0 if by_dma else self._op_ns
+        spent, inherited, blocked = clock.spent, clock.inherited - clock.spent, clock.blocked - clock.spent
+        known: dict[KernelOp, _Submission] = {}
+        for op in ops:
+            if (submission := known.get(kind := op.pattern or op)) is None:
+                submission = known[kind] = _submission(kind.work(self._costs), self._costs, by_dma)
+            submitted_ns, reach_mu, ahead_ns, cpu_ns = submission
+            at = op.at.data
+            time, spent = base + int(at.at(self._point) if at.shape else at.constant), spent + op_ns
+            event = time + reach_mu, True
+            for after_ns in submitted_ns:
+                if len(queued) == rules.LANE_DEPTH:
+                    leaves, own = queued[0]
+                    stalled = leaves + rules.COARSE_MU - after_ns - spent
+                    if not own:
+                        inherited = max(inherited, stalled)
+                    elif stalled > blocked:
+                        blocked, clock.read = stalled, None
+                queued.append(event)
+            if submitted_ns:
+                late_ns = spent - time + ahead_ns
+                if late_ns > self.late_on_entry:
+                    self.late_on_entry = late_ns
+                if late_ns + inherited > self.late_inherited:
+                    self.late_inherited = late_ns + inherited
+                if clock.read:
+                    self._after_read(op, time, clock.read, late_ns + blocked)
+                elif late_ns + blocked > 0:
+                    self.lanes_run_dry = True
+            spent += cpu_ns
+        clock.spent, clock.inherited, clock.blocked = spent, spent + inherited, spent + blocked
+
+    def _after_read(self, op: KernelOp, time: int, read: kernel.ReadOp, late_ns: int) -> None:
+        read_mu = self.clock.read_mu
+        if isinstance(read, kernel.WaitOp):
+            # The wait's own gate closes no later for a longer reaction time.
+            is_own = isinstance(op, kernel.GateOp) and op.origin == read.origin
+            needed_ns = late_ns + (time - read_mu if is_own else read.reaction.data)
+            self.reactions_ns[read.origin.data] = max(needed_ns, self.reactions_ns.get(read.origin.data, 0))
+        if late_ns > (self.late_after_read.by_ns if self.late_after_read else 0):
+            self.late_after_read = LateEvent(late_ns, op, time, read, read_mu, self._sweep.describe(self._point))

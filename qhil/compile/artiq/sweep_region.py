@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
-from qhil.model.quantities.values import Box, Value, pointwise
+from qhil.model.quantities.values import Box, Exact, Value, pointwise
 from qhil.targets.artiq import rules
 
 _MOST_UNDECIDED_TURNS = 32
@@ -55,6 +55,12 @@ class SweepRegion:
         indices = range(len(self.box[axis]))
         raise self._cut(axis, [bisect_left(indices, True, key=lambda i: (value.constant + slope * i >= 0) != at_first)])
 
+    def reaches(self, value: Value, other: Value, margin: int = 0) -> bool:
+        """Say whether `value` is `margin` or more above `other`."""
+        if value.shape or other.shape:
+            return self.not_negative(value - other - margin)
+        return value.constant - other.constant >= margin
+
     def is_zero(self, value: Value) -> bool:
         return self.not_negative(value) and self.not_negative(-value)
 
@@ -62,10 +68,10 @@ class SweepRegion:
         return self.is_zero(pointwise(lambda number: number % 1, value))
 
     def later(self, first: Value, second: Value) -> Value:
-        return first if self.not_negative(first - second) else second
+        return first if self.reaches(first, second) else second
 
     def earlier(self, first: Value, second: Value) -> Value:
-        return first if self.not_negative(second - first) else second
+        return first if self.reaches(second, first) else second
 
     def constant(self, value: Value) -> int:
         if value.is_constant:
@@ -117,6 +123,10 @@ def off_grid(time: Value) -> tuple[int, ...] | None:
     return pointwise(lambda mu: -(mu % rules.COARSE_MU), time).lowest_point() or (0,) * len(time.shape)
 
 
-def rough_order(value: Value) -> tuple[object, ...]:
+def least_gap(earlier: Value, later: Value) -> Exact:
+    return (later - earlier).minimum if later.shape or earlier.shape else later.constant - earlier.constant
+
+
+def rough_order(value: Value) -> tuple[Exact, Exact]:
     """This key sorts values rightly if they keep one order at every point, which the caller must then confirm."""
-    return value.constant, sum(value.slopes)
+    return value.constant, sum(value.slopes) if value.shape else 0

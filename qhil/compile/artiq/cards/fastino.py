@@ -145,7 +145,8 @@ class GroupedFastinoChannel(FastinoChannel):
 
     def write(self, level: Level, at: Value, origin: Location, sweep: SweepRegion) -> kernel.LevelOp:
         write = super().write(level, at, origin, sweep)
-        write.properties["width"] = IntAttr(self.device.width)
+        assert isinstance(write, _WriteOp)
+        write.width = IntAttr(self.device.width)
         return write
 
     @classmethod

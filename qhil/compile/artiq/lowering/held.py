@@ -8,22 +8,21 @@ from typing import NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.card import BoundChannel, Tone
+from qhil.compile.pulse.attributes import OriginAttr
 from qhil.model.quantities.values import ZERO, Value
-from qhil.support.errors import Location
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(NamedTuple):
     """This is the first tone that a block needs of a DDS, and when."""
 
     tone: Tone
     start: Value
-    origin: Location
+    origin: OriginAttr
     is_joined: bool = False
     """If so, the DDS steps to it from a tone that is still playing, so it cannot be tuned ahead."""
 
     def in_turn(self, axis: int, turn: int) -> Opening:
-        return replace(self, tone=tone_in_turn(self.tone, axis, turn), start=self.start.in_turn(axis, turn))
+        return self._replace(tone=tone_in_turn(self.tone, axis, turn), start=self.start.in_turn(axis, turn))
 
 
 class Run(Enum):
@@ -58,6 +57,14 @@ class Held(NamedTuple):
     @property
     def times(self) -> tuple[Value | None, Value | None]:
         return self.end, self.free
+
+    def tuned(self, wanted: Opening) -> Held:
+        end, closing, free, _, _, shift_turns, opening, is_ragged, run, _ = self
+        return Held(end, closing, free, wanted.tone, True, shift_turns, opening or wanted, is_ragged, run, False)
+
+    def closed(self, end: Value, closing: kernel.KernelOp) -> Held:
+        _, _, _, tone, cleared, shift_turns, opening, _, run, is_carried = self
+        return Held(end, closing, end, tone, cleared, shift_turns, opening, False, run, is_carried)
 
     def moved(self, by: Value) -> Held:
         return self._replace(end=self.end and self.end + by, free=self.free and self.free + by)
@@ -95,7 +102,8 @@ class OpenBlock:
         self.held[bound] = self.of(bound)._replace(**changes)  # type: ignore[arg-type]
 
     def add(self, *ops: kernel.KernelOp) -> None:
-        self.ops.update(dict.fromkeys(ops))
+        for op in ops:
+            self.ops[op] = None
 
     def inner(self, shift: Value = ZERO) -> OpenBlock:
         held = {bound: each.moved(shift)._replace(closing=None, opening=None) for bound, each in self.held.items()}

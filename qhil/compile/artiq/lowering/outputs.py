@@ -5,8 +5,6 @@ It follows what each channel holds, so that touching pulses merge and a DDS is r
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from xdsl.dialects.builtin import IntAttr
 
 from qhil.compile.artiq import dialect as kernel
@@ -24,12 +22,14 @@ from qhil.compile.artiq.card import (
     ToneChannel,
 )
 from qhil.compile.artiq.lowering.held import Held, OpenBlock, Opening, Run
+from qhil.compile.artiq.lowering.patterns import Patterns
 from qhil.compile.artiq.lowering.ramp_steps import RampSteps
 from qhil.compile.artiq.lowering.turns import CurrentTurns
 from qhil.compile.artiq.refusals import GapError, needs_gap
 from qhil.compile.artiq.shot_summary import ShotSummary
-from qhil.compile.artiq.sweep_region import SweepRegion
+from qhil.compile.artiq.sweep_region import SweepRegion, least_gap
 from qhil.compile.pulse import dialect as pulse
+from qhil.compile.pulse.attributes import OriginAttr
 from qhil.model.quantities.values import ZERO, Value
 from qhil.support.errors import Location
 from qhil.targets.artiq import rules
@@ -48,7 +48,7 @@ class OutputLowering:
         self._sweep = sweep
         self._summary = summary
         self._turns = turns
-        self._tones: dict[tuple[BoundChannel, Value, Value], Tone] = {}
+        self._patterns = Patterns(sweep, turns)
 
     def leave_rest(self, bound: BoundChannel, rest: Rest, block: OpenBlock) -> None:
         """The time between shots is played as one pulse, which ends here, and so merges with one that touches it."""
@@ -57,7 +57,7 @@ class OutputLowering:
             self._close_level(bound, Value(bound.channel.amplitude or 0), end, origin, block)
             return
         assert isinstance(bound, SwitchedChannel)
-        self._close(bound, end, origin, block)
+        self._close(bound, end, OriginAttr(origin), block)
         block.update(bound, free=end if rest.before_mu else None)
         if isinstance(bound, ClockChannel):
             block.update(bound, tone=Tone(bound.idle_word, ONE, ZERO))
@@ -89,48 +89,51 @@ class OutputLowering:
                 block.add(bound.set_frequency(tone, start - bound.timing.settle_mu, origin, held.free))
             if bound.changes_attenuation:
                 block.add(bound.attenuate(bound.standing_attenuation_db, start, held.free))
-        self._open(bound, start, origin, block)
+        self._open(bound, start, OriginAttr(origin), block)
 
     def play(self, op: pulse.PlayOp, start: Value, block: OpenBlock, is_ramp: bool = False) -> None:
-        bound, origin = self._crate.outputs[op.channel.data], op.origin.data
-        if not isinstance(bound, ToneChannel | ClockChannel) and op.frequency is not None:
+        bound, duration = self._crate.outputs[op.channel.data], self._turns.time(op.duration)
+        latency_ns = bound.channel.latency_ns
+        start = start - latency_ns if latency_ns else start
+        if not isinstance(bound, ToneChannel):
+            self._play_plain(bound, op, start, duration, block)
+            return
+        if not self._sweep.reaches(duration, ZERO, 1):
+            return
+        held, origin = block.of(bound), op.origin
+        tone = self._patterns.tone(bound, op, held.shift_turns)
+        if (memory := self._summary.memories.get(bound)) and not op.envelope.data.is_square:
+            block.add(memory.play(op, tone.ftw, tone.phase_turns, start, held.free, self._turns.box))
+            block.update(bound, tone=None, cleared=False, run=Run.NOTHING)
+        elif bound.channel.name in self._summary.ramped:
+            self._tune_or_step(bound, Opening(tone, start, origin), is_ramp, block)
+        else:
+            self.tune(bound, Opening(tone, start, origin), block)
+        self._open(bound, start, origin, block)
+        self._close(bound, start + duration, origin, block)
+
+    def _play_plain(
+        self, bound: BoundChannel, op: pulse.PlayOp, start: Value, duration: Value, block: OpenBlock
+    ) -> None:
+        """Play a level or a clock, which has no tone."""
+        amplitude, origin = self._turns.value(op.amplitude.data), op.origin.data
+        if op.frequency is not None and not isinstance(bound, ClockChannel):
             raise bound.lacks("has no carrier", "Remove `frequency`, or use a DDS.", origin)
-        amplitude, duration = self._turns.value(op.amplitude.data), self._turns.time(op.duration)
         if isinstance(bound, DigitalChannel | ClockChannel) and amplitude != ONE:
             raise bound.lacks("is either on or off", "Remove `amplitude`.", origin)
-        if not self._sweep.not_negative(duration - 1):
+        if not self._sweep.reaches(duration, ZERO, 1):
             return
-        start -= bound.channel.latency_ns
         if isinstance(bound, DacChannel):
             self._open_level(bound, amplitude, start, origin, block)
             self._close_level(bound, amplitude, start + duration, origin, block)
             return
         assert isinstance(bound, SwitchedChannel)
-        if isinstance(bound, ToneChannel | ClockChannel):
-            if op.frequency is None:
-                raise bound.lacks("needs a frequency", "Give the pulse or the channel a `frequency`.", origin)
-            frequency = self._turns.value(op.frequency.data)
-            phase = self._turns.value(op.phase.data) + block.of(bound).shift_turns
-            if not (isinstance(bound, ToneChannel) and bound.has_phase) and not phase.is_whole:
-                raise bound.lacks("cannot set a phase", "Remove `phase`, or use an AD9910.", origin)
-            if isinstance(bound, ClockChannel):
-                self._run_clock(bound, bound.word(frequency, origin, self._sweep), start, origin, block)
-                self._close(bound, start + duration, origin, block)
-                return
-            if (plain := self._tones.get((bound, frequency, amplitude))) is None:
-                plain = bound.tone(frequency, amplitude, origin, self._sweep)
-                self._tones[bound, frequency, amplitude] = plain
-            tone = Tone(plain.ftw, plain.asf, plain.phase_turns + phase)
-            if not op.envelope.data.is_square:
-                memory, free = self._summary.memories[bound], block.of(bound).free
-                block.add(memory.play(op, tone.ftw, tone.phase_turns, start, free, self._turns.box))
-                block.update(bound, tone=None, cleared=False, run=Run.NOTHING)
-            elif bound.channel.name in self._summary.ramped:
-                self._tune_or_step(bound, Opening(tone, start, origin), is_ramp, block)
-            else:
-                self.tune(bound, Opening(tone, start, origin), block)
-        self._open(bound, start, origin, block)
-        self._close(bound, start + duration, origin, block)
+        if isinstance(bound, ClockChannel):
+            frequency, _ = self._patterns.carrier(bound, op, block.of(bound).shift_turns)
+            self._run_clock(bound, bound.word(frequency, origin, self._sweep), start, origin, block)
+        else:
+            self._open(bound, start, op.origin, block)
+        self._close(bound, start + duration, op.origin, block)
 
     def _run_clock(self, bound: ClockChannel, word: Value, start: Value, origin: Location, block: OpenBlock) -> None:
         """A clock runs on through a pulse of the same frequency that touches the last."""
@@ -167,34 +170,34 @@ class OutputLowering:
             run = Run.A_RAMP if is_ramp else Run.DEPENDS_ON_THE_PATH
         else:
             if not wanted.tone.equals(held.tone):
-                block.add(bound.step_to(wanted.tone, wanted.start, wanted.origin))
+                block.add(bound.step_to(wanted.tone, wanted.start, wanted.origin.data))
             is_carried = held.is_carried or (bound.has_phase and (not held.tone or held.tone.ftw != wanted.tone.ftw))
-            opening, run = held.opening or replace(wanted, is_joined=True), Run.A_RAMP
+            opening, run = held.opening or wanted._replace(is_joined=True), Run.A_RAMP
             block.update(bound, tone=wanted.tone, is_carried=is_carried, opening=opening)
         block.update(bound, run=run)
 
-    def _open(self, bound: SwitchedChannel, start: Value, origin: Location, block: OpenBlock) -> None:
+    def _open(self, bound: SwitchedChannel, start: Value, origin: OriginAttr, block: OpenBlock) -> None:
         held, (opening_ns, closing_ns) = block.of(bound), bound.lags_ns
         touches, least_mu = self._touches(held, start), rules.COARSE_MU + opening_ns
         if touches and held.closing:
             del block.ops[held.closing]
             return
         is_ragged = touches and held.is_ragged and opening_ns != closing_ns
-        if held.end and (is_ragged or (not touches and (start - held.end).minimum < least_mu)):
+        if held.end and (is_ragged or (not touches and least_gap(held.end, start) < least_mu)):
             lost, fault = "turn on within a coarse cycle of turning off, and lose both edges", "collision"
             if opening_ns != closing_ns:
                 lost, fault = "be told to open before it is told to close, or just after", "shutter"
             error = needs_gap(
-                f"'{bound.channel.name}' would {lost}", fault, start - held.end, least_mu, origin, self._sweep
+                f"'{bound.channel.name}' would {lost}", fault, start - held.end, least_mu, origin.data, self._sweep
             )
             raise RaggedError(error.cause, error.rooms) if is_ragged else error
         # An edge at the very time of the closing one replaces it.
-        block.add(bound.edge(True, start, origin, closing_ns if touches else opening_ns))
+        block.ops[self._patterns.edge(bound, True, start, origin, closing_ns if touches else opening_ns)] = None
 
-    def _close(self, bound: SwitchedChannel, end: Value, origin: Location, block: OpenBlock) -> None:
-        closing = bound.edge(False, end, origin, bound.lags_ns[1])
-        block.add(closing)
-        block.update(bound, end=end, free=end, closing=closing, is_ragged=False)
+    def _close(self, bound: SwitchedChannel, end: Value, origin: OriginAttr, block: OpenBlock) -> None:
+        closing = self._patterns.edge(bound, False, end, origin, bound.lags_ns[1])
+        block.ops[closing] = None
+        block.held[bound] = block.of(bound).closed(end, closing)
 
     def _open_level(
         self, bound: DacChannel, amplitude: Value, start: Value, origin: Location, block: OpenBlock
@@ -220,28 +223,27 @@ class OutputLowering:
         return bound.write(level, at, origin, self._sweep)
 
     def _touches(self, held: Held, start: Value) -> bool:
-        return held.end is not None and self._sweep.not_negative(held.end - start)
+        return held.end is not None and self._sweep.reaches(held.end, start)
 
-    def tune(self, bound: BoundChannel, wanted: Opening, block: OpenBlock) -> None:
-        assert isinstance(bound, ToneChannel)
+    def tune(self, bound: ToneChannel, wanted: Opening, block: OpenBlock) -> None:
         if bound in self._summary.presets:
             return
-        held, tone, settle_mu = block.of(bound), wanted.tone, bound.timing.settle_mu
-        if not self._holds(held, wanted, bound.timing.tune_mu):
-            done = wanted.start - settle_mu
-            if bound.has_phase:
+        held, timing = block.of(bound), bound.timing
+        if not self._holds(held, wanted, timing.tune_mu):
+            done, restarts = wanted.start - timing.settle_mu, bound.has_phase and not held.cleared
+            if restarts and self._summary.tunes_ahead:
                 carrier = Value(-bound.channel.latency_ns)
-                if self._summary.tunes_ahead and not held.cleared and held.free is None:
-                    done = Value(-self._summary.most_latency_ns - settle_mu)
-                elif self._summary.tunes_ahead and not held.cleared and held.free and (held.free - carrier).maximum < 0:
-                    done = carrier - settle_mu  # It is retuned in its handover.
-                block.add(bound.retune(tone, done, wanted.origin, held.free, restarts=not held.cleared))
-            else:
-                block.add(bound.set_frequency(tone, done, wanted.origin, held.free))
-        block.update(bound, tone=tone, cleared=True, opening=held.opening or wanted, is_carried=False)
+                if held.free is None:
+                    done = Value(-self._summary.most_latency_ns - timing.settle_mu)
+                elif (held.free - carrier).maximum < 0:
+                    done = carrier - timing.settle_mu  # It is retuned in its handover.
+            block.ops[self._patterns.tuning(bound, wanted.tone, done, wanted.origin, held.free, restarts)] = None
+        block.held[bound] = held.tuned(wanted)
 
     def _holds(self, held: Held, wanted: Opening, tune_mu: int) -> bool:
         old, new, sweep = None if held.is_carried else held.tone, wanted.tone, self._sweep
+        if old is not None and old.constants and new.constants:
+            return old.constants == new.constants
         if old is None or new.equals(old):
             return old is not None
         changes = (new.ftw - old.ftw, new.asf - old.asf, new.phase_turns - old.phase_turns)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from xdsl.ir import Region
 
@@ -59,7 +58,7 @@ class Lowering:
         for op in pulse.timed_ops(region):
             if not self._is_mine(op):
                 continue
-            start = base + self._turns.time(op.start)
+            start = self._turns.time(op.start) if base is ZERO else base + self._turns.time(op.start)
             match op:
                 case pulse.PlayOp():
                     self._outputs.play(op, start, block)
@@ -212,7 +211,7 @@ class Lowering:
             is_steady = opening.tone.equals(held.in_any_turn(axis).tone) and net_turns[bound].is_whole
             if is_steady or not block.of(bound).cleared:
                 opening = opening.in_turn(axis, 0)
-                self._outputs.tune(bound, replace(opening, start=opening.start + start), block)
+                self._outputs.tune(bound, opening._replace(start=opening.start + start), block)
         body = block.inner(-start)
         for bound, held in changed.items():
             ending = held._replace(tone=held.tone if net_turns[bound].is_whole else None).moved(-period)
@@ -228,7 +227,7 @@ class Lowering:
                 self._outputs.settle_shift(bound, before.shift_turns, ZERO, origin, body)
                 after = body.of(bound).in_turn(axis, len(turns) - 1 if turns else 0).moved(start + total(period, 1))
                 if opening := after.opening and after.opening.in_turn(axis, 0):
-                    opening = replace(opening, start=opening.start + start)
+                    opening = opening._replace(start=opening.start + start)
                 block.held[bound] = after._replace(closing=None, opening=before.opening or opening)
             elif not net_turns[bound].is_whole:
                 block.update(bound, shift_turns=before.shift_turns + total(net_turns[bound], 0))
@@ -296,7 +295,7 @@ class Lowering:
             if held.free and not first.tone.equals(held.tone) and (opens - held.free).minimum >= 0:
                 room_ns -= 2 * (self._crate.costs.dds_set + bound.timing.tune_mu)
                 if room_ns >= 0 and (first.start - closes).minimum >= 0:
-                    first = replace(first, start=closes)
+                    first = first._replace(start=closes)
             self._outputs.tune(bound, first, block)
 
     def _arms(self, op: pulse.IfOp, start: Value, turn: int, block: OpenBlock) -> list[OpenBlock]:

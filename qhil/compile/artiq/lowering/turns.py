@@ -28,7 +28,7 @@ class CurrentTurns:
         return self._values[value]
 
     def time(self, time: ValueAttr) -> Value:
-        value = self.value(time.data)
+        value = self.value(time.data) if time.data.shape else time.data
         return value if type(value.constant) is int else value.rounded()
 
     @contextmanager

@@ -8,14 +8,15 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import attrgetter
+from typing import NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.passes import ordering
 from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, describe, inside, needs_gap
-from qhil.compile.artiq.sweep_region import SweepRegion, off_grid, rough_order
+from qhil.compile.artiq.sweep_region import SweepRegion, least_gap, off_grid, rough_order
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Value
@@ -28,10 +29,10 @@ _RETUNE_LANES = 2
 """A retune's last events wait in these while the edges that it overlaps are submitted."""
 _MOST_TURNS_RETRIED = 10_000
 """A loop's first turn may need less than the others, so a loop up to this long is written out before it is refused."""
+_FIRST_TIME = attrgetter("at.data.constant")
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     """The bus is taken from `start` to `end`, for `op`, which takes effect at `due`."""
 
     start: Value
@@ -50,7 +51,7 @@ def place_transfers(ops: list[KernelOp], sweep: SweepRegion, lanes: int) -> list
 
 def with_slots(ops: list[KernelOp], sweep: SweepRegion, lanes: int) -> tuple[list[KernelOp], _Busy]:
     """Return the placed ops, and when they take each card's bus."""
-    transfers = [inner for op in ops for inner in op.walk() if isinstance(inner, kernel.BusOp)]
+    transfers = [op for op in kernel.kinds_of(ops) if isinstance(op, kernel.BusOp)]
     return _Buses(transfers, sweep, lanes).place(ops)
 
 
@@ -75,7 +76,7 @@ class _Buses:
             placed.append(op)
             if isinstance(op, kernel.MovableOp):
                 movable[op.card.data].append(op)
-            elif isinstance(op, kernel.IfOp | kernel.LoopOp):
+            elif op.regions and isinstance(op, kernel.IfOp | kernel.LoopOp):
                 with inside(op) if isinstance(op, kernel.LoopOp) else nullcontext():
                     taken = self._if(op) if isinstance(op, kernel.IfOp) else self._loop(op)
                 for card, slots in taken.items():
@@ -112,7 +113,7 @@ class _Buses:
             if merged and not self._sweep.not_negative(slot.start - merged[-1].end):
                 last = merged.pop()
                 start, end = self._sweep.earlier(last.start, slot.start), self._sweep.later(last.end, slot.end)
-                slot = replace(last, start=start, end=end, loop=last.loop or slot.loop)
+                slot = last._replace(start=start, end=end, loop=last.loop or slot.loop)
             merged.append(slot)
         return merged
 
@@ -198,18 +199,19 @@ class _Buses:
         So, given ample room, different cards take turns too, and all keep clear of `slots`.
         """
         for job in _tightest_first(jobs):
-            if job.free is None or (job.at.data - job.free.data).minimum >= AMPLE_MU:
-                start, _ = self._claim(job, slots)
-                if job.free is None or (start - job.free.data).minimum >= AMPLE_MU:
-                    job.at = ValueAttr(start + job.span.data)
+            if job.free is None or least_gap(job.free.data, job.at.data) >= AMPLE_MU:
+                slot, _ = self._claim(job, slots)
+                if job.free is None or least_gap(job.free.data, slot.start) >= AMPLE_MU:
+                    job.at = job.at if slot.end is job.at.data else ValueAttr(slot.end)
 
     def _fit(self, jobs: list[kernel.MovableOp], slots: list[Slot]) -> None:
         """Every job is placed before any is refused, so that the gap asked for is enough for them all."""
         worst: tuple[int, kernel.MovableOp, Value] | None = None
         for job in _tightest_first(jobs):
             due = job.at.data
-            start, loop = self._claim(job, slots)
-            if job.free and (missing := int((job.free.data - start).maximum)) > 0:
+            slot, loop = self._claim(job, slots)
+            start = slot.start
+            if job.free and (missing := int(-least_gap(job.free.data, start))) > 0:
                 if loop:
                     raise crossing(loop, (due - AMPLE_MU, due))
                 if worst is None or missing > worst[0]:
@@ -224,23 +226,33 @@ class _Buses:
             lost = f"'{job.label.data}' would start with its old words, as it is retuned only while it is off{shared}"
             raise needs_gap(lost, "SPI bus", gap, int(gap.minimum) + missing, job.origin.data, self._sweep)
 
-    def _claim(self, job: kernel.MovableOp, slots: list[Slot]) -> tuple[Value, kernel.LoopOp | None]:
-        """Return the start of the latest free slot, and a loop that it had to pass."""
+    def _claim(self, job: kernel.MovableOp, slots: list[Slot]) -> tuple[Slot, kernel.LoopOp | None]:
+        """Return the latest free slot, and a loop that it had to pass."""
         sweep, end, span, loop = self._sweep, job.at.data, job.span.data, None
-        index = bisect_left(slots, rough_order(end), key=lambda slot: rough_order(slot.start))
-        while index < len(slots) and not sweep.not_negative(slots[index].start - end):
+        index = _place_among(slots, end)
+        while index < len(slots) and not sweep.reaches(slots[index].start, end):
             index += 1
-        while index and not sweep.not_negative(end - span - slots[index - 1].end):
+        while index and not sweep.reaches(end, slots[index - 1].end, span):
             index -= 1
             end, loop = sweep.earlier(end, slots[index].start), loop or slots[index].loop
-        slots.insert(index, Slot(end - span, end, end, job))
-        return end - span, loop
+        slots.insert(index, slot := Slot(end - span, end, end, job))
+        return slot, loop
+
+
+def _place_among(slots: list[Slot], time: Value) -> int:
+    """Count the slots that start before a time. Jobs are placed from the last back, so there are seldom many."""
+    order, most = rough_order(time), 1
+    while most <= len(slots) and rough_order(slots[most - 1].start) < order:
+        most *= 2
+    if most <= 2:
+        return most - 1
+    return bisect_left(slots, order, most // 2, min(most - 1, len(slots)), key=lambda slot: rough_order(slot.start))
 
 
 def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[Slot]:
     """Find the stretches, at the first point, in which edges change lanes too often for a retune to overlap them."""
-    edges = sorted((op for op in ops if isinstance(op, kernel.EdgeOp)), key=lambda op: op.at.data.constant)
-    times = [op.at.data.constant for op in edges]
+    edges = sorted([op for op in ops if isinstance(op, kernel.EdgeOp)], key=_FIRST_TIME)
+    times = list(map(_FIRST_TIME, edges))
     # An edge takes the next lane if it shares a cycle with the one before, or is the first after the retune.
     sharing = [index for index in range(1, len(edges)) if times[index] - times[index - 1] < rules.COARSE_MU]
     sharing = sharing if spare_lanes > 0 else list(range(len(edges)))
@@ -257,7 +269,7 @@ def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[Slot
 
 def _tightest_first(jobs: list[kernel.MovableOp]) -> list[kernel.MovableOp]:
     def freed(job: kernel.MovableOp) -> tuple[object, ...]:
-        return (1, *rough_order(job.free.data)) if job.free else (0, *rough_order(job.at.data))
+        return (1, rough_order(job.free.data)) if job.free else (0, rough_order(job.at.data))
 
     return sorted(jobs, key=freed)[::-1]
 

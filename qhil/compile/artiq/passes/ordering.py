@@ -6,10 +6,10 @@ from itertools import pairwise
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
 from qhil.compile.artiq.refusals import Unroll, crossing
-from qhil.compile.artiq.sweep_region import SweepRegion, rough_order
+from qhil.compile.artiq.sweep_region import SweepRegion, least_gap, rough_order
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.units import format_ns
-from qhil.model.quantities.values import Value
+from qhil.model.quantities.values import Exact, Value
 from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
 
@@ -19,11 +19,12 @@ MOST_OVERLAPPING_IFS = 8
 def in_time_order(ops: list[KernelOp], sweep: SweepRegion) -> list[KernelOp]:
     """Whatever happens during an `if` is copied into both its arms. Nothing may happen during a loop."""
     for op in ops:
-        if isinstance(op, kernel.IfOp):
+        if op.regions and isinstance(op, kernel.IfOp):
             _order_arms(op, [], sweep)
-    ops = sorted(ops, key=lambda op: (rough_order(op.at.data), _rank(op)))
-    for earlier, later in pairwise(ops):
-        sweep.not_negative(later.at.data - earlier.at.data)  # It is true at the first point, so it splits or holds.
+    ops = sorted(ops, key=_order)
+    for earlier, later in pairwise([op.at.data for op in ops]):
+        if earlier.shape or later.shape:
+            sweep.reaches(later, earlier)  # It is true at the first point, so it splits or holds.
     waiting, ordered = deque(ops), []
     while waiting:
         op = waiting.popleft()
@@ -68,9 +69,8 @@ def refuse_short_pulses(ops: list[KernelOp], sweep: SweepRegion, rose: dict[str,
             continue
         if op.level.data:
             rose[op.device.data] = op
-        elif (first := rose.pop(op.device.data, None)) and (
-            width := op.at.data - first.at.data
-        ).minimum < rules.COARSE_MU:
+        elif (first := rose.pop(op.device.data, None)) and least_gap(first.at.data, op.at.data) < rules.COARSE_MU:
+            width = op.at.data - first.at.data
             where, slower_ns = sweep.describe(width.lowest_point()), _lag_ns(op) - _lag_ns(first)
             cause = (
                 f"the two edges on '{op.label.data}' are {format_ns(width.minimum)} apart{where}, "
@@ -99,8 +99,7 @@ def _order_arms(op: kernel.IfOp, during: list[KernelOp], sweep: SweepRegion) -> 
     op.at = ValueAttr(sweep.later(op.at.data, sweep.earlier(firsts[0], firsts[-1])))
 
 
-def _rank(op: KernelOp) -> int:
+def _order(op: KernelOp) -> tuple[Exact, Exact, int]:
     """At one instant a falling edge comes first, so that a rising one replaces it, and a block comes last."""
-    if isinstance(op, kernel.EdgeOp) and not op.level.data:
-        return 0
-    return 2 if op.regions else 1
+    first, slope = rough_order(op.at.data)
+    return first, slope, 0 if isinstance(op, kernel.EdgeOp) and not op.level.data else 2 if op.regions else 1

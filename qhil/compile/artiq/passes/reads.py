@@ -47,7 +47,9 @@ def postpone_last_counts(variants: Sequence[tuple[kernel.VariantOp, Value]]) -> 
 
 def _last_counts(variant: kernel.VariantOp) -> list[kernel.PostponableReadOp]:
     """Return the last reads of the counters that nothing reads earlier, and whose FIFOs have room for two shots."""
-    last = set(takewhile(lambda op: isinstance(op, ReadOp), reversed(kernel.ops_in(variant.body))))
+    last = set(takewhile(lambda op: isinstance(op, ReadOp), reversed(variant.body.block.ops)))
+    if not last:
+        return []
     reads = [op for op in variant.walk() if isinstance(op, kernel.PostponableReadOp)]
     barred = {read.device for read in reads if read not in last or read.guarded}
     barred |= {
@@ -69,24 +71,25 @@ class _Block:
                 since_busy_gate = since_busy_gate if sum(map(_could_overflow, self.unread)) > 1 else 0
                 continue
             since_busy_gate += 1
-            if op.regions or since_busy_gate > _MOST_OPS_BEFORE_BUSY_GATE:
-                self.flush(_could_overflow)
-            self._make_room(op)
-            if isinstance(op, kernel.IfOp):
+            if self.unread:
+                if op.regions or since_busy_gate > _MOST_OPS_BEFORE_BUSY_GATE:
+                    self.flush(_could_overflow)
+                self._make_room(op)
+            if op.regions and isinstance(op, kernel.IfOp):
                 self._if(op)
             self.ops.append(op)
 
     def flush(self, is_due: Callable[[ReadOp], bool]) -> None:
         """Read those that are due, and what stands before them in the same FIFOs."""
         last_due = {read.device: index for index, read in enumerate(self.unread) if is_due(read)}
+        if not last_due:
+            return
         due = [read for index, read in enumerate(self.unread) if index <= last_due.get(read.device, -1)]
         self.ops += [read.clone() for read in due]
         self.unread = [read for read in self.unread if read not in due]
 
     def _make_room(self, op: KernelOp) -> None:
-        if not self.unread:
-            return
-        if isinstance(op, kernel.IfOp | kernel.LoopOp):
+        if op.regions and isinstance(op, kernel.IfOp | kernel.LoopOp):
             tests = (
                 [op] if isinstance(op, kernel.IfOp) else [test for test in op.walk() if isinstance(test, kernel.IfOp)]
             )

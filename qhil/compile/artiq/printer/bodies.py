@@ -55,10 +55,11 @@ def quoted(name: str) -> str:
 def print_body(name: str, variants: Sequence[Variant], tables: Tables, most_written_out: int) -> Body:
     """Times count from the variable `start`."""
     tree = _tree(list(range(len(variants))), variants)
-    every = [inner for variant in variants for op in variant.ops for inner in _walk(op)]
-    preambles = dict.fromkeys(op.preamble for op in every if isinstance(op, kernel.DeviceOp))
+    every = [op for variant in variants for op in _printed(variant.ops)]
+    kinds = dict.fromkeys([op.pattern or op for op in every])
+    preambles = dict.fromkeys(op.preamble for op in kinds if isinstance(op, kernel.DeviceOp))
     resets = [Statement(text) for text in preambles if text]
-    waits = any(map(kernel.waits, every))
+    waits = any(map(kernel.waits, kinds))
     resets += [Statement(f"{kernel.WAITED} = int64(0)")] * waits
     if len(every) + len(variants) <= most_written_out:
         resets += [Statement("base = start")] * waits
@@ -89,11 +90,12 @@ def _clearing(op: kernel.UntilOp) -> list[Call]:
     return [Call(lines, (Value(words.start), Value(words.stop)), is_timed=False) for words in op.stale_words]
 
 
-def _walk(op: KernelOp) -> Iterator[KernelOp]:
-    yield op
-    for region in () if isinstance(op, kernel.BurstOp) else op.regions:
-        for inner in kernel.ops_in(region):
-            yield from _walk(inner)
+def _printed(ops: Sequence[KernelOp]) -> Iterator[KernelOp]:
+    for op in ops:
+        yield op
+        if op.regions and not isinstance(op, kernel.BurstOp):
+            for region in op.regions:
+                yield from _printed(kernel.ops_in(region))
 
 
 class _Fork(NamedTuple):
@@ -219,12 +221,14 @@ def _tidy(line: str) -> str:
     return line.removesuffix(" + 0").replace("+ -", "- ")
 
 
-@dataclass
-class _Row:
+@dataclass(eq=False, slots=True)
+class _Entry:
+    """This is what a row holds besides its time. The rows of one pattern share it."""
+
     kind: int
-    time: Value
     arguments: list[Value]
     box: Box
+    is_timed: bool
 
 
 class _Rows:
@@ -234,25 +238,29 @@ class _Rows:
         self._name = name
         self._tables = tables
         self._kinds: dict[tuple[str, ...], int] = {}
-        self._rows: list[_Row] = []
+        self._rows: list[_Entry] = []
+        self._times: list[Value] = []
         self._firsts: list[int] = []
         self._loops = 0
         self._counters: dict[str, None] = {}
         for self._box, ops in variants:
+            self._patterns: dict[KernelOp, _Entry] = {}
             self._firsts.append(len(self._rows))
             self._block(ops, 0)
             self._add(Call(("break",)))
 
     def body(self, tree: _Fork | int) -> Body:
         name, rows, tables = self._name, self._rows, self._tables
+        places = {entry: place for place, entry in enumerate(dict.fromkeys(rows))}
+        picks, boxes = list(map(places.__getitem__, rows)), [entry.box for entry in places]
         arguments = [
-            column(f"{name}_argument{n}", [([*row.arguments[n:], ZERO][0], row.box) for row in rows], tables)
-            for n in range(max(len(row.arguments) for row in rows))
+            column(f"{name}_argument{n}", [[*each.arguments[n:], ZERO][0] for each in places], boxes, tables, picks)
+            for n in range(max(len(entry.arguments) for entry in places))
         ]
         cases = [[Statement(_tidy(line.format(*arguments))) for line in lines] for lines in self._kinds]
         step = [
             f"kind = {tables.add(f'{name}_kind', [row.kind for row in rows])}[row]",
-            _tidy(f"at_mu(base + {column(f'{name}_time', [(row.time, row.box) for row in rows], tables)})"),
+            _tidy(f"at_mu(base + {column(f'{name}_time', self._times, [row.box for row in rows], tables)})"),
         ]
         loops = [f"{state}_{depth} = int64(0)" for depth in range(self._loops) for state in ("turns", "outer")]
         loops += [f"{counter} = int32(0)" for counter in self._counters]
@@ -282,19 +290,25 @@ class _Rows:
             "row = ~fork",
         ]
 
-    def _add(self, call: Call, time: Value = ZERO) -> _Row:
+    def _add(self, call: Call, time: Value = ZERO) -> _Entry:
         kind = self._kinds.setdefault(call.lines, len(self._kinds))
-        self._rows.append(_Row(kind, time if call.is_timed else ZERO, list(call.arguments), self._box))
+        self._rows.append(_Entry(kind, list(call.arguments), self._box, call.is_timed))
+        self._times.append(time if call.is_timed else ZERO)
         return self._rows[-1]
 
-    def _land(self, jumps: Iterable[_Row]) -> None:
+    def _land(self, jumps: Iterable[_Entry]) -> None:
         """Make these jumps go on after the latest row."""
         for jump in jumps:
             jump.arguments[0] = Value(len(self._rows) - 1)
 
     def _block(self, ops: Sequence[KernelOp], depth: int) -> None:
         for op in ops:
-            if isinstance(op, kernel.IfOp):
+            if op.pattern and (entry := self._patterns.get(op.pattern)):
+                self._rows.append(entry)
+                self._times.append(op.at.data if entry.is_timed else ZERO)
+            elif op.pattern:
+                self._patterns[op.pattern] = self._add(_call_of(op), op.at.data)
+            elif isinstance(op, kernel.IfOp):
                 skips = self._jumps(op.condition.data, when=False)
                 self._block(kernel.ops_in(op.then), depth)
                 if otherwise := kernel.ops_in(op.otherwise):
@@ -327,7 +341,7 @@ class _Rows:
         if op.word is not None:
             self._add(Call(("words[word + {0:32}] = " + counter,), (Value(op.word.data),)))
 
-    def _jumps(self, condition: steps.Condition, when: bool) -> list[_Row]:
+    def _jumps(self, condition: steps.Condition, when: bool) -> list[_Entry]:
         """Add rows that jump if the condition is `when`. They have yet to be landed."""
         match condition:
             case steps.AtLeast():

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 
 from qhil.artefacts.artiq import END, MISSING, KernelProgram, batch_key
 from qhil.artefacts.plan import Timing
@@ -84,12 +84,15 @@ class KernelOutline:
     changing_point: StateChange
     ending_batch: StateChange
     going_idle: StateChange
+    memories: Sequence[ShapeMemory]
+
+    @cached_property
+    def kinds(self) -> list[kernel.KernelOp]:
+        return kernel.kinds_of(op for variant in self.variants for op in kernel.ops_in(variant.body))
 
     @cached_property
     def waits(self) -> bool:
-        return any(kernel.waits(op) for variant in self.variants for op in kernel.ops_in(variant.body))
-
-    memories: Sequence[ShapeMemory]
+        return any(map(kernel.waits, self.kinds))
 
 
 class KernelPrinter:
@@ -101,8 +104,9 @@ class KernelPrinter:
         self._handles = [f"burst_{index}" for index in range(len(outline.recordings))]
         self._results = ["words", "word"] if crate.words_per_shot else []
         variants = [Variant(variant.box, kernel.ops_in(variant.body)) for variant in outline.variants]
-        self._postponed = [op for op in variants[0].ops if _is_postponed(op)]
-        in_time = [Variant(box, [op for op in ops if not _is_postponed(op)]) for box, ops in variants]
+        postponed = set(filter(_is_postponed, outline.kinds))
+        self._postponed = list(filter(postponed.__contains__, variants[0].ops))
+        in_time = [Variant(box, list(filterfalse(postponed.__contains__, ops))) for box, ops in variants]
         self.shot = print_body("shot", in_time, self.tables, MOST_WRITTEN_OUT)
         self._collect = self._everywhere("collect", self._postponed)
 
@@ -268,7 +272,7 @@ class KernelPrinter:
     @cached_property
     def _device_ops(self) -> dict[str, list[kernel.DeviceOp]]:
         ops: dict[str, list[kernel.DeviceOp]] = defaultdict(list)
-        for op in (op for variant in self._outline.variants for op in variant.walk()):
+        for op in self._outline.kinds:
             if isinstance(op, kernel.DeviceOp):
                 ops[op.device.data].append(op)
         return ops

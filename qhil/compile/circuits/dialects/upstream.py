@@ -11,6 +11,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from qhil.compile.fast_ops import extended
+
 
 @irdl_op_definition
 class RemfOp(arith.FloatingPointLikeBinaryOperation):
@@ -59,7 +61,7 @@ class GlobalOp(memref.GlobalOp):
         return cls.create(properties=properties | parser.parse_optional_attr_dict())
 
 
-Arith = Dialect("arith", [*arith.Arith.operations, RemfOp], list(arith.Arith.attributes), arith.Arith._interfaces)
+Arith = extended(arith.Arith, RemfOp)
 MemRef = Dialect(
     "memref",
     [GlobalOp if op is memref.GlobalOp else op for op in memref.MemRef.operations],
