@@ -293,14 +293,14 @@ class ToneChannel(SwitchedChannel):
         """Say whether these have the words of `tone` at every point, whatever the amplitude's sign."""
 
     @abstractmethod
-    def set_frequency(self, tone: Tone, at: Value, origin: Location, free: Value | None = None) -> kernel.KernelOp:
+    def set_frequency(self, tone: Tone, at: Value, origin: Location, free: Value | None = None) -> kernel.MovableOp:
         """Make the op that sets a tone whose phase does not matter."""
 
     @abstractmethod
     def attenuate(self, attenuation_db: Value | None, at: Value, free: Value | None = None) -> kernel.KernelOp:
         """Make the op that sets the attenuator. With no attenuation, it restores the one that the run found."""
 
-    def retune(self, tone: Tone, at: Value, origin: Location, free: Value | None, restarts: bool) -> kernel.KernelOp:
+    def retune(self, tone: Tone, at: Value, origin: Location, free: Value | None, restarts: bool) -> kernel.MovableOp:
         """Make the op that sets a tone whose phase counts from the shot's beginning."""
         raise NotImplementedError
 

@@ -14,7 +14,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qhil.compile.circuits.classical import Number
-from qhil.compile.circuits.dialects import quantum
+from qhil.compile.circuits.dialects import quantum, table
 from qhil.compile.circuits.ir import WRITTEN, Preamble, bounded_while, constant_of
 from qhil.compile.locations import location_attribute
 from qhil.model.circuit_source import SourceCircuit
@@ -23,6 +23,9 @@ from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError, Location
 
 Truth = bool | SSAValue
+
+MOST_GATES_AS_OPS = 100
+"""A longer circuit for ions keeps its gates in tables. A shorter one is easier to read with an op for each."""
 
 _Wire = tuple[str, int]
 _INDEX = IndexType()
@@ -81,8 +84,18 @@ class _Frame:
         return self.wires.setdefault(wire, self.taken[wire])
 
 
+@dataclass
+class _Run:
+    """These gates are still to become a table."""
+
+    rows: list[table.GateRow] = field(default_factory=list)
+    swept: table.SweptNumbers = field(default_factory=table.SweptNumbers)
+
+
 class FunctionBuilder:
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, gates_for_ions: int = 0) -> None:
+        """`gates_for_ions` is about how many gates there will be, if the function goes straight to the ion passes."""
+        self._run = _Run() if gates_for_ions > MOST_GATES_AS_OPS else None
         self._entry = Block()
         self._frame = _Frame(self._entry)
         self._preamble = Preamble(self._entry)
@@ -95,6 +108,7 @@ class FunctionBuilder:
         self._arguments: dict[tuple[Value, Attribute], SSAValue] = {}
 
     def finish(self, registers: Sequence[DeclaredRegister], source: SourceCircuit) -> Circuit:
+        self._end_run()
         self._register.properties["nqubits_attr"] = IntegerAttr(max(self._fresh, default=-1) + 1, i64)
         bits = [self._read(self._frame, ("bit", place)) for register in registers for place in register.places]
         self._entry.add_op(func.ReturnOp(*bits))
@@ -105,10 +119,17 @@ class FunctionBuilder:
 
     def gate(self, name: str, parameters: Sequence[Number], qubits: Sequence[int], written: str, at: Location) -> None:
         """`written` is what the source calls the statement that it comes from."""
+        if run := self._run:
+            numbers = [
+                run.swept.entry(self._number(each, f64)) if isinstance(each, Value) else float(each)
+                for each in parameters
+            ]
+            run.rows.append(table.GateRow(name, tuple(numbers), tuple(qubits), written, at))
+            return
         wires = [("qubit", qubit) for qubit in qubits]
         taken = [self._read(self._frame, wire) for wire in wires]
-        numbers = [self._number(parameter, f64) for parameter in parameters]
-        op = quantum.CustomOp.of(name, numbers, taken, False, self._place(at))
+        operands = [self._number(parameter, f64) for parameter in parameters]
+        op = quantum.CustomOp.of(name, operands, taken, False, self._place(at))
         op.attributes[WRITTEN] = self._label(written)
         self._frame.block.add_op(op)
         self._frame.wires.update(zip(wires, op.results, strict=True))
@@ -162,9 +183,10 @@ class FunctionBuilder:
             return
         outer = self._frame
         arms = [_Frame(Block(), outer), _Frame(Block(), outer)]
-        for self._frame, taken in zip(arms, (True, False), strict=True):
+        for arm, taken in zip(arms, (True, False), strict=True):
+            self._enter(arm)
             build_arm(taken)
-        self._frame = outer
+        self._enter(outer)
         changed = arms[0].wires | arms[1].wires
         ends = {wire: [self._read(arm, wire) for arm in arms] for wire in changed}
         outer.wires.update({wire: first for wire, (first, second) in ends.items() if first is second})
@@ -188,9 +210,9 @@ class FunctionBuilder:
     def tries(self, max_turns: int, first_local: int, build_turn: Callable[[], Truth], at: Location) -> None:
         """Play a turn, and another while the last one returns true. Bits from `first_local` on start each at 0."""
         outer = self._frame
-        turn = self._frame = _Frame(Block(), outer, is_loop=True, first_local=first_local)
+        self._enter(turn := _Frame(Block(), outer, is_loop=True, first_local=first_local))
         again = build_turn()
-        self._frame = outer
+        self._enter(outer)
         for wire in turn.wires:
             if wire not in turn.taken and wire[1] < first_local:
                 turn.take(wire)
@@ -223,18 +245,34 @@ class FunctionBuilder:
     def _apart(self, block: Block, build_body: Callable[[], None]) -> _Frame:
         """Build a body in a block that takes each qubit that it uses as an argument."""
         outer = self._frame
-        body = self._frame = _Frame(block, outer, is_loop=True)
+        self._enter(body := _Frame(block, outer, is_loop=True))
         build_body()
-        self._frame = outer
+        self._enter(outer)
         return body
 
+    def _enter(self, frame: _Frame) -> None:
+        self._end_run()
+        self._frame = frame
+
+    def _end_run(self) -> None:
+        if (run := self._run) is None or not run.rows:
+            return
+        self._run = _Run()
+        groups = dict.fromkeys([row.qubits for row in run.rows])
+        wires = list(dict.fromkeys(("qubit", qubit) for qubits in groups for qubit in qubits))
+        op = table.GatesOp.of([self._read(self._frame, wire) for wire in wires], run.swept, run.rows)
+        self._frame.wires.update(zip(wires, self._add(op, run.rows[0].location), strict=True))
+
     def _add(self, op: Operation, at: Location) -> Sequence[SSAValue]:
+        self._end_run()
         op.location = self._place(at)
         self._frame.block.add_op(op)
         return op.results
 
     def _read(self, frame: _Frame, wire: _Wire) -> SSAValue:
         kind, number = wire
+        if kind == "qubit":
+            self._end_run()
         if wire in frame.wires:
             return frame.wires[wire]
         if frame.is_loop and kind == "qubit":

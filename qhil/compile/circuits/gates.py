@@ -10,7 +10,7 @@ from functools import cache
 from math import pi
 from typing import Literal, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from qhil.compile.circuits.dialects.quantum import QUBIT, CustomOp
 from qhil.compile.circuits.ir import refusal
@@ -138,14 +138,18 @@ def _within(outer: SubGate, inner: SubGate) -> SubGate:
 def read_gate(op: CustomOp) -> tuple[str, list[SSAValue], list[SSAValue]]:
     """Return a gate's name, parameters and qubits, and refuse them unless they fit each other."""
     gate = op.gate_name.data
-    if gate not in SIGNATURES:
-        raise refusal(op, f"the gate '{gate}' is not supported", suggest(gate, SIGNATURES))
-    if op.controls:
+    if op.controls and gate in SIGNATURES:
         raise refusal(op, f"'{gate}' with `ctrls` is not supported", "Decompose it into CNOT and rotations.")
     qubits = [operand for operand in op.operands if operand.type == QUBIT]
     parameters = list(op.operands[: len(op.operands) - len(qubits)])
-    wanted_parameters, wanted_qubits = SIGNATURES[gate]
-    if len(parameters) != wanted_parameters or not qubits or wanted_qubits not in (0, len(qubits)):
-        cause = f"'{gate}' takes {wanted_parameters} parameters and {wanted_qubits or 'some'} qubits"
-        raise refusal(op, f"{cause}, not {len(parameters)} and {len(qubits)}", "Mend the gate.")
+    check_signature(op, gate, len(parameters), len(qubits))
     return gate, parameters, qubits
+
+
+def check_signature(op: Operation, gate: str, parameters: int, qubits: int) -> None:
+    if gate not in SIGNATURES:
+        raise refusal(op, f"the gate '{gate}' is not supported", suggest(gate, SIGNATURES))
+    wanted_parameters, wanted_qubits = SIGNATURES[gate]
+    if parameters != wanted_parameters or not qubits or wanted_qubits not in (0, qubits):
+        cause = f"'{gate}' takes {wanted_parameters} parameters and {wanted_qubits or 'some'} qubits"
+        raise refusal(op, f"{cause}, not {parameters} and {qubits}", "Mend the gate.")

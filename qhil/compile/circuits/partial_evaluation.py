@@ -18,9 +18,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from qhil.compile.circuits.bits import CONDITIONS, Bit, agree, both, negated, selected
 from qhil.compile.circuits.classical import ByPoint, Number, calculate, combined, evaluate, exact
-from qhil.compile.circuits.dialects import quantum, rtio
+from qhil.compile.circuits.dialects import quantum, rtio, table
 from qhil.compile.circuits.ir import MAX_TURNS, NoLoopError, is_bounded_while, location_of, refusal
 from qhil.compile.circuits.qubit_map import is_quantum
+from qhil.compile.circuits.tasks import Kind, Task, play_table
 from qhil.model.limits import MAX_CIRCUIT_STATEMENTS
 from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, Condition, comparisons
@@ -29,16 +30,6 @@ from qhil.support.errors import Location
 _MEASUREMENTS = (quantum.MeasureOp, rtio.DetectOp)
 _TASKS = (quantum.CustomOp, rtio.PulseOp, rtio.SyncOp, rtio.ResetOp, rtio.DelayOp, *_MEASUREMENTS)
 _BOOKKEEPING = (quantum.AllocOp, quantum.DeallocOp, quantum.ExtractOp, quantum.InsertOp, rtio.ChannelOp, rtio.EmptyOp)
-
-
-@dataclass(eq=False, slots=True)
-class Task:
-    """A task is an op with its operands' values. An event is the task that gives it, or None if it has happened."""
-
-    op: Operation
-    operands: list[Any]
-    result: str = ""
-    """A measurement gives its result under this name."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +119,7 @@ class _Evaluator:
         self.values: dict[SSAValue, Any] = {}
         self._threshold = threshold
         self._measures_first = measures_first
+        self._kinds: dict[int, Kind] = {}
         self._path: Bit = True
         self._measured = self._unrolled = 0
 
@@ -147,6 +139,10 @@ class _Evaluator:
             elif isinstance(op, rtio.ShiftPhaseOp):
                 items.append(Task(op, operands))
                 values[op.event] = operands[-1]  # It takes no time.
+            elif isinstance(op, table.KindOp):
+                self._kinds[op.number.data] = Kind(op, values)
+            elif isinstance(op, table.PlayOp):
+                items += play_table(op, self._kinds, values)
             elif op.name.startswith("arith."):
                 values[op.results[0]] = evaluate(op, operands)
             elif isinstance(op, rtio.ReadoutOp):
@@ -197,7 +193,7 @@ class _Evaluator:
         if isinstance(times, Value):
             cause = "this loop's turns differ or measure, so their number cannot follow the sweep"
             raise refusal(op, cause, "Give it fixed bounds.")
-        self._write_out(op, int(times) * len(ops), "the loops", "Use fewer turns, or make them all alike.")
+        self._write_out(op, int(times) * table.size_of(op), "the loops", "Use fewer turns, or make them all alike.")
         for turn in range(int(times)):
             counter = calculate(operator.add, first, calculate(operator.mul, step, turn))
             self.values.update(zip(body.args, [counter, *carried], strict=True))
@@ -253,7 +249,7 @@ class _Evaluator:
         inner: Sequence[Any] = True, False
         if isinstance(condition, ByPoint):
             condition, *inner = condition.halves()
-            self._write_out(op, sum(1 for _ in op.walk()), "the conditions on inputs", "Sweep fewer values.")
+            self._write_out(op, table.size_of(op), "the conditions on inputs", "Sweep fewer values.")
         is_swept, path, measured = isinstance(condition, Value), self._path, self._measured
         branch, yielded = Branch(condition, [], [], location_of(op)), []
         for rest, arm in zip(inner, (branch.then, branch.otherwise), strict=True):

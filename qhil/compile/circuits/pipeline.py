@@ -14,7 +14,7 @@ from pathlib import Path
 from qhil.compile import stages
 from qhil.compile.circuits.bits import CONDITIONS, Bit
 from qhil.compile.circuits.classical import Number, plain
-from qhil.compile.circuits.dialects import ion, quantum
+from qhil.compile.circuits.dialects import ion, quantum, table
 from qhil.compile.circuits.function_builder import Circuit, DeclaredRegister
 from qhil.compile.circuits.ir import location_of, qnode_of
 from qhil.compile.circuits.loop_choice import LoopChoice
@@ -38,7 +38,7 @@ from qhil.support.errors import InputError, Location, suggest
 _WIDEST_INTEGER = 32
 """A register of up to this many bits is also given as one number."""
 
-_PLAYED = (quantum.CustomOp, quantum.MeasureOp, ion.ParallelProtocolOp)
+_PLAYED = (quantum.CustomOp, quantum.MeasureOp, table.GatesOp, ion.ParallelProtocolOp)
 _DIMENSIONS = {"angle": (ANGLE,), "duration": (TIME,), "float": (NUMBER, ANGLE), "f64": (NUMBER, ANGLE, TIME)}
 
 
@@ -64,10 +64,26 @@ def read_qasm(
     while True:
         try:
             with _compiling(file):
-                circuit = build_qasm(text, locate, read_input, qubits, gates.type, turns, shortens, choice.may_loop)
+                circuit = build_qasm(
+                    text,
+                    locate,
+                    read_input,
+                    qubits,
+                    gates.type,
+                    turns,
+                    shortens,
+                    choice.may_loop,
+                    _may_tabulate(request),
+                )
                 return _shot(request, circuit, choice)
         except InputError as error:
             choice.give_way_to(error)
+
+
+def _may_tabulate(request: CircuitRequest) -> bool:
+    """Only the ion passes read tables."""
+    gates = request.bench.circuits
+    return gates is not None and gates.type == "ions" and not request.experiment.transpile
 
 
 def _max_turns(request: CircuitRequest) -> int | None:
@@ -85,7 +101,7 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
     with _compiling(file):
         entry = entry_of(parse_verified(text, file))
         arguments = [argument(partial(_input, request.scope), value, place) for place, value in enumerate(entry.args)]
-        circuit = build(interpret(entry, arguments), location_of(entry))
+        circuit = build(interpret(entry, arguments), location_of(entry), _may_tabulate(request))
         if not request.files.has_virtual_z:  # A run of that age has stored only the bits.
             circuit = replace(circuit, formulas={}, computed={}, keeps_shots=False)
         shot, where = _shot(request, circuit), circuit.source.location

@@ -8,12 +8,13 @@ from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import IntegerAttr, UnrealizedConversionCastOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qhil.compile.circuits.dialects import ion, quantum
+from qhil.compile.circuits.dialects import ion, quantum, table
 from qhil.compile.circuits.ir import constant_of, is_bounded_while, refusal
 from qhil.model.limits import MAX_QUBITS
 
 _QUANTUM_TYPES = (quantum.QubitType, quantum.RegisterType, ion.IonQubitType)
-_ACTIONS = (quantum.CustomOp, quantum.MeasureOp, ion.ParallelProtocolOp)
+_ACTIONS = (quantum.CustomOp, quantum.MeasureOp, ion.ParallelProtocolOp, table.TableOp)
+_GIVING_BACK = (quantum.CustomOp, quantum.MeasureOp, ion.ReadoutBitOp, table.TableOp, UnrealizedConversionCastOp)
 
 
 def is_quantum(value: SSAValue) -> bool:
@@ -47,8 +48,13 @@ class QubitMap:
                 self._check_distinct(op, op.operands)
                 self._pass_on(op.operands, op.body.block.args)
                 self._pass_on(_yielded(op.body.block), op.results)
-            elif isinstance(op, quantum.CustomOp | quantum.MeasureOp | ion.ReadoutBitOp | UnrealizedConversionCastOp):
+            elif isinstance(op, _GIVING_BACK):
                 self._through(op)
+            elif isinstance(op, table.KindOp):
+                qubits, ions = list(filter(is_quantum, op.body.block.args)), op.ions.get_values()
+                if not len(qubits) == len(set(ions)) == len(ions):
+                    raise refusal(op, "a kind must take one qubit for each of its ions", "Mend the operation.")
+                self._qubits.update((qubit, (number,)) for qubit, number in zip(qubits, ions, strict=True))
             elif isinstance(op, quantum.AllocOp):
                 self._allocate(op)
             elif isinstance(op, quantum.ExtractOp):

@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
-from xdsl.ir import Operation
-
 from qhil.compile.circuits.classical import Number
-from qhil.compile.circuits.ir import refusal
 from qhil.model import steps
 from qhil.model.limits import MAX_SHOT_NS
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import ZERO, Value, larger, pointwise
-from qhil.support.errors import Location
+from qhil.support.errors import InputError, Location
 
 Time = int | Value
 """Nearly all times are constant, and an `int` is many times faster."""
@@ -27,7 +24,7 @@ def as_value(time: Time) -> Value:
 
 
 def as_time(value: Value) -> Time:
-    return int(value.constant) if value.is_constant else value
+    return value if value.shape else int(value.constant)
 
 
 def plus(first: Time, second: Time) -> Time:
@@ -37,7 +34,7 @@ def plus(first: Time, second: Time) -> Time:
 
 
 def minus(first: Time, second: Time) -> Time:
-    return plus(first, -second)
+    return first - second if isinstance(first, int) and isinstance(second, int) else plus(first, -second)
 
 
 def later(first: Time, second: Time) -> Time:
@@ -69,11 +66,11 @@ def picked(condition: Time, then: Time, otherwise: Time) -> Time:
     return as_time(pointwise(lambda above, first, second: first if above > 0 else second, *values))
 
 
-def nanoseconds(seconds: Number, op: Operation) -> Time:
+def nanoseconds(seconds: Number, location: Location) -> Time:
     least, longest = (seconds.minimum, seconds.maximum) if isinstance(seconds, Value) else (seconds, seconds)
     if not 0 <= least <= longest <= MAX_SHOT_NS / 1e9:
         cause = f"this would last {float(least if least < 0 else longest):g} s"
-        raise refusal(op, cause, f"Keep it from 0 to {format_ns(MAX_SHOT_NS)}.")
+        raise InputError(cause, f"Keep it from 0 to {format_ns(MAX_SHOT_NS)}.", location)
     if isinstance(seconds, Value):
         return as_time((seconds * 10**9 + _TIE_NS).rounded())
     return math.floor(seconds * 1e9 + 0.501)

@@ -105,7 +105,7 @@ ConditionText = Annotated[Any, PlainValidator(_read_condition), PlainSerializer(
 Content = TypeVar("Content")
 
 
-class _JsonAttr(Data[Content], Generic[Content]):
+class JsonAttr(Data[Content], Generic[Content]):
     """The attribute holds one of the model's objects. MLIR's generic syntax writes it as a string of JSON."""
 
     written_as: ClassVar[Any]
@@ -128,37 +128,37 @@ class _JsonAttr(Data[Content], Generic[Content]):
 
 
 @irdl_attr_definition
-class ValueAttr(_JsonAttr[Value]):
+class ValueAttr(JsonAttr[Value]):
     name = "pulse.value"
     written_as: ClassVar[Any] = ValueText
 
 
 @irdl_attr_definition
-class EnvelopeAttr(_JsonAttr[Envelope]):
+class EnvelopeAttr(JsonAttr[Envelope]):
     name = "pulse.envelope"
     written_as: ClassVar[Any] = EnvelopeText
 
 
 @irdl_attr_definition
-class ConditionAttr(_JsonAttr[Condition]):
+class ConditionAttr(JsonAttr[Condition]):
     name = "pulse.condition"
     written_as: ClassVar[Any] = ConditionText
 
 
 @irdl_attr_definition
-class WindowAttr(_JsonAttr[Window]):
+class WindowAttr(JsonAttr[Window]):
     name = "pulse.window"
     written_as: ClassVar[Any] = Window
 
 
 @irdl_attr_definition
-class OriginAttr(_JsonAttr[Location]):
+class OriginAttr(JsonAttr[Location]):
     name = "pulse.origin"
     written_as: ClassVar[Any] = Location
 
 
 @irdl_attr_definition
-class AxesAttr(_JsonAttr[tuple[SweepAxis, ...]]):
+class AxesAttr(JsonAttr[tuple[SweepAxis, ...]]):
     name = "pulse.axes"
     written_as: ClassVar[Any] = tuple[SweepAxis, ...]
 

@@ -145,7 +145,7 @@ class GroupedFastinoChannel(FastinoChannel):
 
     def write(self, level: Level, at: Value, origin: Location, sweep: SweepRegion) -> kernel.LevelOp:
         write = super().write(level, at, origin, sweep)
-        assert isinstance(write, _WriteOp)
+        assert isinstance(write, GroupWriteOp)
         write.width = IntAttr(self.device.width)
         return write
 

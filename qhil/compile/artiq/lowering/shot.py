@@ -125,6 +125,7 @@ class Lowering:
             if (opening := held.opening) is None or opening.is_joined:
                 continue
             if opening.tone.equals(held.in_any_turn(axis).tone) or not block.of(bound).cleared:
+                assert isinstance(bound, ToneChannel)
                 self._outputs.tune(bound, opening.in_turn(axis, 0), block)
         body, before = block.inner(), len(self._inputs.written)
         for bound, held in changed.items() if op.times.data > 1 else ():
@@ -210,6 +211,7 @@ class Lowering:
                 continue
             is_steady = opening.tone.equals(held.in_any_turn(axis).tone) and net_turns[bound].is_whole
             if is_steady or not block.of(bound).cleared:
+                assert isinstance(bound, ToneChannel)
                 opening = opening.in_turn(axis, 0)
                 self._outputs.tune(bound, opening._replace(start=opening.start + start), block)
         body = block.inner(-start)

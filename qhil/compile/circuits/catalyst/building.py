@@ -22,6 +22,7 @@ from qhil.compile.circuits.catalyst.program import (
     Protocol,
     Readout,
     Statement,
+    leaves_of,
     qubits_of,
 )
 from qhil.compile.circuits.catalyst.results import Reading, Results
@@ -35,8 +36,9 @@ from qhil.model.quantities.values import Value
 from qhil.support.errors import InputError, Location
 
 
-def build(program: Program, location: Location) -> Circuit:
-    builder, results = _Builder(program, location), Results(location)
+def build(program: Program, location: Location, may_tabulate: bool) -> Circuit:
+    gates = sum(1 for each in program.executions for _ in leaves_of(each.statements)) if may_tabulate else 0
+    builder, results = _Builder(program, location, gates), Results(location)
     for execution in program.executions:
         builder.execute(execution, results)
     registers = results.registers()
@@ -55,8 +57,8 @@ def _expression(truth: Any) -> source.Expression:
 
 
 class _Builder(FunctionBuilder):
-    def __init__(self, program: Program, location: Location) -> None:
-        super().__init__(location)
+    def __init__(self, program: Program, location: Location, gates_for_ions: int) -> None:
+        super().__init__(location, gates_for_ions)
         self.recorded: list[source.Statement] = []
         self._bits = program.bits
         self._gates = 0

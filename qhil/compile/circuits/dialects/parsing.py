@@ -6,10 +6,11 @@ from qhil.compile.circuits.dialects.host import CatalystContext
 from qhil.compile.circuits.dialects.ion import Ion
 from qhil.compile.circuits.dialects.quantum import Quantum
 from qhil.compile.circuits.dialects.rtio import Rtio
+from qhil.compile.circuits.dialects.table import Table
 from qhil.compile.circuits.dialects.upstream import Arith, MemRef
 from qhil.compile.ir_text import new_context, parse_module, verify
 
-CIRCUIT_DIALECTS = (Quantum, Ion, Rtio, Arith, MemRef)
+CIRCUIT_DIALECTS = (Quantum, Ion, Rtio, Table, Arith, MemRef)
 
 
 def parse_verified(text: str, file: str) -> ModuleOp:

@@ -24,7 +24,7 @@ _MOST_PINS = 16
 _NUDGES = 5
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class PulseGroup:
     """These steps start together once the groups `after` have ended. With no steps, it is a delay or a mere join."""
 

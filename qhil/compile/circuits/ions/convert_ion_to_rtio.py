@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
     FloatAttr,
+    IntAttr,
     IntegerAttr,
     ModuleOp,
     StringAttr,
@@ -30,7 +31,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from qhil.compile.circuits.classical import can_evaluate, evaluate
-from qhil.compile.circuits.dialects import ion, rtio
+from qhil.compile.circuits.dialects import ion, rtio, table
 from qhil.compile.circuits.dialects.quantum_runtime import RUNTIME_OPS
 from qhil.compile.circuits.dialects.upstream import GlobalOp
 from qhil.compile.circuits.ions.catalyst_form import to_catalyst_form
@@ -178,6 +179,7 @@ class _Kernel:
         self._events: dict[int, SSAValue] = {}
         """This is each ion's last event. Ops stand in an order that their qubits allow, so they wait for no more."""
         self._detections: dict[int, tuple[SSAValue, int]] = {}
+        self._kinds: dict[int, table.KindOp] = {}
         for old, new in self._copies.items():
             new.name_hint = old.name_hint
 
@@ -194,6 +196,10 @@ class _Kernel:
         for op in block.ops:
             if isinstance(op, ion.ParallelProtocolOp):
                 self._protocol(op)
+            elif isinstance(op, table.KindOp):
+                self._kind(op)
+            elif isinstance(op, table.PlayOp):
+                self._table(op)
             elif isinstance(op, ion.ReadoutBitOp):
                 self._readout(op)
             elif isinstance(op, scf.ForOp):
@@ -224,7 +230,7 @@ class _Kernel:
         elif op.name.startswith(("memref.", "linalg.")) and any(each in self._copies for each in _written_by(op)):
             raise refusal(op, f"'{op.name}' writes to an argument of the function", "Give it a buffer of its own.")
         elif not _is_left_out(op):
-            remedy = "Run `gates-to-pulses` first." if op.dialect_name() == "quantum" else "Remove it."
+            remedy = "Run `gates-to-pulses` first." if op.dialect_name() in ("quantum", "table") else "Remove it."
             raise refusal(op, f"'{op.name}' cannot be converted to rtio here", remedy)
 
     def _copy(self, value: SSAValue) -> SSAValue:
@@ -257,9 +263,45 @@ class _Kernel:
 
     def _protocol(self, protocol: ion.ParallelProtocolOp) -> None:
         ions = [self._ions[qubit] for qubit in protocol.operands]
-        if not ions:
-            return
-        (wait,) = self._join_ions(protocol, ions)
+        if ions:
+            self._events.update(dict.fromkeys(ions, self._together(protocol, ions, *self._join_ions(protocol, ions))))
+
+    def _kind(self, kind: table.KindOp) -> None:
+        outer, parameters = self._block, kind.parameters
+        body = self._block = Block(arg_types=[*(each.type for each in parameters), rtio.EVENT])
+        self._copies.update(zip(parameters, body.args, strict=False))
+        self._together(kind, kind.ions.get_values(), body.args[-1])
+        self._block = outer
+        converted = table.KindOp.create(properties=kind.properties, regions=[Region(body)], location=kind.location)
+        self._kinds[kind.number.data] = converted
+        self._preamble.add(converted)
+
+    def _table(self, op: table.PlayOp) -> None:
+        """The rows stay as they are. Ions that end on one row get one event, as they would from a protocol."""
+        taken = {number: self._events[number] for number in map(self._ions.__getitem__, op.taken)}
+        uses: dict[int, tuple[Sequence[int], bool]] = {}
+        for number, count in {(row.kind, len(row.numbers)) for row in op.rows.data}:
+            kind = self._kinds.get(number)
+            if kind is None or len(kind.parameters) != count or not taken.keys() >= set(kind.ions.get_values()):
+                raise refusal(op, f"no kind {number} fits a row of this table", "Mend the row, or the kind.")
+            uses[number] = kind.ions.get_values(), kind.body.block.is_empty
+        ends: dict[int, SSAValue | int] = dict(taken)
+        for place, row in enumerate(op.rows.data):
+            ions, is_barrier = uses[row.kind]
+            if not is_barrier or len({ends[each] for each in ions}) > 1:
+                for each in ions:
+                    ends[each] = place
+        converted = table.PlayOp.of(taken, map(self._copy, op.swept), op.rows)
+        converted.location = op.location
+        self._block.add_op(converted)
+        given: dict[int, SSAValue] = {}
+        for (number, end), event in zip(ends.items(), converted.results, strict=True):
+            self._events[number] = given.setdefault(end, event) if isinstance(end, int) else end
+
+    def _together(
+        self, protocol: ion.ParallelProtocolOp | table.KindOp, ions: Sequence[int], wait: SSAValue
+    ) -> SSAValue:
+        """Convert what a protocol holds, and return the event of its end."""
         ends: list[SSAValue] = []
         tones: list[ion.PulseOp] = []
         for op in protocol.body.block.ops:
@@ -283,7 +325,7 @@ class _Kernel:
         if len(ends) > 1:
             assert isinstance(end.owner, Operation)
             end.owner.attributes[TOGETHER] = UnitAttr()
-        self._events.update(dict.fromkeys(ions, end))
+        return end
 
     def _ion_of(self, op: Operation, ions: Sequence[int]) -> int:
         target = self._ions[op.operands[-1]]
@@ -306,13 +348,21 @@ class _Kernel:
             self._channel("dds", (op.beam.data.transition_index,), 2 * target + offset),
             self._copy(op.operands[0]),
             self._preamble.constant(frequency_hz),
-            self._preamble.constant(op.phase.value.data),
+            self._phase(op),
             wait,
         ]
         event = self._emit(rtio.PulseOp, op, operands)
         assert isinstance(event.owner, Operation)
         event.owner.attributes["offset"] = _integer(offset)
         return event
+
+    def _phase(self, op: ion.PulseOp) -> SSAValue:
+        if (place := op.attributes.get(table.PHASE)) is None:
+            return self._preamble.constant(op.phase.value.data)
+        parameters = kind.parameters if isinstance(kind := op.parent_op(), table.KindOp) else ()
+        if not isinstance(place, IntAttr) or place.data not in range(len(parameters)):
+            raise refusal(op, f"this `{table.PHASE}` names no argument of a kind", "Mend it, or remove it.")
+        return self._copy(parameters[place.data])
 
     def _light(self, op: Operation, target: int, wait: SSAValue) -> SSAValue:
         if isinstance(op, ion.ResetOp):

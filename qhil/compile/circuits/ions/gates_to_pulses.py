@@ -7,7 +7,6 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
 from pathlib import Path
 
 from xdsl.context import Context
@@ -18,20 +17,19 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     ModuleOp,
     StringAttr,
-    UnrealizedConversionCastOp,
     f64,
     i1,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from qhil.compile.circuits.dialects import ion, quantum
+from qhil.compile.circuits.dialects import ion, quantum, table
 from qhil.compile.circuits.dialects.upstream import RemfOp
-from qhil.compile.circuits.gates import GateSet, SubGate, native_parts, read_gate
+from qhil.compile.circuits.gates import GateSet, SubGate, check_signature, native_parts, read_gate
 from qhil.compile.circuits.ions.calibration import IonCalibration, read_calibration
+from qhil.compile.circuits.ions.protocols import Action, ProtocolWriter, beams_for
 from qhil.compile.circuits.ir import Preamble, check_order, constant_of, qnode_of, refusal, written_name
 from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
-from qhil.compile.fast_ops import float_attribute
 from qhil.support.errors import InputError, Location
 from qhil.targets.artiq.rules import COARSE_MU
 
@@ -39,7 +37,9 @@ _PERIOD = 4 * math.pi
 _NEGLIGIBLE_RAD = 1e-12
 _SHORTEST_S = COARSE_MU * 1e-9
 _ROUNDS_TO_NOTHING_S = 0.4e-9
-_GATES = (quantum.CustomOp, quantum.MeasureOp)
+_KNOWN = (float, int)
+_IDLING: dict[str, Action] = {"Barrier": "Barrier", "Delay": "Delay", "Reset": "Reset"}
+GATES = (quantum.CustomOp, quantum.MeasureOp, table.GatesOp)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def lower_gates(module: ModuleOp, calibration: IonCalibration, shortest: bool, v
     """
     function = qnode_of(module)
     ops = list(function.walk())
-    gates = [op for op in ops if isinstance(op, _GATES)]
+    gates = [op for op in ops if isinstance(op, GATES)]
     has_frames = virtual_z and not any(isinstance(op, ion.PulseOp) for op in ops)
     lowering = _Lowering(function, calibration, shortest, gates if has_frames else None)
     for op in gates:
@@ -88,9 +88,6 @@ def lower_gates(module: ModuleOp, calibration: IonCalibration, shortest: bool, v
     for op in reversed(gates):
         assert op.parent is not None
         op.parent.erase_op(op)
-
-
-_phase = lru_cache(maxsize=64)(float_attribute)
 
 
 def xyx_parts(first_z: float, y: float, last_z: float) -> list[SubGate]:
@@ -148,11 +145,10 @@ class _Lowering:
         self._frames = _Frames(function, framed or (), self._ions)
         self._gate_set: GateSet = "ions without RZ" if framed is None else "ions"
         self._preamble = Preamble(function.body.block)
-        self._beam = cache(ion.BeamAttr)
+        self._writer = ProtocolWriter(calibration, self._preamble, function)
         self._held: dict[SSAValue, SSAValue] = {}
         """Results of gates that only other gates use are held as `ion.qubit`s, and are never cast back."""
         self._casts: dict[SSAValue, int] = {}
-        self._source: Operation = function
         if not any(isinstance(op, ion.IonOp) for op in function.body.ops):
             self._declare_species()
 
@@ -171,149 +167,134 @@ class _Lowering:
             ion.ModeOp.create(properties={"modes": ArrayAttr(map(ion.PhononAttr, self._calibration.modes))})
         )
 
-    def replace(self, op: quantum.CustomOp | quantum.MeasureOp) -> None:
-        self._source = op
-        gate, parameters, taken = read_gate(op) if isinstance(op, quantum.CustomOp) else ("measure", [], [op.qubit])
-        ions = [self._casts[qubit] if qubit in self._casts else self._ions[qubit] for qubit in taken]
-        if max(ions) >= len(self._calibration.carriers):
-            name, count = written_name(op, gate), len(self._calibration.carriers)
-            cause = f"'{name}' acts on qubit {max(ions)}, but there are {count} calibrated ions"
-            raise refusal(op, cause, "Use fewer qubits, or calibrate more.")
-        qubits = [self._held.get(qubit) or self._cast(qubit, ion.ION_QUBIT) for qubit in taken]
-        if isinstance(op, quantum.MeasureOp):
-            qubits = self._measure(op, qubits)
-        elif gate in ("Barrier", "Delay", "Reset"):
-            qubits = self._idle(gate, parameters, qubits)
+    def replace(self, op: quantum.CustomOp | quantum.MeasureOp | table.GatesOp) -> None:
+        writer = self._writer
+        writer.source = op
+        gate, parameters, taken = read_gate(op) if isinstance(op, quantum.CustomOp) else ("measure", [], None)
+        taken = taken or list(filter(is_quantum, op.operands))
+        ions = tuple(self._casts[qubit] if qubit in self._casts else self._ions[qubit] for qubit in taken)
+        if not isinstance(op, table.GatesOp):
+            self._check_ions(gate, ions)
+        held = [self._held.get(qubit) or writer.cast(qubit, ion.ION_QUBIT) for qubit in taken]
+        writer.qubits = dict(zip(ions, held, strict=True))
+        if isinstance(op, table.GatesOp):
+            self._table(op)
+        elif isinstance(op, quantum.MeasureOp):
+            self._measure(op, ions)
         else:
-            for part in self._parts(gate, parameters, op.is_adjoint):
-                angle = part.angle if part.parameter is None else parameters[part.parameter]
-                if part.gate == "RZ":
-                    (place,) = part.qubits
-                    qubits[place] = self._rotate_frame(angle, part.inverse, ions[place], qubits[place])
-                    continue
-                pulsed = self._pulses(
-                    gate, part, angle, [ions[i] for i in part.qubits], [qubits[i] for i in part.qubits]
-                )
-                for place, qubit in zip(part.qubits, pulsed, strict=True):
-                    qubits[place] = qubit
-        for result, qubit, number in zip(op.results[-len(qubits) :], qubits, ions, strict=True):
+            numbers = [
+                each if gate == "Delay" or (known := constant_of(each)) is None else known for each in parameters
+            ]
+            self._gate(gate, numbers, ions, op.is_adjoint)
+        for result, number in zip(op.results[len(op.results) - len(ions) :], ions, strict=True):
             if shift := self._frames.hand_on(op, number):
-                qubit = self._shift(self._preamble.constant(shift), qubit)
-            if all(isinstance(use.operation, _GATES) for use in result.uses):
-                self._held[result] = qubit
+                writer.play("Shift", (number,), (shift,))
+            if all(isinstance(use.operation, GATES) for use in result.uses):
+                self._held[result] = writer.qubits[number]
             else:
-                result.replace_all_uses_with(cast := self._cast(qubit, quantum.QUBIT))
+                result.replace_all_uses_with(cast := writer.cast(writer.qubits[number], quantum.QUBIT))
                 self._casts[cast] = number
 
-    def _parts(self, gate: str, parameters: Sequence[SSAValue], inverse: bool) -> Sequence[SubGate]:
-        angles = [angle for parameter in parameters if (angle := constant_of(parameter)) is not None]
+    def _table(self, op: table.GatesOp) -> None:
+        writer, swept, checked = self._writer, list(op.swept), set()
+        for row in op.rows.data:
+            writer.row = row
+            gate, entries, ions, _, _ = row
+            if (shape := (gate, len(entries), ions)) not in checked:
+                checked.add(shape)
+                check_signature(op, gate, len(entries), len(ions))
+                if len(writer.qubits.keys() & ions) < len(ions):
+                    raise self._refusal(f"'{gate}' needs different qubits of its table", "Mend the row.")
+                self._check_ions(gate, ions)
+            numbers = [swept[each.place] if isinstance(each, table.Swept) else each for each in entries]
+            self._gate(gate, numbers, ions, False)
+        writer.end_table()
+
+    def _refusal(self, cause: str, remedy: str) -> InputError:
+        return InputError(cause, remedy, self._writer.location)
+
+    def _written(self, gate: str) -> str:
+        return self._writer.row.written if self._writer.row else written_name(self._writer.source, gate)
+
+    def _check_ions(self, gate: str, ions: Sequence[int]) -> None:
+        if max(ions) >= (count := len(self._calibration.carriers)):
+            cause = f"'{self._written(gate)}' acts on qubit {max(ions)}, but there are {count} calibrated ions"
+            raise self._refusal(cause, "Use fewer qubits, or calibrate more.")
+
+    def _gate(self, gate: str, numbers: Sequence[float | SSAValue], ions: tuple[int, ...], inverse: bool) -> None:
+        """A number that is not known yet is an SSA value."""
+        if gate in _IDLING:
+            self._writer.play(_IDLING[gate], ions, tuple(numbers))
+            return
+        for part in self._parts(gate, numbers, inverse):
+            angle = part.angle if part.parameter is None else numbers[part.parameter]
+            if part.gate == "RZ":
+                self._rotate_frame(angle, part.inverse, ions[part.qubits[0]])
+            else:
+                self._pulses(gate, part, angle, tuple([ions[place] for place in part.qubits]))
+
+    def _parts(self, gate: str, numbers: Sequence[float | SSAValue], inverse: bool) -> Sequence[SubGate]:
+        angles = [each for each in numbers if isinstance(each, _KNOWN)]
         if not all(map(math.isfinite, angles)):
-            raise refusal(self._source, f"an angle of '{gate}' is not finite", "Mend the gate.")
+            raise self._refusal(f"an angle of '{gate}' is not finite", "Mend the gate.")
         if gate == "Rot" and len(angles) == 3 and self._gate_set != "ions":
             return xyx_parts(*([-angle for angle in angles[::-1]] if inverse else angles))
         return native_parts(gate, inverse, self._gate_set)
 
-    def _rotate_frame(self, angle: float | SSAValue, inverse: bool, number: int, qubit: SSAValue) -> SSAValue:
-        if (known := constant_of(angle) if isinstance(angle, SSAValue) else angle) is not None:
-            self._frames.rotate(self._source, number, -known if inverse else known)
-            return qubit
-        assert isinstance(angle, SSAValue)
-        return self._shift(angle if inverse else self._add(arith.NegfOp(angle))[0], qubit)
+    def _rotate_frame(self, angle: float | SSAValue, inverse: bool, number: int) -> None:
+        writer = self._writer
+        if isinstance(angle, _KNOWN):
+            self._frames.rotate(writer.source, number, -angle if inverse else angle)
+        else:
+            writer.play("Shift", (number,), (angle if inverse else writer.add(arith.NegfOp(angle))[0],))
 
-    def _shift(self, angle: SSAValue, qubit: SSAValue) -> SSAValue:
-        body = Block(arg_types=[ion.ION_QUBIT])
-        body.add_op(ion.ShiftPhaseOp.create(operands=[angle, body.args[0]], location=self._source.location))
-        return self._protocol([qubit], body)[0]
-
-    def _add(self, op: Operation) -> Sequence[SSAValue]:
-        assert self._source.parent is not None
-        op.location = self._source.location
-        self._source.parent.insert_op_before(op, self._source)
-        return op.results
-
-    def _cast(self, qubit: SSAValue, kind: Attribute) -> SSAValue:
-        return self._add(UnrealizedConversionCastOp.create(operands=[qubit], result_types=[kind]))[0]
-
-    def _protocol(self, qubits: Sequence[SSAValue], body: Block) -> list[SSAValue]:
-        body.add_op(ion.YieldOp.create(operands=body.args))
-        types = [ion.ION_QUBIT] * len(qubits)
-        return list(
-            self._add(ion.ParallelProtocolOp.create(operands=qubits, result_types=types, regions=[Region(body)]))
-        )
-
-    def _shine(
-        self, kind: type[ion.BeamOp], duration: SSAValue, qubit: SSAValue, beam: ion.Beam, phase: float
-    ) -> Operation:
-        properties = {"beam": self._beam(beam), "phase": _phase(phase)}
-        return kind.create(
-            operands=[duration, qubit], result_types=[ion.PULSE], properties=properties, location=self._source.location
-        )
-
-    def _pulses(
-        self, gate: str, part: SubGate, angle: float | SSAValue, ions: Sequence[int], qubits: Sequence[SSAValue]
-    ) -> list[SSAValue]:
-        beams = self._calibration.carriers[ions[0]]
-        if part.gate == "MS":
-            beams = self._calibration.pairs.get((min(ions), max(ions)), ())
-        if not beams:
-            name = written_name(self._source, gate)
-            cause = f"'{name}' needs an MS gate on ions {ions[0]} and {ions[1]}, which the calibration lacks"
-            raise refusal(self._source, cause, "Add `beams2` to the gate file.")
+    def _pulses(self, gate: str, part: SubGate, angle: float | SSAValue, ions: tuple[int, ...]) -> None:
+        if not (beams := beams_for(self._calibration, ions)):
+            cause = (
+                f"'{self._written(gate)}' needs an MS gate on ions {ions[0]} and {ions[1]}, which the calibration lacks"
+            )
+            raise self._refusal(cause, "Add `beams2` to the gate file.")
         if beams[0].detuning <= 0:
             cause = f"'{gate}' would last no time, or less: its beam's detuning is {beams[0].detuning:g}"
-            raise refusal(self._source, cause, "Give the beam a positive detuning.")
-        known, inverse = constant_of(angle) if isinstance(angle, SSAValue) else angle, part.inverse
-        if known is not None and self._shortest:
-            known = math.remainder(known, math.tau)
-            known, inverse = abs(known), inverse != (known < 0)
-        duration = self._duration(angle if known is None else known, beams[0])
-        body = Block(arg_types=[ion.ION_QUBIT] * len(qubits))
-        for number, qubit in zip(ions, body.args, strict=True):
-            # Turning one ion's phase is enough to reverse an MS gate.
-            phase = math.pi / 2 * (part.gate == "RY") + math.pi * (inverse and qubit is body.args[0])
-            phase += self._frames.phases[number]
-            body.add_ops(self._shine(ion.PulseOp, duration, qubit, beam, phase) for beam in beams)
-        return self._protocol(qubits, body)
+            raise self._refusal(cause, "Give the beam a positive detuning.")
+        inverse, axis = part.inverse, math.pi / 2 * (part.gate == "RY")
+        if self._shortest and isinstance(angle, _KNOWN):
+            angle = math.remainder(angle, math.tau)
+            angle, inverse = abs(angle), inverse != (angle < 0)
+        # Turning one ion's phase is enough to reverse an MS gate.
+        numbers = self._duration(angle, beams[0]), axis + math.pi * inverse + self._frames.phases[ions[0]]
+        self._writer.play("Pulses", ions, numbers if len(ions) == 1 else (*numbers, self._frames.phases[ions[1]]))
 
-    def _duration(self, angle: float | SSAValue, beam: ion.Beam) -> SSAValue:
+    def _duration(self, angle: float | SSAValue, beam: ion.Beam) -> float | SSAValue:
         """A pulse that is too short for ARTIQ's switches gets a whole turn more."""
         constant, seconds_per_rad = self._preamble.constant, 2 * beam.detuning / (beam.rabi * beam.rabi)
         period = math.tau if self._shortest else _PERIOD
-        if not isinstance(angle, SSAValue):
+        if isinstance(angle, _KNOWN):
             seconds = angle % period * (2 * beam.detuning) / (beam.rabi * beam.rabi)
             too_short = self._shortest and _ROUNDS_TO_NOTHING_S <= seconds < _SHORTEST_S
-            return constant(seconds + math.tau * seconds_per_rad if too_short else seconds)
-        (rest,) = self._add(RemfOp(angle, constant(period)))
+            return seconds + math.tau * seconds_per_rad if too_short else seconds
+        (rest,) = self._writer.add(RemfOp(angle, constant(period)))
         wrapped = self._raised(rest, period, -period, 0.0)
         if self._shortest:
             wrapped = self._raised(
                 wrapped, period, _ROUNDS_TO_NOTHING_S / seconds_per_rad, _SHORTEST_S / seconds_per_rad
             )
-        return self._add(arith.MulfOp(wrapped, constant(seconds_per_rad)))[0]
+        return self._writer.add(arith.MulfOp(wrapped, constant(seconds_per_rad)))[0]
 
     def _raised(self, angle: SSAValue, by: float, lowest: float, below: float) -> SSAValue:
         """Return the angle, with `by` added where it lies from `lowest` to `below`."""
         constant = self._preamble.constant
-        (under,) = self._add(arith.CmpfOp(angle, constant(lowest), "olt"))
-        (within,) = self._add(arith.CmpfOp(angle, constant(below), "olt"))
-        (raised,) = self._add(arith.AddfOp(angle, constant(by)))
-        (chosen,) = self._add(arith.SelectOp(within, raised, angle))
-        return self._add(arith.SelectOp(under, angle, chosen))[0]
+        (under,) = self._writer.add(arith.CmpfOp(angle, constant(lowest), "olt"))
+        (within,) = self._writer.add(arith.CmpfOp(angle, constant(below), "olt"))
+        (raised,) = self._writer.add(arith.AddfOp(angle, constant(by)))
+        (chosen,) = self._writer.add(arith.SelectOp(within, raised, angle))
+        return self._writer.add(arith.SelectOp(under, angle, chosen))[0]
 
-    def _idle(self, gate: str, parameters: Sequence[SSAValue], qubits: Sequence[SSAValue]) -> list[SSAValue]:
-        body = Block(arg_types=[ion.ION_QUBIT] * len(qubits))
-        if gate != "Barrier":
-            kind = ion.DelayOp if gate == "Delay" else ion.ResetOp
-            body.add_op(kind.create(operands=[*parameters, body.args[0]], location=self._source.location))
-        return self._protocol(qubits, body)
-
-    def _measure(self, op: quantum.MeasureOp, qubits: Sequence[SSAValue]) -> list[SSAValue]:
+    def _measure(self, op: quantum.MeasureOp, ions: tuple[int, ...]) -> None:
         if self._calibration.detection is None:
             raise refusal(op, "the calibration has no beam to measure with", "Add `detection_beam` to the gate file.")
-        duration = self._preamble.constant(self._calibration.detection_s)
-        body = Block(arg_types=[ion.ION_QUBIT])
-        body.add_op(self._shine(ion.MeasurePulseOp, duration, body.args[0], self._calibration.detection, 0.0))
-        readout = ion.ReadoutBitOp.create(operands=self._protocol(qubits, body), result_types=[i1, ion.ION_QUBIT])
-        bit, qubit = self._add(readout)
+        writer = self._writer
+        writer.play("Measure", ions, (self._calibration.detection_s,))
+        readout = ion.ReadoutBitOp.create(operands=[writer.qubits[ions[0]]], result_types=[i1, ion.ION_QUBIT])
+        bit, writer.qubits[ions[0]] = writer.add(readout)
         op.bit.replace_all_uses_with(bit)
-        return [qubit]

@@ -12,6 +12,7 @@ from fractions import Fraction
 from functools import cache, lru_cache, reduce
 from itertools import chain, groupby
 from math import tau
+from typing import NamedTuple
 
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import IntAttr
@@ -20,14 +21,14 @@ from xdsl.ir import Operation
 from qhil.compile import stages
 from qhil.compile.artiq.passes.buses import AMPLE_MU
 from qhil.compile.circuits.classical import Number
-from qhil.compile.circuits.dialects import ion, quantum, rtio
+from qhil.compile.circuits.dialects import ion, rtio
 from qhil.compile.circuits.exact_delays import Delay, DelayJoiner, PaddedSteps
 from qhil.compile.circuits.function_builder import Circuit
 from qhil.compile.circuits.ions.basic_block import BasicBlockScheduler, PulseGroup
 from qhil.compile.circuits.ions.bench import Ion, IonBench
 from qhil.compile.circuits.ions.convert_ion_to_rtio import TOGETHER, convert_to_rtio
 from qhil.compile.circuits.ions.crate_timing import CrateState, CrateTiming, Play
-from qhil.compile.circuits.ions.gates_to_pulses import lower_gates
+from qhil.compile.circuits.ions.gates_to_pulses import GATES, lower_gates
 from qhil.compile.circuits.ions.shared_light import once_each, set_aside
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal
 from qhil.compile.circuits.partial_evaluation import (
@@ -35,18 +36,20 @@ from qhil.compile.circuits.partial_evaluation import (
     EvaluatedCircuit,
     Item,
     Loop,
-    Task,
     Tries,
     evaluate_circuit,
     loops_in,
     tasks_of,
 )
+from qhil.compile.circuits.tasks import Task
 from qhil.compile.circuits.times import as_time, as_value, later, length_of, nanoseconds, wait
 from qhil.compile.circuits.uneven_ifs import QubitUse, refuse_lengthened_delays
 from qhil.model import steps
 from qhil.model.quantities.units import PI
 from qhil.model.quantities.values import ZERO, Value
 from qhil.support.errors import Location
+
+_LIGHT = (rtio.ResetOp, rtio.DetectOp)
 
 
 def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, EvaluatedCircuit]:
@@ -57,7 +60,7 @@ def schedule_ions(circuit: Circuit, bench: IonBench) -> tuple[steps.Steps, Evalu
             _refuse_lost_phase(op)
         elif isinstance(op, ion.ShiftPhaseOp):
             raise refusal(op, "'ion.shift_phase' is not supported in a circuit's file", "Write an `RZ` gate.")
-    if any(isinstance(op, quantum.CustomOp | quantum.MeasureOp) for op in ops):
+    if any(isinstance(op, GATES) for op in ops):
         lower_gates(circuit.module, bench.calibration, shortest=True, virtual_z=bench.has_virtual_z)
     stages.record("ion", circuit.module)
     # Barriers matter only to the delays beside an `if`.
@@ -100,6 +103,14 @@ def _place_of(op: Operation) -> tuple[int, int]:
     return divmod(kind.number.data, 2) if isinstance(op, rtio.PulseOp) else (kind.number.data, 0)
 
 
+class _Tone(NamedTuple):
+    """This is what an `rtio.pulse` plays on, in every row that calls it."""
+
+    like: steps.Pulse
+    number: int
+    ions: frozenset[int]
+
+
 class _Scheduler:
     def __init__(self, bench: IonBench, protocol_ions: Mapping[Operation, Sequence[int]]) -> None:
         self._bench = bench
@@ -109,6 +120,7 @@ class _Scheduler:
         self._frames: dict[int, Value] = {}
         """The shifts so far add this to each ion's pulses, besides the `shift_phase` steps."""
         self._played_tones: set[tuple[int, int]] = set()
+        self._tones: dict[Operation, _Tone] = {}
         self._joiner: DelayJoiner
 
     def ion_of(self, op: Operation) -> tuple[Ion, int]:
@@ -148,10 +160,10 @@ class _Scheduler:
         if (ions := self._protocol_ions.get(task.op)) is None:
             return None
         if isinstance(task.op, rtio.DelayOp):
-            return QubitUse("delay", ions, location_of(task.op))
+            return QubitUse("delay", ions, task.location)
         if isinstance(task.op, rtio.SyncOp) or task in self._aside:
-            return QubitUse("barrier", ions, location_of(task.op))
-        return QubitUse("pulse", ions, location_of(task.op)) if self._plays(task) else None
+            return QubitUse("barrier", ions, task.location)
+        return QubitUse("pulse", ions, task.location) if self._plays(task) else None
 
     def _block(self, items: Sequence[Item], first: Sequence[PulseGroup] = ()) -> PaddedSteps:
         blocks: list[PaddedSteps] = []
@@ -159,7 +171,7 @@ class _Scheduler:
             if is_task:
                 tasks = [task for task in run if isinstance(task, Task)]
                 if (groups := self._groups(tasks)) or first:
-                    blocks.append(self._basic_block(groups, first, location_of(tasks[0].op), self._joiner.is_open))
+                    blocks.append(self._basic_block(groups, first, tasks[0].location, self._joiner.is_open))
                 first = ()
                 continue
             for item in run:
@@ -232,20 +244,31 @@ class _Scheduler:
 
     def _plays(self, task: Task) -> list[Play]:
         op = task.op
-        if isinstance(op, rtio.SyncOp | rtio.DelayOp | rtio.ShiftPhaseOp) or task in self._aside:
+        if isinstance(op, rtio.PulseOp):
+            return self._pulse(task, self._tone_of(op))
+        if not isinstance(op, _LIGHT) or task in self._aside:
             return []
-        (target, tone), location = self.ion_of(op), location_of(op)
+        (target, _), location = self.ion_of(op), task.location
         if isinstance(op, rtio.ResetOp):
             return [replace(pulse, location=location) for pulse in target.reset]
-        duration = as_value(nanoseconds(task.operands[1], op))
-        if isinstance(op, rtio.DetectOp):
-            light = [replace(pulse, duration_ns=duration, location=location) for pulse in target.detect]
-            return [*light, replace(target.counter, duration_ns=duration, name=task.result, location=location)]
-        if not duration.shape and not duration.constant:
+        duration = as_value(nanoseconds(task.operands[1], location))
+        light = [replace(pulse, duration_ns=duration, location=location) for pulse in target.detect]
+        return [*light, replace(target.counter, duration_ns=duration, name=task.result, location=location)]
+
+    def _tone_of(self, op: Operation) -> _Tone:
+        if (known := self._tones.get(op)) is None:
+            target, tone = self.ion_of(op)
+            known = self._tones[op] = _Tone(target.tones[tone], _place_of(op)[0], frozenset([id(target)]))
+        return known
+
+    def _pulse(self, task: Task, tone: _Tone) -> list[Play]:
+        (_, seconds, frequency_hz, radians, *_), like, location = task.operands, tone.like, task.location
+        if (duration_ns := nanoseconds(seconds, location)) == 0:
             return []
-        like, frequency, phase = target.tones[tone], _hertz(task.operands[2]), _turns(task.operands[3])
+        frequency, phase = _hertz(frequency_hz), _turns(radians)
         if self._frames:
-            phase += self._frames.get(_place_of(op)[0], ZERO)
+            phase += self._frames.get(tone.number, ZERO)
+        duration = as_value(duration_ns)
         return [steps.Pulse(like.channel, duration, like.amplitude, frequency, phase, like.envelope, location)]
 
     def _groups(self, tasks: Sequence[Task]) -> list[PulseGroup]:
@@ -253,24 +276,31 @@ class _Scheduler:
         groups: dict[Task, PulseGroup] = {}
         over: set[Task] = set()
         for task in tasks:
-            if isinstance(task.op, rtio.ShiftPhaseOp):
-                number = _place_of(task.op)[0]
+            op = task.op
+            if isinstance(op, rtio.PulseOp) and not over:
+                tone, before = self._tone_of(op), groups.get(task.operands[-1])
+                plays = self._pulse(task, tone)
+                groups[task] = PulseGroup(plays, [before] if before else [], tone.ions if plays else frozenset())
+                continue
+            if isinstance(op, rtio.ShiftPhaseOp):
+                number = _place_of(op)[0]
                 self._frames[number] = self._frames.get(number, ZERO) + _turns(task.operands[1])
                 continue
             events = [operand for operand in task.operands if isinstance(operand, Task) and operand in groups]
             # Shared light waits for the circuit's end, so a delay that follows it would come before it.
-            if (task in self._aside and isinstance(task.op, rtio.DetectOp)) or (events and over.issuperset(events)):
+            if (task in self._aside and isinstance(op, rtio.DetectOp)) or (events and over.issuperset(events)):
                 over.add(task)
-            if TOGETHER in task.op.attributes:
+            if TOGETHER in op.attributes:
                 parts = [groups.pop(event) for event in events]
                 group = PulseGroup([play for part in parts for play in part.plays], parts[0].after)
-                group.ions = group.ions.union(*(part.ions for part in parts))
+                group.ions = group.ions.union(*[part.ions for part in parts])
                 if delays := [part.delay for part in parts if part.delay]:
                     group.delay = delays[0]._replace(length_ns=reduce(later, (each.length_ns for each in delays)))
             else:
                 group = PulseGroup(self._plays(task), [groups[event] for event in events])
-                group.ions = frozenset([id(self.ion_of(task.op)[0])] if group.plays else ())
-                if isinstance(task.op, rtio.DelayOp) and task not in over:
-                    group.delay = Delay(nanoseconds(task.operands[0], task.op), location_of(task.op))
+                if group.plays:
+                    group.ions = frozenset([id(self.ion_of(op)[0])])
+                elif isinstance(op, rtio.DelayOp) and task not in over:
+                    group.delay = Delay(nanoseconds(task.operands[0], task.location), task.location)
             groups[task] = group
         return list(groups.values())

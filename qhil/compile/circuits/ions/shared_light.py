@@ -10,8 +10,9 @@ from xdsl.ir import Operation
 from qhil.compile.circuits.dialects import rtio
 from qhil.compile.circuits.ions.bench import Ion
 from qhil.compile.circuits.ions.crate_timing import Play
-from qhil.compile.circuits.ir import refusal
-from qhil.compile.circuits.partial_evaluation import Item, Task, tasks_of
+from qhil.compile.circuits.partial_evaluation import Item, tasks_of
+from qhil.compile.circuits.tasks import Task
+from qhil.support.errors import InputError
 
 _ACTIONS = (rtio.PulseOp, rtio.DetectOp, rtio.ResetOp)
 
@@ -57,4 +58,4 @@ def _mid_circuit(task: Task, key: str) -> Exception:
     what, when = ("measurement", "ends") if key == "detect" else ("reset", "begins")
     cause = f"this {what} is in the middle of the circuit, but its `{key}` beam falls on other ions too"
     remedy = f"Move it to where the circuit {when}, outside any loop or `if`; or give each ion its own `{key}`."
-    return refusal(task.op, cause, remedy)
+    return InputError(cause, remedy, task.location)

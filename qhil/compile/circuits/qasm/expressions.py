@@ -64,6 +64,7 @@ def _quotient(dividend: int, divisor: int, truncate: bool) -> int:
 
 
 _ON_INTEGERS = ("&", "|", "^", "<<", ">>")
+_TOO_LARGE = 1e300
 _TO_INTEGER = ("int", "uint")
 _COMPARISONS: Mapping[str, Callable[..., Any]] = {
     "==": operator.eq,
@@ -104,6 +105,8 @@ class QasmNames:
     version: int
 
     def number(self, expression: tree.Expression, time: int = 0) -> Number:
+        if type(expression) is float and abs(expression) < _TOO_LARGE and not time:
+            return expression
         return _in_unit(self.amount(expression, False), time)
 
     def whole(self, expression: tree.Expression) -> int | Value:
@@ -143,7 +146,7 @@ class QasmNames:
     def amount(self, expression: tree.Expression, truncate: bool) -> Amount:
         match expression:
             case int() | float():
-                if not abs(expression) < 1e300:
+                if not abs(expression) < _TOO_LARGE:
                     raise InputError("a number is too large", "Check it.")
                 return Amount(expression)
             case tree.Reference(name, subscript):

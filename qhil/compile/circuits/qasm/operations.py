@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from qhil.compile.circuits.classical import Number, exact
 from qhil.compile.circuits.function_builder import FunctionBuilder, check_turns
@@ -16,7 +17,7 @@ from qhil.compile.circuits.qasm.gates import Gate, braket_gates, built_in_gates,
 from qhil.compile.circuits.qasm.record import Recorder
 from qhil.compile.circuits.qasm.registers import Registers
 from qhil.compile.circuits.qasm.size import LeastSteps
-from qhil.compile.circuits.qasm.symbols import Scope, Symbols
+from qhil.compile.circuits.qasm.symbols import Operand, Scope, Symbols
 from qhil.compile.circuits.qasm.words import too_many_statements
 from qhil.compile.circuits.synthesis import PHASE, Part, synthesised
 from qhil.model import circuit_source as source
@@ -25,11 +26,44 @@ from qhil.support.errors import InputError, Location, located
 
 _TO_Z = {"x": ("ry", -math.pi / 2), "y": ("rx", math.pi / 2), "h": ("ry", -math.pi / 4)}
 """This rotation turns the axis of each of Braket's observables to Z."""
+_UNEQUAL, _TWICE = "registers of different sizes", "one qubit twice"
+_MISFITS = {_UNEQUAL: "Make them the same size.", _TWICE: "Give it different qubits."}
+
+
+class _Target(NamedTuple):
+    """A call names this gate on these operands. `turns` has its qubits in each turn of a broadcast, if they fit."""
+
+    gate: Gate
+    operands: list[Operand]
+    turns: list[tuple[int, ...]]
+    misfit: str
+
+
+def _broadcast(operands: Sequence[Operand]) -> tuple[list[tuple[int, ...]], str]:
+    """Return the qubits of each turn, up to any that do not fit, and what is wrong with those."""
+    sizes = {len(operand.places) for operand in operands if operand.is_register}
+    if len(sizes) > 1:
+        return [], _UNEQUAL
+    turns: list[tuple[int, ...]] = []
+    for turn in range(max(sizes, default=1)):
+        qubits = tuple([operand.places[turn if operand.is_register else 0] for operand in operands])
+        if len(set(qubits)) < len(qubits):
+            return turns, _TWICE
+        turns.append(qubits)
+    return turns, ""
 
 
 class Operations:
-    def __init__(self, location: Location, outermost: Scope, version: int, bench_qubits: int, shortens: bool) -> None:
-        self.builder = FunctionBuilder(location)
+    def __init__(
+        self,
+        location: Location,
+        outermost: Scope,
+        version: int,
+        bench_qubits: int,
+        shortens: bool,
+        gates_for_ions: int = 0,
+    ) -> None:
+        self.builder = FunctionBuilder(location, gates_for_ions)
         self.symbols = Symbols(outermost)
         self.scope = QasmNames(self.symbols, version)
         self.registers = Registers(self.symbols, self.scope)
@@ -38,44 +72,58 @@ class Operations:
         self._shortens = shortens
         self._expansion = Expansion(Symbols(outermost), version)
         self._gates: ChainMap[str, Gate] = ChainMap({}, dict(built_in_gates()))
-        self._written = 0
+        self._targets: dict[tuple[str, int, int], tuple[_Target, tree.Call, Scope, int]] = {}
+        """Each entry holds a call, so that no other operands take the `id` in its key."""
+        self.spent = 0
 
     def spend(self, statements: int) -> None:
-        self._written += statements
-        if self._written > MAX_CIRCUIT_STATEMENTS:
+        self.spent += statements
+        if self.spent > MAX_CIRCUIT_STATEMENTS:
             raise too_many_statements()
 
     def include(self, file: str | None) -> None:
         """With no file, the gates are Braket's."""
         self._gates.maps[1].update(braket_gates() if file is None else included_gates(file))
+        self._targets.clear()
 
     def define(self, definition: tree.Define) -> None:
         if (name := definition.name) in self._gates.maps[0] or name in built_in_gates():
             raise InputError(f"the gate '{name}' is defined already", "Rename one of them.")
         gate = define(definition, self._gates, self.scope)
         self._gates[name] = with_short_form(name, gate, self.scope.version) if self._shortens else gate
+        self._targets.clear()
 
     def call(self, call: tree.Call) -> None:
-        operands = [self.registers.qubits(reference) for reference in call.qubits]
         if call.name in ("barrier", "delay"):
+            operands = [self.registers.qubits(reference) for reference in call.qubits]
             self._idle(call, list(dict.fromkeys(qubit for operand in operands for qubit in operand.places)))
             return
-        gate = find_gate(call, self._gates, self.scope)
-        angles, operands = tuple(map(self.scope.number, call.parameters)), operands[: gate.qubits]
-        sizes = {len(operand.places) for operand in operands if operand.is_register}
-        if len(sizes) > 1:
-            raise InputError(f"'{call.name}' is given registers of different sizes", "Make them the same size.")
-        for turn in range(max(sizes, default=1)):
-            qubits = tuple([operand.places[turn if operand.is_register else 0] for operand in operands])
-            if len(set(qubits)) < len(qubits):
-                raise InputError(f"'{call.name}' is given one qubit twice", "Give it different qubits.")
+        gate, _, turns, misfit = self._target(call)
+        angles = tuple(map(self.scope.number, call.parameters))
+        for turn, qubits in enumerate(turns):
             self.spend(gate.size - (turn == 0))
             self._apply(gate, angles, qubits, call.name, call.location)
+        if misfit:
+            raise InputError(f"'{call.name}' is given {misfit}", _MISFITS[misfit])
+
+    def _target(self, call: tree.Call) -> _Target:
+        """Look up each kind of call once. The parser gives those with the same operands one tuple of them."""
+        key, symbols = (call.name, len(call.parameters), id(call.qubits)), self.symbols
+        known = self._targets.get(key)
+        if known and known[2] is symbols.scope and known[3] == symbols.declared and not call.modifiers:
+            return known[0]
+        operands = [self.registers.qubits(reference) for reference in call.qubits]
+        gate = find_gate(call, self._gates, self.scope)
+        target = _Target(gate, operands, *_broadcast(operands[: gate.qubits]))
+        if not call.modifiers and all(isinstance(each.subscript, int | None) for each in call.qubits):
+            self._targets[key] = target, call, symbols.scope, symbols.declared
+        return target
 
     def _apply(self, gate: Gate, angles: tuple[Number, ...], qubits: tuple[int, ...], name: str, at: Location) -> None:
         for whole in self._expansion.wholes(gate, angles, qubits):
             parts = self._expansion.parts(*whole, False)
-            self.spend(max(len(parts) - whole[0].size, 0))
+            if len(parts) > whole[0].size:
+                self.spend(len(parts) - whole[0].size)
             self._play(self._expansion.recorded(whole, name, at), parts, name)
 
     def _play(self, recorded: source.Gate, parts: Iterable[Part], written: str) -> None:
@@ -172,9 +220,8 @@ class CountedOperations(Operations):
 
     def call(self, call: tree.Call) -> None:
         if call.name not in ("barrier", "delay"):
-            operands = [self.registers.qubits(each) for each in call.qubits]
-            gate = find_gate(call, self._gates, self.scope)
-            times = max((len(operand.places) for operand in operands), default=1)
+            gate, operands, _, _ = self._target(call)
+            times = max([len(operand.places) for operand in operands] or [1])
             self.spend(gate.size * times - 1)
             # The steps of an arm that may be skipped are left to the later count.
             self._steps.add(gate, 0 if self.builder.is_in_arm else times)

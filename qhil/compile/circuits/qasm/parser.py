@@ -42,6 +42,7 @@ class _Parser(ExpressionParser):
         self._changes = 0
         """This counts the assignments and the jumps so far."""
         self._gives_value = False
+        self._known_operands: dict[tuple[object, ...], tuple[tree.Reference, ...]] = {}
         self._in_version_3: dict[str, Callable[[Location], Statements]] = {
             "while": self._while,
             "switch": self._switch,
@@ -87,7 +88,7 @@ class _Parser(ExpressionParser):
         return condition
 
     def _statement(self) -> Statements:
-        where, word = self._locate(self._lines[self._at]), self._next
+        where, word = self._locate(self._lines[self._at]), self._tokens[self._at]
         if word == "opaque" and _OPAQUE_DELAY.fullmatch(self._tokens[self._at + 1]):
             return self._opaque_delay(where)
         self._refuse_unsupported()
@@ -145,7 +146,20 @@ class _Parser(ExpressionParser):
         arguments = self._list(self._expression, closing) if self._accept(opening) else ()
         if word in self._delays:
             word, arguments = "delay", tuple(tree.Apply("*", (n, tree.Reference(tree.DELAY_UNIT))) for n in arguments)
-        return tree.Call(where, word, arguments, self._list(self._reference, ";"), tuple(modifiers))
+        return tree.Call(where, word, arguments, self._operands(), tuple(modifiers))
+
+    def _operands(self) -> tuple[tree.Reference, ...]:
+        """A long circuit names the same few again and again, so each list of them is read once."""
+        try:
+            end = self._tokens.index(";", self._at)
+        except ValueError:
+            return self._list(self._reference, ";")  # It says what is missing.
+        key = self._depth, *self._tokens[self._at : end + 1]
+        if key in self._known_operands:
+            self._at = end + 1
+        else:
+            self._known_operands[key] = self._list(self._reference, ";")
+        return self._known_operands[key]
 
     def _opaque_delay(self, where: Location) -> Statements:
         is_first, _ = not self._delays, self._take()

@@ -56,11 +56,13 @@ def build_qasm(
     max_turns: int | None = None,
     shortens: bool = True,
     may_loop: Callable[[Location], bool] = lambda location: True,
+    may_tabulate: bool = False,
 ) -> Circuit:
     """`locate` gives the place of each line. `read_input` is called only for the inputs that are used.
 
     With `shortens`, a gate that the program defines may be played as the library's gate of the same name.
     `may_loop` is asked about each `while` that measures. One that then cannot stay a loop raises `NoLoopError`.
+    With `may_tabulate`, a long program has its gates in tables.
     """
     statements, version = parse_qasm(text, locate)
 
@@ -69,7 +71,7 @@ def build_qasm(
 
     counted = CountedOperations(locate(0), outermost(), version, bench_qubits, shortens, platform)
     _Program(counted, read_input, max_turns, may_loop).read(statements)
-    operations = Operations(locate(0), outermost(), version, bench_qubits, shortens)
+    operations = Operations(locate(0), outermost(), version, bench_qubits, shortens, counted.spent * may_tabulate)
     program = _Program(operations, read_input, max_turns, may_loop)
     program.read(statements)
     return program.finish(locate(0))
@@ -147,11 +149,11 @@ class _Program:
 
     def _statement(self, statement: tree.Statement) -> tree.Expression | None:
         """Return the condition that the statement has not jumped out of its block, if it may."""
+        if isinstance(statement, tree.Call):
+            self._call(statement)
+            return None
         location = statement.location
         match statement:
-            case tree.Call():
-                self._call(statement)
-                return None
             case tree.Measure():
                 self._operations.measure(statement)
             case tree.Assign():

@@ -61,6 +61,8 @@ class Symbols(Mapping[str, Known]):
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        self.declared = 0
+        """This counts the names so far. While it and the scope stay the same, so does what each name stands for."""
 
     def find(self, name: str) -> Symbol | None:
         scope: Scope | None = self.scope
@@ -76,6 +78,7 @@ class Symbols(Mapping[str, Known]):
                 raise InputError(f"'{name}' is a constant that OpenQASM has built in", "Choose another name.")
             raise InputError(f"'{name}' is declared already", "Rename one of them.")
         self.scope.symbols[name] = symbol
+        self.declared += 1
 
     def visible(self) -> dict[str, Symbol]:
         outer = {} if self.scope.outer is None else Symbols(self.scope.outer).visible()

@@ -21,7 +21,7 @@ _SECONDS = {"ns": 1e-9, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6, "\N{GREEK SMALL LET
 _SECONDS["dt"] = DT_SECONDS
 _DECIMAL = rf"(?:{_DIGITS}\.?[0-9_]*|\.{_DIGITS})(?:[eE][+-]?[0-9]+)?"
 _TOKEN = re.compile(
-    rf"""\n|//[^\n]*|/\*.*?\*/|0[xXbo]\w+|{_DECIMAL}(?:[ \t]*(?:{"|".join(_SECONDS)})\b)?"""
+    rf"""[][;(),\n]|//[^\n]*|/\*.*?\*/|0[xXbo]\w+|{_DECIMAL}(?:[ \t]*(?:{"|".join(_SECONDS)})\b)?"""
     r"|\#pragma\b[^\n]*|pragma[ \t]+[A-Za-z][^\n]*"
     r"""|\$?\w+|"[^"\n]*"|'[^'\n]*'"""
     r"|->|/\*|\*\*|&&|\|\||<<=?|>>=?|\+\+|[-+*/%=!<>|&^]=|\S",
@@ -62,9 +62,11 @@ class ExpressionParser:
         self._at = self._depth = 0
         line, ends = 1, 0
         for match in _TOKEN.finditer(unix_lines(text)):
-            if (token := match[0]) == "/*":
-                raise InputError("this comment never ends", "Close it with `*/`.", locate(line))
-            if token == "\n" or token.startswith(("//", "/*")):
+            if (token := match[0]) == "\n":
+                line += 1
+            elif token[0] == "/" and token.startswith(("//", "/*")):
+                if token == "/*":
+                    raise InputError("this comment never ends", "Close it with `*/`.", locate(line))
                 line += token.count("\n")
             else:
                 self._tokens.append(token)

@@ -14,8 +14,9 @@ from qhil.compile.circuits.classical import Number, calculate
 from qhil.compile.circuits.dialects import quantum
 from qhil.compile.circuits.gates import native_parts, read_gate
 from qhil.compile.circuits.ir import NoLoopError, location_of, refusal, written_name
-from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Task, Tries, tasks_of
+from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Tries, tasks_of
 from qhil.compile.circuits.qubit_map import QubitMap, is_quantum
+from qhil.compile.circuits.tasks import Task
 from qhil.model.quantities.values import Value
 from qhil.model.steps import AtLeast, comparisons
 from qhil.support.errors import InputError

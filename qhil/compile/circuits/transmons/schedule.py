@@ -249,7 +249,7 @@ class _Scheduler:
 
     def _idle(self, gate: Native) -> None:
         """A barrier is a delay of no length that need not be exact."""
-        delay = Delay(nanoseconds(gate.amount, gate.op), location_of(gate.op))
+        delay = Delay(nanoseconds(gate.amount, location_of(gate.op)), location_of(gate.op))
         end = plus(self._ready(gate.qubits), delay.length_ns)
         self._free.update(dict.fromkeys(gate.qubits, end))
         since = None

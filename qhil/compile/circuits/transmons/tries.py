@@ -13,8 +13,9 @@ from qhil.compile.circuits.bits import CONDITIONS, agree, renamed, selected
 from qhil.compile.circuits.dialects import quantum
 from qhil.compile.circuits.gates import read_gate
 from qhil.compile.circuits.ir import NoLoopError
-from qhil.compile.circuits.partial_evaluation import Branch, EvaluatedCircuit, Item, Loop, Task, Tries, loops_in
+from qhil.compile.circuits.partial_evaluation import Branch, EvaluatedCircuit, Item, Loop, Tries, loops_in
 from qhil.compile.circuits.qubit_map import QubitMap
+from qhil.compile.circuits.tasks import Task
 from qhil.model.quantities.values import Value
 from qhil.model.steps import Condition, comparisons
 

@@ -19,9 +19,10 @@ from qhil.compile.circuits.dialects import quantum
 from qhil.compile.circuits.function_builder import Circuit, DeclaredRegister, FunctionBuilder, Truth
 from qhil.compile.circuits.gates import Platform, native_parts, read_gate
 from qhil.compile.circuits.ir import location_of, qnode_of, refusal, written_name
-from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Task, Tries, evaluate_circuit, tasks_of
+from qhil.compile.circuits.partial_evaluation import Branch, Item, Loop, Tries, evaluate_circuit, tasks_of
 from qhil.compile.circuits.qubit_map import QubitMap
 from qhil.compile.circuits.synthesis import Part
+from qhil.compile.circuits.tasks import Task
 from qhil.compile.circuits.transpiling.routing import QISKIT_NAMES, Kept, Routed, Router
 from qhil.model import circuit_source as source
 from qhil.model import steps
