@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
 from qhil.runners import preparing
+from qhil.runners.parallel.workers import check_all_simulated, workers_of
 from qhil.support.errors import InputError
 from qhil.support.interrupts import termination_as_interrupt
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from qhil.artefacts.sheet import Sheet
     from qhil.results.result import Result
     from qhil.results.tune_up import TuneUp
@@ -41,6 +44,7 @@ def run(
     output: str | Path | None = None,
     wait: bool = False,
     on_batch: Callable[[Result], object] | None = None,
+    executor: Executor | None = None,
 ) -> Result:
     """Compile, check, run, save, fit and judge.
 
@@ -48,23 +52,32 @@ def run(
     The result goes to a new file under `results/` unless `output` names one.
     With `wait`, a busy bench is waited for. A failed expectation shows in the result's `status`, and raises nothing.
     `on_batch` is given the result so far after each batch. If it raises, the run stops as it does at Ctrl-C.
+    `executor` simulates batches side by side, with the data that one process would get. It is not shut down.
     """
     _check_callable(on_batch)
+    workers = workers_of(executor)
     with termination_as_interrupt():
         scan = preparing.load(experiment, bench, overrides, targets)
         path = preparing.result_path(scan, output)
+        check_all_simulated(workers, preparing.backends_of(scan, runner))
         prepared = preparing.prepare(scan, runner, seed=seed)
         from qhil.runners.running import run_prepared
 
-        return run_prepared(prepared, path, seed, wait, on_batch=on_batch)
+        return run_prepared(prepared, path, seed, wait, on_batch=on_batch, workers=workers)
 
 
-def resume(path: str | Path, *, wait: bool = False, on_batch: Callable[[Result], object] | None = None) -> Result:
+def resume(
+    path: str | Path,
+    *,
+    wait: bool = False,
+    on_batch: Callable[[Result], object] | None = None,
+    executor: Executor | None = None,
+) -> Result:
     """Finish an interrupted run with the programs and inputs stored in its result file."""
     from qhil.runners import running
 
     _check_callable(on_batch)
-    return running.resume(Path(path), wait, on_batch=on_batch)
+    return running.resume(Path(path), wait, on_batch=on_batch, workers=workers_of(executor))
 
 
 def _check_callable(on_batch: object) -> None:
@@ -120,6 +133,7 @@ def tune(
     seed: int = 0,
     output: str | Path | None = None,
     wait: bool = False,
+    executor: Executor | None = None,
 ) -> TuneUp:
     """Run a plan's routines in order, and write what each finds to the calibration.
 
@@ -136,14 +150,15 @@ def tune(
         seed=seed,
         output=None if output is None else Path(output),
         wait=wait,
+        workers=workers_of(executor),
     )
 
 
-def resume_tune_up(folder: str | Path, *, wait: bool = False) -> TuneUp:
+def resume_tune_up(folder: str | Path, *, wait: bool = False, executor: Executor | None = None) -> TuneUp:
     """Go on with a tune-up that was cut short, or that was partly undone."""
     from qhil.runners.tuning import tuning
 
-    return tuning.resume(Path(folder), wait)
+    return tuning.resume(Path(folder), wait, workers=workers_of(executor))
 
 
 def undo(

@@ -24,6 +24,7 @@ TargetNames = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 RunSeed = Annotated[int, typer.Option(min=0, help="Seeds the simulated devices and the order of shuffled axes.")]
+Jobs = Annotated[int, typer.Option(min=1, metavar="N", help="Simulate batches in this many processes at once.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for a busy bench.")]
 
 

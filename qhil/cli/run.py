@@ -17,6 +17,7 @@ from qhil.cli.options import (
     AsJson,
     BenchFile,
     ExperimentFile,
+    Jobs,
     Overrides,
     ResultFile,
     RunnerName,
@@ -54,9 +55,11 @@ def run(
         bool, typer.Option("--calibrate", help="If the run passes, write its `calibrate` entries to the calibration.")
     ] = False,
     allow_simulated: AllowSimulated = False,
+    jobs: Jobs = 1,
 ) -> None:
     """Compile, check, run, save, fit and judge an experiment."""
     from qhil.runners import preparing
+    from qhil.runners.parallel.workers import check_all_simulated, local_workers
 
     scan = preparing.load(experiment, bench, assignments(overrides), joined(targets))
     path = preparing.result_path(scan, output)
@@ -68,10 +71,12 @@ def run(
         check_updatable(scan, {*preparing.backends_of(scan, runner).values()} != {"hardware"}, allow_simulated)
 
     def play(progress: Progress) -> Result:
-        prepared = preparing.prepare(scan, runner, progress, seed)
-        from qhil.runners.running import run_prepared
+        with local_workers(jobs) as workers:
+            check_all_simulated(workers, preparing.backends_of(scan, runner))
+            prepared = preparing.prepare(scan, runner, progress, seed)
+            from qhil.runners.running import run_prepared
 
-        return run_prepared(prepared, path, seed, wait, progress)
+            return run_prepared(prepared, path, seed, wait, progress, workers=workers)
 
     result = reported(play, as_json)
     if report:
@@ -81,13 +86,15 @@ def run(
     raise typer.Exit(result.status != "passed")
 
 
-def resume(file: ResultFile, as_json: AsJson = False, wait: Wait = False) -> None:
+def resume(file: ResultFile, as_json: AsJson = False, wait: Wait = False, jobs: Jobs = 1) -> None:
     """Finish an interrupted run, from the inputs stored in its result file. Or finish a tune-up, from its folder."""
     if is_tune_up(file):
-        return resume_tune_up(file, as_json, wait)
+        return resume_tune_up(file, as_json, wait, jobs)
     from qhil.runners import running
+    from qhil.runners.parallel.workers import local_workers
 
-    result = reported(lambda progress: running.resume(file, wait, progress), as_json)
+    with local_workers(jobs) as workers:
+        result = reported(lambda progress: running.resume(file, wait, progress, workers=workers), as_json)
     raise typer.Exit(result.status != "passed")
 
 

@@ -14,7 +14,7 @@ import typer
 
 from qhil.cli.calibrate import AllowSimulated
 from qhil.cli.console import ProgressDisplay, counted, table, tell
-from qhil.cli.options import AsJson, RunnerName, RunSeed, Wait, joined
+from qhil.cli.options import AsJson, Jobs, RunnerName, RunSeed, Wait, joined
 from qhil.support.commands import command_line
 
 if TYPE_CHECKING:
@@ -37,12 +37,13 @@ def tune(
     ] = None,
     as_json: AsJson = False,
     wait: Wait = False,
+    jobs: Jobs = 1,
 ) -> None:
     """Run a plan's routines in order, and write what each finds to the calibration."""
     from qhil.runners.tuning.tuning import begin
 
     chosen = partial(begin, plan, runner, targets=joined(targets), first_step=first_step)
-    _reported(partial(chosen, allow_simulated=allow_simulated, seed=seed, output=output, wait=wait), as_json)
+    _reported(partial(chosen, allow_simulated=allow_simulated, seed=seed, output=output, wait=wait), as_json, jobs)
 
 
 def is_tune_up(path: Path) -> bool:
@@ -61,10 +62,10 @@ def report_on_tune_up(folder: Path, output: Path | None) -> Path:
     return path
 
 
-def resume_tune_up(folder: Path, as_json: bool, wait: bool) -> None:
+def resume_tune_up(folder: Path, as_json: bool, wait: bool, jobs: int) -> None:
     from qhil.runners.tuning.tuning import resume
 
-    _reported(partial(resume, folder, wait), as_json)
+    _reported(partial(resume, folder, wait), as_json, jobs)
 
 
 def undo(
@@ -95,11 +96,13 @@ def routines(
         typer.echo("\n".join(map(str, copy_routines(chosen or shipped, output))))
 
 
-def _reported(go: Callable[..., TuneUp], as_json: bool) -> None:
+def _reported(go: Callable[..., TuneUp], as_json: bool, jobs: int) -> None:
+    from qhil.runners.parallel.workers import local_workers
+
     try:
         # What a plugin prints must not spoil the JSON.
-        with redirect_stdout(sys.stderr), ProgressDisplay() as progress:
-            tune_up = go(progress=progress, listener=_tell_of)
+        with redirect_stdout(sys.stderr), ProgressDisplay() as progress, local_workers(jobs) as workers:
+            tune_up = go(progress=progress, listener=_tell_of, workers=workers)
     except BaseException as error:
         if (so_far := getattr(error, "tune_up", None)) is not None:
             _print(so_far, as_json)

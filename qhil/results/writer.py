@@ -38,6 +38,7 @@ from qhil.results.store.journal import Change
 from qhil.results.store.layout import (
     BITS,
     DETAILS,
+    DEVICE_HISTORY,
     JOURNAL,
     RETRIES,
     SHOTS_DONE,
@@ -61,6 +62,9 @@ _RUN = "qhil/run"
 
 _LATE_DETAILS_BYTES = 2048
 """This is room for what one instrument tells only once it has played, such as ARTIQ's version."""
+
+_HISTORY_BYTES = 1024
+"""This is room for what one simulated device keeps from batch to batch."""
 
 _SMALL_JOURNAL_BYTES = 1 << 20
 _LEAST_FILE_PER_JOURNAL = 4
@@ -183,6 +187,19 @@ class ResultWriter:
             self._states == BatchState.DONE, self._file.read(path) if path in self._variables else np.nan, np.nan
         )
 
+    @property
+    def device_history(self) -> str:
+        """A run that stopped for its data, as for a lost ion, has none: whoever resumes it has mended the bench."""
+        if DEVICE_HISTORY not in self._variables or (self._states == BatchState.UNCONFIRMED).any():
+            return ""
+        return self._file.read(DEVICE_HISTORY).tobytes().rstrip(b"\0").decode()
+
+    def _history_changes(self, history: str) -> list[Change]:
+        if DEVICE_HISTORY not in self._variables:
+            return []
+        padded = history.encode().ljust(self._variables[DEVICE_HISTORY].shape[0], b"\0")
+        return [Change(DEVICE_HISTORY, (0,), np.frombuffer(padded, np.uint8))]
+
     def add(
         self,
         batch: Batch,
@@ -190,8 +207,12 @@ class ResultWriter:
         played: Mapping[str, Played],
         confirmed: bool = True,
         stamps: Mapping[str, float] | None = None,
+        device_history: str = "",
     ) -> None:
-        """`stamps` has this batch's number for variables that have one for each batch, such as its time."""
+        """`stamps` has this batch's number for variables that have one for each batch, such as its time.
+
+        `device_history` is what the simulated devices keep after it, with which a resumed run goes on.
+        """
         if self._states[batch.index] == BatchState.DONE or self._waiting.mask[batch.index]:
             raise ValueError(f"batch {batch.index} is in the file already")
         box = batch.box
@@ -207,6 +228,7 @@ class ResultWriter:
                 if name in self._variables
             ]
             changes += self._mean_changes(box, shown)
+            changes += self._history_changes(device_history)
             changes += (
                 Change(path, (batch.index,), np.array([number]))
                 for path, number in (stamps or {}).items()
@@ -251,6 +273,8 @@ class ResultWriter:
         notes = [*notes, *self._notes]
         with self._writing():
             self._file.recover()
+            if status == "aborted" and self.device_history:
+                self._file.commit(self._history_changes(""))
         if not self._was_complete:
             # What the batches were played with stands. These may be the settings for which a resume was refused.
             known = {key: text for key, text in self._details.items() if text != UNKNOWN}
@@ -381,6 +405,8 @@ def _allocate(
     changing = list(layout.data_variables(scan, played, len(plan.batches)))
     room = 2 * len(json.dumps(dict(provenance.details))) + _LATE_DETAILS_BYTES * len(scan.instruments)
     changing.append(Variable(DETAILS, (("_details", room),), "S1"))
+    if scan.simulated and set(provenance.backends.values()) != {"hardware"}:
+        changing.append(Variable(DEVICE_HISTORY, (("_history", _HISTORY_BYTES * len(scan.simulated)),), "<u1"))
     blank = [*changing, _journal_for(changing, scan, plan)]
     # Beside the file there is the run's private copy and, for a moment, the finished file.
     needed, free = 3 * sum(variable.nbytes for variable in blank), shutil.disk_usage(path.parent).free
@@ -428,7 +454,7 @@ def _journal_for(variables: Sequence[Variable], scan: Scan, plan: Plan) -> Varia
     """It has room for a change to the largest batch's block of everything but single shots, if that is worth it."""
 
     def size_for(points: int) -> int:
-        whole = (STATES, RETRIES, DETAILS)
+        whole = (STATES, RETRIES, DETAILS, DEVICE_HISTORY)
         return journal.capacity(
             (
                 each,

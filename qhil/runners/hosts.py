@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -54,6 +55,13 @@ class HostRig:
             for name in sorted(self._read)
             if not self._is_real(channel := self._channels[name]) and self._scan.wiring.hosts.is_unmodelled(channel)
         ]
+
+    def twin(self, clock: Clock) -> HostRig:
+        """Return simulated instruments as they stand, to be stepped on another clock while these stay."""
+        assert not self._drivers
+        twin = copy.copy(self)
+        twin._clock, twin._targets, twin._returned = clock, dict(self._targets), set(self._returned)
+        return twin
 
     def locks(self) -> list[InstrumentLock]:
         instruments = (self._scan.wiring.hosts.instruments[name] for name in self._drivers)

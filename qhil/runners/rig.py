@@ -5,14 +5,11 @@ from __future__ import annotations
 import copy
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-
-import numpy as np
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
-from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.physics.history import History
 from qhil.devices.protocol import Backend, Pausing
 from qhil.devices.vendors import vendor_of
@@ -24,15 +21,13 @@ from qhil.runners.clock import Clock
 from qhil.runners.hosts import HostRig
 from qhil.runners.idling import idling_plans
 from qhil.runners.locks import InstrumentLock, address_of
+from qhil.runners.playing import Conditions, simulators_behind, start_and_fetch, upload_and_arm, wire_up
 from qhil.support.closed_console import is_closing
 from qhil.support.errors import InstrumentError, QhilError
 from qhil.support.interrupts import uninterrupted
 from qhil.targets.outputs import outputs_of, unused_outputs
 
 log = logging.getLogger("qhil")
-
-_JITTER_STREAM = 256
-"""A device's name picks its stream of random numbers, and this lies beyond any byte of a name."""
 
 
 def open_backend(scan: Scan, instrument: Instrument, name: BackendName) -> Backend:
@@ -207,39 +202,44 @@ class Rig:
         # A kernel that waits for long loses its place at a master, so it is loaded once the Clusters have settled.
         settle_s = self.settle_s(batch)
         first = [self._backends[each.name] for each in self._scan.used_of_kind(Cluster)] if settle_s else []
-        _upload_and_arm(first, batch)
+        upload_and_arm(first, batch)
         if "hardware" in (self._names[name] for name in self._backends):
             time.sleep(settle_s)
         self.clock.count(settle_s)
         self._settled = batch.box
-        _upload_and_arm([each for each in backends if each not in first], batch)
+        upload_and_arm([each for each in backends if each not in first], batch)
         # As on a real core device, the batch is played out: only a kernel that ends confirms the batches before it.
         cores = [self._names[each.name] for each in self._scan.instruments if each.sends_triggers]
         with uninterrupted() if "dummy" in cores else nullcontext():
             self._simulate(batch, seed)
-        for backend in backends:
-            backend.start()
-        for backend in reversed(backends):
-            backend.wait()
-        return {name: data for backend in backends for name, data in backend.fetch().items()}
+        return start_and_fetch(backends)
 
     def settle_s(self, batch: Batch) -> float:
         return float(self._scan.settle_s(self._settled, batch.box))
 
     def _simulate(self, batch: Batch, seed: int) -> None:
-        simulators = {name: each for name, backend in self._backends.items() if (each := backend.simulator())}
-        if simulators:
-            from qhil.devices.physics.building import build_devices
-
-            jitter = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(batch.index, _JITTER_STREAM)))
-            cosimulator, stream = (
-                Cosimulator(simulators, self._scan.links, jitter, self._outputs),
-                np.random.SeedSequence(seed, spawn_key=(batch.index,)),
-            )
-            self.history.elapsed_ns = self.clock.elapsed_ns
-            scan, sources, waves = self._scan, cosimulator.sources, cosimulator.waves
-            cosimulator.run(build_devices(self.hosts.devices(), scan.wiring, sources, waves, stream, self.history))
+        if simulators := simulators_behind(self._backends):
+            cosimulator, devices = wire_up(simulators, self._conditions(batch, seed), self.history)
+            cosimulator.run(devices)
         self.clock.count(batch.duration_ns / 1e9)
+
+    def _conditions(self, batch: Batch, seed: int) -> Conditions:
+        return Conditions(self._scan, self._outputs, self.hosts.devices(), batch, seed, self.clock.elapsed_ns)
+
+    def pass_over(self, batch: Batch, seed: int) -> Conditions:
+        """Let a simulated batch's time go by as `play` does, and return what a worker needs to simulate it."""
+        self.clock.count(self.settle_s(batch))
+        self._settled = batch.box
+        conditions = self._conditions(batch, seed)
+        self.clock.count(batch.duration_ns / 1e9)
+        return conditions
+
+    def twin(self) -> Rig:
+        """Return a simulated rig as it stands, which can step its hosts and pass over batches while this one stays."""
+        twin = copy.copy(self)
+        twin.clock = copy.copy(self.clock)
+        twin.hosts = self.hosts.twin(twin.clock)
+        return twin
 
     def stand(self) -> list[QhilError]:
         """Bring every instrument to its state between batches."""
@@ -284,13 +284,6 @@ class Rig:
         for name, backend in self._backends.items():
             details |= {f"{name}.{key}": value for key, value in backend.describe().items()}
         return details | self.hosts.describe()
-
-
-def _upload_and_arm(backends: Sequence[Backend], batch: Batch) -> None:
-    for backend in backends:
-        backend.upload(batch)
-    for backend in backends:
-        backend.arm()
 
 
 def idle_bench(wiring: Wiring, backends: Mapping[str, BackendName], wait: bool = False) -> None:

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from qhil.support.errors import InputError, Location, QhilError, suggest
-from qhil.support.source_hashes import definition_hash, file_of, hash_of, imported_source, module_hash
+from qhil.support.source_hashes import definition_hash, file_of, hash_of, imported_source, module_hash, module_sources
 
 PLUGIN_PATTERN = r"\w+(\.\w+)*:\w+"
 _IMPORTED_FROM: dict[Path, dict[str, ModuleType]] = {}
@@ -41,6 +41,8 @@ class Plugin:
     location: Location = field(compare=False)
     may_import: bool = field(default=True, compare=False)
     """This is False while a result is opened, reported or calibrated from."""
+    copy_of: Path | None = field(default=None, compare=False)
+    """On a worker, `folder` may be a copy of this one, which messages then name."""
 
     @cached_property
     def target(self) -> Any:
@@ -55,10 +57,22 @@ class Plugin:
         """Return the SHA-256 of its source, and of the lab's other code that it uses."""
         target, module = self.target, self._module
         try:
-            return definition_hash(target) if module.__name__ == "__main__" else self._hash_module(module)
+            return definition_hash(target) if self._is_in_script else self._hash_module(module)
         except (OSError, TypeError):
             cause = f"the plugin '{self.name}' has no source that qhil can read, and a result must record it"
             raise InputError(cause, "Put it in a .py file.", self.location) from None
+
+    def files_in_folder(self) -> dict[str, bytes]:
+        """Return the sources that the hash covers and that came from `folder`, under their paths in it."""
+        folder, name = self.folder.resolve(), self.name.partition(":")[0]
+        sources = {} if self._is_in_script else module_sources(name, self._module, folder)
+        paths = {each: path for each in sources if (path := file_of(each, folder))}
+        return {path.relative_to(folder).as_posix(): sources[each] for each, path in paths.items()}
+
+    @property
+    def _is_in_script(self) -> bool:
+        """A process that Python has spawned has the script under another name too."""
+        return self._module is sys.modules["__main__"]
 
     @contextmanager
     def blamed(self, doing: str = "failed") -> Iterator[None]:
@@ -72,6 +86,8 @@ class Plugin:
             stem = self.name.partition(":")[0].rpartition(".")[2]
             own = [each for each in frames if stem in (Path(each.filename).stem, Path(each.filename).parent.name)]
             where = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
+            if self.copy_of:
+                where = where.replace(str(self.folder), str(self.copy_of))
             raise self.error(f"{doing}{where}: {type(error).__name__}: {error}", "Correct it.") from None
 
     def error(self, what: str, remedy: str) -> PluginError:

@@ -38,7 +38,12 @@ def file_of(name: str, folder: Path) -> Path | None:
 
 
 def module_hash(name: str, module: ModuleType, folder: Path) -> str:
-    """Hash a module with those that it imports, however indirectly, from `folder` or from its own package."""
+    sources = module_sources(name, module, folder)
+    return _hash_of_all(sources[each] for each in sorted(sources))
+
+
+def module_sources(name: str, module: ModuleType, folder: Path) -> dict[str, bytes]:
+    """Give a module's source, and that of each that it imports, however indirectly, from `folder` or its package."""
     own = Path(inspect.getfile(module))
     package, root = name.partition(".")[0], own.parents[name.count(".") + (own.stem == "__init__")]
     sources = {name: imported_source(module)}
@@ -52,7 +57,7 @@ def module_hash(name: str, module: ModuleType, folder: Path) -> str:
         is_loaded = loaded is not None and getattr(loaded, "__file__", None) == str(path)
         sources[other] = imported_source(loaded) if loaded and is_loaded else path.read_bytes()
         waiting += _imports(other, path, sources[other])
-    return _hash_of_all(sources[each] for each in sorted(sources))
+    return sources
 
 
 def definition_hash(target: Any) -> str:
@@ -65,7 +70,7 @@ def definition_hash(target: Any) -> str:
         for name in _names_used(waiting.pop()) - parts.keys():
             if _is_constant(value := names.get(name)):
                 parts[name] = f"{name} = {value!r}"
-            elif getattr(value, "__module__", None) == "__main__" and value is not target:
+            elif getattr(value, "__module__", None) == names["__name__"] and value is not target:
                 with suppress(OSError, TypeError):  # An instance has no source, nor has a notebook's class.
                     parts[name] = inspect.getsource(value)  # type: ignore[arg-type]
                     waiting.append(value)

@@ -29,6 +29,7 @@ ENDS = "qhil/batch_end"
 UPKEEP_BEFORE = "qhil/batch_follows"
 BITS = "qhil/bits"
 DETAILS = "qhil/details"
+DEVICE_HISTORY = "qhil/device_history"
 JOURNAL = "qhil/journal"
 
 MAX_AVERAGES = 100_000_000

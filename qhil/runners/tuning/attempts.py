@@ -12,6 +12,7 @@ from qhil.results.store.tuning_record import Attempt, Change, TuningRecord
 from qhil.runners import preparing, running
 from qhil.runners.calibration.changes import CalibrationChange, UnfitError, found_changes
 from qhil.runners.calibration.writing import write_calibration
+from qhil.runners.parallel.workers import Workers
 from qhil.runners.progress import Progress
 from qhil.runners.tuning.plan import Plan, Step
 from qhil.support.errors import InputError
@@ -27,6 +28,7 @@ class Attempts:
     folder: Path
     wait: bool
     progress: Progress
+    workers: Workers | None
 
     def make(self, step: Step, retry: int, targets: list[str]) -> Attempt:
         """If it is not over when it is returned, its run was aborted."""
@@ -46,7 +48,7 @@ class Attempts:
         attempt.result = f"{number:03}-{step.name}.nc"
         path = preparing.result_path(prepared.scan, self.folder / attempt.result)
         self._add(attempt)
-        result = running.run_prepared(prepared, path, seed, self.wait, self.progress)
+        result = running.run_prepared(prepared, path, seed, self.wait, self.progress, workers=self.workers)
         return self._conclude(attempt, prepared.scan.unshuffled or prepared.scan, result)
 
     def finish(self, attempt: Attempt, step: Step) -> Attempt | None:
@@ -55,7 +57,8 @@ class Attempts:
         if path.exists():
             stored, _ = preparing.load_stored(path)
             if attempt.changes or self._is_as_it_was(attempt, step, stored):
-                return self._conclude(attempt, stored, running.resume(path, self.wait, self.progress))
+                result = running.resume(path, self.wait, self.progress, workers=self.workers)
+                return self._conclude(attempt, stored, result)
         attempt.is_over, attempt.withdrawn = True, attempt.targets
         self.record.write(self.folder)
         return None

@@ -15,6 +15,7 @@ from qhil.results.store.tuning_record import RECORD_FILE, Attempt, StepRecord, T
 from qhil.results.tune_up import TuneUp
 from qhil.runners import preparing
 from qhil.runners.calibration.changes import check_updatable
+from qhil.runners.parallel.workers import Workers, check_all_simulated
 from qhil.runners.progress import Progress, quietly
 from qhil.runners.tuning.attempts import Attempts
 from qhil.runners.tuning.plan import Plan, Step, read_plan
@@ -40,6 +41,7 @@ def begin(
     wait: bool,
     progress: Progress = quietly,
     listener: Listener | None = None,
+    workers: Workers | None = None,
 ) -> TuneUp:
     """Whatever is raised once the folder exists carries the tune-up as its `tune_up`."""
     if not isinstance(seed, Integral) or seed < 0:
@@ -48,7 +50,7 @@ def begin(
     steps = _step_records(plan.steps_from(first_step), plan.chosen(targets))
     if not steps:
         raise InputError("no step is left for these targets", "Choose other targets, or an earlier step.")
-    simulated, calibration = _try_out(plan, steps, runner, allow_simulated)
+    simulated, calibration = _try_out(plan, steps, runner, allow_simulated, workers)
     folder = _new_folder(path, output)
     record = TuningRecord(
         plan=_path_from(folder, path),
@@ -63,10 +65,16 @@ def begin(
     )
     with netcdf.sole_writer(folder / RECORD_FILE):
         record.write(folder)
-        return _go_on(Attempts(plan, record, folder, wait, progress), listener)
+        return _go_on(Attempts(plan, record, folder, wait, progress, workers), listener)
 
 
-def resume(folder: Path, wait: bool, progress: Progress = quietly, listener: Listener | None = None) -> TuneUp:
+def resume(
+    folder: Path,
+    wait: bool,
+    progress: Progress = quietly,
+    listener: Listener | None = None,
+    workers: Workers | None = None,
+) -> TuneUp:
     """The plan is read again, so a mistake in a step that is still to come can be put right first."""
     TuningRecord.read(folder)  # No lock is to be left in a folder that holds no tune-up.
     with netcdf.sole_writer(folder / RECORD_FILE):
@@ -75,14 +83,14 @@ def resume(folder: Path, wait: bool, progress: Progress = quietly, listener: Lis
         steps = _step_records(plan.steps_from(record.steps[0].name), list(record.targets))
         _check_same_beginning(record, steps, plan)
         check_changes_stand(record, folder)
-        simulated, calibration = _try_out(plan, steps, record.runner, record.allow_simulated)
+        simulated, calibration = _try_out(plan, steps, record.runner, record.allow_simulated, workers)
         if (simulated, calibration and _path_from(folder, Path(calibration))) != (record.simulated, record.calibration):
             cause = "the plan no longer leads to the calibration and the runner that this tune-up began with"
             raise InputError(cause, "Begin a new one.", Location(str(plan.path)))
         record.steps = steps
         _check_nothing_built_on(record, plan, folder)
         record.write(folder)
-        return _go_on(Attempts(plan, record, folder, wait, progress), listener)
+        return _go_on(Attempts(plan, record, folder, wait, progress, workers), listener)
 
 
 def _go_on(attempts: Attempts, listener: Listener | None) -> TuneUp:
@@ -132,7 +140,9 @@ def _step_records(steps: Sequence[Step], chosen: Sequence[str]) -> list[StepReco
     ]
 
 
-def _try_out(plan: Plan, records: Sequence[StepRecord], runner: str, allow_simulated: bool) -> tuple[bool, str]:
+def _try_out(
+    plan: Plan, records: Sequence[StepRecord], runner: str, allow_simulated: bool, workers: Workers | None
+) -> tuple[bool, str]:
     """Load every step, so that a mistake in the last shows before the first is played.
 
     Give whether the data will be simulated, and the calibration's file.
@@ -140,7 +150,8 @@ def _try_out(plan: Plan, records: Sequence[StepRecord], runner: str, allow_simul
     steps, simulated, calibration = {step.name: step for step in plan.steps}, False, ""
     for record in records:
         scan = plan.scan(steps[record.name], 0, record.targets)
-        is_simulated = any(backend != "hardware" for backend in preparing.backends_of(scan, runner).values())
+        check_all_simulated(workers, backends := preparing.backends_of(scan, runner))
+        is_simulated = any(backend != "hardware" for backend in backends.values())
         if scan.analysis.calibrate:
             check_updatable(scan, is_simulated, allow_simulated)
         simulated, calibration = simulated or is_simulated, scan.calibration_file

@@ -51,12 +51,19 @@ class Keeper:
         One that fails may lack an ion, say. So before its next try the batch is played, only for the `when` entries.
         """
         for number, entry in enumerate(self._entries):
-            if entry.every_s and turn_s - self._last_s.get(number, -math.inf) > entry.every_s - _ROUNDING_S:
+            if entry.every_s and self._is_due(number, turn_s):
                 while not self._passes(number, batch, f"every {format_quantity(entry.every_s, TIME)}"):
                     if any(each.when for each in self._entries):
                         return False
                 self._last_s[number] = turn_s
         return True
+
+    def is_any_due(self, turn_s: float) -> bool:
+        return any(self._is_due(number, turn_s) for number in range(len(self._entries)))
+
+    def _is_due(self, number: int, turn_s: float) -> bool:
+        every_s = self._entries[number].every_s or math.inf
+        return turn_s - self._last_s.get(number, -math.inf) > every_s - _ROUNDING_S
 
     def has_mended(self, batch: Batch, data: BatchData) -> bool:
         """Run the first entry whose `when` holds for this data, which must then be taken again."""

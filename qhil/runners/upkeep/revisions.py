@@ -53,6 +53,10 @@ class Revisions:
             self._batches, self._report = self._compiled(self.scan)
         return self._batches[index]
 
+    def if_compiled(self, index: int) -> Batch | None:
+        """Look ahead, with no effect on which batches are compiled together."""
+        return self._batches.get(index)
+
     def played(self, batch: Batch) -> Mapping[str, Played]:
         return self._report.played.get(self.scan.played_box(batch.box), {})
 

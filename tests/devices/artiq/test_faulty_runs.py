@@ -7,7 +7,8 @@ import pytest
 from qhil.artefacts.artiq import KernelProgram
 from qhil.results.store.reader import read_stored
 from qhil.results.writer import ResultWriter
-from qhil.runners.running import RETRIES, resume
+from qhil.runners.batch_loop import RETRIES
+from qhil.runners.running import resume
 from qhil.support.errors import InstrumentError
 from tests import support
 from tests.devices.artiq.stand_in import VERSION
