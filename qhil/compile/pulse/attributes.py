@@ -164,6 +164,6 @@ class AxesAttr(JsonAttr[tuple[SweepAxis, ...]]):
 
 
 @irdl_attr_definition
-class RowsAttr(_JsonAttr[Rows]):
+class RowsAttr(JsonAttr[Rows]):
     name = "pulse.rows"
     written_as: ClassVar[Any] = Rows
