@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qhil.api import analyse, calibrate, check, resume, resume_tune_up, run, show, tune, undo
-    from qhil.artefacts.sheet import Sheet
     from qhil.results.result import Result, open_result
+    from qhil.results.sheet import Sheet
     from qhil.results.tune_up import TuneUp, open_tune_up
     from qhil.steps import Bench, Experiment, load
     from qhil.support.errors import BenchBusyError, InputError, InstrumentError, QhilError
@@ -38,7 +38,7 @@ __all__ = [
 # Loaded on first use, so that the command line and the pytest plugin start quickly.
 _MODULES = {
     "api": ("analyse", "calibrate", "check", "resume", "resume_tune_up", "run", "show", "tune", "undo"),
-    "artefacts.sheet": ("Sheet",),
+    "results.sheet": ("Sheet",),
     "model.spec.bench": ("Bench",),
     "support.errors": ("BenchBusyError", "InputError", "InstrumentError", "QhilError"),
     "model.spec.experiment": ("Experiment",),

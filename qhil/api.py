@@ -16,8 +16,8 @@ from qhil.support.interrupts import termination_as_interrupt
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from qhil.artefacts.sheet import Sheet
     from qhil.results.result import Result
+    from qhil.results.sheet import Sheet
     from qhil.results.tune_up import TuneUp
     from qhil.runners.calibration.changes import CalibrationChange
 
@@ -95,7 +95,7 @@ def analyse(result: Result | str | Path, output: str | Path, *, experiment: str 
 
 
 def show(
-    experiment: Experiment | str | Path,
+    experiment: Experiment | Result | str | Path,
     at: Mapping[str, object] | None = None,
     *,
     runner: str = "sim",
@@ -106,12 +106,27 @@ def show(
     """Return one shot's pulses, recovered by executing the emitted programs. No instrument is touched.
 
     `at` picks the point by its axes' values, and an `if`'s arm by the value of its result.
+    A result, or the path of one, is shown from the programs that it stores.
     """
-    scan = preparing.load(experiment, bench, overrides, targets)
+    from qhil.results.result import Result
+    from qhil.results.store.reader import is_result_file
+
+    point = {name: str(value) for name, value in (at or {}).items()}
+    source = experiment._real_path if isinstance(experiment, Result) else experiment
+    if isinstance(source, str | Path) and is_result_file(Path(source)):
+        if overrides or (runner, bench, targets) != ("sim", None, None):
+            raise InputError(
+                f"{source} is a result, which is shown as it was played",
+                "For another runner, bench, setting or target, show its experiment.",
+            )
+        from qhil.runners.sheets import stored_sheet
+
+        return stored_sheet(Path(source), point)
+    scan = preparing.load(source, bench, overrides, targets)
     plan = preparing.plan_for(scan, runner)
     from qhil.runners.sheets import sheet_of
 
-    return sheet_of(scan, plan, {name: str(value) for name, value in (at or {}).items()})
+    return sheet_of(scan, plan, point)
 
 
 def calibrate(result: Result | str | Path, *, allow_simulated: bool = False) -> list[CalibrationChange]:

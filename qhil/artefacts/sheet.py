@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.support.errors import InputError, suggest
+from qhil.support.errors import InputError, Location, suggest
 
 
 def sample_times_ns(count: int, duration_ns: int) -> NDArray[np.int64]:
@@ -33,7 +33,10 @@ class PlayedPulse:
     """This has a sample for each nanosecond, with neither the offset nor the phase.
 
     A square pulse has one sample, and a long flat top lacks those of its middle. `times_ns` says when each begins.
+    Equal pulses may share one array.
     """
+    locations: tuple[Location, ...] = field(default=(), repr=False, compare=False)
+    """These are the lines that play it. There are several where equal pulses touch, and so are one."""
 
     @property
     def times_ns(self) -> NDArray[np.int64]:
@@ -62,6 +65,7 @@ class Span:
     start_ns: int
     duration_ns: int
     name: str = ""
+    locations: tuple[Location, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def end_ns(self) -> int:
@@ -78,7 +82,7 @@ class Lane:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PlayedShot:
     title: str
     """It names the experiment, the point, and the results that were assumed for its conditions."""
     duration_ns: int
@@ -90,6 +94,15 @@ class Sheet:
     held: Sequence[HeldSignal] = ()
     _channels: Sequence[str] = field(default=(), repr=False)
     """These are all the channels that the bench has."""
+    _inputs: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """Each file of the experiment has its text here."""
+
+    @property
+    def extent_ns(self) -> tuple[int, int]:
+        """It reaches from the shot's set-up to its end, and is never empty."""
+        entries: list[PlayedPulse | Span] = [*self.pulses, *self.spans]
+        first = min((each.start_ns for each in entries), default=0)
+        return min(first, 0), max(self.duration_ns, 1, *(each.end_ns for each in entries))
 
     def on(self, channel: str) -> list[PlayedPulse]:
         """A misspelt channel is an error, as a test that nothing plays on it would always pass."""

@@ -13,12 +13,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span, sample_times_ns
+from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, PlayedShot, Span, sample_times_ns
 from qhil.artefacts.trace import MARK, OUTPUT, PROGRAMMING, SLACK, TRIGGER, Events, Source, Waves
 from qhil.checker import rows
 from qhil.checker.rows import AskedRows
@@ -57,11 +58,11 @@ class Shot:
     def number(self, value: Value) -> float:
         return float(np.ravel(self.points.real(value))[0])
 
-    def envelope(self, row: Any) -> Samples | None:
+    def envelope(self, number: int) -> Samples | None:
         """Return a pulse's samples, a single one if it is flat, or None if its shape is unknown."""
-        if row["envelope"] < 0:
-            return np.ones(1, np.complex128) if row["envelope"] == rows.FLAT else None
-        return self.timeline.numbered.envelopes.outline(row["envelope"], self.points.point(0))
+        if number < 0:
+            return np.ones(1, np.complex128) if number == rows.FLAT else None
+        return self.timeline.numbered.envelopes.outline(number, self.points.point(0))
 
     @property
     def span_ns(self) -> range:
@@ -71,7 +72,7 @@ class Shot:
         return range(self.begin_ns - before_ns - latency_ns, self.begin_ns + self.length_ns + latency_ns + 1)
 
 
-def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], waves: Waves) -> Sheet:
+def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], waves: Waves) -> PlayedShot:
     """`events` are timed from the shot's beginning. They hold each source's last row before the shot, too."""
     numbered = shot.timeline.numbered
     lanes, pulses = [], []
@@ -82,8 +83,7 @@ def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], w
             if source.channel == channel.name and source.output is not None:
                 own = events[(events["source"] == index) & (events["kind"] == OUTPUT)]
                 asked = shot.asked[(shot.asked["channel"] == number) & (shot.asked["kind"] == rows.PULSE)]
-                output = _Output(source, own, waves, offset)
-                played = [output.pulse(row, numbered.steps[row["step"]], shot.envelope(row)) for row in asked]
+                played = _Output(source, own, waves, offset).pulses(asked, shot)
                 pulses += _merged(played, asked["joint"] == rows.JOINED)
     held = list(_held(shot))
     for each in held:
@@ -101,7 +101,7 @@ def recover(title: str, shot: Shot, events: Events, sources: Sequence[Source], w
             if rise["level"] and rise["time_ns"] <= 0
         ][-1:]
     slack = events[(events["kind"] == MARK) & (events["tag"] == SLACK) & (events["time_ns"] <= shot.length_ns)]
-    return Sheet(
+    return PlayedShot(
         title,
         shot.length_ns,
         lanes,
@@ -138,8 +138,55 @@ class _Output:
         self._source, self._events, self._waves, self._offset = source, events, waves, offset
         self._times_ns = np.ascontiguousarray(events["time_ns"])
 
-    def pulse(self, asked: Any, step: steps.Step, shape: Samples | None) -> PlayedPulse:
-        step = step.first if isinstance(step, steps.Ramp) else step
+    def pulses(self, asked: AskedRows, shot: Shot) -> list[PlayedPulse]:
+        """A long shot plays a few pulses again and again, so each different one is read back once."""
+        numbered, known, played = shot.timeline.numbered, dict[bytes, PlayedPulse](), []
+        shapes = {number: shot.envelope(number) for number in np.unique(asked["envelope"]).tolist()}
+        starts_ns = (asked["time_ns"] - asked["origin_ns"]).tolist()
+        for place, (key, start_ns) in enumerate(zip(self._keys(asked), starts_ns, strict=True)):
+            if key not in known:
+                row = asked[place]
+                known[key] = self._pulse(row, numbered.steps[row["step"]], shapes[row["envelope"]])
+            played.append(replace(known[key], start_ns=start_ns))
+        return played
+
+    def _keys(self, asked: AskedRows) -> Iterator[bytes]:
+        """Give all that `_pulse` reads of each pulse and of the trace during it, timed from the pulse's start."""
+        firsts = np.searchsorted(self._times_ns, asked["time_ns"], side="right").clip(1) - 1
+        counts = np.searchsorted(self._times_ns, asked["end_ns"]) - firsts
+        ends = np.cumsum(counts)
+        which = np.repeat(np.arange(len(asked)), counts)
+        events, start_ns = (
+            self._events[np.arange(len(which)) + (firsts + counts - ends)[which]],
+            asked["time_ns"][which],
+        )
+        has_wave = (events["wave_i"] >= 0) | (events["wave_q"] >= 0)
+        traced = np.column_stack(
+            [
+                (events["time_ns"] - start_ns).clip(0),
+                (events["wave_start_ns"] - start_ns) * has_wave,
+                np.round(self._turns(events, asked["origin_ns"][which]) % 1, 9),
+                events["level"].real,
+                events["level"].imag,
+                *(events[name] for name in ("gain_i", "gain_q", "wave_i", "wave_q", "frequency_hz")),
+            ]
+        )
+        wanted = np.column_stack(
+            [
+                asked["end_ns"] - asked["time_ns"],
+                *(asked[name] for name in ("step", "envelope", "amplitude", "phase_turns")),
+            ]
+        )
+        for row, first, end in zip(wanted, (ends - counts).tolist(), ends.tolist(), strict=True):
+            yield row.tobytes() + traced[first:end].tobytes()
+
+    def _turns(self, events: Any, origin_ns: Any) -> Any:
+        """Give the phase, less what the carrier has gathered since the shot began."""
+        gathered = events["frequency_hz"] * (events["time_ns"] - origin_ns) / 1e9
+        return (events["phase_turns"] - gathered % 1) if self._source.phase_step_turns else np.zeros_like(gathered)
+
+    def _pulse(self, asked: Any, step: steps.Step, shape: Samples | None) -> PlayedPulse:
+        location, step = step.location, step.first if isinstance(step, steps.Ramp) else step
         assert isinstance(step, steps.Pulse)
         source, start_ns, length_ns = self._source, int(asked["time_ns"]), int(asked["end_ns"] - asked["time_ns"])
         times_ns = start_ns + sample_times_ns(length_ns if shape is None else len(shape), length_ns)
@@ -147,8 +194,7 @@ class _Output:
         signal, frequency_hz = np.zeros(len(times_ns), np.complex128), None
         for place in np.unique(places[places >= 0]):
             event, during = self._events[place], places == place
-            gathered = event["frequency_hz"] * (event["time_ns"] - asked["origin_ns"]) / 1e9
-            turns = event["phase_turns"] - gathered % 1 if source.phase_step_turns else 0.0
+            turns = float(self._turns(event, asked["origin_ns"]))
             signal[during] = self._signal(event, times_ns[during]) * cmath.exp(2j * math.pi * turns) - self._offset
             frequency_hz = float(source.lo_hz + event["frequency_hz"])
         if shape is None:
@@ -167,6 +213,7 @@ class _Output:
             _turns(turn, source.phase_step_turns) if is_tone and source.phase_step_turns else None,
             step.envelope.kind,
             signal / turn,
+            (location,),
         )
 
     def _signal(self, event: Any, times_ns: NDArray[np.int64]) -> Any:
@@ -187,14 +234,22 @@ def _turns(phasor: complex, step_turns: float) -> float:
 
 def _merged(pulses: Sequence[PlayedPulse], are_joined: NDArray[np.bool_]) -> list[PlayedPulse]:
     """Equal square pulses that touch are one on the wire, but a ramp's steps stay apart. A low TTL plays none."""
-    merged: list[PlayedPulse] = []
-    for pulse, is_joined in zip(pulses, are_joined, strict=True):
-        last = merged[-1] if merged and pulse.shape == "square" and not is_joined else None
-        if last and replace(last, start_ns=last.end_ns, duration_ns=pulse.duration_ns) == pulse:
-            merged[-1] = replace(last, duration_ns=pulse.end_ns - last.start_ns)
+    runs: list[list[PlayedPulse]] = []
+    for pulse, is_joined in zip(pulses, are_joined.tolist(), strict=True):
+        last = runs[-1][-1] if runs and pulse.shape == "square" and not is_joined else None
+        if last and last.end_ns == pulse.start_ns and _values(last) == _values(pulse):
+            runs[-1].append(pulse)
         elif pulse.amplitude is not None or pulse.envelope.any():
-            merged.append(pulse)
-    return merged
+            runs.append([pulse])
+    return [run[0] if len(run) == 1 else _as_one(run) for run in runs]
+
+
+_values = attrgetter("shape", "amplitude", "frequency_hz", "phase_turns")
+
+
+def _as_one(run: Sequence[PlayedPulse]) -> PlayedPulse:
+    locations = tuple(dict.fromkeys(location for pulse in run for location in pulse.locations))
+    return replace(run[0], duration_ns=run[-1].end_ns - run[0].start_ns, locations=locations)
 
 
 def _windows(shot: Shot) -> Iterator[Span]:
@@ -203,11 +258,11 @@ def _windows(shot: Shot) -> Iterator[Span]:
         channel, step = numbered.channels[row["channel"]].name, numbered.steps[row["step"]]
         start_ns, length_ns = int(row["time_ns"] - row["origin_ns"]), int(row["end_ns"] - row["time_ns"])
         if not isinstance(step, steps.WaitFor):
-            yield Span(channel, "window", start_ns, length_ns, steps.result_of(step) or "")
+            yield Span(channel, "window", start_ns, length_ns, steps.result_of(step) or "", (step.location,))
         elif row["reading"]:
-            yield Span(channel, "window", start_ns, length_ns, step.name or "")
+            yield Span(channel, "window", start_ns, length_ns, step.name or "", (step.location,))
         else:
-            yield Span(channel, "trigger", start_ns + length_ns, 0, f"{step.edge} edge")
+            yield Span(channel, "trigger", start_ns + length_ns, 0, f"{step.edge} edge", (step.location,))
 
 
 def _marks(shot: Shot, events: Events, sources: Sequence[Source]) -> list[Span]:

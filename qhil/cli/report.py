@@ -34,16 +34,16 @@ def report(
 
 def check_report_beside(result_path: Path) -> None:
     """Call this before the run, so that a name that is taken is not found out after it."""
-    from qhil.results.views.html import check_report_path
+    from qhil.results.views.html import check_page_path
 
     if result_path.suffix.lower() == ".html":
         raise InputError(f"-o names the result file, and {result_path} would be its report", "End its name in .nc.")
-    check_report_path(result_path.with_suffix(".html"))
+    check_page_path(result_path.with_suffix(".html"))
 
 
 def report_on(result: Result, output: Path | None = None) -> Path:
     from qhil.results.views.report import write_report
-    from qhil.results.views.sheet_plot import sheet_figure
+    from qhil.results.views.sheet.picture import sheet_figure
     from qhil.runners.sheets import stored_sheet
 
     path = output or result.path.with_suffix(".html")

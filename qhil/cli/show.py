@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import io
 import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from qhil.cli.console import table
-from qhil.cli.options import AsJson, BenchFile, ExperimentFile, Overrides, RunnerName, TargetNames, assignments, joined
-from qhil.model.quantities.units import format_ns
-from qhil.support.errors import InputError
-from qhil.support.writing import write_whole, writing_to
-
-if TYPE_CHECKING:
-    from qhil.artefacts.sheet import Sheet
-
-_FORMATS = (".png", ".svg", ".pdf", ".vcd")
+from qhil.cli.options import AsJson, BenchFile, Overrides, RunnerName, TargetNames, assignments, joined
 
 
 def show(
-    experiment: ExperimentFile,
+    file: Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="An experiment's YAML file, or a result file.")],
     at: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="An axis's value, or that of a result which an `if` uses."),
     ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="A .png, .svg, .pdf or .vcd file.")] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Show a window of the shot from here, in linear time.")
+    ] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="The window's end.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="An .html page that zooms, or a .png, .svg, .pdf or .vcd file."),
+    ] = None,
     as_json: AsJson = False,
     runner: RunnerName = "sim",
     bench: BenchFile = None,
@@ -37,36 +35,22 @@ def show(
     targets: TargetNames = None,
 ) -> None:
     """Show one shot, recovered by executing the emitted programs."""
-    if output is not None and output.suffix.lower() not in _FORMATS:
-        raise InputError(f"qhil cannot tell what to write to {output}", f"End its name in {', '.join(_FORMATS)}.")
     from qhil import api
-    from qhil.results.views.sheet_text import sheet_rows
+    from qhil.results.sheet import check_sheet_path, read_window
+    from qhil.results.views.sheet.text import sheet_rows, time_words, window_words
 
+    if output is not None:
+        check_sheet_path(output)
+    is_window = read_window(start, end) != (None, None)
     point, settings = assignments(at, "--at"), assignments(overrides)
     with redirect_stdout(sys.stderr):  # What a plugin prints must not spoil the JSON.
-        sheet = api.show(experiment, point, runner=runner, bench=bench, overrides=settings, targets=joined(targets))
+        sheet = api.show(file, point, runner=runner, bench=bench, overrides=settings, targets=joined(targets))
+    if is_window:
+        sheet = sheet.between(start, end)
     if output is not None:
-        _save(sheet, output)
+        sheet.save(output)
     if as_json:
         typer.echo(json.dumps(sheet.to_json()))
     elif output is None:
-        typer.echo(f"{sheet.title}: {format_ns(sheet.duration_ns)}\n{table(sheet_rows(sheet))}")
-
-
-def _save(sheet: Sheet, path: Path) -> None:
-    content = _rendered(sheet, path.suffix.lower().removeprefix("."))
-    with writing_to(path, "Name another file with -o."):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole({path: content})
-
-
-def _rendered(sheet: Sheet, kind: str) -> bytes:
-    if kind == "vcd":
-        from qhil.results.views.sheet_text import write_vcd
-
-        write_vcd(sheet, text := io.StringIO())
-        return text.getvalue().encode()
-    from qhil.results.views.sheet_plot import sheet_figure
-
-    sheet_figure(sheet).savefig(image := io.BytesIO(), format=kind)
-    return image.getvalue()
+        shown = f", shown {window_words(sheet.window_ns)}" if sheet.window_ns else ""
+        typer.echo(f"{sheet.title}: {time_words(sheet.duration_ns)}{shown}\n{table(sheet_rows(sheet))}")

@@ -11,7 +11,6 @@ import numpy as np
 
 from qhil.artefacts.faults import ProgramFault
 from qhil.artefacts.plan import Plan
-from qhil.artefacts.sheet import Sheet
 from qhil.artefacts.trace import EVENT, OUTPUT, Events, Response
 from qhil.checker.comparison import Comparison
 from qhil.checker.exits import Exits, results_in
@@ -25,6 +24,7 @@ from qhil.model.quantities.values import Value, box_shape
 from qhil.model.resolve.points import choose_point
 from qhil.model.scan import Scan
 from qhil.model.steps import Count
+from qhil.results.sheet import Sheet
 from qhil.runners.checking import refusal, simulators_of
 from qhil.runners.preparing import as_played, load_stored
 from qhil.runners.resuming import is_of_first_release, stored_plan
@@ -36,7 +36,11 @@ def sheet_of(scan: Scan, plan: Plan, at: Mapping[str, str] | None = None) -> She
 
     By default the point is the first, and the results are those with which the most is played.
     """
-    return _sheet_at(scan, plan, *choose_point(scan, at or {}, list(results_in(forced_outcomes(scan)[0]))))
+    return _sheet_at(scan, plan, *_chosen(scan, at or {}))
+
+
+def _chosen(scan: Scan, at: Mapping[str, str]) -> tuple[tuple[int, ...], dict[str, int]]:
+    return choose_point(scan, at, list(results_in(forced_outcomes(scan)[0])))
 
 
 def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[str, int]) -> Sheet:
@@ -62,17 +66,23 @@ def _sheet_at(scan: Scan, plan: Plan, point: tuple[int, ...], assumed: Mapping[s
     except ProgramFault as fault:
         raise refusal(fault, shot.timeline, cosimulator) from None
     events = recorder.events((cosimulator.start_ns or 0) + shot.begin_ns)
-    sheet = recover(title, shot, events, cosimulator.sources, cosimulator.waves)
-    return replace(sheet, _channels=tuple(scan.wiring.channels))
+    played = recover(title, shot, events, cosimulator.sources, cosimulator.waves)
+    return Sheet(**vars(replace(played, _channels=tuple(scan.wiring.channels), _inputs=scan.inputs)))
 
 
-def stored_sheet(path: Path) -> Sheet:
-    """Draw one shot of a result file's run, from its stored programs."""
-    scan, provenance = load_stored(path)
-    scan = as_played(scan, provenance.seed)
-    # At an end or in the middle of an axis, the swept pulse often has no length or no amplitude.
-    point = tuple((axis.order or range(axis.size)).index(2 * axis.size // 3) for axis in scan.axes)
-    sheet = _sheet_at(scan, stored_plan(path, scan), point, {})
+def stored_sheet(path: Path, at: Mapping[str, str] | None = None) -> Sheet:
+    """Draw one shot of a result file's run, from its stored programs.
+
+    `at` is as for `sheet_of`. With None the point is two thirds along each axis, because at an end or in the middle the
+    swept pulse often has no length or no amplitude.
+    """
+    written, provenance = load_stored(path)
+    point, assumed = (tuple(2 * axis.size // 3 for axis in written.axes), {}) if at is None else _chosen(written, at)
+    scan = as_played(written, provenance.seed)
+    point = tuple((axis.order or range(axis.size)).index(index) for axis, index in zip(scan.axes, point, strict=True))
+    sheet = _sheet_at(scan, stored_plan(path, scan), point, assumed)
+    if scan.followed_entries:  # The programs that were compiled again between batches are not stored.
+        sheet = replace(sheet, title=f"{sheet.title}, under the calibration that the run began with")
     if not is_of_first_release(path):
         return sheet
     # That release left the channels that a run did not name as it found them, so what stood on them is not known.

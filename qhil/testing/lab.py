@@ -19,8 +19,8 @@ from qhil.support.errors import QhilError
 from qhil.targets.benches import read_bench
 
 if TYPE_CHECKING:
-    from qhil.artefacts.sheet import Sheet
     from qhil.results.result import Result
+    from qhil.results.sheet import Sheet
 
 _TIMES_COMPILED_DURATION = 2
 

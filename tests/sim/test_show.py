@@ -4,15 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_hex
 from vcd.reader import TokenKind, tokenize
 
 import qhil as api
 from qhil.checker.errors import MismatchError
-from qhil.results.views.sheet_plot import MOST_EDGES, sheet_figure
+from qhil.results.views.sheet.clocks import ROW_INCHES
+from qhil.results.views.sheet.lanes import PULSE
+from qhil.results.views.sheet.picture import sheet_figure
 from qhil.runners import preparing
 from qhil.runners.sheets import sheet_of, stored_sheet
+from qhil.units import ns
 from tests.checker.test_check_can_fail import corrupt, plus
-from tests.support import EXPERIMENTS, run, with_programs, write
+from tests.support import EXPERIMENTS, ROOT, run, with_programs, write
 
 
 def pulses(qhil, name, *arguments):
@@ -89,6 +94,11 @@ def test_a_wrong_program_is_not_drawn():
         (["--at", "amp=0.123"], "The nearest is 0.12"),
         (["--at", "am=0"], "Did you mean 'amp'"),
         (["-o", "a.doc"], ".png"),
+        (["--from", "5"], "the unit is missing"),
+        (["--from", "2 us", "--to", "1 us"], "is empty"),
+        (["--to", "0.5 ns"], "whole number of nanoseconds"),
+        (["--to", "1e200 s"], "far outside"),
+        (["--from", "1 s"], "The shot runs from 0 ns to 201.188 us"),
     ],
 )
 def test_bad_arguments(qhil, arguments, words):
@@ -102,15 +112,111 @@ def test_pictures(qhil, name, start):
     assert Path(name).read_bytes().startswith(start)
 
 
+def drawn_pulses(sheet):
+    """Give where each pulse begins and ends in the picture, as fractions of a row."""
+    (axes,) = sheet_figure(sheet, sheet.window_ns).axes
+    areas = [each for each in axes.collections if isinstance(each, PolyCollection)]
+    paths = [path for each in areas if to_hex(each.get_facecolor()[0]) == PULSE for path in each.get_paths()]
+    return np.array([path.get_extents().intervalx for path in paths]) / ROW_INCHES
+
+
 def test_a_short_pulse_stays_readable_beside_a_long_wait():
-    figure = sheet_figure(api.show(EXPERIMENTS / "rabi.yaml", {"amp": 0.5}))
-    drawn = figure.axes[0].collections[-1].get_paths()[0].vertices[:, 0]
-    assert np.ptp(drawn) > 0.08 * np.ptp(figure.axes[0].get_xlim())
+    assert np.ptp(drawn_pulses(api.show(EXPERIMENTS / "rabi.yaml", {"amp": 0.5}))[0]) > 0.08
 
 
-def test_a_long_shot_is_drawn_in_part_and_says_so(tmp_path):
-    sheet = api.show(write(tmp_path, "sequence: [repeat: {times: 1000, do: [pulse: q0.x90]}]"))
-    assert f"the first {MOST_EDGES - 1} of 1,000 pulses" in sheet_figure(sheet).texts[0].get_text()
+@pytest.mark.parametrize("times", [100, 400])
+def test_a_long_shot_is_drawn_whole(tmp_path, times):
+    text = f"sequence: [wait: 1 s, repeat: {{times: {times}, do: [pulse: q0.x90]}}, wait: 1 s, pulse: q0.x180]"
+    assert len(drawn_pulses(api.show(write(tmp_path, text)))) == times + 1
+
+
+def test_a_window_is_drawn_in_linear_time():
+    sheet = api.show(EXPERIMENTS / "ramsey.yaml", {"tau": "1 us"}).between(200_020 * ns, "201.22 us")
+    assert drawn_pulses(sheet) * 1200 == pytest.approx(np.array([[0, 20], [1020, 1060], [1060, 1200]]))
+    assert len(sheet.between(end="200.04 us").pulses) == 1
+
+
+def test_a_window_of_the_table_and_the_json_has_what_plays_in_it(qhil):
+    window = ["--at", "tau=1 us", "--from", "200.04 us", "--to", "201.041 us"]
+    assert [(each["start_ns"], each["duration_ns"]) for each in pulses(qhil, "ramsey", *window)] == [(201_040, 40)]
+    heading, _, row = qhil("show", EXPERIMENTS / "ramsey.yaml", *window).out.splitlines()
+    assert (heading.endswith("shown from 200.04 us to 201.041 us"), row.split()[0]) == (True, "201.04")
+    set_up = qhil("show", EXPERIMENTS / "mixed_rabi.yaml", "--from", "-1us", "--to", "0").out
+    assert ("trigger" in set_up, "square" in set_up) == (True, False)
+
+
+def lines(sheet, channel):
+    return [[each.line for each in pulse.locations] for pulse in sheet.on(channel)]
+
+
+def test_each_pulse_has_its_own_line(tmp_path):
+    text = """
+        sequence:
+          - pulse: q0.x90
+          - pulse: q0.x90
+          - pulse: {channel: q0.flux, duration: 100 ns, amplitude: 0.1}
+          - repeat: {times: 3, do: [pulse: {channel: q0.flux, duration: 100 ns, amplitude: 0.1}]}
+          - measure: {use: q0.measurement, as: m}
+    """
+    sheet = api.show(write(tmp_path, text))
+    assert [lines(sheet, name) for name in ("q0.drive", "q0.flux", "q0.readout")] == [[[2], [3]], [[4, 5]], [[6]]]
+
+
+@pytest.mark.parametrize(("bench", "channel"), [("two_transmons", "q0.drive"), ("ion_chain", "ion0.blue")])
+def test_each_gate_of_a_circuit_has_its_own_line(tmp_path, bench, channel):
+    gates = "sx q[0];\nbarrier q;\ndelay[20us] q[0];\n" * 40
+    (tmp_path / "c.qasm").write_text(
+        f'OPENQASM 3;\ninclude "stdgates.inc";\nqubit[1] q;\nbit c;\n{gates}c = measure q[0];'
+    )
+    sheet = api.show(write(tmp_path, "circuit: c.qasm", bench))
+    assert lines(sheet, channel) == [[5 + 3 * gate] for gate in range(40)]
+    assert Path(sheet.on(channel)[0].locations[0].file).name == "c.qasm"
+
+
+def test_a_result_shows_what_its_experiment_did_though_the_file_has_gone(qhil, tmp_path):
+    text = """
+        sweep: {a: {values: [0.1, 0.2, 0.3, 0.4, 0.5], order: shuffled}}
+        sequence: [pulse: {use: q0.x180, amplitude: a}, measure: {use: q0.measurement, as: m}]
+    """
+    result, points = run(tmp_path, text, seed=3), ([], ["--at", "a=0.2"], ["--at", "a=0.5"])
+    wanted = [qhil("show", "experiment.yaml", *at).out for at in points]
+    Path("experiment.yaml").unlink()
+    assert [qhil("show", result.path, *at).out for at in points] == wanted
+    assert api.show(result, {"a": 0.3}).pulses[0].amplitude == pytest.approx(0.3, abs=1e-4)
+    assert qhil("show", result.path, "-o", "s.html").code == 0
+    assert "pulse: {use: q0.x180, amplitude: a}" in Path("s.html").read_text(encoding="utf-8")
+    refused = qhil("show", result.path, "--set", "shots=3")
+    assert (refused.code, "as it was played" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "tests/results/version_1").glob("*.nc")), ids=lambda path: path.stem)
+def test_results_of_the_first_release(qhil, path):
+    shown = qhil("show", path, "-o", "s.html", "--json")
+    assert json.loads(shown.out)["windows"]
+    assert Path("s.html").stat().st_size
+
+
+def test_a_page_replaces_only_an_earlier_page(qhil):
+    assert [qhil("show", EXPERIMENTS / "t1.yaml", "-o", "s.html").code for _ in range(2)] == [0, 0]
+    Path("s.html").write_text("<p>notes")
+    assert "is not a qhil pulse sheet" in qhil("show", EXPERIMENTS / "t1.yaml", "-o", "s.html").err
+    assert Path("s.html").read_text() == "<p>notes"
+
+
+def test_pulses_that_look_alike_are_read_back_apart(tmp_path):
+    text = """
+        sequence:
+          - repeat:
+              times: 4
+              index: n
+              do:
+                - pulse: {use: q0.x90, amplitude: 0.1 + n / 10}
+                - pulse: q0.x90
+                - shift_phase: {channel: q0.drive, by: 45 deg}
+    """
+    played = api.show(write(tmp_path, text)).pulses
+    assert [each.amplitude for each in played[::2]] == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=1e-4)
+    assert [each.phase_turns for each in played[1::2]] == pytest.approx([0, 0.125, 0.25, 0.375], abs=1e-6)
 
 
 def test_names_stay_text_in_a_picture(qhil, tmp_path):

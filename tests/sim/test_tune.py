@@ -12,6 +12,7 @@ from qhil.cli import tune as cli
 from qhil.results.views import tuning_report
 from qhil.runners.rig import Rig
 from qhil.runners.tuning import attempts
+from tests.results.labels import LONG, page_labels, pictures
 from tests.support import BENCHES
 
 FILES = {
@@ -95,6 +96,19 @@ def frequencies(calibration):
 
 def tried(folder="out"):
     return [(each["step"], each["targets"]) for each in json.loads(Path(folder, "tune.json").read_text())["attempts"]]
+
+
+@pytest.mark.slow
+def test_no_label_of_the_report_overlaps_or_is_cut_off(qhil, calibration, page):
+    edit("tune.yaml", "  - run: line.yaml", f"  - run: line.yaml\n    name: {LONG}")
+    edit("line.yaml", "p1", LONG)
+    with pictures() as saved:
+        assert qhil(*TUNE).code == 0
+    assert [(picture.faults, picture.has(LONG)) for picture in saved] == [([], True)] * 2
+    page.goto(Path("out/report.html").resolve().as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    labels = page_labels(page)
+    assert (labels.faults, labels.has(LONG[:40])) == ([], True)
 
 
 def test_steps_build_on_one_another_and_one_report_has_them_all(qhil, calibration):

@@ -3,7 +3,7 @@ import io
 from vcd.reader import TokenKind, tokenize
 
 import qhil
-from qhil.results.views.sheet_text import write_vcd
+from qhil.results.views.sheet.text import write_vcd
 from tests.support import write
 
 

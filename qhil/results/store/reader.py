@@ -6,7 +6,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -54,6 +54,15 @@ class StoredInputs:
     provenance: Provenance
     inputs: Mapping[str, str]
     device_dbs: Mapping[str, Mapping[str, Any]]
+
+
+def is_result_file(path: Path) -> bool:
+    """A file that is named as one counts too, so that it is refused as one if it is damaged."""
+    with suppress(OSError, ValueError):
+        if path.suffix.lower() != ".nc" and path.is_file():  # Reading a pipe would empty it.
+            with path.open("rb") as file:
+                return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
+    return path.suffix.lower() == ".nc"
 
 
 def read_stored(path: Path) -> StoredInputs:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import math
-import textwrap
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -20,22 +15,17 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 from qhil.results.store.layout import Variable
 from qhil.results.store.reader import ResultFile
 from qhil.results.store.stored_result import StoredResult
+from qhil.results.views import figures, panels
 from qhil.results.views.series import Series, ShownValues, all_series
 from qhil.support.arrays import Floats
 
-_STYLE = {
-    "text.parse_math": False,  # users' text stays text
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": 11,
-    "axes.titlelocation": "left",
-    "axes.formatter.useoffset": False,
-    "legend.fontsize": 9,
-    "agg.path.chunksize": 10_000,
-}
 _MOST_CURVES = 5
 _MOST_ERROR_BARS = 1_000
 _MOST_BARS = 32
+_MOST_BITS = 64
+"""A longer outcome does not fit under its bar."""
+_DIGIT_WIDTH = 0.64
+"""This is a fraction of the font's size."""
 _MOST_DOTS = 20_000
 _MOST_COUNTED = 1_000_000
 
@@ -47,48 +37,17 @@ class Plot(NamedTuple):
     is_whole: bool = True
 
     def figure(self) -> Figure:
-        figure = Figure(figsize=(6.4, 4.0), layout="constrained")
-        axes = figure.subplots()
-        axes.set_title(textwrap.fill(self.title, 64, max_lines=2))
-        self.draw(axes)
-        return figure
+        return panels.arranged([(self.title, self.draw)], (5.5, 3.1), figures.DPI)
 
 
 def png(make: Callable[[], Figure], simulated: bool) -> bytes:
-    with _styled(_STYLE):
-        figure, image = make(), io.BytesIO()
-        if simulated:
-            figure.text(1, 1, "SIMULATED", ha="right", va="bottom", color="#b45309", weight="bold")
-        figure.savefig(image, format="png", dpi=144, bbox_inches="tight", metadata={"Software": None})
-    return image.getvalue()
+    return figures.rendered(make, "png", simulated)
 
 
 def side_by_side(plots: Sequence[Plot], simulated: bool) -> bytes:
-    """Give one picture of small plots. Its margins are fixed, as measuring the labels costs most of the time."""
-    columns = min(len(plots), 3)
-    rows = math.ceil(len(plots) / columns)
-    width, height = 4.4 * columns, 2.9 * rows
-    with _styled(_STYLE | {"font.size": 8, "axes.titlesize": 9, "legend.fontsize": 7}):
-        figure, image = Figure(figsize=(width, height)), io.BytesIO()
-        margins = {"left": 0.7 / width, "right": 1 - 0.4 / width, "bottom": 0.5 / height, "top": 1 - 0.4 / height}
-        grid = figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.42, **margins)
-        for place, plot in enumerate(plots):
-            axes = figure.add_subplot(grid[place])
-            axes.set_title(_short(plot.title), y=1)
-            plot.draw(axes)
-            axes.xaxis.set_label_coords(0.5, -0.13)
-            axes.yaxis.set_label_coords(-0.15, 0.5)
-        if simulated:
-            figure.text(0.995, 0.995, "SIMULATED", ha="right", va="top", color="#b45309", weight="bold")
-        figure.savefig(image, format="png", dpi=96, metadata={"Software": None})
-    return image.getvalue()
-
-
-@contextmanager
-def _styled(style: Mapping[str, Any]) -> Iterator[None]:
-    with matplotlib.style.context(["default", dict(style)]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
+    """Give one picture of small plots."""
+    make = partial(panels.arranged, [(plot.title, plot.draw) for plot in plots], (3.4, 1.9), 96)
+    return figures.rendered(make, "png", simulated, {"font.size": 8, "axes.titlesize": 9, "legend.fontsize": 7})
 
 
 def plots_of(result: StoredResult) -> tuple[list[Plot], list[Series]]:
@@ -134,14 +93,14 @@ def _draw_series(series: Series, axes: Axes) -> None:
     if len(series.over) == 1:
         _draw_curve(axes, series, (), "C0", "C3", None)
     elif len(series.over[0].values) <= _MOST_CURVES or not np.isfinite(x.values).all():
-        for row in range(min(len(series.over[0].values), _MOST_CURVES)):
-            _draw_curve(axes, series, (row,), f"C{row}", f"C{row}", series.over[0].at(row))
-        axes.legend()
+        shown = range(min(len(series.over[0].values), _MOST_CURVES))
+        curves = [_draw_curve(axes, series, (row,), f"C{row}", f"C{row}", series.over[0].at(row)) for row in shown]
+        panels.add_legend(axes, curves)
     else:
         rows, columns = (np.argsort(each.values) for each in series.over)
         values = np.ma.masked_invalid(series.y.values[np.ix_(rows, columns)])
         mesh = axes.pcolormesh(_edges(x), _edges(series.over[0]), values)
-        axes.figure.colorbar(mesh, ax=axes, label=_short(series.y.label))
+        axes.figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.035, 1)), label=series.y.label)
         _label(axes, "y", series.over[0])
     if math.isfinite(series.threshold):
         axes.axvline(series.threshold, color="0.2", linestyle="--")
@@ -156,7 +115,7 @@ def _edges(along: ShownValues) -> Any:
 
 
 def _label(axes: Axes, side: str, along: ShownValues) -> None:
-    axes.set(**{f"{side}label": _short(along.label)})
+    axes.set(**{f"{side}label": along.label})
     axis = axes.xaxis if side == "x" else axes.yaxis
     if along.is_logarithmic:
         axes.set(**{f"{side}scale": "log"})
@@ -168,20 +127,18 @@ def _label(axes: Axes, side: str, along: ShownValues) -> None:
         )
 
 
-def _short(label: str) -> str:
-    return label if len(label) <= 48 else f"{label[:30]}...{label[-15:]}"
-
-
-def _draw_curve(axes: Axes, series: Series, row: tuple[int, ...], colour: str, fit: str, label: str | None) -> None:
+def _draw_curve(axes: Axes, series: Series, row: tuple[int, ...], colour: str, fit: str, label: str | None) -> Any:
     x, y = series.over[-1].values, np.ma.masked_invalid(series.y.values[row])
     if len(x) > _MOST_ERROR_BARS:
-        axes.plot(x, y, ".", markersize=1.5, color=colour, label=label)
+        curve: Any = axes.plot(x, y, ".", markersize=1.5, color=colour, label=label)[0]
     else:
         stderr = np.ma.masked_invalid(series.stderr[row]).filled(0)
-        axes.errorbar(x, y.filled(np.nan), stderr, fmt="o", markersize=3, elinewidth=0.8, color=colour, label=label)
+        style: dict[str, Any] = {"fmt": "o", "markersize": 3, "elinewidth": 0.8, "color": colour, "label": label}
+        curve = axes.errorbar(x, y.filled(np.nan), stderr, **style)
     if series.line is not None:
         axes.plot(series.line[0], series.line[1][row], color=fit, linewidth=1.2, zorder=3)
-    axes.set_ylabel(_short(series.y.label))
+    axes.set_ylabel(series.y.label)
+    return curve
 
 
 def _draw_iq(i: Floats, q: Floats, threshold: Mapping[str, float] | None, axes: Axes, are_shots: bool = True) -> None:
@@ -202,7 +159,7 @@ def _draw_iq(i: Floats, q: Floats, threshold: Mapping[str, float] | None, axes: 
     middle = complex(threshold["threshold"], across.mean() if across.size else 0) * towards_one
     beside = middle + 1e-6j * towards_one
     axes.axline((middle.real, middle.imag), (beside.real, beside.imag), color="0.2", linestyle="--", label="threshold")
-    for handle in axes.legend(loc="upper right").get_lines():
+    for handle in panels.add_legend(axes, axes.get_legend_handles_labels()[0]).get_lines():
         handle.set(alpha=1, markersize=8)
 
 
@@ -211,15 +168,34 @@ def _draw_histogram(name: str, counts: Floats, axes: Axes) -> None:
     low, high = (taken.min(), taken.max()) if taken.size else (0, 0)
     width = math.ceil((high - low + 1) / 120)
     axes.hist(taken, list(np.arange(low - 0.5, high + width, width)))
-    axes.set(xlabel=_short(name), ylabel="shots")
+    axes.set(xlabel=name, ylabel="shots")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
+def _commonest(counts: Mapping[str, int]) -> list[str]:
+    return sorted(sorted(counts, key=lambda outcome: -counts[outcome])[:_MOST_BARS])
+
+
+def numbered_outcomes(counts: Mapping[str, int]) -> list[tuple[int, str, int]]:
+    """Where outcomes are too long for their bars, give each bar's number, outcome and shots."""
+    shown = _commonest(counts)
+    is_long = max(map(len, shown), default=0) > _MOST_BITS
+    return [(number, outcome, counts[outcome]) for number, outcome in enumerate(shown, 1)] if is_long else []
+
+
 def _draw_outcomes(counts: Mapping[str, int], axes: Axes) -> None:
-    shown = sorted(sorted(counts, key=lambda outcome: -counts[outcome])[:_MOST_BARS])
+    shown = _commonest(counts)
+    names = [str(number) for number, *_ in numbered_outcomes(counts)] or shown
     bars = axes.bar(range(len(shown)), [counts[outcome] for outcome in shown])
-    is_crowded = sum(len(outcome) + 2 for outcome in shown) > 60
-    axes.set_xticks(range(len(shown)), [_short(each) for each in shown], rotation=90 * is_crowded, family="monospace")
-    axes.set(ylabel="shots", xlabel="outcome" if len(shown) == len(counts) else f"the commonest of {len(counts):,}")
-    if len(shown) <= 12:
-        axes.bar_label(bars)
+    axes.set(xlim=(-0.6, len(shown) - 0.4), ymargin=0.1, ylabel="shots")
+    room_points = 72 * axes.bbox.width / axes.figure.dpi / (len(shown) + 0.2)
+    points = min(axes.xaxis.label.get_fontproperties().get_size_in_points(), 0.75 * room_points)
+
+    def fit(texts: Sequence[str]) -> bool:
+        return (max(map(len, texts)) + 0.5) * _DIGIT_WIDTH * points < room_points
+
+    axes.set_xticks(range(len(shown)), names, rotation=0 if fit(names) else 90, family="monospace", size=points)
+    what = "outcome" if names is shown else "outcome's number"
+    axes.set_xlabel(what if len(shown) == len(counts) else f"{what}, for the commonest of {len(counts):,}")
+    if fit(heights := [str(counts[outcome]) for outcome in shown]):
+        axes.bar_label(bars, heights, size=points)

@@ -14,7 +14,7 @@ from qhil.results.store.layout import SHOTS_DONE
 from qhil.results.store.reader import ResultFile
 from qhil.results.store.stored_result import StoredResult
 from qhil.results.views import html
-from qhil.results.views.plots import Plot, plots_of, png
+from qhil.results.views.plots import Plot, numbered_outcomes, plots_of, png
 from qhil.results.views.series import Series
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 _MOST_PLOTS = 24
 _MOST_PROGRAMS = 8
 _PNG_WIDTH = slice(16, 20)
-_LEAST_SHEET_SCALE = 0.65
-"""The labels of a smaller pulse sheet could not be read, so a wide one scrolls."""
+_LEAST_SHEET_SCALE = 0.5
+"""The labels of a smaller pulse sheet could not be read, so on a narrow screen it scrolls."""
 
 
 def write_report(result: StoredResult, path: Path, sheet: Callable[[], Figure] | str) -> None:
@@ -61,6 +61,7 @@ def _page(result: StoredResult, sheet: Callable[[], Figure] | str) -> Iterator[s
     yield "</div>"
     if len(plots) > most:
         yield f"<p>{len(plots) - most} more plots are left out. The result file has their data.</p>"
+    yield html.table(("bar", "outcome", "shots"), numbered_outcomes(result.counts or {}))
     yield from _fits(result)
     yield html.table(
         ("value", "was", "shots"), ((name, *each) for name, n in result.values.items() for each in n.items())
@@ -75,7 +76,7 @@ def _page(result: StoredResult, sheet: Callable[[], Figure] | str) -> Iterator[s
         picture = png(sheet, simulated=True)
         least_px = round(int.from_bytes(picture[_PNG_WIDTH]) * _LEAST_SHEET_SCALE)
         image = html.image(picture, "pulse sheet", f' style="min-width: {least_px}px"')
-        yield f'<div style="overflow: auto; max-height: 95vh">{image}</div>'
+        yield f'<div style="overflow-x: auto">{image}</div>'
     yield from ("<h2>Resources</h2>", *resources, "<h2>Run</h2>", facts, *sources, "</body></html>\n")
 
 

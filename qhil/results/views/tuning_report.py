@@ -14,6 +14,8 @@ from qhil.results.views.plots import Plot, plots_of, side_by_side
 from qhil.support.errors import InputError
 
 _MOST_PLOTS = 24
+_MOST_COLUMNS = 6
+"""More targets than this go on in another table, so that each fits the page whatever their names."""
 
 
 def write_tuning_report(record: TuningRecord, folder: Path, path: Path) -> None:
@@ -45,12 +47,16 @@ def _page(record: TuningRecord, folder: Path, links: bool) -> Iterator[str]:
 
 
 def _overview(record: TuningRecord) -> Iterator[str]:
-    yield f"<table><tr>{html.cells(('step', *record.targets), 'th')}</tr>"
-    for number, step in enumerate(record.steps):
-        outcomes = "".join(f"<td>{_outcome(record, step, name)}</td>" for name in record.targets)
-        yield f'<tr><td><a href="#step{number}">{escape(step.name)}</a></td>{outcomes}</tr>'
-    statuses = (html.marked(status, status == "tuned") for status in record.statuses().values())
-    yield f"<tr><td></td>{''.join(f'<td>{each}</td>' for each in statuses)}</tr></table>"
+    statuses = record.statuses()
+    for first in range(0, len(record.targets), _MOST_COLUMNS):
+        targets = list(record.targets)[first : first + _MOST_COLUMNS]
+        yield f"<table><tr>{html.cells(('step', *targets), 'th')}</tr>"
+        for number, step in enumerate(record.steps):
+            outcomes = "".join(f"<td>{_outcome(record, step, name)}</td>" for name in targets)
+            link = f'<a href="#step{number}">{escape(step.name)}</a>'
+            yield f"<tr><td{html.breakable(step.name)}>{link}</td>{outcomes}</tr>"
+        endings = (html.marked(statuses[name], statuses[name] == "tuned") for name in targets)
+        yield f"<tr><td></td>{''.join(f'<td>{each}</td>' for each in endings)}</tr></table>"
 
 
 def _outcome(record: TuningRecord, step: StepRecord, target: str) -> str:

@@ -3,8 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
-from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, Sheet, Span
+from qhil.artefacts.sheet import HeldSignal, Lane, PlayedPulse, PlayedShot, Span
 from qhil.model.quantities.units import FREQUENCY, format_ns, format_quantity
+
+SOURCE = "Recovered by executing the emitted programs on the simulators."
+
+
+def time_words(time_ns: int) -> str:
+    """Even in the longest shot, no nanosecond is rounded away."""
+    return format_ns(time_ns, 13)
+
+
+def window_words(window_ns: tuple[int, int]) -> str:
+    return f"from {time_words(window_ns[0])} to {time_words(window_ns[1])}"
 
 
 def pulse_words(pulse: PlayedPulse) -> tuple[str, str, str]:
@@ -21,19 +32,19 @@ def held_words(held: HeldSignal) -> tuple[str, str]:
     return pulse_words(PlayedPulse(held.channel, 0, 0, held.amplitude, held.frequency_hz, None))[:2]
 
 
-def sheet_rows(sheet: Sheet) -> Sequence[Sequence[str]]:
+def sheet_rows(sheet: PlayedShot) -> Sequence[Sequence[str]]:
     """Give a table, with its heading."""
     rows = [("start", "duration", "channel", "what", "amplitude", "frequency", "phase")]
     rows += [("", "", each.channel, "held", *held_words(each), "") for each in sheet.held]
     entries: list[PlayedPulse | Span] = [*sheet.pulses, *sheet.spans]
     for each in sorted(entries, key=lambda each: each.start_ns):
         what = (f"{each.kind} {each.name}", "", "", "") if isinstance(each, Span) else (each.shape, *pulse_words(each))
-        duration = format_ns(each.duration_ns) if each.duration_ns else ""
-        rows.append((format_ns(each.start_ns), duration, each.channel, *what))
+        duration = time_words(each.duration_ns) if each.duration_ns else ""
+        rows.append((time_words(each.start_ns), duration, each.channel, *what))
     return rows
 
 
-def write_vcd(sheet: Sheet, file: TextIO) -> None:
+def write_vcd(sheet: PlayedShot, file: TextIO) -> None:
     """A VCD has no negative times, so it starts with the shot's set-up, and `shot.playing` marks the shot."""
     from vcd.writer import VCDWriter
 
@@ -59,7 +70,7 @@ def write_vcd(sheet: Sheet, file: TextIO) -> None:
             writer.change(variables[scope, name], time_ns - first_ns, value)
 
 
-def _changes(sheet: Sheet, lane: Lane) -> Iterator[tuple[int, str, float]]:
+def _changes(sheet: PlayedShot, lane: Lane) -> Iterator[tuple[int, str, float]]:
     if lane.offset:
         yield 0, "level", lane.offset
     for held in sheet.held:

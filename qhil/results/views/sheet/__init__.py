@@ -1,0 +1,1 @@
+"""A pulse sheet as a table, a value change dump, a picture and a page that zooms."""
