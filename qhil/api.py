@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.experiment import Experiment
+from qhil.results.views.live.showing import live_view
 from qhil.runners import preparing
 from qhil.runners.parallel.workers import check_all_simulated, workers_of
 from qhil.support.errors import InputError
@@ -43,6 +45,7 @@ def run(
     seed: int = 0,
     output: str | Path | None = None,
     wait: bool = False,
+    live: bool | None = None,
     on_batch: Callable[[Result], object] | None = None,
     executor: Executor | None = None,
 ) -> Result:
@@ -51,6 +54,7 @@ def run(
     `overrides` replace params, `shots` or calibration entries, and `targets` those of `for_each`.
     The result goes to a new file under `results/` unless `output` names one.
     With `wait`, a busy bench is waited for. A failed expectation shows in the result's `status`, and raises nothing.
+    A notebook plots the data as they arrive, unless `live` is False. Elsewhere, True opens a page that does.
     `on_batch` is given the result so far after each batch. If it raises, the run stops as it does at Ctrl-C.
     `executor` simulates batches side by side, with the data that one process would get. It is not shut down.
     """
@@ -60,16 +64,21 @@ def run(
         scan = preparing.load(experiment, bench, overrides, targets)
         path = preparing.result_path(scan, output)
         check_all_simulated(workers, preparing.backends_of(scan, runner))
-        prepared = preparing.prepare(scan, runner, seed=seed)
-        from qhil.runners.running import run_prepared
 
-        return run_prepared(prepared, path, seed, wait, on_batch=on_batch, workers=workers)
+        def play() -> Result:
+            prepared = preparing.prepare(scan, runner, seed=seed)
+            from qhil.runners.running import run_prepared
+
+            return run_prepared(prepared, path, seed, wait, on_batch=on_batch, workers=workers)
+
+        return _shown(play, path, live)
 
 
 def resume(
     path: str | Path,
     *,
     wait: bool = False,
+    live: bool | None = None,
     on_batch: Callable[[Result], object] | None = None,
     executor: Executor | None = None,
 ) -> Result:
@@ -77,7 +86,19 @@ def resume(
     from qhil.runners import running
 
     _check_callable(on_batch)
-    return running.resume(Path(path), wait, on_batch=on_batch, workers=workers_of(executor))
+    file, workers = Path(path), workers_of(executor)
+    return _shown(lambda: running.resume(file, wait, on_batch=on_batch, workers=workers), file, live)
+
+
+def _shown(play: Callable[[], Result], path: Path, live: bool | None) -> Result:
+    result = None
+    try:
+        with live_view(path, live, lambda line: print(line, file=sys.stderr)):
+            return (result := play())
+    except KeyboardInterrupt as interrupt:
+        if result is not None:  # It came while the last picture was drawn.
+            interrupt.result = result  # type: ignore[attr-defined]
+        raise
 
 
 def _check_callable(on_batch: object) -> None:

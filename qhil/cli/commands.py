@@ -22,6 +22,7 @@ from qhil.cli.run import resume, run
 from qhil.cli.schema import schema
 from qhil.cli.show import show
 from qhil.cli.tune import routines, tune, undo
+from qhil.cli.watch import watch
 from qhil.model.spec.files import current_folder
 from qhil.support.errors import InputError, QhilError
 
@@ -55,6 +56,7 @@ def _commands(
 app.command()(run)
 app.command()(check)
 app.command()(show)
+app.command()(watch)
 app.command()(resume)
 app.command()(analyse)
 app.command()(report)

@@ -30,12 +30,16 @@ from qhil.cli.options import (
 from qhil.cli.report import check_report_beside, report_on
 from qhil.cli.summary import summary_lines
 from qhil.cli.tune import is_tune_up, resume_tune_up
+from qhil.results.views.live.showing import live_view
 from qhil.support.commands import command_line
+from qhil.support.errors import InputError
 from qhil.support.plugins import PluginError
 
 if TYPE_CHECKING:
     from qhil.results.result import Result
     from qhil.runners.progress import Progress
+
+Live = Annotated[bool, typer.Option("--live", help="Plot the data in a browser as they arrive.")]
 
 
 def run(
@@ -56,6 +60,7 @@ def run(
     ] = False,
     allow_simulated: AllowSimulated = False,
     jobs: Jobs = 1,
+    live: Live = False,
 ) -> None:
     """Compile, check, run, save, fit and judge an experiment."""
     from qhil.runners import preparing
@@ -78,22 +83,25 @@ def run(
 
             return run_prepared(prepared, path, seed, wait, progress, workers=workers)
 
-    result = reported(play, as_json)
-    if report:
-        typer.echo(f"report: {report_on(result)}", err=True)
-    if scan.analysis.calibrate or any(each.values for each in result.between_batches):
-        print_changes(scan, result, write=calibrate, allow_simulated=allow_simulated)
+    with live_view(path, live, tell):
+        result = reported(play, as_json)
+        if report:
+            typer.echo(f"report: {report_on(result)}", err=True)
+        if scan.analysis.calibrate or any(each.values for each in result.between_batches):
+            print_changes(scan, result, write=calibrate, allow_simulated=allow_simulated)
     raise typer.Exit(result.status != "passed")
 
 
-def resume(file: ResultFile, as_json: AsJson = False, wait: Wait = False, jobs: Jobs = 1) -> None:
+def resume(file: ResultFile, as_json: AsJson = False, wait: Wait = False, jobs: Jobs = 1, live: Live = False) -> None:
     """Finish an interrupted run, from the inputs stored in its result file. Or finish a tune-up, from its folder."""
     if is_tune_up(file):
+        if live:
+            raise InputError("--live shows one run", f"To see a tune-up's runs: {command_line('qhil', 'watch', file)}")
         return resume_tune_up(file, as_json, wait, jobs)
     from qhil.runners import running
     from qhil.runners.parallel.workers import local_workers
 
-    with local_workers(jobs) as workers:
+    with live_view(file, live, tell), local_workers(jobs) as workers:
         result = reported(lambda progress: running.resume(file, wait, progress, workers=workers), as_json)
     raise typer.Exit(result.status != "passed")
 

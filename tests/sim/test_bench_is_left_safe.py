@@ -164,3 +164,11 @@ def test_edges_that_jitter_could_swap_are_refused_unless_allowed(qhil, mixed):
     assert (refused.code, "jitters by 28 ns" in refused.err) == (2, True)
     mixed.write_text(mixed.read_text() + "allow_jitter: true\n")
     assert qhil("check", mixed).code == 0
+
+
+def test_an_exception_in_on_batch_leaves_the_bench_idle_and_the_batch_stored(mixed, steps, tmp_path):
+    with pytest.raises(ZeroDivisionError) as caught:
+        api.run(mixed, "hardware", output=tmp_path / "r.nc", on_batch=lambda result: 1 / 0)
+    assert steps.left_idle("cluster") and steps.left_idle("kasli")
+    assert steps.count(("cluster", "start")) == 1
+    assert (caught.value.result.dataset["shots_done"] == 60 // BATCHES).all()

@@ -22,7 +22,12 @@ from qhil.support.writing import draft_of, lock_folder, make_lock_folder, name_w
 
 def sole_writer(path: Path) -> AbstractContextManager[None]:
     """The lock is on a file of its own, as one on the result would keep HDF5's readers out while the run goes on."""
-    return _locked(path.with_name(f".{path.name}.lock"), path)
+    return _locked(writer_lock_of(path), path)
+
+
+def writer_lock_of(path: Path) -> Path:
+    """This file exists while a run writes the result, and after that run is killed."""
+    return path.with_name(f".{path.name}.lock")
 
 
 @contextmanager

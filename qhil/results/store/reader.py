@@ -95,6 +95,7 @@ def reading(path: Path | GuardedFile) -> Iterator[ResultFile]:
 class ResultFile:
     def __init__(self, path: Path | GuardedFile, file: Any) -> None:
         self._file = file
+        self._held: Mapping[str, NDArray[Any]] = {}
         if "qhil_format" not in file.attrs or "qhil" not in file:
             raise _foreign(path)
         if (version := int(np.asarray(file.attrs["qhil_format"]).item())) > FORMAT_VERSION:
@@ -149,9 +150,16 @@ class ResultFile:
             for each in self.run["variables"]
         }
 
+    def hold(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """From now on these stand for their variables in the file. Call it before any is read."""
+        self._held = arrays
+
+    def _stored(self, path: str) -> NDArray[Any]:
+        return np.array(self._held[path] if path in self._held else self._file[path][()])
+
     def array(self, path: str) -> NDArray[Any]:
         """Read a whole variable, with the changes that a killed run had committed and not yet made."""
-        values = np.array(self._file[path][()])
+        values = self._stored(path)
         if path in self.variables and values.shape != self.variables[path].shape:
             raise ValueError(f"'{path}' has the wrong shape")
         for change in self._journal:
@@ -177,7 +185,7 @@ class ResultFile:
 
     @cached_property
     def _journal(self) -> list[journal.Change]:
-        return [] if self.outcome["status"] == "complete" else journal.decode(self._file[JOURNAL][()].tobytes())
+        return [] if self.outcome["status"] == "complete" else journal.decode(self._stored(JOURNAL).tobytes())
 
 
 def checksum(values: NDArray[Any]) -> int:

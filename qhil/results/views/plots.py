@@ -54,14 +54,27 @@ def plots_of(result: StoredResult) -> tuple[list[Plot], list[Series]]:
     """Give the plots, the most telling first, and the results that are single numbers."""
     with result._reading() as file:
         series = list(all_series(file, result.fits))
-        of_shots = list(_of_shots(file))
-    swept = [Plot(each.title, partial(_draw_series, each), True, each.is_whole) for each in series if each.over]
-    outcomes = [Plot("counts", partial(_draw_outcomes, result.counts))] if result.counts else []
+        of_shots = list(plots_of_shots(file))
+    swept = [plot_of_series(each) for each in series if each.over]
+    outcomes = [plot_of_outcomes(result.counts)] if result.counts else []
     first = max(len(result.fits), 1)
     return [*swept[:first], *outcomes, *of_shots, *swept[first:]], [each for each in series if not each.over]
 
 
-def _of_shots(file: ResultFile) -> Iterator[Plot]:
+def plot_of_series(series: Series) -> Plot:
+    return Plot(series.title, partial(_draw_series, series), True, series.is_whole)
+
+
+def plot_of_outcomes(counts: Mapping[str, int]) -> Plot:
+    return Plot("counts", partial(_draw_outcomes, counts))
+
+
+def is_map(series: Series) -> bool:
+    rows, columns = series.over[0].values, series.over[-1].values
+    return len(series.over) == 2 and len(rows) > _MOST_CURVES and bool(np.isfinite(columns).all())
+
+
+def plots_of_shots(file: ResultFile) -> Iterator[Plot]:
     for name, variable in file.variables.items():
         kind, step, kept = variable.attributes.get("kind"), variable.attributes.get("step"), f"{name}_shots"
         threshold = file.run["thresholds"].get(step)
@@ -92,7 +105,7 @@ def _draw_series(series: Series, axes: Axes) -> None:
     x = series.over[-1]
     if len(series.over) == 1:
         _draw_curve(axes, series, (), "C0", "C3", None)
-    elif len(series.over[0].values) <= _MOST_CURVES or not np.isfinite(x.values).all():
+    elif not is_map(series):
         shown = range(min(len(series.over[0].values), _MOST_CURVES))
         curves = [_draw_curve(axes, series, (row,), f"C{row}", f"C{row}", series.over[0].at(row)) for row in shown]
         panels.add_legend(axes, curves)

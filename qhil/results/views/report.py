@@ -33,10 +33,10 @@ def write_report(result: StoredResult, path: Path, sheet: Callable[[], Figure] |
     html.write_page(path, _page(result, sheet))
 
 
-def notebook_view(result: StoredResult) -> str:
+def notebook_view(result: StoredResult, with_status: bool = True) -> str:
     plots, numbers = plots_of(result)
     parts = [
-        f"<p><b>{escape(result.status)}</b>: {escape(str(result.path))}</p>",
+        f"<p><b>{escape(result.status)}</b>: {escape(str(result.path))}</p>" * with_status,
         html.SIMULATED * result.simulated,
         *_verdicts(result),
         *(_picture(plot, result, ' width="560"') for plot in plots[: max(len(result.fits), 1)]),

@@ -14,6 +14,7 @@ from qhil.model.scan import POINT_TIME
 from qhil.model.targets import own_name
 from qhil.results.store.computed import computed_variables
 from qhil.results.store.findings import Fit, shown_unit
+from qhil.results.store.layout import Variable
 from qhil.results.store.reader import ResultFile
 from qhil.support.arrays import Floats
 
@@ -66,16 +67,16 @@ class Series:
     is_whole: bool = True
     """This is false if it shows only the first of several points of some dimension."""
 
-    def fixing(self, dim: int) -> Series:
-        """Give the series at the first point of one dimension."""
+    def fixing(self, dim: int, index: int = 0) -> Series:
+        """Give the series at one point of one dimension."""
         fixed, is_last = self.over[dim], dim == len(self.over) - 1
-        first: Any = (*[slice(None)] * dim, 0)
+        point: Any = (*[slice(None)] * dim, index)
         return Series(
-            f"{self.title}, {fixed.at(0)}" if len(fixed.values) > 1 else self.title,
+            f"{self.title}, {fixed.at(index)}" if len(fixed.values) > 1 else self.title,
             (*self.over[:dim], *self.over[dim + 1 :]),
-            self.y._replace(values=self.y.values[first]),
-            self.stderr[first],
-            None if self.line is None or is_last else (self.line[0], self.line[1][first]),
+            self.y._replace(values=self.y.values[point]),
+            self.stderr[point],
+            None if self.line is None or is_last else (self.line[0], self.line[1][point]),
             self.threshold,
             self.is_whole and len(fixed.values) == 1,
         )
@@ -91,16 +92,23 @@ def all_series(file: ResultFile, fits: Mapping[str, Fit]) -> Iterator[Series]:
     """Give the fits, and then the results that no fit shows. None has more than two dimensions."""
     for name, fit in fits.items():
         yield from (series.at_most(2) for series in _of_fit(file, name, fit))
-    variables = file.variables | computed_variables(file)
-    results = [each for each in variables.values() if "kind" in each.attributes]
-    for each in sorted(results, key=lambda each: _KINDS.index(each.attributes["kind"])):
+    for each in results_of(file):
         if not any(fit.y == each.path and (fit.x2 or not fit.rows) for fit in fits.values()):
-            y = ShownValues.of(each.path, file.array(each.path), each.attributes["units"])
-            has_stderr = f"{each.path}_stderr" in variables
-            stderr = file.array(f"{each.path}_stderr") / y.size if has_stderr else np.full(each.shape, np.nan)
-            yield Series(each.path, tuple(_coordinate(file, *dim, each.path) for dim in each.dims), y, stderr).at_most(
-                2
-            )
+            yield series_of(file, each).at_most(2)
+
+
+def results_of(file: ResultFile) -> list[Variable]:
+    """The most telling come first."""
+    results = [each for each in (file.variables | computed_variables(file)).values() if "kind" in each.attributes]
+    return sorted(results, key=lambda each: _KINDS.index(each.attributes["kind"]))
+
+
+def series_of(file: ResultFile, result: Variable) -> Series:
+    name = result.path
+    y = ShownValues.of(name, file.array(name), result.attributes["units"])
+    has_stderr = f"{name}_stderr" in file.variables or result.attributes["kind"] == "computed"
+    stderr = file.array(f"{name}_stderr") / y.size if has_stderr else np.full(result.shape, np.nan)
+    return Series(name, tuple(_coordinate(file, *dim, name) for dim in result.dims), y, stderr)
 
 
 def _of_fit(file: ResultFile, name: str, fit: Fit) -> Iterator[Series]:

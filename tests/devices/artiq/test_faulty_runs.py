@@ -28,6 +28,7 @@ ALL_COUNTS = [1, 1, 2, 2, 3, 3]
 def run(lab, tmp_path, monkeypatch):
     # A kernel plays these batches alike, but the stand-in has to tell them apart.
     monkeypatch.setattr(KernelProgram, "number_of", lambda program, batch: batch.index)
+    monkeypatch.setattr("qhil.compile.first_batch.SHORT_BATCH_NS", 10**10)
     bench = f"""
         instruments:
           kasli: {{type: artiq, device_db: KASLI, bin: {lab.bin}{f", master: '{lab.master}'" if lab.master else ""}}}
