@@ -406,7 +406,8 @@ def _allocate(
     room = 2 * len(json.dumps(dict(provenance.details))) + _LATE_DETAILS_BYTES * len(scan.instruments)
     changing.append(Variable(DETAILS, (("_details", room),), "S1"))
     if scan.simulated and set(provenance.backends.values()) != {"hardware"}:
-        changing.append(Variable(DEVICE_HISTORY, (("_history", _HISTORY_BYTES * len(scan.simulated)),), "<u1"))
+        size = sum(_HISTORY_BYTES + len(json.dumps(name)) for name in scan.simulated)
+        changing.append(Variable(DEVICE_HISTORY, (("_history", size),), "<u1"))
     blank = [*changing, _journal_for(changing, scan, plan)]
     # Beside the file there is the run's private copy and, for a moment, the finished file.
     needed, free = 3 * sum(variable.nbytes for variable in blank), shutil.disk_usage(path.parent).free

@@ -101,8 +101,9 @@ def _names_used(definition: Any) -> set[str]:
     if isinstance(definition, CodeType):
         return set(definition.co_names).union(*map(_names_used, definition.co_consts))
     if inspect.isclass(definition):
+        members = list(vars(definition).values())  # A look at a model's members can make pydantic add more.
         return {base.__name__ for base in definition.__bases__}.union(
-            *(_names_used(each) for each in vars(definition).values() if not inspect.isclass(each))
+            *(_names_used(each) for each in members if not inspect.isclass(each))
         )
     if isinstance(definition, property):
         return _names_used(definition.fget)

@@ -118,7 +118,7 @@ def _rehearse(conditions: Conditions, kept: str) -> str:
     This also compiles the device models once, so that the workers on this computer find the machine code.
     """
     history = History().restore(kept)
-    _, cosimulator, devices = tasks.set_up(conditions, history)
+    cosimulator, devices = tasks.set_up(tasks.simulated_backends(conditions.scan), conditions, history)
     with suppress(_HeardError):
         cosimulator.run([*devices, _UntilHeard()])
     return history.snapshot()

@@ -80,7 +80,7 @@ def _start() -> subprocess.Popen[bytes]:
         [sys.executable, "-P", "-m", "qhil.runners.parallel.pool_process"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         start_new_session=True,
     )
 

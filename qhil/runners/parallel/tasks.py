@@ -61,7 +61,8 @@ class _Task:
 @cache
 def software() -> str:
     """Name what must be the same in every worker. Many commits of qhil have one version, so its source counts too."""
-    sources = sorted(hash_of(path.read_bytes()) for path in Path(__file__).parents[2].rglob("*.py"))
+    files = (path for path in Path(__file__).parents[2].rglob("*") if path.suffix in (".py", ".kernel"))
+    sources = sorted(hash_of(path.read_bytes()) for path in files)
     qhil, numpy, numba = map(metadata.version, ("qhil", "numpy", "numba"))
     return f"qhil {qhil} (source {hash_of(''.join(sources).encode())[:8]}), numpy {numpy} and numba {numba}"
 
@@ -102,11 +103,15 @@ def _only_bench(scan: Scan) -> Scan:
     return Scan(scan.location, scan.wiring, scan.channels, (), 1, (), {})
 
 
-def set_up(conditions: Conditions, history: History) -> tuple[list[Backend], Cosimulator, list[Listener]]:
-    scan = conditions.scan
-    backends = {each.name: vendor_of(each).open_backend(scan, each, "sim") for each in scan.instruments}
+def simulated_backends(scan: Scan) -> dict[str, Backend]:
+    return {each.name: vendor_of(each).open_backend(scan, each, "sim") for each in scan.instruments}
+
+
+def set_up(
+    backends: Mapping[str, Backend], conditions: Conditions, history: History
+) -> tuple[Cosimulator, list[Listener]]:
     upload_and_arm(list(backends.values()), conditions.batch)
-    return list(backends.values()), *wire_up(simulators_behind(backends), conditions, history)
+    return wire_up(simulators_behind(backends), conditions, history)
 
 
 def simulate(wanted_software: str, packed: bytes) -> bytes:
@@ -121,9 +126,13 @@ def simulate(wanted_software: str, packed: bytes) -> bytes:
             programs = {name: _unpickled(program) for name, program in task.programs.items()}
             batch, (scan, outputs) = replace(task.batch, programs=programs), _unpickled(task.bench)
             conditions = Conditions(scan, outputs, _devices(task.devices), batch, task.seed, task.elapsed_ns)
-            backends, cosimulator, devices = set_up(conditions, history)
+            backends = _backends(task.bench, threading.get_ident())
+            cosimulator, devices = set_up(backends, conditions, history)
         cosimulator.run(devices)
-        return pickle.dumps(Outcome(start_and_fetch(backends), history.snapshot()))
+        data = start_and_fetch(list(backends.values()))
+        for backend in backends.values():
+            backend.close()
+        return pickle.dumps(Outcome(data, history.snapshot()))
     except QhilError as error:  # A subclass may hold what cannot be pickled.
         kind = next(kind for kind in (PluginError, InputError, InstrumentError) if isinstance(error, kind))
         return pickle.dumps(kind(error.cause, error.remedy, error.location))
@@ -132,6 +141,12 @@ def simulate(wanted_software: str, packed: bytes) -> bytes:
 @lru_cache(_PARTS_KEPT)
 def _unpickled(part: bytes) -> Any:
     return pickle.loads(part)
+
+
+@lru_cache(_PARTS_KEPT)
+def _backends(bench: bytes, thread: int) -> dict[str, Backend]:
+    """They take a twentieth of a batch's time to open, and hold the batch that one thread is simulating."""
+    return simulated_backends(_unpickled(bench)[0])
 
 
 @lru_cache(1)
