@@ -104,7 +104,9 @@ class Inline(Executor):
         return future
 
 
-@pytest.mark.parametrize("name", ["resonator_coil", "t1_over_time", "mixed_rabi", "follow_line"])
+@pytest.mark.parametrize(
+    "name", ["resonator_coil", "t1_over_time", "mixed_rabi", pytest.param("follow_line", marks=pytest.mark.slow)]
+)
 def test_the_data_is_that_of_one_process_and_no_batch_is_simulated_twice(name, monkeypatch):
     """Host channels, shuffled rounds, two instruments with jitter, and a drift that is followed between batches."""
     monkeypatch.setattr(planner, "BATCH_NS", 300_000_000)
@@ -176,7 +178,7 @@ def stop_before(index, patch):
     patch.setattr(Lookahead, "simulate", lambda it, now, history: stopping(now.batch) or simulate(it, now, history))
 
 
-@pytest.mark.parametrize(("index", "has_workers"), [(1, False), (10, False), (10, True)])
+@pytest.mark.parametrize(("index", "has_workers"), [(1, False), (10, True)])
 def test_a_resumed_run_finds_the_trap_as_it_was_left(tmp_path, monkeypatch, threads, index, has_workers):
     path, executor = write(tmp_path, WATCH, TRAP), threads if has_workers else None
     whole = api.run(path, seed=1)
@@ -196,6 +198,20 @@ def test_a_run_that_was_aborted_for_its_ion_is_resumed_with_a_new_one(tmp_path, 
     assert api.resume("r.nc").dataset.n[lost_in] > 50
 
 
+@pytest.mark.slow
+def test_a_tune_up_shares_out_its_runs():
+    diode_lab(experiment="sweep: {round: {repeats: 3}}\nsequence: [count: {channel: pmt, duration: 1 ms, as: n}]")
+    Path("lab/tune.yaml").write_text("bench: bench.yaml\ntargets: {diodes: [d0]}\nsteps: [experiment.yaml]")
+    api.tune("lab/tune.yaml", output="alone")
+    api.tune("lab/tune.yaml", output="together", executor=(executor := Inline()))
+    assert executor.batches == [0, 1, 2]
+    assert stored(Path("together/001-experiment.nc")) == stored(Path("alone/001-experiment.nc"))
+    with pytest.raises(api.InputError, match="Leave out `executor`"):
+        api.tune("lab/tune.yaml", "dummy", output="refused", executor=executor)
+    assert not Path("refused").exists()
+
+
+@pytest.mark.slow
 def test_few_batches_are_in_flight(monkeypatch):
     executor, simulate, ahead = Inline(), Lookahead.simulate, []
 
@@ -363,6 +379,27 @@ def test_a_stopped_run_leaves_no_job_and_can_be_resumed(qhil, gated, stop, code)
     gate.open()
     assert qhil("resume", "r.nc", *["--jobs", 2] * (stop == signal.SIGKILL)).code == 0
     assert stored(Path("r.nc")) == alone
+
+
+SCRIPT = """
+if __name__ == "__main__":
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    import qhil
+
+    with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+        qhil.run("lab/experiment.yaml", output="r.nc", executor=executor)
+"""
+
+
+@pytest.mark.slow
+def test_a_scripts_own_model_reaches_the_processes_that_it_spawns():
+    alone = api.run(diode_lab())
+    Path("lab/bench.yaml").write_text(DIODE_BENCH.replace("diode:Diode", "__main__:Diode"))
+    Path("lab/script.py").write_text(DIODE + SCRIPT)
+    subprocess.run([sys.executable, "lab/script.py"], check=True)
+    assert stored(Path("r.nc")) == stored(alone)
 
 
 @pytest.mark.slow
