@@ -16,7 +16,19 @@ _Operands = Sequence[tuple[Operand, int]]
 
 
 def encode(instructions: Sequence[Instruction], isa: int) -> Records:
-    return np.array([row for instruction in instructions for row in _rows(instruction, isa)], CODE)
+    """Each distinct instruction is encoded once."""
+    rows: list[tuple[Any, ...]] = []
+    known: dict[object, range] = {}
+    order: list[int] = []
+    for instruction in instructions:
+        if (key := (instruction.mnemonic, id(instruction.form), instruction.values)) not in known:
+            first = len(rows)
+            rows += _rows(instruction, isa)
+            known[key] = range(first, len(rows))
+        order += known[key]
+    code: Records = np.array(rows, CODE)[np.array(order, np.intp)]
+    code["line"] = [each.line for each in instructions for _ in range(each.form.words)]
+    return code
 
 
 def _rows(instruction: Instruction, isa: int) -> Iterator[tuple[Any, ...]]:

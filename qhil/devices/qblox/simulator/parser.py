@@ -36,7 +36,8 @@ def assemble(text: str, isa: int) -> tuple[Instruction, ...]:
     """Return the instructions of a program, with its labels resolved, or raise `SequenceError`."""
     labels: dict[str, int] = {}
     definitions: dict[str, str] = {}
-    statements: list[tuple[str, Form, list[str], int, int]] = []
+    statements: list[tuple[str, int, int]] = []
+    distinct: dict[str, tuple[str, Form, list[str], int]] = {}  # A long gate sequence has few.
     address = 0
     for line, written in enumerate(text.split("\n"), 1):
         statement = written.partition("#")[0].strip()
@@ -49,21 +50,24 @@ def assemble(text: str, isa: int) -> tuple[Instruction, ...]:
             _refuse_repeat(definition[1], definitions, line)
             definitions[definition[1]] = definition[2]
             continue
-        label, mnemonic, operands = _split(statement, definitions, line)
-        if label:
-            _refuse_repeat(label, labels, line)
-            labels[label] = address
-        if mnemonic:
-            form = _find_form(mnemonic, operands, isa, line)
-            statements.append((mnemonic, form, operands, line, address))
-            address += form.words
-            if address > _MOST_WORDS:
-                cause = f"the sequence needs more than {_MOST_WORDS:,} instructions, which no module holds"
-                raise SequenceError(cause, "Split it over several uploads.", line)
-    return tuple(
-        Instruction(mnemonic, form, _values(mnemonic, form, operands, labels, line), line, address)
-        for mnemonic, form, operands, line, address in statements
-    )
+        if statement not in distinct or ":" in statement:
+            label, mnemonic, operands = _split(statement, definitions, line)
+            if label:
+                _refuse_repeat(label, labels, line)
+                labels[label] = address
+            if not mnemonic:
+                continue
+            distinct.setdefault(statement, (mnemonic, _find_form(mnemonic, operands, isa, line), operands, line))
+        statements.append((statement, line, address))
+        address += distinct[statement][1].words
+        if address > _MOST_WORDS:
+            cause = f"the sequence needs more than {_MOST_WORDS:,} instructions, which no module holds"
+            raise SequenceError(cause, "Split it over several uploads.", line)
+    read = {
+        statement: (mnemonic, form, _values(mnemonic, form, operands, labels, line))
+        for statement, (mnemonic, form, operands, line) in distinct.items()
+    }
+    return tuple([Instruction(*read[statement], line, address) for statement, line, address in statements])
 
 
 def _refuse_repeat(name: str, known: Mapping[str, object], line: int) -> None:
