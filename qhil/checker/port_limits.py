@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
+from functools import cache, cached_property, reduce
 from itertools import product
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,17 +66,17 @@ def check_limits(scan: Scan) -> None:
 def _refuse_silence(pulses: Sequence[steps.Pulse], connector: Connector) -> None:
     if connector.amplitude_step == 1:
         return
+    step = float(connector.amplitude_step)
     for amplitude, pulse in {pulse.amplitude: pulse for pulse in reversed(pulses)}.items():
         # An even sweep that passes through 0 is only rounded there, as it is everywhere.
         numbers: Iterable[Any] = (amplitude.minimum, amplitude.maximum)
         if amplitude.table is not None:
             numbers = amplitude.grid().flat
         for number in numbers:
-            if _NOISE < abs(number) < connector.amplitude_step / 2:
-                least = float(connector.amplitude_step)
+            if _NOISE < abs(float(number)) < step and abs(number) < connector.amplitude_step / 2:
                 raise InputError(
                     f"an amplitude of {float(number):.3g} rounds to 0 on '{pulse.channel}', which would play nothing",
-                    f"Make it 0, or {least:.2g} or more. For a weaker tone, raise the channel's `attenuation`.",
+                    f"Make it 0, or {step:.2g} or more. For a weaker tone, raise the channel's `attenuation`.",
                     pulse.location,
                 )
 
@@ -103,7 +104,7 @@ class _Port:
         self._scan, self._number, self._outputs = scan, numbered, outputs
         self._connector = outputs[0].connector
         self.named = [channel for output in outputs for channel in output.named]
-        self._offset = sum((output.offset for output in outputs), ZERO)
+        self._offset = reduce(add, [output.offset for output in outputs])
         self._beneath = sum((output.in_batch for output in outputs), Held())
         self._limits = [_Limit(Fraction(1))] + [
             _Limit(channel.max_amplitude, channel, _attenuation_of(channel, output))
@@ -115,6 +116,8 @@ class _Port:
 
     def check_states(self) -> None:
         for held in (sum((each.idle for each in self._outputs), Held()), self._standing):
+            if not (held.level or held.tones):
+                continue
             first = self._scan.wiring.channels[held.tones[0].channel] if held.tones else self._outputs[0].channels[0]
             attenuation_db = _attenuation_of(first, self._outputs[0])
             size = np.array([float(abs(held.level)) + self._swing(held)])
@@ -129,6 +132,8 @@ class _Port:
         for channel in self.named:
             kinds = {(pulse.amplitude, pulse.envelope) for pulse in pulses[channel.name]}
             size += max((_largest(amplitude) * _peak(envelope) for amplitude, envelope in kinds), default=0)
+        if all(each.attenuation_db is None for each in self._limits) and size < float(self._limits[0].amplitude) / 2:
+            return False
         weakest = [float(each.attenuation_db.minimum) for each in self.named if each.attenuation_db is not None]
         return self._first_excess(np.array([size]), min(weakest, default=np.nan)) is not None
 
@@ -153,7 +158,7 @@ class _Port:
     def _name(self) -> str:
         return str(self._outputs[0].port)
 
-    @property
+    @cached_property
     def _standing(self) -> Held:
         return sum((output.standing for output in self._outputs), Held())
 

@@ -8,8 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from xdsl.dialects.builtin import FloatAttr, FloatData, LocationAttr, UnknownLoc, f64
-from xdsl.ir import Attribute, Block, Data, Dialect, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.dialects.builtin import (
+    FileLineColLoc,
+    FloatAttr,
+    FloatData,
+    IntAttr,
+    LocationAttr,
+    StringAttr,
+    UnknownLoc,
+    f64,
+)
+from xdsl.ir import Attribute, Block, Data, Dialect, Operation, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl.operations import OptionalPropertyAccessor, PropertyAccessor
 from xdsl.parser import Parser
 
@@ -35,14 +44,75 @@ def create(
     op.properties, op.attributes = dict(properties), dict(attributes)
     op.location = _NOWHERE if location is None else location
     if operands:
-        op.operands = operands
+        op._operands, op._operand_uses = SSAValues(operands), _uses(op, operands)
     if result_types:
-        op.results = SSAValues([OpResult(each, op, index) for index, each in enumerate(result_types)])
+        op.results = SSAValues([_QuickResult(each, op, index) for index, each in enumerate(result_types)])
     if successors:
-        op.successors = successors
+        op._successors, op._successor_uses = tuple(successors), _uses(op, successors)
     for region in regions:
         op.add_region(region)
     return op
+
+
+def _uses(op: Operation, used: Sequence[SSAValue] | Sequence[Block]) -> tuple[Use, ...]:
+    uses = []
+    for index, each in enumerate(used):
+        uses.append(use := Use(op, index, None, latest := each.first_use))
+        if latest is not None:
+            latest._prev_use = use
+        each.first_use = use
+    return tuple(uses)
+
+
+def replace_uses(old: SSAValue, new: SSAValue) -> None:
+    """Work as `replace_all_uses_with` does, without a view of the operands for each use."""
+    if old is new:
+        return
+    while (use := old.first_use) is not None:
+        old.remove_use(use)
+        new.add_use(use)
+        operands = list(use._operation._operands)
+        operands[use._index] = new
+        use._operation._operands = SSAValues(operands)
+    if new._name is None:
+        new._name = old._name
+
+
+def discard(op: Operation) -> None:
+    """Erase an op whose results have no use."""
+    if op.parent is not None:
+        op.parent.detach_op(op)
+    op.drop_all_references()
+
+
+def insert_before(op: Operation, following: Operation) -> None:
+    """Put a new op into a block, without asking whether it holds that block."""
+    block, before = following.parent, following._prev_op
+    assert op.parent is None and block is not None
+    op.parent, op._prev_op, op._next_op, following._prev_op = block, before, following, op
+    if before is None:
+        block._first_op = op
+    else:
+        before._next_op = op
+
+
+def move_rest(op: Operation, to: Block) -> None:
+    """Move the ops that follow one into an empty block."""
+    block, first = op.parent, op._next_op
+    assert block is not None and to._first_op is None
+    if first is not None:
+        to._first_op, to._last_op, block._last_op = first, block._last_op, op
+        op._next_op = first._prev_op = None
+        for each in ops_of(to):
+            each.parent = to
+
+
+def blocks_of(region: Region) -> list[Block]:
+    blocks, block = [], region._first_block
+    while block is not None:
+        blocks.append(block)
+        block = block._next_block
+    return blocks
 
 
 def set_data(attribute: Data[Content], data: Content) -> None:
@@ -57,6 +127,16 @@ def float_attribute(number: float) -> Attribute:
     object.__setattr__(attribute, "value", data)
     object.__setattr__(attribute, "type", f64)
     return attribute
+
+
+def file_location(file: str, line: int, column: int) -> FileLineColLoc:
+    """Make the attribute without verifying that its parts are what they are."""
+    place = object.__new__(FileLineColLoc)
+    for name, kind, data in (("filename", StringAttr, file), ("line", IntAttr, line), ("column", IntAttr, column)):
+        part: Any = object.__new__(kind)
+        set_data(part, data)
+        object.__setattr__(place, name, part)
+    return place
 
 
 def block_of(ops: Iterable[Operation]) -> Block:
@@ -107,12 +187,16 @@ def walk(op: Operation) -> list[Operation]:
     """Return `list(op.walk())` without a generator for each op."""
     found = [op]
     for region in op.regions:
-        for block in region.blocks:
-            for inner in ops_of(block):
+        block = region._first_block
+        while block is not None:
+            inner = block._first_op
+            while inner is not None:
                 if inner.regions:
                     found += walk(inner)
                 else:
                     found.append(inner)
+                inner = inner._next_op
+            block = block._next_block
     return found
 
 
@@ -143,6 +227,11 @@ def defined_operand(parser: Parser) -> SSAValue:
 
 class _WithoutVirtualSubclasses(ABCMeta):
     __instancecheck__ = type.__instancecheck__
+
+
+class _QuickResult(OpResult, metaclass=_WithoutVirtualSubclasses):
+    if not TYPE_CHECKING:
+        __eq__, __hash__ = object.__eq__, object.__hash__
 
 
 class QuickOp(Operation, metaclass=_WithoutVirtualSubclasses):

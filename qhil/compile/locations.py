@@ -1,13 +1,14 @@
 """Carries the place in a user's file on an op, so that an error about the op can name it."""
 
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, NameLoc, StringAttr
+from xdsl.dialects.builtin import FileLineColLoc, NameLoc, StringAttr
 from xdsl.ir import Attribute, Operation
 
+from qhil.compile.fast_ops import file_location
 from qhil.support.errors import InputError, Location
 
 
 def location_attribute(origin: Location) -> FileLineColLoc | NameLoc:
-    place = FileLineColLoc(StringAttr(origin.file), IntAttr(origin.line), IntAttr(origin.column))
+    place = file_location(origin.file, origin.line, origin.column)
     return NameLoc(StringAttr("\n".join(origin.contexts)), place) if origin.contexts else place
 
 

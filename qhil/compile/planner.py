@@ -24,7 +24,6 @@ from qhil.model.limits import MAX_BATCHES, MAX_SHOT_NS
 from qhil.model.quantities.units import format_ns
 from qhil.model.quantities.values import Box, Value, box_points, box_shape
 from qhil.model.scan import Axis, Scan
-from qhil.model.steps import open_ended
 from qhil.model.wiring import Cluster, CoreDevice, Link
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, suggest
@@ -81,7 +80,7 @@ class _Planner:
     def __init__(self, scan: Scan, passes: Sequence[str]) -> None:
         self._scan = scan
         self._passes = passes
-        self._waits = any(open_ended(scan.steps))
+        self._waits = bool(scan.open_ended_steps)
         refuse_linked_waits(scan)
         self._shots: dict[Box, ShotOp] = {}
         self._cluster_needs: dict[Box, dict[str, Needs]] = {}

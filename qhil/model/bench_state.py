@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
 from qhil.model.quantities.values import ZERO, Exact, Value, round_half_up
@@ -31,6 +32,8 @@ HANDOVER_NS = 20_000
 """Under `between_shots: idle`, an output may be off this long around a shot that plays another tone on it."""
 
 Shared = TypeVar("Shared")
+
+_NOTHING = Fraction(0)
 
 
 class Stairs(NamedTuple):
@@ -98,7 +101,8 @@ class Held:
     """If so, the level is the one that was read back as the run began."""
 
     def __add__(self, other: Held) -> Held:
-        return Held(self.level + other.level, self.tones + other.tones, self.as_found or other.as_found)
+        level = self.level + other.level if other.level else self.level
+        return Held(level, self.tones + other.tones, self.as_found or other.as_found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,15 +137,15 @@ class Output:
         is_held = self.connector.kind == "level" or self.connector.stops_unless_driven
         return bool(self.named) or (bool(self.biased) and is_held)
 
-    @property
+    @cached_property
     def idle(self) -> Held:
         return self._sum(self._idle(channel) for channel in self.channels)
 
-    @property
+    @cached_property
     def standing(self) -> Held:
         return self._sum(self.standing_of(channel) for channel in self.channels)
 
-    @property
+    @cached_property
     def in_batch(self) -> Held:
         """A named channel counts here with the bench's bias. `offset` has the experiment's."""
         names = {channel.name for channel in self.named}
@@ -151,7 +155,7 @@ class Output:
         keeps = any(channel.idle == "keep" and channel.offset is None for channel in self.named)
         return held + Held(as_found=keeps)
 
-    @property
+    @cached_property
     def offset(self) -> Value:
         """This DC level lies beneath the pulses at each point of the sweep, apart from one that is kept as found."""
         biases = {channel.name: bias_of(channel) for channel in self.channels}
@@ -186,7 +190,7 @@ class Output:
         """A shutter takes this much longer than its `latency_ns` to open, and to close."""
         return self._shared("a shutter's `latency`", lambda channel: (channel.opening_lag_ns, channel.closing_lag_ns))
 
-    @property
+    @cached_property
     def attenuation_db(self) -> Fraction | None:
         """The bench gives the idle tone's, or else the highest. With None, the attenuator is left as it is found."""
         given = [
@@ -204,7 +208,7 @@ class Output:
 
     def _idle(self, channel: Channel) -> Held:
         if channel.idle != "enabled":
-            return Held(bias_of(channel) if channel.idle == "biased" else Fraction(0), as_found=channel.idle == "keep")
+            return Held(bias_of(channel) if channel.idle == "biased" else _NOTHING, as_found=channel.idle == "keep")
         if self.connector.kind == "digital":
             return Held(Fraction(channel.amplitude != 0))
         if channel.frequency_hz is None:
@@ -227,7 +231,7 @@ class Output:
 
 def bias_of(channel: Channel) -> Fraction:
     """Return the `offset` of a channel as the bench gives it."""
-    return Fraction(0) if channel.offset is None else Fraction(channel.offset.constant)
+    return _NOTHING if channel.offset is None else Fraction(channel.offset.constant)
 
 
 def group_outputs(

@@ -11,6 +11,7 @@ from itertools import product
 from typing import Literal
 
 from qhil.model.analysis import Analysis, Formula
+from qhil.model.bench_state import Output
 from qhil.model.circuit import CircuitRecord
 from qhil.model.hosts import HostInstrument
 from qhil.model.quantities.units import NUMBER, TIME, Dimension, format_quantity
@@ -144,6 +145,11 @@ class Scan:
         return replace(self, readings={**self.readings, POINT_TIME: record})
 
     @cached_property
+    def known_outputs(self) -> dict[str, tuple[Output, ...]]:
+        """`targets.outputs_of` keeps each instrument's here."""
+        return {}
+
+    @cached_property
     def distinct_steps(self) -> list[Step]:
         return distinct(self.steps)
 
@@ -220,7 +226,7 @@ class Scan:
     def box(self) -> Box:
         return tuple(range(axis.size) for axis in self.axes)
 
-    @property
+    @cached_property
     def instruments(self) -> list[Instrument]:
         """These instruments play, and Clusters come first. Two Clusters need a core device to trigger both."""
         names = {channel.instrument for channel in self.channels.values()} | {k.source.instrument for k in self.links}
@@ -231,7 +237,7 @@ class Scan:
         of_kind = self.wiring.of_kind(kind)
         return [of_kind[each.name] for each in self.instruments if each.name in of_kind]
 
-    @property
+    @cached_property
     def links(self) -> list[Link]:
         """These links keep the instruments on one timeline. There are none when one instrument plays everything."""
         used = list(dict.fromkeys(channel.instrument for channel in self.channels.values()))

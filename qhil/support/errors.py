@@ -2,8 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -76,11 +75,17 @@ def caller() -> Location:
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
-@contextmanager
-def located(location: Location) -> Iterator[None]:
-    """Give this location to any error from inside that has none."""
-    try:
-        yield
-    except QhilError as error:
-        error.location = error.location or location
-        raise
+class located:
+    """Give this location to any error from inside that has none. It stands around every value that is read."""
+
+    __slots__ = ("_location",)
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, QhilError):
+            error.location = error.location or self._location

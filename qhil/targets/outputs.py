@@ -32,7 +32,10 @@ def bench_outputs(wiring: Wiring, instrument: Instrument, named: Mapping[str, Ch
 def outputs_of(scan: Scan, instrument: Instrument | None = None) -> tuple[Output, ...]:
     """Return the bench's outputs on one instrument, or on all that the scan uses."""
     instruments = scan.instruments if instrument is None else [instrument]
-    return tuple(output for each in instruments for output in bench_outputs(scan.wiring, each, scan.channels))
+    for each in instruments:
+        if each.name not in scan.known_outputs:
+            scan.known_outputs[each.name] = bench_outputs(scan.wiring, each, scan.channels)
+    return tuple(output for each in instruments for output in scan.known_outputs[each.name])
 
 
 def unused_outputs(scan: Scan) -> tuple[Output, ...]:

@@ -8,11 +8,11 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 
 from qhil.compile import stages
-from qhil.compile.fast_ops import ops_of, walk
+from qhil.compile.fast_ops import block_of, create, ops_of, walk
 from qhil.compile.pulse import dialect as pulse
 from qhil.compile.pulse.attributes import Rows, RowsAttr, ValueAttr
 from qhil.model.quantities.values import ZERO, Box
@@ -52,7 +52,7 @@ PULSE_PASSES = {each.name: each for each in (DropEmptyPulsesPass, MergeTouchingP
 
 
 def run_passes(shot: pulse.ShotOp, box: Box, names: Iterable[str]) -> None:
-    module = ModuleOp([shot])
+    module = create(ModuleOp, regions=[Region(block_of([shot]))])
     with stages.attempt("pulse", lambda: box):
         stages.record("built", shot)
         for name in names:

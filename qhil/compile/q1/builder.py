@@ -22,7 +22,7 @@ from xdsl.utils.exceptions import VerifyException
 from qhil.compile.fast_ops import append
 from qhil.compile.locations import location_attribute
 from qhil.compile.q1.dialects.attributes import IMMEDIATES, UNALLOCATED, WORD_MASK, OrderAttr
-from qhil.compile.q1.dialects.q1 import Instruction, TableOp, select
+from qhil.compile.q1.dialects.q1 import Instruction, TableOp, is_register, select
 from qhil.compile.q1.dialects.q1_cf import predicate_attribute
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, YieldOp, yield_of
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
@@ -61,19 +61,13 @@ class Q1Builder:
         """The ops that are built from now on come from this line of the user's."""
         self.block = Block()
         """Ops are appended to this block."""
-        self._places: dict[Location | None, LocationAttr | None] = {None: None}
-        self._forms: dict[tuple[object, ...], tuple[type[Instruction], dict[str, Attribute]]] = {}
+        self._placed: tuple[Location | None, LocationAttr | None] = None, None
 
     def emit(self, mnemonic: str, *arguments: Operand) -> Instruction:
         """Append an instruction. Arguments are in Q1ASM's order, without the registers that are written."""
-        operands = [each for each in arguments if type(each) is not int and isinstance(each, SSAValue)]
-        shape = [None if isinstance(argument, SSAValue) else argument for argument in arguments] if operands else None
-        key = (mnemonic, *(shape or arguments))
-        if (known := self._forms.get(key)) is None:
-            known = self._forms[key] = self._select(mnemonic, arguments)
-        kind, properties = known
+        kind, properties = self._select(mnemonic, arguments)
         op = kind.create(
-            operands=operands,
+            operands=list(filter(is_register, arguments)),
             result_types=(UNALLOCATED,) * kind.form.arity[1],
             properties=properties,
             location=self._place(),
@@ -88,7 +82,7 @@ class Q1Builder:
 
     def register(self, value: Operand) -> Register:
         """Return the value itself, or a register that a constant is moved to."""
-        return value if isinstance(value, SSAValue) else self.compute("move", value)
+        return value if is_register(value) else self.compute("move", value)
 
     @contextmanager
     def repeat(self, count: Operand, carried: Sequence[Operand] = ()) -> Iterator[NestedBody]:
@@ -106,7 +100,7 @@ class Q1Builder:
         with self._inside(scope):
             yield scope
         scope.op = RepeatOp.create(operands=operands, result_types=types, regions=[Region(body)], location=place)
-        self.block.add_op(scope.op)
+        append(self.block, scope.op)
 
     @contextmanager
     def when(self, predicate: str, left: Register, right: Operand | None = None) -> Iterator[NestedBody]:
@@ -162,14 +156,14 @@ class Q1Builder:
         try:
             yield
             values = [self.register(value) for value in scope.given]
-            self.block.add_op(YieldOp.create(operands=values, location=self._place()))
+            append(self.block, YieldOp.create(operands=values, location=self._place()))
         finally:
             self.block = outer
 
     def _place(self) -> LocationAttr | None:
-        if self.origin is not None and self.origin not in self._places:
-            self._places[self.origin] = location_attribute(self.origin)
-        return self._places[self.origin]
+        if self.origin is not self._placed[0]:
+            self._placed = self.origin, location_attribute(self.origin) if self.origin else None
+        return self._placed[1]
 
     def _select(self, mnemonic: str, arguments: Sequence[Operand]) -> tuple[type[Instruction], dict[str, Attribute]]:
         try:

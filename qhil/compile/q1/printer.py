@@ -9,7 +9,7 @@ from typing import cast
 
 from xdsl.ir import Block
 
-from qhil.compile.fast_ops import ops_of
+from qhil.compile.fast_ops import operands_of, ops_of
 from qhil.compile.locations import origin_of, refusal
 from qhil.compile.q1.dialects.attributes import Immediate, LabelAttr, register_of
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp
@@ -69,11 +69,10 @@ def _label_names(block: Block) -> dict[str, str]:
 
 
 def _line(op: Instruction, labels: Mapping[str, str]) -> str:
-    fields, used = [], {"R": 0, "W": 0}
+    fields, registers = [], {"R": iter(operands_of(op)), "W": iter(op.results)}
     for slot in op.form.slots:
-        if slot in used:
-            fields.append(f"R{register_of((op.operands if slot == 'R' else op.results)[used[slot]])}")
-            used[slot] += 1
+        if slot in registers:
+            fields.append(f"R{register_of(next(registers[slot]))}")
         elif isinstance(constant := cast("Immediate | LabelAttr", op.properties[slot]).data, int):
             fields.append(str(constant))
         elif constant in labels:

@@ -104,11 +104,13 @@ def affine(constant: Exact, slopes: Mapping[LoopCounter, Exact]) -> Number:
 def lowest(number: Number) -> Exact:
     if not isinstance(number, Affine):
         return number
-    return number.constant + sum(min(slope, 0) * (counter.size - 1) for counter, slope in number.slopes.items())
+    return number.constant + sum(slope * (counter.size - 1) for counter, slope in number.slopes.items() if slope < 0)
 
 
 def highest(number: Number) -> Exact:
-    return -lowest(number * -1)
+    if not isinstance(number, Affine):
+        return number
+    return number.constant + sum(slope * (counter.size - 1) for counter, slope in number.slopes.items() if slope > 0)
 
 
 def slope_of(number: Number, counter: LoopCounter) -> Exact:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from qhil.compile.q1.costs import branch_ns, loop_entry_ns, loop_turn_ns
 from qhil.compile.qblox.code import APPROACH, Ending, Instruction, LongWait, Loop, Node, OffsetWord, SweptWord, Table
@@ -19,6 +20,13 @@ _APPROACH_NS = 300
 _State = tuple[int, tuple[int, ...]]
 
 
+class _Stretch(NamedTuple):
+    """These instructions lie between loops. Each has its time on the core, and its duration if it has one."""
+
+    times_ns: list[tuple[int, int]]
+    origins: list[Location | None]
+
+
 class Underflow(Exception):
     """`slow` is the last loop before it whose turns take the core longer than they last."""
 
@@ -30,7 +38,7 @@ class Underflow(Exception):
 
 def check_queue(nodes: Sequence[Node], ahead_ns: int, isa: int) -> None:
     """Raise `Underflow` unless a core that starts this far ahead is always in time."""
-    _Queue(ahead_ns, isa).run(nodes)
+    _Queue(ahead_ns, isa).run(_stretches(nodes))
 
 
 def turn_core_ns(loop: Loop) -> int:
@@ -54,21 +62,13 @@ class _Queue:
         self._slow: Loop | None = None
         self._outcomes: dict[tuple[Loop, _State], _State] = {}
 
-    def run(self, nodes: Sequence[Node]) -> None:
-        for node in nodes:
-            if isinstance(node, Loop):
-                self._loop(node)
-            elif isinstance(node, Table):
-                times_ns = [(_core_ns(entry), entry.least_ns) for entry in node.entries]
-                self._feed(map(times_ns.__getitem__, node.order), node.origins)
-            else:
-                duration_ns = MIN_DURATION_NS if isinstance(node, Ending) else node.least_ns
-                self._feed(((_core_ns(node), duration_ns),), (node.origin,))
+    def run(self, stretches: Sequence[Loop | _Stretch]) -> None:
+        for stretch in stretches:
+            self._loop(stretch) if isinstance(stretch, Loop) else self._feed(*stretch)
 
     def _feed(self, times_ns: Iterable[tuple[int, int]], origins: Iterable[Location | None]) -> None:
-        """Each instruction has its time on the core, and its duration if it is a real-time one."""
         slack_ns, queued_ns, durations_ns = self._slack_ns, self._queued_ns, self._durations_ns
-        for (core_ns, duration_ns), origin in zip(times_ns, origins):  # noqa: B905 - the keyword would take longer
+        for (core_ns, duration_ns), origin in zip(times_ns, origins, strict=True):
             slack_ns -= core_ns
             if duration_ns:
                 if slack_ns < 0:
@@ -93,9 +93,9 @@ class _Queue:
         """Go round until the queue's contents repeat. From there the slack holds, grows or falls evenly."""
         turn_ns = loop_turn_ns(loop.carried) + sum(_step_ns(swept_word, self._isa) for swept_word in loop.swept_words)
         state, loss_ns, outer_slow = self._state(), 0, self._slow
-        least_ns = None
+        least_ns, body = None, _stretches(loop.body)
         for done in range(1, loop.most_turns + 1):
-            self.run(loop.body)
+            self.run(body)
             self._slack_ns -= turn_ns
             before, state, earlier_loss_ns = state, self._state(), loss_ns
             loss_ns = before[0] - state[0]
@@ -105,13 +105,31 @@ class _Queue:
                 break
             if state[1] == before[1] and 0 < loss_ns == earlier_loss_ns and done < loop.most_turns:
                 self._slack_ns -= loss_ns * (loop.most_turns - done - 1)
-                self.run(loop.body)
+                self.run(body)
                 return self._slack_ns - turn_ns, state[1]
         # A swept number of turns may end the loop at its worst moment.
         return state[0] if isinstance(loop.turns, int) or least_ns is None else least_ns, state[1]
 
     def _state(self) -> _State:
         return self._slack_ns, tuple(self._durations_ns)
+
+
+def _stretches(nodes: Sequence[Node]) -> list[Loop | _Stretch]:
+    found: list[Loop | _Stretch] = []
+    for node in nodes:
+        if isinstance(node, Loop):
+            found.append(node)
+            continue
+        if not found or isinstance(stretch := found[-1], Loop):
+            found.append(stretch := _Stretch([], []))
+        if isinstance(node, Table):
+            times_ns = [(_core_ns(entry), entry.least_ns) for entry in node.entries]
+            stretch.times_ns.extend(map(times_ns.__getitem__, node.order))
+            stretch.origins.extend(node.origins)
+        else:
+            stretch.times_ns.append((_core_ns(node), MIN_DURATION_NS if isinstance(node, Ending) else node.least_ns))
+            stretch.origins.append(node.origin)
+    return found
 
 
 def _step_ns(swept_word: SweptWord, isa: int) -> int:

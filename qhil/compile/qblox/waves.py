@@ -106,8 +106,8 @@ class Wavetable:
         }
 
     def _store(self, path: NDArray[np.float64]) -> int:
-        path = np.clip(np.round(path, _DECIMALS), -1, 1) + 0.0
-        if not path.any():
+        path = np.minimum(np.maximum(path.round(_DECIMALS), -1.0), 1.0) + 0.0
+        if not np.count_nonzero(path):
             path = path[:MIN_DURATION_NS]
         index = self._paths.setdefault(path.tobytes(), self._count)
         if index == self._count:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import re
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -27,7 +28,7 @@ def built_in_names() -> list[str]:
 def model_class(device: SimulatedDevice) -> type[DeviceModel]:
     if device.plugin is not None:
         return _lab_class(device.plugin)
-    if device.model not in built_in_names():
+    if f"{models.__name__}.{device.model}" not in sys.modules and device.model not in built_in_names():
         remedy = f"{suggest(device.model, built_in_names())} A lab's own is named as module:Class."
         raise InputError(f"unknown model '{device.model}'", remedy, location_of(device.model, device.location))
     return _built_in_class(device.model)

@@ -47,6 +47,7 @@ NAME_PATTERN = r"[^\W\d]\w*(\.\w+)*"
 DIGITS_PATTERN = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _LONE_NUMBER = re.compile(rf"(-?{DIGITS_PATTERN})(?: ({'|'.join(UNITS)}))?")
 """Most expressions are a lone number, and a list of samples has thousands of them."""
+_LONE_NAME = re.compile(NAME_PATTERN)
 
 _GRAMMAR = rf"""
 ?start: either
@@ -95,12 +96,16 @@ class UnknownUnitError(InputError):
 
 
 def _literal(digits: str, unit: str | None) -> Literal:
-    if abs(int(digits.lower().partition("e")[2] or 0)) > _LARGEST_EXPONENT:
+    mantissa, _, exponent = digits.lower().replace("_", "").partition("e")
+    if abs(power := int(exponent or 0)) > _LARGEST_EXPONENT:
         raise InputError(f"the exponent of {digits} is beyond {_LARGEST_EXPONENT}", "Check the number.")
     if unit is not None and unit not in UNITS:
         raise UnknownUnitError(unit)
     size, dimension = UNITS[unit] if unit else (1, NUMBER)
-    return Literal(Fraction(digits) * size, dimension)
+    whole, _, decimals = mantissa.partition(".")
+    power -= len(decimals)
+    numerator = int(whole + decimals) * size.numerator * 10 ** max(power, 0)
+    return Literal(Fraction(numerator, size.denominator * 10 ** max(-power, 0)), dimension)
 
 
 def _as_divisor(node: Node) -> Node:
@@ -147,6 +152,8 @@ def parse(text: str) -> Node:
         )
     if number := _LONE_NUMBER.fullmatch(text):
         return _literal(number[1], number[2])
+    if _LONE_NAME.fullmatch(text) and text not in KEYWORDS:
+        return Name(str(text))
     try:
         node: Node = _parser().parse(text)  # type: ignore[assignment]
     except UnexpectedInput as error:

@@ -21,7 +21,7 @@ from qhil.model.quantities.units import (
     format_ns,
     format_quantity,
 )
-from qhil.model.quantities.values import TurnCount, Value, pointwise
+from qhil.model.quantities.values import ZERO, TurnCount, Value, pointwise
 from qhil.model.yaml_text import location_of
 from qhil.support.errors import InputError, Location, located, suggest
 
@@ -140,20 +140,19 @@ class Scope:
 
     def field(self, key: str, text: str, location: Location, dimension: Dimension) -> Quantity:
         """Read a field's expression, which must have this dimension. A bare 0 has any."""
-        wanted = describe_dimension(dimension)
         try:
             quantity = self.quantity(text, location)
         except UnknownUnitError as error:
-            error.remedy += f" `{key}` takes {wanted}."
+            error.remedy += f" `{key}` takes {describe_dimension(dimension)}."
             raise
-        if quantity.dimension != dimension and (quantity.dimension, quantity.value) != (NUMBER, Value(0)):
+        if quantity.dimension != dimension and (quantity.dimension, quantity.value) != (NUMBER, ZERO):
             found = f"is {describe_dimension(quantity.dimension)}"
             cause = (
                 f"the unit is missing in `{key}: {text}`"
                 if quantity.dimension == NUMBER
                 else f"`{key}: {text}` {found}"
             )
-            remedy = f"`{key}` takes {wanted}."
+            remedy = f"`{key}` takes {describe_dimension(dimension)}."
             if (given := self.definitions.get(text)) is not None:
                 remedy += f" '{text}' is {given} ({location_of(given, location)})."
             remedy += _unit_hint(given or text, quantity.dimension, dimension)
@@ -165,7 +164,8 @@ class Scope:
         return self.field(key, text, location, dimension).value
 
     def constant(self, key: str, text: str, location: Location, dimension: Dimension) -> Fraction:
-        return Fraction(fixed(key, self.value(key, text, location, dimension), location_of(text, location)))
+        number = fixed(key, self.value(key, text, location, dimension), location_of(text, location))
+        return number if type(number) is Fraction else Fraction(number)
 
     def whole(self, key: str, text: str, location: Location, least: int = 0) -> Value:
         if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
@@ -185,9 +185,11 @@ class Scope:
         """Read a time in whole nanoseconds: a computed one is rounded, and a typed one must be exact."""
         quantity = self.field(key, text, location, TIME)
         with located(location_of(text, location)):
-            if quantity.typed:
-                refuse_fraction_of_ns(quantity.value.constant)
-            time_ns = (quantity.value * _NS_PER_S).rounded()
+            seconds = quantity.value.constant
+            whole_ns, rest = divmod(seconds.numerator * _NS_PER_S, seconds.denominator)
+            if quantity.typed and rest:
+                refuse_fraction_of_ns(seconds)
+            time_ns = (quantity.value * _NS_PER_S).rounded() if rest or quantity.value.shape else Value(whole_ns)
             if time_ns.minimum < 0:
                 cause = f"`{key}: {text}` is {format_ns(time_ns.minimum)}{self.describe_point(time_ns.lowest_point())}"
                 raise InputError(cause, "A time cannot be negative.")

@@ -99,7 +99,10 @@ class Value:
 
     def at(self, point: Sequence[int]) -> Exact:
         """A loop that the point gives no turn for is in its first."""
-        number = self.constant + sum(slope * index for slope, index in zip(self.slopes, point, strict=False))
+        number = self.constant
+        for slope, index in zip(self.slopes, point, strict=False):
+            if index:
+                number += slope * index
         if self.table is not None:
             indices = zip(chain(point, repeat(0)), self.table.shape, strict=False)
             number += self.table[tuple(index if size > 1 else 0 for index, size in indices)]
@@ -206,11 +209,23 @@ class Value:
 
     @property
     def minimum(self) -> Exact:
-        return self.at(self.lowest_point()) if self.shape else self.constant
+        if self.table is not None:
+            return self.at(self.lowest_point())
+        number = self.constant
+        for slope, size in zip(self.slopes, self.shape, strict=True) if self.shape else ():
+            if slope.numerator < 0:
+                number += slope * (size - 1)
+        return number
 
     @property
     def maximum(self) -> Exact:
-        return -(-self).minimum if self.shape else self.constant
+        if self.table is not None:
+            return -(-self).minimum
+        number = self.constant
+        for slope, size in zip(self.slopes, self.shape, strict=True) if self.shape else ():
+            if slope.numerator > 0:
+                number += slope * (size - 1)
+        return number
 
     @property
     def mean(self) -> Exact:

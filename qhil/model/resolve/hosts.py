@@ -194,7 +194,7 @@ def with_settling_axes(scan: Scan) -> Scan:
         else axis
         for number, axis in enumerate(scan.axes)
     )
-    return replace(scan, axes=axes)
+    return replace(scan, axes=axes) if scan.settling else scan
 
 
 def with_host_axes(scan: Scan, played: Container[str]) -> Scan:
@@ -205,6 +205,8 @@ def with_host_axes(scan: Scan, played: Container[str]) -> Scan:
             cause = f"`settle` is for what the host steps, and it steps nothing along '{axis.name}'"
             remedy = "It steps host channels, and a Cluster's `lo`, `attenuation` and `offset`. Use a `wait` step here."
             raise InputError(cause, remedy, axis.location)
+    if not followed and not any(axis.is_sequential for axis in scan.axes):
+        return scan
     axes = tuple(
         replace(axis, is_sequential=True, step_s=_step_s(scan, number, axis))
         if number in followed and (axis.step_s or not axis.is_sequential)

@@ -371,10 +371,9 @@ def _with_shot(
     scope, experiment = bench.scope, whole.experiment
     if shot.computed:
         experiment = experiment.model_copy(update={"compute": {**shot.computed, **experiment.compute}})
-    scan = replace(scan, keep_shots=scan.keep_shots or shot.keeps_shots)
     distinct = steps.distinct(shot.steps)
     channels = _named_channels(experiment, distinct, bench)
-    scan = with_settling_axes(replace(scan, channels=channels))
+    scan = with_settling_axes(replace(scan, channels=channels, keep_shots=scan.keep_shots or shot.keeps_shots))
     for name, channel in channels.items():
         if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):
             channels[name] = replace(channel, offset_is_sequential=True)
@@ -405,8 +404,9 @@ def _with_shot(
     per_shot |= {bit for register in shot.registers for bit in register.bits if bit is not None and bit in results}
     if scan.keep_shots:
         per_shot = {name for name, spec in results.items() if not spec.kind.startswith("trace")}
-    scan = replace(scan, channels=channels, steps=shot.steps, circuit=shot.record)
-    return replace(scan, results=results, per_shot=frozenset(per_shot), analysis=analysis)
+    return replace(
+        scan, steps=shot.steps, circuit=shot.record, results=results, per_shot=frozenset(per_shot), analysis=analysis
+    )
 
 
 def _named_channels(experiment: Experiment, played: Sequence[steps.Step], bench: LoadedBench) -> dict[str, Channel]:

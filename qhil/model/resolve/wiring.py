@@ -139,6 +139,7 @@ def _channel(
     ports = wiring.Channel(str(name), location, output, input_)
     is_in_volts = written.amplitude is not None and scope.dimension_of(written.amplitude, location) == VOLTAGE
     opening_ns, closing_ns = _latencies_ns(written.latency, location, scope)
+    flight = written.time_of_flight
     channel = wiring.Channel(
         str(name),
         location,
@@ -149,7 +150,7 @@ def _channel(
         offset=value("offset", NUMBER),
         frequency_hz=number("frequency", FREQUENCY),
         amplitude=number("amplitude", NUMBER),
-        time_of_flight_ns=scope.constant_ns("time_of_flight", written.time_of_flight or "0", location),
+        time_of_flight_ns=scope.constant_ns("time_of_flight", flight, location) if flight else 0,
         latency_ns=min(opening_ns, closing_ns),
         max_amplitude=number("max_amplitude", NUMBER),
         max_rate_hz=number("max_rate", FREQUENCY),
@@ -178,7 +179,7 @@ def _latencies_ns(written: bench.ShutterLatency | str | None, location: Location
     """Return the delays of a pulse's beginning and of its end."""
     if isinstance(written, bench.ShutterLatency):
         return scope.constant_ns("open", written.open, location), scope.constant_ns("close", written.close, location)
-    latency_ns = scope.constant_ns("latency", written or "0", location)
+    latency_ns = scope.constant_ns("latency", written, location) if written else 0
     return latency_ns, latency_ns
 
 

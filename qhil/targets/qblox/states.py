@@ -14,10 +14,10 @@ from qhil.model.quantities.values import Box, Exact
 from qhil.model.scan import Scan
 from qhil.model.wiring import Channel, Cluster
 from qhil.support.errors import InputError
+from qhil.targets.outputs import outputs_of
 from qhil.targets.qblox import hardware
 from qhil.targets.qblox.hardware import ModulePort, ModuleType, Range, Setting, Settings
 from qhil.targets.qblox.home_sequencers import home_sequencers
-from qhil.targets.qblox.outputs import bench_outputs
 from qhil.targets.qblox.words import nearest_setting
 
 
@@ -72,9 +72,7 @@ def port_states(scan: Scan, cluster: Cluster, box: Box | None = None) -> tuple[P
     Given the points of a batch, a stepped bias stands at their value.
     """
     homes = home_sequencers(scan.wiring, cluster)
-    return tuple(
-        _Port(scan, cluster, output, homes).states(box) for output in bench_outputs(scan.wiring, cluster, scan.channels)
-    )
+    return tuple(_Port(scan, cluster, output, homes).states(box) for output in outputs_of(scan, cluster))
 
 
 def tone_offset_hz(channel: Channel, lo_hz: Exact) -> Fraction:

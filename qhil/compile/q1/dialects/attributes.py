@@ -55,7 +55,8 @@ class Immediate(Data[int]):
 
     def __init__(self, data: int) -> None:
         set_data(self, data)
-        self.verify()
+        if not self.lowest <= data <= self.highest:
+            self.verify()
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> int:
@@ -94,6 +95,9 @@ IMMEDIATES = {kind: immediate_kind(f"q1.{kind}_imm", *bounds) for kind, bounds i
 class LabelAttr(Data[str]):
     name = "q1.label"
 
+    def __init__(self, data: str) -> None:
+        set_data(self, data)
+
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
         return parser.parse_str_literal()
@@ -125,7 +129,7 @@ class ProvenanceAttr(ParametrizedAttribute):
 
 
 def register_of(value: SSAValue) -> int:
-    number = cast(RegisterType, value.type).data
+    number: int | None = value.type.data  # type: ignore[attr-defined]
     if number is None:
         op = value.owner if isinstance(value.owner, Operation) else value.owner.first_op
         raise refusal(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self, cast
+from typing import ClassVar, Self, TypeGuard, cast
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Dialect, SSAValue
@@ -90,6 +90,12 @@ class Form:
         """Return how many registers the instruction reads, and how many it writes."""
         return self.slots.count("R"), self.slots.count("W")
 
+    @cached_property
+    def constants(self) -> list[tuple[int, str, type[Immediate]]]:
+        """Each immediate has its place among the arguments, its property and its kind."""
+        slots = enumerate(slot for slot in self.slots if slot != "W")
+        return [(place, slot, IMMEDIATES[self.immediates[slot]]) for place, slot in slots if slot != "R"]
+
 
 class Q1Op(QuickOp):
     """Such an op is written as the generic form is, without the quotes."""
@@ -148,7 +154,7 @@ class Instruction(Q1Op):
 
     def reads(self) -> list[int]:
         """Return the registers that are read. `loop` has its counter as a result only, and reads it too."""
-        values = (*self.operands, *self.results) if self.form.mnemonic == "loop" else self.operands
+        values = (*operands_of(self), *self.results) if self.form.mnemonic == "loop" else operands_of(self)
         return [register_of(value) for value in values]
 
     def writes(self) -> list[int]:
@@ -156,21 +162,20 @@ class Instruction(Q1Op):
 
     def target(self) -> str:
         """Return the label that a jump goes to. An address is refused, as passes move instructions."""
-        target = self.arguments()[-1]
-        if not isinstance(target, str):
+        if not isinstance(target := self.properties.get(self.form.slots[-1]), LabelAttr):
             raise refusal(
                 self, f"{self.form.mnemonic} goes to an address, which this pass would change", "Jump to a label."
             )
-        return target
+        return target.data
 
     def verify_(self) -> None:
         form = self.form
         if (len(operands_of(self)), len(self.results)) != form.arity or self.regions or self.successors:
             raise VerifyException("it takes {} operands and gives {} results".format(*form.arity))
-        for name, kind in form.immediates.items():
+        for _, name, kind in form.constants:
             found = type(self.properties.get(name))
-            if found is not IMMEDIATES[kind] and found is not _ALSO_ACCEPTED.get(kind):
-                raise VerifyException(f"its property '{name}' must be a #{IMMEDIATES[kind].name}")
+            if found is not kind and found is not _ALSO_ACCEPTED.get(form.immediates[name]):
+                raise VerifyException(f"its property '{name}' must be a #{kind.name}")
         if len(self.properties) == len(form.immediates):
             return
         if unknown := self.properties.keys() - form.immediates.keys() - _REMARKS:
@@ -240,17 +245,22 @@ def _definitions() -> Iterator[tuple[tuple[str, tuple[bool, ...]], type[Instruct
 _INSTRUCTIONS = dict(_definitions())
 
 
+def is_register(argument: object) -> TypeGuard[SSAValue]:
+    """Plain types are tried first, as xDSL's classes are slow to test for."""
+    return type(argument) is not int and type(argument) is not str and isinstance(argument, SSAValue)
+
+
 def select(mnemonic: str, arguments: Sequence[Argument]) -> tuple[type[Instruction], dict[str, Attribute]]:
     """Return the op for these arguments, and its properties. An immediate out of range is a `VerifyException`."""
-    registers = tuple(isinstance(argument, SSAValue) for argument in arguments)
+    registers = tuple(map(is_register, arguments))
     if (kind := _INSTRUCTIONS.get((mnemonic, registers))) is None:
         shape = ", ".join("register" if register else "immediate" for register in registers)
         raise ValueError(f"Q1 has no instruction '{mnemonic} {shape}'")
-    constants = [argument for argument in arguments if not isinstance(argument, SSAValue)]
-    return kind, {
-        name: LabelAttr(constant) if isinstance(constant, str) else IMMEDIATES[immediate](int(constant))
-        for (name, immediate), constant in zip(kind.form.immediates.items(), constants, strict=True)
-    }
+    properties: dict[str, Attribute] = {}
+    for position, name, immediate in kind.form.constants:
+        constant = arguments[position]
+        properties[name] = LabelAttr(constant) if isinstance(constant, str) else immediate(int(constant))  # type: ignore[arg-type]
+    return kind, properties
 
 
 def instruction(
@@ -259,7 +269,7 @@ def instruction(
     """Return a new instruction, which writes the register `into`, if any."""
     kind, properties = select(mnemonic, arguments)
     return kind.create(
-        operands=[argument for argument in arguments if isinstance(argument, SSAValue)],
+        operands=list(filter(is_register, arguments)),
         result_types=() if into is None else (into,),
         properties=properties,
         location=at,

@@ -60,6 +60,7 @@ class BinaryPredicateAttr(EnumAttribute[BinaryPredicate], SpacedOpaqueSyntaxAttr
 _AGAINST_ZERO = {"eqz": "eq", "nez": "ne", "ltz": "slt", "gez": "sge"}
 
 
+@lru_cache(maxsize=16)
 def predicate_attribute(predicate: str) -> Attribute:
     if predicate in _AGAINST_ZERO:
         return UnaryPredicateAttr(UnaryPredicate(predicate))
@@ -112,9 +113,9 @@ class Branch(QuickOp):
         if self.edge_count == 1:
             return [(self.successors[0], forwarded)]
         sizes = self.attributes.get("operandSegmentSizes", self.properties.get("operandSegmentSizes"))
-        if not isinstance(sizes, DenseArrayBase) or len(sizes) != self.tested + 2:
+        if type(sizes) is not DenseArrayBase or len(counts := sizes.get_values()) != self.tested + 2:
             raise VerifyException(f"it needs operandSegmentSizes with {self.tested + 2} entries")
-        split = int(sizes.get_values()[self.tested])
+        split = int(counts[self.tested])
         return [(self.successors[0], forwarded[:split]), (self.successors[1], forwarded[split:])]
 
     def verify_(self) -> None:
@@ -202,7 +203,7 @@ class PredicateBranch(Branch):
     """This follows the first edge when its predicate holds."""
 
     def compared(self) -> list[SSAValue | int]:
-        registers: list[SSAValue | int] = [*tuple(self.operands)[: self.tested]]
+        registers: list[SSAValue | int] = [*tuple(operands_of(self))[: self.tested]]
         if "imm" in self.property_kinds:
             registers.append(cast(Immediate, self.properties["imm"]).data)
         return registers

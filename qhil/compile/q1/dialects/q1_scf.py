@@ -10,7 +10,7 @@ from xdsl.irdl import traits_def
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import QuickOp
+from qhil.compile.fast_ops import QuickOp, operands_of
 from qhil.compile.q1.dialects.q1 import Q1Op
 from qhil.compile.q1.dialects.q1_cf import branch_kind
 
@@ -71,7 +71,7 @@ def yield_of(block: Block) -> YieldOp:
 
 
 def yielded(block: Block) -> Sequence[SSAValue]:
-    return tuple(yield_of(block).operands)
+    return tuple(operands_of(yield_of(block)))
 
 
 Q1Scf = Dialect("q1_scf", [RepeatOp, IfOp, YieldOp], [])

@@ -8,7 +8,7 @@ from typing import cast
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import operands_of, ops_of
+from qhil.compile.fast_ops import blocks_of, operands_of, ops_of
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import RegisterType
 from qhil.compile.q1.dialects.q1 import Halt, LabelOp, Q1Op, TableOp
@@ -38,7 +38,7 @@ def reverse_postorder(entry: Block) -> list[Block]:
 
 
 def verify_body(sequence: Operation) -> None:
-    blocks = list(sequence.regions[0].blocks)
+    blocks = blocks_of(sequence.regions[0])
     for block in blocks:
         _verify_block(block, sequence)
     if blocks[0].args:
@@ -59,7 +59,7 @@ def _verify_block(block: Block, owner: Operation) -> None:
         if op is not last and isinstance(op, _ENDINGS):
             raise refusal(op, f"{op.name} must be the last op of its block")
         if op.results or operands_of(op):
-            _verify_types((*op.operands, *op.results), op)
+            _verify_types((*operands_of(op), *op.results), op)
         try:
             op.verify_()
         except VerifyException as error:
@@ -70,7 +70,7 @@ def _verify_block(block: Block, owner: Operation) -> None:
 
 def _verify_types(values: Iterable[SSAValue], op: Operation) -> None:
     for value in values:
-        if not isinstance(value.type, RegisterType):
+        if type(value.type) is not RegisterType:
             raise refusal(op, f"a value has the type {value.type}, and Q1 has only registers", "Use !q1.reg.")
 
 

@@ -37,7 +37,7 @@ class AllocateQ1RegistersPass(ModulePass):
 
 def allocate_registers(sequence: SequenceOp) -> None:
     ops = walk(sequence)[1:]
-    unnamed = [value.type == UNALLOCATED for op in ops for value in op.results]
+    unnamed = [value.type is UNALLOCATED or value.type == UNALLOCATED for op in ops for value in op.results]
     if not any(unnamed):
         return
     if not all(unnamed):

@@ -1,8 +1,10 @@
 """What the passes on flat Q1 programs share."""
 
+from itertools import repeat
+
 from xdsl.ir import Block
 
-from qhil.compile.fast_ops import ops_of
+from qhil.compile.fast_ops import blocks_of, ops_of
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp
@@ -12,7 +14,7 @@ _FLAT = (Instruction, LabelOp, TableOp)
 
 
 def flat_block(sequence: SequenceOp) -> Block:
-    if sequence.is_graph or not all(isinstance(op, _FLAT) for op in ops_of(sequence.body.block)):
+    if sequence.is_graph or not all(map(isinstance, ops_of(sequence.body.block), repeat(_FLAT))):
         raise refusal(
             sequence,
             "the sequence is not a flat list of instructions yet",
@@ -22,4 +24,4 @@ def flat_block(sequence: SequenceOp) -> Block:
 
 
 def used_registers(sequence: SequenceOp) -> set[int]:
-    return {register_of(value) for block in sequence.body.blocks for op in ops_of(block) for value in op.results}
+    return {register_of(value) for block in blocks_of(sequence.body) for op in ops_of(block) for value in op.results}

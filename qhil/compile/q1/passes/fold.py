@@ -8,11 +8,13 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from qhil.compile.fast_ops import ops_of
-from qhil.compile.q1.dialects.attributes import WORD_MASK, register_of
+from qhil.compile.fast_ops import append, blocks_of, discard, ops_of
+from qhil.compile.q1.dialects.attributes import WORD_MASK, Immediate, register_of
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp
 from qhil.compile.q1.dialects.q1_cf import JumpOp, LoopBranchOp, PredicateBranch, const_evaluate, predicate_of
 from qhil.compile.q1.dialects.verifier import successors
+
+_MOVE = "q1.ir.move"
 
 _Constants = Mapping[int, int]
 """This gives the bits of each register that holds the same constant on every path."""
@@ -24,10 +26,10 @@ def fold_and_prune(body: Region) -> None:
         if taken is not None:
             branch = cast(PredicateBranch, block.last_op)
             jump = JumpOp.to([branch.edges()[taken]], at=branch.location)
-            block.erase_op(branch)
-            block.add_op(jump)
+            discard(branch)
+            append(block, jump)
     # Dead blocks may use each other's values in any order, so none is checked for uses as it goes.
-    for block in [block for block in body.blocks if block not in decisions]:
+    for block in [block for block in blocks_of(body) if block not in decisions]:
         body.detach_block(block).drop_all_references()
 
 
@@ -45,7 +47,7 @@ def _decide_branches(entry: Block) -> dict[Block, int | None]:
         queued.remove(block)
         constants = _after(block, on_entry[block])
         taken = decisions[block] = _decide(cast(Operation, block.last_op), constants)
-        for successor in successors(block) if taken is None else [successors(block)[taken]]:
+        for successor in successors(block) if taken is None else (successors(block)[taken],):
             known = on_entry.get(successor)
             common = constants if known is None else dict(known.items() & constants.items())
             if known is None or len(common) < len(known):
@@ -60,9 +62,10 @@ def _after(block: Block, on_entry: _Constants) -> _Constants:
     constants = dict(on_entry)
     for op in ops_of(block):
         for value in op.results:
-            constants.pop(register_of(value), None)
-            if (bits := _moved_constant(value)) is not None:
-                constants[register_of(value)] = bits
+            if op.name == _MOVE:
+                constants[register_of(value)] = _moved(op)
+            else:
+                constants.pop(register_of(value), None)
         if isinstance(op, LoopBranchOp):
             constants.pop(register_of(op.operands[0]), None)
         elif isinstance(op, LabelOp):
@@ -71,9 +74,11 @@ def _after(block: Block, on_entry: _Constants) -> _Constants:
 
 
 def _moved_constant(value: SSAValue) -> int | None:
-    if isinstance(value.owner, Instruction) and value.owner.name == "q1.ir.move":
-        return cast(int, value.owner.arguments()[0]) & WORD_MASK
-    return None
+    return _moved(op) if isinstance(op := value.owner, Instruction) and op.name == _MOVE else None
+
+
+def _moved(move: Operation) -> int:
+    return cast(Immediate, move.properties["imm"]).data & WORD_MASK
 
 
 def _decide(branch: Operation, constants: _Constants) -> int | None:

@@ -1,13 +1,14 @@
 """Keeps each instruction from reading a register that the one before it wrote."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
-from qhil.compile.fast_ops import ops_of
+from qhil.compile.fast_ops import insert_before, ops_of
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp, instruction
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
 from qhil.compile.q1.passes.flat import flat_block
@@ -32,7 +33,7 @@ def pad_hazards(sequence: SequenceOp) -> None:
     for op in ops_of(block):
         if isinstance(op, Instruction):
             if previous is not None and previous.results and _conflict(previous, op):
-                block.insert_op_after(instruction("nop", at=op.location), previous)
+                insert_before(instruction("nop", at=op.location), cast(Operation, previous.next_op))
             previous = op
         elif isinstance(op, TableOp):
             previous = None
@@ -50,9 +51,9 @@ def _pad_loop_targets(block: Block) -> None:
             arriving += jumps_to.get(op.label, [])
         elif arriving:
             if isinstance(op, Instruction) and any(_conflict(jump, op) for jump in arriving):
-                block.insert_op_before(instruction("nop", at=op.location), op)
+                insert_before(instruction("nop", at=op.location), op)
             arriving = []
 
 
 def _conflict(writer: Instruction, reader: Instruction) -> bool:
-    return not set(writer.writes()).isdisjoint(reader.reads())
+    return bool(writer.results) and not set(writer.writes()).isdisjoint(reader.reads())

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
-from qhil.compile.fast_ops import ops_of
+from qhil.compile.fast_ops import discard, insert_before, ops_of, replace_uses
 from qhil.compile.locations import refusal
+from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1 import Instruction, instruction
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
 from qhil.compile.q1.passes.flat import flat_block
@@ -30,15 +30,19 @@ class RewriteQ1ForIsa2Pass(ModulePass):
 def rewrite_for_isa2(sequence: SequenceOp) -> None:
     ops = [op for op in ops_of(flat_block(sequence)) if isinstance(op, Instruction)]
     # `loop` names its counter only as a result, so another value in that register has to stand for it.
-    held = {value.type: value for op in reversed(ops) if op.form.mnemonic != "loop" for value in op.results}
+    held = {register_of(value): value for op in reversed(ops) if op.form.mnemonic != "loop" for value in op.results}
     for op in ops:
         if (replacement := _spell_out(op, held)) is not None:
-            Rewriter.replace_op(op, replacement, replacement[0].results)
+            for new in replacement:
+                insert_before(new, op)
+            for old, result in zip(op.results, replacement[0].results, strict=True):
+                replace_uses(old, result)
+            discard(op)
         elif op.results:
-            held.update((value.type, value) for value in op.results)
+            held.update((register_of(value), value) for value in op.results)
 
 
-def _spell_out(op: Instruction, held: Mapping[Attribute, SSAValue]) -> list[Instruction] | None:
+def _spell_out(op: Instruction, held: Mapping[int, SSAValue]) -> list[Instruction] | None:
     mnemonic, at = op.form.mnemonic, op.location
     if mnemonic == "acquire_weighed":
         return [instruction("acquire_weighted", *op.arguments(), at=at)]
@@ -46,10 +50,10 @@ def _spell_out(op: Instruction, held: Mapping[Attribute, SSAValue]) -> list[Inst
         return None
     target = op.target()
     if mnemonic == "loop":
-        counter = op.results[0].type
-        if counter not in held:
+        counter, number = op.results[0].type, register_of(op.results[0])
+        if number not in held:
             raise refusal(op, f"nothing sets this loop's counter, {counter}", "Move a count to it first.")
-        return [instruction("sub", held[counter], 1, into=counter, at=at), instruction("jnz", target, at=at)]
+        return [instruction("sub", held[number], 1, into=counter, at=at), instruction("jnz", target, at=at)]
     if op.operands:
         jump = instruction("jb" if mnemonic == "jlt" else "jae", target, at=at)
         return [instruction("cmp", *op.arguments()[:2], at=at), jump]

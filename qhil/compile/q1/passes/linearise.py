@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from qhil.compile.fast_ops import block_of, detach_all, ops_of
+from qhil.compile.fast_ops import block_of, blocks_of, detach_all, discard, ops_of, replace_uses
 from qhil.compile.locations import origin_of, refusal
 from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, register_of
 from qhil.compile.q1.dialects.q1 import Halt, Instruction, LabelOp, TableOp, instruction
@@ -49,13 +49,13 @@ class LineariseQ1CfToQ1Pass(ModulePass):
 
 def linearise(sequence: SequenceOp) -> None:
     body = sequence.body
-    for op in (op for block in body.blocks for op in ops_of(block)):
+    for op in (op for block in blocks_of(body) for op in ops_of(block)):
         if op.regions and not isinstance(op, TableOp):
             raise refusal(op, f"{op.name} is not part of a graph yet", "Run lower-q1-scf-to-q1-cf first.")
     if not sequence.is_graph:
         return
     fold_and_prune(body)
-    blocks = list(body.blocks)
+    blocks = blocks_of(body)
     halting = [block for block in blocks if isinstance(block.last_op, Halt)]
     if not halting:
         raise refusal(sequence, "no halt can be reached, so the program would never end", "Lead a path to q1..stop.")
@@ -83,7 +83,7 @@ def _erase_arguments(blocks: Sequence[Block]) -> None:
             if successor not in source or position[source[successor]] < position[block] < position[successor]:
                 source[successor], forwarded[successor] = block, values
     for old, new in renamed.items():
-        old.replace_all_uses_with(new)
+        replace_uses(old, new)
 
 
 def _converge(sequence: SequenceOp, halts: Sequence[Halt]) -> None:
@@ -137,22 +137,38 @@ class _Labels:
         return _Labels(heads, heads[final] if final.first_op is final.last_op else fresh(f"{heads[final]}_halt"))
 
 
-def _flatten(block: Block, labels: _Labels, is_last: bool) -> Iterator[Operation]:
+class _Head(NamedTuple):
+    """This becomes a label if something jumps to it."""
+
+    label: str
+
+
+_NAMING = (_Head, LabelOp)
+
+
+class _Jump(NamedTuple):
+    """This becomes a `jmp` unless it leads to the next instruction."""
+
+    label: str
+    at: LocationAttr
+
+
+def _flatten(block: Block, labels: _Labels, is_last: bool) -> Iterator[Operation | _Head | _Jump]:
     *work, terminator = detach_all(block)
     if labels.heads[block] != labels.halt:
-        yield LabelOp.named(labels.heads[block])
+        yield _Head(labels.heads[block])
     yield from work
     if is_last:
-        yield from (LabelOp.named(labels.halt), terminator)
+        yield from (_Head(labels.halt), terminator)
         return
     if isinstance(terminator, Branch):
         yield from _jumps(terminator, [labels.heads[successor] for successor in terminator.successors])
     else:
-        yield instruction("jmp", labels.halt, at=terminator.location)
-    terminator.erase()
+        yield _Jump(labels.halt, terminator.location)
+    discard(terminator)
 
 
-def _jumps(branch: Branch, targets: Sequence[str]) -> Iterator[Instruction]:
+def _jumps(branch: Branch, targets: Sequence[str]) -> Iterator[Instruction | _Jump]:
     at = branch.location
     if isinstance(branch, PredicateBranch):
         compared = branch.compared()
@@ -163,16 +179,20 @@ def _jumps(branch: Branch, targets: Sequence[str]) -> Iterator[Instruction]:
         yield instruction(_JUMPS[predicate_of(branch)], targets[0], at=at)
     elif isinstance(branch, LoopBranchOp):
         yield instruction("loop", targets[0], into=branch.operands[0].type, at=at)
-    yield instruction("jmp", targets[-1], at=at)
+    yield _Jump(targets[-1], at)
 
 
-def _tidy(stream: Sequence[Operation]) -> list[Operation]:
+def _tidy(stream: Sequence[Operation | _Head | _Jump]) -> list[Operation]:
     """Drop each `jmp` to the next instruction, and then each label that no jump goes to."""
-    kept: list[Operation] = []
+    kept: list[Operation | _Head] = []
     labels_here: set[str] = set()
     targets: set[str] = set()
     for op in reversed(stream):
-        if isinstance(op, LabelOp):
+        if isinstance(op, _Jump):
+            if op.label in labels_here:
+                continue
+            op = instruction("jmp", op.label, at=op.at)
+        if isinstance(op, _NAMING):
             labels_here.add(op.label)
         elif isinstance(op, Instruction) and op.form.jumps:
             if op.form.mnemonic == "jmp" and op.target() in labels_here:
@@ -182,4 +202,5 @@ def _tidy(stream: Sequence[Operation]) -> list[Operation]:
         else:
             labels_here.clear()
         kept.append(op)
-    return [op for op in reversed(kept) if not isinstance(op, LabelOp) or op.label in targets]
+    used = (op for op in reversed(kept) if not isinstance(op, _NAMING) or op.label in targets)
+    return [LabelOp.named(op.label) if isinstance(op, _Head) else op for op in used]

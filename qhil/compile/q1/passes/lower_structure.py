@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from qhil.compile.fast_ops import walk
+from qhil.compile.fast_ops import append, discard, move_rest, operands_of, replace_uses, walk
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1_cf import (
@@ -52,8 +52,8 @@ def lower_structure(sequence: SequenceOp) -> None:
     for op in structured:
         before = cast(Block, op.parent)
         after = _split_after(op)
-        before.add_op(_lower_loop(op, after) if isinstance(op, RepeatOp) else _lower_if(op, after))
-        before.erase_op(op)
+        append(before, _lower_loop(op, after) if isinstance(op, RepeatOp) else _lower_if(op, after))
+        discard(op)
 
 
 def _split_after(op: Operation) -> Block:
@@ -61,22 +61,21 @@ def _split_after(op: Operation) -> Block:
     before, after = cast(Block, op.parent), Block(arg_types=op.result_types)
     # `split_before` is slow, as it counts the blocks in front.
     cast(Region, before.parent).insert_block_after(after, before)
-    while op.next_op is not None:
-        after.add_op(before.detach_op(op.next_op))
+    move_rest(op, after)
     for result, argument in zip(op.results, after.args, strict=True):
-        result.replace_all_uses_with(argument)
+        replace_uses(result, argument)
     return after
 
 
 def _lower_loop(op: RepeatOp, after: Block) -> Operation:
     first, last = _inline(op.regions[0], after)
-    count, *carried = op.operands
+    count, *carried = operands_of(op)
     following = yielded(last)
     for values in (carried, following, first.args):
         _check_shared(op, values, after.args)
     counter = first.insert_arg(count.type, 0)
-    last.erase_op(yield_of(last))
-    last.add_op(LoopBranchOp.to([(first, [counter, *following]), (after, following)], [counter], at=op.location))
+    discard(yield_of(last))
+    append(last, LoopBranchOp.to([(first, [counter, *following]), (after, following)], [counter], at=op.location))
     edges = [(after, carried), (first, [count, *carried])]
     return UnaryBranchOp.to(edges, [count], {"predicate": predicate_attribute("eqz")}, op.location)
 
@@ -86,8 +85,8 @@ def _lower_if(op: IfOp, after: Block) -> Operation:
     for _, last in arms:
         values = yielded(last)
         _check_shared(op, values, after.args)
-        last.erase_op(yield_of(last))
-        last.add_op(JumpOp.to([(after, values)], at=op.location))
+        discard(yield_of(last))
+        append(last, JumpOp.to([(after, values)], at=op.location))
     properties = {**op.properties, "predicate": predicate_attribute(_NEGATED[predicate_of(op)])}
     edges = [(arms[1][0], ()), (arms[0][0], ())]
     return branch_kind(op, len(op.operands)).to(edges, tuple(op.operands), properties, op.location)

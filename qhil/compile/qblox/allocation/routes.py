@@ -196,16 +196,14 @@ def _wired_port(
 ) -> WiredPort | None:
     if port is None:
         return None
-    wired_ports = {
-        f"{cluster.name}.{connector}": WiredPort(hardware.MODULE_TYPES[kind], connector)
-        for slot, kind in cluster.modules.items()
-        for connector in hardware.connectors(hardware.MODULE_TYPES[kind], slot, direction)
-    }
-    if str(port) not in wired_ports:
-        modules = ", ".join(f"a {kind} in slot {slot}" for slot, kind in cluster.modules.items())
-        cause = f"'{port}' is not an {direction}put of '{cluster.name}', which has {modules or 'no modules'}"
-        raise InputError(cause, suggest(str(port), wired_ports), location)
-    return wired_ports[str(port)]
+    kinds = {slot: hardware.MODULE_TYPES[kind] for slot, kind in cluster.modules.items()}
+    named = hardware.parse_port(port.name)
+    if named and named.slot in kinds and named in hardware.connectors(kinds[named.slot], named.slot, direction):
+        return WiredPort(kinds[named.slot], named)
+    known = (each for slot, kind in kinds.items() for each in hardware.connectors(kind, slot, direction))
+    modules = ", ".join(f"a {kind} in slot {slot}" for slot, kind in cluster.modules.items())
+    cause = f"'{port}' is not an {direction}put of '{cluster.name}', which has {modules or 'no modules'}"
+    raise InputError(cause, suggest(str(port), (f"{cluster.name}.{each}" for each in known)), location)
 
 
 def _check_lo(scan: Scan, channel: Channel, wired_port: WiredPort, needed: bool) -> None:
