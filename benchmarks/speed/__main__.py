@@ -90,7 +90,7 @@ def _print_table(title: str, heads: Cells, rows: Iterable[Cells]) -> None:
 def _machine(cpu: bool) -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("numba", "numpy", "xdsl"))
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("llvmlite", "numpy", "xdsl"))
     return (
         f"{'CPU' if cpu else 'Wall'} time on {model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
         f"{platform.system()}, Python {platform.python_version()}, {versions}."

@@ -109,7 +109,7 @@ def first_and_later_s(session: Session, example: str) -> tuple[float, float]:
     experiment, cache = workloads.CONFIGS / "experiments" / example, str(session.new_path(""))
 
     def run(_: None) -> str:
-        return session.qhil("run", experiment, NUMBA_CACHE_DIR=cache).stderr
+        return session.qhil("run", experiment, QHIL_CACHE_DIR=cache).stderr
 
     first = session.stopwatch.once(run)
     later = session.stopwatch.median(run)

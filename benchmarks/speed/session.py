@@ -79,5 +79,5 @@ def _forget_results() -> None:
     for name, module in list(sys.modules.items()):
         for member in vars(module).values() if name.startswith("qhil.") else ():
             is_memo = hasattr(member, "cache_clear") and member.__wrapped__.__code__.co_argcount
-            if is_memo and not member.__module__.endswith("jit"):  # Machine code is loaded once, and holds no result.
+            if is_memo and ".jit" not in member.__module__:  # Machine code is loaded once, and holds no result.
                 member.cache_clear()

@@ -28,7 +28,7 @@ def in_time_order(held: Events, new: Events) -> Events:
 
 @jit
 def _merge(held: Events, new: Events, merged: Events, scratch: Numbers) -> None:
-    """The rows come in long ordered runs, and numba's own sort takes seconds to compile."""
+    """The rows come in long ordered runs, so merging them is quicker than a general sort."""
     keys, order, starts, spare = scratch[0], scratch[1], scratch[2], scratch[3]
     runs = 0
     for row in range(len(merged)):

@@ -49,7 +49,7 @@ def creating_result(
     prepared: Prepared, path: Path, seed: int, rig: Rig, plugins: Sequence[PluginSource]
 ) -> AbstractContextManager[ResultWriter]:
     scan, report = prepared.scan, prepared.report
-    versions = {name: metadata.version(name) for name in ("qhil", "xdsl", "numpy", "numba")}
+    versions = {name: metadata.version(name) for name in ("qhil", "xdsl", "numpy", "llvmlite")}
     versions["python"] = platform.python_version()
     played = {name: each.attributes for name, each in next(iter(report.played.values()), {}).items()}
     provenance = Provenance(

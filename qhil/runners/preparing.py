@@ -109,7 +109,7 @@ def result_path(scan: Scan, named: str | Path | None = None, folder: Path = Path
 
 def plan_for(scan: Scan, runner: str = "sim") -> Plan:
     backends_of(scan, runner)
-    # Imported late, here and below, so that a mistake in a file is reported before xDSL and numba have loaded.
+    # Imported late, here and below, so that a mistake in a file is reported before xDSL and LLVM have loaded.
     from qhil.checker.port_limits import check_limits
     from qhil.compile.planner import compile_scan
     from qhil.results.store.layout import check_names

@@ -137,6 +137,6 @@ def test_the_terminal_plot_needs_no_slow_import():
     script = (
         "import sys, qhil; from qhil.results.views.terminal_plot import terminal_plot;"
         "assert terminal_plot(qhil.open_result(sys.argv[1]));"
-        "assert not {'scipy', 'xarray', 'matplotlib', 'numba'} & set(sys.modules)"
+        "assert not {'scipy', 'xarray', 'matplotlib', 'llvmlite'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, VERSION_1 / "rabi.nc"]).returncode == 0

@@ -35,13 +35,13 @@ def package_files(folder):
 
 
 @pytest.mark.slow
-def test_from_a_wheel_where_numba_cannot_write_beside_the_code(repository, tmp_path):
+def test_from_a_wheel_in_a_folder_that_cannot_be_written(repository, tmp_path):
     pip("wheel", repository, "--wheel-dir", tmp_path)
     pip("install", *tmp_path.glob("*.whl"), "--target", tmp_path / "site", "--no-compile")
     assert package_files(tmp_path / "site") == package_files(repository)
     for package in (tmp_path / "site").rglob("__init__.py"):
         package.with_name("__pycache__").touch()  # A file in its place stops even root.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("QHIL", "NUMBA"))}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("QHIL")}
     environment |= {"PYTHONPATH": str(tmp_path / "site"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     qhil, options = tmp_path / "site" / "bin" / "qhil", {"cwd": tmp_path, "env": environment}
     run(qhil, "init", "demo", **options)

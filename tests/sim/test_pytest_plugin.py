@@ -84,7 +84,7 @@ def test_tests_marked_for_hardware_skip_unless_it_is_asked_for(pytester, run_pyt
 def test_the_timeout_follows_the_compiled_duration_and_still_ends_idle(
     project, run_pytest, monkeypatch, method, shots, hang_s, outcome
 ):
-    run_pytest().assert_outcomes(passed=1)  # so that numba has compiled everything
+    run_pytest().assert_outcomes(passed=1)  # so that all machine code is loaded
     steps = []
 
     def hang(instrument, step):

@@ -148,7 +148,7 @@ def test_help_and_a_yaml_error_import_nothing_slow(tmp_path, arguments):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines() if line.startswith("import time")}
     assert (done.returncode, "Traceback" in done.stderr) == (0 if "--help" in arguments else 2, False)
     assert "typer" in imported
-    assert not imported & {"numba", "qcodes", "scipy", "matplotlib", "xdsl", "xarray", "h5py"}
+    assert not imported & {"llvmlite", "qcodes", "scipy", "matplotlib", "xdsl", "xarray", "h5py"}
 
 
 def test_heather_gives_typed_values_on_both_benches(tmp_path):

@@ -1,4 +1,4 @@
-"""From a bench's `simulate:` section to the listeners of one batch. No numba is imported before one is built."""
+"""From a bench's `simulate:` section to the listeners of one batch."""
 
 from __future__ import annotations
 

@@ -61,10 +61,10 @@ class _Task:
 @cache
 def software() -> str:
     """Name what must be the same in every worker. Many commits of qhil have one version, so its source counts too."""
-    files = (path for path in Path(__file__).parents[2].rglob("*") if path.suffix in (".py", ".kernel"))
+    files = (path for path in Path(__file__).parents[2].rglob("*") if path.suffix in (".py", ".kernel", ".ll"))
     sources = sorted(hash_of(path.read_bytes()) for path in files)
-    qhil, numpy, numba = map(metadata.version, ("qhil", "numpy", "numba"))
-    return f"qhil {qhil} (source {hash_of(''.join(sources).encode())[:8]}), numpy {numpy} and numba {numba}"
+    qhil, numpy, llvmlite = map(metadata.version, ("qhil", "numpy", "llvmlite"))
+    return f"qhil {qhil} (source {hash_of(''.join(sources).encode())[:8]}), numpy {numpy} and llvmlite {llvmlite}"
 
 
 class Packer:

@@ -1,4 +1,4 @@
-"""Each device model reads its own keys, with errors at the bench's line and without numba."""
+"""Each device model reads its own keys, with errors at the bench's line and without LLVM."""
 
 import json
 import math
@@ -141,13 +141,13 @@ def test_the_schema_describes_the_built_ins(qhil, device, fits):
     assert validator.is_valid({"instruments": {}, "channels": {}, "simulate": {"device": device}}) == fits
 
 
-def test_keys_and_schema_need_no_numba():
+def test_keys_and_schema_need_no_llvm():
     script = f"""
 import sys, qhil.extend
 from qhil.cli.schema import Kind, schema_text
 from qhil.runners.preparing import load
 schema_text(Kind.bench), load({str(EXPERIMENTS / "rabi.yaml")!r})
-sys.exit("numba" in sys.modules)"""
+sys.exit("llvmlite" in sys.modules)"""
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

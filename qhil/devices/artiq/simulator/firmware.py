@@ -1,7 +1,7 @@
 """The RTIO calls that a kernel makes. One that pauses has had no effect yet, and is made again.
 
-A call that needs events to be played pauses too, and leaves that to its caller. numba compiles a function's callees
-into it, so calling `play_through` from here would compile every card's model a dozen times.
+A call that needs events to be played pauses too, and leaves that to its caller. So only the caller decides
+which cards' models are compiled.
 """
 
 import numpy as np

@@ -40,7 +40,7 @@ def _play_spi(crate: Record, channel: Record, event: Record, rare: int | None) -
         channel.config = event.data
     else:
         channel.busy_until = start + transfer_ns(crate, channel)
-        begin_transfer(crate, channel, event, rare)
+        begin_transfer(crate, channel.wired_to, channel, event, rare)
         event.time, event.state = channel.busy_until, TRANSFER_END
 
 
@@ -48,7 +48,7 @@ def _play_spi(crate: Record, channel: Record, event: Record, rare: int | None) -
 def _end_spi(crate: Record, channel: Record, event: Record, rare: int | None) -> None:
     channel.open_select = 0 if channel.config & SPI_END else chip_select(channel)
     is_online = not channel.config & SPI_OFFLINE
-    answer = end_transfer(crate, channel, event, rare) if is_online else 0
+    answer = end_transfer(crate, channel.wired_to, channel, event, rare) if is_online else 0
     if channel.config & SPI_INPUT:
         if is_online and not channel.wired_to:
             note(crate, ErrorKind.UNSUPPORTED, event, -1)
@@ -69,8 +69,8 @@ def _play_first(crate: Record, channel: Record, event: Record, rare: int | None)
             _play_spi(crate, channel, event, rare)
         else:
             if channel.wired_to and channel.wired_to != channel.gateware and event.address == _LEVEL_ADDRESS:
-                drive(crate, channel, event, rare)
-            play(crate, channel, event, rare)
+                drive(crate, channel.wired_to, channel, event, rare)
+            play(crate, channel.gateware, channel, event, rare)
         if event.state == TRANSFER_END:
             end, position = event.time, crate.head
             while position + 1 < crate.tail and crate.queue[(position + 1) % QUEUE_SIZE].time < end:
@@ -95,10 +95,10 @@ def _play_through(crate: Record, time: int, rare: int | None) -> bool:
         if time == crate.next_alarm:
             channel = crate.channels[crate.next_ringer]
             set_alarm(crate, channel.slot, FOREVER)
-            ring(crate, channel, time, rare)
+            ring(crate, channel.wired_to, channel, time, rare)
             continue
         channel = crate.channels[event.slot]
-        if awaits_readings(crate, channel, event, rare):
+        if awaits_readings(crate, channel.wired_to, channel, event, rare):
             crate.horizon = max(crate.horizon, time)
             return False
         _play_first(crate, channel, event, rare)

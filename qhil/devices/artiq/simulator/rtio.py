@@ -32,11 +32,11 @@ def read_counter(crate: Record) -> int:
 @jit_inner
 def note(crate: Record, kind: ErrorKind, event: Record, figure: int) -> None:
     """Record an error that the core device goes on after."""
-    if kind.value <= ErrorKind.SEQUENCE.value:
-        crate.flags |= kind.value
+    if kind <= ErrorKind.SEQUENCE:
+        crate.flags |= kind
     if crate.finding_count < MAX_FINDINGS:
         finding = crate.findings[crate.finding_count]
-        finding.kind, finding.event, finding.figure = kind.value, event, figure
+        finding.kind, finding.event, finding.figure = kind, event, figure
         crate.finding_count += 1
 
 
@@ -44,7 +44,7 @@ def note(crate: Record, kind: ErrorKind, event: Record, figure: int) -> None:
 def throw(crate: Record, kind: ErrorKind, event: Record, figure: int) -> int:
     """Record an error that stops the kernel."""
     finding = crate.exception
-    finding.kind, finding.event, finding.figure = kind.value, event, figure
+    finding.kind, finding.event, finding.figure = kind, event, figure
     return RAISED
 
 

@@ -1,7 +1,7 @@
 """The helpers that turn seconds into machine units, as code for the emulated CPU.
 
 `library.py` has them too, but a call out of the emulator takes as long as tens of events do. They are written in LLVM's
-IR, which numba's llvmlite compiles. Even `rv32ima` may use floating-point instructions, as its emulator has them.
+IR, which llvmlite compiles. Even `rv32ima` may use floating-point instructions, as its emulator has them.
 """
 
 import io

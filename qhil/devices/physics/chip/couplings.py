@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from qhil.devices.physics.chip.groups import catch_up, merge, mix_pair, populations
 from qhil.devices.physics.chip.jumps import put_in_level, wake
 from qhil.devices.physics.chip.records import DEFINITE
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import (
     Record,
@@ -24,6 +23,7 @@ from qhil.devices.physics.compiled.spans import (
     phasor,
     steady_until,
 )
+from qhil.support.jit import jit_inner
 
 _ZZ_TURNS_PER_STEP = 0.02
 """A drive and the ZZ between two superpositions take turns, at least this often."""

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from qhil.devices.physics.chip.groups import Matrix, transform
 from qhil.devices.physics.chip.records import CACHED_PULSES
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.spans import (
     Record,
     Records,
@@ -19,6 +18,7 @@ from qhil.devices.physics.compiled.spans import (
     is_playing,
     steady_until,
 )
+from qhil.support.jit import jit_inner
 
 _STEPS_PER_TURN = 4096
 """The phase that a detuning gathers over a pulse is rounded to this. The rest is applied before and after the pulse."""

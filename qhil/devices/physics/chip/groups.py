@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.devices.physics.chip.records import DEFINITE
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.spans import Record, phasor
+from qhil.support.jit import jit_inner
 
 Populations = tuple[float, float, float]
 Matrix = NDArray[np.complex128]

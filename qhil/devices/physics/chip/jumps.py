@@ -10,9 +10,9 @@ import math
 from qhil.artefacts.trace import FOREVER
 from qhil.devices.physics.chip.groups import enter, leave, populations, rescale, transform
 from qhil.devices.physics.chip.records import DEFINITE
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import complex_normal, uniform
 from qhil.devices.physics.compiled.spans import Record
+from qhil.support.jit import jit_inner
 
 _NEGLIGIBLE = 1e-14
 """A qubit with less than this outside one level is taken to be in that level."""

@@ -9,7 +9,6 @@ from qhil.devices.physics.chip.drive import drive
 from qhil.devices.physics.chip.jumps import maybe_jump, redraw_drift, start_in_equilibrium, wake
 from qhil.devices.physics.chip.readout import answer, find_probed, noise_of, probe
 from qhil.devices.physics.chip.records import DEFINITE
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.spans import (
     ACAUSAL,
     DONE,
@@ -23,6 +22,7 @@ from qhil.devices.physics.compiled.spans import (
     next_step,
 )
 from qhil.devices.physics.compiled.windows import Kept, integrated
+from qhil.support.jit import jit, jit_inner
 
 _JUMP_GRID_NS = 8
 """Under a waveform, a jump moves to the middle of a stretch of this length, so that the pulses' parts are cached."""
@@ -88,6 +88,7 @@ def _take_step(chip: Record, latest: Records, waves: NDArray[np.float64], kept: 
             qubit.idle_ns += length_ns
 
 
+@jit
 def respond(
     events: Events,
     readings: NDArray[np.complex128],

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from qhil.artefacts.trace import OPEN_RAW
 from qhil.devices.physics.chip.jumps import project
 from qhil.devices.physics.chip.records import SIGNAL_NS
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.spans import (
     Record,
     Records,
@@ -25,6 +24,7 @@ from qhil.devices.physics.compiled.spans import (
 )
 from qhil.devices.physics.compiled.windows import Kept, in_band, weighted
 from qhil.devices.physics.connections import MOST_KEPT
+from qhil.support.jit import jit_inner
 
 _EMPTY_AFTER = 25.0
 """A field that has rung down for this many of its lifetimes is gone."""

@@ -1,1 +1,1 @@
-"""What the built-in models' compiled loops share. Importing it does not import numba: see `deferred_jit`."""
+"""What the built-in models' compiled loops share."""

@@ -8,9 +8,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import Record, Records, carrier_turns, envelope, is_playing, phasor, sinc
+from qhil.support.jit import jit_inner
 
 QUBIT_FIELDS = [
     ("x", "f8"),

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from qhil.artefacts.trace import CLOSE, EVENT, FOREVER, Events, Response
-from qhil.devices.physics.compiled.deferred_jit import compiled
 from qhil.devices.physics.compiled.spans import (
     ACAUSAL,
     CLOCK,
@@ -26,7 +25,7 @@ _NO_EVENTS = np.zeros(0, EVENT)
 class CompiledListener:
     """This holds a model's state between the parts of a trace.
 
-    `loop` returns `DONE`, or pauses with the tap of a closed window that has samples or arrival times to hand over.
+    The jitted `loop` returns `DONE`, or pauses with the tap of a closed window that has samples or arrivals for us.
     """
 
     def __init__(
@@ -38,7 +37,7 @@ class CompiledListener:
         location: Location,
         counts: bool = False,
     ) -> None:
-        self._loop, self._location, self._counts = compiled(loop), location, counts
+        self._loop, self._location, self._counts = loop, location, counts
         self._queue = np.empty(256, HEARD)
         self._latest = np.zeros(len(taps), HEARD)
         self._latest["kind"], self._latest["wave_end_ns"] = CLOSE, LONG_AGO_NS

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.spans import Record, phasor
+from qhil.support.jit import jit_inner
 
 
 @jit_inner

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, OPEN, OPEN_RAW, OUTPUT, Events
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.connections import INPUT
+from qhil.support.jit import jit_inner
 
 Records = NDArray[np.void]
 Record = Any

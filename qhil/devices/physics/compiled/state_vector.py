@@ -8,11 +8,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import Record, carrier_turns, envelope, phasor
 from qhil.devices.physics.keys import Keys
 from qhil.model.limits import MAX_SIMULATED_QUBITS
+from qhil.support.jit import jit_inner
 
 Amplitudes = NDArray[np.complex128]
 Turn = tuple[complex, complex]

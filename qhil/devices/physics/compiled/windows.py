@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import OPEN_RAW
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import complex_normal, uniform
 from qhil.devices.physics.compiled.spans import Record, carrier_turns, envelope, is_open, phasor, sinc
 from qhil.devices.physics.connections import MOST_KEPT
+from qhil.support.jit import jit_inner
 
 Kept = NDArray[np.complex128]
 """Each tap has a row for its window's samples or arrival times."""

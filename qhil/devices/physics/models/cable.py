@@ -9,7 +9,6 @@ from pydantic import Field
 
 from qhil.artefacts.gates import FALLING, FELL, RISING, ROSE
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.listener import CompiledListener
 from qhil.devices.physics.compiled.random_numbers import complex_normal
 from qhil.devices.physics.compiled.spans import (
@@ -39,6 +38,7 @@ from qhil.devices.physics.keys import (
     Output,
 )
 from qhil.model.wiring import Port
+from qhil.support.jit import jit, jit_inner
 from qhil.targets.outputs import target_of
 
 _SIGNAL = 1
@@ -154,6 +154,7 @@ def _level(cable: Record, latest: Records, clock: Record, waves: NDArray[np.floa
     return float((cable.gain * level + cable.noise * complex_normal(clock)).real)
 
 
+@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],

@@ -27,6 +27,7 @@ from qhil.devices.physics.connections import Connections
 from qhil.devices.physics.keys import Frequency, Input, NotNegative, Output, Outputs
 from qhil.devices.physics.trap.assembly import WiredIon, connect_trap
 from qhil.devices.physics.trap.keys import TrapKeys
+from qhil.support.jit import jit
 
 _DRIVE, _RESET, _DETECT = 1, 2, 3
 
@@ -65,6 +66,7 @@ class Ion(TrapKeys):
         return CompiledListener(_respond, state, [*counters, *beams], connections, self.location, counts=True)
 
 
+@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],
@@ -80,7 +82,7 @@ def _respond(
     ion, clock = state[0], clocks[0]
     if not admit(events, taps, queue, clock, starts):
         return QUEUE_FULL
-    while True:  # numba cannot type an assignment in the condition
+    while True:
         step = next_step(queue, latest, clock)
         if step == DONE:
             break

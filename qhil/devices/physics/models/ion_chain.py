@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.listener import CompiledListener
 from qhil.devices.physics.compiled.spans import (
     DONE,
@@ -41,6 +40,7 @@ from qhil.devices.physics.trap.effective_gate import count_tone, entangle, pair_
 from qhil.devices.physics.trap.keys import ChainedIon, IonPair, TrapKeys
 from qhil.devices.physics.trap.records import COOL, DETECT, RESET, TONE
 from qhil.model.resolve.qubit_pairs import check_qubit_pair
+from qhil.support.jit import jit, jit_inner
 
 # Frequencies are in turns a nanosecond.
 _CHAIN = np.dtype(
@@ -143,6 +143,7 @@ def _span(state: _State, latest: Records, clock: Record, kept: Kept, waves: NDAr
             shine(latest[tap], ions[owners[tap]].counts_per_ns, kept, clock)
 
 
+@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],

@@ -16,7 +16,6 @@ from qhil.devices.physics.chip.keys import TransmonKeys
 from qhil.devices.physics.chip.records import DRIVE, READOUT
 from qhil.devices.physics.compiled import bloch
 from qhil.devices.physics.compiled.bloch import evolve, project
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.listener import CompiledListener
 from qhil.devices.physics.compiled.spans import (
     ACAUSAL,
@@ -34,6 +33,7 @@ from qhil.devices.physics.compiled.spans import (
 from qhil.devices.physics.compiled.windows import Kept, demodulate, in_band, integrated
 from qhil.devices.physics.connections import Connections
 from qhil.devices.physics.device_model import DeviceModel
+from qhil.support.jit import jit, jit_inner
 
 # Frequencies are in turns a nanosecond, from the resonator's.
 _TRANSMON = np.dtype(
@@ -97,6 +97,7 @@ def _read_out(
             demodulate(latest[tap], tone, gain, waves, kept, clock)
 
 
+@jit
 def _respond(
     events: Events,
     readings: NDArray[np.complex128],

@@ -11,11 +11,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.spans import Record, Records, carrier_turns, envelope, is_playing, phasor
 from qhil.devices.physics.compiled.state_vector import Turn, rotation
 from qhil.devices.physics.trap.motion import Amplitudes, activate, row_of, trim
 from qhil.devices.physics.trap.records import MOST_ORDER, MOST_QUANTA, TONE, TOO_WIDE, TWO_MODES, State
+from qhil.support.jit import jit_inner
 
 _TURNS_PER_STEP = 0.015
 

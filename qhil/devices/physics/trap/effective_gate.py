@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.spans import Record, Records, carrier_turns, phasor, sinc
 from qhil.devices.physics.compiled.state_vector import Amplitudes
 from qhil.devices.physics.trap.keys import IonPair
+from qhil.support.jit import jit_inner
 
 _TURNS_PER_PIECE = 0.02
 _MOST_PIECES = 64

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import Record, Records, any_playing, envelope, is_playing
 from qhil.devices.physics.trap.effective_gate import count_tone
 from qhil.devices.physics.trap.motion import thermalise
 from qhil.devices.physics.trap.records import COOL, DETECT, REPUMP, RESET, TONE, State
 from qhil.devices.physics.trap.spins import dephase, empty, measure, population
+from qhil.support.jit import jit_inner
 
 
 @jit_inner

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qhil.artefacts.trace import CLOSE, Events
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import (
     DONE,
@@ -28,6 +27,7 @@ from qhil.devices.physics.trap.light import disturb, disturbance, sort_light
 from qhil.devices.physics.trap.motion import thermalise
 from qhil.devices.physics.trap.records import COOL, FIRST_LOADING, State
 from qhil.devices.physics.trap.spins import empty, measure, weigh
+from qhil.support.jit import jit, jit_inner
 
 _DISTURBANCE_PER_PIECE = 0.05
 _MOST_PIECES = 2000
@@ -130,6 +130,7 @@ def _span(state: State, latest: Records, clock: Record, kept: Kept, waves: NDArr
         clock.now_ns, clock.until_ns = clock.until_ns, end_ns
 
 
+@jit
 def respond(
     events: Events,
     readings: NDArray[np.complex128],

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import Record
 from qhil.devices.physics.trap.records import MOST_ORDER, MOST_QUANTA, State
+from qhil.support.jit import jit_inner
 
 Amplitudes = NDArray[np.complex128]
 

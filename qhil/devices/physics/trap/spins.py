@@ -2,11 +2,11 @@
 
 import math
 
-from qhil.devices.physics.compiled.deferred_jit import jit_inner
 from qhil.devices.physics.compiled.random_numbers import uniform
 from qhil.devices.physics.compiled.spans import Record
 from qhil.devices.physics.trap.motion import normalise, row_of
 from qhil.devices.physics.trap.records import State
+from qhil.support.jit import jit_inner
 
 
 @jit_inner

@@ -3,6 +3,7 @@
 A synthesiser takes its new division when register 0 is written, and is mute until its VCO has been calibrated.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from math import ceil, log2
@@ -134,7 +135,7 @@ def _is_locked(card: Record, pin: int) -> bool:
 
 @jit_inner
 def _show_output(crate: Record, output: Record, level: float, frequency_hz: float, time: int) -> None:
-    is_attenuated_alike = output.shown_db == output.attenuation_db or np.isnan(output.attenuation_db)
+    is_attenuated_alike = output.shown_db == output.attenuation_db or math.isnan(output.attenuation_db)
     is_alike = level == output.level and (level == 0 or frequency_hz == output.frequency_hz) and is_attenuated_alike
     if output.source >= 0 and not is_alike:
         output.level, output.frequency_hz, output.shown_db = level, frequency_hz, output.attenuation_db

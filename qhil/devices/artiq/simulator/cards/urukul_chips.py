@@ -262,7 +262,7 @@ def sweep_until(dds: Record, time: int) -> bool:
     for which in range(len(dds.sweeps)):
         _run_sweep(dds, which, time)
     tune(dds, time)
-    return before != (dds.tuning_word, dds.offset_turns, dds.amplitude)
+    return bool(before[0] != dds.tuning_word or before[1] != dds.offset_turns or before[2] != dds.amplitude)
 
 
 @jit_inner

@@ -148,14 +148,14 @@ def latch(cluster: Record, sequencer: Record, word: Record) -> None:
     elif op == Op.SET_FREQ:
         sequencer.next_frequency = signed(first, 32)
         if abs(sequencer.next_frequency) > 4 * NCO_RANGE_HZ:
-            fail(cluster, sequencer, Fault.FREQUENCY.value, sequencer.next_frequency)
+            fail(cluster, sequencer, Fault.FREQUENCY, sequencer.next_frequency)
     elif op == Op.SET_COND:
         sequencer.conditional, sequencer.mask = first & 1, second & 0x7FFF
         sequencer.operator, sequencer.else_ns = operand(sequencer, word, 2), operand(sequencer, word, 3)
         if sequencer.conditional and sequencer.operator > 5:
-            fail(cluster, sequencer, Fault.OPERATOR.value, sequencer.operator)
+            fail(cluster, sequencer, Fault.OPERATOR, sequencer.operator)
     elif first > 10**9:
-        fail(cluster, sequencer, Fault.PHASE.value, first)
+        fail(cluster, sequencer, Fault.PHASE, first)
     elif op == Op.SET_PH:
         sequencer.next_phase = 4 * first
     else:

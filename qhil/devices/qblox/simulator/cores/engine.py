@@ -53,7 +53,7 @@ def run(clusters: Records, sequencers: Records, code: Records, external: Times, 
                     break
                 sequencer.issued = 0
             if following >= sequencer.code_words and not sequencer.stopped:
-                fail(cluster, sequencer, Fault.NO_INSTRUCTION.value, following)
+                fail(cluster, sequencer, Fault.NO_INSTRUCTION, following)
             sequencer.pc = pc = following
             done += 1
             if cluster.fault or sequencer.stopped or cluster.rows >= last_row or sequencer.time_ns >= cluster.pause_ns:
@@ -64,7 +64,7 @@ def run(clusters: Records, sequencers: Records, code: Records, external: Times, 
         if idle_turns and sequencer.time_ns == time_before_ns:
             break
         if idle_turns > IDLE_TURNS:
-            fail(cluster, sequencer, Fault.NO_TRIGGER.value, 0)
+            fail(cluster, sequencer, Fault.NO_TRIGGER, 0)
     earliest = _earliest(sequencers)
     cluster.horizon_ns = FOREVER if earliest < 0 else sequencers[earliest]["time_ns"]
     return int(cluster.rows)
@@ -85,7 +85,7 @@ def _step_classical(cluster: Record, events: Events, sequencer: Record, word: Re
     """Execute an instruction on the classical core, and return the next address."""
     op = word.op
     if word.reads & sequencer.written:
-        fail(cluster, sequencer, Fault.HAZARD.value, word.reads & sequencer.written)
+        fail(cluster, sequencer, Fault.HAZARD, word.reads & sequencer.written)
     sequencer.written = 0
     sequencer.core_ns += word.core_ns
     if op >= Op.STOP:
@@ -94,7 +94,7 @@ def _step_classical(cluster: Record, events: Events, sequencer: Record, word: Re
         if op == Op.STOP:
             stop(cluster, events, sequencer, signed(operand(sequencer, word, 0), 32))
     elif op == Op.ILLEGAL:
-        fail(cluster, sequencer, Fault.ILLEGAL.value, 0)
+        fail(cluster, sequencer, Fault.ILLEGAL, 0)
     elif op >= Op.SET_MRK:
         latch(cluster, sequencer, word)
     elif op >= Op.JMP:
@@ -102,7 +102,7 @@ def _step_classical(cluster: Record, events: Events, sequencer: Record, word: Re
         if takes_jump(sequencer, word):
             sequencer.core_ns += word.taken_ns - word.core_ns
             if target <= pc and repeats_itself(sequencer):
-                fail(cluster, sequencer, Fault.ENDLESS.value, 0)
+                fail(cluster, sequencer, Fault.ENDLESS, 0)
             return target
     elif op != Op.NOP:
         calculate(sequencer, word)

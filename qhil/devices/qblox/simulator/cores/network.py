@@ -59,7 +59,7 @@ def send(cluster: Record, sender: Record, arrival_ns: int) -> None:
     if cluster.triggers_sent:
         gap_ns = arrival_ns - cluster.arrival_ns[(cluster.triggers_sent - 1) % RECENT_TRIGGERS]
         if gap_ns < TRIGGER_SPACING_NS:
-            fail(cluster, sender, Fault.TRIGGER_CONFLICT.value, gap_ns)
+            fail(cluster, sender, Fault.TRIGGER_CONFLICT, gap_ns)
     place = cluster.triggers_sent % RECENT_TRIGGERS
     cluster.arrival_ns[place], cluster.arrival_address[place] = arrival_ns, sender.sends_to
     cluster.triggers_sent += 1

@@ -25,7 +25,7 @@ def enqueue(cluster: Record, sequencer: Record) -> None:
     if not sequencer.queued:
         sequencer.core_ns = min(sequencer.core_ns, sequencer.start_ns)  # Real time waits for its first instruction.
     if sequencer.core_ns > sequencer.time_ns:
-        fail(cluster, sequencer, Fault.UNDERFLOW.value, sequencer.core_ns - sequencer.time_ns)
+        fail(cluster, sequencer, Fault.UNDERFLOW, sequencer.core_ns - sequencer.time_ns)
     place = sequencer.queued % QUEUE_DEPTH
     if sequencer.queued >= QUEUE_DEPTH:
         sequencer.core_ns = max(sequencer.core_ns, sequencer.queue_ns[place])
@@ -43,7 +43,7 @@ def _pass_until(cluster: Record, events: Events, sequencer: Record, time_ns: int
 @jit_inline
 def _last_for(cluster: Record, events: Events, sequencer: Record, duration_ns: int) -> None:
     if not MIN_DURATION_NS <= duration_ns <= MAX_DURATION_NS:
-        fail(cluster, sequencer, Fault.DURATION.value, duration_ns)
+        fail(cluster, sequencer, Fault.DURATION, duration_ns)
         duration_ns = max(duration_ns & MAX_DURATION_NS, MIN_DURATION_NS)  # A Cluster takes the lower 16 bits.
     _pass_until(cluster, events, sequencer, sequencer.time_ns + duration_ns)
 
@@ -93,7 +93,7 @@ def execute(
 @jit_inner
 def _wait_sync(cluster: Record, sequencers: Records, events: Events, sequencer: Record) -> bool:
     if not sequencer.sync_en:
-        fail(cluster, sequencer, Fault.SYNC_DISABLED.value, 0)
+        fail(cluster, sequencer, Fault.SYNC_DISABLED, 0)
     if not sequencer.begun:
         sequencer.begun = 1
         sequencer.syncs += 1
@@ -107,7 +107,7 @@ def _wait_sync(cluster: Record, sequencers: Records, events: Events, sequencer: 
                 if other.stopped and cluster.pause_ns != FOREVER:  # The host may yet start it.
                     latest_ns = max(latest_ns, cluster.pause_ns)
                 elif other.stopped:
-                    fail(cluster, sequencer, Fault.SYNC_BLOCKED.value, index)
+                    fail(cluster, sequencer, Fault.SYNC_BLOCKED, index)
         if latest_ns >= 0:
             _pass_until(cluster, events, sequencer, latest_ns + SYNC_NS)
             return False
@@ -128,7 +128,7 @@ def _wait_trigger(
     arrival_ns = next_arrival(cluster, external, sequencer, address)
     known_ns = known_until(cluster, sequencers, 1 << address >> 1)
     if min(arrival_ns, known_ns) == FOREVER:
-        fail(cluster, sequencer, Fault.NO_TRIGGER.value, address)
+        fail(cluster, sequencer, Fault.NO_TRIGGER, address)
         return False
     _pass_until(cluster, events, sequencer, min(arrival_ns, known_ns))
     if arrival_ns == FOREVER or arrival_ns > max(known_ns, sequencer.time_ns):
@@ -140,7 +140,7 @@ def _wait_trigger(
 @jit_inner
 def stop(cluster: Record, events: Events, sequencer: Record, exit_code: int) -> None:
     if exit_code:
-        fail(cluster, sequencer, Fault.EXIT_CODE.value, exit_code)
+        fail(cluster, sequencer, Fault.EXIT_CODE, exit_code)
     if sequencer.is_open:
         close_window(
             cluster, events, sequencer, sequencer.time_ns if sequencer.close_ns == FOREVER else sequencer.close_ns

@@ -1,5 +1,7 @@
 """A sequencer's signal paths: the NCO, the output and the integration window, written as rows of the trace."""
 
+import math
+
 from qhil.artefacts.trace import CLOSE, FOREVER, MARK, OUTPUT, Events
 from qhil.devices.qblox.simulator.cores.classical import fail, operand
 from qhil.devices.qblox.simulator.cores.network import arrival_of
@@ -26,7 +28,7 @@ def add_row(cluster: Record, events: Events, source: int, kind: int, time_ns: in
     row.time_ns, row.source, row.kind, row.tag = time_ns, source, kind, 0
     row.level = row.gain_i = row.gain_q = row.frequency_hz = row.phase_turns = 0.0
     row.wave_i = row.wave_q = -1
-    row.wave_start_ns, row.attenuation_db = time_ns, float("nan")
+    row.wave_start_ns, row.attenuation_db = time_ns, math.nan
     return row
 
 
@@ -104,7 +106,7 @@ def start_waves(cluster: Record, sequencer: Record, word: Record) -> None:
     index_i, index_q = operand(sequencer, word, 0), operand(sequencer, word, 1)
     for index in (index_i, index_q):
         if index >= WAVEFORMS or not sequencer.waveforms[index, 1]:
-            fail(cluster, sequencer, Fault.WAVEFORM.value, index)
+            fail(cluster, sequencer, Fault.WAVEFORM, index)
             return
     sequencer.wave_i, sequencer.wave_q = sequencer.waveforms[index_i, 0], sequencer.waveforms[index_q, 0]
     sequencer.wave_start_ns = sequencer.time_ns
@@ -139,7 +141,7 @@ def acquire(cluster: Record, events: Events, sequencer: Record, word: Record) ->
         index_i, index_q = operand(sequencer, word, 2), operand(sequencer, word, 3)
         for index in (index_i, index_q):
             if index >= len(sequencer.weights) or not sequencer.weights[index, 1]:
-                fail(cluster, sequencer, Fault.WEIGHT.value, index)
+                fail(cluster, sequencer, Fault.WEIGHT, index)
                 return
         row.wave_i, row.wave_q = sequencer.weights[index_i, 0], sequencer.weights[index_q, 0]
         row.gain_i = row.gain_q = 1.0
@@ -150,11 +152,11 @@ def acquire(cluster: Record, events: Events, sequencer: Record, word: Record) ->
 def _claim_bin(cluster: Record, sequencer: Record, word: Record) -> bool:
     index, bin_index = operand(sequencer, word, 0), operand(sequencer, word, 1)
     if sequencer.acquisitions[index, 1] < 0:
-        fail(cluster, sequencer, Fault.ACQUISITION.value, index)
+        fail(cluster, sequencer, Fault.ACQUISITION, index)
     elif bin_index >= sequencer.acquisitions[index, 1]:
-        fail(cluster, sequencer, Fault.BIN.value, bin_index)
+        fail(cluster, sequencer, Fault.BIN, bin_index)
     elif sequencer.binned_ns - sequencer.time_ns > ACQUISITION_BURST * sequencer.binning_ns:
-        fail(cluster, sequencer, Fault.BINNING_FIFO.value, sequencer.binning_ns)
+        fail(cluster, sequencer, Fault.BINNING_FIFO, sequencer.binning_ns)
     sequencer.binned_ns = max(sequencer.binned_ns, sequencer.time_ns) + sequencer.binning_ns
     sequencer.open_bin = sequencer.acquisitions[index, 0] + bin_index
     return not cluster.fault
