@@ -63,8 +63,8 @@ _RUN = "qhil/run"
 _LATE_DETAILS_BYTES = 2048
 """This is room for what one instrument tells only once it has played, such as ARTIQ's version."""
 
-_HISTORY_BYTES = 1024
-"""This is room for what one simulated device keeps from batch to batch."""
+_HISTORY_BYTES = 576
+"""This is room for what one simulated device keeps from batch to batch, such as the fates of 16 ions."""
 
 _SMALL_JOURNAL_BYTES = 1 << 20
 _LEAST_FILE_PER_JOURNAL = 4

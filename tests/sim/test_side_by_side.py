@@ -17,6 +17,9 @@ import pytest
 
 import qhil as api
 from qhil.compile import planner
+from qhil.devices.physics.history import History
+from qhil.devices.physics.trap.records import FATE
+from qhil.model.limits import MAX_SIMULATED_QUBITS
 from qhil.results.store.reader import reading
 from qhil.runners import preparing
 from qhil.runners.parallel import tasks
@@ -187,6 +190,12 @@ def test_a_resumed_run_finds_the_trap_as_it_was_left(tmp_path, monkeypatch, thre
         stop_before(index, patch)
         api.run(path, output="r.nc", seed=1, executor=executor)
     assert stored(api.resume("r.nc", executor=executor)) == stored(whole)
+
+
+def test_a_result_file_has_room_for_the_longest_chain_of_ions(tmp_path):
+    result = api.run(write(tmp_path, WATCH.replace("12", "1"), TRAP))
+    longest = History(kept={"ion": {"fates": np.zeros(MAX_SIMULATED_QUBITS, FATE)}})
+    assert len(longest.snapshot()) <= len(stored(result)["qhil/device_history"])
 
 
 @pytest.mark.parametrize("stop", ["abort_if: n < 50", RELOAD.replace("94", "50")], ids=["abort_if", "between_batches"])
