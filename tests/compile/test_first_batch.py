@@ -10,7 +10,7 @@ from qhil.compile import first_batch
 from qhil.compile.backend import Block
 from qhil.compile.first_batch import SHORT_BATCH_NS
 from qhil.runners import preparing
-from tests.support import EXPERIMENTS, plan_of, run
+from tests.support import EXPERIMENTS, checked, plan_of, run
 
 SHOT = {
     "transmon": "pulse: {use: q0.x180, amplitude: a}, measure: {use: q0.measurement, as: m}",
@@ -65,6 +65,20 @@ def test_a_crate_begins_with_a_few_points_where_one_pass_is_long(tmp_path):
         (range(37, 60), 0),
         (range(37), 1),
     ]
+
+
+@pytest.mark.parametrize(
+    ("bench", "outer", "setting"),
+    [
+        ("ion", "b: {values: [0 us, 1 us]}, ", ""),
+        ("transmon", "b: {values: [4.9 GHz, 5 GHz]}, ", "channels: {q0.drive: {lo: b}}"),
+    ],
+)
+def test_the_first_few_points_may_be_part_of_a_row(tmp_path, bench, outer, setting):
+    plan = checked(
+        tmp_path, scan(bench, 2, points=5, wait="400 ms" + " + b" * (not setting), outer=outer) + setting, bench
+    ).plan
+    assert (plan.batches[0].box, plan.batches[0].shots) == ((range(1), range(3)), range(1))
 
 
 def test_a_cluster_keeps_its_only_block_whole(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -65,10 +66,11 @@ def test_live_ends_with_the_fit_and_leaves_the_json_and_the_data_alone(qhil, tmp
     wait_for(lambda: viewer and "rabi: cosine" in viewer[-1])
 
 
-@pytest.mark.parametrize("mishap", ["closed", "crashed"])
+@pytest.mark.parametrize("mishap", ["closed", "crashed", "stalled"])
 def test_a_view_that_ends_does_not_disturb_the_run(tmp_path, monkeypatch, caplog, viewer, mishap):
     painters, start = [], follower._painter
     monkeypatch.setattr(follower, "_painter", lambda: painters.append(start()) or painters[0])
+    monkeypatch.setattr(follower, "LAST_FRAME_S", 0.2)
 
     def after_first_points(result):
         if result.dataset["shots_done"].max() == 8:
@@ -78,6 +80,8 @@ def test_a_view_that_ends_does_not_disturb_the_run(tmp_path, monkeypatch, caplog
             if mishap == "crashed":
                 painters[0].kill()
                 wait_for(lambda: "This view has stopped" in viewer[-1])
+            elif mishap == "stalled":
+                painters[0].send_signal(signal.SIGSTOP)
 
     result = api.run(write(tmp_path, SCAN), output=tmp_path / "a.nc", live=True, on_batch=after_first_points)
     assert (result.status, result.dataset["shots_done"].min()) == ("passed", 32)

@@ -96,6 +96,7 @@ def _painter() -> subprocess.Popen[str]:
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(paths), "MPLBACKEND": "agg"},
+        cwd=sys.prefix,  # On Windows, the folder that a process is in cannot be deleted.
         text=True,
         **OUT_OF_REACH,
     )
