@@ -130,6 +130,15 @@ def test_a_long_shot_is_drawn_whole(tmp_path, times):
     assert len(drawn_pulses(api.show(write(tmp_path, text)))) == times + 1
 
 
+def test_pulses_too_thin_to_have_a_shape_are_still_drawn(tmp_path):
+    sheet = api.show(write(tmp_path, "sequence: [repeat: {times: 3, do: [wait: 1 s, pulse: q0.x90]}]")).between(0)
+    paths = [
+        path.vertices for each in sheet_figure(sheet, sheet.window_ns).axes[0].collections for path in each.get_paths()
+    ]
+    strokes = [path for path in paths if len(path) == 2 and 0.4 < np.ptp(path[:, 1]) < 0.5]
+    assert [path[0, 0] / ROW_INCHES for path in strokes] == pytest.approx([1 / 3, 2 / 3, 1])
+
+
 def test_a_window_is_drawn_in_linear_time():
     sheet = api.show(EXPERIMENTS / "ramsey.yaml", {"tau": "1 us"}).between(200_020 * ns, "201.22 us")
     assert drawn_pulses(sheet) * 1200 == pytest.approx(np.array([[0, 20], [1020, 1060], [1060, 1200]]))

@@ -1,7 +1,7 @@
 """A pulse sheet as one HTML page that zooms, and needs no network.
 
-Bokeh gives the time axis, the tools and the drawing. It is handed only what is in view, by `page.js`, because its
-screen coordinates are too coarse for a pulse of seconds that is seen to a nanosecond. Users' text reaches the page
+Bokeh gives the time axis, the tools and the drawing. It is handed only what is in view, by `drawing.js`, because
+its screen coordinates are too coarse for a pulse of seconds that is seen to a nanosecond. Users' text reaches the page
 escaped, or as JSON that the script writes as text.
 """
 
@@ -62,8 +62,8 @@ def sheet_page(sheet: PlayedShot, window_ns: tuple[int, int] | None) -> str:
     names = [(lane.name, lane.captions) for lane in lanes]
     names += [(SLACK_NAME, [slack_caption(sheet)])] if slack else []
     keys = "".join(f'<span><i style="--key: {colour}"></i>{words}</span>' for colour, words in legend_of(lanes))
-    libraries = Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw
-    own = files(__package__)
+    own, bokeh = files(__package__), Resources(mode="inline", components=["bokeh"], log_level="warn")
+    scripts = [*bokeh.js_raw, *(own.joinpath(name).read_text("utf-8") for name in ("shot.js", "drawing.js", "page.js"))]
     return f"""{html.head("pulse sheet")}<title>{escape(sheet.title)}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
@@ -77,8 +77,7 @@ def sheet_page(sheet: PlayedShot, window_ns: tuple[int, int] | None) -> str:
 <main><div id="names">{"".join(_name(*each) for each in names)}</div><div id="plot"></div></main>
 <p id="lanes"></p><footer><p>{_HINT}</p>{keys}</footer><div id="tip" role="tooltip" hidden></div>
 <script type="application/json" id="data">{json.dumps(data, separators=(",", ":")).replace("<", _LESS_THAN)}</script>
-{"".join(f"<script>{each}</script>" for each in libraries)}
-<script>{own.joinpath("page.js").read_text("utf-8")}</script></body></html>
+{"".join(f"<script>{each}</script>" for each in scripts)}</body></html>
 """
 
 
@@ -192,6 +191,7 @@ def _plot(whole_ns: tuple[float, float], shown_ns: tuple[float, float]) -> Any:
         toolbar_location=None,
         toolbar=models.Toolbar(tools=[pan, wheel], active_drag=pan, active_scroll=wheel),
         context_menu=None,
+        stylesheets=[".bk-Canvas { --outline-width: 0 }"],
     )
     ticker = models.AdaptiveTicker(name="ticker", mantissas=[1, 2, 5], min_interval=1, num_minor_ticks=0)
     formatter = models.CustomJSTickFormatter(code="return timeWords(tick)")

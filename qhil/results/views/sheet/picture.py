@@ -35,6 +35,8 @@ _LINE = 1.3 / 72
 _MARGIN, _GAP, _NAMES, _SCALES, _THINNEST = 0.14, 0.07, 2.0, 0.62, 0.01
 _WORDS = 2 * _SMALL * _LINE + 0.05
 """The top of a lane is kept for the words over its pulses."""
+_LEAST_OVER = 0.3
+"""At least this share of a label's half lies on each side of its pulse's middle."""
 _MANY_LANES = 12
 _MOST_DOTS = 400
 
@@ -106,7 +108,9 @@ class _Paper:
 
     def lines(self, paths: Any, colour: str, width: float = 0.8, layer: int = 2) -> None:
         if len(paths):
-            self.axes.add_collection(LineCollection(paths, colors=colour, lw=width, zorder=layer), autolim=False)
+            # Lines that were moved to whole pixels would make an even train of pulses look uneven.
+            drawn = LineCollection(paths, colors=colour, lw=width, zorder=layer, snap=False)
+            self.axes.add_collection(drawn, autolim=False)
 
     def shapes(self, paths: Any, colour: str, alpha: float, layer: int = 3) -> None:
         if len(paths):
@@ -181,11 +185,11 @@ def _draw_lane(paper: _Paper, clock: Clock, lane: DrawnLane, band: _Band) -> Non
         paper.write(-0.05, height(level), f"{level:.3g}", "right", "center")
     shown = [n for n, each in enumerate(lane.pulses) if each.start_ns < clock.end_ns and each.end_ns > clock.start_ns]
     starts, ends = clock(np.reshape([(lane.pulses[n].start_ns, lane.pulses[n].end_ns) for n in shown], (-1, 2)).T)
-    shapes, rims, quadratures, thin = [], [], [], dict[int, dict[int, Any]]()
+    shapes, rims, quadratures, thin = [], [], [], dict[int, tuple[float, dict[int, Any]]]()
     for number, start, end in zip(shown, starts.tolist(), ends.tolist(), strict=True):
         pulse, outline = lane.pulses[number], lane.outlines[number]
         if end - start < _THINNEST:
-            thin.setdefault(int(start / _THINNEST), {})[id(outline)] = outline.samples
+            thin.setdefault(int(start / _THINNEST), (start, {}))[1][id(outline)] = outline.samples
             continue
         times_ns = np.append(pulse.start_ns + outline.times_ns, pulse.end_ns)
         is_seen = (times_ns[1:] > clock.start_ns) & (times_ns[:-1] < clock.end_ns)
@@ -199,7 +203,7 @@ def _draw_lane(paper: _Paper, clock: Clock, lane: DrawnLane, band: _Band) -> Non
     paper.shapes(shapes, PULSE, 0.3)
     paper.lines(rims, PULSE, layer=3)
     paper.lines(quadratures, QUADRATURE, layer=4)
-    paper.lines([_stroke(column, height(lane.offset + _range(each))) for column, each in thin.items()], PULSE)
+    paper.lines([_stroke(place, height(lane.offset + _range(each))) for place, each in thin.values()], PULSE)
     for place, text in _spread(starts, ends, (_pulse_labels(lane.pulses[n]) for n in shown)):
         paper.write(place, band.ceiling - 0.03, text, "center", "bottom", colour="black")
     _draw_spans(paper, clock, lane, band)
@@ -215,9 +219,11 @@ def _range(samples: dict[int, Any]) -> Any:
     return np.array([levels.min(), levels.max()])
 
 
-def _stroke(column: int, heights: Sequence[float]) -> list[tuple[float, float]]:
-    """What is too thin to have a shape is still drawn, as a line."""
-    return [((column + 0.5) * _THINNEST, height) for height in heights]
+def _stroke(place: float, heights: Sequence[float]) -> list[tuple[float, float]]:
+    """What is too thin to have a shape is still drawn, as a line that is long enough to see."""
+    top, bottom = sorted(heights)
+    lack = max(3 * _THINNEST - (bottom - top), 0) / 2 * (top != bottom)
+    return [(place, height) for height in (top - lack, bottom + lack)]
 
 
 def _pulse_labels(pulse: PlayedPulse) -> Iterator[str]:
@@ -239,8 +245,9 @@ def _spread(starts: Any, ends: Any, choices: Iterator[Iterator[str]]) -> Iterato
     halves = (ends[:-1] + starts[1:]) / 2
     bounds = pairwise(np.maximum.accumulate([0, *halves, ROW_INCHES]).tolist())
     for middle, (left, right), texts in zip(((starts + ends) / 2).tolist(), bounds, choices, strict=False):
-        for text in texts if right - left > 2 * _GAP else ():
-            if (half := (width_inches(text, _SMALL) + _GAP) / 2) <= (right - left) / 2:
+        room = min((right - left) / 2, (middle - left) / _LEAST_OVER, (right - middle) / _LEAST_OVER)
+        for text in texts if room > _GAP else ():
+            if (half := (width_inches(text, _SMALL) + _GAP) / 2) <= room:
                 yield min(max(middle, left + half), right - half), text
                 break
 
@@ -250,10 +257,10 @@ def _draw_spans(paper: _Paper, clock: Clock, lane: DrawnLane, band: _Band) -> No
     spans = [span for span in lane.spans if span.start_ns <= clock.end_ns and span.end_ns >= clock.start_ns]
     spans = [s for s in spans if not s.duration_ns or (s.start_ns < clock.end_ns and s.end_ns > clock.start_ns)]
     places = clock(np.reshape([(span.start_ns, span.end_ns) for span in spans], (-1, 2))).tolist()
-    boxes, thin, taken = dict[str, list[Any]](), dict[str, set[int]](), 0.0
+    boxes, thin, taken = dict[str, list[Any]](), dict[str, dict[int, float]](), 0.0
     for span, (start, end) in zip(spans, places, strict=True):
         if end - start < _THINNEST:
-            thin.setdefault(span.kind, set()).add(int(start / _THINNEST))
+            thin.setdefault(span.kind, {})[int(start / _THINNEST)] = start
             continue
         boxes.setdefault(span.kind, []).append((_box(start, end, low, band.floor), span))
         if (
@@ -268,7 +275,7 @@ def _draw_spans(paper: _Paper, clock: Clock, lane: DrawnLane, band: _Band) -> No
         paper.shapes([box for box, _ in boxes.get(kind, ())], colour, 0.4, layer=4)
         paper.lines([_rim(box, span, clock) for box, span in boxes.get(kind, ())], colour, layer=4)
         top = band.ceiling if kind == "trigger" else low
-        paper.lines([_stroke(column, (top, band.floor)) for column in thin.get(kind, ())], colour, layer=4)
+        paper.lines([_stroke(place, (top, band.floor)) for place in thin.get(kind, {}).values()], colour, layer=4)
     if not lane.pulses:
         starts, ends = np.reshape(places, (-1, 2)).T
         for place, text in _spread(starts, ends, (filter(None, [legible(span.name)]) for span in spans)):
