@@ -295,7 +295,7 @@ Listening = Count | Sample | Read | WaitFor
 
 def blocks_of(step: Step) -> tuple[Steps, ...]:
     """Return the lists of steps directly inside a step."""
-    if type(step) is Pulse:  # Nearly every step of a long shot is one.
+    if type(step) is Pulse or type(step) is Wait:  # Nearly every step of a long shot is one.
         return ()
     match step:
         case Parallel():
@@ -340,6 +340,8 @@ def distinct(steps: Steps) -> list[Step]:
         for key, step in dict(zip(map(id, block), block, strict=True)).items():
             if type(step) is Pulse:
                 found.setdefault(identity_of(step), step)
+            elif type(step) is Wait:
+                found[key] = step
             elif key not in found:
                 found[key] = step
                 visit(pulses_of(step))

@@ -76,7 +76,9 @@ class Tables:
                 continue
             width = max(1, 112 // (2 + max(len(str(min(numbers))), len(str(max(numbers))))))
             yield opening
-            yield from (f"    {', '.join(map(str, numbers[at : at + width]))}," for at in range(0, len(numbers), width))
+            for at in range(0, len(numbers), width):
+                line = tuple(numbers[at : at + width])
+                yield ("   " + " %d," * len(line)) % line
             yield closing
 
     def invariants(self, others: Sequence[str]) -> list[str]:

@@ -74,7 +74,10 @@ def estimate_pace(shots: Sequence[PacedVariant], costs: CpuCosts) -> Pace:
     cases = [(shot, point, int(shot.length.at(point))) for shot in shots for point in _tight_points(shot)]
     left = [_NEVER] * rules.LANE_DEPTH
     for shot, point, length in cases:
-        left = list(map(max, left, _Walk(shot, point, costs, []).left_in_lanes(length)))
+        # How long the CPU takes over an `until` depends on its stalls.
+        is_plain = not any(kernel.waits(op) for op in kernel.ops_in(shot.variant.body) if op.regions)
+        walk = (_WalkWithoutStalls if is_plain else _Walk)(shot, point, costs, [])
+        left = list(map(max, left, walk.left_in_lanes(length)))
     walks = [(_Walk(shot, point, costs, left), length) for shot, point, length in cases]
     headroom_ns = max(walk.late_on_entry for walk, _ in walks)
     setup_ns = 0
@@ -153,11 +156,21 @@ class _Submission(NamedTuple):
     cpu_ns: int
 
 
-def _submission(work: kernel.Work, costs: CpuCosts, by_dma: bool) -> _Submission:
-    events, reach_mu, cpu_ns = work
-    cpu_ns = events * costs.dma_event if by_dma else cpu_ns
-    ahead_ns = rules.UNDERFLOW_MARGIN_MU + max(cpu_ns // max(events, 1), cpu_ns - reach_mu)
-    return _Submission([index * cpu_ns // events for index in range(events)], reach_mu, ahead_ns, cpu_ns)
+class _Submissions(dict[KernelOp, _Submission]):
+    """It works out each pattern's submission once."""
+
+    def __init__(self, costs: CpuCosts, by_dma: bool) -> None:
+        self._costs, self._by_dma = costs, by_dma
+        self._of_work: dict[kernel.Work, _Submission] = {}
+
+    def __missing__(self, op: KernelOp) -> _Submission:
+        events, reach_mu, cpu_ns = work = op.work(self._costs)
+        if work not in self._of_work:
+            cpu_ns = events * self._costs.dma_event if self._by_dma else cpu_ns
+            ahead_ns = rules.UNDERFLOW_MARGIN_MU + max(cpu_ns // max(events, 1), cpu_ns - reach_mu)
+            submitted_ns = [index * cpu_ns // events for index in range(events)]
+            self._of_work[work] = _Submission(submitted_ns, reach_mu, ahead_ns, cpu_ns)
+        return self.setdefault(op, self._of_work[work])
 
 
 @dataclass
@@ -202,6 +215,7 @@ class _Walk:
         self._point = point
         self._sweep = shot.sweep
         self._costs = costs
+        self._submissions = _Submissions(costs, by_dma=False), _Submissions(costs, by_dma=True)
         self._op_ns = shot.op_statements * costs.statement
         self.clock = _Clock(deque(((time, False) for time in left), maxlen=rules.LANE_DEPTH))
         self.late_on_entry = self.late_inherited = 0
@@ -315,18 +329,16 @@ class _Walk:
         """Spending time moves all three chains, so over a run of calls two are kept as their leads on `spent`."""
         clock, queued, op_ns = self.clock, self.clock.queued, 0 if by_dma else self._op_ns
         spent, inherited, blocked = clock.spent, clock.inherited - clock.spent, clock.blocked - clock.spent
-        known: dict[KernelOp, _Submission] = {}
+        submissions = self._submissions[by_dma]
         for op in ops:
-            if (submission := known.get(kind := op.pattern or op)) is None:
-                submission = known[kind] = _submission(kind.work(self._costs), self._costs, by_dma)
-            submitted_ns, reach_mu, ahead_ns, cpu_ns = submission
+            submitted_ns, reach_mu, ahead_ns, cpu_ns = submissions[op.pattern or op]
             at = op.at.data
             time, spent = base + int(at.at(self._point) if at.shape else at.constant), spent + op_ns
-            event = time + reach_mu, True
+            event, free_ns = (time + reach_mu, True), spent - rules.COARSE_MU
             for after_ns in submitted_ns:
                 if len(queued) == rules.LANE_DEPTH:
                     leaves, own = queued[0]
-                    stalled = leaves + rules.COARSE_MU - after_ns - spent
+                    stalled = leaves - after_ns - free_ns
                     if not own:
                         inherited = max(inherited, stalled)
                     elif stalled > blocked:
@@ -354,3 +366,16 @@ class _Walk:
             self.reactions_ns[read.origin.data] = max(needed_ns, self.reactions_ns.get(read.origin.data, 0))
         if late_ns > (self.late_after_read.by_ns if self.late_after_read else 0):
             self.late_after_read = LateEvent(late_ns, op, time, read, read_mu, self._sweep.describe(self._point))
+
+
+class _WalkWithoutStalls(_Walk):
+    """It finds only what is `left_in_lanes`, for which the last calls and the CPU's total time are enough."""
+
+    def _submit(self, ops: Iterable[KernelOp], base: int, by_dma: bool) -> None:
+        calls, submissions = list(ops), self._submissions[by_dma]
+        each = [submissions[op.pattern or op] for op in calls]
+        self.clock.spend(sum([own.cpu_ns for own in each]) + (0 if by_dma else len(calls) * self._op_ns))
+        with_events = [place for place, own in enumerate(each) if own.submitted_ns]
+        for place in with_events[-rules.LANE_DEPTH :]:
+            event = base + self._at(calls[place].at.data) + each[place].reach_mu, True
+            self.clock.queued.extend([event] * len(each[place].submitted_ns))

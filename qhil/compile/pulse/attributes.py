@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
@@ -110,8 +110,8 @@ class JsonAttr(Data[Content], Generic[Content]):
 
     written_as: ClassVar[Any]
 
-    def __init__(self, data: Content) -> None:
-        set_data(self, data)
+    if not TYPE_CHECKING:
+        __init__ = set_data
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Content:

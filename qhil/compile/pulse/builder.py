@@ -80,7 +80,7 @@ class _ShotBuilder:
                 built.append([play := self._play(step, now)])
                 now = now + play.duration.data
             elif isinstance(step, steps.Wait):
-                now = now + self._value(step.duration_ns).data
+                now = now + (self._value(step.duration_ns).data if step.duration_ns.shape else step.duration_ns)
             elif isinstance(step, steps.Measure):
                 returns = now + self._scan.channels[step.pulse.channel].time_of_flight_ns
                 built.append([self._play(step.pulse, now), self._acquire(step, returns)])

@@ -28,7 +28,7 @@ from xdsl.irdl import (
 from xdsl.traits import NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import ops_of
+from qhil.compile.fast_ops import FieldOp, ops_of
 from qhil.compile.pulse.attributes import (
     AxesAttr,
     ConditionAttr,
@@ -84,7 +84,7 @@ class ChannelOp(TimedOp):
 
 
 @irdl_op_definition
-class PlayOp(ChannelOp):
+class PlayOp(ChannelOp, FieldOp):
     """Its phase is `frequency` times the time since the shot began, plus the shifts so far, plus `phase`."""
 
     name = "pulse.play"

@@ -121,5 +121,6 @@ def _is_readout(op: pulse.PlayOp) -> bool:
 
 
 def _continues(before: pulse.PlayOp, op: pulse.PlayOp) -> bool:
-    alike = (before.amplitude, before.frequency, before.phase) == (op.amplitude, op.frequency, op.phase)
-    return alike and before.end == op.start.data
+    if before.end != op.start.data:
+        return False
+    return (before.amplitude, before.frequency, before.phase) == (op.amplitude, op.frequency, op.phase)

@@ -40,7 +40,7 @@ def phase_word(turns: Value) -> Value:
     """The word is a whole number, and is right modulo one turn."""
 
     def word(number: Exact) -> int:
-        return round_half_up(number % 1 * 2**PHASE_BITS)
+        return round_half_up(Fraction(number.numerator % number.denominator << PHASE_BITS, number.denominator))
 
     table = None if turns.table is None else np.frompyfunc(word, 1, 1)(turns.table)
     return Value(word(turns.constant), turns.shape, tuple(map(word, turns.slopes)), table)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from itertools import pairwise
+from operator import attrgetter
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
@@ -25,6 +26,8 @@ def in_time_order(ops: list[KernelOp], sweep: SweepRegion) -> list[KernelOp]:
     for earlier, later in pairwise([op.at.data for op in ops]):
         if earlier.shape or later.shape:
             sweep.reaches(later, earlier)  # It is true at the first point, so it splits or holds.
+    if not any(map(attrgetter("regions"), ops)):
+        return ops
     waiting, ordered = deque(ops), []
     while waiting:
         op = waiting.popleft()

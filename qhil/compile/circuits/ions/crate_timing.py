@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -76,22 +76,20 @@ class CrateTiming:
     def play(self, plays: Sequence[Play], ready: Time) -> Time:
         """Return the start of steps that begin together."""
         bench, free, origin = self._bench, self._free, self._origin
-        writes: Counter[str] = Counter()
+        writes: dict[str, int] = {}
         cpu_ns = early_ns = 0
         # Groups start in different coarse cycles, so that few events share one and the lanes suffice.
         start = later(ready, plus(self._last_start, rules.COARSE_MU))
         for play in plays:
-            lead = bench.leads[play.channel]
-            early_ns = max(early_ns, lead.on_ns, lead.off_ns)
-            start = later(
-                start, plus(free.get(play.channel, origin), rules.COARSE_MU + max(lead.on_ns - lead.off_ns, 0))
-            )
+            (on_ns, off_ns), ended = bench.leads[play.channel], free.get(play.channel, origin)
+            early_ns = max(early_ns, on_ns, off_ns)
+            start = later(start, plus(ended, rules.COARSE_MU + max(on_ns - off_ns, 0)))
             if retunes := self._retunes(play):
                 card = bench.crate.buses[play.channel]
-                writes[card] += retunes
-                self._buses[card] = later(self._buses.get(card, origin), free.get(play.channel, origin))
+                writes[card] = writes.get(card, 0) + retunes
+                self._buses[card] = later(self._buses.get(card, origin), ended)
             cpu_ns += retunes * self._retune_ns or self._edges_ns * (1 + isinstance(play, steps.Count))
-        events = 2 * len(plays) + bench.crate.retune_events * writes.total()
+        events = 2 * len(plays) + bench.crate.retune_events * sum(writes.values())
         self._submit(events, cpu_ns + self._state.shifts * self._shift_ns)
         self._state.shifts = 0
         longest_ns = 0
@@ -100,7 +98,8 @@ class CrateTiming:
             bus_ns = bench.crate.retune_gap_ns(count, pulse_ns=cpu_ns) + bench.tone_skew_ns
             start, longest_ns = later(start, plus(self._buses[card], bus_ns)), max(longest_ns, bus_ns)
         start = later(start, plus(self._cpu, longest_ns + bench.tone_skew_ns + early_ns + rules.UNDERFLOW_MARGIN_MU))
-        self._buses.update(dict.fromkeys(writes, plus(start, -bench.crate.settle_ns)))
+        for card in writes:
+            self._buses[card] = plus(start, -bench.crate.settle_ns)
         self._ahead.append((start, events))
         self._last_start = start
         for play in plays:

@@ -205,7 +205,7 @@ class ExpressionParser:
                 number = int(token)
             elif token[:2] in ("0x", "0X", "0b", "0o"):
                 number = int(token, 0)
-            elif duration := _DURATION.fullmatch(token):
+            elif token[-1].isalpha() and (duration := _DURATION.fullmatch(token)):
                 number = tree.Seconds(float(duration[1]) * _SECONDS[duration[2]])
             else:
                 number = float(token)

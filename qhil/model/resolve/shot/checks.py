@@ -23,8 +23,9 @@ def check_steps(steps: Sequence[Step], channels: Mapping[str, Channel], describe
         if channel.offset is not None:
             _check_level(channel.offset, "offset", channel, channel.location, describe_point)
     pulses = [step for step in steps if isinstance(step, Pulse)]
+    # Any phase suits a pulse that has a frequency, and a circuit may have thousands.
     distinct = {
-        (p.channel, p.amplitude, p.envelope, p.frequency_hz is None, p.phase_turns): p for p in reversed(pulses)
+        (p.channel, p.amplitude, p.envelope, p.frequency_hz is None and p.phase_turns): p for p in reversed(pulses)
     }
     for pulse in reversed(distinct.values()):
         _check_pulse(pulse, channels[pulse.channel], describe_point)
