@@ -198,7 +198,7 @@ def _ion_to_rtio(session: Session, count: int) -> float:
     return timed.seconds
 
 
-def _ion_gates(session: Session, count: int, target: int | None) -> Iterator[Row]:
+def _ion_gates(session: Session, count: int, target: int) -> Iterator[Row]:
     compiled(ion_circuit(session, 10))
     experiment = ion_circuit(session, count)
     ours = session.ours(lambda _: compiled(experiment))
@@ -267,8 +267,8 @@ ROWS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "rabi": compile_rabi,
     "gates": compile_gates,
     "check": whole_check,
-    "ions-1k": lambda session: _ion_gates(session, 1000, None),
-    "ions-10k": lambda session: _ion_gates(session, 10_000, 20),
+    "ions-1k": lambda session: _ion_gates(session, 1000, 2),
+    "ions-10k": lambda session: _ion_gates(session, 10_000, 30),
     "linearise": linearise,
     "ion-scan": ion_scan,
     "transmons": transmons,
