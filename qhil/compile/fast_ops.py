@@ -142,8 +142,16 @@ def file_location(file: str, line: int, column: int) -> FileLineColLoc:
 def block_of(ops: Iterable[Operation]) -> Block:
     """Make `Block(ops)` of ops that are in no block, without asking of each whether it holds the new block."""
     block = Block()
+    last = None
     for op in ops:
-        append(block, op)
+        assert op.parent is None
+        op.parent, op._prev_op = block, last
+        if last is None:
+            block._first_op = op
+        else:
+            last._next_op = op
+        last = op
+    block._last_op = last
     return block
 
 
@@ -239,7 +247,10 @@ class QuickOp(Operation, metaclass=_WithoutVirtualSubclasses):
 
     if not TYPE_CHECKING:
         create = classmethod(create)
-        __eq__, __hash__ = object.__eq__, object.__hash__
+
+        def __init_subclass__(cls, **more):
+            super().__init_subclass__(**more)
+            cls.__eq__, cls.__hash__ = object.__eq__, object.__hash__  # xDSL's do the same, in Python.
 
     def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
         if self.regions and (reverse or region_first):
@@ -255,6 +266,12 @@ class _WithoutPropertyAccessors(_WithoutVirtualSubclasses):
 
 class FieldOp(QuickOp, metaclass=_WithoutPropertyAccessors):
     """Its properties are plain Python attributes, so it is quick to read and to copy. `properties` is read-only."""
+
+    def copied(self) -> Self:
+        """Copy an op that has no regions and stands in no block. The two share their `attributes`."""
+        op = object.__new__(type(self))
+        op.__dict__ = self.__dict__.copy()
+        return op
 
     if TYPE_CHECKING:
         pattern: Self | None

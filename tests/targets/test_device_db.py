@@ -8,6 +8,7 @@ import pytest
 from qhil.cli.app import main
 from qhil.support.errors import InputError
 from qhil.targets.artiq import device_db
+from qhil.targets.artiq.device_db import read_device_db
 from qhil.targets.artiq.draft_bench import draft_bench
 from tests import support
 from tests.compile.artiq import crate
@@ -51,6 +52,22 @@ def test_loops_format_update_and_later_edits(tmp_path):
         device_db["lamp"]["arguments"]["channel"] += 10
     """
     assert rtio_channels(use_lamp(tmp_path, text)) == {12}
+
+
+def test_enums_dataclasses_and_the_file_s_own_name_become_plain_data(tmp_path):
+    text = """
+        import dataclasses, enum, os
+        @dataclasses.dataclass
+        class Line:
+            channel: "int"
+        class Name(str, enum.Enum):
+            LAMP = "ttl"
+        class Volts(float): ...
+        lamp = Line(enum.IntEnum("Channel", {"LAMP": 5}).LAMP)
+        device_db["more"] = {7: (lamp.channel, Name.LAMP, Volts(0.5), True, None, os.path.basename(__file__))}
+    """
+    more = read_device_db(write(tmp_path, text))["more"]
+    assert repr(more) == "{'7': [5, 'ttl', 0.5, True, None, 'device_db.py']}"
 
 
 def test_sibling_modules_the_environment_and_printing(tmp_path, monkeypatch, capfd):

@@ -21,7 +21,7 @@ from qhil.compile.backend import Trigger
 from qhil.model.bench_state import Connector, Output
 from qhil.model.quantities.values import ZERO
 from qhil.model.scan import Scan
-from qhil.model.steps import Listening, Repeat, walk
+from qhil.model.steps import Listening, Repeat
 from qhil.model.wiring import Channel, CoreDevice, Port
 from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
@@ -121,7 +121,7 @@ class CrateBinding:
 
     def _lay_out_words(self) -> dict[str, WordMap]:
         mine: dict[str | None, BoundChannel | None] = {}
-        for step in walk(self.scan.steps):
+        for step in self.scan.distinct_steps:
             if isinstance(step, Listening) and step.channel in self.inputs:
                 mine[step.name] = self.inputs[step.channel]
             elif isinstance(step, Repeat):  # Only an experiment on one instrument has `until`.

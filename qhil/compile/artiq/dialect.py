@@ -94,9 +94,8 @@ class KernelOp(ReadableOp, FieldOp):
 
         So nothing of the copy may be changed but its times. A `clone` of it has no pattern, and may be.
         """
-        op = object.__new__(type(self))
-        op.__dict__ = fields = self.__dict__.copy()
-        fields["at"], fields["origin"], fields["pattern"] = ValueAttr(at), origin, self
+        op = self.copied()
+        op.at, op.origin, op.pattern = ValueAttr(at), origin, self
         return op
 
     def work(self, costs: CpuCosts) -> Work:

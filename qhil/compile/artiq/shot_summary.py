@@ -49,11 +49,12 @@ class ShotSummary:
 
 def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) -> ShotSummary:
     ops = list(_ops_in(shot, 0))
+    blocks = [op for op in ops if op.regions]
     thresholds: dict[str, int] = {}
-    tests = (op for op in ops if isinstance(op, pulse.IfOp | pulse.UntilOp))
+    tests = (op for op in blocks if isinstance(op, pulse.IfOp | pulse.UntilOp))
     for term in (term for op in tests for term in comparisons(op.condition.data)):
         thresholds[term.result] = max(thresholds.get(term.result, 0), int(term.threshold.maximum))
-    repeats = (op for op in ops if isinstance(op, pulse.RepeatOp))
+    repeats = (op for op in blocks if isinstance(op, pulse.RepeatOp))
     plays = [op for op in ops if isinstance(op, pulse.PlayOp)]
     ramps = [op for op in ops if isinstance(op, pulse.RampOp)]
     plays += [end for op in ramps for end in op.ends()]
@@ -69,7 +70,7 @@ def summarise_shot(shot: pulse.ShotOp, crate: CrateBinding, sweep: SweepRegion) 
             if not rests.get(bound, Rest()).before_mu
         },
         thresholds,
-        len(ops) > _SHORT_SHOT_OPS or any(op.regions for op in ops) or bool(ramps),
+        len(ops) > _SHORT_SHOT_OPS or bool(blocks or ramps),
         max((bound.channel.latency_ns for bound in crate.outputs.values()), default=0),
         frozenset(op.origin.data for op in repeats if op.times.data.maximum <= _SHORT_REPEAT_TURNS),
         rests,
@@ -89,11 +90,13 @@ def _indices_around(op: Operation) -> int:
 def _ops_in(parent: Operation, depth: int) -> Iterator[pulse.TimedOp]:
     for op in (op for region in parent.regions for op in pulse.timed_ops(region)):
         yield op
+        if not op.regions:
+            continue
         inner_depth = depth + isinstance(op, pulse.RepeatOp | pulse.UntilOp | pulse.IfOp)
         if inner_depth > MOST_NESTED:
             cause = f"on ARTIQ, repeats and ifs may be nested {MOST_NESTED} deep, and this one is deeper"
             raise InputError(cause, "Join conditions with `and`, or multiply the repeats' `times`.", op.origin.data)
-        yield from _ops_in(op, inner_depth) if op.regions else ()
+        yield from _ops_in(op, inner_depth)
 
 
 def _memories(
@@ -113,10 +116,11 @@ def _memories(
 
 def _refuse_changes_of_set_point(plays: list[pulse.PlayOp], crate: CrateBinding) -> None:
     set_points: dict[BoundChannel, Value] = {}
-    for op in plays:
-        bound, amplitude = crate.outputs.get(op.channel.data), op.amplitude.data
-        is_regulated = isinstance(bound, ToneChannel) and bound.is_regulated
-        if bound and is_regulated and (amplitude.follows_turns or set_points.setdefault(bound, amplitude) != amplitude):
+    tones = {name: bound for name, bound in crate.outputs.items() if isinstance(bound, ToneChannel)}
+    regulated = {name: bound for name, bound in tones.items() if bound.is_regulated}
+    for op in plays if regulated else ():
+        bound, amplitude = regulated.get(op.channel.data), op.amplitude.data
+        if bound and (amplitude.follows_turns or set_points.setdefault(bound, amplitude) != amplitude):
             raise InputError(
                 f"'{op.channel.data}' has a `servo`, and would begin this pulse at the set point of another",
                 "Give all its pulses in a shot one `amplitude`, or remove `servo` from the channel.",
@@ -126,9 +130,9 @@ def _refuse_changes_of_set_point(plays: list[pulse.PlayOp], crate: CrateBinding)
 
 def _presets(plays: list[pulse.PlayOp], crate: CrateBinding, sweep: SweepRegion) -> dict[BoundChannel, Tone]:
     tones: dict[ToneChannel, dict[tuple[Value | None, Value], Location]] = {}
-    for op in plays:
-        bound = crate.outputs.get(op.channel.data)
-        if isinstance(bound, ToneChannel) and not bound.has_phase:
+    plain = {name: each for name, each in crate.outputs.items() if isinstance(each, ToneChannel) and not each.has_phase}
+    for op in plays if plain else ():
+        if bound := plain.get(op.channel.data):
             tone = op.frequency.data if op.frequency else None, op.amplitude.data
             tones.setdefault(bound, {})[tone] = op.origin.data
     presets: dict[BoundChannel, Tone] = {}

@@ -28,17 +28,17 @@ def as_time(value: Value) -> Time:
 
 
 def plus(first: Time, second: Time) -> Time:
-    if isinstance(first, int) and isinstance(second, int):
+    if type(first) is int and type(second) is int:
         return first + second
     return as_time(as_value(first) + second)
 
 
 def minus(first: Time, second: Time) -> Time:
-    return first - second if isinstance(first, int) and isinstance(second, int) else plus(first, -second)
+    return first - second if type(first) is int and type(second) is int else plus(first, -second)
 
 
 def later(first: Time, second: Time) -> Time:
-    if isinstance(first, int) and isinstance(second, int):
+    if type(first) is int and type(second) is int:
         return first if first > second else second
     return as_time(larger(as_value(first), as_value(second)))
 

@@ -49,7 +49,7 @@ class _ShotBuilder:
         self._scan = scan
         self._box = box
         self._values: dict[Value, ValueAttr] = {}
-        self._tones: dict[tuple[object, ...], dict[str, Attribute]] = {}
+        self._tones: dict[tuple[object, ...], pulse.PlayOp] = {}
         """The keys are the identities of a pulse's values, which the scan keeps alive. A long gate sequence has few."""
         self._channels = {name: StringAttr(name) for name in scan.channels}
         self._next_axis = len(box)
@@ -112,7 +112,10 @@ class _ShotBuilder:
         return end
 
     def _refuse_overlap(self, channel: str, first: pulse.TimedOp, second: pulse.TimedOp) -> None:
-        gap = second.start.data - first.end
+        start, begun, length = second.start.data, first.start.data, first.duration.data
+        if not (start.shape or begun.shape or length.shape) and start.constant >= begun.constant + length.constant:
+            return
+        gap = start - first.end
         if gap.minimum < 0:
             lowest = gap.lowest_point()
             point = [part.start + index for part, index in zip(self._box, lowest, strict=False)]
@@ -152,9 +155,11 @@ class _ShotBuilder:
     def _play(self, step: steps.Pulse, start: Value) -> pulse.PlayOp:
         key = step.channel, id(step.amplitude), id(step.frequency_hz), id(step.phase_turns), id(step.envelope)
         if (tone := self._tones.get(key)) is None:
-            tone = self._tones[key] = self._tone(step)
-        timing = {"start": ValueAttr(start), "duration": self._value(step.duration_ns)}
-        return pulse.PlayOp.create(properties={**timing, **tone, "origin": OriginAttr(step.location)})
+            tone = self._tones[key] = pulse.PlayOp.create(properties=self._tone(step))
+        op, duration = tone.copied(), step.duration_ns
+        op.start, op.duration = ValueAttr(start), self._value(duration) if duration.shape else ValueAttr(duration)
+        op.origin = OriginAttr(step.location)
+        return op
 
     def _acquire(self, step: steps.Measure, returns: Value) -> pulse.AcquireOp:
         weights_q = () if step.weights_q == step.weights else step.weights_q

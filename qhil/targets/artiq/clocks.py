@@ -6,6 +6,7 @@ ARTIQ 8 then takes a fixed multiplier. The released ARTIQ 9 refuses the argument
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 FASTEST_HZ = 10**9
@@ -62,7 +63,7 @@ class DdsClock:
     def _defaults(self) -> tuple[int, int]:
         return PLL_N_OF_ARTIQ_8[self.chip], self.pll_n_for(FASTEST_HZ)
 
-    @property
+    @cached_property
     def _input_hz(self) -> Fraction:
         reference_hz = Fraction(f"{float(_given(self.card, 'refclk', 125e6)):.15g}")
         divider = int(_given(self.card, "clk_div", 0)) & 3

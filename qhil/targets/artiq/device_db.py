@@ -5,6 +5,7 @@ only when a channel uses it.
 """
 
 import json
+import marshal
 import subprocess
 import sys
 import tempfile
@@ -79,7 +80,7 @@ def _read_json(path: Path) -> Any:
 
 def _execute(path: Path) -> Any:
     with tempfile.TemporaryDirectory(prefix="qhil-") as folder:
-        answer = Path(folder, "answer.json")
+        answer = Path(folder, "answer")
         script = Path(__file__).with_name("device_db_child.py")
         command = [sys.executable, "-B", "-P", str(script), str(path.absolute()), str(answer)]
         if (status := _run(command, path.parent)) is None:
@@ -88,7 +89,7 @@ def _execute(path: Path) -> Any:
         if not answer.exists():
             cause = f"the device database ended its process with status {status}"
             raise InputError(cause, "It should only define `device_db`.", Location(str(path)))
-        outcome = json.loads(answer.read_text(encoding="utf-8"))
+        outcome = marshal.loads(answer.read_bytes())
     if "error" in outcome:
         remedy = "Correct it. If it needs packages that only ARTIQ's Python has, save `device_db` as JSON there."
         where = Location(outcome["file"], outcome["line"])

@@ -1,22 +1,26 @@
 """The process that executes a device database: `device_db_child.py DATABASE ANSWER`.
 
-Every compilation waits for it, so it imports nothing of qhil, and little else.
+Every compilation waits for it, so it imports nothing of qhil. `json` and `runpy` would double its time.
 """
+# ruff: noqa: PTH120, PTH123
 
-import json
+import marshal
 import os
-import runpy
 import sys
+from types import ModuleType
 
 
 def as_json(data: object) -> object:
     """Return plain data. What JSON cannot hold becomes its `repr`, which matters only if a channel uses it."""
     if isinstance(data, dict):
-        return {str(key): as_json(entry) for key, entry in data.items()}
+        return {as_json(str(key)): as_json(entry) for key, entry in data.items()}
     if isinstance(data, list | tuple):
         return [as_json(entry) for entry in data]
-    if data is None or isinstance(data, str | int | float):
+    if data is None or isinstance(data, bool):
         return data
+    for kind, plain in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
+        if isinstance(data, kind):  # It may be of a subclass, as an enum's member is.
+            return plain(data)  # type: ignore[arg-type]
     return as_json(data.tolist()) if hasattr(data, "tolist") else repr(data)
 
 
@@ -40,9 +44,13 @@ def describe(error: BaseException, path: str) -> dict[str, object]:
 
 
 def execute(path: str) -> dict[str, object]:
-    sys.path.insert(0, os.path.dirname(path))  # noqa: PTH120
+    sys.path.insert(0, os.path.dirname(path))
     try:
-        names = runpy.run_path(path, run_name="device_db")
+        module = sys.modules["device_db"] = ModuleType("device_db")
+        module.__file__, names = path, vars(module)
+        sys.argv[0] = path
+        with open(path, "rb") as file:
+            exec(compile(file.read(), path, "exec"), names)
         if "device_db" not in names:
             return {"error": "it defines no `device_db`", "file": path, "line": 0}
         return {"device_db": as_json(names["device_db"])}
@@ -52,6 +60,6 @@ def execute(path: str) -> dict[str, object]:
 
 if __name__ == "__main__":
     database, answer = sys.argv[1:]
-    outcome = json.dumps(execute(database))
-    with open(answer, "w", encoding="utf-8") as file:  # noqa: PTH123
+    outcome = marshal.dumps(execute(database))
+    with open(answer, "wb") as file:
         file.write(outcome)

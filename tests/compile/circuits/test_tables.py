@@ -111,7 +111,8 @@ def test_a_table_that_was_edited_wrongly_is_refused(stages):
         (ion, "[[0,", "[[9,", "convert-ion-to-rtio", "no kind 9 fits"),
         (ion, "phase = #builtin.int<1>", "phase = #builtin.int<5>", "convert-ion-to-rtio", "names no argument"),
     ]:
-        assert old in (text := file.read_text())
+        text = file.read_text()
+        assert old in text
         Path("edited.mlir").write_text(text.replace(old, new))
         with pytest.raises(InputError, match=cause):
             optimise(Path("edited.mlir"), passes)

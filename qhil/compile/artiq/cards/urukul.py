@@ -97,7 +97,7 @@ class DdsChannel(ToneChannel):
         switch_mu = 0 if dds.switch else dds.card.switch_write_mu
         return ToneTiming(dds.set_mu, dds.set_mu + 2 * AD9910_CFR1_MU, ATTENUATOR_MU, switch_mu, dds.settle_mu)
 
-    @property
+    @cached_property
     def has_phase(self) -> bool:
         return self.device.chip == "AD9910"
 

@@ -48,6 +48,7 @@ class OutputLowering:
         self._sweep = sweep
         self._summary = summary
         self._turns = turns
+        self._tones = {name: bound for name, bound in crate.outputs.items() if isinstance(bound, ToneChannel)}
         self._patterns = Patterns(sweep, turns)
 
     def leave_rest(self, bound: BoundChannel, rest: Rest, block: OpenBlock) -> None:
@@ -92,15 +93,14 @@ class OutputLowering:
         self._open(bound, start, OriginAttr(origin), block)
 
     def play(self, op: pulse.PlayOp, start: Value, block: OpenBlock, is_ramp: bool = False) -> None:
-        bound, duration = self._crate.outputs[op.channel.data], self._turns.time(op.duration)
-        latency_ns = bound.channel.latency_ns
-        start = start - latency_ns if latency_ns else start
-        if not isinstance(bound, ToneChannel):
-            self._play_plain(bound, op, start, duration, block)
+        bound, duration = self._tones.get(op.channel.data), self._turns.time(op.duration)
+        if bound is None:
+            self._play_plain(op, start, duration, block)
             return
         if not self._sweep.reaches(duration, ZERO, 1):
             return
-        held, origin = block.of(bound), op.origin
+        held, origin, latency_ns = block.of(bound), op.origin, bound.channel.latency_ns
+        start = start - latency_ns if latency_ns else start
         tone = self._patterns.tone(bound, op, held.shift_turns)
         if (memory := self._summary.memories.get(bound)) and not op.envelope.data.is_square:
             block.add(memory.play(op, tone.ftw, tone.phase_turns, start, held.free, self._turns.box))
@@ -112,11 +112,10 @@ class OutputLowering:
         self._open(bound, start, origin, block)
         self._close(bound, start + duration, origin, block)
 
-    def _play_plain(
-        self, bound: BoundChannel, op: pulse.PlayOp, start: Value, duration: Value, block: OpenBlock
-    ) -> None:
+    def _play_plain(self, op: pulse.PlayOp, start: Value, duration: Value, block: OpenBlock) -> None:
         """Play a level or a clock, which has no tone."""
-        amplitude, origin = self._turns.value(op.amplitude.data), op.origin.data
+        bound, origin = self._crate.outputs[op.channel.data], op.origin.data
+        amplitude, start = self._turns.value(op.amplitude.data), start - bound.channel.latency_ns
         if op.frequency is not None and not isinstance(bound, ClockChannel):
             raise bound.lacks("has no carrier", "Remove `frequency`, or use a DDS.", origin)
         if isinstance(bound, DigitalChannel | ClockChannel) and amplitude != ONE:
@@ -178,12 +177,16 @@ class OutputLowering:
 
     def _open(self, bound: SwitchedChannel, start: Value, origin: OriginAttr, block: OpenBlock) -> None:
         held, (opening_ns, closing_ns) = block.of(bound), bound.lags_ns
-        touches, least_mu = self._touches(held, start), rules.COARSE_MU + opening_ns
+        least_mu = rules.COARSE_MU + opening_ns
+        if held.end is None or least_gap(held.end, start) >= least_mu:
+            block.ops[self._patterns.edge(bound, True, start, origin, opening_ns)] = None
+            return
+        touches = self._touches(held, start)
         if touches and held.closing:
             del block.ops[held.closing]
             return
         is_ragged = touches and held.is_ragged and opening_ns != closing_ns
-        if held.end and (is_ragged or (not touches and least_gap(held.end, start) < least_mu)):
+        if is_ragged or not touches:
             lost, fault = "turn on within a coarse cycle of turning off, and lose both edges", "collision"
             if opening_ns != closing_ns:
                 lost, fault = "be told to open before it is told to close, or just after", "shutter"
@@ -192,7 +195,7 @@ class OutputLowering:
             )
             raise RaggedError(error.cause, error.rooms) if is_ragged else error
         # An edge at the very time of the closing one replaces it.
-        block.ops[self._patterns.edge(bound, True, start, origin, closing_ns if touches else opening_ns)] = None
+        block.add(self._patterns.edge(bound, True, start, origin, closing_ns))
 
     def _close(self, bound: SwitchedChannel, end: Value, origin: OriginAttr, block: OpenBlock) -> None:
         closing = self._patterns.edge(bound, False, end, origin, bound.lags_ns[1])

@@ -6,7 +6,7 @@ through, as ARTIQ's compiler is slow with long methods and dies at some hundreds
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -55,7 +55,7 @@ def quoted(name: str) -> str:
 def print_body(name: str, variants: Sequence[Variant], tables: Tables, most_written_out: int) -> Body:
     """Times count from the variable `start`."""
     tree = _tree(list(range(len(variants))), variants)
-    every = [op for variant in variants for op in _printed(variant.ops)]
+    every = _printed([op for variant in variants for op in variant.ops])
     kinds = dict.fromkeys([op.pattern or op for op in every])
     preambles = dict.fromkeys(op.preamble for op in kinds if isinstance(op, kernel.DeviceOp))
     resets = [Statement(text) for text in preambles if text]
@@ -90,12 +90,13 @@ def _clearing(op: kernel.UntilOp) -> list[Call]:
     return [Call(lines, (Value(words.start), Value(words.stop)), is_timed=False) for words in op.stale_words]
 
 
-def _printed(ops: Sequence[KernelOp]) -> Iterator[KernelOp]:
+def _printed(ops: Sequence[KernelOp]) -> list[KernelOp]:
+    printed = []
     for op in ops:
-        yield op
+        printed.append(op)
         if op.regions and not isinstance(op, kernel.BurstOp):
-            for region in op.regions:
-                yield from _printed(kernel.ops_in(region))
+            printed += _printed([inner for region in op.regions for inner in kernel.ops_in(region)])
+    return printed
 
 
 class _Fork(NamedTuple):

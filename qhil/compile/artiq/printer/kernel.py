@@ -88,7 +88,7 @@ class KernelOutline:
 
     @cached_property
     def kinds(self) -> list[kernel.KernelOp]:
-        return kernel.kinds_of(op for variant in self.variants for op in kernel.ops_in(variant.body))
+        return kernel.kinds_of([op for variant in self.variants for op in kernel.ops_in(variant.body)])
 
     @cached_property
     def waits(self) -> bool:
