@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 import comparisons
+import cores
 import growth
 import workloads
 from environments import PEERS
@@ -22,7 +23,7 @@ from timing import Stopwatch
 from qhil.model.quantities.units import format_ns
 from qhil.runners import preparing
 
-NAMES = [*comparisons.ROWS, *growth.ROWS, "memory", "first-run", "instrument"]
+NAMES = [*comparisons.ROWS, *growth.ROWS, "memory", "first-run", "two-cores", "instrument"]
 Cells = Sequence[str]
 
 
@@ -70,6 +71,13 @@ def _memory(session: Session) -> Iterator[Cells]:
 def _first_run(session: Session) -> Iterator[Cells]:
     for example in ("rabi.yaml", "ion_scan.yaml"):
         yield f"`qhil run {example}`", *map(_time, growth.first_and_later_s(session, example))
+
+
+def _two_cores(session: Session) -> Iterator[Cells]:
+    for run in cores.long_runs(session):
+        alone, together = run.seconds(session)
+        verdict = _verdict(cores.LEAST_GAIN, alone >= cores.LEAST_GAIN * together)
+        yield f"{run.work}, {run.shots:,} shots", _time(alone), _time(together), f"{alone / together:.2f}", verdict
 
 
 def _instrument_time() -> Iterator[Cells]:
@@ -123,6 +131,9 @@ def main() -> None:
             _print_table("Memory", ("averaged shots in a `qhil run`", "peak", "under"), _memory(session))
         if "first-run" in chosen:
             _print_table("The first run", ("whole process", "first, compiling", "later"), _first_run(session))
+        if "two-cores" in chosen:
+            heads = ("whole process, in wall time", "one job", "`--jobs 2`", "times faster", "target")
+            _print_table("Two cores", heads, _two_cores(session))
         if "instrument" in chosen:
             heads = ("example", "on the bench", "set-up", "batches", "uploads", "kernels")
             _print_table("The instruments' time", heads, _instrument_time())

@@ -37,5 +37,5 @@ def long_runs(session: Session) -> list[LongRun]:
     rabi = session.written(json.dumps({"qhil": 1, **workloads.rabi()}), ".yaml")
     return [
         LongRun("a 100-point Rabi on Qblox", rabi, 500_000),
-        LongRun("`ion_scan.yaml` on ARTIQ", workloads.CONFIGS / "experiments" / "ion_scan.yaml", 200_000),
+        LongRun("`ion_scan.yaml` on ARTIQ", workloads.CONFIGS / "experiments" / "ion_scan.yaml", 30_000),
     ]
