@@ -19,11 +19,25 @@ BITS = ["a & b", "a | b", "a ^ b"]
 CASES = {
     ("i8", "i8"): [
         *(*COMPARISONS, *LOGIC, *BITS, "-a", "~a", "abs(a)", "a // b", "a % b", "a << b % 70", "a >> b % 70"),
-        *("a // 8", "a % 8", "a // 10", "a % 10", "a // -4", "a % -4", "a**2", "a**3", "a % 999 / (b % 99)"),
+        *(
+            "a << 3",
+            "a >> 63",
+            "a << 64",
+            "a >> 64",
+            "a // 8",
+            "a % 8",
+            "a // 10",
+            "a % 10",
+            "a // -4",
+            "a % -4",
+            "a**2",
+            "a**3",
+            "a % 999 / (b % 99)",
+        ),
         *("float(a)", "round(a)", "math.ceil(a)", "0 <= a < b", "a in (1, b, 8)", "min(a, 2, b)", "np.int64(a)"),
         *("(a < b) + (a == b)", "(a < b) | (a > b)", "(a < b) < (a > 1)", "-(a < b)", "(a > 0) * 0.5", "int(a < b)"),
     ],
-    ("u8", "u8"): [*COMPARISONS, *LOGIC, *BITS, "a >> (b & 127)", "a << (b & 127)"],
+    ("u8", "u8"): [*COMPARISONS, *LOGIC, *BITS, "a >> (b & 127)", "a << (b & 127)", "a >> 3", "a >> 64"],
     ("u8", "f8"): ["float(a)", "a * b", "a > 5", "np.uint64(abs(b) % 1e19)"],
     ("f8", "f8"): [
         *(*COMPARISONS, *LOGIC, "-a", "abs(a)", "a / b", "a % b", "abs(a) ** b", "a**2", "10.0**a", "complex(a, b)"),

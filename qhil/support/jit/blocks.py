@@ -35,6 +35,10 @@ class Blocks:
         self.current: str | None = "start"
         """It is None where no path leads, as after a `return`."""
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._lines.values()))
+
     def name(self) -> str:
         return f"%v{next(self._numbers)}"
 

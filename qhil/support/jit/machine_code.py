@@ -57,7 +57,7 @@ def _target() -> llvm.TargetMachine:
     target = llvm.Target.from_triple(llvm.get_process_triple())
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     relocation = "static" if target.name.startswith("x86") else "default"
-    return target.create_target_machine(cpu, features, opt=2, reloc=relocation, jit=True)
+    return target.create_target_machine(cpu, features, opt=1, reloc=relocation, jit=True)
 
 
 @cache
@@ -74,8 +74,8 @@ def _compile(function: Callable[..., Any], parameters: tuple[Type, ...], symbol:
     module, target = llvm.parse_assembly(text), _target()
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    # These loops branch in every turn, so unrolling and vectorising them only takes time.
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    # These loops branch in every turn, so a higher level, unrolling and vectorising only take time.
     options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
     passes = llvm.create_pass_builder(target, options)
     passes.getModulePassManager().run(module, passes)

@@ -54,6 +54,8 @@ _COMPARISONS: dict[Operator, tuple[Callable[[Any, Any], Any], dict[Type, str]]] 
 }
 
 _OPERATORS = _ARITHMETIC | _COMPARISONS
+_SHIFTS = {"@int.shift_left": "shl", "@int.shift_right": "ashr", "@uint.shift_right": "lshr"}
+"""A shift by less than a word is one instruction."""
 
 
 def binary(blocks: Blocks, op: Operator, left: Value, right: Value) -> Value:
@@ -76,7 +78,10 @@ def binary(blocks: Blocks, op: Operator, left: Value, right: Value) -> Value:
             return binary(blocks, ast.RShift, left, known(whole.bit_length() - 1))
     if kind not in instructions:
         raise UnsupportedError(f"{kind} does not have the operator {op.__name__}")
-    left, right, instruction = blocks.widen(left, kind), blocks.widen(right, kind), instructions[kind]
+    instruction = instructions[kind]
+    if isinstance(right.type, Known) and is_natural(right) and right.type.thing < 64:
+        instruction = _SHIFTS.get(instruction, instruction)
+    left, right = blocks.widen(left, kind), blocks.widen(right, kind)
     if instruction.startswith("@"):
         return blocks.call(instruction[1:], kind, left, right)
     parts = [blocks.make(f"{instruction} {a}, {b}") for a, b in zip(left.typed_parts, right.parts, strict=True)]

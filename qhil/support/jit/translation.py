@@ -32,6 +32,8 @@ from qhil.support.jit.values import (
 )
 
 _RESULT_FORMATS: dict[Type, str] = {BOOL: "?", INT: "q", FLOAT: "d"}
+_MOST_INLINED = 125
+"""LLVM optimises inlined code again in each caller. Without this limit on instructions, it takes twice as long."""
 
 
 def translate(function: Callable[..., Any], parameters: tuple[Type, ...], symbol: str) -> tuple[str, str]:
@@ -105,8 +107,9 @@ class _Module:
             else:
                 expressions.fixed[parameter.arg] = value
         result = Statements(expressions, code.co_filename).result_of(tree.body)
-        symbol, attributes = f"{function.__name__}.{len(self.definitions)}", "alwaysinline" * is_inlined(function)
-        self.definitions.append(expressions.blocks.define(symbol, declared, result, "internal", attributes))
+        symbol, is_large = f"{function.__name__}.{len(self.definitions)}", expressions.blocks.size > _MOST_INLINED
+        inlining = "alwaysinline" if is_inlined(function) else "noinline" if is_large else ""
+        self.definitions.append(expressions.blocks.define(symbol, declared, result, "internal", inlining))
         return symbol, result.type
 
     def _tree(self, code: CodeType) -> ast.FunctionDef:

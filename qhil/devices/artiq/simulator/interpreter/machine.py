@@ -21,7 +21,7 @@ from qhil.devices.artiq.simulator.state import (
     States,
     layout_of,
 )
-from qhil.support.jit import jit, jit_inner
+from qhil.support.jit import jit, jit_inline, jit_inner
 
 Integers = NDArray[np.int64]
 
@@ -52,7 +52,7 @@ readings at once, where asking in each shot would take most of the time.
 TAPE = layout_of("time target data line")
 
 
-@jit_inner
+@jit_inline
 def _calculate(operation: int, left: int, right: int, bits: int) -> int:
     """Sums and products are made unsigned, where overflow is defined."""
     if operation == op.MOVE:
