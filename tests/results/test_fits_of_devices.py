@@ -95,7 +95,7 @@ def test_a_warm_ions_flops_and_counts(calibrated, tmp_path):
 include: [{ROOT}/qhil/routines/ion/_ion_blocks.yaml]
 for_each: {{ion: [ion0]}}
 sweep: {{t: {{from: 0 us, to: 300 us, points: 31}}}}
-shots: 150
+shots: 450
 keep: shots
 sequence: {probes}
 derive: {{red: red_counts < 10, blue: blue_counts < 10}}
