@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
+import cliffords
 import comparisons
 import cores
 import growth
@@ -23,7 +24,7 @@ from timing import Stopwatch
 from qhil.model.quantities.units import format_ns
 from qhil.runners import preparing
 
-NAMES = [*comparisons.ROWS, *growth.ROWS, "memory", "first-run", "two-cores", "instrument"]
+NAMES = [*comparisons.ROWS, *growth.ROWS, "memory", "first-run", "two-cores", "instrument", "cliffords"]
 Cells = Sequence[str]
 
 
@@ -89,6 +90,15 @@ def _instrument_time() -> Iterator[Cells]:
         yield f"`{path.name}`", format_ns(plan.duration_ns, 3), f"{plan.setup_ns / plan.duration_ns:.2%}", *counts
 
 
+def _cliffords(session: Session) -> Iterator[Cells]:
+    for shots in (cliffords.ROUTINE_SHOTS, cliffords.FEW_SHOTS):
+        run = cliffords.measure(session, shots)
+        ratio = run.bench_s / run.own_s
+        estimate = _time(run.own_s), _time(run.bench_s), f"{ratio:.2f}"
+        verdict = _verdict(cliffords.MOST_RATIO, ratio < cliffords.MOST_RATIO)
+        yield str(shots), str(run.uploads), *estimate, verdict, _time(run.compile_s), _time(run.check_s)
+
+
 def _print_table(title: str, heads: Cells, rows: Iterable[Cells]) -> None:
     print(f"\n### {title}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|", flush=True)
     for row in rows:
@@ -137,6 +147,10 @@ def main() -> None:
         if "instrument" in chosen:
             heads = ("example", "on the bench", "set-up", "batches", "uploads", "kernels")
             _print_table("The instruments' time", heads, _instrument_time())
+        if "cliffords" in chosen:
+            heads = ("shots", "uploads", "their own time", "on the bench, estimated", "ratio", "under")
+            title = "1,000 random sequences of 100 Cliffords"
+            _print_table(title, (*heads, "compile", "compile and check"), _cliffords(session))
 
 
 if __name__ == "__main__":

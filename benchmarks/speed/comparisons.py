@@ -34,7 +34,7 @@ class Row:
     peer: str
     theirs_s: float | str
     """Or why there is no figure."""
-    target: int | None = None
+    target: float | None = None
 
 
 def _attempt(measure: Callable[[], float]) -> float | str:
@@ -132,7 +132,8 @@ def compile_rabi(session: Session) -> Iterator[Row]:
     require(_plays(_sequences(ours.output)[0][0]["sequence"]) == 1, "qhil makes a real-time loop")
     theirs = _attempt(lambda: _compile_for_qblox(session, "qblox-scheduler", {"points": 100}, ours.output, 1))
     yield Row("Build and compile that Rabi, as a real-time loop", ours.seconds, _named("qblox-scheduler"), theirs, 1)
-    yield Row("The same, with qhil reading its bench from YAML", from_files.seconds, _named("qblox-scheduler"), theirs)
+    work = "The same, with qhil reading its bench from YAML"
+    yield Row(work, from_files.seconds, _named("qblox-scheduler"), theirs, 1.5)
 
 
 def compile_gates(session: Session) -> Iterator[Row]:
@@ -140,7 +141,7 @@ def compile_gates(session: Session) -> Iterator[Row]:
     compiled(workloads.gate_sequence(gates[:50]), bench)
     ours = session.ours(lambda _: compiled(workloads.gate_sequence(gates), bench))
     require(_plays(_sequences(ours.output)[0][0]["sequence"]) == len(gates), "qhil plays each gate")
-    for peer, target in (("qblox-scheduler", 5), ("q1pulse", None)):
+    for peer, target in (("qblox-scheduler", 5), ("q1pulse", 1)):
         theirs = _attempt(lambda peer=peer: _compile_for_qblox(session, peer, {"gates": gates}, ours.output, 5000))
         yield Row("Build and compile 5,000 random gates for Qblox", ours.seconds, _named(peer), theirs, target)
 

@@ -68,6 +68,14 @@ def gate_sequence(gates: list[Gate]) -> dict[str, Any]:
     return {"bench": TRANSMON, "shots": 1000, "sequence": [{"wait": "200 us"}, *pulses, _READOUT]}
 
 
+def clifford_sequences(count: int, length: int, shots: int) -> dict[str, Any]:
+    """This is the shot of the routine `rb`, at one length."""
+    gates = {"cliffords": {"x90": "q0.x90", "x180": "q0.x180", "length": length, "seed": "seed"}}
+    sequence = [{"wait": "400 us"}, gates, {"measure": {"use": "q0.measurement", "as": "p1"}}]
+    seeds = {"seed": {"from": 1, "to": count, "step": 1}}
+    return {"bench": TRANSMON, "sweep": seeds, "shots": shots, "sequence": sequence}
+
+
 def random_ion_gates(count: int) -> list[IonGate]:
     """One in five is an MS gate, and no two have the same angle."""
     chance = random.Random(0)

@@ -20,6 +20,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Literal, cast
 
 Setting = bool | int | float | str
@@ -186,6 +187,7 @@ class ModulePort:
         return f"{self.slot}.{self.direction}{'_'.join(map(str, self.numbers))}"
 
 
+@lru_cache(maxsize=256)
 def parse_port(name: str) -> ModulePort | None:
     """Read a name such as `4.out0`, `6.in0`, `2.out0_1` or `2.marker0`. Anything else gives None."""
     match = re.fullmatch(r"([1-9][0-9]?)\.(out|in|marker)([0-9])(?:_([0-9]))?", name)
