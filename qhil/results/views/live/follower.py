@@ -45,7 +45,7 @@ class Follower:
             self._thread.join(within_s)
         finally:
             self._is_given_up = True
-            if self._thread.is_alive() and (painter := self._painter):
+            if painter := self._painter:  # An interrupted `join` can leave `is_alive` wrong.
                 painter.kill()
 
     def _follow(self) -> None:
