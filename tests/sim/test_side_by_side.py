@@ -108,7 +108,12 @@ class Inline(Executor):
 
 
 @pytest.mark.parametrize(
-    "name", ["resonator_coil", "t1_over_time", "mixed_rabi", pytest.param("follow_line", marks=pytest.mark.slow)]
+    "name",
+    [
+        "resonator_coil",
+        "t1_over_time",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("mixed_rabi", "follow_line")),
+    ],
 )
 def test_the_data_is_that_of_one_process_and_no_batch_is_simulated_twice(name, monkeypatch):
     """Host channels, shuffled rounds, two instruments with jitter, and a drift that is followed between batches."""
@@ -198,6 +203,7 @@ def test_a_result_file_has_room_for_the_longest_chain_of_ions(tmp_path):
     assert len(longest.snapshot()) <= len(stored(result)["qhil/device_history"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", ["abort_if: n < 50", RELOAD.replace("94", "50")], ids=["abort_if", "between_batches"])
 def test_a_run_that_was_aborted_for_its_ion_is_resumed_with_a_new_one(tmp_path, stop):
     loader("cool")
