@@ -1,5 +1,6 @@
 """Has LLVM make a function's machine code, keeps that on disk, and loads it."""
 
+import ctypes
 import hashlib
 import logging
 import os
@@ -48,6 +49,9 @@ def _toolchain() -> tuple[object, ...]:
     """Return what else decides the machine code."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    if sys.platform == "win32":  # Several DLLs have these, and round differently. This is Python's own.
+        for name in ("atan", "atan2", "cos", "exp", "exp2", "expm1", "fmod", "hypot", "log", "log1p", "pow", "sin"):
+            llvm.add_symbol(name, ctypes.cast(ctypes.cdll.ucrtbase[name], ctypes.c_void_p).value)
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.*")))
     processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     return hashlib.sha256(sources).digest(), llvmlite.__version__, sys.version, object.__basicsize__, processor
