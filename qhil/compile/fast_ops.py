@@ -4,9 +4,10 @@ This is the one module that uses xDSL's private fields, which is why xDSL is hel
 """
 
 from abc import ABCMeta
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeGuard, TypeVar
 
 from xdsl.dialects.builtin import (
     FileLineColLoc,
@@ -18,7 +19,19 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
     f64,
 )
-from xdsl.ir import Attribute, Block, Data, Dialect, Operation, OpResult, Region, SSAValue, SSAValues, Use
+from xdsl.ir import (
+    Attribute,
+    Block,
+    BlockArgument,
+    Data,
+    Dialect,
+    Operation,
+    OpResult,
+    Region,
+    SSAValue,
+    SSAValues,
+    Use,
+)
 from xdsl.irdl.operations import OptionalPropertyAccessor, PropertyAccessor
 from xdsl.parser import Parser
 
@@ -26,6 +39,14 @@ Content = TypeVar("Content")
 Op = TypeVar("Op", bound=Operation)
 
 _NOWHERE = UnknownLoc()
+
+# xDSL's properties run in Python, and those of an op make a view that can be assigned to.
+operands_of: Callable[[Operation], Sequence[SSAValue]] = attrgetter("_operands")
+successors_of: Callable[[Operation], Sequence[Block]] = attrgetter("_successors")
+type_of: Callable[[SSAValue], Any] = attrgetter("_type")
+
+is_value: Callable[[object], TypeGuard[SSAValue]] = vars(type)["__instancecheck__"].__get__(SSAValue)
+"""This is `isinstance` without the slow search for virtual subclasses."""
 
 
 def create(
@@ -115,6 +136,23 @@ def blocks_of(region: Region) -> list[Block]:
     return blocks
 
 
+def set_blocks(region: Region, blocks: Sequence[Block]) -> None:
+    """Make these the region's blocks. The caller moves those that it had, or drops their references."""
+    before = None
+    for block in blocks:
+        block.parent, block._prev_block, block._next_block = region, before, None
+        if before is not None:
+            before._next_block = block
+        before = block
+    region._first_block, region._last_block = blocks[0] if blocks else None, before
+
+
+def region_of(block: Block) -> Region:
+    region = Region.__new__(Region)
+    set_blocks(region, [block])
+    return region
+
+
 def set_data(attribute: Data[Content], data: Content) -> None:
     """Initialise an attribute without xDSL's slow way of finding that it has nothing to verify."""
     object.__setattr__(attribute, "data", data)
@@ -139,9 +177,16 @@ def file_location(file: str, line: int, column: int) -> FileLineColLoc:
     return place
 
 
+def empty_block(argument_types: Sequence[Attribute] = ()) -> Block:
+    block = _QuickBlock.__new__(_QuickBlock)
+    block._first_op = block._last_op = None
+    block._args = tuple([_QuickArgument(each, block, index, _NOWHERE) for index, each in enumerate(argument_types)])
+    return block
+
+
 def block_of(ops: Iterable[Operation]) -> Block:
     """Make `Block(ops)` of ops that are in no block, without asking of each whether it holds the new block."""
-    block = Block()
+    block = empty_block()
     last = None
     for op in ops:
         assert op.parent is None
@@ -171,11 +216,6 @@ def detach_all(block: Block) -> list[Operation]:
         op.parent = op._prev_op = op._next_op = None
     block._first_op = block._last_op = None
     return ops
-
-
-def operands_of(op: Operation) -> Sequence[SSAValue]:
-    """Return `op.operands` without making the view that can be assigned to."""
-    return op._operands
 
 
 def retype(value: SSAValue, kind: Attribute) -> None:
@@ -238,6 +278,16 @@ class _WithoutVirtualSubclasses(ABCMeta):
 
 
 class _QuickResult(OpResult, metaclass=_WithoutVirtualSubclasses):
+    if not TYPE_CHECKING:
+        __eq__, __hash__ = object.__eq__, object.__hash__
+
+
+class _QuickArgument(BlockArgument, metaclass=_WithoutVirtualSubclasses):
+    if not TYPE_CHECKING:
+        __eq__, __hash__ = object.__eq__, object.__hash__
+
+
+class _QuickBlock(Block, metaclass=_WithoutVirtualSubclasses):
     if not TYPE_CHECKING:
         __eq__, __hash__ = object.__eq__, object.__hash__
 

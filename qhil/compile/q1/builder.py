@@ -14,15 +14,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import cast
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import append
+from qhil.compile.fast_ops import append, block_of, empty_block, is_value, region_of
 from qhil.compile.locations import location_attribute
 from qhil.compile.q1.dialects.attributes import IMMEDIATES, UNALLOCATED, WORD_MASK, OrderAttr
-from qhil.compile.q1.dialects.q1 import Instruction, TableOp, is_register, select
+from qhil.compile.q1.dialects.q1 import Instruction, TableOp, instruction
 from qhil.compile.q1.dialects.q1_cf import predicate_attribute
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, YieldOp, yield_of
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
@@ -59,19 +60,17 @@ class Q1Builder:
     def __init__(self) -> None:
         self.origin: Location | None = None
         """The ops that are built from now on come from this line of the user's."""
-        self.block = Block()
+        self.block = empty_block()
         """Ops are appended to this block."""
         self._placed: tuple[Location | None, LocationAttr | None] = None, None
 
     def emit(self, mnemonic: str, *arguments: Operand) -> Instruction:
         """Append an instruction. Arguments are in Q1ASM's order, without the registers that are written."""
-        kind, properties = self._select(mnemonic, arguments)
-        op = kind.create(
-            operands=list(filter(is_register, arguments)),
-            result_types=(UNALLOCATED,) * kind.form.arity[1],
-            properties=properties,
-            location=self._place(),
-        )
+        try:
+            op = instruction(mnemonic, *arguments, at=self._place())
+        except VerifyException as error:
+            cause = f"the sequencer's '{mnemonic}' cannot take this step: {error}"
+            raise InputError(cause, "Bring the value within that range.", self.origin) from None
         append(self.block, op)
         return op
 
@@ -82,12 +81,12 @@ class Q1Builder:
 
     def register(self, value: Operand) -> Register:
         """Return the value itself, or a register that a constant is moved to."""
-        return value if is_register(value) else self.compute("move", value)
+        return value if is_value(value) else self.compute("move", value)
 
     @contextmanager
     def repeat(self, count: Operand, carried: Sequence[Operand] = ()) -> Iterator[NestedBody]:
         """Open a loop of `count` turns, which may be none. Carried values stay unless the body gives new ones."""
-        if not isinstance(count, SSAValue) and not 0 <= count <= WORD_MASK:
+        if not is_value(count) and not 0 <= cast(int, count) <= WORD_MASK:
             raise InputError(
                 f"a loop of {count:,} turns does not fit a sequencer's counter",
                 f"Keep it within 0 to {WORD_MASK:,}.",
@@ -95,11 +94,11 @@ class Q1Builder:
             )
         place, operands = self._place(), [self.register(value) for value in (count, *carried)]
         types = (UNALLOCATED,) * len(carried)
-        body = Block(arg_types=types)
+        body = empty_block(types)
         scope = NestedBody(body, tuple(body.args))
         with self._inside(scope):
             yield scope
-        scope.op = RepeatOp.create(operands=operands, result_types=types, regions=[Region(body)], location=place)
+        scope.op = RepeatOp.create(operands=operands, result_types=types, regions=[region_of(body)], location=place)
         append(self.block, scope.op)
 
     @contextmanager
@@ -111,17 +110,17 @@ class Q1Builder:
             operands.append(right)
         elif right is not None:
             properties["imm"] = IMMEDIATES["su32"](int(right))
-        scope = NestedBody(Block())
+        scope = NestedBody(empty_block())
         with self._inside(scope):
             yield scope
         scope.op = IfOp.create(
             operands=operands,
             result_types=(UNALLOCATED,) * len(scope.given),
             properties=properties,
-            regions=[Region(scope.block), Region(Block([YieldOp.create(location=place)]))],
+            regions=[region_of(scope.block), region_of(block_of([YieldOp.create(location=place)]))],
             location=place,
         )
-        self.block.add_op(scope.op)
+        append(self.block, scope.op)
 
     @contextmanager
     def otherwise(self, first_arm: NestedBody) -> Iterator[NestedBody]:
@@ -134,11 +133,11 @@ class Q1Builder:
     @contextmanager
     def table(self, order: Sequence[int], origins: Sequence[Location | None]) -> Iterator[None]:
         """Open a table. The instructions that are emitted inside are its entries, which it plays in this order."""
-        place, outer, self.block = self._place(), self.block, Block()
+        place, outer, self.block = self._place(), self.block, empty_block()
         try:
             yield
             op = TableOp.create(
-                properties={"order": OrderAttr(tuple(order))}, regions=[Region(self.block)], location=place
+                properties={"order": OrderAttr(tuple(order))}, regions=[region_of(self.block)], location=place
             )
         finally:
             self.block = outer
@@ -164,13 +163,3 @@ class Q1Builder:
         if self.origin is not self._placed[0]:
             self._placed = self.origin, location_attribute(self.origin) if self.origin else None
         return self._placed[1]
-
-    def _select(self, mnemonic: str, arguments: Sequence[Operand]) -> tuple[type[Instruction], dict[str, Attribute]]:
-        try:
-            return select(mnemonic, arguments)
-        except VerifyException as error:
-            raise InputError(
-                f"the sequencer's '{mnemonic}' cannot take this step: {error}",
-                "Bring the value within that range.",
-                self.origin,
-            ) from None

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
 
-from xdsl.ir import Block
+from xdsl.ir import Operation
 
-from qhil.compile.fast_ops import operands_of, ops_of
+from qhil.compile.fast_ops import operands_of
 from qhil.compile.locations import origin_of, refusal
-from qhil.compile.q1.dialects.attributes import Immediate, LabelAttr, register_of
+from qhil.compile.q1.dialects.attributes import LabelAttr
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
-from qhil.compile.q1.passes.flat import flat_block, used_registers
+from qhil.compile.q1.passes.flat import flat_ops, used_registers
 from qhil.support.errors import Location
 
 _PLAIN_LABEL = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -31,30 +30,34 @@ class Q1Program:
 
 
 def print_q1asm(sequence: SequenceOp) -> Q1Program:
-    block = flat_block(sequence)
-    labels = _label_names(block)
+    ops = flat_ops(sequence)
+    labels = _label_names(ops)
+    registers = used_registers(ops)  # This refuses a value that has none.
     lines: list[str] = []
     origins: dict[int, Location] = {}
     place, origin = None, None
-    for op in ops_of(block):
-        if isinstance(op, TableOp):
+    for op in ops:
+        if isinstance(op, Instruction):
+            lines.append(_line(op, labels))
+        elif isinstance(op, LabelOp):
+            lines.append(f"{labels[op.label]}:")
+        elif isinstance(op, TableOp):
             first, texts = len(lines) + 1, [_line(entry, labels) for entry in op.entries]
             lines += map(texts.__getitem__, op.order)
             placed = enumerate(op.origins or [origin_of(op)] * len(op.order), first)
             origins.update({line: each for line, each in placed if each is not None})
             continue
-        lines.append(f"{labels[op.label]}:" if isinstance(op, LabelOp) else _line(cast(Instruction, op), labels))
         if op.location is not place:
             place, origin = op.location, origin_of(op)
         if origin is not None:
             origins[len(lines)] = origin
-    return Q1Program("\n".join(lines) + "\n", origins, len(lines) - len(labels), len(used_registers(sequence)))
+    return Q1Program("\n".join(lines) + "\n", origins, len(lines) - len(labels), len(registers))
 
 
-def _label_names(block: Block) -> dict[str, str]:
+def _label_names(ops: Sequence[Operation]) -> dict[str, str]:
     """Return each label's name in the text. Those that tools would misread, such as `_start`, get a new one."""
     names: dict[str, str] = {}
-    for op in ops_of(block):
+    for op in ops:
         if isinstance(op, LabelOp):
             if op.label in names:
                 raise refusal(op, f"the label {op.label!r} is defined twice", "Rename one of them.")
@@ -69,14 +72,9 @@ def _label_names(block: Block) -> dict[str, str]:
 
 
 def _line(op: Instruction, labels: Mapping[str, str]) -> str:
-    fields, registers = [], {"R": iter(operands_of(op)), "W": iter(op.results)}
-    for slot in op.form.slots:
-        if slot in registers:
-            fields.append(f"R{register_of(next(registers[slot]))}")
-        elif isinstance(constant := cast("Immediate | LabelAttr", op.properties[slot]).data, int):
-            fields.append(str(constant))
-        elif constant in labels:
-            fields.append(f"@{labels[constant]}")
-        else:
-            raise refusal(op, f"there is no label {constant!r} to jump to", "Define it with q1.x.label.")
-    return f"{op.form.mnemonic} {', '.join(fields)}".rstrip()
+    form, properties = op.form, op.properties
+    if form.jumps and isinstance(target := properties.get(form.slots[-1]), LabelAttr):
+        if target.data not in labels:
+            raise refusal(op, f"there is no label {target.data!r} to jump to", "Define it with q1.x.label.")
+        properties = {**properties, form.slots[-1]: LabelAttr(f"@{labels[target.data]}")}
+    return form.line.format(*operands_of(op), *op.results, **properties)

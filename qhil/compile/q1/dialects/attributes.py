@@ -11,7 +11,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import set_data
+from qhil.compile.fast_ops import set_data, type_of
 from qhil.compile.locations import refusal
 from qhil.targets.qblox.q1_isa import REGISTERS
 
@@ -129,7 +129,7 @@ class ProvenanceAttr(ParametrizedAttribute):
 
 
 def register_of(value: SSAValue) -> int:
-    number: int | None = value.type.data  # type: ignore[attr-defined]
+    number: int | None = type_of(value).data
     if number is None:
         op = value.owner if isinstance(value.owner, Operation) else value.owner.first_op
         raise refusal(

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self, TypeGuard, cast
+from itertools import compress, count
+from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Dialect, SSAValue
@@ -18,16 +19,17 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import QuickOp, operands_of, ops_of
+from qhil.compile.fast_ops import QuickOp, create, is_value, operands_of, ops_of, successors_of
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import (
     IMMEDIATES,
+    UNALLOCATED,
+    WORD_MASK,
     Immediate,
     LabelAttr,
     OrderAttr,
     ProvenanceAttr,
     RegisterType,
-    register_of,
 )
 from qhil.support.errors import Location
 from qhil.targets.qblox.q1_isa import FLAG_JUMPS
@@ -96,6 +98,13 @@ class Form:
         slots = enumerate(slot for slot in self.slots if slot != "W")
         return [(place, slot, IMMEDIATES[self.immediates[slot]]) for place, slot in slots if slot != "R"]
 
+    @cached_property
+    def line(self) -> str:
+        """Give `format` an op's operands, its results and its properties, and this is its line of Q1ASM."""
+        places = {"R": count(), "W": count(self.arity[0])}
+        fields = (f"R{{{next(places[s])}.type.data}}" if s in places else f"{{{s}.data}}" for s in self.slots)
+        return f"{self.mnemonic} {', '.join(fields)}".rstrip()
+
 
 class Q1Op(QuickOp):
     """Such an op is written as the generic form is, without the quotes."""
@@ -152,13 +161,9 @@ class Instruction(Q1Op):
             if slot != "W"
         ]
 
-    def reads(self) -> list[int]:
-        """Return the registers that are read. `loop` has its counter as a result only, and reads it too."""
-        values = (*operands_of(self), *self.results) if self.form.mnemonic == "loop" else operands_of(self)
-        return [register_of(value) for value in values]
-
-    def writes(self) -> list[int]:
-        return [register_of(value) for value in self.results]
+    def reads(self) -> Sequence[SSAValue]:
+        """Return the values that are read. `loop` has its counter as a result only, and reads it too."""
+        return (*operands_of(self), *self.results) if self.form.mnemonic == "loop" else operands_of(self)
 
     def target(self) -> str:
         """Return the label that a jump goes to. An address is refused, as passes move instructions."""
@@ -170,7 +175,7 @@ class Instruction(Q1Op):
 
     def verify_(self) -> None:
         form = self.form
-        if (len(operands_of(self)), len(self.results)) != form.arity or self.regions or self.successors:
+        if (len(operands_of(self)), len(self.results)) != form.arity or self.regions or successors_of(self):
             raise VerifyException("it takes {} operands and gives {} results".format(*form.arity))
         for _, name, kind in form.constants:
             found = type(self.properties.get(name))
@@ -245,35 +250,28 @@ def _definitions() -> Iterator[tuple[tuple[str, tuple[bool, ...]], type[Instruct
 _INSTRUCTIONS = dict(_definitions())
 
 
-def is_register(argument: object) -> TypeGuard[SSAValue]:
-    """Plain types are tried first, as xDSL's classes are slow to test for."""
-    return type(argument) is not int and type(argument) is not str and isinstance(argument, SSAValue)
-
-
-def select(mnemonic: str, arguments: Sequence[Argument]) -> tuple[type[Instruction], dict[str, Attribute]]:
-    """Return the op for these arguments, and its properties. An immediate out of range is a `VerifyException`."""
-    registers = tuple(map(is_register, arguments))
+def instruction(
+    mnemonic: str, *arguments: Argument, into: Attribute = UNALLOCATED, at: LocationAttr | None = None
+) -> Instruction:
+    """Return a new instruction, whose results are in `into`. An immediate out of range is a `VerifyException`."""
+    registers = tuple(map(is_value, arguments))
     if (kind := _INSTRUCTIONS.get((mnemonic, registers))) is None:
         shape = ", ".join("register" if register else "immediate" for register in registers)
         raise ValueError(f"Q1 has no instruction '{mnemonic} {shape}'")
-    properties: dict[str, Attribute] = {}
-    for position, name, immediate in kind.form.constants:
+    form = kind.form
+    operands: list[SSAValue] = list(compress(arguments, registers))  # type: ignore[arg-type]
+    op = create(kind, operands=operands, result_types=(into,) * form.arity[1], location=at)
+    for position, name, immediate in form.constants:
         constant = arguments[position]
-        properties[name] = LabelAttr(constant) if isinstance(constant, str) else immediate(int(constant))  # type: ignore[arg-type]
-    return kind, properties
+        op.properties[name] = LabelAttr(constant) if isinstance(constant, str) else immediate(int(constant))  # type: ignore[arg-type]
+    return op
 
 
-def instruction(
-    mnemonic: str, *arguments: Argument, into: Attribute | None = None, at: LocationAttr | None = None
-) -> Instruction:
-    """Return a new instruction, which writes the register `into`, if any."""
-    kind, properties = select(mnemonic, arguments)
-    return kind.create(
-        operands=list(filter(is_register, arguments)),
-        result_types=() if into is None else (into,),
-        properties=properties,
-        location=at,
-    )
+def moved_constant(value: SSAValue) -> int | None:
+    """Return the bits of a value that is the direct result of a `move` of an immediate."""
+    if isinstance(op := value.owner, Instruction) and op.name == "q1.ir.move":
+        return cast(Immediate, op.properties["imm"]).data & WORD_MASK
+    return None
 
 
 Q1 = Dialect(

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Sequence
 from enum import auto
 from functools import lru_cache
+from itertools import chain
 from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import DenseArrayBase, LocationAttr, i32
@@ -21,7 +22,7 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
-from qhil.compile.fast_ops import QuickOp, operands_of
+from qhil.compile.fast_ops import QuickOp, operands_of, successors_of
 from qhil.compile.q1.dialects.attributes import IMMEDIATES, SIGN_BIT, WORD_MASK, Immediate
 
 Edge = tuple[Block, Sequence[SSAValue]]
@@ -99,23 +100,32 @@ class Branch(QuickOp):
         properties: dict[str, Attribute] | None = None,
         at: LocationAttr | None = None,
     ) -> Self:
-        sizes = [1] * len(tested) + [len(values) for _, values in edges]
+        blocks, forwarded = zip(*edges, strict=True)
+        sizes = [1] * len(tested) + list(map(len, forwarded))
         return cls.create(
-            operands=[*tested, *(value for _, values in edges for value in values)],
-            successors=[block for block, _ in edges],
+            operands=list(chain(tested, *forwarded)),
+            successors=blocks,
             properties=properties or {},
             attributes={"operandSegmentSizes": _segment_sizes(*sizes)} if len(edges) > 1 else {},
             location=at,
         )
 
     def edges(self) -> list[Edge]:
-        forwarded = tuple(operands_of(self))[self.tested :]
+        """The first edge takes a value for each argument of its block, and the second takes the rest."""
+        forwarded, blocks = tuple(operands_of(self))[self.tested :], successors_of(self)
         if self.edge_count == 1:
-            return [(self.successors[0], forwarded)]
+            return [(blocks[0], forwarded)]
+        split = len(blocks[0].args)
+        return [(blocks[0], forwarded[:split]), (blocks[1], forwarded[split:])]
+
+    def _stated_edges(self) -> list[Edge]:
+        """These are as the text divides the operands, which need not suit the blocks."""
+        if self.edge_count == 1:
+            return self.edges()
         sizes = self.attributes.get("operandSegmentSizes", self.properties.get("operandSegmentSizes"))
         if type(sizes) is not DenseArrayBase or len(counts := sizes.get_values()) != self.tested + 2:
             raise VerifyException(f"it needs operandSegmentSizes with {self.tested + 2} entries")
-        split = int(counts[self.tested])
+        forwarded, split = tuple(operands_of(self))[self.tested :], int(counts[self.tested])
         return [(self.successors[0], forwarded[:split]), (self.successors[1], forwarded[split:])]
 
     def verify_(self) -> None:
@@ -126,7 +136,7 @@ class Branch(QuickOp):
         for name, kind in self.property_kinds.items():
             if not isinstance(self.properties.get(name), kind):
                 raise VerifyException(f"its property '{name}' must be a #{kind.name}")
-        for block, values in self.edges():
+        for block, values in self._stated_edges():
             if len(values) != len(block.args):
                 raise VerifyException(f"it forwards {len(values)} values to a block with {len(block.args)} arguments")
             for value, argument in zip(values, block.args, strict=True):

@@ -10,7 +10,7 @@ from xdsl.irdl import traits_def
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import QuickOp, operands_of
+from qhil.compile.fast_ops import QuickOp, operands_of, successors_of
 from qhil.compile.q1.dialects.q1 import Q1Op
 from qhil.compile.q1.dialects.q1_cf import branch_kind
 
@@ -22,7 +22,7 @@ class YieldOp(Q1Op):
     traits = traits_def(IsTerminator())
 
     def verify_(self) -> None:
-        if not isinstance(self.parent_op(), RepeatOp | IfOp) or self.results or self.regions or self.successors:
+        if not isinstance(self.parent_op(), (RepeatOp, IfOp)) or self.results or self.regions or successors_of(self):
             raise VerifyException("it gives no result, and can only end a region of q1_scf.repeat or q1_scf.if")
 
 
@@ -36,7 +36,7 @@ class RepeatOp(QuickOp):
     traits = traits_def()
 
     def verify_(self) -> None:
-        if len(self.regions) != 1 or len(self.operands) != len(self.results) + 1 or self.successors:
+        if len(self.regions) != 1 or len(operands_of(self)) != len(self.results) + 1 or successors_of(self):
             raise VerifyException("it takes one region, a count, and a first value for each result")
         _verify_region(self.regions[0], arguments=len(self.results), results=len(self.results))
 
@@ -48,8 +48,8 @@ class IfOp(QuickOp):
     traits = traits_def()
 
     def verify_(self) -> None:
-        kind = branch_kind(self, len(self.operands))
-        if len(self.regions) != 2 or len(self.operands) != kind.tested or self.successors:
+        kind = branch_kind(self, len(operands_of(self)))
+        if len(self.regions) != 2 or len(operands_of(self)) != kind.tested or successors_of(self):
             raise VerifyException("it takes two regions, and one or two values to compare")
         for name, wanted in kind.property_kinds.items():
             if not isinstance(self.properties.get(name), wanted):
@@ -62,7 +62,7 @@ def _verify_region(region: Region, arguments: int, results: int) -> None:
     block = region.first_block
     if block is None or block.next_block is not None or len(block.args) != arguments:
         raise VerifyException(f"each of its regions must be one block with {arguments} arguments")
-    if not isinstance(block.last_op, YieldOp) or len(block.last_op.operands) != results:
+    if not isinstance(last := block.last_op, YieldOp) or len(operands_of(last)) != results:
         raise VerifyException(f"each of its regions must end in a q1_scf.yield of {results} values")
 
 

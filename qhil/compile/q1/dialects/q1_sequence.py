@@ -10,11 +10,12 @@ from xdsl.ir import Attribute, Block, Dialect, Operation, ParametrizedAttribute,
 from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.traits import IsolatedFromAbove
 
+from qhil.compile.fast_ops import create, region_of
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import immediate_kind
 from qhil.compile.q1.dialects.verifier import verify_body
 
-_TABLES = ("waveforms", "weights", "acquisitions")
+_EMPTY_TABLES: dict[str, Attribute] = dict.fromkeys(("waveforms", "weights", "acquisitions"), ArrayAttr(()))
 
 
 @irdl_attr_definition
@@ -52,11 +53,8 @@ class SequenceOp(Operation):
 
     @classmethod
     def around(cls, block: Block, name: str) -> Self:
-        return cls.create(
-            properties=dict.fromkeys(_TABLES, ArrayAttr(())),
-            attributes={"sym_name": StringAttr(name)},
-            regions=[Region(block)],
-        )
+        named = {"sym_name": StringAttr(name)}
+        return create(cls, properties=_EMPTY_TABLES, attributes=named, regions=[region_of(block)])
 
     @property
     def body(self) -> Region:

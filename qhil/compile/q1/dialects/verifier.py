@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from qhil.compile.fast_ops import blocks_of, operands_of, ops_of
+from qhil.compile.fast_ops import blocks_of, operands_of, ops_of, successors_of, type_of
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import RegisterType
 from qhil.compile.q1.dialects.q1 import Halt, LabelOp, Q1Op, TableOp
@@ -20,7 +19,7 @@ _ENDINGS = (Halt, Branch, YieldOp)
 
 
 def successors(block: Block) -> Sequence[Block]:
-    return cast(Operation, block.last_op).successors
+    return successors_of(block.last_op)  # type: ignore[arg-type]
 
 
 def reverse_postorder(entry: Block) -> list[Block]:
@@ -44,8 +43,10 @@ def verify_body(sequence: Operation) -> None:
     if blocks[0].args:
         raise refusal(sequence, "the entry block has arguments, which nothing would set", "Set them with q1.ir.move.")
     # Once jumps go to labels, the order of the ops is no longer the order in which they run.
-    if len(blocks) > 1 or not any(isinstance(op, LabelOp) for op in ops_of(blocks[0])):
+    if len(blocks) > 1:
         _verify_definitions(_dominator_tree(blocks[0]), blocks[0])
+    elif LabelOp not in map(type, ops_of(blocks[0])):
+        _define_block(blocks[0], set())
 
 
 def _verify_block(block: Block, owner: Operation) -> None:
@@ -64,13 +65,14 @@ def _verify_block(block: Block, owner: Operation) -> None:
             op.verify_()
         except VerifyException as error:
             raise refusal(op, f"{op.name}: {error}") from None
-        for region in () if isinstance(op, TableOp) else op.regions:
-            _verify_block(region.block, op)
+        if op.regions and not isinstance(op, TableOp):
+            for region in op.regions:
+                _verify_block(region.block, op)
 
 
 def _verify_types(values: Iterable[SSAValue], op: Operation) -> None:
     for value in values:
-        if type(value.type) is not RegisterType:
+        if type(type_of(value)) is not RegisterType:
             raise refusal(op, f"a value has the type {value.type}, and Q1 has only registers", "Use !q1.reg.")
 
 

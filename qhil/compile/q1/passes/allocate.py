@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from qhil.compile.fast_ops import operands_of, ops_of, retype, walk
+from qhil.compile.fast_ops import operands_of, ops_of, retype, type_of, walk
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, UNALLOCATED
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, instruction
@@ -37,13 +37,13 @@ class AllocateQ1RegistersPass(ModulePass):
 
 def allocate_registers(sequence: SequenceOp) -> None:
     ops = walk(sequence)[1:]
-    unnamed = [value.type is UNALLOCATED or value.type == UNALLOCATED for op in ops for value in op.results]
+    unnamed = [type_of(value).data is None for op in ops for value in op.results]
     if not any(unnamed):
         return
     if not all(unnamed):
         raise refusal(sequence, "some values name their register and some do not", "Name all of them, or none.")
-    jumps = (op for op in ops if isinstance(op, LabelOp) or (isinstance(op, Instruction) and op.form.jumps))
-    if sequence.is_graph or any(jumps):
+    jumps = [op for op in ops if (op.form.jumps if isinstance(op, Instruction) else isinstance(op, LabelOp))]
+    if sequence.is_graph or jumps:
         raise refusal(
             sequence,
             "registers cannot be allocated across blocks, labels or jumps",
@@ -103,7 +103,7 @@ class _LinearScan:
     def _allocate_loop(self, op: RepeatOp) -> None:
         outer, body = self._reserved, op.regions[0].block
         slots: list[int] = []
-        for index, value in enumerate(op.operands):
+        for index, value in enumerate(operands_of(op)):
             number = self.register[value]
             # The loop overwrites its counter and carried values, so one that is needed elsewhere is copied.
             if self._last_need[value] is not op or number in slots:
@@ -135,7 +135,7 @@ class _LinearScan:
 
     def _hand_on(self, op: YieldOp, slots: Sequence[int]) -> None:
         """Move the yielded values to their slots as if all at once: none is written while it is still to be read."""
-        pending = {index: value for index, value in enumerate(op.operands) if self.register[value] != slots[index]}
+        pending = {index: value for index, value in enumerate(operands_of(op)) if self.register[value] != slots[index]}
         while pending:
             needed = {self.register[value] for value in pending.values()}
             ready = next((index for index in pending if slots[index] not in needed), None)

@@ -8,29 +8,39 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from qhil.compile.fast_ops import append, blocks_of, discard, ops_of
-from qhil.compile.q1.dialects.attributes import WORD_MASK, Immediate, register_of
-from qhil.compile.q1.dialects.q1 import Instruction, LabelOp
+from qhil.compile.fast_ops import append, blocks_of, discard, ops_of, set_blocks
+from qhil.compile.q1.dialects.attributes import register_of
+from qhil.compile.q1.dialects.q1 import LabelOp, moved_constant
 from qhil.compile.q1.dialects.q1_cf import JumpOp, LoopBranchOp, PredicateBranch, const_evaluate, predicate_of
-from qhil.compile.q1.dialects.verifier import successors
-
-_MOVE = "q1.ir.move"
+from qhil.compile.q1.dialects.verifier import reverse_postorder, successors
 
 _Constants = Mapping[int, int]
 """This gives the bits of each register that holds the same constant on every path."""
 
 
 def fold_and_prune(body: Region) -> None:
-    decisions = _decide_branches(cast(Block, body.first_block))
-    for block, taken in decisions.items():
-        if taken is not None:
-            branch = cast(PredicateBranch, block.last_op)
-            jump = JumpOp.to([branch.edges()[taken]], at=branch.location)
-            discard(branch)
-            append(block, jump)
-    # Dead blocks may use each other's values in any order, so none is checked for uses as it goes.
-    for block in [block for block in blocks_of(body) if block not in decisions]:
-        body.detach_block(block).drop_all_references()
+    blocks = blocks_of(body)
+    if any(_compares_constants(block.last_op) for block in blocks):
+        for block, taken in _decide_branches(blocks[0]).items():
+            if taken is not None:
+                branch = cast(PredicateBranch, block.last_op)
+                jump = JumpOp.to([branch.edges()[taken]], at=branch.location)
+                discard(branch)
+                append(block, jump)
+    reached = set(reverse_postorder(blocks[0]))
+    if len(reached) < len(blocks):
+        set_blocks(body, [block for block in blocks if block in reached])
+        # Dead blocks may use each other's values in any order, so none is checked for uses as it goes.
+        for block in blocks:
+            if block not in reached:
+                block.drop_all_references()
+
+
+def _compares_constants(op: Operation | None) -> bool:
+    """Only such a branch can be decided, so in a graph with none the registers need not be followed."""
+    return isinstance(op, PredicateBranch) and all(
+        isinstance(value, int) or moved_constant(value) is not None for value in op.compared()
+    )
 
 
 def _decide_branches(entry: Block) -> dict[Block, int | None]:
@@ -62,8 +72,8 @@ def _after(block: Block, on_entry: _Constants) -> _Constants:
     constants = dict(on_entry)
     for op in ops_of(block):
         for value in op.results:
-            if op.name == _MOVE:
-                constants[register_of(value)] = _moved(op)
+            if (bits := moved_constant(value)) is not None:
+                constants[register_of(value)] = bits
             else:
                 constants.pop(register_of(value), None)
         if isinstance(op, LoopBranchOp):
@@ -73,20 +83,12 @@ def _after(block: Block, on_entry: _Constants) -> _Constants:
     return constants
 
 
-def _moved_constant(value: SSAValue) -> int | None:
-    return _moved(op) if isinstance(op := value.owner, Instruction) and op.name == _MOVE else None
-
-
-def _moved(move: Operation) -> int:
-    return cast(Immediate, move.properties["imm"]).data & WORD_MASK
-
-
 def _decide(branch: Operation, constants: _Constants) -> int | None:
     if not isinstance(branch, PredicateBranch):
         return None
     compared = []
     for value in branch.compared():
-        bits = value if isinstance(value, int) else _moved_constant(value)
+        bits = value if isinstance(value, int) else moved_constant(value)
         if bits is None or (isinstance(value, SSAValue) and constants.get(register_of(value)) != bits):
             return None
         compared.append(bits)

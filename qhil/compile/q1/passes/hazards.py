@@ -1,17 +1,19 @@
 """Keeps each instruction from reading a register that the one before it wrote."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from qhil.compile.fast_ops import insert_before, ops_of
+from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp, instruction
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
-from qhil.compile.q1.passes.flat import flat_block
+from qhil.compile.q1.passes.flat import flat_ops
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,10 @@ class PadQ1HazardsPass(ModulePass):
 
 
 def pad_hazards(sequence: SequenceOp) -> None:
-    block = flat_block(sequence)
     # Taken jumps come first, as a `nop` after a label also serves the instruction that falls through to it.
-    _pad_loop_targets(block)
+    _pad_loop_targets(flat_ops(sequence))
     previous: Instruction | None = None
-    for op in ops_of(block):
+    for op in ops_of(sequence.body.block):
         if isinstance(op, Instruction):
             if previous is not None and previous.results and _conflict(previous, op):
                 insert_before(instruction("nop", at=op.location), cast(Operation, previous.next_op))
@@ -39,16 +40,18 @@ def pad_hazards(sequence: SequenceOp) -> None:
             previous = None
 
 
-def _pad_loop_targets(block: Block) -> None:
+def _pad_loop_targets(ops: Sequence[Operation]) -> None:
     """`loop` is the one jump that writes a register. Any other is itself enough of a gap."""
-    jumps_to: dict[str, list[Instruction]] = {}
-    for op in ops_of(block):
+    loops_to: dict[str, list[Instruction]] = {}
+    for op in ops:
         if isinstance(op, Instruction) and op.form.jumps:
-            jumps_to.setdefault(op.target(), []).append(op)
+            target = op.target()
+            if op.results:
+                loops_to.setdefault(target, []).append(op)
     arriving: list[Instruction] = []
-    for op in ops_of(block):
+    for op in ops if loops_to else ():
         if isinstance(op, LabelOp):
-            arriving += jumps_to.get(op.label, [])
+            arriving += loops_to.get(op.label, [])
         elif arriving:
             if isinstance(op, Instruction) and any(_conflict(jump, op) for jump in arriving):
                 insert_before(instruction("nop", at=op.location), op)
@@ -56,4 +59,5 @@ def _pad_loop_targets(block: Block) -> None:
 
 
 def _conflict(writer: Instruction, reader: Instruction) -> bool:
-    return bool(writer.results) and not set(writer.writes()).isdisjoint(reader.reads())
+    read = reader.reads()
+    return bool(read) and not set(map(register_of, writer.results)).isdisjoint(map(register_of, read))

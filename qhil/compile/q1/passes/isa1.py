@@ -5,6 +5,7 @@ Its only conditional jumps, `jlt` and `jge`, compare a register with a constant 
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
 from typing import cast
@@ -15,12 +16,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from qhil.compile.fast_ops import ops_of
 from qhil.compile.locations import refusal
-from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, SIGN_BIT, WORD_MASK
+from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, SIGN_BIT, UNALLOCATED, WORD_MASK
 from qhil.compile.q1.dialects.q1 import Argument, Instruction, instruction
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
-from qhil.compile.q1.passes.flat import flat_block, used_registers
+from qhil.compile.q1.passes.flat import flat_ops, used_registers
 from qhil.targets.qblox.q1_isa import REGISTERS, find_form
 
 # ISA 1's `asr` fills with zeros.
@@ -48,8 +48,8 @@ class RewriteQ1ForIsa1Pass(ModulePass):
 
 
 def rewrite_for_isa1(sequence: SequenceOp) -> None:
-    ops = [op for op in ops_of(flat_block(sequence)) if isinstance(op, Instruction)]
-    rewriter = _Isa1Rewriter(sequence)
+    ops = [op for op in flat_ops(sequence) if isinstance(op, Instruction)]
+    rewriter = _Isa1Rewriter(sequence, used_registers(ops))
     for op in ops:
         if op.parent is not None and (replacement := rewriter.rewrite(op)) is not None:
             Rewriter.replace_op(op, replacement, replacement[-1].results if op.results else ())
@@ -65,8 +65,7 @@ def _is_flag_jump(op: object) -> bool:
 
 
 class _Isa1Rewriter:
-    def __init__(self, sequence: SequenceOp) -> None:
-        used = used_registers(sequence)
+    def __init__(self, sequence: SequenceOp, used: Container[int]) -> None:
         self._scratch = [register for register in reversed(REGISTER_TYPES) if register.data not in used]
         self._written: list[Instruction] = []
         self._op: Operation = sequence
@@ -100,7 +99,7 @@ class _Isa1Rewriter:
         arguments = [value & WORD_MASK if isinstance(value, int) else value for value in op.arguments()]
         if op.form.mnemonic in ("lsl", "lsr") and isinstance(arguments[0], int):
             arguments[0] = self._compute(0, "move", arguments[0])
-        into = op.results[0].type if op.results else None
+        into = op.results[0].type if op.results else UNALLOCATED
         self._add(_RENAMED.get(op.form.mnemonic, op.form.mnemonic), *arguments, into=into)
 
     def _signed_shift(self, op: Instruction) -> None:
@@ -170,6 +169,6 @@ class _Isa1Rewriter:
             )
         return self._add(mnemonic, *arguments, into=self._scratch[scratch]).results[0]
 
-    def _add(self, mnemonic: str, *arguments: Argument, into: Attribute | None = None) -> Instruction:
+    def _add(self, mnemonic: str, *arguments: Argument, into: Attribute = UNALLOCATED) -> Instruction:
         self._written.append(instruction(mnemonic, *arguments, into=into, at=self._op.location))
         return self._written[-1]

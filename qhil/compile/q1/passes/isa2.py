@@ -8,12 +8,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from qhil.compile.fast_ops import discard, insert_before, ops_of, replace_uses
+from qhil.compile.fast_ops import discard, insert_before, operands_of, replace_uses
 from qhil.compile.locations import refusal
 from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1 import Instruction, instruction
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
-from qhil.compile.q1.passes.flat import flat_block
+from qhil.compile.q1.passes.flat import flat_ops
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,11 @@ class RewriteQ1ForIsa2Pass(ModulePass):
 
 
 def rewrite_for_isa2(sequence: SequenceOp) -> None:
-    ops = [op for op in ops_of(flat_block(sequence)) if isinstance(op, Instruction)]
+    ops = [
+        op
+        for op in flat_ops(sequence)
+        if isinstance(op, Instruction) and (op.results or op.form.jumps or op.form.mnemonic == "acquire_weighed")
+    ]
     # `loop` names its counter only as a result, so another value in that register has to stand for it.
     held = {register_of(value): value for op in reversed(ops) if op.form.mnemonic != "loop" for value in op.results}
     for op in ops:
@@ -38,8 +42,9 @@ def rewrite_for_isa2(sequence: SequenceOp) -> None:
             for old, result in zip(op.results, replacement[0].results, strict=True):
                 replace_uses(old, result)
             discard(op)
-        elif op.results:
-            held.update((register_of(value), value) for value in op.results)
+        else:
+            for value in op.results:
+                held[register_of(value)] = value
 
 
 def _spell_out(op: Instruction, held: Mapping[int, SSAValue]) -> list[Instruction] | None:
@@ -54,7 +59,7 @@ def _spell_out(op: Instruction, held: Mapping[int, SSAValue]) -> list[Instructio
         if number not in held:
             raise refusal(op, f"nothing sets this loop's counter, {counter}", "Move a count to it first.")
         return [instruction("sub", held[number], 1, into=counter, at=at), instruction("jnz", target, at=at)]
-    if op.operands:
+    if operands_of(op):
         jump = instruction("jb" if mnemonic == "jlt" else "jae", target, at=at)
         return [instruction("cmp", *op.arguments()[:2], at=at), jump]
     return None

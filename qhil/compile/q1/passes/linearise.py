@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, cast
 
 from xdsl.context import Context
@@ -12,7 +13,18 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from qhil.compile.fast_ops import block_of, blocks_of, detach_all, discard, ops_of, replace_uses
+from qhil.compile.fast_ops import (
+    block_of,
+    blocks_of,
+    detach_all,
+    discard,
+    operands_of,
+    ops_of,
+    replace_uses,
+    set_blocks,
+    successors_of,
+    walk,
+)
 from qhil.compile.locations import origin_of, refusal
 from qhil.compile.q1.dialects.attributes import REGISTER_TYPES, register_of
 from qhil.compile.q1.dialects.q1 import Halt, Instruction, LabelOp, TableOp, instruction
@@ -49,7 +61,7 @@ class LineariseQ1CfToQ1Pass(ModulePass):
 
 def linearise(sequence: SequenceOp) -> None:
     body = sequence.body
-    for op in (op for block in blocks_of(body) for op in ops_of(block)):
+    for op in walk(sequence)[1:]:
         if op.regions and not isinstance(op, TableOp):
             raise refusal(op, f"{op.name} is not part of a graph yet", "Run lower-q1-scf-to-q1-cf first.")
     if not sequence.is_graph:
@@ -59,14 +71,13 @@ def linearise(sequence: SequenceOp) -> None:
     halting = [block for block in blocks if isinstance(block.last_op, Halt)]
     if not halting:
         raise refusal(sequence, "no halt can be reached, so the program would never end", "Lead a path to q1..stop.")
-    _converge(sequence, [cast(Halt, block.last_op) for block in halting])
+    if len(halting) > 1:
+        _converge(sequence, [cast(Halt, block.last_op) for block in halting])
     _erase_arguments(blocks)
     labels = _Labels.of(blocks, halting[-1])
     layout = [*(block for block in blocks if block is not halting[-1]), halting[-1]]
-    stream = _tidy([op for block in layout for op in _flatten(block, labels, is_last=block is layout[-1])])
-    for block in blocks:
-        body.detach_block(block)
-    body.add_block(block_of(stream))
+    stream = _tidy([*chain(*(_flatten(block, labels, is_last=block is layout[-1]) for block in layout))])
+    set_blocks(body, [block_of(stream)])
 
 
 def _erase_arguments(blocks: Sequence[Block]) -> None:
@@ -79,7 +90,8 @@ def _erase_arguments(blocks: Sequence[Block]) -> None:
     for block in reverse_postorder(blocks[0]):
         for argument, value in zip(block.args, forwarded.get(block, ()), strict=True):
             renamed[argument] = renamed.get(value, value)
-        for successor, values in block.last_op.edges() if isinstance(block.last_op, Branch) else ():
+        last = block.last_op
+        for successor, values in last.edges() if isinstance(last, Branch) else ():
             if successor not in source or position[source[successor]] < position[block] < position[successor]:
                 source[successor], forwarded[successor] = block, values
     for old, new in renamed.items():
@@ -101,7 +113,7 @@ def _converge(sequence: SequenceOp, halts: Sequence[Halt]) -> None:
     if all(_terminal_state(halt) == final for halt in halts):
         return
     # Nothing reads a register after a halt, so any would do. One that is free leaves the others for the host to read.
-    used = used_registers(sequence)
+    used = used_registers(walk(sequence))
     register = next((each for each in REGISTER_TYPES if each.data not in used), REGISTER_TYPES[-1])
     for halt in halts:
         move = instruction("move", next(iter(halt.arguments()), 0), into=register, at=halt.location)
@@ -124,9 +136,12 @@ class _Labels:
 
     @staticmethod
     def of(blocks: Sequence[Block], final: Block) -> _Labels:
-        ops = [op for block in blocks for op in ops_of(block)]
-        used = {op.label for op in ops if isinstance(op, LabelOp)}
-        used |= {op.target() for op in ops if isinstance(op, Instruction) and op.form.jumps}
+        used = set()
+        for op in chain(*map(ops_of, blocks)):
+            if isinstance(op, LabelOp):
+                used.add(op.label)
+            elif isinstance(op, Instruction) and op.form.jumps:
+                used.add(op.target())
 
         def fresh(name: str) -> str:
             while name in used:
@@ -153,19 +168,17 @@ class _Jump(NamedTuple):
     at: LocationAttr
 
 
-def _flatten(block: Block, labels: _Labels, is_last: bool) -> Iterator[Operation | _Head | _Jump]:
+def _flatten(block: Block, labels: _Labels, is_last: bool) -> list[Operation | _Head | _Jump]:
     *work, terminator = detach_all(block)
-    if labels.heads[block] != labels.halt:
-        yield _Head(labels.heads[block])
-    yield from work
+    head = [] if labels.heads[block] == labels.halt else [_Head(labels.heads[block])]
     if is_last:
-        yield from (_Head(labels.halt), terminator)
-        return
+        return [*head, *work, _Head(labels.halt), terminator]
     if isinstance(terminator, Branch):
-        yield from _jumps(terminator, [labels.heads[successor] for successor in terminator.successors])
+        ending = [*_jumps(terminator, [labels.heads[successor] for successor in successors_of(terminator)])]
     else:
-        yield _Jump(labels.halt, terminator.location)
+        ending = [_Jump(labels.halt, terminator.location)]
     discard(terminator)
+    return [*head, *work, *ending]
 
 
 def _jumps(branch: Branch, targets: Sequence[str]) -> Iterator[Instruction | _Jump]:
@@ -178,7 +191,7 @@ def _jumps(branch: Branch, targets: Sequence[str]) -> Iterator[Instruction | _Ju
             yield instruction("cmp", *compared, at=at)
         yield instruction(_JUMPS[predicate_of(branch)], targets[0], at=at)
     elif isinstance(branch, LoopBranchOp):
-        yield instruction("loop", targets[0], into=branch.operands[0].type, at=at)
+        yield instruction("loop", targets[0], into=operands_of(branch)[0].type, at=at)
     yield _Jump(targets[-1], at)
 
 
@@ -202,5 +215,8 @@ def _tidy(stream: Sequence[Operation | _Head | _Jump]) -> list[Operation]:
         else:
             labels_here.clear()
         kept.append(op)
-    used = (op for op in reversed(kept) if not isinstance(op, _NAMING) or op.label in targets)
-    return [LabelOp.named(op.label) if isinstance(op, _Head) else op for op in used]
+    return [
+        LabelOp.named(op.label) if isinstance(op, _Head) else op
+        for op in reversed(kept)
+        if not isinstance(op, _NAMING) or op.label in targets
+    ]
