@@ -8,24 +8,27 @@ import threading
 import traceback
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import BinaryIO
 
 
-def _listen(requests: SimpleQueue[bytes]) -> None:
+def _listen(pipe: BinaryIO, requests: SimpleQueue[bytes]) -> None:
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(pipe))
     finally:
         os._exit(0)
 
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows sends Ctrl-C to every process of a console.
-    answers = os.fdopen(os.dup(1), "wb")
+    pipe, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # On Windows, a library that is being loaded would wait for the thread that reads standard input.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # What a plugin prints must not get among the answers.
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     requests: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,)).start()
+    threading.Thread(target=_listen, args=(pipe, requests)).start()
     while True:
         try:
             answer = False, pickle.loads(requests.get())()
