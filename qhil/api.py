@@ -54,7 +54,8 @@ def run(
     `overrides` replace params, `shots` or calibration entries, and `targets` those of `for_each`.
     The result goes to a new file under `results/` unless `output` names one.
     With `wait`, a busy bench is waited for. A failed expectation shows in the result's `status`, and raises nothing.
-    A notebook plots the data as they arrive, unless `live` is False. Elsewhere, True opens a page that does.
+    A notebook's cell plots its latest run as the data arrive, unless `live` is False. With True, the run gets a plot
+    of its own there, and elsewhere a page.
     `on_batch` is given the result so far after each batch. If it raises, the run stops as it does at Ctrl-C.
     `executor` simulates batches side by side, with the data that one process would get. It is not shut down.
     """

@@ -60,7 +60,7 @@ class Sheet(PlayedShot):
 
     def _rendered(self, kind: str) -> bytes:
         if kind == "vcd":
-            write_vcd(self, text := io.StringIO())
+            write_vcd(self._whole or self, text := io.StringIO(), self.window_ns)
             return text.getvalue().encode()
         if kind == "html":
             from qhil.results.views.sheet.page import sheet_page

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
-from qhil.results.store import journal, snapshot
+from qhil.results.store import journal, netcdf, snapshot
 from qhil.results.store.layout import SHOTS_DONE, STATES
 from qhil.results.views.live import painter, pictures
 from qhil.results.views.live.frame import Frame
@@ -149,9 +149,49 @@ def test_a_run_is_followed_from_before_it_begins_through_a_kill_to_its_end(tmp_p
         assert "2 of 4 batches, 50% of the shots. Running." in news().html
         later = time.time() + 150
         monkeypatch.setattr(painter.time, "time", lambda: later)
-        assert "No batch has come for 2 min" in (quiet := news()).html and not quiet.is_last
+        assert "killed or is suspended" in (quiet := news()).html and not quiet.is_last
+        assert "the file holds" not in quiet.html
         complete(writer, scan, plan)
     assert "passed" in (last := news()).html and last.is_last
+
+
+def test_a_run_that_waits_is_not_taken_for_dead_whatever_its_computers_clock(tmp_path, monkeypatch):
+    scan, path = swept(tmp_path), tmp_path / "r.nc"
+    view, lock, later = Painter(path), netcdf.writer_lock_of(path), time.time() + 150
+    monkeypatch.setattr(netcdf, "_TOUCH_EVERY_S", 0.01)
+    with create(path, scan, plan_for(scan, 2)):
+        view.news()
+        monkeypatch.setattr(painter.time, "time", lambda: later)
+        before, deadline = lock.stat().st_mtime_ns, time.monotonic() + 20
+        while lock.stat().st_mtime_ns == before:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        assert "Running. No batch has come for 2 min." in view.news().html
+    assert not lock.exists()
+
+
+def test_the_page_says_why_a_run_stopped_or_failed(tmp_path):
+    scan, path = (
+        scan_of(tmp_path, "shots: 8\nexpect: {p1: {min: 2}}\n" + MEASURE.replace("AMPLITUDE", "0")),
+        tmp_path / "r.nc",
+    )
+    plan, view = plan_for(scan, 2), Painter(path)
+    with create(path, scan, plan) as writer:
+        writer.finish("fault", ["the <cable> fell out"])
+    assert "the &lt;cable&gt; fell out" in view.news(at_once=True).html
+    with ResultWriter.reopen(path, scan, plan) as writer:
+        complete(writer, scan, plan)
+    assert "failed</span></td><td>p1</td>" in view.news(at_once=True).html
+
+
+@pytest.mark.parametrize(("y", "shown"), [("p1", ["p1"]), ("p1_i**2 + p1_q**2", ["p1_i", "p1_q", "p1"])])
+def test_quadratures_are_shown_if_they_will_be_fitted(tmp_path, drawn, y, shown):
+    head = f"sweep: {{a: {{from: 0, to: 0.2, points: 9}}}}\nfit: {{f: {{model: lorentzian, x: a, y: {y}}}}}\nshots: 8\n"
+    scan, path = scan_of(tmp_path, head + MEASURE.replace("AMPLITUDE", "a")), tmp_path / "r.nc"
+    with create(path, scan, plan := plan_for(scan, 4)) as writer:
+        add(writer, scan, plan, 0)
+        Painter(path).news()
+    assert [each.get_label() for each in drawn] == shown
 
 
 def test_a_folders_newest_result_is_followed_and_other_files_are_named(tmp_path):

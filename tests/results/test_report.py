@@ -83,6 +83,16 @@ def test_simulated_data_is_labelled_everywhere(tmp_path, backend):
     assert [text.get_text() for text in figures[0].texts] == ["SIMULATED"] * is_simulated
 
 
+def test_a_notebook_draws_each_fit_though_one_is_of_many_curves(tmp_path):
+    text = """
+        sweep: {a: {from: 0, to: 0.2, points: 6}, t: {from: 0 us, to: 5 us, points: 6}}
+        sequence: [pulse: {use: q0.x90, amplitude: a}, wait: t, measure: {use: q0.measurement, as: m}]
+        fit: {t1: {model: exponential, x: t, y: m}, trend: {model: linear, x: a, y: t1.decay}}
+    """
+    images = Page(run_giving(tmp_path, scan_of(tmp_path, text), "hardware", m=1)._repr_html_()).images
+    assert [each["alt"].partition(":")[0] for each in images] == ["t1", "trend"]
+
+
 def test_a_run_with_no_data_has_a_report(tmp_path):
     scan = scan_of(tmp_path, GRID.replace("times: 2", "times: 1").replace("points: 4", "points: 6"))
     with create(tmp_path / "r.nc", scan, grid_plan(scan)):

@@ -26,6 +26,16 @@ SCAN = """
     sequence: [wait: 17 ms, pulse: {use: q0.x180, amplitude: a}, measure: {use: q0.measurement, as: p1}]
     fit: {rabi: {model: cosine, x: a, y: p1}}
 """
+LOOP = """
+import signal
+from qhil.results.views.live import follower
+(painter,) = follower._resting
+painter.send_signal(signal.SIGSTOP)  # A run that waited for a picture would give up and end this process.
+for n in range(4):
+    qhil.run('experiment.yaml', output=f'r{n}.nc', **brief)
+assert painter.poll() is None
+painter.send_signal(signal.SIGCONT)
+"""
 
 
 def wait_for(condition):
@@ -165,6 +175,16 @@ def test_a_notebook_shows_a_run_in_one_output(tmp_path, monkeypatch):
         assert "rabi: cosine" in texts[-1]
         cell("result = qhil.run('experiment.yaml', live=False)")
         assert shown == []
+        cell("from concurrent.futures import ThreadPoolExecutor\nbrief = {'overrides': {'shots': 4}}")
+        cell("result = ThreadPoolExecutor().submit(qhil.run, 'experiment.yaml', **brief).result()")
+        assert shown == []
+        cell(LOOP)
+        assert (len({output for _, output, _ in shown}), "complete, in" in shown[-1][2]) == (1, True)
+        assert "r3.nc" in shown[-1][2]
+        cell("for _ in range(2): qhil.run('experiment.yaml', live=True, **brief)")
+        assert ["rabi: cosine" in text for text in {output: text for _, output, text in shown}.values()] == [True] * 2
+        cell("qhil.run('experiment.yaml', **brief)")  # The notebook shows this result itself.
+        assert shown[-1][2] == ""
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

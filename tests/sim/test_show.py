@@ -246,6 +246,33 @@ def test_the_table_and_the_vcd(qhil):
     }
 
 
+def dump_of(sheet, path):
+    """Give each signal's changes, and the last time."""
+    sheet.save(path)
+    changes, now = {}, None
+    with path.open("rb") as file:
+        for token in tokenize(file):
+            if token.kind is TokenKind.CHANGE_TIME:
+                now = token.data
+            elif token.kind in (TokenKind.CHANGE_SCALAR, TokenKind.CHANGE_REAL):
+                changes.setdefault(token.data.id_code, []).append((now, token.data.value))
+    return changes, now
+
+
+def test_a_window_of_a_vcd_is_that_part_of_the_whole(tmp_path):
+    sheet = api.show(EXPERIMENTS / "mixed_rabi.yaml", {"t": "1 us"})
+    whole, _ = dump_of(sheet, tmp_path / "whole.vcd")
+    part, last = dump_of(sheet.between("1.0215 ms", "1.1 ms"), tmp_path / "part.vcd")
+    (zero,) = (time for time, value in whole["!"] if value == "1")  # `shot.playing`
+    assert (zero > 0, last, part.keys()) == (True, zero + 1_100_000, whole.keys())
+    for signal, changes in whole.items():
+        standing = [value for time, value in changes if time <= zero + 1_021_500][-1]
+        inside = [(time, value) for time, value in changes if zero + 1_021_500 < time <= last]
+        assert part[signal] == [(zero + 1_021_500, standing), *inside]
+    assert [(zero + 1_021_500, 3.2e9)] in part.values()
+    assert [(zero + 1_021_500, "1"), (zero + 1_022_000, "0")] in part.values()
+
+
 def test_a_misspelt_channel_is_not_taken_for_a_silent_one():
     sheet = api.show(EXPERIMENTS / "rabi.yaml")
     assert sheet.on("q0.flux") == []

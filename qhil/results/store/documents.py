@@ -52,6 +52,7 @@ def describe_scan(scan: Scan, plan: Plan) -> dict[str, Any]:
         "sweeps": dict(plan.axes),
         "usage": [asdict(usage) for usage in plan.usage],
         "thresholds": dict(_thresholds(scan)),
+        "fitted": sorted({name for fit in scan.analysis.fits.values() for name in fit.names}),
         "registers": [{"name": register.name, "size": len(register.bits)} for register in scan.analysis.registers],
         "casts": [asdict(cast) for cast in scan.analysis.casts],
     }

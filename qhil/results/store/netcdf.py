@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 import os
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,32 @@ from qhil.results.store.layout import Variable
 from qhil.support.errors import BenchBusyError, InputError
 from qhil.support.writing import draft_of, lock_folder, make_lock_folder, name_without_replacing
 
+_TOUCH_EVERY_S = 2.0
 
-def sole_writer(path: Path) -> AbstractContextManager[None]:
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
     """The lock is on a file of its own, as one on the result would keep HDF5's readers out while the run goes on."""
-    return _locked(writer_lock_of(path), path)
+    lock_path, is_done = writer_lock_of(path), threading.Event()
+
+    def keep_touching() -> None:
+        while not is_done.wait(_TOUCH_EVERY_S):
+            with suppress(OSError):
+                os.utime(lock_path)
+
+    with _locked(lock_path, path):
+        try:
+            threading.Thread(target=keep_touching, name="qhil sign of life", daemon=True).start()
+            yield
+        finally:
+            is_done.set()
 
 
 def writer_lock_of(path: Path) -> Path:
-    """This file exists while a run writes the result, and after that run is killed."""
+    """This file exists while a run writes the result, and after that run is killed.
+
+    A living run keeps touching it. A reader cannot try the lock instead, as that could turn a `qhil resume` away.
+    """
     return path.with_name(f".{path.name}.lock")
 
 

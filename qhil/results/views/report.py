@@ -35,11 +35,12 @@ def write_report(result: StoredResult, path: Path, sheet: Callable[[], Figure] |
 
 def notebook_view(result: StoredResult, with_status: bool = True) -> str:
     plots, numbers = plots_of(result)
+    of_fits = [plot for plot in plots if plot.title.partition(":")[0] in result.fits]
     parts = [
         f"<p><b>{escape(result.status)}</b>: {escape(str(result.path))}</p>" * with_status,
         html.SIMULATED * result.simulated,
-        *_verdicts(result),
-        *(_picture(plot, result, ' width="560"') for plot in plots[: max(len(result.fits), 1)]),
+        *verdicts_and_notes(result),
+        *(_picture(plot, result, ' width="560"') for plot in of_fits or plots[:1]),
         *_fits(result),
         _numbers(numbers) if not plots else "",
     ]
@@ -54,7 +55,7 @@ def _page(result: StoredResult, sheet: Callable[[], Figure] | str) -> Iterator[s
     yield html.opening(f"{name}: {result.status}")
     yield html.SIMULATED * result.simulated
     yield f"<h1>{escape(name)}: {html.marked(result.status)}</h1>"
-    yield from _verdicts(result)
+    yield from verdicts_and_notes(result)
     yield '<h2>Data</h2><div class="plots">'
     most = max(_MOST_PLOTS, len(result.fits), len(result.targets))
     yield from (_picture(plot, result) for plot in plots[:most])
@@ -80,7 +81,7 @@ def _page(result: StoredResult, sheet: Callable[[], Figure] | str) -> Iterator[s
     yield from ("<h2>Resources</h2>", *resources, "<h2>Run</h2>", facts, *sources, "</body></html>\n")
 
 
-def _verdicts(result: StoredResult) -> Iterator[str]:
+def verdicts_and_notes(result: StoredResult) -> Iterator[str]:
     if result.targets:
         yield f"<p>{', '.join(f'{escape(name)}: {html.marked(status)}' for name, status in result.targets.items())}</p>"
     if result.verdicts:

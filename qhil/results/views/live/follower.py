@@ -28,9 +28,11 @@ _resting: list[subprocess.Popen[str]] = []
 
 
 class Follower:
-    def __init__(self, path: Path, show: Callable[[Frame], object], is_wanted: Callable[[], bool] = lambda: True):
-        """Nothing is drawn unless it `is_wanted`."""
-        self._path, self._show, self._is_wanted = path.absolute(), show, is_wanted
+    def __init__(
+        self, path: Callable[[], Path], show: Callable[[Frame], object], is_wanted: Callable[[], bool] = lambda: True
+    ) -> None:
+        """`path` gives the absolute path of what is to be shown now. Nothing is drawn unless it `is_wanted`."""
+        self._path, self._show, self._is_wanted = path, show, is_wanted
         self._ending = threading.Event()
         self._painter: subprocess.Popen[str] | None = None
         self._is_given_up = False
@@ -60,7 +62,7 @@ class Follower:
             _resting.append(painter)
         except Exception as error:
             if not self._is_given_up:
-                watch = command_line("qhil", "watch", self._path)
+                watch = command_line("qhil", "watch", self._path())
                 log.warning("the live view has stopped (%s), which does not affect the run. Try: %s", error, watch)
                 with suppress(Exception):
                     self._show(Frame("<p>This view has stopped, which does not affect the run.</p>", is_last=True))
@@ -73,7 +75,7 @@ class Follower:
             is_ending = self._ending.wait(_ASK_EVERY_S)
             if self._is_given_up or not self._is_wanted():
                 continue
-            request = {"path": str(self._path), "is_new": is_new, "at_once": is_ending}
+            request = {"path": str(self._path()), "is_new": is_new, "at_once": is_ending}
             print(json.dumps(request), file=painter.stdin, flush=True)
             if not (answer := painter.stdout.readline()):
                 raise ChildProcessError(f"its drawing process ended with code {painter.wait()}")

@@ -22,7 +22,7 @@ from qhil.results.store.stored_result import StoredResult
 from qhil.results.views import html
 from qhil.results.views.live.frame import Frame
 from qhil.results.views.live.pictures import data_so_far, warm_up
-from qhil.results.views.report import notebook_view
+from qhil.results.views.report import notebook_view, verdicts_and_notes
 from qhil.support.commands import command_line
 from qhil.support.errors import InputError
 
@@ -33,20 +33,22 @@ _LOOK_EVERY_S = 1.0
 """The file is read this often even if it seems unchanged, as a network drive may be late with its time."""
 
 _QUIET_S = 15
-"""A run that has stored no batch for this long is waiting, or dead. A reader that takes no lock cannot tell which."""
+"""With no batch for this long a run is waiting. If its lock has not been touched either, it is dead."""
 
 
 class Painter:
     """It follows one result file, or the newest one in a folder."""
 
     def __init__(self, watched: Path) -> None:
-        self._watched = watched
+        self.watched = watched
         self._stamp: object = None
         self._looked_at = self._rests_until = -np.inf
         self._drawn: object = None
         """This tells which batches and endings the pictures show."""
         self._changed_at = 0.0
-        self._status = self._progress = self._pictures = self._problem = ""
+        self._touched_ns, self._alive_at = 0, 0.0
+        """These are the lock's own time, and when it was last touched by this computer's clock, which may differ."""
+        self._status = self._progress = self._ending = self._pictures = self._problem = ""
         self._last: Frame | None = None
 
     def news(self, at_once: bool = False) -> Frame | None:
@@ -67,15 +69,15 @@ class Painter:
             cause = error.cause if isinstance(error, InputError) else f"{path} cannot be shown: {error!r}"
             self._stamp, self._problem = None, f"{cause}."
             self._rests_until = time.monotonic() + _LOOK_EVERY_S
-        is_last = self._status == "complete" and not self._problem and path == self._watched
-        frame = Frame(self._heading(path) + self._pictures, is_last)
+        is_last = self._status == "complete" and not self._problem and path == self.watched
+        frame = Frame((self._heading(path) + self._pictures).encode(errors="backslashreplace").decode(), is_last)
         is_news, self._last = frame != self._last, frame
         return frame if is_news else None
 
     def _path(self) -> Path:
-        if not self._watched.is_dir():
-            return self._watched
-        return max(self._watched.glob("*.nc"), key=_changed_ns, default=self._watched / "*.nc")
+        if not self.watched.is_dir():
+            return self.watched
+        return max(self.watched.glob("*.nc"), key=_changed_ns, default=self.watched / "*.nc")
 
     def _look(self, path: Path, changed_at: float) -> None:
         with reading(path) as file:
@@ -87,8 +89,9 @@ class Painter:
             result = StoredResult._from_file(path)
             self._progress = _progress(file, result.status if status == "complete" else "")
             if status == "complete" and result.fits:
-                self._pictures = notebook_view(result, with_status=False)
+                self._ending, self._pictures = "", notebook_view(result, with_status=False)
             else:
+                self._ending = "".join(verdicts_and_notes(result)) if status != "incomplete" else ""
                 pictures = data_so_far(file, result.simulated) if states.any() else ""
                 self._pictures = html.SIMULATED * result.simulated + pictures
             self._changed_at = time.time() if self._drawn else changed_at
@@ -97,20 +100,24 @@ class Painter:
             self._rests_until = time.monotonic() + _REST_PER_WORK * (time.process_time() - began_s)
 
     def _heading(self, path: Path) -> str:
+        touched_ns = 0 if self._status == "complete" else _changed_ns(writer_lock_of(path.resolve()))
+        if touched_ns != self._touched_ns:
+            self._touched_ns, self._alive_at = touched_ns, time.time() if self._touched_ns else touched_ns / 1e9
         line = f'<p role="status">{self._progress} {escape(self._problem or self._state(path))}</p>'
-        return line.encode(errors="backslashreplace").decode()
+        return line if touched_ns else line + self._ending
 
     def _state(self, path: Path) -> str:
         if self._status == "complete":
             return f"The run is complete, in {path}."
-        resume = command_line("qhil", "resume", path)
-        if not (lock := writer_lock_of(path.resolve())).exists():
-            how = "" if self._status == "incomplete" else f" ({self._status})"
-            return f"The run has stopped{how}. To finish it: {resume}"
-        if (quiet_s := time.time() - max(self._changed_at, _changed_ns(lock) / 1e9)) < _QUIET_S:
+        resume = f"To finish it: {command_line('qhil', 'resume', path)}"
+        if not self._touched_ns:
+            return f"The run has stopped{'' if self._status == 'incomplete' else f' ({self._status})'}. {resume}"
+        if time.time() - max(self._changed_at, self._alive_at) > _QUIET_S:
+            return f"The run gives no sign of life, so it was killed or is suspended. {resume}"
+        if (quiet_s := time.time() - self._changed_at) < _QUIET_S:
             return "Running."
         quiet = f"{quiet_s // 60:,.0f} min" if quiet_s >= 60 else f"{quiet_s // 15 * 15:.0f} s"
-        return f"No batch has come for {quiet}. The run is waiting, or it was killed. If so, to finish it: {resume}"
+        return f"Running. No batch has come for {quiet}."
 
 
 def _moment(file: ResultFile) -> object:
@@ -142,6 +149,7 @@ def serve() -> None:
         request = json.loads(line)
         if painter is None or request["is_new"]:
             painter = Painter(Path(request["path"]))
+        painter.watched = Path(request["path"])
         print(json.dumps(painter.news(request["at_once"])), file=answers, flush=True)
     os._exit(0)  # There is nothing to save, and unloading the libraries is slow.
 

@@ -21,7 +21,7 @@ _MOST_LARGE_PLOTS = 2
 
 
 def data_so_far(file: ResultFile, simulated: bool) -> str:
-    series = [_latest_slice(series_of(file, each)) for each in results_of(file) if _is_telling(file, each)]
+    series = [_latest_slice(series_of(file, each)) for each in _telling_results(file)]
     plots = [plot for each in series if each.over for plot in _plots(each)]
     if counts := count_outcomes(file):
         plots.insert(0, plot_of_outcomes(counts))
@@ -39,9 +39,15 @@ def warm_up() -> None:
     png(plot_of_series(Series("", (along,), along, along.values)).figure, simulated=True)
 
 
-def _is_telling(file: ResultFile, result: Variable) -> bool:
-    """The quadratures of a measurement add little to its state."""
-    return result.attributes["kind"] not in ("i", "q") or result.attributes["step"] not in file.variables
+def _telling_results(file: ResultFile) -> list[Variable]:
+    """What will be fitted comes first. Other quadratures add little to their measurement's state."""
+    results, fitted = results_of(file), file.run.get("fitted", ())
+    return [each for each in results if each.path in fitted] + [
+        each
+        for each in results
+        if each.path not in fitted
+        and (each.attributes["kind"] not in ("i", "q") or each.attributes["step"] not in file.variables)
+    ]
 
 
 def _latest_slice(series: Series) -> Series:

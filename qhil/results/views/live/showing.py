@@ -19,8 +19,11 @@ _SENDING_S = 2.0
 
 def live_view(path: Path, live: bool | None, announce: Callable[[str], object]) -> AbstractContextManager[None]:
     """Show the run that is made inside. With None, only a notebook shows it. `announce` is told a page's address."""
-    if live is not False and _is_in_notebook():
-        return _in_notebook(path)
+    ipython: Any = sys.modules.get("IPython")
+    if live is not False and ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
+        from qhil.results.views.live import notebook
+
+        return notebook.in_own_output(ipython, path) if live else notebook.in_cells_output(ipython, path)
     return _on_page(path, announce) if live else nullcontext()
 
 
@@ -41,7 +44,8 @@ def watch(path: Path, port: int, opens_browser: bool, announce: Callable[[str], 
         page = Page(port)
     except OSError as error:
         raise InputError(f"port {port} cannot be used: {error.strerror}", "Name another, or none.") from None
-    follower = Follower(path, page.show, page.is_open_somewhere)
+    path = path.absolute()
+    follower = Follower(lambda: path, page.show, page.is_open_somewhere)
     try:
         announce(f"live view: {page.url}")
         if opens_browser:
@@ -55,29 +59,6 @@ def watch(path: Path, port: int, opens_browser: bool, announce: Callable[[str], 
         raise InputError(f"{path} cannot be drawn", "Try `qhil report`.")
 
 
-def _is_in_notebook() -> bool:
-    ipython: Any = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-
-
-@contextmanager
-def _in_notebook(path: Path) -> Iterator[None]:
-    from qhil.results.views.live.follower import LAST_FRAME_S, Follower
-
-    def shown(text: str) -> dict[str, str]:
-        return {"text/html": text, "text/plain": f"qhil's live view of {str(path)!r}"}
-
-    ipython: Any = sys.modules["IPython"]
-    output = ipython.display.display(shown(""), raw=True, display_id=True)
-    follower = Follower(path, lambda frame: output.update(shown(frame.html), raw=True))
-    try:
-        yield
-    finally:
-        follower.finish(LAST_FRAME_S if path.exists() else 0)
-        if not path.exists():
-            output.update(shown(""), raw=True)
-
-
 @contextmanager
 def _on_page(path: Path, announce: Callable[[str], object]) -> Iterator[None]:
     from qhil.results.views.live.follower import LAST_FRAME_S, Follower
@@ -87,7 +68,8 @@ def _on_page(path: Path, announce: Callable[[str], object]) -> Iterator[None]:
         page = Page()
     except OSError as error:
         raise InputError(f"no page can be served: {error.strerror}", "Run it without the live view.") from None
-    follower = Follower(path, page.show, page.is_open_somewhere)
+    path = path.absolute()
+    follower = Follower(lambda: path, page.show, page.is_open_somewhere)
     try:
         announce(f"live view: {page.url}")
         page.open_browser()

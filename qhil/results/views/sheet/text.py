@@ -44,8 +44,11 @@ def sheet_rows(sheet: PlayedShot) -> Sequence[Sequence[str]]:
     return rows
 
 
-def write_vcd(sheet: PlayedShot, file: TextIO) -> None:
-    """A VCD has no negative times, so it starts with the shot's set-up, and `shot.playing` marks the shot."""
+def write_vcd(sheet: PlayedShot, file: TextIO, window_ns: tuple[int, int] | None = None) -> None:
+    """A VCD has no negative times, so it counts from the shot's set-up, and `shot.playing` marks the shot.
+
+    With a window, it is that part of the whole shot's dump.
+    """
     from vcd.writer import VCDWriter
 
     from qhil.results.views.vcd import new_scope, plain_text
@@ -59,15 +62,20 @@ def write_vcd(sheet: PlayedShot, file: TextIO) -> None:
         scope = new_scope(lane.name, scopes)
         changes += [(time_ns, scope, name, value) for time_ns, name, value in _changes(sheet, lane)]
     changes += [(time_ns, "shot", "rtio_slack_ns", float(slack_ns)) for time_ns, slack_ns in sheet.slack]
-    first_ns = min(time_ns for time_ns, *_ in changes)
-    with VCDWriter(file, timescale="1 ns", date="", comment=plain_text(sheet.title)) as writer:
+    in_order = sorted(changes, key=lambda change: change[0])
+    first_ns = in_order[0][0]
+    start_ns, end_ns = (max(time_ns - first_ns, 0) for time_ns in window_ns or (first_ns, in_order[-1][0]))
+    title = plain_text(sheet.title)
+    with VCDWriter(file, timescale="1 ns", date="", comment=title, init_timestamp=start_ns) as writer:
         variables: dict[tuple[str, str], Any] = {}
         for _, scope, name, value in changes:
             if (scope, name) not in variables:
                 kind, size = ("wire", 1) if isinstance(value, bool) else ("real", None)
                 variables[scope, name] = writer.register_var(scope, name, kind, size=size, init=0)
-        for time_ns, scope, name, value in sorted(changes, key=lambda change: change[0]):
-            writer.change(variables[scope, name], time_ns - first_ns, value)
+        for time_ns, scope, name, value in in_order:
+            if time_ns - first_ns <= end_ns:
+                writer.change(variables[scope, name], max(time_ns - first_ns, start_ns), value)
+        writer.close(end_ns)
 
 
 def _changes(sheet: PlayedShot, lane: Lane) -> Iterator[tuple[int, str, float]]:
