@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from qhil.artefacts.plan import Usage
 from qhil.compile.backend import TooLargeError
@@ -18,6 +19,7 @@ from qhil.compile.qblox.allocation.sequencers import Sender, Sequencer
 from qhil.compile.qblox.allocation.waiting import is_trigger_input
 from qhil.compile.qblox.code import Ending, Loop, Node, OffsetWord, Operand
 from qhil.compile.qblox.encoding import Encoder, events_in, level_word
+from qhil.compile.qblox.pairs import NoRoomForPairs, Pairs
 from qhil.compile.qblox.queue_budget import Underflow, check_queue
 from qhil.compile.qblox.slewing import Slewing
 from qhil.compile.qblox.sweep_loops import MOST_REGISTERS, SweepLoops, TooManyWords
@@ -100,6 +102,10 @@ def too_many_instructions(
     return TooLargeError(usage, remedy, origin or sequencer.route.channel.location, tuple(axes))
 
 
+def _plays(nodes: Sequence[Node]) -> list[tuple[Wave, Location | None]]:
+    return [(cast(Wave, node.operands[0]), node.origin) for node in code.instructions(nodes) if node.mnemonic == "play"]
+
+
 class Drafter:
     def __init__(
         self, scan: Scan, sequencer: Sequencer, senders: Mapping[str, Sender], isa: int, triggered: bool
@@ -169,19 +175,15 @@ class _Attempt:
         """This is set if the waveforms overflow."""
 
     def draft(self) -> SequencerDraft:
-        sequencer, limit = self._sequencer, self._sequencer.module.instructions
-        loops = SweepLoops(self._shot, limit)
+        sequencer = self._sequencer
         try:
-            nodes = loops.cover(tuple(range(size) for size in box_shape(self._block)))
-        except (TooManyWords, timeline.TooManyItems) as error:
-            raise too_many_instructions(sequencer, error.estimate, error.origin, [*loops.cut]) from None
-        if (words := code.least_words(nodes)) > limit:
-            *_, origin = islice(code.origins(nodes), limit + 1)
-            raise too_many_instructions(sequencer, words, origin, [*loops.cut])
-        plays = [(node.operands[0], node.origin) for node in code.instructions(nodes) if node.mnemonic == "play"]
-        waves = Wavetable(wave for wave, _ in plays if isinstance(wave, Wave))
+            loops, nodes = self._covered(self._shot)
+        except TooLargeError as overflow:
+            loops, nodes = self._in_pairs(overflow)
+        plays = _plays(nodes)
+        waves = Wavetable(wave for wave, _ in plays)
         if waves.first_left_out is not None:
-            self.phases_that_fit = phases_that_fit(wave for wave, _ in plays if isinstance(wave, Wave))
+            self.phases_that_fit = phases_that_fit(wave for wave, _ in plays)
             usage = max(waves.usage(sequencer.title), key=lambda each: each.used / each.limit)
             origin = next(origin for wave, origin in plays if wave == waves.first_left_out)
             remedy = (
@@ -195,6 +197,28 @@ class _Attempt:
         return SequencerDraft(
             sequencer, nodes, waves, early_ns, self._least_extra_ns, listens, loops.cut, slewing, first_offset, idle
         )
+
+    def _covered(self, shot: Callable[[Box], Sequence[Node]]) -> tuple[SweepLoops, Sequence[Node]]:
+        sequencer, limit = self._sequencer, self._sequencer.module.instructions
+        loops = SweepLoops(shot, limit)
+        try:
+            nodes = loops.cover(tuple(range(size) for size in box_shape(self._block)))
+        except (TooManyWords, timeline.TooManyItems) as error:
+            raise too_many_instructions(sequencer, error.estimate, error.origin, [*loops.cut]) from None
+        if (words := code.least_words(nodes)) > limit:
+            *_, origin = islice(code.origins(nodes), limit + 1)
+            raise too_many_instructions(sequencer, words, origin, [*loops.cut])
+        return loops, nodes
+
+    def _in_pairs(self, overflow: TooLargeError) -> tuple[SweepLoops, Sequence[Node]]:
+        """Spend waveform memory to save instructions. If there is too little, the first overflow stands."""
+        pairs = Pairs()
+        with suppress(NoRoomForPairs):
+            if self.is_baked:
+                loops, nodes = self._covered(lambda box: pairs.within(self._shot(box)))
+                if Wavetable(wave for wave, _ in _plays(nodes)).first_left_out is None:
+                    return loops, nodes
+        raise overflow
 
     def _idle(self, time_ns: Number) -> Event | None:
         if self._between is None:

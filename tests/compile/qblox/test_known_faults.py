@@ -123,10 +123,10 @@ def test_q7_shaped_lengths_are_counted_over_the_whole_sweep(check_once):
 
 
 def test_q8_benchmarking_is_split_on_the_exact_count():
-    cases = [random_sequence(1024, seed) for seed in range(10)]
+    cases = [random_sequence(1024, seed) for seed in range(20)]
     experiment = qhil.Experiment(
         bench=str(BENCH),
-        sweep={"seed": {"from": 0, "to": 9, "step": 1}},
+        sweep={"seed": {"from": 0, "to": 19, "step": 1}},
         sequence=[{"choose": {"index": "seed", "cases": cases}}],
     )
     prepared = preparing.prepare(preparing.load(experiment))

@@ -16,7 +16,8 @@ from qhil.compile.qblox.encoding import Encoder
 from qhil.compile.qblox.queue_budget import Underflow, check_queue
 from qhil.runners import preparing
 from qhil.support.errors import InputError, Location
-from tests.compile.qblox.playing import bench, compare_with_q1simulator, pulses, sequencers
+from qhil.targets.qblox.hardware import MODULE_TYPES
+from tests.compile.qblox.playing import bench, compare_with_q1simulator, pulses, sequencers, used
 from tests.compile.qblox.random_experiments import random_scan
 from tests.devices.qblox.oracle import vendor_accepts
 from tests.support import BENCHES, checked, plan_of
@@ -87,8 +88,40 @@ def test_the_queue_runs_dry_at_the_same_line_as_written_out():
 
 
 def test_the_step_that_overflows_the_memory_is_named(tmp_path):
+    """These gates are too long to be played in pairs."""
     with pytest.raises(InputError, match=r"yaml:163\d\d: one shot needs 17,0\d\d .* instructions"):
-        plan_of(tmp_path, sequence(["pulse: q0.x90", "pulse: q0.x180"] * 8500))
+        plan_of(tmp_path, sequence(["pulse: q0.x90", "pulse: {use: q0.x90, duration: 9 us}"] * 8500))
+
+
+@pytest.fixture
+def small_memory(monkeypatch):
+    monkeypatch.setitem(MODULE_TYPES, "QCM-RF", replace(MODULE_TYPES["QCM-RF"], instructions=300))
+
+
+def cliffords(duration_ns):
+    x90 = f"{{channel: d0, shape: drag, beta: 0.3, duration: {duration_ns} ns, amplitude: 0.25}}"
+    steps = ["wait: 1 us", f"cliffords: {{x90: {x90}, length: 40, seed: seed}}"]
+    return "shots: 2\nsweep: {seed: {from: 1, to: 4, step: 1}}\n" + sequence(steps)
+
+
+def test_gates_that_overflow_the_memory_are_played_in_pairs(tmp_path, small_memory):
+    prepared = checked(tmp_path, cliffords(20), bench())
+    gates = sum(map(len, prepared.scan.steps[1].cases))
+    assert prepared.plan.uploads == 1
+    assert gates / 2 < used(prepared, "instructions") < 300 < gates
+
+
+def test_gates_whose_pairs_would_not_fit_are_split_over_uploads(tmp_path, small_memory):
+    prepared = checked(tmp_path, cliffords(400), bench())
+    assert prepared.plan.uploads == 2
+    assert used(prepared, "waveform samples") <= 8 * 400
+
+
+def test_pairs_in_a_loop_keep_their_gaps_levels_and_swept_gains(tmp_path, small_memory):
+    kinds = [gate(), gate(0.25, 90, 21), "wait: 7 ns", gate(duration=300, shape="square")]
+    body = ", ".join([*random.Random(3).choices(kinds, [20, 20, 1, 1], k=150), gate("a")])
+    text = f"sweep: {{a: {{from: 0.1, to: 0.3, points: 3}}}}\nsequence: [repeat: {{times: 5, do: [{body}]}}]"
+    assert used(checked(tmp_path, text, bench()), "instructions") < 300
 
 
 def test_a_run_is_not_written_out_past_what_could_fit(tmp_path):
@@ -119,11 +152,14 @@ def test_every_stage_parses_back(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("isa", [1, 2])
-def test_the_vendor_assembles_clifford_sequences_and_q1simulator_plays_them_alike(tmp_path, isa):
+@pytest.mark.parametrize(("isa", "memory"), [(1, 16384), (2, 16384), (2, 1200)])
+def test_the_vendor_assembles_clifford_sequences_and_q1simulator_plays_them_alike(tmp_path, monkeypatch, isa, memory):
+    """In the small memory, the gates are played in pairs."""
+    monkeypatch.setitem(MODULE_TYPES, "QCM-RF", replace(MODULE_TYPES["QCM-RF"], instructions=memory))
     x90 = "{channel: d0, shape: gaussian, duration: 20 ns, amplitude: 0.25}"
     steps = ["wait: 1 us", f"cliffords: {{x90: {x90}, length: 100, seed: seed}}"]
     prepared = checked(tmp_path, "shots: 2\nsweep: {seed: {from: 1, to: 8, step: 1}}\n" + sequence(steps), bench(isa))
+    assert prepared.plan.uploads == 1
     program = prepared.plan.batches[0].programs["cluster"]
     assert all(vendor_accepts(each.sequence["program"]) for each in program.sequencers)
     compare_with_q1simulator(program, 0)
