@@ -52,6 +52,22 @@ def test_equal_waits_and_shifts_follow_the_index_of_their_own_loop(tmp_path):
     assert [step.location.line for loop in loops for step in loop.body] == [2, 2, 2, 3, 3, 3]
 
 
+@pytest.mark.parametrize(
+    "step", ["shift_phase: {channel: q0.drive, by: n * 1 deg}", "pulse: {use: q0.x90, amplitude: n / 9}"]
+)
+@pytest.mark.parametrize(
+    "right",
+    [
+        "blocks: {{b: {{params: [n], do: [{step}]}}}}\nsequence:",
+        "sequence:\n- repeat: {{times: 3, index: n, do: [{step}]}}",
+    ],
+)
+def test_a_step_that_is_wrong_only_outside_a_block_or_a_loop_names_its_own_line(tmp_path, step, right):
+    with pytest.raises(InputError, match="unknown name 'n'") as caught:
+        scan_of(tmp_path, f"{right.format(step=step)}\n- pulse: q0.x90\n- {step}")
+    assert caught.value.location.line == 4
+
+
 def test_an_experiment_from_python_is_stored_as_pydantic_would_write_it():
     gates = [{"pulse": "q0.x90"}, {"wait": "4 ns"}, {"pulse": {"use": "q0.x90", "amplitude": 0.5}}] * 3
     branch = {"if": {"condition": "é", "then": gates, "else": []}}

@@ -70,6 +70,13 @@ def test_enums_dataclasses_and_the_file_s_own_name_become_plain_data(tmp_path):
     assert repr(more) == "{'7': [5, 'ttl', 0.5, True, None, 'device_db.py']}"
 
 
+def test_a_mistake_is_located_beside_a_file_with_the_name_of_a_standard_module(tmp_path):
+    (tmp_path / "token.py").write_text("KEY = 1\n")
+    (path := tmp_path / "device_db.py").write_text("device_db = {}\ndevice_db['core']\n")
+    with pytest.raises(InputError, match=r"device_db.py:2: .*KeyError"):
+        read_device_db(path)
+
+
 def test_sibling_modules_the_environment_and_printing(tmp_path, monkeypatch, capfd):
     (tmp_path / "wiring.py").write_text("FIRST = 20\n")
     monkeypatch.setenv("LAMP", "3")

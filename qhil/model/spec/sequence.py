@@ -14,8 +14,12 @@ from pydantic import (
     GetJsonSchemaHandler,
     PlainSerializer,
     PlainValidator,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
     WithJsonSchema,
+    WrapValidator,
     create_model,
+    field_validator,
 )
 
 from qhil.model.shapes.lookup import SHAPE_KEYS, SHAPE_NAMES
@@ -239,6 +243,12 @@ def _key_of(data: Any) -> Hashable:
     return (type(data), data) if type(data) in _PLAIN_KINDS else object()
 
 
+def _with_own_names(written: Any, read: ValidatorFunctionWrapHandler) -> Any:
+    """A step that is right here may be wrong outside, where its error would name this line if the two were one."""
+    with remembering_pulses():
+        return read(written)
+
+
 Steps = Annotated[tuple["Step", ...], BeforeValidator(_sharing_equal_pulses)]
 
 
@@ -251,6 +261,11 @@ class Repeat(Model):
     as_: Name | None = Field(None, alias="as")
     """With `until`, this result is the number of turns that were played."""
     do: Steps
+
+    @field_validator("do", mode="wrap")
+    @classmethod
+    def _with_its_index(cls, written: Any, read: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        return _with_own_names(written, read) if info.data.get("index") is not None else read(written)
 
 
 class If(Model):
@@ -338,4 +353,4 @@ class Block(Model):
         default_factory=dict
     )
     """Each has its default. One with none, or in a plain list of names, must be given by each call."""
-    do: Steps
+    do: Annotated[Steps, WrapValidator(_with_own_names)]

@@ -2,7 +2,7 @@
 
 Every compilation waits for it, so it imports nothing of qhil. `json` and `runpy` would double its time.
 """
-# ruff: noqa: PTH120, PTH123
+# ruff: noqa: PTH118, PTH120, PTH123
 
 import marshal
 import os
@@ -25,21 +25,15 @@ def as_json(data: object) -> object:
 
 
 def describe(error: BaseException, path: str) -> dict[str, object]:
-    """Describe the error, at the innermost line of the lab's own files."""
-    import traceback
-    from pathlib import Path
-
+    """Describe the error, at the innermost line of the lab's own files. Those would come first in an import."""
     if isinstance(error, SyntaxError) and error.filename:
         return {"error": f"SyntaxError: {error.msg}", "file": error.filename, "line": error.lineno or 0}
-    file, line = path, 0
-    for frame in traceback.extract_tb(error.__traceback__):
-        source = Path(frame.filename)
-        if (
-            source.is_relative_to(Path(path).parent)
-            and "site-packages" not in source.parts
-            and frame.filename != __file__
-        ):
-            file, line = frame.filename, frame.lineno or 0
+    file, line, call, folder = path, 0, error.__traceback__, os.path.join(os.path.dirname(path), "")
+    while call is not None:
+        source = call.tb_frame.f_code.co_filename
+        if source.startswith(folder) and "site-packages" not in source and source != __file__:
+            file, line = source, call.tb_lineno or 0
+        call = call.tb_next
     return {"error": f"{type(error).__name__}: {error}", "file": file, "line": line}
 
 
