@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import time
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -168,6 +169,22 @@ def test_a_run_that_waits_is_not_taken_for_dead_whatever_its_computers_clock(tmp
             time.sleep(0.01)
         assert "Running. No batch has come for 2 min." in view.news().html
     assert not lock.exists()
+
+
+def test_a_run_that_ends_while_it_is_drawn_is_not_said_to_have_stopped(tmp_path, monkeypatch):
+    scan, path = swept(tmp_path), tmp_path / "r.nc"
+    plan, view = plan_for(scan, 2), Painter(path)
+    with ExitStack() as running, monkeypatch.context() as patch:
+        add(writer := running.enter_context(create(path, scan, plan)), scan, plan, 0)
+
+        def end_the_run(file, simulated):
+            complete(writer, scan, plan)
+            running.close()
+            return ""
+
+        patch.setattr(painter, "data_so_far", end_the_run)
+        assert "Running." in view.news().html
+    assert view.news(at_once=True).is_last
 
 
 def test_the_page_says_why_a_run_stopped_or_failed(tmp_path):

@@ -57,7 +57,8 @@ class Painter:
         path = self._path()
         try:
             found = path.stat()
-            stamp = path, found.st_ino, found.st_mtime_ns
+            self._look_at_lock(path)  # It comes first, so that a run which ends meanwhile is not taken for stopped.
+            stamp = path, found.st_ino, found.st_mtime_ns, bool(self._touched_ns)
             if at_once or stamp != self._stamp or time.monotonic() > self._looked_at + _LOOK_EVERY_S:
                 self._look(path, found.st_mtime)
                 self._stamp, self._looked_at, self._problem = stamp, time.monotonic(), ""
@@ -99,12 +100,13 @@ class Painter:
         if states.any():
             self._rests_until = time.monotonic() + _REST_PER_WORK * (time.process_time() - began_s)
 
-    def _heading(self, path: Path) -> str:
-        touched_ns = 0 if self._status == "complete" else _changed_ns(writer_lock_of(path.resolve()))
-        if touched_ns != self._touched_ns:
+    def _look_at_lock(self, path: Path) -> None:
+        if (touched_ns := _changed_ns(writer_lock_of(path.resolve()))) != self._touched_ns:
             self._touched_ns, self._alive_at = touched_ns, time.time() if self._touched_ns else touched_ns / 1e9
+
+    def _heading(self, path: Path) -> str:
         line = f'<p role="status">{self._progress} {escape(self._problem or self._state(path))}</p>'
-        return line if touched_ns else line + self._ending
+        return line if self._touched_ns and self._status != "complete" else line + self._ending
 
     def _state(self, path: Path) -> str:
         if self._status == "complete":
