@@ -25,6 +25,7 @@ from qhil.compile.circuits.dialects.host import CatalystContext
 from qhil.compile.circuits.dialects.parsing import CIRCUIT_DIALECTS
 from qhil.compile.circuits.ions.convert_ion_to_rtio import ConvertIonToRtio
 from qhil.compile.circuits.ions.gates_to_pulses import GatesToPulses
+from qhil.compile.circuits.ions.write_out_tables import WriteOutTables
 from qhil.compile.ir_text import mlir_text, new_context, parse_module, verify
 from qhil.compile.locations import refusal
 from qhil.compile.pulse.dialect import Pulse
@@ -66,6 +67,7 @@ PASSES: tuple[type[ModulePass], ...] = (
     MarkBurstsPass,
     GatesToPulses,
     ConvertIonToRtio,
+    WriteOutTables,
 )
 
 

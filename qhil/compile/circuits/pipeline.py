@@ -97,9 +97,11 @@ def read_mlir(request: CircuitRequest, text: str, file: str) -> CircuitShot:
     from qhil.compile.circuits.catalyst.functions import argument, entry_of
     from qhil.compile.circuits.catalyst.interpreter import interpret
     from qhil.compile.circuits.dialects.parsing import parse_verified
+    from qhil.compile.circuits.ions.write_out_tables import write_out_tables
 
     with _compiling(file):
-        entry = entry_of(parse_verified(text, file))
+        entry = entry_of(module := parse_verified(text, file))
+        write_out_tables(module)
         arguments = [argument(partial(_input, request.scope), value, place) for place, value in enumerate(entry.args)]
         circuit = build(interpret(entry, arguments), location_of(entry), _may_tabulate(request))
         if not request.files.has_virtual_z:  # A run of that age has stored only the bits.

@@ -1,6 +1,7 @@
 """A long circuit for ions keeps its gates in tables. That changes no kernel, and no refusal."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -101,6 +102,24 @@ def test_the_passes_lower_each_kind_once_and_read_their_own_tables(stages):
     assert optimise(ion, "convert-ion-to-rtio").count("rtio.pulse") == rtio.read_text().count("rtio.pulse") == 6
 
 
+@pytest.mark.parametrize("form", ["quantum", "ion"])
+def test_an_emitted_form_plays_as_a_circuit_as_it_would_with_no_tables(qhil, tmp_path, monkeypatch, form):
+    loop = "for int i in [1:3] { rz(0.3) q[1]; sx q[1]; }" if form == "quantum" else ""
+    body = "h q[0]; cx q[0], q[1]; barrier q; c[0] = measure q[0]; if (c[0]) x q[1]; reset q[0]; delay[1ms] q[0];"
+    path = experiment(tmp_path, f"{HEAD}ry(1) q[0]; {body} {loop} c[1] = measure q[1];")
+    pulses = []
+    for most in (0, math.inf):
+        monkeypatch.setattr(function_builder, "MOST_GATES_AS_OPS", most)
+        assert qhil("compile", path, "-o", f"out{most}", "--emit-ir").code == 0
+        (emitted,) = Path(f"out{most}/ir").resolve().glob(f"*circuit-{form}*")
+        assert ("table." in emitted.read_text()) == (most == 0)
+        assert "table." not in optimise(emitted, "write-out-tables")
+        (again := tmp_path / "again.yaml").write_text(path.read_text().replace("circuit.qasm", str(emitted)))
+        played, _ = outcome(again)
+        pulses.append([replace(pulse, location=None) for pulse in played])
+    assert pulses[0] == pulses[1]
+
+
 def test_a_table_that_was_edited_wrongly_is_refused(stages):
     quantum, ion, _ = stages
     lowering = f"gates-to-pulses{{{TOMLS}}}"
@@ -110,6 +129,9 @@ def test_a_table_that_was_edited_wrongly_is_refused(stages):
         (quantum, ":0}", ":7}", "", "has each swept number"),
         (ion, "[[0,", "[[9,", "convert-ion-to-rtio", "no kind 9 fits"),
         (ion, "phase = #builtin.int<1>", "phase = #builtin.int<5>", "convert-ion-to-rtio", "names no argument"),
+        (quantum, "[0,1]", "[0,3]", "write-out-tables", "needs different qubits of its table"),
+        (ion, "[[0,", "[[9,", "write-out-tables", "no kind 9 fits"),
+        (ion, "phase = #builtin.int<1>", "phase = #builtin.int<5>", "write-out-tables", "names no constant"),
     ]:
         text = file.read_text()
         assert old in text
