@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from itertools import product
 from operator import add
 from typing import Any, NamedTuple
@@ -90,6 +90,9 @@ class _Limit:
     """The limit holds at this attenuation, which is the bench's."""
 
 
+_FULL_SCALE = _Limit(Fraction(1))
+
+
 class _Excess(NamedTuple):
     place: int
     size: str
@@ -105,8 +108,9 @@ class _Port:
         self._connector = outputs[0].connector
         self.named = [channel for output in outputs for channel in output.named]
         self._offset = reduce(add, [output.offset for output in outputs])
-        self._beneath = sum((output.in_batch for output in outputs), Held())
-        self._limits = [_Limit(Fraction(1))] + [
+        self._beneath = reduce(add, [output.in_batch for output in outputs])
+        self._standing = reduce(add, [output.standing for output in outputs])
+        self._limits = [_FULL_SCALE] + [
             _Limit(channel.max_amplitude, channel, _attenuation_of(channel, output))
             for output in outputs
             for channel in output.channels
@@ -115,7 +119,7 @@ class _Port:
         self._limits.sort(key=lambda limit: limit.amplitude)
 
     def check_states(self) -> None:
-        for held in (sum((each.idle for each in self._outputs), Held()), self._standing):
+        for held in (reduce(add, [each.idle for each in self._outputs]), self._standing):
             if not (held.level or held.tones):
                 continue
             first = self._scan.wiring.channels[held.tones[0].channel] if held.tones else self._outputs[0].channels[0]
@@ -127,12 +131,12 @@ class _Port:
 
     def may_pass_a_limit(self, pulses: dict[str, list[steps.Pulse]]) -> bool:
         """Try a bound that needs no timeline: every channel's strongest pulse at once."""
-        size = _largest(self._offset) + self._swing(self._standing) + self._swing(self._beneath)
+        size = float(self._offset.magnitude) + self._swing(self._standing) + self._swing(self._beneath)
         size += float(abs(self._standing.level - self._beneath.level))
         for channel in self.named:
             kinds = {(pulse.amplitude, pulse.envelope) for pulse in pulses[channel.name]}
-            size += max((_largest(amplitude) * _peak(envelope) for amplitude, envelope in kinds), default=0)
-        if all(each.attenuation_db is None for each in self._limits) and size < float(self._limits[0].amplitude) / 2:
+            size += max((float(amplitude.magnitude) * _peak(envelope) for amplitude, envelope in kinds), default=0)
+        if all(each.attenuation_db is None for each in self._limits) and size < float(self._limits[0].amplitude):
             return False
         weakest = [float(each.attenuation_db.minimum) for each in self.named if each.attenuation_db is not None]
         return self._first_excess(np.array([size]), min(weakest, default=np.nan)) is not None
@@ -157,10 +161,6 @@ class _Port:
     @property
     def _name(self) -> str:
         return str(self._outputs[0].port)
-
-    @cached_property
-    def _standing(self) -> Held:
-        return sum((output.standing for output in self._outputs), Held())
 
     def _swing(self, held: Held) -> float:
         tones = held.tones if self._connector.adds_channels else held.tones[:1]
@@ -323,10 +323,6 @@ def _one_after_another(asked: AskedRows) -> AskedRows:
 
 def _attenuation_of(channel: Channel, output: Output) -> Fraction | None:
     return output.attenuation_db if channel.attenuation_db is None else Fraction(channel.attenuation_db.constant)
-
-
-def _largest(value: Value) -> float:
-    return float(max(value.maximum, -value.minimum))
 
 
 def _peak(envelope: steps.Envelope) -> float:

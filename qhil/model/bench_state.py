@@ -15,7 +15,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Literal, NamedTuple, TypeVar
 
 from qhil.model.quantities.values import ZERO, Exact, Value, round_half_up
@@ -153,7 +154,7 @@ class Output:
             return Held()
         held = self._sum(Held(bias_of(c)) if c.name in names else self.standing_of(c) for c in self.channels)
         keeps = any(channel.idle == "keep" and channel.offset is None for channel in self.named)
-        return held + Held(as_found=keeps)
+        return held + Held(as_found=True) if keeps else held
 
     @cached_property
     def offset(self) -> Value:
@@ -217,7 +218,7 @@ class Output:
         return Held(bias_of(channel), (IdleTone(channel.name, amplitude, channel.frequency_hz),))
 
     def _sum(self, parts: Iterable[Held]) -> Held:
-        total = sum(parts, Held())
+        total = reduce(add, parts)
         return Held(min(total.level, Fraction(1))) if self.connector.kind == "digital" else total
 
     def _shared(self, what: str, value_of: Callable[[Channel], Shared]) -> Shared:

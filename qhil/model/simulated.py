@@ -28,10 +28,8 @@ class BenchNames:
     """A host channel's name stands for its value, which for these is the one that the run has set."""
 
     def scope(self, location: Location) -> Scope:
-        scope = Scope()
+        scope = Scope.of_expressions(self.entries, "a calibration entry", location)
         scope.empty_entries.update(self.empty_entries)
-        for name, text in self.entries.items():
-            scope.define_expression(name, "a calibration entry", text, location)
         for name, channel in self.hosts.channels.items():
             scope.define(name, "a host channel", channel.location, partial(self._host_value, channel, scope))
         return scope

@@ -71,8 +71,11 @@ class Envelope:
 
     def _cases(self, *first: Value) -> Iterable[tuple[Exact, ...]]:
         """Return each combination that these values, and then the parameters, take in the sweep."""
-        grids = np.broadcast_arrays(*grids_of(*first, *dict(self.parameters).values()))
-        return dict.fromkeys(zip(*(grid.flat for grid in grids), strict=True)) or [()]
+        values = (*first, *dict(self.parameters).values())
+        if all(value.is_constant for value in values):
+            return [tuple(value.constant for value in values)]
+        grids = np.broadcast_arrays(*grids_of(*values))
+        return dict.fromkeys(zip(*(grid.flat for grid in grids), strict=True))
 
     def _named(self, numbers: Iterable[Exact]) -> dict[str, float]:
         return {name: float(number) for (name, _), number in zip(self.parameters, numbers, strict=True)}

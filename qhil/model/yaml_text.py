@@ -6,8 +6,9 @@ Scalars stay text, so `0.03` is exact, `on` and `729` can be names, and the fiel
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import yaml
@@ -26,14 +27,15 @@ _COMMA_REMEDY = (
     "Write a decimal point and no thousands separator (1.5, 1000), and a space after a comma between values."
 )
 _PASTED = (
-    (r"^```", "this line is a Markdown fence", "Remove it."),
+    ("`", r"^```", "this line is a Markdown fence", "Remove it."),
     (
+        "\u00a0\u202f",
         r"^(?:[ -]*|[^#'\"\n]*:)[\u00a0\u202f]",
         "a no-break space is used for spacing, which YAML takes for text",
         "Replace each with a plain space.",
     ),
 )
-"""A copy from a page or a document brings these along."""
+"""A copy from a page or a document brings these characters along, which are mistakes where they match."""
 
 
 class Text(str):
@@ -51,6 +53,9 @@ class Items(list[Any]):
     location: Location
 
 
+_PLACED = (Text, Table, Items)
+
+
 def text_at(content: str, location: Location) -> Text:
     text = Text(content)
     text.location = location
@@ -58,16 +63,16 @@ def text_at(content: str, location: Location) -> Text:
 
 
 def location_of(data: object, otherwise: Location) -> Location:
-    return data.location if isinstance(data, Text | Table | Items) else otherwise
+    return data.location if isinstance(data, _PLACED) else otherwise
 
 
 @collecting_seldom()
 def parse_yaml(source: str, file: str) -> Any:
-    for pattern, cause, remedy in _PASTED:
-        if found := re.search(pattern, source, re.MULTILINE):
+    for characters, pattern, cause, remedy in _PASTED:
+        if any(map(source.__contains__, characters)) and (found := re.search(pattern, source, re.MULTILINE)):
             raise InputError(cause, remedy, Location(file, source.count("\n", 0, found.end()) + 1))
     with suppress(yaml.YAMLError, UnicodeError):
-        return _Reader(yaml.parse(source, yaml.CBaseLoader), source, file).document()
+        return _Reader(iter(yaml.CBaseLoader(source).get_event, None), source, file).document()
     # libyaml is many times faster, but knows YAML 1.1 alone, in which an anchor such as `&q0.x` is a mistake.
     try:
         return _Reader(YAML(typ="safe", pure=True).parse(source), source, file).document()
@@ -81,9 +86,8 @@ def parse_yaml(source: str, file: str) -> Any:
         ) from None
 
 
-def _kind(event: Any) -> str:
-    """The two parsers' events differ in their classes, but not in those classes' names or fields."""
-    return type(event).__name__
+_kind: Callable[[Any], str] = attrgetter("__class__.__name__")
+"""The two parsers' events differ in their classes, but not in those classes' names or fields."""
 
 
 class _Reader:
@@ -117,7 +121,8 @@ class _Reader:
             return self._alias(event, depth)
         if event.tag is not None and str(event.tag) != "tag:yaml.org,2002:str":
             raise InputError(f"the YAML tag '{event.tag}' means nothing here", "Remove it.", self._at(event))
-        nodes_before, deepest_before, self._deepest = self._nodes, self._deepest, 0
+        if event.anchor:
+            nodes_before, deepest_before, self._deepest = self._nodes, self._deepest, 0
         self._grow(1, depth, event)
         location = self._at(event)
         if kind == "ScalarEvent":
@@ -129,8 +134,7 @@ class _Reader:
             data.location = location
         if event.anchor:
             self._anchors[event.anchor] = data, self._nodes - nodes_before, self._deepest - depth
-        if deepest_before > self._deepest:
-            self._deepest = deepest_before
+            self._deepest = max(self._deepest, deepest_before)
         return data
 
     def _alias(self, event: Any, depth: int) -> Any:

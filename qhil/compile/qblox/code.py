@@ -10,7 +10,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
 
 from qhil.compile.qblox.affine import Affine, LoopCounter, Number, below, fixed, highest, lowest
 from qhil.compile.qblox.waves import Wave
@@ -20,6 +19,7 @@ from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
 FRACTION_BITS = 30
 _ONE = 1 << FRACTION_BITS
+_HALF = Fraction(1, 2)
 LONGEST_SWEPT_NS = 2**31
 _MOST_WAITS_IN_A_ROW = 4
 APPROACH = "approach"
@@ -55,6 +55,7 @@ class OffsetWord:
 
 
 Operand = int | SweptWord | OffsetWord | Wave
+CHANGING = (SweptWord, OffsetWord)
 
 
 @dataclass(slots=True)
@@ -111,30 +112,23 @@ class Loop:
     skipped_ns: int = 0
     """Where its turns can be skipped, that takes at least this long for each."""
 
-    @cached_property
-    def changing(self) -> tuple[SweptWord, ...]:
+    def __post_init__(self) -> None:
+        self.changing: tuple[SweptWord, ...] = swept_words_in(self.body)
         """These are the swept words inside it, in order of first use."""
-        return swept_words_in(self.body)
-
-    @cached_property
-    def swept_words(self) -> tuple[SweptWord, ...]:
+        self.swept_words = [each for each in self.changing if each.step(self.counter)]
         """These are the swept words that this loop steps."""
-        return tuple(each for each in self.changing if each.step(self.counter))
-
-    @cached_property
-    def carried(self) -> int:
-        return sum(each.registers for each in self.swept_words) + self.slews
-
-    @cached_property
-    def slews(self) -> bool:
+        self.slews: bool = False
         """This says whether it carries the offset that `APPROACH` moves."""
-        plain = (node.mnemonic == APPROACH for node in self.body if isinstance(node, Instruction))
-        return any(plain) or any(node.slews for node in self.body if isinstance(node, Loop))
-
-    @cached_property
-    def registers(self) -> int:
+        registers_inside = 0
+        for node in self.body:
+            if isinstance(node, Loop):
+                self.slews |= node.slews
+                registers_inside = max(registers_inside, node.registers)
+            elif isinstance(node, Instruction) and node.mnemonic == APPROACH:
+                self.slews = True
+        self.carried = sum(each.registers for each in self.swept_words) + self.slews
+        self.registers: int = 1 + self.carried + registers_inside
         """It holds this many registers at once, with the loops inside it."""
-        return 1 + self.carried + max((node.registers for node in self.body if isinstance(node, Loop)), default=0)
 
 
 Node = Instruction | Table | LongWait | Ending | Loop
@@ -151,12 +145,8 @@ def swept_words_in(nodes: Sequence[Node]) -> tuple[SweptWord, ...]:
             found.append(node.beyond_shortest_ns)
         elif isinstance(node, Loop):
             found += (node.turns, *node.changing)
-    swept_words = (
-        each.swept_word if isinstance(each, OffsetWord) else each
-        for each in found
-        if isinstance(each, SweptWord | OffsetWord)
-    )
-    return tuple(dict.fromkeys(swept_words))
+    changing = (each for each in found if isinstance(each, CHANGING))
+    return tuple(dict.fromkeys(each.swept_word if isinstance(each, OffsetWord) else each for each in changing))
 
 
 def least_words(nodes: Sequence[Node]) -> int:
@@ -214,11 +204,11 @@ def _placed(node: Node, origin: Location) -> Node:
 
 def swept_word(steps: Affine, wraps_at: int | None = None) -> SweptWord:
     """Return the swept word that gives `round_half_up(steps)` at every point."""
-    start = steps.constant + Fraction(1, 2)
+    start = steps.constant + _HALF
     slopes = steps.slopes
     if wraps_at is not None:
-        turns = math.floor(lowest(steps + Fraction(1, 2)) / wraps_at)
-        if highest(steps + Fraction(1, 2)) < (turns + 1) * wraps_at:
+        turns = math.floor(lowest(steps + _HALF) / wraps_at)
+        if highest(steps + _HALF) < (turns + 1) * wraps_at:
             start, wraps_at = start - turns * wraps_at, None
         else:
             start, slopes = start % wraps_at, {counter: slope % wraps_at for counter, slope in slopes.items()}

@@ -52,7 +52,8 @@ class ClusterCompiler:
         routes = find_routes(scan, cluster)
         self._ports = port_states(scan, cluster)
         self._has_stepped_bias = any(output.is_stepped for output in outputs_of(scan, cluster))
-        self._sequencers, self._senders = allot(scan, cluster, routes, self._ports)
+        homes = home_sequencers(scan.wiring, cluster)
+        self._sequencers, self._senders = allot(scan, cluster, routes, self._ports, homes)
         self._period_ns = None if link else scan.period_ns
         self._drafters = [
             Drafter(scan, sequencer, self._senders, cluster.isa, link is not None) for sequencer in self._sequencers
@@ -65,7 +66,7 @@ class ClusterCompiler:
             for sequencer in self._sequencers
             if sequencer.plays
         }
-        self._placed = placed(self._given, home_sequencers(scan.wiring, cluster), players)
+        self._placed = placed(self._given, homes, players)
         self._notes = (
             *settings.rounded_attenuations(self._sequencers),
             *settings.uncompensated_flights(self._sequencers, self._given),

@@ -7,7 +7,18 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from qhil.compile.q1.costs import branch_ns, loop_entry_ns, loop_turn_ns
-from qhil.compile.qblox.code import APPROACH, Ending, Instruction, LongWait, Loop, Node, OffsetWord, SweptWord, Table
+from qhil.compile.qblox.code import (
+    APPROACH,
+    CHANGING,
+    Ending,
+    Instruction,
+    LongWait,
+    Loop,
+    Node,
+    OffsetWord,
+    SweptWord,
+    Table,
+)
 from qhil.support.errors import Location
 from qhil.targets.qblox.q1_isa import CYCLE_NS, MAX_DURATION_NS, MIN_DURATION_NS, QUEUE_DEPTH
 
@@ -61,6 +72,7 @@ class _Queue:
         """The core stalls rather than get further ahead than this."""
         self._slow: Loop | None = None
         self._outcomes: dict[tuple[Loop, _State], _State] = {}
+        self._bodies: dict[Loop, list[Loop | _Stretch]] = {}
 
     def run(self, stretches: Sequence[Loop | _Stretch]) -> None:
         for stretch in stretches:
@@ -93,7 +105,9 @@ class _Queue:
         """Go round until the queue's contents repeat. From there the slack holds, grows or falls evenly."""
         turn_ns = loop_turn_ns(loop.carried) + sum(_step_ns(swept_word, self._isa) for swept_word in loop.swept_words)
         state, loss_ns, outer_slow = self._state(), 0, self._slow
-        least_ns, body = None, _stretches(loop.body)
+        if loop not in self._bodies:
+            self._bodies[loop] = _stretches(loop.body)
+        least_ns, body = None, self._bodies[loop]
         for done in range(1, loop.most_turns + 1):
             self.run(body)
             self._slack_ns -= turn_ns
@@ -145,7 +159,7 @@ def _core_ns(instruction: Instruction | Table | LongWait | Ending) -> int:
     if instruction.mnemonic == APPROACH:
         return _APPROACH_NS
     for operand in instruction.operands:
-        if isinstance(operand, (SweptWord, OffsetWord)):
+        if isinstance(operand, CHANGING):
             # Its other operands may have to be moved to registers too.
             return 2 * CYCLE_NS * len(instruction.operands) + _ARITHMETIC_NS * isinstance(operand, OffsetWord)
     return CYCLE_NS

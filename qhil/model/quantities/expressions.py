@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken, v_args
 
@@ -15,8 +16,7 @@ from qhil.model.quantities.units import NUMBER, UNITS, Dimension
 from qhil.support.errors import InputError, suggest
 
 
-@dataclass(frozen=True, slots=True)
-class Literal:
+class Literal(NamedTuple):
     """This is a number in base units."""
 
     number: Fraction

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 
@@ -23,9 +23,10 @@ from qhil.model.quantities.units import (
 )
 from qhil.model.quantities.values import ZERO, TurnCount, Value, pointwise
 from qhil.model.yaml_text import location_of
-from qhil.support.errors import InputError, Location, located, suggest
+from qhil.support.errors import InputError, Location, QhilError, located, suggest
 
 _NS_PER_S = 10**9
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 
 
 class Scope:
@@ -39,7 +40,8 @@ class Scope:
         self.describe_point: Callable[[Sequence[int]], str] = lambda point: ""
         self.full_scales: Callable[[str], tuple[float, float] | None] = lambda port: None
         """This gives a port's volts at full scale, as a level and as a tone."""
-        self._makers: dict[str, Callable[[], Quantity]] = {"pi": lambda: Quantity(Value(PI), NUMBER)}
+        self._makers: dict[str, Callable[[], Quantity] | Location] = {"pi": lambda: Quantity(Value(PI), NUMBER)}
+        """A name among the `definitions` has the line of its expression here."""
         self._owners: dict[str, tuple[str, Location | None]] = {"pi": ("a constant", None)}
         self._known: dict[str, Quantity] = {}
         self._open: list[str] = []
@@ -60,8 +62,17 @@ class Scope:
         self._makers[name] = maker
 
     def define_expression(self, name: str, role: str, text: str, location: Location) -> None:
-        self.define(name, role, location, lambda: self.quantity(text, location))
-        self.definitions[name] = text
+        self.claim(name, role, location)
+        self._makers[name], self.definitions[name] = location, text
+
+    @staticmethod
+    def of_expressions(definitions: Mapping[str, str], role: str, location: Location) -> Scope:
+        """Return a scope with the `definitions` of another, which has seen to it that their names are free."""
+        scope = Scope()
+        scope.definitions |= definitions
+        scope._makers |= dict.fromkeys(definitions, location)
+        scope._owners |= dict.fromkeys(definitions, (role, location))
+        return scope
 
     @property
     def names(self) -> Iterable[str]:
@@ -109,7 +120,8 @@ class Scope:
             raise InputError(f"names are defined by names more than {MAX_NESTING} deep", "Give one a plain value.")
         self._open.append(name)
         try:
-            return self._makers[name]()
+            maker = self._makers[name]
+            return self.quantity(self.definitions[name], maker) if isinstance(maker, Location) else maker()
         finally:
             self._open.pop()
 
@@ -125,11 +137,14 @@ class Scope:
         return exact.apply(node.operator, [self.evaluate(operand) for operand in node.operands])
 
     def quantity(self, text: str, location: Location) -> Quantity:
-        with located(location_of(text, location)):
-            try:
-                return self.evaluate(parse(text))
-            except RecursionError:
-                raise InputError("names and brackets are nested too deep here", "Give one a plain value.") from None
+        try:
+            return self.evaluate(parse(text))
+        except RecursionError:
+            cause = "names and brackets are nested too deep here"
+            raise InputError(cause, "Give one a plain value.", location_of(text, location)) from None
+        except QhilError as error:
+            error.location = error.location or location_of(text, location)
+            raise
 
     def dimension_of(self, text: str, location: Location) -> Dimension | None:
         """Return None for a mistake, which is left for `field` to explain."""
@@ -164,11 +179,11 @@ class Scope:
         return self.field(key, text, location, dimension).value
 
     def constant(self, key: str, text: str, location: Location, dimension: Dimension) -> Fraction:
-        number = fixed(key, self.value(key, text, location, dimension), location_of(text, location))
+        number = fixed(key, self.field(key, text, location, dimension).value, location_of(text, location))
         return number if type(number) is Fraction else Fraction(number)
 
     def whole(self, key: str, text: str, location: Location, least: int = 0) -> Value:
-        if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+        if _THOUSANDS.fullmatch(text):
             cause, remedy = f"`{key}: {text}` is ambiguous", f"Write {text[:-4]} or {text.replace('.', '')}."
             raise InputError(cause, remedy, location_of(text, location))
         value = self.value(key, text, location, NUMBER)

@@ -145,7 +145,8 @@ class Value:
         if self.follows_turns:
             box += tuple(map(range, self.shape[len(box) :]))
             shape = tuple(type(size)(len(part)) for size, part in zip(self.shape, box, strict=True))
-        constant = self.constant + sum(slope * part.start for slope, part in zip(self.slopes, box, strict=True))
+        corner = zip(self.slopes, box, strict=True)
+        constant = sum((slope * part.start for slope, part in corner if part.start), self.constant)
         table = self.table
         if table is not None:
             sizes = zip(box, table.shape, strict=True)
@@ -227,6 +228,11 @@ class Value:
                 number += slope * (size - 1)
         return number
 
+    @cached_property
+    def magnitude(self) -> Exact:
+        """This is the farthest that it comes from 0."""
+        return max(self.maximum, -self.minimum)
+
     @property
     def mean(self) -> Exact:
         if self.is_constant:
@@ -248,9 +254,9 @@ class Value:
 
     def __add__(self, other: Value | Exact) -> Value:
         if not isinstance(other, Value):
-            return Value(self.constant + other, self.shape, self.slopes, self.table)
+            return Value(self.constant + other, self.shape, self.slopes, self.table) if other else self
         if not other.shape:
-            return Value(self.constant + other.constant, self.shape, self.slopes, self.table)
+            return self + other.constant
         if self.is_constant:
             return other + self.constant
         if len(self.shape) != len(other.shape):
@@ -265,6 +271,8 @@ class Value:
             if other.is_constant:
                 return self * other.constant
             return other * self.constant if self.is_constant else pointwise(operator.mul, self, other)
+        if other == 1:
+            return self
         if self.is_constant or other == 0:
             return Value(self.constant * other)
         table = None if self.table is None else self.table * other
@@ -277,7 +285,7 @@ class Value:
         if isinstance(other, Value) and other.shape:
             return self + -other
         number = other.constant if isinstance(other, Value) else other
-        return Value(self.constant - number, self.shape, self.slopes, self.table)
+        return Value(self.constant - number, self.shape, self.slopes, self.table) if number else self
 
     @cached_property
     def _key(self) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 from qhil.model.simulated import BenchNames, SimulatedDevice
 from qhil.model.spec.bench import Bench
 from qhil.model.spec.files import Files
-from qhil.model.yaml_text import Items, Table, location_of, text_at
+from qhil.model.yaml_text import Items, Table, Text, location_of, text_at
 from qhil.support.errors import Location
 from qhil.support.plugins import is_plugin_name
 
@@ -26,6 +26,8 @@ def resolve_simulated(bench: Bench, folder: Path, names: BenchNames, files: File
 
 def _with_locations(data: Any, outer: Location) -> Any:
     """Returns a copy in which whatever was built in Python has the line that built the bench."""
+    if isinstance(data, Text):
+        return data
     location = location_of(data, outer)
     copy: Table | Items
     if isinstance(data, dict):

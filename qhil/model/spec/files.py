@@ -9,6 +9,9 @@ from qhil.model.wiring import FullScale, Instrument
 from qhil.support.errors import InputError, Location, suggest
 from qhil.support.plugins import Plugin
 
+_FIRST_BYTES = 1 << 15
+"""Most files are shorter, and making room for the longest takes several times as long as reading one."""
+
 
 class Files:
     """With `stored` texts, those are read in place of the disk, as a resumed run does."""
@@ -68,7 +71,9 @@ def unix_lines(text: str) -> str:
 def _read_text(path: Path, name: str, named_at: Location | None) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            content = file.read(_FIRST_BYTES)
+            if len(content) == _FIRST_BYTES:
+                content += file.read(MAX_FILE_BYTES + 1 - _FIRST_BYTES)
     except FileNotFoundError:
         raise InputError(f"there is no file {name}", _missing_remedy(path, named_at), named_at) from None
     except (OSError, ValueError) as error:

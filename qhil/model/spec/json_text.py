@@ -5,6 +5,8 @@ import json
 from qhil.model.spec.schema import Model
 from qhil.model.spec.sequence import Step
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
 
 def as_json(model: Model) -> str:
     """A long sequence has the same few steps many times, and each of those is written once."""
@@ -12,11 +14,11 @@ def as_json(model: Model) -> str:
     nested = {name for name in model.model_fields_set if _holds_steps(given[name])}
     plain = model.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=nested)
     if not nested:
-        return json.dumps(plain, ensure_ascii=False)
+        return _encode(plain)
     parts = []
     for name, key in zip(type(model).model_fields, model.written_keys(), strict=True):
         if name in nested or key in plain:
-            text = _nested_json(given[name]) if name in nested else json.dumps(plain[key], ensure_ascii=False)
+            text = _nested_json(given[name]) if name in nested else _encode(plain[key])
             parts.append(f'"{key}": {text}')
     return f"{{{', '.join(parts)}}}"
 

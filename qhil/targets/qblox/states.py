@@ -4,9 +4,10 @@ A level is held by the module's own `outN_offset`. A tone is held by a stopped s
 goes on modulating, and a marker by a stopped sequencer's override.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from fractions import Fraction
+from functools import cache
 
 from qhil.model.bench_state import Held, IdleTone, Output
 from qhil.model.quantities.units import DECIBEL, FREQUENCY, Dimension, format_quantity
@@ -19,6 +20,8 @@ from qhil.targets.qblox import hardware
 from qhil.targets.qblox.hardware import ModulePort, ModuleType, Range, Setting, Settings
 from qhil.targets.qblox.home_sequencers import home_sequencers
 from qhil.targets.qblox.words import nearest_setting
+
+_Homes = Mapping[str, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def port_states(scan: Scan, cluster: Cluster, box: Box | None = None) -> tuple[P
 
     Given the points of a batch, a stepped bias stands at their value.
     """
-    homes = home_sequencers(scan.wiring, cluster)
+    homes = cache(lambda: home_sequencers(scan.wiring, cluster))
     return tuple(_Port(scan, cluster, output, homes).states(box) for output in outputs_of(scan, cluster))
 
 
@@ -102,7 +105,8 @@ def marker_port(cluster: Cluster, channel: Channel) -> ModulePort:
 
 
 class _Port:
-    def __init__(self, scan: Scan, cluster: Cluster, output: Output, homes: Mapping[str, tuple[int, int]]) -> None:
+    def __init__(self, scan: Scan, cluster: Cluster, output: Output, homes: Callable[[], _Homes]) -> None:
+        """Only a port that holds a tone or a marker needs the `homes`."""
         self._channels = scan.wiring.channels
         self._output = output
         self._homes = homes
@@ -156,14 +160,14 @@ class _Port:
         )
 
     def _home(self, name: str) -> int:
-        if name not in self._homes:
+        if name not in self._homes():
             raise InputError(
                 f"no sequencer is left to hold the idle state of '{name}'",
                 "List it before the other channels of its module, or move a channel to another module. "
                 "Markers get the sequencers that the other outputs leave.",
                 self._channels[name].location,
             )
-        return self._homes[name][1]
+        return self._homes()[name][1]
 
     def _holder(self, tone: IdleTone) -> HoldingSequencer:
         channel, kind = self._channels[tone.channel], self._kind

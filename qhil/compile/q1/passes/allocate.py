@@ -90,11 +90,13 @@ class _LinearScan:
     def allocate_block(self, block: Block, wanted: Mapping[SSAValue, int]) -> None:
         """`wanted` has the reserved register in which a value would spare a move."""
         for op in ops_of(block):
+            if not (op.results or operands_of(op)):
+                continue
             if isinstance(op, RepeatOp):
                 self._allocate_loop(op)
             elif isinstance(op, IfOp):
                 self._allocate_if(op, wanted)
-            elif (op.results or operands_of(op)) and not isinstance(op, YieldOp):
+            elif not isinstance(op, YieldOp):
                 self._release(op)
                 for value in op.results:
                     self._hold(value, self._place(value, op, wanted))

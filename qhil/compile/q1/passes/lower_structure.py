@@ -37,7 +37,6 @@ from qhil.compile.q1.dialects.q1_cf import (
 from qhil.compile.q1.dialects.q1_scf import IfOp, RepeatOp, yield_of, yielded
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp, sequences
 
-_STRUCTURED = (RepeatOp, IfOp)
 _OPPOSITES = [
     *[("eqz", "nez"), ("ltz", "gez"), ("eq", "ne")],
     *[("slt", "sge"), ("sle", "sgt"), ("ult", "uge"), ("ule", "ugt")],
@@ -68,7 +67,7 @@ def _lowered(block: Block) -> list[Block]:
     backwards: list[Block] = []
     # It works from the back, so that each op is moved to a new block at most once.
     for op in reversed(ops_of(block)):
-        if isinstance(op, _STRUCTURED):
+        if op.regions and isinstance(op, (RepeatOp, IfOp)):
             after, arms = _split_after(op), [_lowered(region.block) for region in op.regions]
             append(block, _lower_loop(op, arms[0], after) if isinstance(op, RepeatOp) else _lower_if(op, arms, after))
             backwards += reversed([*chain(*arms), after])

@@ -20,7 +20,7 @@ from qhil.model.scan import Scan
 from qhil.model.wiring import Cluster
 from qhil.support.errors import InputError, Location
 from qhil.targets.qblox import hardware
-from qhil.targets.qblox.home_sequencers import home_sequencers, suited_sequencers
+from qhil.targets.qblox.home_sequencers import suited_sequencers
 from qhil.targets.qblox.q1_isa import MIN_DURATION_NS
 from qhil.targets.qblox.states import PortStates
 
@@ -76,7 +76,11 @@ class Sender:
 
 
 def allot(
-    scan: Scan, cluster: Cluster, routes: Mapping[str, Route], ports: Sequence[PortStates]
+    scan: Scan,
+    cluster: Cluster,
+    routes: Mapping[str, Route],
+    ports: Sequence[PortStates],
+    homes: Mapping[str, tuple[int, int]],
 ) -> tuple[list[Sequencer], dict[str, Sender]]:
     measures = list(_measures(scan.distinct_steps, routes))
     read = _read_results(scan, routes, {measure.name for measure in measures})
@@ -89,7 +93,6 @@ def allot(
         alone |= {measure.name for measure in _measures(branches, routes) if measure.pulse.channel in crowded and read}
         sequencers = _sequencers(routes, measures, alone)
     _check_traces(scan, routes, [measure for measure in measures if measure.trace])
-    homes = home_sequencers(scan.wiring, cluster)
     held = {(port.connector.slot, each.index): each.channel for port in ports for each in port.in_batch.holders}
     tries = tries_of(scan.steps) if scan.open_ended_steps else {}
     for sequencer in sequencers:

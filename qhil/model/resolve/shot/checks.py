@@ -80,7 +80,7 @@ def _check_pulse(pulse: Pulse, channel: Channel, describe_point: DescribePoint) 
         _check_level(
             level, "amplitude" if offset == ZERO else "offset plus amplitude", channel, pulse.location, describe_point
         )
-    if max(pulse.amplitude.maximum, -pulse.amplitude.minimum) > _FULL_SCALE:
+    if pulse.amplitude.magnitude > _FULL_SCALE:
         raise InputError("`amplitude` is a fraction of full scale", "Keep it from -1 to 1.", pulse.location)
 
 
@@ -90,8 +90,7 @@ def needs_frequency(pulse: Pulse) -> InputError:
 
 
 def _check_level(level: Value, what: str, channel: Channel, location: Location, describe_point: DescribePoint) -> None:
-    for side in (level, -level):
-        if side.minimum < -_FULL_SCALE:
-            point = side.lowest_point()
-            cause = f"the {what} on '{channel.name}' reaches {float(level.at(point)):.10g}{describe_point(point)}"
-            raise InputError(f"{cause}, past full scale, 1", "Keep it within 1 of 0.", location)
+    if level.magnitude > _FULL_SCALE:
+        point = (level if level.minimum < -_FULL_SCALE else -level).lowest_point()
+        cause = f"the {what} on '{channel.name}' reaches {float(level.at(point)):.10g}{describe_point(point)}"
+        raise InputError(f"{cause}, past full scale, 1", "Keep it within 1 of 0.", location)
