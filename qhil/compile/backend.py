@@ -38,6 +38,8 @@ class Needs:
     grid_ns: int = 1
     edge_grid_ns: int = 1
     skipped_turn_ns: int = 0
+    recording_ns: int = 0
+    """A kernel records its bursts for about this long before each batch, which is no part of `lead_ns`."""
 
 
 @dataclass(frozen=True)

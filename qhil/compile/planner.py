@@ -14,7 +14,7 @@ import numpy as np
 from qhil.artefacts.artiq import batch_key
 from qhil.artefacts.plan import Batch, Plan, Program, Timing, Usage
 from qhil.compile.backend import Block, Compiled, Needs, TooLargeError, Trigger
-from qhil.compile.first_batch import shortened, with_short_first_pass
+from qhil.compile.first_batch import Shortener
 from qhil.compile.pulse.builder import build_shot
 from qhil.compile.pulse.dialect import ShotOp
 from qhil.compile.pulse.passes import PULSE_PASSES, run_passes
@@ -103,14 +103,16 @@ class _Planner:
         passes = self._fit(boxes, lambda box: self._bounded_pass(box, timing, most_shots))
         played_ns = sum(pass_ns for _, (pass_ns, _) in passes) * self._scan.shots
         change_ns = HANDSHAKE_NS + UPLOAD_NS * len(self._clusters) + timing.lead_ns
-        boxes = with_short_first_pass(self._scan, [box for box, _ in passes], lambda box: self._pass_ns(box, timing))
-        pieces = list[_Piece]()
+        batch_setup_ns = timing.lead_ns + (kernel_needs.recording_ns if kernel_needs else 0)
+        shortener = Shortener(self._scan, played_ns, change_ns, batch_setup_ns)
+        cut = shortener.cut_first_pass({box: most for box, (_, most) in passes}, partial(self._pass_ns, timing=timing))
+        boxes, pieces = cut or [box for box, _ in passes], list[_Piece]()
         while len(pieces) != len(boxes):  # A block that proves too large is split, which leaves room for fewer turns.
             boxes = [piece.block.box for piece in pieces] or boxes
             turns = take_turns(self._scan, boxes, played_ns, change_ns)
-            pieces = [
-                piece for _, piece in self._fit(boxes, partial(self._piece, timing, most_shots, turns, played_ns))
-            ]
+            wanted = turns.count if cut else min(turns.count, MOST_TURNS)
+            piece_of = partial(self._piece, timing, most_shots, turns, wanted, shortener)
+            pieces = [piece for _, piece in self._fit(boxes, piece_of)]
         _limit_batches(len(pieces) * math.prod(a.size for a in self._scan.axes if not a.is_played), self._scan)
         shared = self._kernel(kernel, [piece.block for piece in pieces], timing)
         everything = [*shared.values(), *(c for p in pieces for each in p.compiled.values() for c in each.values())]
@@ -266,15 +268,18 @@ class _Planner:
         limits = [usage.limit // max(usage.used, 1) for usage in bounds]
         return pass_ns, max(1, min(*limits, *(needs.max_shots for needs in self._needs(box).values()), scan.shots))
 
-    def _piece(self, timing: Timing, most_shots: int, turns: Turns, played_ns: int, box: Box) -> _Piece:
+    def _piece(
+        self, timing: Timing, most_shots: int, turns: Turns, wanted: int, shortener: Shortener, box: Box
+    ) -> _Piece:
+        """The block should have `wanted` batches, or more where it must."""
         scan, (pass_ns, most) = self._scan, self._bounded_pass(box, timing, most_shots)
-        fewest, wanted = math.ceil(scan.shots / most), min(turns.count, MOST_TURNS)
+        fewest = math.ceil(scan.shots / most)
         counts = range(fewest, fewest + min(fewest, _MOST_EXTRA_BATCHES) + 1) if self._clusters else range(0)
         if wanted > fewest:  # A few turns fewer are worth it, if all of them are then equal.
             counts = range(wanted, max(fewest, wanted - _MOST_EXTRA_BATCHES, math.ceil(wanted * 3 / 4)) - 1, -1)
             fewest = wanted
         batch_shots = math.ceil(scan.shots / next((count for count in counts if scan.shots % count == 0), fewest))
-        return self._compiled(shortened(scan, Block(box, batch_shots), pass_ns, turns, played_ns), pass_ns, timing)
+        return self._compiled(shortener.shortened(Block(box, batch_shots), pass_ns, turns), pass_ns, timing)
 
     def _compiled(self, block: Block, pass_ns: int, timing: Timing) -> _Piece:
         scan, box = self._scan, block.box
@@ -290,7 +295,8 @@ class _Planner:
         self, pieces: Sequence[_Piece], shared: Mapping[str, Compiled[Program]], timing: Timing, turns: Turns
     ) -> Iterator[Batch]:
         scan = self._scan
-        _limit_batches(sum(piece.block.batch_sizes(scan.shots).total() for piece in pieces), scan)
+        # A first batch that was cut in two counts as one, so that no run is refused for that.
+        _limit_batches(sum(math.ceil(scan.shots / piece.block.batch_shots) for piece in pieces), scan)
         # Clusters come first, as they are armed and started before the kernel that triggers them.
         programs = [
             {

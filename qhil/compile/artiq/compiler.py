@@ -71,7 +71,9 @@ class KernelCompiler:
             setup_ns = max(setup_ns, draft.outline.overhang_mu) + draft.ramps_before_mu
         lead_ns = beginning.ramps_mu + beginning.ops_mu + sum(ramp.call_mu for ramp in ramps) + draft.approach_mu
         most_shots = max(1, BATCH_WORDS // words) if words else 2**30
-        return Needs(rules.whole_cycles_mu(lead_ns), setup_ns, most_shots, rules.COARSE_MU, draft.edge_grid_mu)
+        needs = Needs(rules.whole_cycles_mu(lead_ns), setup_ns, most_shots, rules.COARSE_MU, draft.edge_grid_mu)
+        recording_ns = bursts.recording_ns(draft.outline.recordings, self._crate.costs, swept=False)
+        return replace(needs, recording_ns=recording_ns)
 
     def compile(self, shot: pulse.ShotOp, blocks: Sequence[Block], timing: Timing) -> Compiled[KernelProgram]:
         draft, crate = self._drafted(shot), self._crate

@@ -61,11 +61,14 @@ def recordings_of(variants: Sequence[kernel.VariantOp]) -> list[Recording]:
     return recordings
 
 
-def recording_ns(recordings: Sequence[Recording], costs: CpuCosts) -> int:
-    """Return the CPU time of recording before each shot. Storing one, or fetching a handle, counts as an RPC."""
+def recording_ns(recordings: Sequence[Recording], costs: CpuCosts, swept: bool = True) -> int:
+    """Return the CPU time of recording the `swept` bursts before each shot, or else the others before each batch.
+
+    Storing one, or fetching a handle, counts as an RPC.
+    """
     total_ns = 0
     for recording in recordings:
-        if recording.is_swept:
+        if recording.is_swept == swept:
             loads = [[_load(op, costs) for op in ops] for _, ops in recording.variants]
             total_ns += max(sum(events * costs.dma_record + cpu_ns for events, cpu_ns in each) for each in loads)
             total_ns += costs.async_rpc
