@@ -280,6 +280,23 @@ def test_a_worker_with_another_installed_plugin_is_refused(monkeypatch):
         api.run(path, executor=Inline(with_another))
 
 
+GLOBAL = "import numpy as np\nRANDOM = np.random.default_rng(0)\n" + DIODE.replace("self.random", "RANDOM")
+
+
+@pytest.mark.parametrize("jobs", [None, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_model_that_draws_from_its_module_is_refused(qhil, threads, jobs):
+    """Each process would draw the same numbers, and its batches would pass for independent ones."""
+    path, words = diode_lab(GLOBAL), "bench.yaml:6: the device model 'diode:Diode' gave another 'n' on a worker"
+    if jobs:
+        finished = qhil("run", path, "--jobs", jobs, "-o", "r.nc")
+        assert (finished.code, words in finished.err) == (2, True)
+    else:
+        with pytest.raises(api.InputError, match=words):
+            api.run(path, output="r.nc", executor=threads)
+    assert not api.open_result("r.nc").dataset.shots_done.any()
+    assert api.resume("r.nc").status == "passed"
+
+
 def test_a_worker_with_another_qhil_is_refused():
     other = Inline(lambda software, task: (software.replace("qhil ", "qhil 9"), task))
     with pytest.raises(api.InputError, match=r"a worker has qhil \d.* but this run has qhil 9") as caught:

@@ -16,9 +16,8 @@ from typing import NamedTuple
 
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
-from qhil.artefacts.trace import Events, Response
 from qhil.devices.physics.history import History
-from qhil.runners.parallel import tasks
+from qhil.runners.parallel import tasks, trials
 from qhil.runners.parallel.workers import Workers
 from qhil.runners.playing import Conditions
 from qhil.support.errors import InstrumentError, QhilError
@@ -53,19 +52,22 @@ class Lookahead:
         """This many batches may be in flight. It shrinks while ions come and go, as work ahead is then wasted."""
 
     def simulate(self, conditions: Conditions, history: History) -> BatchData:
-        kept, batch = history.snapshot(), conditions.batch
+        kept, batch, is_first = history.snapshot(), conditions.batch, self._assumed is None
         if not (self._sent and self._sent[0].conditions.are_same_as(conditions) and self._sent[0].kept == kept):
             self.drop()
-            self._assumed = _rehearse(conditions, kept) if self._assumed is None else kept
+            self._assumed = trials.rehearse(conditions, kept) if is_first else kept
             self._expected = self._forecast(batch)
             self._send(conditions, kept)
         for later in islice(self._expected, max(self._reach - len(self._sent), 0)):
             self._send(later, self._assumed or "")
+        is_on_trial = is_first and any(device.plugin for device in conditions.devices.values())
+        own = trials.own_data(conditions, kept) if is_on_trial else {}
         answer = self._await(self._sent[0])
         size = self._sent.popleft().size + len(answer)
         outcome: tasks.Outcome | QhilError = pickle.loads(answer)
         if isinstance(outcome, QhilError):
             raise outcome
+        trials.check_same_data(own, outcome.data, conditions)
         most = 2 * self._workers.count if self._workers.count else min(_MOST_REACH, max(2, _MOST_BYTES // size))
         self._reach = min(self._reach + 1, most) if outcome.kept == self._assumed else max(self._reach // 2, 1)
         history.restore(outcome.kept)
@@ -99,26 +101,6 @@ class Lookahead:
                 self._sent.clear()  # It is failing these, and Python 3.11's hangs if one is cancelled meanwhile.
             raise InstrumentError(
                 f"the workers could not simulate batch {batch.index + 1}: {type(error).__name__}: {error}",
-                "See that they are running, with enough memory and the same qhil. Then resume, with or without them.",
+                "See that they are running, with enough memory and the same qhil, and that a script starts them under "
+                '`if __name__ == "__main__":`. Then resume, with or without them.',
             ) from error
-
-
-class _HeardError(Exception):
-    pass
-
-
-class _UntilHeard:
-    def respond(self, events: Events, response: Response) -> None:
-        raise _HeardError
-
-
-def _rehearse(conditions: Conditions, kept: str) -> str:
-    """Play the beginning of a batch here, and return what the devices keep by then, such as when each ion will leave.
-
-    This also compiles the device models once, so that the workers on this computer find the machine code.
-    """
-    history = History().restore(kept)
-    cosimulator, devices = tasks.set_up(tasks.simulated_backends(conditions.scan), conditions, history)
-    with suppress(_HeardError):
-        cosimulator.run([*devices, _UntilHeard()])
-    return history.snapshot()

@@ -18,7 +18,6 @@ from typing import Any
 from qhil.artefacts.data import BatchData
 from qhil.artefacts.plan import Batch
 from qhil.artefacts.trace import Listener
-from qhil.devices.cosimulator import Cosimulator
 from qhil.devices.physics.history import History
 from qhil.devices.protocol import Backend
 from qhil.devices.vendors import vendor_of
@@ -107,11 +106,15 @@ def simulated_backends(scan: Scan) -> dict[str, Backend]:
     return {each.name: vendor_of(each).open_backend(scan, each, "sim") for each in scan.instruments}
 
 
-def set_up(
-    backends: Mapping[str, Backend], conditions: Conditions, history: History
-) -> tuple[Cosimulator, list[Listener]]:
-    upload_and_arm(list(backends.values()), conditions.batch)
-    return wire_up(simulators_behind(backends), conditions, history)
+def play(backends: Mapping[str, Backend], conditions: Conditions, history: History, *more: Listener) -> BatchData:
+    with _setting_up:
+        upload_and_arm(list(backends.values()), conditions.batch)
+        cosimulator, devices = wire_up(simulators_behind(backends), conditions, history)
+    cosimulator.run([*devices, *more])
+    data = start_and_fetch(list(backends.values()))
+    for backend in backends.values():
+        backend.close()
+    return data
 
 
 def simulate(wanted_software: str, packed: bytes) -> bytes:
@@ -127,11 +130,7 @@ def simulate(wanted_software: str, packed: bytes) -> bytes:
             batch, (scan, outputs) = replace(task.batch, programs=programs), _unpickled(task.bench)
             conditions = Conditions(scan, outputs, _devices(task.devices), batch, task.seed, task.elapsed_ns)
             backends = _backends(task.bench, threading.get_ident())
-            cosimulator, devices = set_up(backends, conditions, history)
-        cosimulator.run(devices)
-        data = start_and_fetch(list(backends.values()))
-        for backend in backends.values():
-            backend.close()
+        data = play(backends, conditions, history)
         return pickle.dumps(Outcome(data, history.snapshot()))
     except QhilError as error:  # A subclass may hold what cannot be pickled.
         kind = next(kind for kind in (PluginError, InputError, InstrumentError) if isinstance(error, kind))

@@ -52,7 +52,8 @@ def workers_of(executor: Executor | None) -> Workers | None:
     try:
         executor.submit(_load_libraries)
     except Exception as error:
-        raise InputError(f"the executor takes no work: {error}", "Give one that is running.") from None
+        remedy = 'Give one that is running. In a script, start it under `if __name__ == "__main__":`.'
+        raise InputError(f"the executor takes no work: {error}", remedy) from None
     return Workers(executor)
 
 
