@@ -15,6 +15,7 @@ from qhil.devices.qblox.virtual.faults import Report, read_kinds, tally
 from qhil.devices.qblox.virtual.firmware import DEFAULT_FIRMWARE, find_firmware
 from qhil.devices.qblox.virtual.instrument import VirtualCluster
 from qhil.devices.qblox.virtual.server import ClusterServer
+from qhil.model.resolve.loading import LoadedBench
 from qhil.model.spec.bench import Bench
 from qhil.model.wiring import Cluster, Wiring
 from qhil.results.views.vcd import VcdListener, check_vcd_path
@@ -52,10 +53,7 @@ def serving(
     bench = read_bench(request.bench)
     check_devices(bench.simulated)
     chosen = _choose_cluster(bench.wiring, request.instrument)
-    cluster = VirtualCluster(bench.wiring, chosen, firmware, report)
-    for name, device in bench.simulated.items():
-        for channel in _cut_off(channels_of(device), bench.wiring, chosen):
-            report.assume("on another instrument, and so cut off from their device models", f"{channel} ({name})")
+    cluster = VirtualCluster(bench.wiring, chosen, firmware, report, _cut_off(bench, chosen, report))
     sources, waves = cluster.sources, cluster.waves
     devices = build_devices(bench.simulated, bench.wiring, sources, waves, np.random.SeedSequence(request.seed))
     recorders = [recorder(bench.wiring, sources, waves)] if recorder else []
@@ -100,11 +98,21 @@ def _choose_cluster(wiring: Wiring, name: str | None) -> Cluster:
     return clusters[name or next(iter(clusters))]
 
 
-def _cut_off(channels: Sequence[str], wiring: Wiring, served: Cluster) -> list[str]:
-    """Of the channels of a device that is wired to this Cluster, list those that are elsewhere."""
-    ports = [(name, port) for name in channels for port in (wiring.channels[name].output, wiring.channels[name].input)]
-    is_here = {name: port.instrument == served.name for name, port in ports if port is not None}
-    return [name for name in is_here if not is_here[name] and any(is_here.values())]
+def _cut_off(bench: LoadedBench, served: Cluster, report: Report) -> dict[str, list[str]]:
+    """Map each input of this Cluster to the outputs of other instruments that its device models would hear."""
+    cut_off: dict[str, list[str]] = {}
+    for name, device in bench.simulated.items():
+        heard, answered = channels_of(device)
+        outputs = [(each, port) for each in heard if (port := bench.wiring.channels[each].output)]
+        inputs = [(each, port) for each in answered if (port := bench.wiring.channels[each].input)]
+        if all(port.instrument != served.name for _, port in outputs + inputs):
+            continue
+        for channel in (each for each, port in outputs + inputs if port.instrument != served.name):
+            report.assume("on another instrument, and so cut off from their device models", f"{channel} ({name})")
+        for channel in (each for each, port in outputs if port.instrument != served.name):
+            for line in {str(port) for _, port in inputs}:
+                cut_off.setdefault(line, []).append(f"'{channel}' of '{name}'")
+    return cut_off
 
 
 def _serve_all(server: ClusterServer, say: Callable[[str], None]) -> int:

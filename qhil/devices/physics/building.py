@@ -31,10 +31,10 @@ def check_devices(simulated: Mapping[str, SimulatedDevice], imports_plugins: boo
             _groups_of_keys(device)
 
 
-def channels_of(device: SimulatedDevice) -> list[str]:
+def channels_of(device: SimulatedDevice) -> tuple[list[str], list[str]]:
     """List the outputs that a device hears, and the inputs that it answers."""
     keys = _groups_of_keys(device)[-1]
-    return [*channels_named(keys, "output"), *channels_named(keys, "input")]
+    return channels_named(keys, "output"), channels_named(keys, "input")
 
 
 def comparable_keys(simulated: Mapping[str, SimulatedDevice]) -> dict[str, object]:

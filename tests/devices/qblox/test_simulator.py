@@ -175,12 +175,65 @@ def conditional(wait_ns, **settings):
     return sequencer(text, waveforms=[[0.5] * 4], **settings, **IQ)
 
 
-def test_a_state_always_arrives_within_the_feedback_latency_and_never_a_grid_step_sooner():
+def test_a_condition_is_sure_before_and_after_the_span_in_which_a_state_arrives():
     for phase_ns in range(28):
         readout = sender(f"wait_sync 4\nwait {100 + phase_ns}\nacquire 0,0,100\nstop")
-        for latency_ns, pulses in ((FEEDBACK_LATENCY_NS, 2), (FEEDBACK_LATENCY_NS - 29, 1)):
+        for latency_ns, pulses in ((FEEDBACK_LATENCY_NS, 2), (212, 1)):
             _, trace = simulate(cluster(conditional(200 + phase_ns + latency_ns), readout), lambda close: 1)
             assert len(times(trace, OUTPUT)) == pulses
+
+
+def after_a_state(steps, **settings):
+    """Each step begins at its time from the end of a window that reads 1 on address 1. Count the pulses."""
+    text, starts = "wait_sync 4\nset_latch_en 1,", [4, *(1000 + time_ns for time_ns in steps), 3000]
+    for step, duration_ns in zip(["", *steps.values()], np.diff(starts), strict=True):
+        text += f"{step}{duration_ns}\n"
+    receiver = sequencer(text + "stop", waveforms=[[0.5] * 4], **settings, **IQ)
+    _, trace = simulate(cluster(receiver, sender("wait_sync 900\nacquire 0,0,100\nstop")), lambda close: 1)
+    return len(times(trace, OUTPUT))
+
+
+PLAY_IF, RESET, OFF, ON = "set_cond 1,1,0,4\nplay 0,0,", "latch_rst ", "set_latch_en 0,", "set_latch_en 1,"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {213: PLAY_IF},
+        {363: PLAY_IF},
+        {213: RESET, 900: PLAY_IF},
+        {363: RESET, 900: PLAY_IF},
+        {0: OFF, 300: ON, 900: PLAY_IF},
+        {300: OFF, 900: PLAY_IF},
+        {300: "set_cond 1,3,4,4\nplay 0,0,"},
+        {300: "set_cond 1,1,0,4\nwait "},
+        {213: "wait_trigger 1,"},
+        {363: "wait_trigger 1,"},
+    ],
+)
+def test_a_program_that_depends_on_when_a_state_arrives_is_a_fault(steps):
+    with pytest.raises(ProgramFault, match=r"(?s)trigger address 1 .* 212 to 364 ns"):
+        after_a_state(steps)
+
+
+@pytest.mark.parametrize(
+    ("steps", "settings", "pulses"),
+    [
+        ({212: RESET, 900: PLAY_IF}, {}, 1),
+        ({364: RESET, 900: PLAY_IF}, {}, 0),
+        ({300: RESET, 400: RESET, 900: PLAY_IF}, {}, 0),
+        ({300: ON, 900: PLAY_IF}, {}, 1),
+        ({0: OFF, 300: RESET, 900: PLAY_IF}, {}, 0),
+        ({300: PLAY_IF}, {"trigger1_count_threshold": 2}, 0),
+        ({300: "set_cond 1,2,1,4\nplay 0,0,"}, {}, 1),
+        ({300: "set_cond 1,3,2,4\nplay 0,0,"}, {}, 0),
+        ({300: "set_cond 1,3,0,4\nplay 0,0,"}, {"trigger2_threshold_invert": True}, 1),
+        ({300: "set_cond 1,1,0,100\nwait ", 400: PLAY_IF}, {}, 1),
+        ({212: "wait_trigger 1,", 216: PLAY_IF}, {}, 1),
+    ],
+)
+def test_a_program_that_plays_the_same_whenever_a_state_arrives_passes(steps, settings, pulses):
+    assert after_a_state(steps, **settings) == pulses
 
 
 @pytest.mark.parametrize(

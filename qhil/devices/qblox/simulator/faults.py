@@ -7,11 +7,18 @@ from qhil.devices.qblox.programs import SequenceError
 from qhil.devices.qblox.routing import Routing
 from qhil.devices.qblox.simulator.cores.state import Fault
 from qhil.devices.qblox.simulator.parser import DURATION_REMEDY
-from qhil.targets.qblox.hardware import ACQUISITION_BURST, NCO_RANGE_HZ, TRIGGER_SPACING_NS
+from qhil.targets.qblox.hardware import (
+    ACQUISITION_BURST,
+    FEEDBACK_LATENCY_NS,
+    NCO_RANGE_HZ,
+    TRIGGER_SPACING_NS,
+    TRIGGER_TRAVEL_NS,
+)
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS
 
 COUNTER_REMEDY = "Check its counter: `loop` on a register that holds 0 runs 4,294,967,296 times."
 _ILLEGAL = "SEQUENCE_PROCESSOR_Q1_ILLEGAL_INSTRUCTION"
+_ARRIVAL = f"A state arrives {TRIGGER_TRAVEL_NS} to {FEEDBACK_LATENCY_NS} ns after its window ends."
 _WORDS = {
     Fault.HAZARD: (
         "hazard: R{register} is read straight after the instruction that writes it",
@@ -74,6 +81,14 @@ _WORDS = {
     Fault.TRIGGER_CONFLICT: (
         "its trigger comes {value} ns after another (TRIGGER_NETWORK_CONFLICT)",
         f"The network carries one trigger in {TRIGGER_SPACING_NS} ns. End the measurements further apart.",
+    ),
+    Fault.CONDITION_RACE: (
+        "its condition depends on just when the state on trigger address {value} arrives",
+        f"{_ARRIVAL} Put `latch_rst` and `set_latch_en` before that span, and conditional instructions after it.",
+    ),
+    Fault.WAIT_RACE: (
+        "the state on trigger address {value} may arrive before this wait begins, and be missed",
+        f"{_ARRIVAL} Begin the wait before that span.",
     ),
 }
 

@@ -287,7 +287,7 @@ class Execution:
         for fault in self._reasons_not_to_start(sequencer):
             if fault is not sequencer.refused_upload:
                 self._report.add(fault)
-            if fault.kind != Kind.UNMODELLED or fault.kind not in self._report.allowed or sequencer.program is None:
+            if fault.kind not in self._report.allowed & {Kind.UNMODELLED, Kind.CUT_OFF} or sequencer.program is None:
                 sequencer.flag(program_faults.ILLEGAL, fault)
         if sequencer.error_flags:
             self._conclude(sequencer)

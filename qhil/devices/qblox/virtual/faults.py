@@ -23,9 +23,11 @@ class Kind(StrEnum):
     BINNING = auto()
     SYNC = auto()
     TRIGGER = auto()
+    RACE = auto()
     OVERFLOW = auto()
     COMMAND = auto()
     UNMODELLED = auto()
+    CUT_OFF = auto()
     PROTOCOL = auto()
     MODEL = auto()
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qhil.artefacts.trace import EVENT, MARK, Events, Source
 from qhil.devices.qblox.simulator.markers import steady_rows
-from qhil.devices.qblox.virtual.faults import RefusalError, unmodelled
+from qhil.devices.qblox.virtual.faults import Kind, RefusalError, unmodelled
 from qhil.devices.qblox.virtual.memories import WavePool
 from qhil.devices.qblox.virtual.modules import ChannelMap, Module, Sequencer
 from qhil.devices.qblox.virtual.settings import filter_delay_ns
@@ -66,8 +66,16 @@ class InputPath:
 class FrontPanel:
     """The first sources are the routes, in order. The modules' offsets, markers and scopes follow."""
 
-    def __init__(self, wiring: Wiring, cluster: Cluster, modules: Sequence[Module], pool: WavePool) -> None:
-        self._pool = pool
+    def __init__(
+        self,
+        wiring: Wiring,
+        cluster: Cluster,
+        modules: Sequence[Module],
+        pool: WavePool,
+        cut_off: Mapping[str, Sequence[str]],
+    ) -> None:
+        """`cut_off` maps an input to the outputs of other instruments on which its signal depends."""
+        self._pool, self._cut_off = pool, cut_off
         self._channels: dict[str, list[Channel]] = {}
         for channel in wiring.channels.values():
             for port in filter(None, (channel.output, channel.input)):
@@ -163,11 +171,13 @@ class FrontPanel:
                 yield unmodelled(f"real mode on the I/Q pair {port.name}", "Name its two outputs singly in the bench.")
         for port in self.inputs(module) if acquires else ():
             pins = _pins(module, port)
-            if (
-                len(pins) > 1
-                and set(pins) & {*sequencer.inputs[0], *sequencer.inputs[1]}
-                and not _is_straight(sequencer.inputs, pins)
-            ):
+            if not set(pins) & {*sequencer.inputs[0], *sequencer.inputs[1]}:
+                continue
+            if lost := self._cut_off.get(port.name):
+                cause = f"it reads {port.name}, which depends on what another instrument plays: {', '.join(lost)}"
+                remedy = "Move that to this Cluster in the bench. If the test does not need it, allow `cut_off`."
+                yield RefusalError(Kind.CUT_OFF, cause, remedy)
+            if len(pins) > 1 and not _is_straight(sequencer.inputs, pins):
                 remedy = "Connect I to its first pin and Q to its second, or name its pins singly in the bench."
                 yield unmodelled(f"an acquisition that takes the I/Q pair {port.name} crossed, or in part", remedy)
 

@@ -1,6 +1,6 @@
 """The virtual Cluster as a whole: its modules, their settings in force, and what a test can do to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -34,7 +34,9 @@ _NO_LO = "played with no LO set, and so silent"
 class VirtualCluster:
     """Its `sources` and `waves` stay the same objects for its whole life, and so can its device models."""
 
-    def __init__(self, wiring: Wiring, cluster: Cluster, firmware: Firmware, report: Report) -> None:
+    def __init__(
+        self, wiring: Wiring, cluster: Cluster, firmware: Firmware, report: Report, cut_off: Mapping[str, Sequence[str]]
+    ) -> None:
         self.firmware, self.report, self.types = firmware, report, cluster.modules
         self.isa = 1 if firmware.is_early else cluster.isa
         self.modules: dict[int, Module] = {}
@@ -43,7 +45,7 @@ class VirtualCluster:
             self.modules[slot] = Module(slot, MODULE_TYPES[name], firmware, len(self.modules), len(self.sequencers))
             self.sequencers += self.modules[slot].sequencers
         self._wiring, self._outputs, self._pool = wiring, bench_outputs(wiring, cluster, {}), WavePool()
-        self._panel = FrontPanel(wiring, cluster, list(self.modules.values()), self._pool)
+        self._panel = FrontPanel(wiring, cluster, list(self.modules.values()), self._pool, cut_off)
         self.sources, self.waves = self._panel.sources, self._pool.waves
         self.timeline = Timeline(self.sequencers, self._panel, self._pool, DigitalLines(self.sources, self._outputs))
         self.execution = Execution(self.sequencers, self.timeline, self._panel, self._pool, report)

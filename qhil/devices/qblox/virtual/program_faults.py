@@ -34,9 +34,19 @@ _KINDS = {
     Fault.SYNC_DISABLED: (Kind.SYNC, ILLEGAL),
     Fault.NO_TRIGGER: (Kind.TRIGGER, "FORCED_STOP"),
     Fault.TRIGGER_CONFLICT: (Kind.TRIGGER, "TRIGGER_NETWORK_CONFLICT"),
+    Fault.CONDITION_RACE: (Kind.RACE, ILLEGAL),
+    Fault.WAIT_RACE: (Kind.RACE, ILLEGAL),
 }
 FLAGGED_WHILE_RUNNING = (Fault.BINNING_FIFO, Fault.TRIGGER_CONFLICT)
-_SILENT = (Fault.HAZARD, Fault.DURATION, Fault.FREQUENCY, Fault.PHASE, Fault.SYNC_DISABLED)
+_SILENT = (
+    Fault.HAZARD,
+    Fault.DURATION,
+    Fault.FREQUENCY,
+    Fault.PHASE,
+    Fault.SYNC_DISABLED,
+    Fault.CONDITION_RACE,
+    Fault.WAIT_RACE,
+)
 
 
 def waived_mask(allowed: frozenset[Kind]) -> int:

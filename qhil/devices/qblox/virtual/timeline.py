@@ -152,6 +152,7 @@ class Timeline:
         record["next_frequency"] = record["next_phase"] = UNSET
         record["open_kind"], record["syncs"] = OPEN, self.cluster["releases"]
         record["network_cursor"], record["external_cursor"] = self.cluster["triggers_sent"], len(self._external)
+        record["settled_cursor"] = self.cluster["triggers_sent"]
         self._signals.pop(number, None)
         self._tunings.pop(number, None)
         self.follow(sequencer)

@@ -141,3 +141,24 @@ def test_a_device_model_in_numpy_lasts_and_its_failure_is_a_fault(qhil_cluster, 
         (fault,) = served.take_faults()
         assert fault.kind == "model" and "tally_model.py:7" in fault.cause
         assert play(reader).status.name == "OKAY"
+
+
+@pytest.mark.parametrize("allow", [(), ("race", "cut_off")])
+def test_a_race_and_a_reading_of_a_qubit_that_is_cut_off_are_faults(qhil_cluster, tmp_path, allow):
+    text = BENCH.read_text().replace("instruments:", "instruments:\n  second: {type: qblox, modules: {4: QCM-RF}}")
+    (tmp_path / "bench.yaml").write_text(text.replace("cluster.4.out1", "second.4.out1"))
+    served = qhil_cluster(tmp_path / "bench.yaml", instrument="cluster", allow=allow)
+    with connected(served) as cluster:
+        status = play(load(cluster.module6.sequencer0, "acquire 0,0,4\nstop", "io0", bins=1))
+        faults = served.take_faults()
+        assert [(each.kind, "'memory.drive' of 'memory'" in each.cause) for each in faults] == [("cut_off", True)] * (
+            not allow
+        )
+        assert status.status.name == ("OKAY" if allow else "ERROR")
+        program = "set_latch_en 1,4\nacquire 0,0,400\nlatch_rst 400\nset_cond 1,1,0,4\nset_mrk 1\nupd_param 4\nstop"
+        line = {"integration_length_acq": 100, "thresholded_acq_threshold": -50}
+        trigger = {"thresholded_acq_trigger_en": True, "thresholded_acq_trigger_address": 1}
+        status = play(load(cluster.module8.sequencer0, program, bins=1, **line, **trigger))
+        assert [(each.kind, each.line) for each in served.take_faults()] == [("race", 6)] * (not allow)
+        assert status.status.name == ("OKAY" if allow else "ERROR")
+    assert ("faults allowed: cut_off (1), race (1)" in served.summary) == bool(allow)

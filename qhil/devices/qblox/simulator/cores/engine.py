@@ -136,11 +136,11 @@ def take_readings(
         target["ones"] += state
         target["count"] += 1
         if sequencer.sends_to:
-            arrival_ns = sequencer.owed_arrival_ns[sequencer.owed_first % OWED_WINDOWS]
+            owed = sequencer.owed_first % OWED_WINDOWS
             sequencer.owed_first += 1
             if state != sequencer.send_inverted and not cluster.fault:
                 catch_up(cluster, sequencers, external)
-                send(cluster, sequencer, arrival_ns)
+                send(cluster, sequencer, sequencer.owed_close_ns[owed], sequencer.owed_arrival_ns[owed])
                 cluster.fault_ns = row.time_ns
 
 

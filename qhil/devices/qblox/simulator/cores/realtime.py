@@ -2,7 +2,17 @@
 
 from qhil.artefacts.trace import FOREVER, MARK, START, TRIGGER, Events
 from qhil.devices.qblox.simulator.cores.classical import fail, operand
-from qhil.devices.qblox.simulator.cores.network import condition_holds, count_triggers, known_until, next_arrival
+from qhil.devices.qblox.simulator.cores.network import (
+    condition_holds,
+    count_triggers,
+    known_until,
+    next_arrival,
+    racing_address,
+    reset_counts,
+    set_counting,
+    settle_triggers,
+    states_under_way,
+)
 from qhil.devices.qblox.simulator.cores.signals import (
     acquire,
     add_row,
@@ -13,6 +23,7 @@ from qhil.devices.qblox.simulator.cores.signals import (
 )
 from qhil.devices.qblox.simulator.cores.state import OWED_WINDOWS, Fault, Op, Record, Records, Times
 from qhil.support.jit import jit_inline, jit_inner
+from qhil.targets.qblox.hardware import TRIGGER_GRID_NS
 from qhil.targets.qblox.q1_isa import MAX_DURATION_NS, MIN_DURATION_NS, QUEUE_DEPTH
 
 SYNC_NS = 200
@@ -61,6 +72,11 @@ def execute(
         if known_until(cluster, sequencers, sequencer.listens) <= sequencer.time_ns:
             return False
         count_triggers(cluster, external, sequencer, sequencer.time_ns)
+    # A wait that lasts as long either way does not depend on its condition.
+    if conditional and (op != Op.WAIT or operand(sequencer, word, word.last) != sequencer.else_ns):
+        racing = racing_address(cluster, sequencer)
+        if racing:
+            fail(cluster, sequencer, Fault.CONDITION_RACE, racing)
     if conditional and not condition_holds(sequencer):
         if op <= Op.ACQUIRE_TTL:
             drop_nco_updates(sequencer)
@@ -81,10 +97,9 @@ def execute(
         if not _wait_trigger(cluster, sequencers, external, events, sequencer, operand(sequencer, word, 0) & 15):
             return False
     elif op == Op.SET_LATCH_EN:
-        sequencer.counting = operand(sequencer, word, 0) & 1
+        set_counting(sequencer, operand(sequencer, word, 0) & 1)
     elif op == Op.LATCH_RST:
-        for address in range(16):
-            sequencer.counts[address] = 0
+        reset_counts(sequencer)
     sequencer.begun = 0
     _last_for(cluster, events, sequencer, operand(sequencer, word, word.last))
     return True
@@ -124,7 +139,10 @@ def _wait_trigger(
 ) -> bool:
     if cluster.triggers_assumed:
         return True
-    sequencer.begun = 1
+    if not sequencer.begun:
+        sequencer.begun, sequencer.waiting_since_ns = 1, sequencer.time_ns
+    if states_under_way(cluster, sequencer, address, sequencer.waiting_since_ns, False):
+        fail(cluster, sequencer, Fault.WAIT_RACE, address)
     arrival_ns = next_arrival(cluster, external, sequencer, address)
     known_ns = known_until(cluster, sequencers, 1 << address >> 1)
     if min(arrival_ns, known_ns) == FOREVER:
@@ -133,6 +151,7 @@ def _wait_trigger(
     _pass_until(cluster, events, sequencer, min(arrival_ns, known_ns))
     if arrival_ns == FOREVER or arrival_ns > max(known_ns, sequencer.time_ns):
         return False
+    settle_triggers(cluster, sequencer, arrival_ns + TRIGGER_GRID_NS)  # What ended the wait is no longer under way.
     add_row(cluster, events, sequencer.source, MARK, arrival_ns).tag = TRIGGER
     return True
 

@@ -123,6 +123,7 @@ def close_window(cluster: Record, events: Events, sequencer: Record, time_ns: in
     sequencer.is_open = 0
     if sequencer.sends_to and not counts_edges:
         sequencer.owed_arrival_ns[sequencer.owed_end % OWED_WINDOWS] = arrival_of(cluster, time_ns)
+        sequencer.owed_close_ns[sequencer.owed_end % OWED_WINDOWS] = time_ns
         sequencer.owed_end += 1
 
 

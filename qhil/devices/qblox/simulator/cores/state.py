@@ -111,6 +111,8 @@ class Fault(IntEnum):
     SYNC_BLOCKED = auto()
     NO_TRIGGER = auto()
     TRIGGER_CONFLICT = auto()
+    CONDITION_RACE = auto()
+    WAIT_RACE = auto()
 
 
 def record_of(integers: str, *others: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -139,6 +141,8 @@ SEQUENCER = record_of(
     "is_open open_ns close_ns open_bin binned_ns owed_first owed_end "
     # For conditions, the cursors say how many of the network's and the external triggers it has taken.
     "conditional mask operator else_ns counting network_cursor external_cursor "
+    # It has taken `settled_cursor` triggers at the latest that they can arrive. The times say what else it may count.
+    "settled_cursor counting_since_ns counted_until_ns waiting_since_ns "
     # This has a bit for each waived fault that it has run on past. `excused_at` has the first one's address and value.
     "excused",
     ("excused_at", "i8", (len(Fault) + 1, 2)),
@@ -151,7 +155,11 @@ SEQUENCER = record_of(
     ("snapshot", "i8", (q1_isa.REGISTERS,)),
     ("queue_ns", "i8", (q1_isa.QUEUE_DEPTH,)),
     ("owed_arrival_ns", "i8", (OWED_WINDOWS,)),
+    ("owed_close_ns", "i8", (OWED_WINDOWS,)),
     ("counts", "i8", (16,)),
+    # Whenever the states really arrive, the counts of the settled triggers lie between these.
+    ("least_counts", "i8", (16,)),
+    ("most_counts", "i8", (16,)),
     ("count_thresholds", "i8", (16,)),
     ("counts_inverted", "i8", (16,)),
     # Each index has its place in the trace's waves and its length, which is 0 where nothing was uploaded.
@@ -166,6 +174,7 @@ CLUSTER = record_of(
     "pause_ns waived rows horizon_ns fault fault_source fault_pc fault_value fault_ns "
     "releases released_ns last_sync_arrival_ns external_address external_known_ns triggers_assumed triggers_sent",
     ("arrival_ns", "i8", (RECENT_TRIGGERS,)),
+    ("window_close_ns", "i8", (RECENT_TRIGGERS,)),
     ("arrival_address", "i8", (RECENT_TRIGGERS,)),
     ("sent_to", "i8", (16,)),
 )
