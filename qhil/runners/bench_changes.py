@@ -6,17 +6,18 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from qhil.model.resolve.loading import reload_bench
+from qhil.model.resolve.loading import load_bench, reload_bench
 from qhil.model.scan import Scan
+from qhil.model.spec.files import display_name
 from qhil.model.wiring import BackendName, Channel, Wiring
 from qhil.support.errors import InputError
-from qhil.targets.benches import read_bench
+from qhil.targets.benches import fresh_files
 
 log = logging.getLogger("qhil")
 
 
 def bench_change(scan: Scan, backends: Mapping[str, BackendName], folder: Path) -> InputError | None:
-    """Give the refusal, if the bench file of a stored `scan` now gives a real output another state.
+    """Give the refusal, if the bench file of a stored `scan` cannot be read, or gives a real output another state.
 
     The run's paths start in `folder`. The current folder counts only for a result that was moved away.
     """
@@ -24,12 +25,21 @@ def bench_change(scan: Scan, backends: Mapping[str, BackendName], folder: Path) 
     if not real:
         return None
     stored = reload_bench(scan.request, scan.inputs)
-    path = folder / stored.path
+    path, files = folder / stored.path, fresh_files()
+    if stored.is_built_in_python:  # Only its calibration has a file.
+        files.texts[display_name(path)] = scan.inputs[display_name(stored.path)]
+    elif not path.is_file() and stored.path.is_file():
+        path = stored.path
     try:
-        today = read_bench(path if path.is_file() else Path(stored.path)).wiring
+        today = load_bench(path, files).wiring
     except InputError as error:
-        log.warning("%s; the run goes on with the biases and limits that it began with", error.cause)
-        return None
+        return InputError(
+            f"{error.cause}, so qhil cannot tell whether the bench still has the biases and limits of this run",
+            "Its data is as it was. Put that file back or mend it, and resume. The result's `inputs` have its text.",
+            error.location,
+        )
+    if stored.is_built_in_python:
+        log.warning("the bench was built in Python, so only its calibration can be compared with today's")
     was, now = (_states(wiring, real) for wiring in (stored.wiring, today))
     for port in sorted(was.keys() | now.keys()):
         if changed := was.get(port, set()) ^ now.get(port, set()):

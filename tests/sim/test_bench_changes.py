@@ -1,6 +1,9 @@
 """A resumed run never takes real instruments back to a bias or a limit that the bench has left."""
 
+from pathlib import Path
+
 import pytest
+import yaml
 
 import qhil
 from qhil.runners import rig
@@ -17,15 +20,15 @@ BENCH = """
 EXPERIMENT = "sequence: [pulse: {channel: gate, duration: 1 us, amplitude: 0.4}]"
 
 
+def fail(instrument, step):
+    if step == "arm":
+        raise qhil.InstrumentError("the injected fault")
+
+
 @pytest.fixture
 def steps(tmp_path, monkeypatch):
     """Those taken after a run on stand-ins for real instruments has faulted."""
     steps = []
-
-    def fail(instrument, step):
-        if step == "arm":
-            raise qhil.InstrumentError("the injected fault")
-
     monkeypatch.setenv("QHIL_LOCK_DIR", str(tmp_path / "locks"))
     monkeypatch.setattr(rig, "open_backend", posing(fail))
     monkeypatch.chdir(tmp_path)
@@ -59,7 +62,27 @@ def test_a_change_is_seen_from_any_folder(tmp_path, steps, monkeypatch):
         qhil.resume(tmp_path / "r.nc")
 
 
-def test_a_resume_needs_no_bench_file(tmp_path, steps, caplog):
-    (tmp_path / "bench.yaml").unlink()
+@pytest.mark.parametrize("name", ["bench.yaml", "calibration.yaml"])
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text("a: [")], ids=["gone", "broken"])
+def test_a_resume_is_refused_until_the_bench_can_be_read(tmp_path, steps, name, spoil):
+    text = (tmp_path / name).read_text()
+    spoil(tmp_path / name)
+    with pytest.raises(qhil.InputError, match="cannot tell whether the bench still has the biases"):
+        qhil.resume(tmp_path / "r.nc")
+    assert not steps
+    (tmp_path / name).write_text(text)
     assert qhil.resume(tmp_path / "r.nc").status == "passed"
-    assert "biases and limits that it began with" in caplog.text
+
+
+def test_a_bench_that_was_built_in_python_has_its_calibration_compared(tmp_path, steps, monkeypatch):
+    bench = qhil.Bench(**yaml.safe_load((tmp_path / "bench.yaml").read_text()))
+    experiment = qhil.Experiment(**yaml.safe_load(EXPERIMENT))
+    with monkeypatch.context() as patch, pytest.raises(qhil.InstrumentError):
+        patch.setattr(rig, "open_backend", posing(fail))
+        qhil.run(experiment, bench=bench, runner="hardware", output=tmp_path / "built.nc")
+    monkeypatch.chdir(tmp_path.parent)
+    write(tmp_path, EXPERIMENT, BENCH, "bias: 0.2")
+    with pytest.raises(qhil.InputError, match="`offset`"):
+        qhil.resume(tmp_path / "built.nc")
+    write(tmp_path, EXPERIMENT, BENCH, "bias: 0.1")
+    assert qhil.resume(tmp_path / "built.nc").status == "passed"

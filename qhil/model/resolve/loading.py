@@ -70,6 +70,10 @@ class LoadedBench:
     files: Files
     names: BenchNames
 
+    @property
+    def is_built_in_python(self) -> bool:
+        return self.path == _BUILT_BENCH
+
 
 @dataclass(frozen=True)
 class ScanRequest:
