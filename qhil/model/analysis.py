@@ -6,7 +6,7 @@ hertz, turns and decibels.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -149,14 +149,18 @@ class Analysis:
 
     def targets_of(self, formula: Formula) -> frozenset[str]:
         """Give the targets whose data go into a formula, by whatever way."""
-        seen, waiting = set(formula.names), list(formula.names)
+        return frozenset(filter(None, map(self.targets.of_name, self.names_behind(formula.names))))
+
+    def names_behind(self, names: Set[str]) -> set[str]:
+        """Give these names, and all from which they are worked out."""
+        seen, waiting = set(names), list(names)
         while waiting:
             name = waiting.pop()
             spec, fit = self.derived.get(name) or self.computed.get(name), self.fits.get(name.rpartition(".")[0])
             used = spec.formula.names if spec else fit.names if fit else frozenset()
             waiting += used - seen
             seen |= used
-        return frozenset(filter(None, map(self.targets.of_name, seen)))
+        return seen
 
     def targets_of_entry(self, entry: str) -> frozenset[str]:
         """Give the targets that must pass for a calibration entry to be written. With none named, all must."""

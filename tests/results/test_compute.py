@@ -93,6 +93,24 @@ def test_kept_shots_give_the_correlations_between_results(run):
     np.testing.assert_allclose(data.all_stderr, np.sqrt(np.sum(data.r_i_stderr[..., 0] ** 2)) / 126)
 
 
+def test_results_of_one_measurement_are_not_taken_as_independent(run):
+    a = noise(0) > 0
+    data = run("derive: {dark: 1 - a}\ncompute: {contrast: a - dark, level: mean(a) - mean(dark)}", a=a).dataset
+    true = (2 * a - 1).std(axis=0, ddof=1) / np.sqrt(40)
+    np.testing.assert_allclose(data.contrast_stderr, true)
+    np.testing.assert_allclose(data.level_stderr, np.sqrt(np.sum(true**2)) / 126)
+
+
+def test_fits_of_one_measurement_are_not_taken_as_independent(run):
+    fits = "".join(f"  {name}: {{model: linear, x: tau, y: {y}}}\n" for name, y in zip("fgh", "aab", strict=True))
+    computed = "compute: {same: f.offset + g.offset, other: f.offset + h.offset, own: f.offset + a}"
+    result = run(f"fit:\n{fits}{computed}", a=noise(0) > TAU * 1e5, b=noise(1) > TAU * 1e5)
+    f, h, data = result.fits["f"]["offset"].stderr, result.fits["h"]["offset"].stderr, result.dataset
+    np.testing.assert_allclose(data.same_stderr, 2 * f)
+    np.testing.assert_allclose(data.other_stderr, np.hypot(f, h))
+    np.testing.assert_allclose(data.own_stderr, f[:, np.newaxis] + data.a_stderr)
+
+
 def test_an_error_that_is_not_known_is_not_made_up(run):
     level = run("compute: {level: mean(a_i + a)}", a_i=1).computed["level"]
     assert (level.value, np.isnan(level.stderr)) == (1, True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,11 @@ def padded(scan: Scan, values: Any) -> Any:
     return np.reshape(values, np.shape(values) + (1,) * (rank - np.ndim(values)))
 
 
+def measurements_of(scan: Scan, names: Set[str]) -> frozenset[str]:
+    """Give the steps whose readings go into these values."""
+    return frozenset(scan.results[name].step for name in scan.analysis.names_behind(names) if name in scan.results)
+
+
 def known_averages(scan: Scan, file: ResultFile) -> Namespace:
     """Read the axes and the averages that the analysis uses, and why any derived result is undetermined."""
     names, measured, always = scan.analysis.used_names, measured_of(scan), _in_every_shot(scan)
@@ -35,7 +40,7 @@ def known_averages(scan: Scan, file: ResultFile) -> Namespace:
         file.variables[each.shots].nbytes // 8 for each in measured.values() if each.name in names and each.has_shots
     )
     shots = (
-        NoiseSource(padded(scan, np.broadcast_to(0, scan.shape)).shape)
+        NoiseSource(padded(scan, np.broadcast_to(0, scan.shape)).shape, measurements_of(scan, names))
         if readings <= MOST_CORRELATED_READINGS
         else None
     )
@@ -71,7 +76,7 @@ def _noise(
     scale = result.dimension.si_scale
     if shots is None or not result.has_shots:
         stderr = padded(scan, file.array(result.stderr)) / scale if result.has_stderr else np.full(mean.shape, np.nan)
-        return {NoiseSource(mean.shape): stderr[..., np.newaxis]}
+        return {NoiseSource(mean.shape, measurements_of(scan, {result.name})): stderr[..., np.newaxis]}
     kept = file.array(result.shots).reshape(*mean.shape, -1) / scale
     with np.errstate(all="ignore"):
         apart = np.where(np.isnan(kept), 0.0, kept - mean[..., np.newaxis])

@@ -2,13 +2,15 @@
 
 Each value keeps how it moves with every independent source of noise, so that correlations hold wherever they are known:
 between a fit's parameters, between a result and its own mean, and between two values that are computed from a third.
+Sources that come from the same readings are correlated in a way that is not known, so their errors add in full.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,8 @@ class NoiseSource:
     """This is noise of size 1 that is independent at each place of `shape`, and in each component at a place."""
 
     shape: tuple[int, ...]
+    measurements: frozenset[str] = frozenset()
+    """It comes from the readings of these steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +52,29 @@ class Estimate:
 
     @property
     def stderr(self) -> Any:
+        sources = dict.fromkeys(chain(self.slopes, *(pool.slopes for pool in self.pools)))
         with np.errstate(all="ignore"):
-            variance = _overlap(self.slopes, self.slopes)
-            for pool, weight in self.pools.items():
-                variance = variance + 2 * weight * _overlap(self.slopes, pool.slopes)
-                for other, other_weight in self.pools.items():
-                    shared = sum(np.sum(each * other.slopes[s]) for s, each in pool.slopes.items() if s in other.slopes)
-                    variance = variance + weight * other_weight * shared
-            return np.where(np.isfinite(self.value), np.sqrt(np.maximum(variance, 0)), np.nan)
+            variance = sum(np.square(sum(map(self._error_from, group))) for group in _related(sources))
+            return np.where(np.isfinite(self.value), np.sqrt(variance), np.nan)
+
+    def _error_from(self, source: NoiseSource) -> Any:
+        own = self.slopes.get(source)
+        pooled = [(pool.slopes[source], weight) for pool, weight in self.pools.items() if source in pool.slopes]
+        variance = 0 if own is None else np.sum(own * own, axis=-1)
+        for slopes, weight in pooled:
+            if own is not None:
+                variance = variance + 2 * weight * np.sum(own * slopes, axis=-1)
+            variance = variance + sum(weight * each * np.sum(slopes * others) for others, each in pooled)
+        return np.sqrt(np.maximum(variance, 0))
 
 
-def _overlap(first: Mapping[NoiseSource, Any], second: Mapping[NoiseSource, Any]) -> Any:
-    return sum(np.sum(slopes * second[source], axis=-1) for source, slopes in first.items() if source in second)
+def _related(sources: Iterable[NoiseSource]) -> list[list[NoiseSource]]:
+    """Group the sources so that no two groups share a measurement."""
+    groups: list[list[NoiseSource]] = []
+    for source in sources:
+        joined = [group for group in groups if any(source.measurements & each.measurements for each in group)]
+        groups = [*(group for group in groups if group not in joined), [*chain(*joined), source]]
+    return groups
 
 
 def _of_extreme(result: Any, *operands: Any) -> Sequence[Any]:

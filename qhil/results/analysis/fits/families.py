@@ -13,7 +13,7 @@ from qhil.model.analysis import FitSpec
 from qhil.model.fits.plugin import PluginModel
 from qhil.model.fits.protocol import Declaration, FitModel
 from qhil.model.scan import Scan
-from qhil.results.analysis.averages import padded
+from qhil.results.analysis.averages import measurements_of, padded
 from qhil.results.analysis.estimates import Estimate, NoiseSource
 from qhil.results.analysis.fits.curve import MOST_MISFIT, CurveFit, failed_fit, fit_curve
 from qhil.results.analysis.fits.family_data import by_curve, by_slot, dims_of, played_lengths, x_of
@@ -188,7 +188,7 @@ def _publish(
 ) -> dict[str, Parameter]:
     """This adds the parameters to the namespace, with their correlations, and returns them in SI units."""
     scan, parameters = namespace.scan, {}
-    source = NoiseSource(by_slot(scan, spec, np.zeros(len(fitted))).shape)
+    source = NoiseSource(by_slot(scan, spec, np.zeros(len(fitted))).shape, measurements_of(scan, spec.names))
     shape = [size for _, size in dims_of(spec)]
     for parameter, dimension in spec.parameters.items():
         numbers = np.array([each.parameters[parameter] for each in fitted])
