@@ -69,7 +69,7 @@ def gate_sequence(gates: list[Gate]) -> dict[str, Any]:
 
 
 def clifford_sequences(count: int, length: int, shots: int) -> dict[str, Any]:
-    """This is the shot of the routine `rb`, at one length."""
+    """This is the shot of the routine `rb`, at one length and without its closing pulse."""
     gates = {"cliffords": {"x90": "q0.x90", "x180": "q0.x180", "length": length, "seed": "seed"}}
     sequence = [{"wait": "400 us"}, gates, {"measure": {"use": "q0.measurement", "as": "p1"}}]
     seeds = {"seed": {"from": 1, "to": count, "step": 1}}

@@ -10,6 +10,7 @@ from qhil.results.views import tuning_report
 from qhil.results.views.plots import plots_of
 from qhil.runners.tuning.routines import shipped_routines
 from tests.routines.random_chips import judge, read, si, write_chip
+from tests.support import BENCHES, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -74,6 +75,18 @@ def test_a_spoiled_gate_fails_its_check_and_the_judge(tuned, tmp_path, routine, 
     (tmp_path / "tune.yaml").write_text(yaml.safe_dump(plan, sort_keys=False))
     assert tune(tmp_path, [missed]).set_aside.keys() == {missed}
     assert judge(tmp_path, range(1 if missed == "q0" else 2)).misses == [missed]
+
+
+@pytest.mark.parametrize("threshold", ["-0.025", "-0.08"])
+def test_rb_is_not_biased_by_a_readout_that_errs_on_one_state(tmp_path, threshold):
+    """These misread a sixth of one state or more. The gates are as good as T1 and T2 allow."""
+    values = (BENCHES / "transmon_calibration.yaml").read_text().replace("-0.052", threshold)
+    (tmp_path / "transmon_calibration.yaml").write_text(f"{values}  t1: 40 us\n  t2: 20 us\n")
+    bench, routine = shutil.copy(BENCHES / "transmon.yaml", tmp_path), ROOT / "qhil/routines/transmon/rb.yaml"
+    result = qhil.run(
+        routine, bench=bench, targets=["q0"], overrides={"shots": 600, "seeds": 3}, output=tmp_path / "r.nc"
+    )
+    assert result.computed["q0.over_limit"].value == pytest.approx(1, abs=0.15)
 
 
 def test_a_qubit_that_reads_a_far_qubits_resonator_is_set_aside(tmp_path):

@@ -15,6 +15,7 @@ blocks:
 sweep:
   basis: {from: 0, to: 2, step: 1}
 shots: 1500
+keep: shots  # The error of the fidelity needs the correlations between the readings.
 sequence:
   - wait: relax
   - call: {block: read, with: {first: low_warm, second: high_warm}}
