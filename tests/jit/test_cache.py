@@ -67,3 +67,15 @@ def test_a_file_that_changed_after_its_import_is_not_compiled(module_of):
     module_of(SOURCE.replace("600000", "700000"))
     with pytest.raises(InputError, match="has changed since Python read it"):
         imported.run(0)
+
+
+def test_bytecode_with_other_positions_is_no_change(module_of):
+    """Python goes on using what it cached before a patch release, or without `-X no_debug_ranges`."""
+    imported = module_of(SOURCE)
+    module_of(SOURCE.replace("return add(n)", "return  add( n )"))
+    assert imported.run(0) == 654321
+
+
+def test_a_function_may_stand_in_a_class_or_a_block(module_of):
+    module = module_of("if True:\n class Model:\n  @staticmethod\n  @jit\n  def run(n): return n + 1")
+    assert module.Model.run(1) == 2

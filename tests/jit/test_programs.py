@@ -2,6 +2,9 @@
 
 import itertools
 import random
+import sys
+import threading
+from collections import namedtuple
 from typing import NamedTuple
 
 import numpy as np
@@ -109,6 +112,12 @@ def run(state, index):
     assert state.rows.tobytes() == rows.tobytes() and state.cube.tolist() == cube.tolist()
 
 
+def test_a_variable_does_not_mix_up_the_fields_of_two_named_tuples(module_of):
+    run = module_of("@jit\ndef run(a, b):\n a = b\n return a.x").run
+    with pytest.raises(UnsupportedError, match="does not have the fields x, y"):
+        run(namedtuple("A", "x y")(1, 2), namedtuple("B", "y x")(3, 4))
+
+
 def test_slices(module_of):
     total = module_of("def total(cells, a, b):\n n = 0\n for cell in cells[a:b]: n += cell\n return n").total
     run, cells = jit(total), np.array([1, 10, 100])
@@ -119,11 +128,38 @@ def test_slices(module_of):
 def test_each_kind_of_argument_gets_its_own_code(module_of):
     run = module_of("@jit\ndef run(cells, n):\n return cells[1] * n").run
     given = [(np.array([1, 3]), 2), (np.array([1, 3], "i2"), 0.5), (np.array([1, 0.25]), np.int64(2))]
-    assert [repr(run(*each)) for each in given] == ["6", "1.5", "0.5"]
+    given += [(np.array([1, 3], "i4"), 2), (np.array([1, 3]), 2.0), (np.frombuffer(bytes(16), "i8"), True)]
+    assert [repr(run(*each)) for each in given * 2] == ["6", "1.5", "0.5", "6", "6.0", "0"] * 2
     with pytest.raises(TypeError, match="C-contiguous"):
         run(np.arange(6)[::2], 2)
+    with pytest.raises(TypeError, match="but not"):
+        run([1, 3], 2)
+    with pytest.raises(UnsupportedError, match="no type in common"):
+        run(np.ones((2, 2), "i8"), 2)
+    for wrong in [(np.arange(6),), (np.arange(6), 2, 2)]:
+        with pytest.raises(UnsupportedError, match="each of its arguments"):
+            run(*wrong)
     with pytest.raises(OverflowError):
         run(np.arange(6), 2**63)
+
+
+def test_a_call_gives_its_result_as_python_would_and_keeps_no_reference(module_of):
+    run = module_of("@jit\ndef run(pair):\n return (pair[1] > 0,), (pair[0][0], pair[1])").run
+    pair = np.array([0.5]), 10**12
+    assert repr(run(pair)) == "((True,), (0.5, 1000000000000))"
+    before = list(map(sys.getrefcount, (pair, *pair)))
+    assert sys.getrefcount(run(pair)) == sys.getrefcount((*pair,))
+    assert list(map(sys.getrefcount, (pair, *pair))) == before
+
+
+def test_python_goes_on_while_compiled_code_runs(module_of):
+    run = module_of("@jit\ndef run(stop, turns):\n while not stop[0] and turns[0] < 10**10: turns[0] += 1").run
+    stop, turns = np.zeros((2, 1), "i8")
+    (thread := threading.Thread(target=run, args=(stop, turns))).start()
+    while thread.is_alive():
+        stop[0] = turns[0]
+        thread.join(0.01)
+    assert 0 < turns[0] < 10**10
 
 
 @pytest.mark.parametrize(
@@ -141,10 +177,23 @@ def test_each_kind_of_argument_gets_its_own_code(module_of):
         ("n = (1, 2)[n]", "must be a constant"),
         ("cells[0].time = 1", "no field"),
         ("assert n", "not in the subset"),
+        ("n = ~(n > 0)", "of a bool"),
+        ("n = run(cells, n)", "calls itself"),
+        ("n = same(n, 1)", "each of its arguments"),
+        ("n = int(same(math).pi)", "a module or an enum"),
+        ("TABLE[0].grid[1] = n", "cannot be written"),
+        ("same(TABLE[0:1])[0] = TABLE[0]", "cannot be written"),
+        ("if n: m = 1\n n = m", "no value on some path"),
+        ("for m in range(n): n += 1\n n = m", "no value on some path"),
+        ("while True:\n  if n: break\n  m = 1\n n = m", "no value on some path"),
+        ("for m in (1, 2):\n  for m in (3, 4): n += m", "names of its own"),
     ],
 )
 def test_what_is_outside_the_subset_is_refused_at_its_line(module_of, line, cause):
-    run = module_of(f"later = 3\ndef plain(n): return n\n@jit\ndef run(cells, n):\n {line}\n return n").run
+    outside = (
+        "later, TABLE = 3, np.zeros(1, [('grid', 'i8', 2)])\ndef plain(n): return n\n@jit_inner\ndef same(n): return n"
+    )
+    run = module_of(f"{outside}\n@jit\ndef run(cells, n):\n {line}\n return n").run
     with pytest.raises(UnsupportedError, match=cause) as refusal:
         run(np.zeros(1, "i8"), 1)
-    assert refusal.value.__notes__[0].endswith("loops.py:11")
+    assert refusal.value.__notes__[0].endswith(f"loops.py:{12 + len(line.splitlines())}")

@@ -4,15 +4,48 @@ import inspect
 import sys
 from collections import Counter
 from copy import deepcopy
+from functools import wraps
+from importlib import import_module
 
 import numpy as np
 import pytest
 
 import qhil
 from qhil.support.jit.marks import is_marked
-from tests.support import EXPERIMENTS
+from tests.support import write
 
 CALLS = 3
+LOOPS = [
+    "artiq.simulator.kernel",
+    "qblox.simulator.cluster",
+    "cosimulator",
+    "physics.models.transmon",
+    "physics.models.ion",
+]
+"""These modules of `qhil.devices` import the loops, which must be there to be replaced."""
+ACTIVE_RESET = """
+sequence:
+  - wait: 10 us
+  - pulse: q0.x180
+  - measure: {use: q0.measurement, as: before}
+  - wait: 400 ns
+  - if: {condition: before == 1, then: [pulse: q0.x180]}
+  - measure: {use: q0.measurement, as: after}
+"""
+TWO_QUBITS = """
+sequence:
+  - wait: 10 us
+  - parallel: [pulse: q0.x180, pulse: q1.x180]
+  - parallel: [measure: {use: q0.measurement, as: first}, measure: {use: q1.measurement, as: second}]
+"""
+ION = """
+sequence:
+  - pulse: {channel: pump, duration: 20 us}
+  - pulse: {channel: probe, duration: 4 us, amplitude: 0.5, SHAPE}
+  - parallel: [pulse: {channel: cool, duration: 200 us}, count: {channel: pmt, duration: 200 us, as: photons}]
+  - wait: 20 us
+  - if: {condition: photons < 3, then: [pulse: {channel: pump, duration: 20 us}]}
+"""
 
 
 class View:
@@ -59,16 +92,23 @@ def assert_alike(plain, compiled, where):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
-    ("example", "model"),
-    [("active_reset", "transmon"), ("heralded", "trap.loop"), ("rabi_all", "chip.loop"), ("ion_gaussian", "playback")],
+    ("bench", "sequence", "loop"),
+    [
+        ("transmon", ACTIVE_RESET, "transmon._respond"),
+        ("two_transmons", TWO_QUBITS, "chip.loop"),
+        ("ion", ION.replace("SHAPE", "frequency: ion.carrier"), "trap.loop"),
+        ("servo_trap", ION.replace("SHAPE", "shape: gaussian"), "_play_all_cards"),
+    ],
+    ids=["transmon", "chip", "trap", "rare cards"],
 )
-def test_the_first_calls_of_each_loop(example, model, tmp_path, monkeypatch):
+def test_the_first_calls_of_each_loop(bench, sequence, loop, tmp_path, monkeypatch):
     calls = Counter()
 
     def both_ways(compiled):
         function = inspect.unwrap(compiled)
         name = f"{function.__module__}.{function.__name__}"
 
+        @wraps(function)
         def call(*given):
             if isinstance(given[0], View):
                 return function(*given)
@@ -81,13 +121,12 @@ def test_the_first_calls_of_each_loop(example, model, tmp_path, monkeypatch):
 
         return call
 
-    def run(name):
-        qhil.run(EXPERIMENTS / f"{example}.yaml", output=tmp_path / name, overrides={"shots": 2})
-
-    run("to load the machine code.nc")
+    for name in LOOPS:
+        import_module(f"qhil.devices.{name}")
+    import_module("qhil.checker.comparison")
     for module in [module for name, module in sys.modules.items() if name.startswith("qhil.")]:
         for name, member in list(vars(module).items()):
             if is_marked(member) and hasattr(member, "__wrapped__"):
                 monkeypatch.setattr(module, name, both_ways(member))
-    run("both ways.nc")
-    assert all(any(part in name for name in calls) for part in (model, "simulator", "checker"))
+    qhil.run(write(tmp_path, f"qhil: 1\nshots: 2{sequence}", bench), output=tmp_path / "result.nc")
+    assert all(any(part in name for name in calls) for part in (loop, "simulator", "checker"))

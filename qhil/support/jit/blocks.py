@@ -34,6 +34,9 @@ class Blocks:
         self._lines: dict[str, list[str]] = {"start": []}
         self.current: str | None = "start"
         """It is None where no path leads, as after a `return`."""
+        self.assigned: frozenset[str] = frozenset()
+        """These variables have a value on every path to here."""
+        self._assigned_at: dict[str, frozenset[str]] = {}
 
     @property
     def size(self) -> int:
@@ -63,6 +66,7 @@ class Blocks:
     def enter(self, label: str) -> None:
         """Go on in this block, if anything jumps to it."""
         self.current = label if label in self._lines else None
+        self.assigned = self._assigned_at.get(label, frozenset())
 
     def jump(self, label: str) -> None:
         if self.current:
@@ -78,6 +82,7 @@ class Blocks:
         self.current = None
         for label in targets:
             self._lines.setdefault(label, [])
+            self._assigned_at[label] = self._assigned_at.get(label, self.assigned) & self.assigned
 
     def leave(self, value: Value) -> Ending:
         assert self.current
@@ -96,6 +101,8 @@ class Blocks:
 
     def widen(self, value: Value, kind: Type) -> Value:
         if isinstance(kind, Tuple) and len(kind.items) == len(items := items_of(value)):
+            if isinstance(value.type, Tuple) and kind.names not in ((), value.type.names):
+                raise UnsupportedError(f"this tuple does not have the fields {', '.join(kind.names)}")
             return Value(kind, tuple(part for each in map(self.widen, items, kind.items) for part in each.parts))
         given = concrete(value)
         if given.type == kind or (kind == UINT and is_natural(value)):

@@ -13,7 +13,7 @@ from qhil.support.jit import memory
 from qhil.support.jit.blocks import Blocks
 from qhil.support.jit.functions import FUNCTIONS, conjugate, real_and_imaginary
 from qhil.support.jit.marks import is_marked
-from qhil.support.jit.operators import Operator, binary, negative, opposite, truth
+from qhil.support.jit.operators import Operator, binary, inverted, negative, opposite, truth
 from qhil.support.jit.values import (
     COMPLEX,
     INT,
@@ -58,6 +58,7 @@ class Expressions:
                 kind, slots = self.variables[name]
                 for part, slot in zip(self.blocks.widen(value, kind).typed_parts, slots, strict=True):
                     self.blocks.do(f"store {part}, ptr {slot}")
+                self.blocks.assigned |= {name}
             case ast.Tuple(targets):
                 for each, item in zip(targets, items_of(value), strict=True):
                     self.assign(each, item)
@@ -105,13 +106,15 @@ class Expressions:
             case ast.UnaryOp(ast.USub(), operand):
                 return negative(self.blocks, self.value(operand))
             case ast.UnaryOp(ast.Invert(), operand):
-                return binary(self.blocks, ast.BitXor, self.value(operand), known(-1))
+                return inverted(self.blocks, self.value(operand))
         raise UnsupportedError(f"`{ast.unparse(node)}` is not in the subset")
 
     def _named(self, name: str) -> Value:
         if name in self.fixed:
             return self.fixed[name]
         if name in self.variables:
+            if name not in self.blocks.assigned:
+                raise UnsupportedError(f"`{name}` has no value on some path to here")
             kind, slots = self.variables[name]
             loads = (f"load {part}, ptr {slot}" for part, slot in zip(kind.parts, slots, strict=True))
             return Value(kind, tuple(map(self.blocks.make, loads)))

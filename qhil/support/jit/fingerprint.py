@@ -3,11 +3,17 @@
 import inspect
 from collections.abc import Iterator
 from enum import EnumType
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from qhil.support.jit.marks import is_inlined, is_marked
+
+
+def bytecode_of(code: CodeType) -> str:
+    """Lines and columns are left out, as Python's options and patch releases change them, but not its cached files."""
+    return repr((code.co_qualname, code.co_code, code.co_consts, code.co_names, code.co_varnames))
 
 
 def traits(thing: Any, names: tuple[str, ...], seen: dict[object, int]) -> Iterator[object]:
@@ -25,7 +31,7 @@ def traits(thing: Any, names: tuple[str, ...], seen: dict[object, int]) -> Itera
     elif is_marked(thing):
         seen[key], function = len(seen), inspect.unwrap(thing)
         code, outer = function.__code__, function.__globals__
-        yield code.co_code, code.co_consts, code.co_names, code.co_varnames, is_inlined(function)
+        yield bytecode_of(code), is_inlined(function)
         enclosed = tuple(cell.cell_contents for cell in function.__closure__ or ())
         yield from traits((enclosed, tuple(outer.get(name) for name in code.co_names)), code.co_names, seen)
     else:

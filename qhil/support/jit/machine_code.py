@@ -25,23 +25,22 @@ _engines: list[llvm.ExecutionEngine] = []
 """Each holds the memory of the code that it loaded."""
 
 
-def load(function: Callable[..., Any], parameters: tuple[Type, ...]) -> tuple[int, str]:
-    """Return the code's address, and the format of its results."""
+def load(function: Callable[..., Any], parameters: tuple[Type, ...]) -> int:
+    """Return the address of the function's wrapper."""
     key = repr([_toolchain(), parameters, *traits(function, (), {})])
     symbol = f"{function.__name__}.{hashlib.sha256(key.encode()).hexdigest()[:32]}"
     path = Path(os.environ.get("QHIL_CACHE_DIR") or user_cache_path("qhil"), "machine-code", symbol)
     try:
-        kept = zlib.decompress(path.read_bytes())  # Its checksum finds a damaged file, on which LLVM would crash.
+        code = zlib.decompress(path.read_bytes())  # Its checksum finds a damaged file, on which LLVM would crash.
     except (OSError, zlib.error):
-        kept = _compile(function, parameters, symbol)
+        code = _compile(function, parameters, symbol)
         with suppress(OSError):  # The next run compiles again.
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole({path: zlib.compress(kept)})
-    result_format, _, code = kept.partition(b"\n")
+            write_whole({path: zlib.compress(code)})
     _engines.append(engine := llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target()))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return engine.get_function_address(symbol), result_format.decode()
+    return int(engine.get_function_address(symbol))
 
 
 @cache
@@ -74,7 +73,7 @@ def _compile(function: Callable[..., Any], parameters: tuple[Type, ...], symbol:
 
     _announce()
     with collecting_seldom():
-        text, result_format = translate(function, parameters, symbol)
+        text = translate(function, parameters, symbol)
     module, target = llvm.parse_assembly(text), _target()
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
@@ -83,4 +82,4 @@ def _compile(function: Callable[..., Any], parameters: tuple[Type, ...], symbol:
     options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
     passes = llvm.create_pass_builder(target, options)
     passes.getModulePassManager().run(module, passes)
-    return result_format.encode() + b"\n" + bytes(target.emit_object(module))
+    return bytes(target.emit_object(module))

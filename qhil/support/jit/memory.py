@@ -40,7 +40,8 @@ _STORED: dict[np.dtype[Any], tuple[Number, str, str | None]] = {
 class Place(NamedTuple):
     address: str
     dtype: np.dtype[Any]
-    shape: tuple[str, ...] = ()
+    shape: tuple[str, ...]
+    is_constant: bool
 
 
 def _past(blocks: Blocks, address: str, size: int, count: int | str = 1) -> str:
@@ -54,11 +55,11 @@ def shape_of(array: Value) -> Value:
 
 
 def field(blocks: Blocks, record: Value, name: str) -> Place:
-    fields = record.type.dtype.fields if isinstance(record.type, Record) else None
-    if not fields or name not in fields:
+    kind = record.type
+    if not (isinstance(kind, Record) and (fields := kind.dtype.fields) and name in fields):
         raise UnsupportedError(f"there is no field `{name}`")
     dtype, offset = fields[name][:2]
-    return Place(_past(blocks, record.operand, offset), dtype.base, tuple(map(str, dtype.shape)))
+    return Place(_past(blocks, record.operand, offset), dtype.base, tuple(map(str, dtype.shape)), kind.is_constant)
 
 
 def _from_the_start(blocks: Blocks, index: Value, length: str) -> str:
@@ -79,8 +80,8 @@ def element(blocks: Blocks, array: Value, indices: list[Value]) -> Place:
         position = blocks.make(f"mul i64 {position}, {length}")
         if axis < len(indices):
             position = blocks.make(f"add i64 {position}, {_from_the_start(blocks, indices[axis], length)}")
-    dtype = array.type.dtype
-    return Place(_past(blocks, address, dtype.itemsize, position), dtype, tuple(shape[len(indices) :]))
+    dtype, is_constant = array.type.dtype, array.type.is_constant
+    return Place(_past(blocks, address, dtype.itemsize, position), dtype, tuple(shape[len(indices) :]), is_constant)
 
 
 def rows(blocks: Blocks, array: Value, first: Value, end: Value) -> Value:
@@ -106,9 +107,9 @@ def _stored(dtype: np.dtype[Any]) -> tuple[Number, str, str | None]:
 def read(blocks: Blocks, place: Place) -> Value:
     """As in NumPy, a record or a part of an array is a view."""
     if place.shape:
-        return Value(Array(place.dtype, len(place.shape)), (place.address, *place.shape))
+        return Value(Array(place.dtype, len(place.shape), place.is_constant), (place.address, *place.shape))
     if place.dtype.names:
-        return Value(Record(place.dtype), (place.address,))
+        return Value(Record(place.dtype, place.is_constant), (place.address,))
     kind, stored, cast = _stored(place.dtype)
     addresses = [_past(blocks, place.address, 8 * number) for number in range(len(kind.parts))]
     parts = [blocks.make(f"load {stored}, ptr {address}, align 1") for address in addresses]
@@ -116,10 +117,14 @@ def read(blocks: Blocks, place: Place) -> Value:
 
 
 def write(blocks: Blocks, place: Place, value: Value) -> None:
+    if place.is_constant:
+        raise UnsupportedError("a module's array cannot be written")
     if place.shape:
         raise UnsupportedError("an array is written one element at a time")
     if place.dtype.names:
-        source, size = blocks.widen(value, Record(place.dtype)).operand, place.dtype.itemsize
+        if not (isinstance(value.type, Record) and value.type.dtype == place.dtype):
+            raise UnsupportedError(f"{value.type} is not a record of {place.dtype}")
+        source, size = value.operand, place.dtype.itemsize
         blocks.do(f"call void @llvm.memmove.p0.p0.i64(ptr {place.address}, ptr {source}, i64 {size}, i1 false)")
         return
     kind, stored, cast = _stored(place.dtype)

@@ -17,6 +17,7 @@ from qhil.support.jit.values import (
     UnsupportedError,
     Value,
     common_type,
+    concrete,
     is_natural,
     known,
 )
@@ -105,6 +106,12 @@ def negative(blocks: Blocks, value: Value) -> Value:
     if value.type in (FLOAT, COMPLEX):
         return Value(value.type, tuple(blocks.make(f"fneg {part}") for part in value.typed_parts))
     return binary(blocks, ast.Sub, known(0), value)
+
+
+def inverted(blocks: Blocks, value: Value) -> Value:
+    if concrete(value).type == BOOL:
+        raise UnsupportedError("`~` of a bool is one thing in Python and another in NumPy")
+    return binary(blocks, ast.BitXor, value, known(-1))
 
 
 def truth(blocks: Blocks, value: Value) -> Value:

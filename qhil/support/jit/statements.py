@@ -129,7 +129,7 @@ class Statements:
             self._expressions.fixed = outside | self._unpacked(target, item)
             self._turn(body, following := blocks.label(), after)
             blocks.enter(following)
-        self._expressions.fixed = outside
+            self._expressions.fixed = outside
         blocks.jump(after)
         blocks.enter(after)
 
@@ -137,6 +137,6 @@ class Statements:
         if isinstance(target, ast.Tuple):
             pairs = zip(target.elts, items_of(value), strict=True)
             return {name: part for pair in pairs for name, part in self._unpacked(*pair).items()}
-        if not isinstance(target, ast.Name) or target.id in self._expressions.variables:
+        if not isinstance(target, ast.Name) or target.id in self._expressions.variables | self._expressions.fixed:
             raise UnsupportedError("a loop over a tuple needs names of its own")
         return {target.id: value}

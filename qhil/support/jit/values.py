@@ -36,6 +36,7 @@ class Record:
     """It points at one element of a structured array."""
 
     dtype: np.dtype[Any]
+    is_constant: bool = False
     parts = ("ptr",)
 
 
@@ -45,6 +46,8 @@ class Array:
 
     dtype: np.dtype[Any]
     dimensions: int
+    is_constant: bool = False
+    """It lies in a module's array, of which the machine code has a copy."""
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
