@@ -70,7 +70,6 @@ def test_a_file_that_changed_after_its_import_is_not_compiled(module_of):
 
 
 def test_bytecode_with_other_positions_is_no_change(module_of):
-    """Python goes on using what it cached before a patch release, or without `-X no_debug_ranges`."""
     imported = module_of(SOURCE)
     module_of(SOURCE.replace("return add(n)", "return  add( n )"))
     assert imported.run(0) == 654321

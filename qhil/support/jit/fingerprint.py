@@ -12,7 +12,7 @@ from qhil.support.jit.marks import is_inlined, is_marked
 
 
 def bytecode_of(code: CodeType) -> str:
-    """Lines and columns are left out, as Python's options and patch releases change them, but not its cached files."""
+    """Lines and columns are left out, as a patch release of Python may change them and keep its cached bytecode."""
     return repr((code.co_qualname, code.co_code, code.co_consts, code.co_names, code.co_varnames))
 
 
