@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from qhil.compile.fast_ops import operands_of
 from qhil.compile.locations import origin_of, refusal
-from qhil.compile.q1.dialects.attributes import LabelAttr
+from qhil.compile.q1.dialects.attributes import register_of
 from qhil.compile.q1.dialects.q1 import Instruction, LabelOp, TableOp
 from qhil.compile.q1.dialects.q1_sequence import SequenceOp
 from qhil.compile.q1.passes.flat import flat_ops, used_registers
@@ -32,7 +32,6 @@ class Q1Program:
 def print_q1asm(sequence: SequenceOp) -> Q1Program:
     ops = flat_ops(sequence)
     labels = _label_names(ops)
-    registers = used_registers(ops)  # This refuses a value that has none.
     lines: list[str] = []
     origins: dict[int, Location] = {}
     place, origin = None, None
@@ -51,7 +50,7 @@ def print_q1asm(sequence: SequenceOp) -> Q1Program:
             place, origin = op.location, origin_of(op)
         if origin is not None:
             origins[len(lines)] = origin
-    return Q1Program("\n".join(lines) + "\n", origins, len(lines) - len(labels), len(registers))
+    return Q1Program("\n".join(lines) + "\n", origins, len(lines) - len(labels), len(used_registers(ops)))
 
 
 def _label_names(ops: Sequence[Operation]) -> dict[str, str]:
@@ -72,9 +71,14 @@ def _label_names(ops: Sequence[Operation]) -> dict[str, str]:
 
 
 def _line(op: Instruction, labels: Mapping[str, str]) -> str:
-    form, properties = op.form, op.properties
-    if form.jumps and isinstance(target := properties.get(form.slots[-1]), LabelAttr):
-        if target.data not in labels:
-            raise refusal(op, f"there is no label {target.data!r} to jump to", "Define it with q1.x.label.")
-        properties = {**properties, form.slots[-1]: LabelAttr(f"@{labels[target.data]}")}
-    return form.line.format(*operands_of(op), *op.results, **properties)
+    form, fields, operands, results = op.form, [], iter(operands_of(op)), iter(op.results)
+    for slot in form.slots:
+        if slot not in form.immediates:
+            fields.append(f"R{register_of(next(operands if slot == 'R' else results))}")
+        elif isinstance(constant := op.properties[slot].data, int):  # type: ignore[attr-defined]
+            fields.append(str(constant))
+        elif constant in labels:
+            fields.append(f"@{labels[constant]}")
+        else:
+            raise refusal(op, f"there is no label {constant!r} to jump to", "Define it with q1.x.label.")
+    return f"{form.mnemonic} {', '.join(fields)}".rstrip()

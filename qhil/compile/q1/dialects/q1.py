@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, count
+from itertools import compress
 from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import LocationAttr
@@ -97,13 +97,6 @@ class Form:
         """Each immediate has its place among the arguments, its property and its kind."""
         slots = enumerate(slot for slot in self.slots if slot != "W")
         return [(place, slot, IMMEDIATES[self.immediates[slot]]) for place, slot in slots if slot != "R"]
-
-    @cached_property
-    def line(self) -> str:
-        """Give `format` an op's operands, its results and its properties, and this is its line of Q1ASM."""
-        places = {"R": count(), "W": count(self.arity[0])}
-        fields = (f"R{{{next(places[s])}.type.data}}" if s in places else f"{{{s}.data}}" for s in self.slots)
-        return f"{self.mnemonic} {', '.join(fields)}".rstrip()
 
 
 class Q1Op(QuickOp):
