@@ -224,9 +224,16 @@ def load_scan(
         scan = replace(scan, analysis=analysis, with_entries=with_entries)
         own_conditions = [list(islice(conditions, len(texts))) for texts in when]
         scan = with_upkeep(scan, experiment, own_conditions, loaded.scope, load_upkeep)
-    request = ScanRequest(str(path), str(loaded.path), settings, files.full_scales, targets)
-    request = replace(request, has_virtual_z=files.has_virtual_z and any(each.circuit for each in scan.with_its_upkeep))
-    request = replace(request, keeps_loops=any(each.circuit and each.circuit.has_loop for each in scan.with_its_upkeep))
+    circuits = [each.circuit for each in scan.with_its_upkeep if each.circuit]
+    request = ScanRequest(
+        str(path),
+        str(loaded.path),
+        settings,
+        files.full_scales,
+        targets,
+        has_virtual_z=files.has_virtual_z and bool(circuits),
+        keeps_loops=any(each.has_loop for each in circuits),
+    )
     if seed is None and any(axis.is_shuffled for axis in scan.axes):
         scan = replace(scan, shuffle=shuffle)
     return replace(scan, inputs=dict(files.texts), plugins=tuple(files.plugins), request=request.to_json())
@@ -377,20 +384,21 @@ def _with_shot(
         experiment = experiment.model_copy(update={"compute": {**shot.computed, **experiment.compute}})
     distinct = steps.distinct(shot.steps)
     channels = _named_channels(experiment, distinct, bench)
-    scan = with_settling_axes(replace(scan, channels=channels, keep_shots=scan.keep_shots or shot.keeps_shots))
+    played, values = set(scope.used_axes), host_values(experiment, bench.wiring.hosts, scope)
+    keep_shots = scan.keep_shots or shot.keeps_shots
+    scan = with_settling_axes(replace(scan, channels=channels, keep_shots=keep_shots, host_values=values))
     for name, channel in channels.items():
         if channel.offset and channel.offset.axes and all(scan.axes[n].is_sequential for n in channel.offset.axes):
             channels[name] = replace(channel, offset_is_sequential=True)
-    played, values = set(scope.used_axes), host_values(experiment, bench.wiring.hosts, scope)
     if not channels:
         _check_host_only(scan, shot, is_any=bool(values or readings))
-    scan = with_host_axes(replace(scan, host_values=values), played)
+    scan = with_host_axes(scan, played)
     readings = [*readings, *played_values(values, bench.wiring.hosts, scan.location)]
     if scan.stepping or experiment.between_batches:  # Others get it as they run, and cannot use it in expressions.
         readings.append(ResultSpec(POINT_TIME, "", "record", (), scan.location, TIME))
     for each in readings:
         scope.claim(each.name, "a result" if each.kind == "reading" else "a variable of the result file", each.location)
-    scan = replace(scan, readings={each.name: each for each in readings})
+    by_name = {each.name: each for each in readings}
     for axis in scan.axes:
         if axis.name not in scope.used_axes and not axis.is_rounds:
             cause = f"nothing that is played follows the axis '{axis.name}'"
@@ -398,18 +406,25 @@ def _with_shot(
     steps_played(shot.steps)
     check_steps(distinct, channels, scan.describe_point)
     results = collect_results(shot.steps, scope, whole.targets)
-    resolver = AnalysisResolver(scan.axes, {**results, **scan.readings}, scope, find_plugin)
+    resolver = AnalysisResolver(scan.axes, {**results, **by_name}, scope, find_plugin)
     derived = {
         str(name): resolver.derived(name, text, location_of(name, scan.location)) for name, text in shot.derived.items()
     }
-    analysis = replace(resolver.analysis(experiment, whole.abort_if), targets=whole.targets)
-    analysis = replace(analysis, derived={**derived, **analysis.derived}, registers=shot.registers, casts=shot.casts)
+    analysis = resolver.analysis(experiment, whole.abort_if)
+    derived |= analysis.derived
+    analysis = replace(analysis, targets=whole.targets, derived=derived, registers=shot.registers, casts=shot.casts)
     per_shot = {name for spec in analysis.derived.values() for name in spec.formula.names if name in results}
     per_shot |= {bit for register in shot.registers for bit in register.bits if bit is not None and bit in results}
     if scan.keep_shots:
         per_shot = {name for name, spec in results.items() if not spec.kind.startswith("trace")}
     return replace(
-        scan, steps=shot.steps, circuit=shot.record, results=results, per_shot=frozenset(per_shot), analysis=analysis
+        scan,
+        steps=shot.steps,
+        circuit=shot.record,
+        results=results,
+        readings=by_name,
+        per_shot=frozenset(per_shot),
+        analysis=analysis,
     )
 
 
