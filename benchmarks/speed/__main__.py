@@ -71,7 +71,9 @@ def _memory(session: Session) -> Iterator[Cells]:
 
 def _first_run(session: Session) -> Iterator[Cells]:
     for example in ("rabi.yaml", "ion_scan.yaml"):
-        yield f"`qhil run {example}`", *map(_time, growth.first_and_later_s(session, example))
+        first, later = growth.first_and_later_s(session, example)
+        verdict = _verdict(growth.MOST_FOR_FIRST_RUN, first <= growth.MOST_FOR_FIRST_RUN * later)
+        yield f"`qhil run {example}`", _time(first), _time(later), _figure(first / later), verdict
 
 
 def _two_cores(session: Session) -> Iterator[Cells]:
@@ -140,7 +142,8 @@ def main() -> None:
         if "memory" in chosen:
             _print_table("Memory", ("averaged shots in a `qhil run`", "peak", "under"), _memory(session))
         if "first-run" in chosen:
-            _print_table("The first run", ("whole process", "first, compiling", "later"), _first_run(session))
+            heads = ("whole process", "first, compiling", "later", "ratio", "at most")
+            _print_table("The first run", heads, _first_run(session))
         if "two-cores" in chosen:
             heads = ("whole process, in wall time", "one job", "`--jobs 2`", "times faster", "target")
             _print_table("Two cores", heads, _two_cores(session))

@@ -15,6 +15,7 @@ import qhil
 
 MOST_GROWTH = 12
 MOST_MEGABYTES = 500
+MOST_FOR_FIRST_RUN = 3
 
 
 @dataclass(frozen=True)

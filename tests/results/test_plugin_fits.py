@@ -101,7 +101,7 @@ def test_a_fit_from_outside_the_package_is_used_everywhere_and_never_imported_ag
     )
     assert qhil("report", "r.nc", "-o", "r.html").code == 0
     page = Path("r.html").read_text()
-    assert f"<td>lab:flop</td><td>{hashlib.sha256(MODULE.encode()).hexdigest()}</td>" in page
+    assert f'<td>lab:flop</td><td class="long">{hashlib.sha256(MODULE.encode()).hexdigest()}</td>' in page
     assert 'alt="simulated: own: lab:flop"' in page
     (change,) = api.calibrate("r.nc", allow_simulated=True)
     assert float(change.new) == pytest.approx(own.value, rel=1e-5)

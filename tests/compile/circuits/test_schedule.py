@@ -176,7 +176,7 @@ def test_the_work_of_compiling_is_linear_in_gates(tmp_path, platform):
         return count[0]
 
     calls(1)
-    few, more, most = map(calls, (25, 100, 400))
+    few, more, most = map(calls, (125, 200, 500))  # Ion circuits of up to 100 gates have no tables.
     assert (most - more) / 300 < 1.1 * (more - few) / 75
 
 

@@ -44,8 +44,10 @@ def test_running_out_of_turns_is_a_fault(tmp_path, make_bench):
     text = f"{HEAD} x q[0]; f = measure q[0]; while (f) {{ {SELDOM} }}"
     with pytest.raises(qhil.InstrumentError, match=r"qasm:2: .* after `max_turns`, 50, in") as caught:
         run_qasm(tmp_path, text, make_bench(tmp_path), "max_turns: 50\nshots: 100")
-    unfinished, chance = int(re.search(r"(\d+) of the 100", caught.value.cause)[1]), (39 / 40) ** 50
-    assert_drawn_from({True: unfinished, False: 100 - unfinished}, {True: chance, False: 1 - chance})
+    unfinished, shots = map(int, re.search(r"(\d+) of the (\d+) shots of batch 1", caught.value.cause).groups())
+    chance = (39 / 40) ** 50
+    assert shots >= 50
+    assert_drawn_from({True: unfinished, False: shots - unfinished}, {True: chance, False: 1 - chance})
 
 
 @BENCHES

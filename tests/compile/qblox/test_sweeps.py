@@ -21,12 +21,12 @@ def test_five_nested_sweeps_are_loops_whose_size_does_not_grow(check, tmp_path):
           f: {{from: 6.6 GHz, to: 6.4000001 GHz, points: {points}}}
           p: {{from: 100 deg, to: -700 deg, points: {points}}}
           t: {{from: 30 ns, to: {29 + points} ns, step: 1 ns}}
-          tau: {{from: {points - 1} ms, to: 0 ns, step: -1 ms}}
+          tau: {{from: {400 * (points - 1)} us, to: 0 ns, step: -400 us}}
         sequence:
           - pulse: {{channel: d0, duration: t, amplitude: a, frequency: f, phase: p}}
           - wait: tau
           - pulse: {{channel: d0, duration: 40 ns, shape: drag, beta: 0.2, frequency: f}}
-        period: {points} ms
+        period: {400 * points} us
         """
 
     prepared = check(experiment(4))
