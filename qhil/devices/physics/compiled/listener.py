@@ -60,7 +60,8 @@ class CompiledListener:
     def respond(self, events: Events, response: Response) -> None:
         while (outcome := self._loop(events, response.readings, self._queue, *self._arrays)) != DONE:
             if outcome == QUEUE_FULL:
-                self._queue = np.concatenate([self._queue, np.empty(len(self._queue) + len(events), HEARD)])
+                queued, self._queue = self._queue, np.empty(2 * len(self._queue) + len(events), HEARD)
+                self._queue[: len(queued)] = queued
             elif outcome == ACAUSAL:
                 raise InputError(
                     "with these latencies a readout is over before the drive pulse ahead of it leaves the instrument",
