@@ -327,7 +327,12 @@ class FieldOp(QuickOp, metaclass=_WithoutPropertyAccessors):
         pattern: Self | None
         """An op that was copied from another may name that one here."""
     else:
-        pattern = staticmethod(None)  # This reads as None. xDSL would refuse a plain default.
+
+        def __new__(cls, *given, **named):
+            # Where all ops of a class set the same fields one by one, Python keeps one table of their names for all.
+            op = object.__new__(cls)
+            op.parent = op._prev_op = op._next_op = op.pattern = None
+            return op
 
         @property
         def properties(self):
@@ -337,9 +342,9 @@ class FieldOp(QuickOp, metaclass=_WithoutPropertyAccessors):
 
         @properties.setter
         def properties(self, given):
-            defined, fields = self.get_irdl_definition().properties, vars(self)
-            if given.keys() <= defined.keys():
-                fields.update(given)
-            else:  # The text of some IR has named these, and the verifier is to refuse them.
-                fields.update({name: content for name, content in given.items() if name in defined})
-                fields["_undefined"] = {name: content for name, content in given.items() if name not in defined}
+            defined = self.get_irdl_definition().properties
+            for name, content in given.items():
+                if name in defined:
+                    setattr(self, name, content)
+            if not given.keys() <= defined.keys():  # Some IR's text has named these, for the verifier to refuse.
+                self._undefined = {name: content for name, content in given.items() if name not in defined}

@@ -14,6 +14,7 @@ import numpy as np
 from qhil.artefacts.artiq import batch_key
 from qhil.artefacts.plan import Batch, Plan, Program, Timing, Usage
 from qhil.compile.backend import Block, Compiled, Needs, TooLargeError, Trigger
+from qhil.compile.fast_ops import detach_all
 from qhil.compile.first_batch import Shortener
 from qhil.compile.pulse.builder import build_shot
 from qhil.compile.pulse.dialect import ShotOp
@@ -122,6 +123,7 @@ class _Planner:
             for box in self._scan.boxes_like(piece.block.box)
         ]
         blocks = [piece.block for piece in pieces]
+        self._take_apart(kernel)
         return Plan(
             tuple(self._batches(pieces, shared, timing, turns)),
             self._describe_axes(host_axes, pieces, everything),
@@ -147,6 +149,14 @@ class _Planner:
             return Batch(batch.index, batch.box, batch.shots, timing, duration_ns, programs, shots * piece.open_ns)
 
         return Plan(tuple(map(again, wanted)))
+
+    def _take_apart(self, kernel: KernelCompiler | None) -> None:
+        """A block's ops point at one another, and the cycle collector takes far longer to free them than this does."""
+        for shot in self._shots.values():
+            detach_all(shot.body.block)
+        self._shots.clear()
+        if kernel:
+            kernel.discard_draft()
 
     def _kernel(
         self, kernel: KernelCompiler | None, blocks: Sequence[Block], timing: Timing

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, TypeGuard
+from typing import Final, Literal, TypeGuard
 
 import numpy as np
 
@@ -81,17 +81,17 @@ class Envelope:
         return {name: float(number) for (name, _), number in zip(self.parameters, numbers, strict=True)}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)  # Its fields are `Final`, as a frozen class is slower to make.
 class Pulse:
     """Without a `frequency` the pulse is a plain level, as on a TTL or a flux line, and its `phase` is 0."""
 
-    channel: str
-    duration_ns: Value
-    amplitude: Value
-    frequency_hz: Value | None
-    phase_turns: Value
-    envelope: Envelope
-    location: Location
+    channel: Final[str]
+    duration_ns: Final[Value]
+    amplitude: Final[Value]
+    frequency_hz: Final[Value | None]
+    phase_turns: Final[Value]
+    envelope: Final[Envelope]
+    location: Final[Location]
 
 
 Curve = Literal["linear", "exponential", "smooth"]
@@ -118,10 +118,10 @@ class Ramp:
         return self.first.channel
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Wait:
-    duration_ns: Value
-    location: Location
+    duration_ns: Final[Value]
+    location: Final[Location]
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,7 +333,7 @@ def walk(steps: Steps) -> Iterator[Step]:
 
 
 def distinct(steps: Steps) -> list[Step]:
-    """Return what `walk` yields, with each step once. Of the plays of one written pulse, only the first is kept.
+    """Return what `walk` yields, with each step once and no `Wait`. Of a written pulse's plays, the first is kept.
 
     A long shot is a few gates many times over, so this is the list for any question that the order has no part in.
     """
@@ -343,9 +343,7 @@ def distinct(steps: Steps) -> list[Step]:
         for key, step in dict(zip(map(id, block), block, strict=True)).items():
             if type(step) is Pulse:
                 found.setdefault(identity_of(step), step)
-            elif type(step) is Wait:
-                found[key] = step
-            elif key not in found:
+            elif type(step) is not Wait and key not in found:
                 found[key] = step
                 visit(pulses_of(step))
                 for inner in blocks_of(step):

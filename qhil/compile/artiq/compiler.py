@@ -7,6 +7,7 @@ from itertools import product
 from qhil.artefacts.artiq import KernelProgram
 from qhil.artefacts.plan import Timing, Usage
 from qhil.compile import stages
+from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq import remedies, transitions
 from qhil.compile.artiq.binding import CrateBinding
 from qhil.compile.artiq.passes import bursts
@@ -88,6 +89,11 @@ class KernelCompiler:
         results = Usage(f"{crate.core.name} result words", words, max(BATCH_WORDS, crate.words_per_shot))
         axes = dict.fromkeys(range(len(crate.scan.axes)), "a loop in the kernel")
         return Compiled(program, (entries, results), axes, tuple(self._notes(draft)))
+
+    def discard_draft(self) -> None:
+        for variant in self._draft.outline.variants if self._draft else ():
+            kernel.take(variant.body)
+        self._draft = None
 
     def _drafted(self, shot: pulse.ShotOp) -> _Draft:
         if self._draft is None:

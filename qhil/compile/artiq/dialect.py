@@ -472,7 +472,8 @@ def waits(op: Operation) -> bool:
 
 def kinds_of(ops: Iterable[KernelOp]) -> list[KernelOp]:
     """Return the ops at any depth, with each pattern once in place of its stamps."""
-    return list(dict.fromkeys([op.pattern or op for op in flattened(ops)]))
+    outer = dict.fromkeys([op.pattern or op for op in ops])
+    return list(dict.fromkeys([op.pattern or op for op in flattened(outer)]))
 
 
 def ops_in(region: Region) -> list[KernelOp]:

@@ -75,10 +75,10 @@ class Tables:
                 yield f"{opening}{', '.join(map(str, numbers))}{closing}"
                 continue
             width = max(1, 112 // (2 + max(len(str(min(numbers))), len(str(max(numbers))))))
+            full, rest = divmod(len(numbers), width)
+            lines = ["   " + " %d," * width] * full + ["   " + " %d," * rest] * bool(rest)
             yield opening
-            for at in range(0, len(numbers), width):
-                line = tuple(numbers[at : at + width])
-                yield ("   " + " %d," * len(line)) % line
+            yield from ("\n".join(lines) % tuple(numbers)).split("\n")
             yield closing
 
     def invariants(self, others: Sequence[str]) -> list[str]:

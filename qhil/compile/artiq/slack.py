@@ -7,12 +7,15 @@ set-up time cures lateness on the first two; nothing cures it on the third. All 
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import groupby, product
+from functools import cached_property
+from itertools import groupby, islice, product
 from typing import NamedTuple
+
+from xdsl.ir import Region
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import LOOP_STATEMENTS, KernelOp
@@ -26,6 +29,8 @@ from qhil.targets.artiq import rules
 from qhil.targets.artiq.costs import CpuCosts
 
 Point = tuple[int, ...]
+_Run = tuple[bool, list[KernelOp]]
+"""These ops follow one another. It says whether they only submit events."""
 _NEVER = -(2**62)
 _MOST_CORNER_AXES = 5
 _TRIES_WALKED = 3
@@ -69,13 +74,19 @@ class PacedVariant:
     entry_ns: int
     op_statements: int
 
+    @cached_property
+    def runs(self) -> list[_Run]:
+        return _runs(kernel.ops_in(self.variant.body))
+
 
 def estimate_pace(shots: Sequence[PacedVariant], costs: CpuCosts) -> Pace:
     cases = [(shot, point, int(shot.length.at(point))) for shot in shots for point in _tight_points(shot)]
     left = [_NEVER] * rules.LANE_DEPTH
     for shot, point, length in cases:
         # How long the CPU takes over an `until` depends on its stalls.
-        is_plain = not any(kernel.waits(op) for op in kernel.ops_in(shot.variant.body) if op.regions)
+        is_plain = not any(
+            kernel.waits(op) for are_calls, ops in shot.runs if not are_calls for op in ops if op.regions
+        )
         walk = (_WalkWithoutStalls if is_plain else _Walk)(shot, point, costs, [])
         left = list(map(max, left, walk.left_in_lanes(length)))
     walks = [(_Walk(shot, point, costs, left), length) for shot, point, length in cases]
@@ -139,6 +150,10 @@ def _is_call(op: KernelOp) -> bool:
     return op.pattern is not None or not (op.regions or isinstance(op, kernel.ReadOp))
 
 
+def _runs(ops: list[KernelOp]) -> list[_Run]:
+    return [(are_calls, list(run)) for are_calls, run in groupby(ops, _is_call)]
+
+
 def _is_evenly_timed(loop: kernel.LoopOp, axis: int) -> bool:
     """Say whether a loop's times are straight lines in its turns, so that its first and last turns are the tightest."""
     inner = [op for op in loop.walk() if isinstance(op, KernelOp) and op is not loop]
@@ -173,7 +188,7 @@ class _Submissions(dict[KernelOp, _Submission]):
         return self.setdefault(op, self._of_work[work])
 
 
-@dataclass
+@dataclass(slots=True)
 class _Clock:
     queued: deque[tuple[int, bool]]
     """It has the times of the latest events, and whether they are this shot's."""
@@ -223,7 +238,7 @@ class _Walk:
         self.lanes_run_dry = False
         self.reactions_ns: dict[Location, int] = {}
         self.clock.spend(shot.entry_ns)
-        self._ops(kernel.ops_in(shot.variant.body), 0, by_dma=False)
+        self._walk(shot.runs, 0, by_dma=False)
 
     def left_in_lanes(self, length: int) -> list[int]:
         """Return the times of the last events, from the last shot's end, over as many shots as fill a lane."""
@@ -235,9 +250,12 @@ class _Walk:
     def _at(self, value: Value) -> int:
         return int(value.at(self._point) if value.shape else value.constant)
 
-    def _ops(self, ops: list[KernelOp], base: int, by_dma: bool) -> None:
-        for is_call, run in groupby(ops, _is_call):
-            if is_call:
+    def _region(self, region: Region, base: int, by_dma: bool) -> None:
+        self._walk(_runs(kernel.ops_in(region)), base, by_dma)
+
+    def _walk(self, runs: list[_Run], base: int, by_dma: bool) -> None:
+        for are_calls, run in runs:
+            if are_calls:
                 self._submit(run, base, by_dma)
             else:
                 self._others(run, base, by_dma)
@@ -253,13 +271,13 @@ class _Walk:
             elif isinstance(op, kernel.IfOp):
                 self._test(op)
                 other = self.clock.fork()
-                self._ops(kernel.ops_in(op.then), base, by_dma)
+                self._region(op.then, base, by_dma)
                 self.clock, other = other, self.clock
-                self._ops(kernel.ops_in(op.otherwise), base, by_dma)
+                self._region(op.otherwise, base, by_dma)
                 self.clock.join(other)
             elif isinstance(op, kernel.BurstOp):
                 self.clock.spend(self._costs.dma_playback + 2 * self._costs.statement)
-                self._ops(kernel.ops_in(op.body), time, by_dma=True)
+                self._region(op.body, time, by_dma=True)
             elif isinstance(op, kernel.ReadOp):
                 self._read(op, time)
 
@@ -276,7 +294,7 @@ class _Walk:
         for turn in range(min(times, _TRIES_WALKED + 1)):
             before_ns = self.clock.blocked
             self.clock.spend(clearing * self._costs.statement + (len(op.stale_words) + 1) * self._op_ns)
-            self._ops(kernel.ops_in(op.body), base, by_dma=False)
+            self._region(op.body, base, by_dma=False)
             self.clock.spend(_TRY_STATEMENTS * self._costs.statement + 3 * self._op_ns)
             self._test(op)
             leaving = leaving or self.clock.fork()
@@ -298,12 +316,12 @@ class _Walk:
             2 if any(inside.regions for inside in body) and inner > rules.LANE_DEPTH else rules.LANE_DEPTH // inner + 3
         )
         walked = min(times, 2 * walked) if op.axis is None or _is_evenly_timed(op, axis) else times
-        turn = 0
+        turn, runs = 0, _runs(body)
         while turn < times:
             before_ns = self.clock.spent
             if op.axis is not None:
                 self._point = (*outside, *[0] * (axis - len(outside)), turn)
-            self._ops(body, base, by_dma)
+            self._walk(runs, base, by_dma)
             base += self._at(op.period.data)
             self.clock.spend(turn_ns)
             turn += 1
@@ -325,18 +343,18 @@ class _Walk:
         elif isinstance(op, kernel.WaitOp):
             self.clock.read, self.clock.read_mu = op, self._at(op.at.data)
 
-    def _submit(self, ops: Iterable[KernelOp], base: int, by_dma: bool) -> None:
+    def _submit(self, ops: list[KernelOp], base: int, by_dma: bool) -> None:
         """Spending time moves all three chains, so over a run of calls two are kept as their leads on `spent`."""
         clock, queued, op_ns = self.clock, self.clock.queued, 0 if by_dma else self._op_ns
         spent, inherited, blocked = clock.spent, clock.inherited - clock.spent, clock.blocked - clock.spent
-        submissions = self._submissions[by_dma]
+        submissions, depth = self._submissions[by_dma], rules.LANE_DEPTH
         for op in ops:
             submitted_ns, reach_mu, ahead_ns, cpu_ns = submissions[op.pattern or op]
             at = op.at.data
             time, spent = base + int(at.at(self._point) if at.shape else at.constant), spent + op_ns
             event, free_ns = (time + reach_mu, True), spent - rules.COARSE_MU
             for after_ns in submitted_ns:
-                if len(queued) == rules.LANE_DEPTH:
+                if len(queued) == depth:
                     leaves, own = queued[0]
                     stalled = leaves - after_ns - free_ns
                     if not own:
@@ -371,11 +389,12 @@ class _Walk:
 class _WalkWithoutStalls(_Walk):
     """It finds only what is `left_in_lanes`, for which the last calls and the CPU's total time are enough."""
 
-    def _submit(self, ops: Iterable[KernelOp], base: int, by_dma: bool) -> None:
-        calls, submissions = list(ops), self._submissions[by_dma]
-        each = [submissions[op.pattern or op] for op in calls]
-        self.clock.spend(sum([own.cpu_ns for own in each]) + (0 if by_dma else len(calls) * self._op_ns))
-        with_events = [place for place, own in enumerate(each) if own.submitted_ns]
-        for place in with_events[-rules.LANE_DEPTH :]:
-            event = base + self._at(calls[place].at.data) + each[place].reach_mu, True
-            self.clock.queued.extend([event] * len(each[place].submitted_ns))
+    def _submit(self, ops: list[KernelOp], base: int, by_dma: bool) -> None:
+        submissions, counts = self._submissions[by_dma], Counter([op.pattern or op for op in ops])
+        self.clock.spend(sum([submissions[kind].cpu_ns * count for kind, count in counts.items()]))
+        self.clock.spend(0 if by_dma else len(ops) * self._op_ns)
+        with_events = (op for op in reversed(ops) if submissions[op.pattern or op].submitted_ns)
+        for op in reversed(list(islice(with_events, rules.LANE_DEPTH))):
+            own = submissions[op.pattern or op]
+            event = base + self._at(op.at.data) + own.reach_mu, True
+            self.clock.queued.extend([event] * len(own.submitted_ns))

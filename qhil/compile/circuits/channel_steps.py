@@ -23,8 +23,9 @@ class ChannelSteps:
         self._delays: list[tuple[Delay, Time | None, Time]] = []
 
     def add(self, channel: str, step: steps.Step, start: Time, end: Time) -> None:
-        if channel in self._by_channel:
-            self._by_channel[channel] += (*wait(minus(start, self.free[channel]), step.location), step)
+        if own := self._by_channel.get(channel):
+            own += wait(minus(start, self.free[channel]), step.location)
+            own.append(step)
         else:
             self._by_channel[channel], self._starts[channel] = [step], start
         self.free[channel] = end

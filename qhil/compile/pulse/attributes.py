@@ -12,7 +12,6 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from qhil.compile.fast_ops import set_data
 from qhil.model.quantities.values import TurnCount, Value
 from qhil.model.shapes.listed import ListedShape
 from qhil.model.shapes.lookup import shape_named
@@ -108,10 +107,15 @@ Content = TypeVar("Content")
 class JsonAttr(Data[Content], Generic[Content]):
     """The attribute holds one of the model's objects. MLIR's generic syntax writes it as a string of JSON."""
 
+    __slots__ = ("data",)
     written_as: ClassVar[Any]
 
     if not TYPE_CHECKING:
-        __init__ = set_data
+        # The type checker keeps it frozen. A frozen class is slower to make, and each call of a kernel has its own.
+        __setattr__, __delattr__ = object.__setattr__, object.__delattr__
+
+        def __init__(self, data):
+            self.data = data
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Content:

@@ -101,7 +101,7 @@ class _ShotBuilder:
             end = larger(end, self._sequence(branch, start, own))
         inside = _free_to_interleave(branches)
         # What comes first at every point also does on average, so this orders each channel's ops if anything can.
-        inside.sort(key=lambda ops: (ops[0].start.data.mean, ops[-1].end.mean))
+        inside.sort(key=lambda ops: (ops[0].start.data.mean, ops[-1].start.data.mean + ops[-1].duration.data.mean))
         latest: dict[str, StepOps] = {}
         for ops in inside:
             for channel in sorted(pulse.channels_of(ops[0])):

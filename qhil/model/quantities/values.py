@@ -54,8 +54,14 @@ def box_points(box: Box) -> int:
     return math.prod(box_shape(box))
 
 
-@dataclass(eq=False)  # Its fields are `Final`. A frozen class is slower to make, and a long shot makes millions.
-class Value:
+class _WithCaches:
+    """This gives `cached_property` a place in a class whose fields are slots."""
+
+
+@dataclass(
+    eq=False, slots=True
+)  # Its fields are `Final`. A frozen class is slower to make, and a long shot makes millions.
+class Value(_WithCaches):
     """A value is `constant + sum(slopes[axis] * index[axis]) + table[index]`, exactly.
 
     A constant has an empty `shape`. Otherwise `shape` is the sweep's, followed by a `TurnCount` for each loop up to the
@@ -235,7 +241,7 @@ class Value:
 
     @property
     def mean(self) -> Exact:
-        if self.is_constant:
+        if not self.shape:
             return self.constant
         ramps = sum(Fraction(slope * (size - 1), 2) for slope, size in zip(self.slopes, self.shape, strict=True))
         return self.constant + ramps + (0 if self.table is None else Fraction(self.table.sum(), self.table.size))
@@ -256,7 +262,8 @@ class Value:
         if not isinstance(other, Value):
             return Value(self.constant + other, self.shape, self.slopes, self.table) if other else self
         if not other.shape:
-            return self + other.constant
+            number = other.constant
+            return Value(self.constant + number, self.shape, self.slopes, self.table) if number else self
         if self.is_constant:
             return other + self.constant
         if len(self.shape) != len(other.shape):
@@ -282,10 +289,11 @@ class Value:
         return self * -1
 
     def __sub__(self, other: Value | Exact) -> Value:
-        if isinstance(other, Value) and other.shape:
-            return self + -other
-        number = other.constant if isinstance(other, Value) else other
-        return Value(self.constant - number, self.shape, self.slopes, self.table) if number else self
+        if isinstance(other, Value):
+            if other.shape:
+                return self + -other
+            other = other.constant
+        return Value(self.constant - other, self.shape, self.slopes, self.table) if other else self
 
     @cached_property
     def _key(self) -> tuple[object, ...]:

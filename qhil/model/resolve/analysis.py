@@ -69,7 +69,7 @@ class _RepeatNames:
 
 
 def _results(block: steps.Steps, repeats: tuple[steps.Repeat, ...], names: _RepeatNames) -> Iterator[ResultSpec]:
-    for step in [step for step in block if type(step) is not steps.Pulse]:
+    for step in [step for step in block if type(step) not in (steps.Pulse, steps.Wait)]:
         if isinstance(step, steps.Measure | steps.Count | steps.Sample):
             yield from _results_of(step, tuple(names.dim(repeat, step.name) for repeat in repeats))
         elif (name := steps.result_of(step)) is not None:

@@ -4,13 +4,13 @@ A switch bit, a DAC level and a conversion are due at an exact time, and reserve
 attenuations then take the latest free slot before their pulse, the one with the least room first.
 """
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import attrgetter
-from typing import NamedTuple
 
 from qhil.compile.artiq import dialect as kernel
 from qhil.compile.artiq.dialect import KernelOp
@@ -19,7 +19,7 @@ from qhil.compile.artiq.refusals import GapError, Room, Unroll, crossing, descri
 from qhil.compile.artiq.sweep_region import SweepRegion, least_gap, off_grid, rough_order
 from qhil.compile.pulse.attributes import ValueAttr
 from qhil.model.quantities.units import format_ns
-from qhil.model.quantities.values import Value
+from qhil.model.quantities.values import Exact, Value
 from qhil.support.errors import InputError
 from qhil.targets.artiq import rules
 
@@ -32,7 +32,8 @@ _MOST_TURNS_RETRIED = 10_000
 _FIRST_TIME = attrgetter("at.data.constant")
 
 
-class Slot(NamedTuple):
+@dataclass(slots=True)
+class Slot:
     """The bus is taken from `start` to `end`, for `op`, which takes effect at `due`."""
 
     start: Value
@@ -66,10 +67,15 @@ class _Buses:
 
     def place(self, ops: list[KernelOp]) -> tuple[list[KernelOp], _Busy]:
         placed: list[KernelOp] = []
+        edges: list[kernel.EdgeOp] = []
         busy: _Busy = defaultdict(list)
         fixed: dict[str, list[kernel.FixedOp]] = defaultdict(list)
         movable: dict[str, list[kernel.MovableOp]] = defaultdict(list)
         for op in ops:
+            if isinstance(op, kernel.EdgeOp):
+                placed.append(op)
+                edges.append(op)
+                continue
             if isinstance(op, kernel.FixedOp):
                 fixed[op.card.data].append(op)
                 continue
@@ -91,11 +97,11 @@ class _Buses:
             self._refuse_overlaps(slots)
         every_job = [job for jobs in movable.values() for job in jobs]
         longest_mu = max((job.LONGEST_MU for job in every_job), default=0)
-        crowds = _crowds(ops, self._lanes - _RETUNE_LANES, longest_mu) if movable else []
+        crowds = _crowds(edges, self._lanes - _RETUNE_LANES, longest_mu) if movable else []
         if crowds or len(movable) > 1:
             self._stagger(every_job, crowds)
         for card, jobs in movable.items():
-            self._fit(jobs, busy[card])
+            busy[card] = self._fit(jobs, busy[card])
         return placed, busy
 
     def _if(self, op: kernel.IfOp) -> _Busy:
@@ -113,7 +119,7 @@ class _Buses:
             if merged and not self._sweep.not_negative(slot.start - merged[-1].end):
                 last = merged.pop()
                 start, end = self._sweep.earlier(last.start, slot.start), self._sweep.later(last.end, slot.end)
-                slot = last._replace(start=start, end=end, loop=last.loop or slot.loop)
+                slot = replace(last, start=start, end=end, loop=last.loop or slot.loop)
             merged.append(slot)
         return merged
 
@@ -198,25 +204,27 @@ class _Buses:
 
         So, given ample room, different cards take turns too, and all keep clear of `slots`.
         """
+        timeline = _Timeline(slots, self._sweep)
         for job in _tightest_first(jobs):
-            if job.free is None or least_gap(job.free.data, job.at.data) >= AMPLE_MU:
-                slot, _ = self._claim(job, slots)
-                if job.free is None or least_gap(job.free.data, slot.start) >= AMPLE_MU:
-                    job.at = job.at if slot.end is job.at.data else ValueAttr(slot.end)
+            free, due = job.free, job.at.data
+            if free is None or least_gap(free.data, due) >= AMPLE_MU:
+                slot, _ = timeline.claim(job, due)
+                if slot.end is not due and (free is None or least_gap(free.data, slot.start) >= AMPLE_MU):
+                    job.at = ValueAttr(slot.end)
 
-    def _fit(self, jobs: list[kernel.MovableOp], slots: list[Slot]) -> None:
+    def _fit(self, jobs: list[kernel.MovableOp], slots: list[Slot]) -> list[Slot]:
         """Every job is placed before any is refused, so that the gap asked for is enough for them all."""
+        timeline = _Timeline(slots, self._sweep)
         worst: tuple[int, kernel.MovableOp, Value] | None = None
         for job in _tightest_first(jobs):
-            due = job.at.data
-            slot, loop = self._claim(job, slots)
-            start = slot.start
-            if job.free and (missing := int(-least_gap(job.free.data, start))) > 0:
+            free, due = job.free, job.at.data
+            slot, loop = timeline.claim(job, due)
+            if free and (missing := int(-least_gap(free.data, slot.start))) > 0:
                 if loop:
                     raise crossing(loop, (due - AMPLE_MU, due))
                 if worst is None or missing > worst[0]:
-                    worst = missing, job, due - job.free.data
-            job.at, job.free = ValueAttr(start), None
+                    worst = missing, job, due - free.data
+            job.at, job.free = ValueAttr(slot.start), None
         if worst:
             missing, job, room = worst
             gap = room + job.SETTLE_MU
@@ -225,33 +233,42 @@ class _Buses:
             )
             lost = f"'{job.label.data}' would start with its old words, as it is retuned only while it is off{shared}"
             raise needs_gap(lost, "SPI bus", gap, int(gap.minimum) + missing, job.origin.data, self._sweep)
+        return timeline.in_order()
 
-    def _claim(self, job: kernel.MovableOp, slots: list[Slot]) -> tuple[Slot, kernel.LoopOp | None]:
-        """Return the latest free slot, and a loop that it had to pass."""
-        sweep, end, span, loop = self._sweep, job.at.data, job.span.data, None
-        index = _place_among(slots, end)
-        while index < len(slots) and not sweep.reaches(slots[index].start, end):
-            index += 1
-        while index and not sweep.reaches(end, slots[index - 1].end, span):
+
+class _Timeline:
+    """The slots are kept latest first. Jobs are placed from the last back, so a new one seldom moves many."""
+
+    def __init__(self, slots: Sequence[Slot], sweep: SweepRegion) -> None:
+        self._sweep = sweep
+        self._slots = list(reversed(slots))
+        self._orders = [_latest_first(slot.start) for slot in self._slots]
+
+    def in_order(self) -> list[Slot]:
+        return self._slots[::-1]
+
+    def claim(self, job: kernel.MovableOp, end: Value) -> tuple[Slot, kernel.LoopOp | None]:
+        """Return the latest free slot that is over by `end`, and a loop that it had to pass."""
+        slots, sweep, span, loop = self._slots, self._sweep, job.span.data, None
+        index = bisect_right(self._orders, _latest_first(end))
+        while index and not sweep.reaches(slots[index - 1].start, end):
             index -= 1
+        while index < len(slots) and not sweep.reaches(end, slots[index].end, span):
             end, loop = sweep.earlier(end, slots[index].start), loop or slots[index].loop
+            index += 1
         slots.insert(index, slot := Slot(end - span, end, end, job))
+        self._orders.insert(index, _latest_first(slot.start))
         return slot, loop
 
 
-def _place_among(slots: list[Slot], time: Value) -> int:
-    """Count the slots that start before a time. Jobs are placed from the last back, so there are seldom many."""
-    order, most = rough_order(time), 1
-    while most <= len(slots) and rough_order(slots[most - 1].start) < order:
-        most *= 2
-    if most <= 2:
-        return most - 1
-    return bisect_left(slots, order, most // 2, min(most - 1, len(slots)), key=lambda slot: rough_order(slot.start))
+def _latest_first(time: Value) -> tuple[Exact, Exact]:
+    """This is the reverse of `rough_order`."""
+    return -time.constant, -sum(time.slopes) if time.shape else 0
 
 
-def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[Slot]:
+def _crowds(edges: list[kernel.EdgeOp], spare_lanes: int, longest_mu: int) -> list[Slot]:
     """Find the stretches, at the first point, in which edges change lanes too often for a retune to overlap them."""
-    edges = sorted([op for op in ops if isinstance(op, kernel.EdgeOp)], key=_FIRST_TIME)
+    edges = sorted(edges, key=_FIRST_TIME)
     times = list(map(_FIRST_TIME, edges))
     # An edge takes the next lane if it shares a cycle with the one before, or is the first after the retune.
     sharing = [index for index in range(1, len(edges)) if times[index] - times[index - 1] < rules.COARSE_MU]
@@ -268,8 +285,9 @@ def _crowds(ops: list[KernelOp], spare_lanes: int, longest_mu: int) -> list[Slot
 
 
 def _tightest_first(jobs: list[kernel.MovableOp]) -> list[kernel.MovableOp]:
-    def freed(job: kernel.MovableOp) -> tuple[object, ...]:
-        return (1, rough_order(job.free.data)) if job.free else (0, rough_order(job.at.data))
+    def freed(job: kernel.MovableOp) -> tuple[bool, Exact, Exact]:
+        first, slope = rough_order((job.free or job.at).data)
+        return job.free is not None, first, slope
 
     return sorted(jobs, key=freed)[::-1]
 

@@ -19,14 +19,16 @@ MOST_OVERLAPPING_IFS = 8
 
 def in_time_order(ops: list[KernelOp], sweep: SweepRegion) -> list[KernelOp]:
     """Whatever happens during an `if` is copied into both its arms. Nothing may happen during a loop."""
-    for op in ops:
-        if op.regions and isinstance(op, kernel.IfOp):
+    blocks = list(filter(attrgetter("regions"), ops))
+    for op in blocks:
+        if isinstance(op, kernel.IfOp):
             _order_arms(op, [], sweep)
+    is_swept = any(map(attrgetter("at.data.shape"), ops))
     ops = sorted(ops, key=_order)
-    for earlier, later in pairwise([op.at.data for op in ops]):
+    for earlier, later in pairwise([op.at.data for op in ops]) if is_swept else ():
         if earlier.shape or later.shape:
             sweep.reaches(later, earlier)  # It is true at the first point, so it splits or holds.
-    if not any(map(attrgetter("regions"), ops)):
+    if not blocks:
         return ops
     waiting, ordered = deque(ops), []
     while waiting:

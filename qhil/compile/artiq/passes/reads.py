@@ -66,6 +66,9 @@ class _Block:
     def run(self, ops: list[KernelOp]) -> None:
         since_busy_gate = 0
         for op in ops:
+            if op.pattern and not self.unread:
+                self.ops.append(op)
+                continue
             if isinstance(op, ReadOp):
                 self.unread.append(op)
                 since_busy_gate = since_busy_gate if sum(map(_could_overflow, self.unread)) > 1 else 0

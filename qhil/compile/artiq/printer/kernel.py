@@ -136,23 +136,25 @@ class KernelPrinter:
             "WORDS_PER_SHOT": crate.words_per_shot,
             "WORDS_PER_BATCH": words,
         }
+        heading = [
+            *_HEADER.splitlines(),
+            *(f"{name} = {number}" for name, number in constants.items()),
+            f"MISSING = int32({MISSING})  # the word of a step that did not run",
+            *self.tables.definitions(),
+        ]
         statements = [
-            *plain(_HEADER),
-            *(Statement(f"{name} = {number}") for name, number in constants.items()),
-            Statement(f"MISSING = int32({MISSING})  # the word of a step that did not run"),
-            *map(Statement, self.tables.definitions()),
             *plain("\n\nclass QhilKernel(EnvExperiment):"),
             *indented(map(Statement, self.tables.invariants(["core", *crate.drivers.attributes.values()]))),
             *(line for method in [self._build(), *methods] for line in [Statement(""), *indented(method)]),
         ]
         return KernelProgram(
             crate.core.name,
-            "".join(f"{text}\n" for text, _ in statements),
+            "\n".join([*heading, *(text for text, _ in statements), ""]),
             crate.device_db,
             crate.ports,
             crate.words_per_shot,
             tuple(crate.words.values()),
-            {line: origin for line, (_, origin) in enumerate(statements, 1) if origin},
+            {line: origin for line, (_, origin) in enumerate(statements, len(heading) + 1) if origin},
             {batch_key(each.box, each.batch_shots): number for number, each in enumerate(batches)},
             self._outline.standing.ramps_mu,
         )

@@ -75,6 +75,7 @@ class BasicBlockScheduler:
             group.ready, group.waiting = self._steps.played, len(group.after)
             for before in group.after:
                 before.followers.append(group)
+            group.after = []  # With links one way only, the groups are freed without the cycle collector.
         self._due += [(0, place) for place, group in enumerate(self._groups) if not group.waiting]
         while self._due:
             group = self._groups[heapq.heappop(self._due)[1]]

@@ -18,7 +18,7 @@ _EVENTS_AHEAD = rules.LANE_DEPTH // 2
 Play = steps.Pulse | steps.Count
 
 
-@dataclass
+@dataclass(slots=True)
 class CrateState:
     """This is what the DDS channels hold on every path to here, with the counts that may be unread."""
 
@@ -79,11 +79,12 @@ class CrateTiming:
         writes: dict[str, int] = {}
         cpu_ns = early_ns = 0
         # Groups start in different coarse cycles, so that few events share one and the lanes suffice.
-        start = later(ready, plus(self._last_start, rules.COARSE_MU))
+        start = later(ready, self._last_start + rules.COARSE_MU)
         for play in plays:
             (on_ns, off_ns), ended = bench.leads[play.channel], free.get(play.channel, origin)
-            early_ns = max(early_ns, on_ns, off_ns)
-            start = later(start, plus(ended, rules.COARSE_MU + max(on_ns - off_ns, 0)))
+            if on_ns or off_ns:
+                early_ns = max(early_ns, on_ns, off_ns)
+            start = later(start, ended + rules.COARSE_MU + (on_ns - off_ns if on_ns > off_ns else 0))
             if retunes := self._retunes(play):
                 card = bench.crate.buses[play.channel]
                 writes[card] = writes.get(card, 0) + retunes
@@ -96,10 +97,10 @@ class CrateTiming:
         for card, count in writes.items():
             # With a long enough pulse to hide the CPU's share, the gap is the bus's alone.
             bus_ns = bench.crate.retune_gap_ns(count, pulse_ns=cpu_ns) + bench.tone_skew_ns
-            start, longest_ns = later(start, plus(self._buses[card], bus_ns)), max(longest_ns, bus_ns)
-        start = later(start, plus(self._cpu, longest_ns + bench.tone_skew_ns + early_ns + rules.UNDERFLOW_MARGIN_MU))
+            start, longest_ns = later(start, self._buses[card] + bus_ns), max(longest_ns, bus_ns)
+        start = later(start, self._cpu + (longest_ns + bench.tone_skew_ns + early_ns + rules.UNDERFLOW_MARGIN_MU))
         for card in writes:
-            self._buses[card] = plus(start, -bench.crate.settle_ns)
+            self._buses[card] = start - bench.crate.settle_ns
         self._ahead.append((start, events))
         self._last_start = start
         for play in plays:
@@ -127,7 +128,7 @@ class CrateTiming:
         while self._ahead and self._events_ahead > _EVENTS_AHEAD:
             start, gone = self._ahead.popleft()
             self._cpu, self._events_ahead = later(self._cpu, start), self._events_ahead - gone
-        self._cpu = plus(self._cpu, cpu_ns)
+        self._cpu += cpu_ns
 
     def _count(self, count: steps.Count, end: Time) -> None:
         """A counter keeps its counts until they are needed. Single edges must be read as their gate closes."""

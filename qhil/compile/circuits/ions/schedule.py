@@ -121,6 +121,8 @@ class _Scheduler:
         """The shifts so far add this to each ion's pulses, besides the `shift_phase` steps."""
         self._played_tones: set[tuple[int, int]] = set()
         self._tones: dict[Operation, _Tone] = {}
+        self._durations: dict[Number, Value] = {}
+        """Equal pulses share their values, so that they are checked once."""
         self._joiner: DelayJoiner
 
     def ion_of(self, op: Operation) -> tuple[Ion, int]:
@@ -262,13 +264,14 @@ class _Scheduler:
         return known
 
     def _pulse(self, task: Task, tone: _Tone) -> list[Play]:
-        (_, seconds, frequency_hz, radians, *_), like, location = task.operands, tone.like, task.location
-        if (duration_ns := nanoseconds(seconds, location)) == 0:
-            return []
+        (seconds, frequency_hz, radians), like, location = task.operands[1:4], tone.like, task.location
+        if (duration := self._durations.get(seconds)) is None:
+            if (duration_ns := nanoseconds(seconds, location)) == 0:
+                return []
+            duration = self._durations[seconds] = as_value(duration_ns)
         frequency, phase = _hertz(frequency_hz), _turns(radians)
         if self._frames:
             phase += self._frames.get(tone.number, ZERO)
-        duration = as_value(duration_ns)
         return [steps.Pulse(like.channel, duration, like.amplitude, frequency, phase, like.envelope, location)]
 
     def _groups(self, tasks: Sequence[Task]) -> list[PulseGroup]:

@@ -81,10 +81,10 @@ class ExpressionParser:
         return self._tokens[self._at]
 
     def _take(self) -> str:
-        if self._next == END:
+        if (token := self._tokens[self._at]) == END:
             raise self._unexpected("more")
         self._at += 1
-        return self._tokens[self._at - 1]
+        return token
 
     def _accept(self, token: str) -> bool:
         found = self._tokens[self._at] == token
@@ -158,6 +158,9 @@ class ExpressionParser:
         return tree.Span(parts[0], parts[1] if len(parts) == 3 else None, parts[-1])
 
     def _expression(self, weakest: int = 1) -> tree.Expression:
+        token = self._next
+        if token[0] in "0123456789." and self._tokens[self._at + 1] in (",", ")") and self._depth < MAX_NESTING:
+            return self._number()  # Nearly every angle of a long circuit is a bare number.
         left = self._nested(self._operand)
         start = self._at
         while (strength := _BINDING.get(self._next, 0)) >= weakest:
