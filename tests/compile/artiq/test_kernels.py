@@ -251,7 +251,7 @@ def test_an_even_sweep_is_a_formula_that_rounds_each_point(tmp_path):
 
 def test_blocks_of_points_and_a_short_last_batch(tmp_path):
     sweep = "sweep: {t: {from: 1 s, to: 5 s, points: 5}, x: {values: [0.1, 0.4, 0.2]}}"
-    plan = checked(tmp_path, steps(pulse("d0", "t", "amplitude: x"), count(), shots=101, more=sweep)).plan
+    plan = checked(tmp_path, steps(pulse("d0", "t", "amplitude: x"), count(), shots=503, more=sweep)).plan
     assert len({batch.box for batch in plan.batches}) > 4
     assert len({len(batch.shots) for batch in plan.batches}) > 1
 
