@@ -41,7 +41,6 @@ def run(clusters: Records, sequencers: Records, code: Records, external: Times, 
         time_before_ns = sequencer.time_ns
         if not sequencer.executed and not sequencer.issued and sequencer.static_offset != 0:
             write_output(cluster, events, sequencer)
-        # The turn is written out here, as each level of calls has the whole machine optimised once more.
         last_row, first_word, pc, done = cluster.rows + TURN_ROWS, sequencer.code_start, sequencer.pc, 0
         while done < TURN_INSTRUCTIONS:
             word: Record = code[np.uint64(first_word + pc)]
