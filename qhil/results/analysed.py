@@ -15,12 +15,12 @@ import numpy as np
 from qhil.model.scan import Scan
 from qhil.results.ending import add_ending
 from qhil.results.store import documents, journal, netcdf
+from qhil.results.store.allocation import way_to
 from qhil.results.store.guarded_file import GuardedFile
 from qhil.results.store.layout import JOURNAL, Variable
 from qhil.results.store.reader import Provenance, ResultFile, reading
 from qhil.results.store.stored_plan import plan_documents, read_plan
 from qhil.results.store.upkeep import document_name, upkeep_runs
-from qhil.results.writer import way_to
 from qhil.support.writing import name_without_replacing, writing_to
 
 

@@ -9,9 +9,8 @@ import h5py
 import pytest
 import xarray
 
-from qhil.results import writer as writer_module
 from qhil.results.result import open_result
-from qhil.results.store import guarded_file
+from qhil.results.store import allocation, guarded_file
 from qhil.results.writer import ResultWriter
 from qhil.support import commands
 from qhil.support.errors import BenchBusyError
@@ -158,8 +157,8 @@ def test_a_file_that_cannot_be_ended_at_all_is_ended_under_another_name(run, pat
 
 
 def test_batches_too_large_for_a_journal_come_as_whole_files(run, path, unbroken, monkeypatch):
-    monkeypatch.setattr(writer_module, "_SMALL_JOURNAL_BYTES", 0)
-    monkeypatch.setattr(writer_module, "_LATE_DETAILS_BYTES", 0)
+    monkeypatch.setattr(allocation, "_SMALL_JOURNAL_BYTES", 0)
+    monkeypatch.setattr(allocation, "_LATE_DETAILS_BYTES", 0)
     assert run(after_2=path.unlink) == path
     with h5py.File(path) as file, h5py.File(unbroken[2].path) as usual:
         assert file["qhil/journal"].size < usual["qhil/journal"].size / 3

@@ -14,7 +14,7 @@ import xarray
 
 import qhil as api
 from qhil.compile import planner
-from qhil.results import writer
+from qhil.results.store import allocation
 from qhil.results.store.reader import read_stored, reading
 from qhil.runners import preparing, rig, running
 from qhil.runners.resuming import stored_plan
@@ -62,9 +62,9 @@ def begin(qhil, tmp_path, monkeypatch):
 
 @pytest.fixture
 def begin_as_first_release(begin, monkeypatch):
-    documents = writer.plan_documents
+    documents = allocation.plan_documents
     monkeypatch.setattr(
-        writer, "plan_documents", lambda plan: {k: v for k, v in documents(plan).items() if k != "plan"}
+        allocation, "plan_documents", lambda plan: {k: v for k, v in documents(plan).items() if k != "plan"}
     )
     return begin
 
