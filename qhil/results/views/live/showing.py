@@ -7,9 +7,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qhil.support.errors import InputError
+
+if TYPE_CHECKING:
+    from qhil.results.views.live.follower import Follower
+    from qhil.results.views.live.page import Page
 
 log = logging.getLogger("qhil")
 
@@ -30,7 +34,6 @@ def live_view(path: Path, live: bool | None, announce: Callable[[str], object]) 
 def watch(path: Path, port: int, opens_browser: bool, announce: Callable[[str], object]) -> None:
     """Serve the page until it has shown a complete run."""
     from qhil.results.store.reader import reading
-    from qhil.results.views.live.follower import Follower
     from qhil.results.views.live.page import Page
 
     if path.is_file():
@@ -45,36 +48,39 @@ def watch(path: Path, port: int, opens_browser: bool, announce: Callable[[str], 
     except OSError as error:
         raise InputError(f"port {port} cannot be used: {error.strerror}", "Name another, or none.") from None
     path = path.absolute()
-    follower = Follower(lambda: path, page.show, page.is_open_somewhere)
-    try:
-        announce(f"live view: {page.url}")
+    with _following(path, page, announce, last_frame_s=0) as follower:
         if opens_browser:
             page.open_browser()
         while not page.has_shown_last.wait(0.1) and not follower.failed.is_set():
             pass
-    finally:
-        follower.finish(0)
-        page.close(_SENDING_S)
     if follower.failed.is_set():
         raise InputError(f"{path} cannot be drawn", "Try `qhil report`.")
 
 
 @contextmanager
 def _on_page(path: Path, announce: Callable[[str], object]) -> Iterator[None]:
-    from qhil.results.views.live.follower import LAST_FRAME_S, Follower
+    from qhil.results.views.live.follower import LAST_FRAME_S
     from qhil.results.views.live.page import Page
 
     try:
         page = Page()
     except OSError as error:
         raise InputError(f"no page can be served: {error.strerror}", "Run it without the live view.") from None
-    path = path.absolute()
-    follower = Follower(lambda: path, page.show, page.is_open_somewhere)
-    try:
-        announce(f"live view: {page.url}")
+    with _following(path.absolute(), page, announce, LAST_FRAME_S):
         page.open_browser()
         yield
         page.wait_for_browser(_BROWSER_S)
+
+
+@contextmanager
+def _following(path: Path, page: Page, announce: Callable[[str], object], last_frame_s: float) -> Iterator[Follower]:
+    """Show a file on the page, which is closed afterwards. One that is open gets this long for a last frame."""
+    from qhil.results.views.live.follower import Follower
+
+    follower = Follower(lambda: path, page.show, page.is_open_somewhere)
+    try:
+        announce(f"live view: {page.url}")
+        yield follower
     finally:
-        follower.finish(LAST_FRAME_S if path.exists() and page.is_open_somewhere() else 0)
+        follower.finish(last_frame_s if path.exists() and page.is_open_somewhere() else 0)
         page.close(_SENDING_S)
