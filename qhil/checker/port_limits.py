@@ -42,7 +42,7 @@ _NOISE = 1e-9
 def check_limits(scan: Scan) -> None:
     """Raise `InputError` for a port that would pass a limit, and for a pulse that is too weak to be played at all."""
     all_outputs = outputs_of(scan)
-    rests_of(scan, all_outputs)
+    rests_of(scan, all_outputs)  # Its refusals come before those of the limits.
     pulses: dict[str, list[steps.Pulse]] = {name: [] for name in scan.channels}
     for step in scan.distinct_steps:
         if isinstance(step, steps.Pulse):

@@ -58,9 +58,8 @@ class _WithCaches:
     """This gives `cached_property` a place in a class whose fields are slots."""
 
 
-@dataclass(
-    eq=False, slots=True
-)  # Its fields are `Final`. A frozen class is slower to make, and a long shot makes millions.
+# Its fields are `Final`. A frozen class is slower to make, and a long shot makes millions.
+@dataclass(eq=False, slots=True)
 class Value(_WithCaches):
     """A value is `constant + sum(slopes[axis] * index[axis]) + table[index]`, exactly.
 

@@ -33,12 +33,8 @@ def arranged(plots: Sequence[tuple[str, Callable[[Axes], None]]], inches: tuple[
         _fit_labels(axes, title, inches)
         box = axes.get_tightbbox()
         assert box is not None
-        margins[divmod(number, columns)] = (np.array(box.extents) / dpi - (0, 0, *inches)) * (
-            -1,
-            -1,
-            1,
-            1,
-        ) + _MARGIN_INCHES
+        overhangs = (np.array(box.extents) / dpi - (0, 0, *inches)) * (-1, -1, 1, 1)
+        margins[divmod(number, columns)] = overhangs + _MARGIN_INCHES
     (lefts, rights), (bottoms, tops) = margins[..., ::2].max(axis=0).T, margins[..., 1::2].max(axis=1).T
     ends_x, ends_y = np.cumsum(lefts + inches[0] + rights), STAMP_INCHES + np.cumsum(tops + inches[1] + bottoms)
     width, height = ends_x[-1], ends_y[-1]

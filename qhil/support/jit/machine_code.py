@@ -27,6 +27,7 @@ _engines: list[llvm.ExecutionEngine] = []
 
 def load(function: Callable[..., Any], parameters: tuple[Type, ...]) -> int:
     """Return the address of the function's wrapper."""
+    _start_llvm()
     key = repr([_toolchain(), parameters, *traits(function, (), {})])
     symbol = f"{function.__name__}.{hashlib.sha256(key.encode()).hexdigest()[:32]}"
     path = Path(os.environ.get("QHIL_CACHE_DIR") or user_cache_path("qhil"), "machine-code", symbol)
@@ -44,13 +45,17 @@ def load(function: Callable[..., Any], parameters: tuple[Type, ...]) -> int:
 
 
 @cache
-def _toolchain() -> tuple[object, ...]:
-    """Return what else decides the machine code."""
+def _start_llvm() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     if sys.platform == "win32":  # Several DLLs have these, and round differently. This is Python's own.
         for name in ("atan", "atan2", "cos", "exp", "exp2", "expm1", "fmod", "hypot", "log", "log1p", "pow", "sin"):
             llvm.add_symbol(name, ctypes.cast(ctypes.cdll.ucrtbase[name], ctypes.c_void_p).value)
+
+
+@cache
+def _toolchain() -> tuple[object, ...]:
+    """Return what else decides the machine code."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.*")))
     processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     return hashlib.sha256(sources).digest(), llvmlite.__version__, sys.version, object.__basicsize__, processor
